@@ -1,0 +1,43 @@
+"""Runs an ONNX graph of one input and one output."""
+
+from pathlib import Path
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from zsl_runtime.arrays import Floats
+from zsl_runtime.errors import BundleError
+
+
+class Backend(Protocol):
+    device: str
+
+    def run(self, batch: NDArray[Any]) -> Floats:
+        """One output row for each input row. Safe to call from several threads."""
+
+
+class OnnxRuntimeCpu:
+    """Each call stays on its caller's thread: one call a core is faster than one call across all cores."""
+
+    device = "cpu"
+
+    def __init__(self, graph: Path) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()  # the host program may have loaded it before we did
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
+        # On x86 without VNNI the fast int8 product saturates. This picks the exact one there, and only there.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        try:
+            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        except Exception as error:  # its exception classes share no base
+            raise BundleError(
+                f"ONNX Runtime {onnxruntime.__version__} cannot load {graph}: {error}"
+            ) from error
+        self._input_name = self._session.get_inputs()[0].name
+
+    def run(self, batch: NDArray[Any]) -> Floats:
+        output: Floats = self._session.run(None, {self._input_name: batch})[0]
+        return output

@@ -1,0 +1,47 @@
+"""The user's cache folder, and the text vectors kept in it."""
+
+import hashlib
+import os
+import tempfile
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from zsl_runtime.arrays import Floats
+
+
+def cache_folder() -> Path:
+    base = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    return (base if base.is_absolute() else Path.home() / ".cache") / "zsl-edge"
+
+
+class TextVectorCache:
+    """One small file a text, so that runs share it without locks. Any fault in it only costs time."""
+
+    def __init__(self, encoder_key: str) -> None:
+        self._folder = cache_folder() / "text" / encoder_key
+
+    def get(self, text: str) -> Floats | None:
+        try:
+            entry = self._path(text).read_bytes()
+        except OSError:
+            return None
+        vector = entry[4:]
+        return np.frombuffer(vector, np.float32) if vector and entry[:4] == _checksum(vector) else None
+
+    def put(self, text: str, vector: Floats) -> None:
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+                entry = Path(scratch, "entry")
+                entry.write_bytes(_checksum(vector.tobytes()) + vector.tobytes())
+                entry.replace(self._path(text))
+
+    def _path(self, text: str) -> Path:
+        return self._folder / hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4, "little")

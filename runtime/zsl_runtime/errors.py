@@ -1,0 +1,28 @@
+"""Failures that a user can act on. Each message says what went wrong and how to mend it."""
+
+
+class ZslError(Exception):
+    """Base of every error that zsl-edge raises on purpose."""
+
+
+class LabelError(ZslError):
+    """A label, a label file or a prompt cannot be used."""
+
+
+class BundleError(ZslError):
+    """A bundle cannot be opened or written."""
+
+
+class DamagedBundleError(BundleError):
+    """A bundle's files are not the ones that were exported."""
+
+
+class ImageError(ZslError):
+    """One image cannot be classified. It becomes an error row."""
+
+
+def cause_of(error: BaseException) -> str:
+    """An exception in a few words, without the errno and path that Python adds."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return str(error) or type(error).__name__

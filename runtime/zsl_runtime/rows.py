@@ -1,0 +1,31 @@
+"""The result for one image. Every field is always present, and None where it does not apply."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["ok", "unknown", "error"]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    label: str
+    score: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    source: str | None
+    time: float | None = None
+    end: float | None = None
+    captured: str | None = None
+    status: Status
+    label: str | None = None
+    score: float | None = None
+    fit: float | None = None
+    novelty: float | None = None
+    top: tuple[Candidate, ...] | None = None
+    error: str | None = None
+
+
+def error_row(source: str | None, cause: str) -> Row:
+    return Row(source=source, status="error", error=cause)

@@ -1,0 +1,127 @@
+"""Expands what the user points at into single images, in a stable order."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from zsl_runtime.decode import load_upright
+from zsl_runtime.errors import ImageError, cause_of
+from zsl_runtime.rows import Row, error_row
+
+Source = str | os.PathLike[str] | Image.Image | NDArray[Any]
+
+_IMAGE_ENDING = re.compile(
+    r"\.(jpe?g|jpe|jfif|mpo|a?png|gif|webp|bmp|dib|tiff?|hei[cf]s?|hif|avifs?|jp2|j2k|p[bgpn]m)\Z",
+    re.IGNORECASE,
+)
+# For files under other names. TIFF is left out because camera RAW files start the same way.
+_IMAGE_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|....ftyp(hei[cx]|mif1|avi[fs])", re.DOTALL
+)
+
+
+@dataclass(frozen=True)
+class Photo:
+    source: str | None
+    content: str | Image.Image | NDArray[Any]
+
+
+class ListedPath(str):
+    """A path from a generated list. Like a file in a folder, it is skipped if it is hidden or no image."""
+
+
+class Finder:
+    """Yields photos, and an error row for each folder that cannot be listed. Counts what it skips."""
+
+    def __init__(self) -> None:
+        self.skipped = 0
+
+    def find(self, sources: Iterable[Source]) -> Iterator[Photo | Row]:
+        for source in sources:
+            if isinstance(source, np.ndarray):
+                yield Photo(None, source.copy())  # the caller may refill its buffer while we work
+            elif isinstance(source, Image.Image):
+                yield _snapshot(source)
+            elif os.path.isdir(path := os.fsdecode(source)):
+                yield from self._walk(path)
+            elif isinstance(source, ListedPath) and os.path.exists(path) and not _is_wanted(path):
+                self.skipped += 1
+            else:
+                yield Photo(str(path), path)
+
+    def _walk(self, root: str) -> Iterator[Photo | Row]:
+        real_root = Path(root).resolve()
+        visited: set[Path] = set()
+        pending = [iter([root])]
+        while pending:
+            path = next(pending[-1], None)
+            if path is None:
+                pending.pop()
+            elif not os.path.isdir(path):
+                if _is_wanted(path):
+                    yield Photo(path, path)
+                else:
+                    self.skipped += 1
+            elif path != root and (_is_hidden(path) or _leads_back(Path(path), real_root, visited)):
+                self.skipped += 1
+            else:
+                visited.add(Path(path).resolve())
+                try:
+                    names = sorted(os.listdir(path))
+                except OSError as error:
+                    yield error_row(path, f"cannot read the folder: {cause_of(error)}")
+                else:
+                    pending.append(iter([os.path.join(path, name) for name in names]))
+
+
+def is_image_file(path: str) -> bool:
+    """By its ending, so that a broken photo is reported and not skipped; else by its first bytes."""
+    if _IMAGE_ENDING.search(path):
+        return True
+    try:
+        if not os.path.isfile(path):
+            os.stat(path)
+            return False
+        with open(path, "rb") as file:
+            return bool(_IMAGE_START.match(file.read(16)))
+    except PermissionError:
+        return not os.path.splitext(path)[1]  # it may be a folder of photos, so let decoding report it
+    except OSError:
+        return False
+
+
+def _is_wanted(path: str) -> bool:
+    return not _is_hidden(path) and is_image_file(path)
+
+
+def _is_hidden(path: str) -> bool:
+    return os.path.basename(path).startswith(".")
+
+
+def _leads_back(folder: Path, root: Path, visited: set[Path]) -> bool:
+    """Whether entering `folder` would loop, or repeat photos that the walk reaches by their real path."""
+    target = folder.resolve()
+    if target in visited:
+        return True
+    if not folder.is_symlink():
+        return False
+    if target.is_relative_to(root):
+        return not any(map(_is_hidden, target.relative_to(root).parts))
+    return root.is_relative_to(target) or folder.parent.resolve().is_relative_to(target)
+
+
+def _snapshot(image: Image.Image) -> Photo | Row:
+    """Copy now: the caller may close or reuse the image before a thread gets to it."""
+    source = os.fsdecode(getattr(image, "filename", "")) or None
+    try:
+        upright = load_upright(image)
+    except ImageError as error:
+        return error_row(source, str(error))
+    return Photo(source, upright.copy() if upright is image else upright)

@@ -1,0 +1,70 @@
+"""Labels to unit vectors. The model loads only for text that is not cached, and is freed on return."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from zsl_runtime.arrays import Floats, unit_length
+from zsl_runtime.backend import OnnxRuntimeCpu
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.cache import TextVectorCache
+from zsl_runtime.labels import Label, refuse_twins
+from zsl_runtime.manifest import TEXT_GRAPH, TOKEN_TABLE, TextRecipe, weights_of
+from zsl_runtime.parallel import map_in_order
+from zsl_runtime.progress import SILENT, Progress
+from zsl_runtime.tokenizer import Tokenizer
+from zsl_runtime.wording import fill
+
+
+def text_files(recipe: TextRecipe) -> list[str]:
+    """The files of a bundle that make up its text encoder."""
+    return [TEXT_GRAPH, weights_of(TEXT_GRAPH), TOKEN_TABLE, recipe.tokenizer]
+
+
+class TextEncoder:
+    def __init__(self, bundle: Bundle, recipe: TextRecipe, progress: Progress = SILENT) -> None:
+        self._bundle = bundle
+        self._recipe = recipe
+        self._progress = progress
+        identity = [repr(recipe), *(bundle.manifest.files[name].sha256 for name in text_files(recipe))]
+        self._cache = TextVectorCache(hashlib.sha256(" ".join(identity).encode()).hexdigest()[:16])
+
+    def encode(self, labels: Sequence[Label], prompts: Sequence[str], what: str = "labels") -> Floats:
+        """(labels, dimensions): each label's mean over the prompts. `what` names them in the progress."""
+        texts = [[fill(prompt, label.words) for prompt in prompts] for label in labels]
+        owners = {text: label for label, own in zip(labels, texts, strict=True) for text in own}
+        known = {text: vector for text in owners if (vector := self._cache.get(text)) is not None}
+        if new := {text: label for text, label in owners.items() if text not in known}:
+            known |= self._run_model(new, what)
+        vectors = np.stack([unit_length(np.mean([known[text] for text in own], axis=0)) for own in texts])
+        refuse_twins(labels, (vector.tobytes() for vector in vectors))
+        return vectors
+
+    def _run_model(self, owners: Mapping[str, Label], what: str) -> dict[str, Floats]:
+        ids = self._tokenize(owners)
+        vectors = {}
+        with self._progress.stage(f"Encoding {what}", len(ids)) as advance:
+            table = np.load(self._bundle.verified(TOKEN_TABLE), mmap_mode="r")
+            model = OnnxRuntimeCpu(self._bundle.verified_graph(TEXT_GRAPH))
+
+            def encode_one(text: str) -> tuple[str, Floats]:
+                return text, unit_length(model.run(table[ids[text]][None].astype(np.float32))[0])
+
+            for text, vector in map_in_order(encode_one, ids):
+                if not np.isfinite(vector).all():
+                    raise owners[text].error("gets a non-finite vector from the text encoder.")
+                self._cache.put(text, vector)
+                vectors[text] = vector
+                advance()
+        return vectors
+
+    def _tokenize(self, owners: Mapping[str, Label]) -> dict[str, list[int]]:
+        tokenizer = Tokenizer(self._bundle.verified(self._recipe.tokenizer), self._recipe)
+        ids = {}
+        for text, label in owners.items():
+            try:
+                ids[text] = tokenizer.ids(text)
+            except ValueError as fault:
+                raise label.error(str(fault)) from None
+        return ids
