@@ -1,0 +1,82 @@
+"""Writes an ONNX graph node by node. Weights go straight to disk, so a model is never in memory whole."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import TensorProto, helper, numpy_helper
+
+from zsl_runtime.manifest import weights_of
+
+Value = str  # the name of a tensor in the graph
+Shape = Sequence[int | str]
+
+ONNX_RUNTIME = "com.microsoft"
+_OUTPUT = "vectors"
+_IR_VERSION = 10
+_INLINE_BYTES = 1024
+_ALIGNMENT_BYTES = 4096  # so that a runtime can map each tensor
+
+
+class Graph:
+    def __init__(self, weights: BinaryIO, weights_name: str) -> None:
+        self._weights = weights
+        self._weights_name = weights_name
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self.inputs: list[onnx.ValueInfoProto] = []
+        self.outputs: list[onnx.ValueInfoProto] = []
+
+    def input(self, name: str, dtype: DTypeLike, shape: Shape) -> Value:
+        element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.inputs.append(helper.make_tensor_value_info(name, element, shape))
+        return name
+
+    def output(self, value: Value, shape: Shape) -> None:
+        self.nodes.append(helper.make_node("Identity", [value], [_OUTPUT]))
+        self.outputs.append(helper.make_tensor_value_info(_OUTPUT, TensorProto.FLOAT, shape))
+
+    def op(self, kind: str, *inputs: Value | ArrayLike, **attributes: Any) -> Value:
+        """Add a node. Inputs that are not values become constants; "" skips an optional input."""
+        names = [item if isinstance(item, str) else self.constant(item) for item in inputs]
+        name = f"{kind}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, names, [name], name, **attributes))
+        return name
+
+    def constant(self, content: ArrayLike) -> Value:
+        array = np.asarray(content)
+        if array.dtype == np.float64:
+            array = array.astype(np.float32)
+        name = f"constant_{len(self.constants)}"
+        if array.nbytes < _INLINE_BYTES:
+            self.constants.append(numpy_helper.from_array(array, name))
+            return name
+        self._weights.write(bytes(-self._weights.tell() % _ALIGNMENT_BYTES))
+        element = helper.np_dtype_to_tensor_dtype(array.dtype)
+        tensor = TensorProto(
+            name=name, dims=array.shape, data_type=element, data_location=TensorProto.EXTERNAL
+        )
+        place = {"location": self._weights_name, "offset": self._weights.tell(), "length": array.nbytes}
+        for key, value in place.items():
+            tensor.external_data.add(key=key, value=str(value))
+        self._weights.write(array.tobytes())
+        self.constants.append(tensor)
+        return name
+
+
+@contextmanager
+def graph_file(path: Path, opset: int) -> Iterator[Graph]:
+    weights_name = weights_of(path.name)
+    with path.with_name(weights_name).open("wb") as weights:
+        graph = Graph(weights, weights_name)
+        yield graph
+    opsets = [helper.make_opsetid("", opset)]
+    if any(node.domain == ONNX_RUNTIME for node in graph.nodes):
+        opsets.append(helper.make_opsetid(ONNX_RUNTIME, 1))
+    body = helper.make_graph(graph.nodes, path.stem, graph.inputs, graph.outputs, graph.constants)
+    model = helper.make_model(body, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="zsl-edge")
+    path.write_bytes(model.SerializeToString())

@@ -1,0 +1,70 @@
+"""Products with int8 weights and uint8 activations, for ONNX Runtime's CPU kernels.
+
+Weights have one scale for each output channel. The products differ in how they scale activations, which
+are (tokens, width) and belong to one image.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zsl_export.graph import ONNX_RUNTIME, Graph, Value
+from zsl_export.layers import Linear
+from zsl_runtime.arrays import Floats
+
+Product = Callable[[Linear], Value]  # applies a layer to activations that are already quantised
+
+_MIDDLE = np.uint8(128)
+# Rotated, normalised activations are close to a unit Gaussian. This clips one value in 60,000.
+_FIXED_STEP = 4.3 / 127
+# GELU never goes below -0.17, so nearly all 256 levels can go to its positive side.
+_GELU_FLOOR = 0.17
+_GELU_ZERO = np.uint8(12)
+
+
+def quantize_weights(weight: Floats) -> tuple[NDArray[np.int8], Floats]:
+    steps = np.maximum(np.abs(weight).max(axis=0), np.float32(1e-20)) / np.float32(127)
+    return np.rint(weight / steps).astype(np.int8), steps
+
+
+def fixed_scale(graph: Graph, x: Value) -> Product:
+    """For values close to a unit Gaussian. The cheapest: scale and bias are fused into the product."""
+    levels = graph.op("QuantizeLinear", x, _FIXED_STEP, _MIDDLE)
+
+    def product(layer: Linear) -> Value:
+        weight, steps = quantize_weights(layer.weight)
+        inputs = (levels, weight, _FIXED_STEP, steps, _MIDDLE, "", layer.bias)
+        return graph.op("MatMulIntegerToFloat", *inputs, domain=ONNX_RUNTIME)
+
+    return product
+
+
+def image_scale(graph: Graph, x: Value, layer: Linear) -> Value:
+    """One scale for the whole image, for values with no outliers."""
+    weight, steps = quantize_weights(layer.weight)
+    return graph.op("DynamicQuantizeMatMul", x, weight, steps, "", layer.bias, domain=ONNX_RUNTIME)
+
+
+def token_scale(graph: Graph, x: Value, tokens: int) -> Product:
+    """A scale for each token, for values of any range."""
+    peaks = graph.op("Max", graph.op("ReduceMax", graph.op("Abs", x), [1]), 1e-12)
+    return _scaled_by_token(graph, x, graph.op("Mul", peaks, 1 / 127), np.full(tokens, _MIDDLE))
+
+
+def gelu_token_scale(graph: Graph, x: Value, tokens: int) -> Product:
+    """A scale for each token, for GELU's output, where a few tokens are a hundred times the others."""
+    steps = graph.op("Mul", graph.op("ReduceMax", x, [1]), 1 / (255 - int(_GELU_ZERO)))
+    steps = graph.op("Max", steps, _GELU_FLOOR / int(_GELU_ZERO))
+    return _scaled_by_token(graph, x, steps, np.full(tokens, _GELU_ZERO))
+
+
+def _scaled_by_token(graph: Graph, x: Value, token_steps: Value, zeros: NDArray[np.uint8]) -> Product:
+    levels = graph.op("QuantizeLinear", x, graph.op("Reshape", token_steps, [-1]), zeros, axis=0)
+
+    def product(layer: Linear) -> Value:
+        weight, steps = quantize_weights(layer.weight)
+        sums = graph.op("MatMulIntegerToFloat", levels, weight, 1.0, steps, zeros[0], domain=ONNX_RUNTIME)
+        return graph.op("Add", graph.op("Mul", sums, token_steps), layer.bias)
+
+    return product

@@ -1,0 +1,113 @@
+"""The image transformer in int8, for one image at a time. docs/int8.md gives the reasons.
+
+After the first block the residual stream is kept centred and rotated. That changes no output, but it
+spreads the outlier channels over all channels, so that normalised tokens fit one fixed scale.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from zsl_export import float_ops, int8_ops
+from zsl_export.graph import ONNX_RUNTIME, Graph, Value
+from zsl_export.int8_ops import Product
+from zsl_export.layers import Attention, Block, Linear, Mlp, Norm, Pooling, random_rotation
+from zsl_runtime.arrays import Floats
+
+OPSET = 23
+
+
+class Int8Tower:
+    def __init__(self, graph: Graph, tokens: int, width: int) -> None:
+        self._graph = graph
+        self._tokens = tokens
+        self._width = width
+        self._rotation = random_rotation(width)
+        # With the mean taken out here, each later LayerNorm is an RMS norm, which a rotation leaves alone.
+        self._into_stream = self._rotation - self._rotation.mean(axis=0)
+
+    def first_block(self, x: Value, block: Block, typical_tokens: Floats) -> Value:
+        """Takes plain tokens, (tokens, width), and starts the rotated stream.
+
+        This block's norms amplify faint channels, which rotating its input would bury in rounding noise.
+        """
+        graph, attention, mlp = self._graph, block.attention, block.mlp
+        centred = typical_tokens - typical_tokens.mean(axis=1, keepdims=True)
+        spread = np.sqrt(np.mean(centred**2 / (centred.var(axis=1, keepdims=True) + 1e-12), axis=0))
+
+        readers = np.hstack([attention.query.weight, attention.key.weight, attention.value.weight])
+        mixed, out = self._attend(self._balanced(x, block.norm, readers, spread), attention)
+        x = graph.op("Add", x, int8_ops.token_scale(graph, mixed, self._tokens)(out))
+        update = self._feed_forward(self._balanced(x, mlp.norm, mlp.up.weight, spread), mlp)
+        return graph.op("Add", graph.op("MatMul", x, self._into_stream), update)
+
+    def block(self, x: Value, block: Block) -> Value:
+        graph = self._graph
+        mixed, out = self._attend(self._rotated(x, block.norm), block.attention)
+        x = graph.op("Add", x, int8_ops.image_scale(graph, mixed, out.then(self._into_stream)))
+        return graph.op("Add", x, self._feed_forward(self._rotated(x, block.mlp.norm), block.mlp))
+
+    def pool(self, x: Value, pooling: Pooling) -> Value:
+        """The rotated stream to (1, width)."""
+        graph, attention, mlp = self._graph, pooling.attention, pooling.mlp
+        key, value = (
+            layer.after_gain_of(pooling.norm).reading(self._rotation)
+            for layer in (attention.key, attention.value)
+        )
+        normal = graph.op("Unsqueeze", self._rms_norm(x, pooling.norm), [0])
+        x = float_ops.pool_attention(
+            graph, normal, replace(pooling, attention=replace(attention, key=key, value=value))
+        )
+        hidden = int8_ops.token_scale(graph, float_ops.layer_norm(graph, x, mlp.norm), 1)(mlp.up)
+        hidden = graph.op("Gelu", hidden, approximate=mlp.gelu)
+        return graph.op("Add", x, int8_ops.gelu_token_scale(graph, hidden, 1)(mlp.down))
+
+    def _rms_norm(self, x: Value, norm: Norm) -> Value:
+        return self._graph.op("RMSNormalization", x, np.ones(self._width), epsilon=norm.epsilon)
+
+    def _rotated(self, x: Value, norm: Norm) -> Product:
+        product = int8_ops.fixed_scale(self._graph, self._rms_norm(x, norm))
+        return lambda layer: product(layer.after_gain_of(norm).reading(self._rotation))
+
+    def _balanced(self, x: Value, norm: Norm, readers: Floats, spread: Floats) -> Product:
+        """Share each channel's range evenly between activations and the weights that read them."""
+        weight_spread = np.abs(norm.gain) * readers.std(axis=1)
+        gain = np.sqrt(
+            np.maximum(weight_spread, 1e-4 * weight_spread.max() + 1e-12) / np.maximum(spread, 1e-3)
+        )
+        normal = float_ops.layer_norm(self._graph, x, Norm(gain, np.zeros_like(gain), norm.epsilon))
+        product = int8_ops.token_scale(self._graph, normal, self._tokens)
+        return lambda layer: product(layer.after_gain_of(replace(norm, gain=norm.gain / gain)))
+
+    def _attend(self, product: Product, attention: Attention) -> tuple[Value, Linear]:
+        """The heads' outputs, each rotated to flatten its outliers, and the projection that reads them."""
+        graph = self._graph
+        head_rotation = np.kron(np.eye(attention.heads), random_rotation(attention.head_size)).astype(
+            np.float32
+        )
+        query, key, value = (
+            graph.op("Reshape", product(layer), [self._tokens, attention.heads, attention.head_size])
+            for layer in (attention.query, attention.key, attention.value.then(head_rotation))
+        )
+        # transBatch reads (tokens, heads, size) in place, which saves three transposes.
+        logits = graph.op(
+            "FusedMatMul",
+            query,
+            key,
+            alpha=attention.head_size**-0.5,
+            transB=1,
+            transBatchA=1,
+            transBatchB=1,
+            domain=ONNX_RUNTIME,
+        )
+        mixed = graph.op(
+            "FusedMatMul", graph.op("Softmax", logits), value, transBatchB=1, domain=ONNX_RUNTIME
+        )
+        joined = graph.op(
+            "Reshape", graph.op("Transpose", mixed, perm=[1, 0, 2]), [self._tokens, self._width]
+        )
+        return joined, attention.out.reading(head_rotation)
+
+    def _feed_forward(self, product: Product, mlp: Mlp) -> Value:
+        hidden = self._graph.op("Gelu", product(mlp.up), approximate=mlp.gelu)
+        return int8_ops.gelu_token_scale(self._graph, hidden, self._tokens)(mlp.down.then(self._into_stream))

@@ -1,0 +1,76 @@
+"""Transformer weights as plain arrays, and the algebra that folds one step into the next."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from zsl_runtime.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Norm:
+    gain: Floats
+    bias: Floats
+    epsilon: float
+
+
+@dataclass(frozen=True)
+class Linear:
+    """x @ weight + bias."""
+
+    weight: Floats
+    bias: Floats
+
+    def after_gain_of(self, norm: Norm) -> "Linear":
+        """The same map, for an input that is normalised but lacks the norm's gain and bias."""
+        return Linear(norm.gain[:, None] * self.weight, self.bias + norm.bias @ self.weight)
+
+    def reading(self, rotation: Floats) -> "Linear":
+        """The same map, for an input that has been multiplied by the orthogonal `rotation`."""
+        return Linear(rotation.T @ self.weight, self.bias)
+
+    def then(self, matrix: Floats) -> "Linear":
+        return Linear(self.weight @ matrix, self.bias @ matrix)
+
+
+@dataclass(frozen=True)
+class Mlp:
+    norm: Norm
+    up: Linear
+    down: Linear
+    gelu: str  # ONNX's name for the variant: "tanh" or "none"
+
+
+@dataclass(frozen=True)
+class Attention:
+    heads: int
+    query: Linear
+    key: Linear
+    value: Linear
+    out: Linear
+
+    @property
+    def head_size(self) -> int:
+        return len(self.query.bias) // self.heads
+
+
+@dataclass(frozen=True)
+class Block:
+    norm: Norm
+    attention: Attention
+    mlp: Mlp
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """Attention from one learned probe over the normalised tokens, then an MLP."""
+
+    norm: Norm
+    probe: Floats
+    attention: Attention
+    mlp: Mlp
+
+
+def random_rotation(size: int) -> Floats:
+    """Orthogonal, and the same on every call."""
+    return np.linalg.qr(np.random.default_rng(0).standard_normal((size, size)))[0].astype(np.float32)

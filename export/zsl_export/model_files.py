@@ -1,0 +1,72 @@
+"""An encoder's files, from a local folder or the Hugging Face hub. Only what export reads is downloaded."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
+
+from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
+from zsl_runtime.errors import ZslError, cause_of
+from zsl_runtime.manifest import EncoderOrigin
+from zsl_runtime.progress import Progress
+
+
+class ModelFiles:
+    def __init__(self, encoder: str, progress: Progress) -> None:
+        self.name = encoder
+        self._progress = progress
+        self._folder = Path(encoder) if Path(encoder).is_dir() else None
+        self._revision = DEFAULT_REVISION if encoder == DEFAULT_ENCODER else None
+        self._announced = False
+        config = self.require("config.json")
+        if self._folder:
+            # Only the folder's name, since bundles are passed on.
+            self.origin = EncoderOrigin(self._folder.resolve().name, None)
+        else:
+            self._revision = config.parent.name  # every later file comes from the same commit
+            self.origin = EncoderOrigin(encoder, self._revision)
+
+    def require(self, *names: str) -> Path:
+        """The first of `names` that the encoder has."""
+        for name in names:
+            if path := self._find(name):
+                return path
+        raise ZslError(f"The encoder {self.name} has no {' or '.join(names)}.")
+
+    def json(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads(self.require(name).read_bytes()))
+        except (ValueError, TypeError) as error:
+            raise ZslError(f"The encoder {self.name} has a damaged {name}: {error}.") from None
+
+    def preprocessor_config(self) -> dict[str, Any]:
+        """transformers 5 saves it inside the processor's config."""
+        name = self.require("preprocessor_config.json", "processor_config.json").name
+        config = self.json(name)
+        return dict(config.get("image_processor", config))
+
+    def _find(self, name: str) -> Path | None:
+        if self._folder:
+            return self._folder / name if (self._folder / name).is_file() else None
+        try:
+            if self._revision and (known := self._cached(name)) is not None:
+                return Path(known) if isinstance(known, str) else None  # else: known not to exist
+            if name.endswith(".safetensors") and not self._announced:
+                size = " (1.5 GB)" if self.name == DEFAULT_ENCODER else ""
+                self._progress.note(f"Downloading {self.name}{size}, once.")
+                self._announced = True
+            return Path(huggingface_hub.hf_hub_download(self.name, name, revision=self._revision))
+        except RemoteEntryNotFoundError:
+            return None
+        except Exception as error:  # the hub client, its HTTP library and the disk each have their own
+            unreachable = isinstance(error, LocalEntryNotFoundError)
+            cause = "the hub cannot be reached" if unreachable else cause_of(error).strip().splitlines()[0]
+            raise ZslError(
+                f"{self.name} is not a local folder, and its {name} could not be downloaded: {cause}\n"
+                "Check the name and the network, or copy a bundle from another machine and use --bundle."
+            ) from error
+
+    def _cached(self, name: str) -> object:
+        return huggingface_hub.try_to_load_from_cache(self.name, name, revision=self._revision)

@@ -1,0 +1,66 @@
+"""The default bundle, converted once into the user's cache."""
+
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from zsl_export.options import DEFAULT_REVISION, ExportOptions
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.cache import cache_folder
+from zsl_runtime.errors import BundleError, DamagedBundleError, cause_of
+from zsl_runtime.progress import Progress
+
+Loaded = TypeVar("Loaded")
+
+# Raise this when export changes what it writes, so that caches are converted again.
+_CONVERSION = 1
+
+
+def pretrained_folder() -> Path:
+    return cache_folder() / "bundles" / f"pretrained-{DEFAULT_REVISION[:8]}-cpu-int8-{_CONVERSION}"
+
+
+def load_pretrained(load: Callable[[Bundle], Loaded], progress: Progress) -> Loaded:
+    """`load` the bundle, converting it first if it is absent, or if loading finds it damaged."""
+    folder = pretrained_folder()
+    seen = _identity(folder)
+    if seen:
+        try:
+            return load(Bundle.open(folder))
+        except DamagedBundleError:
+            progress.note(f"The cached bundle {folder} is damaged, so it is converted again.")
+    try:
+        _convert(folder, seen, progress)
+    except OSError as error:
+        raise BundleError(
+            f"Cannot write the cache {folder.parent}: {cause_of(error)}. Point XDG_CACHE_HOME elsewhere."
+        ) from error
+    return load(Bundle.open(folder))
+
+
+def _convert(folder: Path, seen: int | None, progress: Progress) -> None:
+    # Imported here so that a warm start does not pay for onnx and the hub client.
+    from filelock import FileLock, Timeout
+
+    from zsl_export.exporter import export_untrained
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(f"{folder}.lock")
+    try:
+        held = lock.acquire(timeout=0)
+    except Timeout:
+        progress.note("Waiting for another run to finish converting the model.")
+        held = lock.acquire()
+    with held:
+        if _identity(folder) == seen:  # else another run has just done it
+            progress.note("Converting the pretrained model for this machine, once.")
+            shutil.rmtree(folder, ignore_errors=True)
+            export_untrained(folder, ExportOptions(), progress)
+
+
+def _identity(folder: Path) -> int | None:
+    with suppress(OSError):
+        return folder.stat().st_ctime_ns
+    return None

@@ -1,0 +1,189 @@
+"""Reads a SigLIP or fixed-resolution SigLIP 2 model from its config and safetensors, a tensor at a time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, for weights saved that way)
+import numpy as np
+from PIL import Image
+from safetensors import SafetensorError, safe_open
+
+from zsl_export.layers import Attention, Block, Linear, Mlp, Norm, Pooling
+from zsl_export.model_files import ModelFiles
+from zsl_runtime.arrays import Floats
+from zsl_runtime.errors import ZslError
+from zsl_runtime.manifest import HeadRecipe, ImageRecipe, TextRecipe
+
+# A config lists only what differs from these.
+_TOWER_DEFAULTS: dict[str, Any] = {
+    "num_hidden_layers": 12,
+    "num_attention_heads": 12,
+    "layer_norm_eps": 1e-6,
+    "hidden_act": "gelu_pytorch_tanh",
+    "image_size": 224,
+}
+_GELU_VARIANTS = {"gelu_pytorch_tanh": "tanh", "gelu_new": "tanh", "gelu": "none"}
+_SHARD_INDEX = "model.safetensors.index.json"
+_TABLE_ROWS_AT_ONCE = 16_384
+
+
+class Tensors:
+    """Files are opened for each read, so that mapped pages do not pile up in memory."""
+
+    def __init__(self, files: ModelFiles) -> None:
+        self._encoder = files.name
+        shards = [files.require("model.safetensors", _SHARD_INDEX)]
+        if shards[0].name == _SHARD_INDEX:
+            shards = [
+                files.require(name) for name in sorted(set(files.json(_SHARD_INDEX)["weight_map"].values()))
+            ]
+        self._shard_of: dict[str, Path] = {}
+        for shard in shards:
+            try:
+                with safe_open(shard, "np") as tensors:
+                    self._shard_of |= dict.fromkeys(tensors.keys(), shard)
+            except SafetensorError as error:
+                raise ZslError(f"{shard} is damaged ({error}). Delete it and fetch it again.") from None
+
+    def read(self, name: str, rows: slice | None = None) -> Floats:
+        with self._open(name) as tensors:
+            tensor = tensors.get_slice(name)[rows] if rows else tensors.get_tensor(name)
+        if not np.isfinite(values := np.asarray(tensor, np.float32)).all():
+            raise ZslError(f"The encoder {self._encoder} has non-finite weights in {name}.")
+        return values
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        with self._open(name) as tensors:
+            return tuple(tensors.get_slice(name).get_shape())
+
+    def _open(self, name: str) -> Any:
+        if name not in self._shard_of:
+            raise ZslError(f"The encoder {self._encoder} is not a whole SigLIP model: it has no {name}.")
+        return safe_open(self._shard_of[name], "np")
+
+
+class Tower:
+    """The image or the text transformer."""
+
+    def __init__(self, tensors: Tensors, prefix: str, config: dict[str, Any]) -> None:
+        self._tensors = tensors
+        self._prefix = prefix
+        self.config = _TOWER_DEFAULTS | config
+        self.depth: int = self.config["num_hidden_layers"]
+        if self.config["hidden_act"] not in _GELU_VARIANTS:
+            raise ZslError(f"The activation {self.config['hidden_act']} is not supported; SigLIP uses GELU.")
+
+    def tensor(self, name: str) -> Floats:
+        return self._tensors.read(f"{self._prefix}.{name}")
+
+    def positions(self) -> Floats:
+        return self.tensor("embeddings.position_embedding.weight")
+
+    def linear(self, name: str) -> Linear:
+        return Linear(self.tensor(f"{name}.weight").T, self.tensor(f"{name}.bias"))
+
+    def norm(self, name: str) -> Norm:
+        return Norm(self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias"), self.config["layer_norm_eps"])
+
+    def blocks(self) -> Iterator[Block]:
+        for index in range(self.depth):
+            layer = f"encoder.layers.{index}"
+            projections = (self.linear(f"{layer}.self_attn.{part}_proj") for part in ("q", "k", "v", "out"))
+            yield Block(
+                self.norm(f"{layer}.layer_norm1"),
+                Attention(self.config["num_attention_heads"], *projections),
+                self._mlp(f"{layer}.layer_norm2", f"{layer}.mlp"),
+            )
+
+    def pooling(self) -> Pooling:
+        weights = np.split(self.tensor("head.attention.in_proj_weight"), 3)
+        biases = np.split(self.tensor("head.attention.in_proj_bias"), 3)
+        query, key, value = (Linear(weight.T, bias) for weight, bias in zip(weights, biases, strict=True))
+        return Pooling(
+            self.norm("post_layernorm"),
+            self.tensor("head.probe").ravel(),
+            Attention(
+                self.config["num_attention_heads"], query, key, value, self.linear("head.attention.out_proj")
+            ),
+            self._mlp("head.layernorm", "head.mlp"),
+        )
+
+    def _mlp(self, norm: str, mlp: str) -> Mlp:
+        gelu = _GELU_VARIANTS[self.config["hidden_act"]]
+        return Mlp(self.norm(norm), self.linear(f"{mlp}.fc1"), self.linear(f"{mlp}.fc2"), gelu)
+
+
+@dataclass(frozen=True)
+class Patches:
+    """`embedding` takes a patch's raw values, 0 to 255, in row, column, channel order."""
+
+    size: int
+    embedding: Linear
+
+
+class Siglip:
+    def __init__(self, files: ModelFiles) -> None:
+        config = files.json("config.json")
+        if config.get("model_type") != "siglip":
+            raise ZslError(
+                f"The encoder {files.name} is a '{config.get('model_type')}' model. zsl-edge exports SigLIP "
+                "and fixed-resolution SigLIP 2 (model type 'siglip'), not NaFlex or other families."
+            )
+        self._processor = files.preprocessor_config()
+        self._tokens = files.json("tokenizer_config.json")
+        self.tokenizer_file = files.require("tokenizer.model", "spiece.model", "tokenizer.json")
+        self._tensors = Tensors(files)
+        self.vision = Tower(self._tensors, "vision_model", config.get("vision_config", {}))
+        self.text = Tower(self._tensors, "text_model", config.get("text_config", {}))
+
+    def image_recipe(self) -> ImageRecipe:
+        side = self.vision.config["image_size"]
+        resample = Image.Resampling(self._processor.get("resample", Image.Resampling.BICUBIC))
+        return ImageRecipe(side, side, resample.name.lower())
+
+    def text_recipe(self) -> TextRecipe:
+        def token(role: str) -> str:
+            entry = self._tokens[role]
+            return str(entry["content"] if isinstance(entry, dict) else entry)
+
+        return TextRecipe(
+            tokenizer=f"tokenizer{self.tokenizer_file.suffix}",
+            length=len(self.text.positions()),
+            end_token=token("eos_token"),
+            pad_token=token("pad_token"),
+            unknown_token=token("unk_token"),
+        )
+
+    def identity_head(self) -> HeadRecipe:
+        scale, bias = (self._tensors.read(name).item() for name in ("logit_scale", "logit_bias"))
+        return HeadRecipe(scorer="match", projection="identity", logit_scale=math.exp(scale), logit_bias=bias)
+
+    def patches(self) -> Patches:
+        """The patch convolution, with the processor's rescaling and normalisation folded in."""
+        processor = self._processor
+        rescale = processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
+        mean, deviation = (processor.get("image_mean", 0.5), processor.get("image_std", 0.5))
+        if not processor.get("do_normalize", True):
+            mean, deviation = 0, 1
+        kernel = self.vision.tensor("embeddings.patch_embedding.weight").transpose(0, 2, 3, 1) / np.array(
+            deviation
+        )
+        bias = self.vision.tensor("embeddings.patch_embedding.bias") - (kernel * np.array(mean)).sum(
+            axis=(1, 2, 3)
+        )
+        weight = (kernel * rescale).reshape(len(kernel), -1).T
+        return Patches(kernel.shape[1], Linear(weight.astype(np.float32), bias.astype(np.float32)))
+
+    def write_token_table(self, path: Path, dtype: type[np.floating[Any]]) -> None:
+        """As a .npy file, in pieces: the whole table is 786 MB in the default model."""
+        name = "text_model.embeddings.token_embedding.weight"
+        shape = self._tensors.shape(name)
+        with path.open("wb") as file:
+            header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+            for start in range(0, shape[0], _TABLE_ROWS_AT_ONCE):
+                rows = slice(start, min(start + _TABLE_ROWS_AT_ONCE, shape[0]))
+                file.write(self._tensors.read(name, rows).astype(dtype).tobytes())

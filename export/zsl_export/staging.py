@@ -1,0 +1,91 @@
+"""Puts a finished bundle in place in one step, so that no failure damages the one that is there."""
+
+import ctypes
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from zsl_runtime import manifest
+from zsl_runtime.errors import BundleError
+
+_STAGING_PREFIX = ".zsl-edge-partial-"
+_TELLTALE_FILES = {manifest.weights_of(manifest.IMAGE_GRAPH), manifest.PROBES, manifest.NOUN_VECTORS}
+_BUNDLE_FILES = _TELLTALE_FILES | {
+    manifest.MANIFEST,
+    manifest.IMAGE_GRAPH,
+    manifest.TEXT_GRAPH,
+    manifest.weights_of(manifest.TEXT_GRAPH),
+    manifest.TOKEN_TABLE,
+    manifest.LABEL_VECTORS,
+    "tokenizer.model",
+    "tokenizer.json",
+    ".DS_Store",
+}
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def check_replaceable(target: Path) -> None:
+    """Only nothing, an empty folder or a bundle, damaged or not, that holds nothing else."""
+    if not target.exists():
+        return
+    if not target.is_dir():
+        raise BundleError(f"{target} is a file, and a bundle is a folder. Choose another --output.")
+    if target.samefile("."):
+        raise BundleError("A bundle cannot replace the working directory. Choose another --output.")
+    names = set(os.listdir(target))
+    if names and len(names & _TELLTALE_FILES) < 2:
+        raise BundleError(f"{target} is a folder that is not a bundle, so it stays. Choose another --output.")
+    if foreign := sorted(names - _BUNDLE_FILES):
+        raise BundleError(
+            f"{target} holds {foreign[0]}, which is not part of a bundle and would be lost. "
+            "Move it, or choose another --output."
+        )
+
+
+@contextmanager
+def staged_folder(target: Path) -> Iterator[Path]:
+    """Yield an empty folder beside `target`, which takes its place if the block succeeds."""
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned(target.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=target.parent) as scratch,
+        FileLock(Path(scratch, "lock")),
+    ):
+        staged = Path(scratch, "bundle")
+        staged.mkdir()
+        yield staged
+        for path in staged.iterdir():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+        check_replaceable(target)
+        if target.exists():
+            _swap(staged, target)
+        else:
+            staged.rename(target)
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """A killed export leaves up to a gigabyte behind. A living one still holds its lock."""
+    for staged in parent.glob(f"{_STAGING_PREFIX}*/bundle"):
+        with suppress(OSError), FileLock(staged.with_name("lock"), timeout=0):  # a time-out is an OSError
+            shutil.rmtree(staged.parent)
+
+
+def _swap(staged: Path, target: Path) -> None:
+    exchange = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    if exchange and exchange(_AT_FDCWD, bytes(staged), _AT_FDCWD, bytes(target), _RENAME_EXCHANGE) == 0:
+        return
+    previous = staged.with_name("previous")
+    try:
+        target.rename(previous)
+        staged.rename(target)
+    finally:
+        if not target.exists():
+            previous.rename(target)
