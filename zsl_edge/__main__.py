@@ -1,0 +1,3 @@
+from zsl_edge.cli.app import main
+
+main()

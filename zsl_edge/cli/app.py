@@ -1,0 +1,79 @@
+"""The `zsl-edge` program: its commands, and how each kind of failure ends."""
+
+import functools
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from importlib import metadata
+from typing import Annotated, ParamSpec
+
+import typer
+
+from zsl_edge.cli import classify, export
+from zsl_edge.cli.terminal import say
+from zsl_runtime.errors import ZslError, cause_of
+
+Arguments = ParamSpec("Arguments")
+
+_FAILED, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Example:\n\nzsl-edge classify ./images --label cat --label dog",
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"zsl-edge {metadata.version('zsl-edge')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Name some classes, point at photos, and get a label or an honest "unknown" for each."""
+
+
+def _without_tracebacks(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    @functools.wraps(command)
+    def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        try:
+            return command(*args, **kwargs)
+        except BrokenPipeError:
+            status = _PIPE_CLOSED
+        except KeyboardInterrupt:
+            say("Interrupted.")
+            status = _INTERRUPTED
+        except ZslError as error:
+            say(*f"Error: {error}".split("\n"), style="red")
+            status = _FAILED
+        except OSError as error:
+            say(f"Error: {error.filename or 'cannot continue'}: {cause_of(error)}.", style="red")
+            status = _FAILED
+        # Python flushes stdout again as it exits, and would complain if that is what failed.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        raise typer.Exit(status)
+
+    return run
+
+
+app.command("classify", epilog=classify.EXAMPLES)(_without_tracebacks(classify.classify))
+app.command("export", epilog=export.EXAMPLES)(_without_tracebacks(export.export))
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # odd metadata; real faults become error rows
+    app(prog_name="zsl-edge")

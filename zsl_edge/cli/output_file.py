@@ -1,0 +1,49 @@
+"""`--output`: rows go to a file beside the target, which replaces it only when the run is complete."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from zsl_edge.cli.terminal import say
+from zsl_runtime.errors import ZslError, cause_of
+from zsl_runtime.sources import is_image_file
+from zsl_runtime.writers import WRITERS, RowWriter
+
+
+def check_output(path: Path, inputs: Sequence[os.stat_result]) -> None:
+    if path.suffix.lower() not in WRITERS:
+        raise ZslError(f"--output must end in {' or '.join(WRITERS)}, which {path} does not.")
+    if path.exists():
+        if not path.is_file():
+            raise ZslError(f"--output {path} is not a regular file, so it stays. Choose another name.")
+        if any(os.path.samestat(path.stat(), status) for status in inputs) or is_image_file(str(path)):
+            raise ZslError(f"--output {path} would replace an input. Choose another name.")
+        if not os.access(path, os.W_OK):
+            raise ZslError(f"--output {path} is read-only.")
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise ZslError(f"Cannot write {path}: {folder} is not a folder that you can write to.")
+
+
+@contextmanager
+def output_file(path: Path) -> Iterator[RowWriter]:
+    target = path.resolve()
+    # Hidden, so that a walk of the same folder takes no interest in it.
+    partial = target.with_name(f".{target.stem[:100]}.partial-{secrets.token_hex(4)}{path.suffix}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("x", encoding="utf-8", newline="", buffering=1) as stream:
+            if target.exists():
+                shutil.copymode(target, partial)
+            yield WRITERS[path.suffix.lower()](stream)
+            os.fsync(stream.fileno())
+        partial.replace(target)
+    except KeyboardInterrupt:
+        say(f"{path} was not written. The rows so far are in {partial}.")
+        raise
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise ZslError(f"Cannot write {path}: {cause_of(error)}.") from error

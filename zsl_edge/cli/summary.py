@@ -1,0 +1,35 @@
+"""The lines that close a run."""
+
+import time
+from collections import Counter
+
+from zsl_edge.cli.terminal import counted
+from zsl_runtime.rows import Row
+
+_LABELS_SHOWN = 20
+
+
+class Summary:
+    def __init__(self) -> None:
+        self._started = time.perf_counter()
+        self._labels: Counter[str] = Counter()
+        self.statuses: Counter[str] = Counter()
+
+    def add(self, row: Row) -> None:
+        self.statuses[row.status] += 1
+        if row.label is not None:
+            self._labels[row.label] += 1
+
+    def lines(self, skipped: int) -> list[str]:
+        seconds = time.perf_counter() - self._started
+        labelled, unknown, errors = (self.statuses[status] for status in ("ok", "unknown", "error"))
+        ranked = self._labels.most_common()
+        by_label = [f"{count:>7,}  {label}" for label, count in ranked[:_LABELS_SHOWN]]
+        if rest := ranked[_LABELS_SHOWN:]:
+            by_label.append(f"{sum(count for _, count in rest):>7,}  in {counted(len(rest), 'other label')}")
+        return [
+            f"{counted(self.statuses.total(), 'row')}: {labelled:,} labelled, {unknown:,} unknown, "
+            f"{counted(errors, 'error')}; {counted(skipped, 'file')} skipped; "
+            f"{(labelled + unknown) / seconds:.1f} images/s",
+            *by_label,
+        ]

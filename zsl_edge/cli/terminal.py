@@ -1,0 +1,108 @@
+"""What people see: messages and progress on stderr, and the table of rows. Users' text stays text."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import progress as bars
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.control import Control
+from rich.segment import ControlType
+from rich.text import Text
+
+from zsl_runtime.progress import Progress
+from zsl_runtime.rows import Row
+
+# Control codes, the marks that reverse text direction, and the undecodable bytes of file names.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LOG_EVERY_SECONDS = 30
+_WIDEST_LABEL_COLUMN = 32
+_WIPE_LINE = Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2))
+
+_stderr = Console(stderr=True, soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def say(*lines: str, style: str = "") -> None:
+    for line in lines:
+        _stderr.print(Text(printable(line), style))
+
+
+class TerminalProgress(Progress):
+    """A bar on a terminal. In a log, a line now and then."""
+
+    def note(self, message: str) -> None:
+        say(message)
+
+    @contextmanager
+    def stage(self, description: str, total: int | Callable[[], int] | None) -> Iterator[Callable[[], None]]:
+        """A `total` that is a function is worked out in the background, and only for a bar."""
+        if not _stderr.is_interactive:
+            yield _logger(description, total if isinstance(total, int) else None)
+            return
+        columns = (
+            "{task.description}",
+            bars.BarColumn(),
+            bars.MofNCompleteColumn(),
+            bars.TimeRemainingColumn(),
+        )
+        with bars.Progress(
+            *columns, console=_stderr, transient=True, refresh_per_second=4, redirect_stdout=False
+        ) as display:
+            task = display.add_task(description, total=None if callable(total) else total)
+            if callable(total):
+                threading.Thread(target=lambda: display.update(task, total=total()), daemon=True).start()
+            yield lambda: display.advance(task)
+
+
+def _logger(description: str, total: int | None) -> Callable[[], None]:
+    done, last_line = 0, time.monotonic()
+    if total:
+        say(f"{description}...")
+
+    def advance() -> None:
+        nonlocal done, last_line
+        done += 1
+        if time.monotonic() - last_line >= _LOG_EVERY_SECONDS:
+            say(f"{description}: {done:,}" + (f" of {total:,}" if total else ""))
+            last_line = time.monotonic()
+
+    return advance
+
+
+class Table:
+    """Prints each row as it comes. The source goes last, since its width is not known ahead."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._stdout = Console(soft_wrap=True)
+        widest = max(cell_len(printable(name)) for name in (*labels, "(unknown)"))
+        self._width = min(widest, _WIDEST_LABEL_COLUMN)
+        self._print("label", "score   fit  source", "bold")
+
+    def write(self, row: Row) -> None:
+        if row.status == "error":
+            self._print("(error)", f"    -     -  {row.source}: {row.error}", "red")
+            return
+        rest = f"{row.score:5.2f} {row.fit:5.2f}  {row.source}"
+        if row.label is None:
+            self._print("(unknown)", rest + (f"  (nearest: {row.top[0].label})" if row.top else ""), "yellow")
+        else:
+            self._print(row.label, rest, "")
+
+    def _print(self, label: str, rest: str, style: str) -> None:
+        label = printable(label)
+        line = Text(f"{set_cell_size(label, max(self._width, cell_len(label)))}  {printable(rest)}", style)
+        with self._stdout:  # one write, so that a redraw of the bar cannot land inside it
+            if _stderr.is_interactive:
+                self._stdout.control(_WIPE_LINE)
+            self._stdout.print(line)
