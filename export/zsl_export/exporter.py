@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from zsl_export.everyday_nouns import nouns_and_recipe
+from zsl_export.int8_ops import write_saturation_check
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportOptions, Precision
 from zsl_export.siglip import Siglip
@@ -96,6 +97,7 @@ def _write_image_encoder(folder: Path, model: Siglip, precision: Precision, prog
         np.savez(folder / names.PROBES, pixels=pixels, vectors=unit_length(OnnxRuntimeCpu(graph).run(pixels)))
         if precision is Precision.INT8:
             write_int8_image_graph(model, graph, advance)
+            write_saturation_check(folder / names.INT8_CHECK_GRAPH)
 
 
 def _records(folder: Path) -> dict[str, FileRecord]:

@@ -5,13 +5,16 @@ are (tokens, width) and belong to one image.
 """
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zsl_export.graph import ONNX_RUNTIME, Graph, Value
+from zsl_export.graph import ONNX_RUNTIME, Graph, Value, graph_file
 from zsl_export.layers import Linear
 from zsl_runtime.arrays import Floats
+
+OPSET = 23
 
 Product = Callable[[Linear], Value]  # applies a layer to activations that are already quantised
 
@@ -68,3 +71,13 @@ def _scaled_by_token(graph: Graph, x: Value, token_steps: Value, zeros: NDArray[
         return graph.op("Add", graph.op("Mul", sums, token_steps), layer.bias)
 
     return product
+
+
+def write_saturation_check(path: Path) -> None:
+    """A graph that maps the uint8 [[255]] to zeros, unless the CPU's int8 product saturates."""
+    side = 32
+    with graph_file(path, OPSET) as graph:
+        levels = graph.op("Expand", graph.input("level", np.uint8, [1, 1]), [side, side])
+        weight = np.full((side, side), 127, np.int8)
+        sums = graph.op("MatMulIntegerToFloat", levels, weight, 1.0, 1.0, domain=ONNX_RUNTIME)
+        graph.output(graph.op("Sub", sums, 255.0 * 127 * side), [side, side])

@@ -14,8 +14,6 @@ from zsl_export.int8_ops import Product
 from zsl_export.layers import Attention, Block, Linear, Mlp, Norm, Pooling, random_rotation
 from zsl_runtime.arrays import Floats
 
-OPSET = 23
-
 
 class Int8Tower:
     def __init__(self, graph: Graph, tokens: int, width: int) -> None:

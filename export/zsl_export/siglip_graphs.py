@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto
 
-from zsl_export import float_ops, int8_tower
+from zsl_export import float_ops, int8_ops, int8_tower
 from zsl_export.graph import Graph, Value, graph_file
 from zsl_export.layers import Linear
 from zsl_export.siglip import Patches, Siglip
@@ -34,7 +34,7 @@ def write_int8_image_graph(model: Siglip, path: Path, advance: Advance) -> None:
     """uint8 (1, side, side, 3) to (1, width)."""
     side, positions, patches = model.image_recipe().width, model.vision.positions(), model.patches()
     tokens, width = positions.shape
-    with graph_file(path, int8_tower.OPSET) as graph:
+    with graph_file(path, int8_ops.OPSET) as graph:
         x = _embed(
             graph, graph.input("pixels", np.uint8, [1, side, side, 3]), side, patches, positions, [tokens]
         )

@@ -19,6 +19,8 @@ _TELLTALE_FILES = {manifest.weights_of(manifest.IMAGE_GRAPH), manifest.PROBES, m
 _BUNDLE_FILES = _TELLTALE_FILES | {
     manifest.MANIFEST,
     manifest.IMAGE_GRAPH,
+    manifest.INT8_CHECK_GRAPH,
+    manifest.weights_of(manifest.INT8_CHECK_GRAPH),
     manifest.TEXT_GRAPH,
     manifest.weights_of(manifest.TEXT_GRAPH),
     manifest.TOKEN_TABLE,

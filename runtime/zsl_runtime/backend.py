@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from zsl_runtime.arrays import Floats
@@ -21,15 +22,14 @@ class OnnxRuntimeCpu:
 
     device = "cpu"
 
-    def __init__(self, graph: Path) -> None:
+    def __init__(self, graph: Path, widen_int8: bool = False) -> None:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()  # the host program may have loaded it before we did
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
-        # On x86 without VNNI the fast int8 product saturates. This picks the exact one there, and only there.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        options.add_session_config_entry("session.x64quantprecision", str(int(widen_int8)))
         try:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # its exception classes share no base
@@ -41,3 +41,11 @@ class OnnxRuntimeCpu:
     def run(self, batch: NDArray[Any]) -> Floats:
         output: Floats = self._session.run(None, {self._input_name: batch})[0]
         return output
+
+
+def int8_saturates(check_graph: Path) -> bool:
+    """On x86 without VNNI the fast int8 product saturates at 16 bits and silently gives wrong sums.
+
+    `widen_int8` is exact there, but would halve the speed with VNNI, so the CPU is tested first.
+    """
+    return bool(OnnxRuntimeCpu(check_graph).run(np.full((1, 1), 255, np.uint8)).any())

@@ -3,10 +3,10 @@
 import numpy as np
 
 from zsl_runtime.arrays import Floats, Pixels, unit_length
-from zsl_runtime.backend import Backend, OnnxRuntimeCpu
+from zsl_runtime.backend import Backend, OnnxRuntimeCpu, int8_saturates
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.errors import BundleError
-from zsl_runtime.manifest import IMAGE_GRAPH, PROBES
+from zsl_runtime.manifest import IMAGE_GRAPH, INT8_CHECK_GRAPH, PROBES
 from zsl_runtime.parallel import map_in_order
 
 _LEAST_PROBE_COSINE = 0.98
@@ -15,14 +15,17 @@ _LEAST_PROBE_COSINE = 0.98
 class ImageEncoder:
     def __init__(self, bundle: Bundle) -> None:
         self.recipe = bundle.manifest.image
-        self.backend: Backend = OnnxRuntimeCpu(bundle.verified_graph(IMAGE_GRAPH))
+        widen = bundle.manifest.precision == "int8" and int8_saturates(
+            bundle.verified_graph(INT8_CHECK_GRAPH)
+        )
+        self.backend: Backend = OnnxRuntimeCpu(bundle.verified_graph(IMAGE_GRAPH), widen_int8=widen)
         with np.load(bundle.verified(PROBES)) as probes:
             vectors = np.stack(list(map_in_order(self.encode, probes["pixels"])))
             cosine = (vectors * probes["vectors"]).sum(axis=1).min()
         if not cosine >= _LEAST_PROBE_COSINE:  # NaN fails too
             raise BundleError(
                 f"The {bundle.manifest.precision} image encoder does not reproduce its reference outputs "
-                f"on this {self.backend.device} (cosine {cosine:.3f}). Use `zsl-edge export --precision fp32`."
+                f"on this {self.backend.device} (cosine {cosine:.3f}). Export with --precision fp32."
             )
 
     def encode(self, pixels: Pixels) -> Floats:

@@ -11,6 +11,7 @@ FORMAT_VERSION = 1
 
 MANIFEST = "manifest.json"
 IMAGE_GRAPH = "image.onnx"
+INT8_CHECK_GRAPH = "int8_check.onnx"
 TEXT_GRAPH = "text.onnx"
 TOKEN_TABLE = "token_table.npy"
 PROBES = "probes.npz"

@@ -1,0 +1,67 @@
+"""What the benchmarks share: data sets, embeddings and tables. docs/benchmarks.md describes the data."""
+
+import argparse
+import csv
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from zsl_export.pretrained import load_pretrained
+from zsl_runtime.arrays import Floats
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.decode import decode
+from zsl_runtime.image_encoder import ImageEncoder
+from zsl_runtime.label_vectors import load_label_vectors
+from zsl_runtime.labels import parse_labels
+from zsl_runtime.parallel import map_in_order
+from zsl_runtime.progress import SILENT
+
+
+@dataclass(frozen=True)
+class Photos:
+    paths: list[str]
+    truth: list[str]
+
+    def every(self, step: int, start: int = 0) -> "Photos":
+        return Photos(self.paths[start::step], self.truth[start::step])
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder that holds imagenet/ and the other sets")
+    return parser
+
+
+def imagenet(data: Path) -> Photos:
+    with (data / "imagenet/truth.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    return Photos([str(data / "imagenet" / row["path"]) for row in rows], [row["label"] for row in rows])
+
+
+def imagenet_labels(data: Path) -> list[str]:
+    return (data / "imagenet/labels.txt").read_text("utf-8").splitlines()
+
+
+def class_folders(root: Path, most_a_class: int | None = None) -> Photos:
+    paths = [path for folder in sorted(root.iterdir()) for path in sorted(folder.iterdir())[:most_a_class]]
+    return Photos([str(path) for path in paths], [path.parent.name for path in paths])
+
+
+def pretrained() -> Bundle:
+    return load_pretrained(lambda bundle: bundle, SILENT)
+
+
+def image_vectors(bundle: Bundle, paths: Sequence[str]) -> Floats:
+    encoder = ImageEncoder(bundle)
+    return np.stack(list(map_in_order(lambda path: encoder.encode(decode(path, encoder.recipe)), paths)))
+
+
+def text_vectors(bundle: Bundle, names: Sequence[str]) -> Floats:
+    return load_label_vectors(bundle, parse_labels(names), (), SILENT)[1]
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for cells in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
