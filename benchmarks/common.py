@@ -24,9 +24,6 @@ class Photos:
     paths: list[str]
     truth: list[str]
 
-    def every(self, step: int, start: int = 0) -> "Photos":
-        return Photos(self.paths[start::step], self.truth[start::step])
-
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)

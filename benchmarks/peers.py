@@ -1,8 +1,10 @@
 """The same model on other runtimes. Each peer maps batches of normalised pixels to batches of vectors."""
 
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import redirect_stdout
 from pathlib import Path
 
 # No usage reports: OpenVINO falls back to a stub without its telemetry package, and NNCF has a switch.
@@ -64,7 +66,9 @@ def open_vino(graph: Path, batch_size: int, int8_weights: bool) -> Peer:
     model.reshape([batch_size, 3, 224, 224])
     config = {"NUM_STREAMS": allowed_cores()}
     if int8_weights:
-        model = nncf.compress_weights(model, mode=nncf.CompressWeightsMode.INT8_ASYM)
+        nncf.set_log_level(logging.ERROR)
+        with redirect_stdout(sys.stderr):
+            model = nncf.compress_weights(model, mode=nncf.CompressWeightsMode.INT8_ASYM)
         config |= {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 64}
     requests = openvino.AsyncInferQueue(core.compile_model(model, "CPU", config))
 

@@ -6,9 +6,9 @@ gets the batch size at which it is fastest.
 
 import io
 import json
-import statistics
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -29,6 +29,7 @@ Contender = Callable[[Sequence[str]], list[str]]  # paths to top labels
 
 BATCH_SIZES = (1, 4, 10)
 TUNING_PHOTOS = 60
+PHOTOS_A_TURN = 100
 # Products with weights (12 blocks of 12 x 768^2) and of attention, for 196 tokens.
 OPERATIONS_AN_IMAGE = 2 * 12 * 196 * (12 * 768**2 + 2 * 196 * 768)
 
@@ -88,7 +89,7 @@ def int8_limit(folder: Path) -> float:
 
 def main() -> None:
     parser = common.arguments(__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
     photos, labels = common.imagenet(options.data), common.imagenet_labels(options.data)
     vectors = common.text_vectors(common.pretrained(), labels)
@@ -114,27 +115,29 @@ def main() -> None:
             _, size, contender = max(trials)
             contenders[f"{name} (batch {size})"] = contender
 
-        rounds = [
-            {name: timed(run, photos.paths) for name, run in contenders.items()}
-            for _ in range(options.rounds)
-        ]
+        # Short turns, compared turn by turn, cancel the drift of a shared machine.
+        rates, best = defaultdict(list), defaultdict(list)
+        for start in list(range(0, len(photos.paths), PHOTOS_A_TURN)) * options.rounds:
+            for name, contender in contenders.items():
+                rate, labelled = timed(contender, photos.paths[start : start + PHOTOS_A_TURN])
+                rates[name].append(rate)
+                best[name] += labelled
         limit = int8_limit(Path(scratch))
 
-    rates = {name: [results[name][0] for results in rounds] for name in contenders}
-    ours = statistics.median(rates["zsl-edge int8"])
+    ours = np.array(rates["zsl-edge int8"])
     common.print_table(
-        ["Runtime", "images/s (range)", "zsl-edge is faster by", "top-1"],
+        ["Runtime", "images/s", "zsl-edge is faster by (quartiles)", "top-1"],
         [
             [
                 name,
-                f"{statistics.median(own):.1f} ({min(own):.1f} to {max(own):.1f})",
-                f"{ours / statistics.median(own):.2f}x",
-                f"{100 * np.mean(np.array(rounds[0][name][1]) == photos.truth):.1f}",
+                f"{np.median(own):.1f}",
+                "{:.2f}x ({:.2f} to {:.2f})".format(*np.percentile(ours / own, [50, 25, 75])),
+                f"{np.mean(np.array(best[name]) == photos.truth * options.rounds):.1%}",
             ]
             for name, own in rates.items()
         ],
     )
-    print(f"\nint8 limit: {limit:.1f} images/s, of which zsl-edge reaches {ours / limit:.0%}")
+    print(f"\nint8 limit: {limit:.1f} images/s, of which zsl-edge reaches {np.median(ours) / limit:.0%}")
 
 
 if __name__ == "__main__":

@@ -43,6 +43,17 @@ def fixed_scale(graph: Graph, x: Value) -> Product:
     return product
 
 
+def exact_pixels(graph: Graph, pixels: Value, layer: Linear) -> Value:
+    """For uint8 pixels, which need no rounding. A second product makes up what the weights lose to theirs."""
+    coarse, coarse_steps = quantize_weights(layer.weight)
+    fine, fine_steps = quantize_weights(layer.weight - coarse * coarse_steps)
+    first, second = (
+        graph.op("MatMulIntegerToFloat", pixels, weight, 1.0, steps, domain=ONNX_RUNTIME)
+        for weight, steps in ((coarse, coarse_steps), (fine, fine_steps))
+    )
+    return graph.op("Add", graph.op("Add", first, second), layer.bias)
+
+
 def image_scale(graph: Graph, x: Value, layer: Linear) -> Value:
     """One scale for the whole image, for values with no outliers."""
     weight, steps = quantize_weights(layer.weight)

@@ -4,6 +4,7 @@ After the first block the residual stream is kept centred and rotated. That chan
 spreads the outlier channels over all channels, so that normalised tokens fit one fixed scale.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from zsl_export import float_ops, int8_ops
 from zsl_export.graph import ONNX_RUNTIME, Graph, Value
 from zsl_export.int8_ops import Product
-from zsl_export.layers import Attention, Block, Linear, Mlp, Norm, Pooling, random_rotation
+from zsl_export.layers import Attention, Block, Linear, Mlp, Norm, Pooling, flat_rotation
 from zsl_runtime.arrays import Floats
 
 
@@ -20,7 +21,10 @@ class Int8Tower:
         self._graph = graph
         self._tokens = tokens
         self._width = width
-        self._rotation = random_rotation(width)
+        # A Kronecker product, so that the one rotation that happens at run time is two small products.
+        rows = max(size for size in range(1, math.isqrt(width) + 1) if width % size == 0)
+        self._factors = flat_rotation(rows), flat_rotation(width // rows)
+        self._rotation = np.kron(*self._factors)
         # With the mean taken out here, each later LayerNorm is an RMS norm, which a rotation leaves alone.
         self._into_stream = self._rotation - self._rotation.mean(axis=0)
 
@@ -37,7 +41,7 @@ class Int8Tower:
         mixed, out = self._attend(self._balanced(x, block.norm, readers, spread), attention)
         x = graph.op("Add", x, int8_ops.token_scale(graph, mixed, self._tokens)(out))
         update = self._feed_forward(self._balanced(x, mlp.norm, mlp.up.weight, spread), mlp)
-        return graph.op("Add", graph.op("MatMul", x, self._into_stream), update)
+        return graph.op("Add", self._enter_stream(x), update)
 
     def block(self, x: Value, block: Block) -> Value:
         graph = self._graph
@@ -60,6 +64,13 @@ class Int8Tower:
         hidden = graph.op("Gelu", hidden, approximate=mlp.gelu)
         return graph.op("Add", x, int8_ops.gelu_token_scale(graph, hidden, 1)(mlp.down))
 
+    def _enter_stream(self, x: Value) -> Value:
+        graph, (left, right) = self._graph, self._factors
+        centred = graph.op("Sub", x, graph.op("ReduceMean", x, [1]))
+        grid = graph.op("Reshape", centred, [self._tokens, len(left), len(right)])
+        rotated = graph.op("MatMul", left.T, graph.op("MatMul", grid, right))
+        return graph.op("Reshape", rotated, [self._tokens, self._width])
+
     def _rms_norm(self, x: Value, norm: Norm) -> Value:
         return self._graph.op("RMSNormalization", x, np.ones(self._width), epsilon=norm.epsilon)
 
@@ -80,7 +91,7 @@ class Int8Tower:
     def _attend(self, product: Product, attention: Attention) -> tuple[Value, Linear]:
         """The heads' outputs, each rotated to flatten its outliers, and the projection that reads them."""
         graph = self._graph
-        head_rotation = np.kron(np.eye(attention.heads), random_rotation(attention.head_size)).astype(
+        head_rotation = np.kron(np.eye(attention.heads), flat_rotation(attention.head_size)).astype(
             np.float32
         )
         query, key, value = (

@@ -71,6 +71,9 @@ class Pooling:
     mlp: Mlp
 
 
-def random_rotation(size: int) -> Floats:
-    """Orthogonal, and the same on every call."""
-    return np.linalg.qr(np.random.default_rng(0).standard_normal((size, size)))[0].astype(np.float32)
+def flat_rotation(size: int) -> Floats:
+    """An orthogonal matrix that spreads each input evenly over all outputs: a DCT with seeded row signs."""
+    angles = np.pi / size * np.outer(np.arange(size) + 0.5, np.arange(size) + 0.5)
+    signs = np.random.default_rng(0).choice([-1, 1], (size, 1))
+    rotation: Floats = (signs * np.sqrt(2 / size) * np.cos(angles)).astype(np.float32)
+    return rotation

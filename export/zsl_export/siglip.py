@@ -118,7 +118,7 @@ class Tower:
 
 @dataclass(frozen=True)
 class Patches:
-    """`embedding` takes a patch's raw values, 0 to 255, in row, column, channel order."""
+    """`embedding` takes raw values, 0 to 255, by row, column and channel. Each position has its own bias."""
 
     size: int
     embedding: Linear
@@ -175,7 +175,10 @@ class Siglip:
             axis=(1, 2, 3)
         )
         weight = (kernel * rescale).reshape(len(kernel), -1).T
-        return Patches(kernel.shape[1], Linear(weight.astype(np.float32), bias.astype(np.float32)))
+        return Patches(
+            kernel.shape[1],
+            Linear(weight.astype(np.float32), (bias + self.vision.positions()).astype(np.float32)),
+        )
 
     def write_token_table(self, path: Path, dtype: type[np.floating[Any]]) -> None:
         """As a .npy file, in pieces: the whole table is 786 MB in the default model."""
