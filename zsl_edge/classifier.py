@@ -13,7 +13,7 @@ from zsl_runtime.decide import Decider, Policy
 from zsl_runtime.errors import LabelError, ZslError
 from zsl_runtime.image_encoder import ImageEncoder
 from zsl_runtime.label_vectors import NO_LABELS, load_label_vectors
-from zsl_runtime.labels import Label, parse_labels, read_labels
+from zsl_runtime.labels import Label, check_encodable, parse_labels, read_labels
 from zsl_runtime.pipeline import Pipeline
 from zsl_runtime.progress import SILENT, Progress
 from zsl_runtime.rows import Row
@@ -44,6 +44,7 @@ class Classifier:
 
     labels: tuple[str, ...]
     description: str  # one line: bundle, device, precision and training
+    _pipeline: Pipeline | None
 
     def __init__(
         self,
@@ -76,11 +77,13 @@ class Classifier:
             )
             return Pipeline(encoder, Decider(opened, used, vectors, policy))
 
-        if bundle == PRETRAINED and not wanted:
-            raise LabelError(NO_LABELS)
-        self._pipeline: Pipeline | None = (
-            load_pretrained(load, progress) if bundle == PRETRAINED else load(Bundle.open(Path(bundle)))
-        )
+        if bundle == PRETRAINED:
+            if not wanted:
+                raise LabelError(NO_LABELS)
+            check_encodable(wanted)
+            self._pipeline = load_pretrained(load, progress)
+        else:
+            self._pipeline = load(Bundle.open(Path(bundle)))
         self._finder = Finder()
 
     def classify(self, sources: Source | Iterable[Source]) -> Generator[Row, None, None]:

@@ -20,6 +20,6 @@ def nouns_and_recipe() -> tuple[list[Label], FitRecipe]:
             nouns.append(Label(name, origin="the built-in nouns"))
     # Chosen on the tuning data named in docs/unknown.md. New nouns need new constants.
     recipe = FitRecipe(
-        best_weight=0.35, leaders_weight=1.15, mean_weight=-0.98, offset=-10.0, leaders=32, kinds=dict(kinds)
+        best_weight=0.35, leaders_weight=1.15, mean_weight=-0.98, offset=-10.2, leaders=32, kinds=dict(kinds)
     )
     return nouns, recipe

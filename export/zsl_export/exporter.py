@@ -18,8 +18,9 @@ from zsl_runtime import manifest as names
 from zsl_runtime.arrays import unit_length
 from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle, record_of
-from zsl_runtime.errors import BundleError, cause_of
+from zsl_runtime.errors import BundleError, ZslError, cause_of
 from zsl_runtime.image_encoder import ImageEncoder
+from zsl_runtime.labels import check_encodable
 from zsl_runtime.manifest import BakedLabel, FileRecord, Manifest
 from zsl_runtime.progress import SILENT, Progress
 from zsl_runtime.text_encoder import TextEncoder, text_files
@@ -33,12 +34,17 @@ def export_untrained(target: Path, options: ExportOptions, progress: Progress = 
     """DeViSE before any training: the encoder's own embedding, with the identity as its projection."""
     check_wheels()
     check_prompts(options.prompts)
+    check_encodable(options.labels)
     try:
         check_replaceable(target)
         with staged_folder(target) as folder:
             manifest = _write_bundle(folder, options, progress)
     except OSError as error:
         raise BundleError(f"Cannot write the bundle {target}: {cause_of(error)}.") from error
+    except ZslError:
+        raise
+    except Exception as error:  # configs, tokenizers and tensor shapes can disagree in countless ways
+        raise ZslError(f"The encoder {options.encoder} cannot be converted: {error!r}") from error
     return Bundle(target, manifest)
 
 

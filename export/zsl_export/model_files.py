@@ -1,6 +1,7 @@
 """An encoder's files, from a local folder or the Hugging Face hub. Only what export reads is downloaded."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,6 @@ class ModelFiles:
         self._progress = progress
         self._folder = Path(encoder) if Path(encoder).is_dir() else None
         self._revision = DEFAULT_REVISION if encoder == DEFAULT_ENCODER else None
-        self._announced = False
         config = self.require("config.json")
         if self._folder:
             # Only the folder's name, since bundles are passed on.
@@ -29,11 +29,23 @@ class ModelFiles:
             self.origin = EncoderOrigin(encoder, self._revision)
 
     def require(self, *names: str) -> Path:
-        """The first of `names` that the encoder has."""
+        """The first of `names` that can be had. Mirrors and offline caches cannot tell absent from failed."""
+        failures = []
         for name in names:
-            if path := self._find(name):
-                return path
-        raise ZslError(f"The encoder {self.name} has no {' or '.join(names)}.")
+            try:
+                if path := self._find(name):
+                    return path
+            except Exception as error:  # the hub client, its HTTP library and the disk each have their own
+                failures.append((name, error))
+        if not failures:
+            raise ZslError(f"The encoder {self.name} has no {' or '.join(names)}.")
+        name, failure = failures[0]
+        cause = failure.__cause__ if isinstance(failure, LocalEntryNotFoundError) else None
+        raise ZslError(
+            f"{self.name} is not a local folder, and its {name} could not be downloaded: "
+            f"{cause_of(cause or failure).strip().splitlines()[0]}\n"
+            "Check the name and the network, or copy a bundle from another machine and use --bundle."
+        ) from failure
 
     def json(self, name: str) -> dict[str, Any]:
         try:
@@ -50,23 +62,12 @@ class ModelFiles:
     def _find(self, name: str) -> Path | None:
         if self._folder:
             return self._folder / name if (self._folder / name).is_file() else None
-        try:
-            if self._revision and (known := self._cached(name)) is not None:
-                return Path(known) if isinstance(known, str) else None  # else: known not to exist
-            if name.endswith(".safetensors") and not self._announced:
-                size = " (1.5 GB)" if self.name == DEFAULT_ENCODER else ""
-                self._progress.note(f"Downloading {self.name}{size}, once.")
-                self._announced = True
+        known = huggingface_hub.try_to_load_from_cache(self.name, name, revision=self._revision)
+        if self._revision and known is not None:
+            return Path(known) if isinstance(known, str) else None  # else: known not to exist
+        if name == "model.safetensors":
+            size = " (1.5 GB)" if self.name == DEFAULT_ENCODER else ""
+            self._progress.note(f"Downloading {self.name}{size}, once.")
+        with suppress(RemoteEntryNotFoundError):
             return Path(huggingface_hub.hf_hub_download(self.name, name, revision=self._revision))
-        except RemoteEntryNotFoundError:
-            return None
-        except Exception as error:  # the hub client, its HTTP library and the disk each have their own
-            unreachable = isinstance(error, LocalEntryNotFoundError)
-            cause = "the hub cannot be reached" if unreachable else cause_of(error).strip().splitlines()[0]
-            raise ZslError(
-                f"{self.name} is not a local folder, and its {name} could not be downloaded: {cause}\n"
-                "Check the name and the network, or copy a bundle from another machine and use --bundle."
-            ) from error
-
-    def _cached(self, name: str) -> object:
-        return huggingface_hub.try_to_load_from_cache(self.name, name, revision=self._revision)
+        return None

@@ -154,7 +154,6 @@ class Siglip:
             length=len(self.text.positions()),
             end_token=token("eos_token"),
             pad_token=token("pad_token"),
-            unknown_token=token("unk_token"),
         )
 
     def identity_head(self) -> HeadRecipe:

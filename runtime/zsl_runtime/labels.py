@@ -63,7 +63,6 @@ def _parse(lines: Iterable[str], place: str) -> list[Label]:
             labels.append(_parse_line(line, f"{place} {number}"))
     if repeat := _first_repeat(labels, [label.name for label in labels]):
         raise repeat[1].error(f"repeats {repeat[0].origin}. List each label once.")
-    refuse_twins(labels, [label.words for label in labels])
     return labels
 
 
@@ -76,11 +75,15 @@ def _parse_line(line: str, origin: str) -> Label:
         raise label.error("is too long for the encoder. Shorten it to a phrase.")
     if len(descriptions) > 1:
         raise label.error("has more than two columns. Write: label<TAB>description")
-    if not label.words:
-        raise label.error(
-            "is only punctuation, which the encoder ignores. Describe it: label<TAB>description"
-        )
     return label
+
+
+def check_encodable(labels: Sequence[Label]) -> None:
+    """The faults that show without the text encoder, so that they can be raised before it is fetched."""
+    for label in labels:
+        if not label.words:
+            raise label.error("is only punctuation, which is ignored. Describe it: label<TAB>description")
+    refuse_twins(labels, [label.words for label in labels])
 
 
 def refuse_twins(labels: Sequence[Label], readings: Iterable[Hashable]) -> None:

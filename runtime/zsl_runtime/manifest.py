@@ -47,7 +47,6 @@ class TextRecipe:
     length: int
     end_token: str
     pad_token: str
-    unknown_token: str
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ _IMAGE_ENDING = re.compile(
     re.IGNORECASE,
 )
 # For files under other names. TIFF is left out because camera RAW files start the same way.
-_IMAGE_START = re.compile(
+IMAGE_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|....ftyp(hei[cx]|mif1|avi[fs])", re.DOTALL
 )
 
@@ -90,7 +90,7 @@ def is_image_file(path: str) -> bool:
             os.stat(path)
             return False
         with open(path, "rb") as file:
-            return bool(_IMAGE_START.match(file.read(16)))
+            return bool(IMAGE_START.match(file.read(16)))
     except PermissionError:
         return not os.path.splitext(path)[1]  # it may be a folder of photos, so let decoding report it
     except OSError:

@@ -9,7 +9,7 @@ from zsl_runtime.arrays import Floats, unit_length
 from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.cache import TextVectorCache
-from zsl_runtime.labels import Label, refuse_twins
+from zsl_runtime.labels import Label, check_encodable, refuse_twins
 from zsl_runtime.manifest import TEXT_GRAPH, TOKEN_TABLE, TextRecipe, weights_of
 from zsl_runtime.parallel import map_in_order
 from zsl_runtime.progress import SILENT, Progress
@@ -32,6 +32,7 @@ class TextEncoder:
 
     def encode(self, labels: Sequence[Label], prompts: Sequence[str], what: str = "labels") -> Floats:
         """(labels, dimensions): each label's mean over the prompts. `what` names them in the progress."""
+        check_encodable(labels)
         texts = [[fill(prompt, label.words) for prompt in prompts] for label in labels]
         owners = {text: label for label, own in zip(labels, texts, strict=True) for text in own}
         known = {text: vector for text in owners if (vector := self._cache.get(text)) is not None}

@@ -30,22 +30,17 @@ class Tokenizer:
             self._split = processor.encode
             id_of = processor.piece_to_id
         self._end, self._pad = id_of(recipe.end_token), id_of(recipe.pad_token)
-        self._unknown = id_of(recipe.unknown_token)
         self._length = recipe.length
 
     def ids(self, text: str) -> list[int]:
         """Always the full length: the model reads the last position, so less padding changes the vector.
 
-        Raises ValueError, worded to follow a label's name, for text that the encoder would misread.
+        Raises ValueError, worded to follow a label's name, for text that does not fit.
         """
         ids = [*self._split(text), self._end]
         if len(ids) > self._length:
             raise ValueError(
                 f"is too long for the encoder: {len(ids)} tokens with its prompt, and the limit is "
                 f"{self._length}. Shorten it."
-            )
-        if self._unknown in ids:
-            raise ValueError(
-                "has characters that this encoder cannot read. Describe it in English: label<TAB>description"
             )
         return ids + [self._pad] * (self._length - len(ids))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from zsl_edge.cli.terminal import say
 from zsl_runtime.errors import ZslError, cause_of
+from zsl_runtime.rows import Row
 from zsl_runtime.sources import is_image_file
 from zsl_runtime.writers import WRITERS, RowWriter
 
@@ -33,17 +34,28 @@ def output_file(path: Path) -> Iterator[RowWriter]:
     target = path.resolve()
     # Hidden, so that a walk of the same folder takes no interest in it.
     partial = target.with_name(f".{target.stem[:100]}.partial-{secrets.token_hex(4)}{path.suffix}")
+    rows = 0
+
+    def write(row: Row) -> None:
+        nonlocal rows
+        rows += 1
+        write_row(row)
+
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("x", encoding="utf-8", newline="", buffering=1) as stream:
             if target.exists():
                 shutil.copymode(target, partial)
-            yield WRITERS[path.suffix.lower()](stream)
+            write_row = WRITERS[path.suffix.lower()](stream)
+            yield write
             os.fsync(stream.fileno())
         partial.replace(target)
-    except KeyboardInterrupt:
-        say(f"{path} was not written. The rows so far are in {partial}.")
-        raise
     except OSError as error:
-        partial.unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)  # its last row may be cut, and the disk may need the room
         raise ZslError(f"Cannot write {path}: {cause_of(error)}.") from error
+    except BaseException:
+        if rows:
+            say(f"{path} was not written. The rows so far are in {partial}")
+        else:
+            partial.unlink(missing_ok=True)
+        raise

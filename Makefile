@@ -1,0 +1,31 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint benchmark-setup
+
+# What a user installs, without PyTorch, plus scikit-image for its photos.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --editable ".[cpu]" scikit-image
+	touch $@
+
+.venv-dev/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-dev
+	.venv-dev/bin/python -m pip install --quiet "pip>=25.1"
+	.venv-dev/bin/python -m pip install --quiet --editable ".[cpu]" --group dev
+	touch $@
+
+demo: .venv/installed
+	.venv/bin/python scripts/write_demo.py demo
+	.venv/bin/zsl-edge classify demo/images --classes demo/labels.txt --bundle pretrained
+
+test: .venv-dev/installed
+	.venv-dev/bin/python -m pytest
+
+lint: .venv-dev/installed
+	.venv-dev/bin/ruff check .
+	.venv-dev/bin/ruff format --check .
+	.venv-dev/bin/mypy
+	.venv-dev/bin/lint-imports
+
+benchmark-setup: .venv-dev/installed
+	.venv-dev/bin/python -m pip install --quiet --group benchmarks

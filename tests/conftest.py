@@ -1,0 +1,116 @@
+import os
+import shutil
+from pathlib import Path
+
+# The tests get their own zsl-edge cache, but share the user's downloads.
+os.environ.setdefault("HF_HOME", f"{os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache'}/huggingface")
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1")
+
+import pytest
+from hypothesis import settings
+from PIL import Image
+from skimage import data
+
+from helpers import LABELS, SIGLIP_1
+from zsl_edge import Classifier
+from zsl_export.exporter import export_untrained
+from zsl_export.options import ExportOptions
+from zsl_export.pretrained import load_pretrained
+from zsl_runtime.labels import parse_labels
+from zsl_runtime.progress import SILENT
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(folder))
+        yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(autouse=True)
+def _work_in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    return load_pretrained(lambda bundle: bundle, SILENT)
+
+
+@pytest.fixture(scope="session")
+def classifier(pretrained):
+    return Classifier(LABELS, bundle="pretrained")
+
+
+@pytest.fixture(scope="session")
+def baked(tmp_path_factory):
+    labels = parse_labels([*LABELS, "C++\tsource code", "C#\tsheet music"])
+    return export_untrained(tmp_path_factory.mktemp("baked") / "bundle", ExportOptions(labels=labels))
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """Three photos named after their label, and one that no label fits."""
+    folder = tmp_path_factory.mktemp("photos")
+    pictures = {"astronaut": data.astronaut, "cat": data.chelsea, "rocket": data.rocket, "wall": data.brick}
+    for name, picture in pictures.items():
+        Image.fromarray(picture()).save(folder / f"{name}.jpg", quality=95)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """Random weights, saved by transformers, with as little in common with the default as possible."""
+    import torch
+    import transformers
+    from huggingface_hub import hf_hub_download
+
+    torch.manual_seed(0)
+    config = transformers.SiglipConfig(
+        vision_config={
+            "hidden_size": 96,
+            "intermediate_size": 200,
+            "num_hidden_layers": 3,
+            "num_attention_heads": 4,
+            "image_size": 60,
+            "patch_size": 14,
+            "hidden_act": "gelu",
+            "layer_norm_eps": 1e-5,
+        },
+        text_config={
+            "hidden_size": 40,
+            "intermediate_size": 64,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 5,
+            "max_position_embeddings": 24,
+            "projection_size": 96,
+        },
+    )
+    model = transformers.SiglipModel(config)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            if parameter.ndim == 1:  # biases start at 0 and gains at 1, which would hide mistakes
+                parameter += 0.1 * torch.randn_like(parameter)
+    folder = tmp_path_factory.mktemp("encoders") / "tiny"
+    model.to(torch.bfloat16).save_pretrained(folder, max_shard_size="1MB")
+    transformers.SiglipImageProcessorPil(
+        size={"height": 60, "width": 60}, image_mean=[0.4, 0.5, 0.6], image_std=[0.2, 0.3, 0.25]
+    ).save_pretrained(folder)
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        shutil.copyfile(hf_hub_download(SIGLIP_1, name), folder / name)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_encoder, tmp_path_factory):
+    return export_untrained(tmp_path_factory.mktemp("tiny") / "bundle", ExportOptions(str(tiny_encoder)))
+
+
+@pytest.fixture
+def tiny_copy(tiny, tmp_path):
+    return Path(shutil.copytree(tiny.folder, tmp_path / "bundle"))

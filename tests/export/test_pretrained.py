@@ -1,0 +1,22 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+from helpers import flip_a_byte, label_options, rows_of, run
+
+
+def test_two_first_runs_convert_once_and_damage_is_mended(pretrained, cache_home, photos, tmp_path):
+    cache = tmp_path / "cache"
+    shutil.copytree(cache_home / "zsl-edge/text", cache / "zsl-edge/text")  # spares encoding the nouns again
+
+    def classify(_=None):
+        result = run("classify", photos / "cat.jpg", *label_options(), env={"XDG_CACHE_HOME": str(cache)})
+        assert (result.returncode, rows_of(result)[0]["label"]) == (0, "cat")
+        return result.stderr
+
+    with ThreadPoolExecutor() as pool:
+        assert "".join(pool.map(classify, range(2))).count("Converting the pretrained model") == 1
+    assert "Converting" not in classify()
+
+    flip_a_byte(next(cache.glob("zsl-edge/bundles/*/noun_vectors.npy")))
+    assert "is damaged, so it is converted again" in classify()
+    shutil.rmtree(cache)

@@ -1,0 +1,46 @@
+import json
+import os
+import resource
+import subprocess
+import sys
+
+SIGLIP_1 = "google/siglip-base-patch16-224"
+LABELS = ["cat", "dog", "astronaut", "rocket"]
+ZSL_EDGE = [sys.executable, "-m", "zsl_edge"]
+
+
+def run(*arguments, stdin=b"", env=None, program=ZSL_EDGE, largest_file=None):
+    """Run the real command. `largest_file` makes writes fail as on a full disk."""
+
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+
+    result = subprocess.run(
+        [*program, *map(str, arguments)],
+        input=stdin,
+        capture_output=True,
+        env=os.environ | (env or {}),
+        preexec_fn=limit_files if largest_file else None,
+        timeout=600,
+    )
+    result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def rows_of(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def label_options(names=LABELS):
+    return [f"--label={name}" for name in names]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def flip_a_byte(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
