@@ -19,6 +19,8 @@ class ModelFiles:
         self.name = encoder
         self._progress = progress
         self._folder = Path(encoder) if Path(encoder).is_dir() else None
+        if not self._folder and encoder.startswith((".", "/", "~")):
+            raise ZslError(f"There is no encoder folder {encoder}.")
         self._revision = DEFAULT_REVISION if encoder == DEFAULT_ENCODER else None
         config = self.require("config.json")
         if self._folder:

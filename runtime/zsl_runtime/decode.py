@@ -1,5 +1,6 @@
 """A file, PIL image or array to the pixels that the encoder takes, as a viewer would show them."""
 
+import io
 import os
 import stat
 import threading
@@ -34,6 +35,7 @@ _TURNS = {
 _TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels, or {MAX_SIDE:,} pixels a side"
 # Photos above this size take turns, so that memory does not grow to a gigabyte for every core.
 _HUGE_PIXELS = 60_000_000
+_JPEG_LOOKAHEAD_BYTES = 16
 _one_huge_photo = threading.Lock()
 
 pillow_heif.register_heif_opener()
@@ -52,7 +54,10 @@ def decode(content: str | Image.Image | NDArray[Any], recipe: ImageRecipe) -> Pi
         with Image.open(content, formats=_FORMATS) as image:
             _check_size(image)
             with _one_huge_photo if image.width * image.height > _HUGE_PIXELS else nullcontext():
-                return _squash(load_upright(image), recipe)
+                upright = load_upright(image)
+                if image.format in ("JPEG", "MPO"):
+                    _check_not_filled_in(content, image)
+                return _squash(upright, recipe)
 
 
 def load_upright(image: Image.Image) -> Image.Image:
@@ -86,6 +91,23 @@ def _check_file(path: str) -> None:
         raise ImageError("not a regular file")
     if status.st_size == 0:
         raise ImageError("the file is empty")
+
+
+def _check_not_filled_in(path: str, jpeg: Image.Image) -> None:
+    """libjpeg invents the rest of a cut-off file that was closed with an end marker, or padded with zeros.
+
+    A file that looks so is decoded again without that ending. Only a whole picture survives that.
+    """
+    with open(path, "rb") as file:
+        file.seek(-_JPEG_LOOKAHEAD_BYTES, os.SEEK_END)
+        padded = not any(file.read())
+        if not padded and jpeg.getpixel((jpeg.width - 1, jpeg.height - 1)) not in (128, (128, 128, 128)):
+            return
+        file.seek(0)
+        content = file.read().rstrip(b"\0")
+    if not jpeg.info.get("progressive"):  # those cannot be decoded without their end marker
+        content = content.removesuffix(b"\xff\xd9") + bytes(_JPEG_LOOKAHEAD_BYTES)
+    Image.open(io.BytesIO(content)).load()
 
 
 def _check_size(image: Image.Image) -> None:

@@ -146,6 +146,24 @@ def test_half_a_file_is_an_error(ending, photos):
         corners_of(path)
 
 
+@pytest.mark.parametrize("ending", [b"\xff\xd9", bytes(200_000)], ids=["end marker", "zeros"])
+def test_half_a_jpeg_is_not_filled_in(ending, photos):
+    whole = (photos / "cat.jpg").read_bytes()
+    Path("a.jpg").write_bytes(whole[: len(whole) // 2] + ending)
+    with pytest.raises(ImageError, match="truncated"):
+        corners_of("a.jpg")
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"progressive": True}, {"optimize": True}, {"restart_marker_rows": 1}]
+)
+@pytest.mark.parametrize("padding", [0, 100])
+def test_a_jpeg_that_really_is_grey_is_read(options, padding):
+    Image.new("RGB", (301, 203), (128, 128, 128)).save("a.jpg", **options)
+    Path("a.jpg").write_bytes(Path("a.jpg").read_bytes() + bytes(padding))
+    np.testing.assert_array_equal(corners_of("a.jpg"), 128)
+
+
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("size", [(16_000, 16_000), (60_000, 60_000), (200_000, 1)])
 def test_an_oversized_image_is_refused_from_its_header(size):

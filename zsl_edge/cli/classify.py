@@ -38,7 +38,7 @@ _STDIN = "-"
 def classify(
     sources: Annotated[
         list[str] | None,
-        typer.Argument(metavar="SOURCES...", help="Files and folders, or - for a list of paths on stdin."),
+        typer.Argument(metavar="SOURCES", help="Files and folders, or - for a list of paths on stdin."),
     ] = None,
     classes: Classes = None,
     labels: Labels = None,
