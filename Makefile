@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint benchmark-setup
+.PHONY: demo test lint benchmark-setup test-oldest
 
 # What a user installs, without PyTorch, plus scikit-image for its photos.
 .venv/installed: pyproject.toml
@@ -20,6 +20,14 @@ demo: .venv/installed
 
 test: .venv-dev/installed
 	.venv-dev/bin/python -m pytest
+
+# Python 3.10 stops at ONNX Runtime 1.23, which lacks operators that later versions have.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --editable ".[cpu]" "onnxruntime==1.23.*" scikit-image
+	.venv-oldest/bin/python scripts/write_demo.py demo
+	.venv-oldest/bin/zsl-edge export --classes demo/labels.txt --output demo/bundle
+	.venv-oldest/bin/zsl-edge classify demo/images/chelsea.jpg --bundle demo/bundle | grep '"ok", "label": "cat"'
 
 lint: .venv-dev/installed
 	.venv-dev/bin/ruff check .

@@ -1,5 +1,6 @@
 """The public API."""
 
+import io
 import os
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -94,6 +95,8 @@ class Classifier:
         """
         if self._pipeline is None:
             raise ZslError("This classifier is closed.")
+        if isinstance(sources, bytes | io.IOBase):
+            raise ZslError("For an image held in bytes or an open file, pass PIL.Image.open(...) of it.")
         if isinstance(sources, str | os.PathLike | Image.Image) or (
             isinstance(sources, np.ndarray) and sources.ndim != 4
         ):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from zsl_export.graph import ONNX_RUNTIME, Graph, Value, graph_file
 from zsl_export.layers import Linear
@@ -33,7 +33,7 @@ def quantize_weights(weight: Floats) -> tuple[NDArray[np.int8], Floats]:
 
 def fixed_scale(graph: Graph, x: Value) -> Product:
     """For values close to a unit Gaussian. The cheapest: scale and bias are fused into the product."""
-    levels = graph.op("QuantizeLinear", x, _FIXED_STEP, _MIDDLE)
+    levels = _quantize(graph, x, _FIXED_STEP, _MIDDLE)
 
     def product(layer: Linear) -> Value:
         weight, steps = quantize_weights(layer.weight)
@@ -74,7 +74,7 @@ def gelu_token_scale(graph: Graph, x: Value, tokens: int) -> Product:
 
 
 def _scaled_by_token(graph: Graph, x: Value, token_steps: Value, zeros: NDArray[np.uint8]) -> Product:
-    levels = graph.op("QuantizeLinear", x, graph.op("Reshape", token_steps, [-1]), zeros, axis=0)
+    levels = _quantize(graph, x, graph.op("Reshape", token_steps, [-1]), zeros)
 
     def product(layer: Linear) -> Value:
         weight, steps = quantize_weights(layer.weight)
@@ -82,6 +82,11 @@ def _scaled_by_token(graph: Graph, x: Value, token_steps: Value, zeros: NDArray[
         return graph.op("Add", graph.op("Mul", sums, token_steps), layer.bias)
 
     return product
+
+
+def _quantize(graph: Graph, x: Value, steps: Value | float, zeros: ArrayLike) -> Value:
+    # ONNX Runtime 1.23, the last for Python 3.10, lacks the standard operator at this opset.
+    return graph.op("QuantizeLinear", x, steps, zeros, axis=0, domain=ONNX_RUNTIME)
 
 
 def write_saturation_check(path: Path) -> None:

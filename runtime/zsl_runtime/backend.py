@@ -34,7 +34,7 @@ class OnnxRuntimeCpu:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # its exception classes share no base
             raise BundleError(
-                f"ONNX Runtime {onnxruntime.__version__} cannot load {graph}: {error}"
+                f"ONNX Runtime {onnxruntime.__version__} cannot load {graph}: {str(error).splitlines()[0]}"
             ) from error
         self._input_name = self._session.get_inputs()[0].name
 

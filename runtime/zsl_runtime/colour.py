@@ -36,6 +36,8 @@ def _deep_grey_to_8_bits(image: Image.Image) -> Image.Image:
     tags = getattr(image, "tag_v2", {})
     white = 1 if image.mode == "F" else 4095 if tags.get(ExifTags.Base.BitsPerSample) == (12,) else 65535
     levels = np.nan_to_num(samples.astype(np.float32), copy=False, posinf=white, neginf=0)
+    if image.mode == "I" and image.format != "PPM" and levels.max() <= 255:  # 8-bit values in wide integers
+        white = 255
     black = 0
     if levels.min() < 0 or levels.max() > white:  # measurements with no fixed range
         black, white = levels.min(), levels.max()

@@ -6,17 +6,18 @@ import stat
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from zsl_runtime.arrays import Pixels
 from zsl_runtime.colour import depth_mender, opaque_8_bit, to_srgb
 from zsl_runtime.errors import ImageError, cause_of
 from zsl_runtime.manifest import ImageRecipe
+from zsl_runtime.parallel import allowed_cores
 
 MAX_PIXELS = 250_000_000
 MAX_SIDE = 100_000
@@ -32,43 +33,49 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SIDEWAYS = [_TURNS[orientation] for orientation in (5, 6, 7, 8)]
 _TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels, or {MAX_SIDE:,} pixels a side"
-# Photos above this size take turns, so that memory does not grow to a gigabyte for every core.
-_HUGE_PIXELS = 60_000_000
+# Photos above this size take 120 MB to 1 GB each, so only half of the cores decode one at a time.
+_HUGE_PIXELS = 30_000_000
+_huge_photos = threading.Semaphore(max(1, allowed_cores() // 2))
 _JPEG_LOOKAHEAD_BYTES = 16
-_one_huge_photo = threading.Lock()
 
 pillow_heif.register_heif_opener()
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # editors write megabytes of XMP
 if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit refuses a 200-megapixel phone photo
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 
 def decode(content: str | Image.Image | NDArray[Any], recipe: ImageRecipe) -> Pixels:
-    """(height, width, 3) sRGB. A PIL image must come from `load_upright`. Raises `ImageError`."""
+    """(height, width, 3) sRGB. A PIL image must come from `upright_copy`. Raises `ImageError`."""
     with _as_image_error():
         if isinstance(content, Image.Image):
-            return _squash(content, recipe)
+            return _squash(content, None, recipe)
         if isinstance(content, np.ndarray):
-            return _squash(load_upright(_from_array(content)), recipe)
+            return _squash(*_load(_from_array(content)), recipe)
         _check_file(content)
-        with Image.open(content, formats=_FORMATS) as image:
+        # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles it if it is rotated.
+        with open(content, "rb") as file, Image.open(file, formats=_FORMATS) as image:
             _check_size(image)
-            with _one_huge_photo if image.width * image.height > _HUGE_PIXELS else nullcontext():
-                upright = load_upright(image)
+            with _huge_photos if image.width * image.height > _HUGE_PIXELS else nullcontext():
+                loaded, turn = _load(image)
                 if image.format in ("JPEG", "MPO"):
-                    _check_not_filled_in(content, image)
-                return _squash(upright, recipe)
+                    _check_not_filled_in(file, image)
+                return _squash(loaded, turn, recipe)
 
 
-def load_upright(image: Image.Image) -> Image.Image:
-    """Load the current frame and apply its orientation tag. May return `image` itself."""
+def upright_copy(image: Image.Image) -> Image.Image:
+    """A loaded copy of the current frame, with its orientation tag applied."""
     with _as_image_error():
-        _check_size(image)
-        mend_depth = depth_mender(image)
-        image.load()
-        turn = _turn_of(image)
-        image = mend_depth(image)
-        return image if turn is None else image.transpose(turn)
+        loaded, turn = _load(image)
+        return loaded.copy() if turn is None else loaded.transpose(turn)
+
+
+def _load(image: Image.Image) -> tuple[Image.Image, Image.Transpose | None]:
+    _check_size(image)
+    mend_depth = depth_mender(image)
+    image.load()
+    return mend_depth(image), _turn_of(image)
 
 
 def _turn_of(image: Image.Image) -> Image.Transpose | None:
@@ -78,9 +85,14 @@ def _turn_of(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _squash(image: Image.Image, recipe: ImageRecipe) -> Pixels:
-    small = opaque_8_bit(image).resize(
-        (recipe.width, recipe.height), Image.Resampling[recipe.resample.upper()]
+def _squash(image: Image.Image, turn: Image.Transpose | None, recipe: ImageRecipe) -> Pixels:
+    """Turning comes after the width is reduced, which spares a full-size copy and changes no pixel."""
+    resample = Image.Resampling[recipe.resample.upper()]
+    sideways = turn in _SIDEWAYS
+    narrow_size = (image.width, recipe.width) if sideways else (recipe.width, image.height)
+    narrow = opaque_8_bit(image).resize(narrow_size, resample)
+    small = (narrow if turn is None else narrow.transpose(turn)).resize(
+        (recipe.width, recipe.height), resample
     )
     return np.asarray(to_srgb(small, image.info.get("icc_profile")))
 
@@ -93,18 +105,18 @@ def _check_file(path: str) -> None:
         raise ImageError("the file is empty")
 
 
-def _check_not_filled_in(path: str, jpeg: Image.Image) -> None:
+def _check_not_filled_in(file: BinaryIO, jpeg: Image.Image) -> None:
     """libjpeg invents the rest of a cut-off file that was closed with an end marker, or padded with zeros.
 
     A file that looks so is decoded again without that ending. Only a whole picture survives that.
     """
-    with open(path, "rb") as file:
-        file.seek(-_JPEG_LOOKAHEAD_BYTES, os.SEEK_END)
-        padded = not any(file.read())
-        if not padded and jpeg.getpixel((jpeg.width - 1, jpeg.height - 1)) not in (128, (128, 128, 128)):
-            return
-        file.seek(0)
-        content = file.read().rstrip(b"\0")
+    file.seek(-_JPEG_LOOKAHEAD_BYTES, os.SEEK_END)
+    last_pixel = np.array(jpeg.getpixel((jpeg.width - 1, jpeg.height - 1)))
+    ends_in_grey = np.isin(last_pixel, (127, 128)).all()
+    if any(file.read()) and not ends_in_grey:
+        return
+    file.seek(0)
+    content = file.read().rstrip(b"\0")
     if not jpeg.info.get("progressive"):  # those cannot be decoded without their end marker
         content = content.removesuffix(b"\xff\xd9") + bytes(_JPEG_LOOKAHEAD_BYTES)
     Image.open(io.BytesIO(content)).load()

@@ -14,6 +14,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.labels import Label
 from zsl_runtime.manifest import NOUN_VECTORS
 from zsl_runtime.match import MatchScorer
+from zsl_runtime.wording import without_article
 
 
 class NameFit:
@@ -23,9 +24,10 @@ class NameFit:
         self._nouns = MatchScorer(nouns, bundle.manifest.head)
         # The encoder gives a dog a low logit for "animal", so the nouns of a kind stand in for its name.
         self._stands_in = np.zeros(len(nouns), bool)
+        kinds = self._recipe.kinds
         for label in labels:
-            self._stands_in[self._recipe.kinds.get(label.words.removesuffix("s"), [])] = True
-            self._stands_in[self._recipe.kinds.get(label.words, [])] = True
+            kind = without_article(label.words)
+            self._stands_in[kinds.get(kind) or kinds.get(kind.removesuffix("s"), [])] = True
 
     def of(self, image_vector: Floats, best_label_logit: float) -> float:
         """0 to 1, and 0.5 where the best label just reaches the bar."""

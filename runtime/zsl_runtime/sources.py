@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from zsl_runtime.decode import load_upright
+from zsl_runtime.decode import upright_copy
 from zsl_runtime.errors import ImageError, cause_of
 from zsl_runtime.rows import Row, error_row
 
@@ -42,6 +42,7 @@ class Finder:
 
     def __init__(self) -> None:
         self.skipped = 0
+        self._listed_folders: set[Path] = set()
 
     def find(self, sources: Iterable[Source]) -> Iterator[Photo | Row]:
         for source in sources:
@@ -49,12 +50,23 @@ class Finder:
                 yield Photo(None, source.copy())  # the caller may refill its buffer while we work
             elif isinstance(source, Image.Image):
                 yield _snapshot(source)
+            elif isinstance(source, ListedPath):
+                yield from self._listed(str(source))
             elif os.path.isdir(path := os.fsdecode(source)):
                 yield from self._walk(path)
-            elif isinstance(source, ListedPath) and os.path.exists(path) and not _is_wanted(path):
-                self.skipped += 1
             else:
-                yield Photo(str(path), path)
+                yield Photo(path, path)
+
+    def _listed(self, path: str) -> Iterator[Photo | Row]:
+        if not self._listed_folders.isdisjoint(Path(os.path.abspath(path)).parents):
+            return  # `find` lists a folder and then what is in it
+        if os.path.isdir(path):
+            self._listed_folders.add(Path(os.path.abspath(path)))
+            yield from self._walk(path)
+        elif os.path.exists(path) and not _is_wanted(path):
+            self.skipped += 1
+        else:
+            yield Photo(path, path)
 
     def _walk(self, root: str) -> Iterator[Photo | Row]:
         real_root = Path(root).resolve()
@@ -121,7 +133,6 @@ def _snapshot(image: Image.Image) -> Photo | Row:
     """Copy now: the caller may close or reuse the image before a thread gets to it."""
     source = os.fsdecode(getattr(image, "filename", "")) or None
     try:
-        upright = load_upright(image)
+        return Photo(source, upright_copy(image))
     except ImageError as error:
         return error_row(source, str(error))
-    return Photo(source, upright.copy() if upright is image else upright)

@@ -26,9 +26,13 @@ def _plain(character: str) -> str:
     return " " if separates else character
 
 
+def without_article(words: str) -> str:
+    return re.sub("^(an?|the) ", "", words)
+
+
 def fill(prompt: str, words: str) -> str:
     """The canonical text of `prompt` with the canonical `words` in place of its `{}`."""
-    if words.startswith(("a ", "an ", "the ")):  # a description brings its own article
+    if without_article(words) != words:  # a description brings its own article
         prompt = re.sub(r"\ban? \{\}", "{}", prompt, flags=re.IGNORECASE)
     return canonical(prompt.replace("{}", words))
 

@@ -25,7 +25,7 @@ def test_labels_and_unknown(classifier, photos):
     assert sorted(candidate.label for candidate in rows[-1].top) == sorted(LABELS)
 
 
-@pytest.mark.parametrize("name", ["cat", "animals", "고양이", "猫"])
+@pytest.mark.parametrize("name", ["cat", "animals", "an animal", "고양이", "猫"])
 def test_unknown_works_with_one_label(pretrained, photos, name):
     assert labels_of(Classifier([name]), photos) == [None, name, None, None]
 

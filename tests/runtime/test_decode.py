@@ -60,6 +60,16 @@ def test_orientations(orientation, ending):
     np.testing.assert_allclose(corners_of(f"a.{ending}"), CORNERS, atol=8)
 
 
+@pytest.mark.parametrize("orientation", STORED)
+@pytest.mark.parametrize(("mode", "ending"), [("L", "tif"), ("RGBA", "tif"), ("RGB", "png")])
+def test_a_tagged_photo_gives_the_pixels_of_an_upright_one(orientation, mode, ending, photos):
+    upright = np.asarray(Image.open(photos / "cat.jpg").convert(mode))
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(STORED[orientation](upright)).save(f"a.{ending}", exif=exif.tobytes())
+    np.testing.assert_array_equal(decode(f"a.{ending}", RECIPE), decode(upright, RECIPE))
+
+
 def test_broken_metadata_does_not_hide_the_photo():
     Image.fromarray(PICTURE).save("a.png", exif=b"Exif\0\0nonsense", icc_profile=b"nonsense")
     np.testing.assert_array_equal(corners_of("a.png"), CORNERS)
@@ -89,6 +99,7 @@ def test_a_colour_profile_is_applied():
         ("tif", ">u2", 65535),
         ("pgm", "<u2", 65535),
         ("tif", "<f4", 1),
+        ("tif", "<i4", 255),
     ],
 )
 def test_deep_grey_is_scaled_not_clipped(ending, dtype, white):
@@ -147,8 +158,10 @@ def test_half_a_file_is_an_error(ending, photos):
 
 
 @pytest.mark.parametrize("ending", [b"\xff\xd9", bytes(200_000)], ids=["end marker", "zeros"])
-def test_half_a_jpeg_is_not_filled_in(ending, photos):
-    whole = (photos / "cat.jpg").read_bytes()
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+def test_half_a_jpeg_is_not_filled_in(ending, mode, photos):
+    Image.open(photos / "cat.jpg").convert(mode).save("a.jpg")
+    whole = Path("a.jpg").read_bytes()
     Path("a.jpg").write_bytes(whole[: len(whole) // 2] + ending)
     with pytest.raises(ImageError, match="truncated"):
         corners_of("a.jpg")

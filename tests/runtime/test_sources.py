@@ -56,6 +56,11 @@ def test_what_is_named_is_never_skipped_but_what_is_listed_may_be():
     assert find(*map(ListedPath, [".b.jpg", "notes.txt", "missing"])) == (["missing"], 2)
 
 
+def test_a_listed_folder_and_its_listed_content_give_each_photo_once():
+    touch("t/a/x.jpg", "u.jpg")
+    assert find(*map(ListedPath, ["t", "t/a", "t/a/x.jpg", "t/../u.jpg"]))[0] == ["t/a/x.jpg", "t/../u.jpg"]
+
+
 def listed(content):
     Path("list").write_bytes(content)
     with open("list", "rb") as file:

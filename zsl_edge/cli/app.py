@@ -60,8 +60,9 @@ def _without_tracebacks(command: Callable[Arguments, None]) -> Callable[Argument
         except OSError as error:
             say(f"Error: {error.filename or 'cannot continue'}: {cause_of(error)}.", style="red")
             status = _FAILED
-        # Python flushes stdout again as it exits, and would complain if that is what failed.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        # Python flushes both again as it exits, and would complain if one of them is what failed.
+        for stream in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         raise typer.Exit(status)
 
     return run
@@ -72,6 +73,9 @@ app.command("export", epilog=export.EXAMPLES)(_without_tracebacks(export.export)
 
 
 def main() -> None:
+    if sys.stdin is None or sys.stdout is None:  # closed by whatever started us
+        nothing = open(os.devnull, "r+")  # noqa: SIM115
+        sys.stdin, sys.stdout = sys.stdin or nothing, sys.stdout or nothing
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C

@@ -24,14 +24,14 @@ def check_output(path: Path, inputs: Sequence[os.stat_result]) -> None:
             raise ZslError(f"--output {path} would replace an input. Choose another name.")
         if not os.access(path, os.W_OK):
             raise ZslError(f"--output {path} is read-only.")
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    folder = next(parent for parent in Path(os.path.realpath(path)).parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise ZslError(f"Cannot write {path}: {folder} is not a folder that you can write to.")
 
 
 @contextmanager
 def output_file(path: Path) -> Iterator[RowWriter]:
-    target = path.resolve()
+    target = Path(os.path.realpath(path))
     # Hidden, so that a walk of the same folder takes no interest in it.
     partial = target.with_name(f".{target.stem[:100]}.partial-{secrets.token_hex(4)}{path.suffix}")
     rows = 0

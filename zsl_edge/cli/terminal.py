@@ -22,7 +22,13 @@ _LOG_EVERY_SECONDS = 30
 _WIDEST_LABEL_COLUMN = 32
 _WIPE_LINE = Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2))
 
-_stderr = Console(stderr=True, soft_wrap=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit with 1, which here means error rows
+
+
+_stderr = _Console(stderr=True, soft_wrap=True)
 
 
 def printable(text: str) -> str:
@@ -84,7 +90,7 @@ class Table:
     """Prints each row as it comes. The source goes last, since its width is not known ahead."""
 
     def __init__(self, labels: Sequence[str]) -> None:
-        self._stdout = Console(soft_wrap=True)
+        self._stdout = _Console(soft_wrap=True)
         widest = max(cell_len(printable(name)) for name in (*labels, "(unknown)"))
         self._width = min(widest, _WIDEST_LABEL_COLUMN)
         self._print("label", "score   fit  source", "bold")
