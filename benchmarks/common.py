@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from zsl_export.pretrained import load_pretrained
+from zsl_export.cached_encoders import load_pretrained
 from zsl_runtime.arrays import Floats
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.decode import decode
 from zsl_runtime.image_encoder import ImageEncoder
-from zsl_runtime.label_vectors import load_label_vectors
+from zsl_runtime.label_vectors import name_vectors
 from zsl_runtime.labels import parse_labels
 from zsl_runtime.parallel import map_in_order
 from zsl_runtime.progress import SILENT
@@ -56,7 +56,7 @@ def image_vectors(bundle: Bundle, paths: Sequence[str]) -> Floats:
 
 
 def text_vectors(bundle: Bundle, names: Sequence[str]) -> Floats:
-    return load_label_vectors(bundle, parse_labels(names), (), SILENT)[1]
+    return name_vectors(bundle, parse_labels(names))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -15,6 +15,7 @@ import common
 from zsl_export.everyday_nouns import nouns_and_recipe
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.decide import Decider, Policy
+from zsl_runtime.head import name_head
 from zsl_runtime.labels import parse_labels
 from zsl_runtime.manifest import NOUN_VECTORS
 
@@ -32,8 +33,8 @@ class Trial:
 
 def margins(bundle: Bundle, trial: Trial) -> np.ndarray:
     """(rules, images). An image is kept at 0 or above."""
-    head, labels = bundle.manifest.head, parse_labels(trial.names)
-    decider = Decider(bundle, labels, trial.vectors, Policy())
+    recipe, labels = bundle.manifest.names, parse_labels(trial.names)
+    decider = Decider(name_head(bundle, labels, trial.vectors), Policy())
     ours = np.array([decider.row(None, image).fit for image in trial.images]) - Policy.threshold
 
     listed = {label.words for label in labels}
@@ -41,7 +42,7 @@ def margins(bundle: Bundle, trial: Trial) -> np.ndarray:
         [noun.words not in listed for noun in nouns_and_recipe()[0]]
     ]
     best, best_noun = (
-        (trial.images @ vectors.T).max(axis=1) * head.logit_scale + head.logit_bias
+        (trial.images @ vectors.T).max(axis=1) * recipe.logit_scale + recipe.logit_bias
         for vectors in (trial.vectors, nouns)
     )
     floor = best + 8.5

@@ -11,11 +11,12 @@ from hypothesis import settings
 from PIL import Image
 from skimage import data
 
-from helpers import LABELS, SIGLIP_1
+import shapes
+from helpers import LABELS, SIGLIP_1, run
 from zsl_edge import Classifier
+from zsl_export.cached_encoders import load_pretrained
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions
-from zsl_export.pretrained import load_pretrained
 from zsl_runtime.labels import parse_labels
 from zsl_runtime.progress import SILENT
 
@@ -114,3 +115,23 @@ def tiny(tiny_encoder, tmp_path_factory):
 @pytest.fixture
 def tiny_copy(tiny, tmp_path):
     return Path(shutil.copytree(tiny.folder, tmp_path / "bundle"))
+
+
+@pytest.fixture(scope="session")
+def task(pretrained, tmp_path_factory):
+    return shapes.write_task(tmp_path_factory.mktemp("shapes"))
+
+
+@pytest.fixture(scope="session")
+def fused(task, tmp_path_factory):
+    """A folder in which the documented commands have trained and exported the default method."""
+    folder = tmp_path_factory.mktemp("fused")
+    (folder / "seen.csv").write_text("\n".join(shapes.attribute_lines([*shapes.SEEN, shapes.UNSEEN[0]])))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        trained = run("train", "--data", task / "seen", "--attributes", "seen.csv")
+        assert trained.returncode == 0, trained.stderr
+        assert run("export").returncode == 0
+    (folder / "train.log").write_text(trained.stderr)
+    yield folder
+    shutil.rmtree(folder)

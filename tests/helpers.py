@@ -7,6 +7,8 @@ import sys
 SIGLIP_1 = "google/siglip-base-patch16-224"
 LABELS = ["cat", "dog", "astronaut", "rocket"]
 ZSL_EDGE = [sys.executable, "-m", "zsl_edge"]
+_BLOCK_TORCH = "import sys; sys.modules.update(torch=None, transformers=None, onnxscript=None)"
+WITHOUT_TORCH = [sys.executable, "-c", f"{_BLOCK_TORCH}; import zsl_edge.__main__"]
 
 
 def run(*arguments, stdin=b"", env=None, program=ZSL_EDGE, largest_file=None):

@@ -8,22 +8,19 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from zsl_export.pretrained import load_pretrained
+from zsl_edge.loading import PRETRAINED, choose_bundle, describe_bundle, gather_labels, load_bundle
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.decide import Decider, Policy
+from zsl_runtime.descriptions import table_paths
 from zsl_runtime.errors import LabelError, ZslError
-from zsl_runtime.image_encoder import ImageEncoder
-from zsl_runtime.label_vectors import NO_LABELS, load_label_vectors
-from zsl_runtime.labels import Label, check_encodable, parse_labels, read_labels
+from zsl_runtime.head import LabelRequest, load_head
+from zsl_runtime.image_encoder import ImageEncoder, image_recipe
+from zsl_runtime.label_vectors import NO_LABELS
+from zsl_runtime.labels import check_encodable
 from zsl_runtime.pipeline import Pipeline
 from zsl_runtime.progress import SILENT, Progress
 from zsl_runtime.rows import Row
 from zsl_runtime.sources import Finder, Source
-from zsl_runtime.wheels import check_wheels
-from zsl_runtime.wording import check_prompts
-
-DEFAULT_BUNDLE = Path("zsl-model")
-PRETRAINED = "pretrained"
 
 
 class Classifier:
@@ -31,10 +28,12 @@ class Classifier:
 
     Args:
         labels: class names, or a mapping from each name to a description that is encoded in its place.
-        classes: a label file, in place of `labels`. A bundle with baked labels needs neither.
+        classes: a label file, in place of `labels`. A baked or trained bundle needs neither.
         bundle: a folder that `zsl-edge export` wrote, or "pretrained". By default ./zsl-model if it
             exists, else the pretrained model, which is downloaded (1.5 GB) and converted on first use.
         prompts: templates with `{}` for the label. Several are averaged.
+        attributes, word_vectors: files that describe new unseen labels to a bundle trained with such files.
+        favour_unseen: added to the log-odds of a trained bundle's unseen labels.
         top_k: how many candidates each row lists.
         threshold: an image whose `fit` is below this is unknown.
         closed_set: always pick a label.
@@ -54,37 +53,33 @@ class Classifier:
         classes: str | os.PathLike[str] | None = None,
         bundle: str | os.PathLike[str] | None = None,
         prompts: str | Sequence[str] = (),
+        attributes: str | os.PathLike[str] | None = None,
+        word_vectors: str | os.PathLike[str] | None = None,
+        favour_unseen: float = 0,
         top_k: int = Policy.top_k,
         threshold: float = Policy.threshold,
         closed_set: bool = False,
         progress: Progress = SILENT,
     ) -> None:
-        wanted = gather_labels(labels, classes)
+        tables = table_paths(*(Path(path) if path else None for path in (attributes, word_vectors)))
         templates = [prompts] if isinstance(prompts, str) else list(prompts)
-        check_prompts(templates)
+        request = LabelRequest(gather_labels(labels, classes), templates, tables, favour_unseen)
         policy = Policy(top_k, threshold, closed_set)
-        check_wheels()
-        if bundle is None:
-            bundle = DEFAULT_BUNDLE if os.path.lexists(DEFAULT_BUNDLE) else PRETRAINED
+        choice = choose_bundle(bundle)
+        if choice == PRETRAINED:  # before a download that may take minutes
+            if not request.labels:
+                raise LabelError(NO_LABELS)
+            check_encodable(request.labels)
 
         def load(opened: Bundle) -> Pipeline:
+            image_recipe(opened)
             # Labels first, so that the text encoder is gone before the image encoder loads.
-            used, vectors = load_label_vectors(opened, wanted, templates, progress)
-            encoder, manifest = ImageEncoder(opened), opened.manifest
-            self.labels = tuple(label.name for label in used)
-            self.description = (
-                f"Bundle {os.fspath(bundle)} ({manifest.encoder.name}), {encoder.backend.device}, "
-                f"{manifest.precision}, {manifest.training}"
-            )
-            return Pipeline(encoder, Decider(opened, used, vectors, policy))
+            head = load_head(opened, request, progress)
+            self.labels = tuple(label.name for label in head.labels)
+            self.description = describe_bundle(choice, opened)
+            return Pipeline(ImageEncoder(opened), Decider(head, policy))
 
-        if bundle == PRETRAINED:
-            if not wanted:
-                raise LabelError(NO_LABELS)
-            check_encodable(wanted)
-            self._pipeline = load_pretrained(load, progress)
-        else:
-            self._pipeline = load(Bundle.open(Path(bundle)))
+        self._pipeline = load_bundle(choice, load, progress)
         self._finder = Finder()
 
     def classify(self, sources: Source | Iterable[Source]) -> Generator[Row, None, None]:
@@ -117,17 +112,3 @@ class Classifier:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def gather_labels(
-    labels: Iterable[str] | Mapping[str, str] | None, classes: str | os.PathLike[str] | None
-) -> list[Label]:
-    if classes is not None:
-        if labels is not None:
-            raise LabelError("Give the labels in one way: --classes FILE or --label NAME, not both.")
-        return read_labels(Path(classes))
-    if isinstance(labels, str | os.PathLike):
-        raise LabelError('`labels` takes a list of names. For a label file, write classes="labels.txt".')
-    if isinstance(labels, Mapping):
-        return parse_labels(f"{name}\t{description or ''}" for name, description in labels.items())
-    return [] if labels is None else parse_labels(labels)

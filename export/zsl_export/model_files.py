@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+import numpy as np
 from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
+from numpy.typing import NDArray
 
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
 from zsl_runtime.errors import ZslError, cause_of
@@ -15,13 +17,13 @@ from zsl_runtime.progress import Progress
 
 
 class ModelFiles:
-    def __init__(self, encoder: str, progress: Progress) -> None:
+    def __init__(self, encoder: str, progress: Progress, revision: str | None = None) -> None:
         self.name = encoder
         self._progress = progress
         self._folder = Path(encoder) if Path(encoder).is_dir() else None
         if not self._folder and encoder.startswith((".", "/", "~")):
             raise ZslError(f"There is no encoder folder {encoder}.")
-        self._revision = DEFAULT_REVISION if encoder == DEFAULT_ENCODER else None
+        self._revision = revision or (DEFAULT_REVISION if encoder == DEFAULT_ENCODER else None)
         config = self.require("config.json")
         if self._folder:
             # Only the folder's name, since bundles are passed on.
@@ -29,6 +31,20 @@ class ModelFiles:
         else:
             self._revision = config.parent.name  # every later file comes from the same commit
             self.origin = EncoderOrigin(encoder, self._revision)
+
+    @property
+    def family(self) -> str:
+        return str(self.json("config.json").get("model_type"))
+
+    def fingerprint(self) -> list[object]:
+        """Changes whenever the files do."""
+        if not self._folder:
+            return [self.origin]
+        statuses = {path.name: path.stat() for path in sorted(self._folder.iterdir()) if path.is_file()}
+        return [
+            self.origin,
+            *((name, status.st_size, status.st_ctime_ns) for name, status in statuses.items()),
+        ]
 
     def require(self, *names: str) -> Path:
         """The first of `names` that can be had. Mirrors and offline caches cannot tell absent from failed."""
@@ -60,6 +76,16 @@ class ModelFiles:
         name = self.require("preprocessor_config.json", "processor_config.json").name
         config = self.json(name)
         return dict(config.get("image_processor", config))
+
+    def pixel_normalisation(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The gain and offset, for each channel, that take values of 0 to 255 to the model's input."""
+        processor = self.preprocessor_config()
+        rescale = processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
+        mean, deviation = processor.get("image_mean", 0.5), processor.get("image_std", 0.5)
+        if not processor.get("do_normalize", True):
+            mean, deviation = 0, 1
+        deviations = np.broadcast_to(np.array(deviation, np.float64), 3)
+        return rescale / deviations, -np.array(mean) / deviations
 
     def _find(self, name: str) -> Path | None:
         if self._folder:

@@ -19,6 +19,17 @@ class Precision(str, Enum):
 @dataclass(frozen=True)
 class ExportOptions:
     encoder: str = DEFAULT_ENCODER
-    precision: Precision = Precision.INT8
+    precision: Precision | None = None  # the fastest that the encoder has
     labels: Sequence[Label] = ()  # baked in, in place of the text encoder
     prompts: Sequence[str] = DEFAULT_PROMPTS
+    revision: str | None = None
+
+
+@dataclass(frozen=True)
+class ExportChanges:
+    """What may differ from training when a checkpoint is exported. Empty means as it was."""
+
+    encoder: str | None = None  # the same encoder, in another place
+    precision: Precision | None = None
+    labels: Sequence[Label] = ()
+    prompts: Sequence[str] = ()

@@ -15,7 +15,7 @@ from zsl_export.layers import Attention, Block, Linear, Mlp, Norm, Pooling
 from zsl_export.model_files import ModelFiles
 from zsl_runtime.arrays import Floats
 from zsl_runtime.errors import ZslError
-from zsl_runtime.manifest import HeadRecipe, ImageRecipe, TextRecipe
+from zsl_runtime.manifest import FitRecipe, ImageRecipe, NameRecipe, TextRecipe
 
 # A config lists only what differs from these.
 _TOWER_DEFAULTS: dict[str, Any] = {
@@ -127,12 +127,8 @@ class Patches:
 class Siglip:
     def __init__(self, files: ModelFiles) -> None:
         config = files.json("config.json")
-        if config.get("model_type") != "siglip":
-            raise ZslError(
-                f"The encoder {files.name} is a '{config.get('model_type')}' model. zsl-edge exports SigLIP "
-                "and fixed-resolution SigLIP 2 (model type 'siglip'), not NaFlex or other families."
-            )
         self._processor = files.preprocessor_config()
+        self._normalisation = files.pixel_normalisation()
         self._tokens = files.json("tokenizer_config.json")
         self.tokenizer_file = files.require("tokenizer.model", "spiece.model", "tokenizer.json")
         self._tensors = Tensors(files)
@@ -156,24 +152,16 @@ class Siglip:
             pad_token=token("pad_token"),
         )
 
-    def identity_head(self) -> HeadRecipe:
+    def name_recipe(self, fit: FitRecipe) -> NameRecipe:
         scale, bias = (self._tensors.read(name).item() for name in ("logit_scale", "logit_bias"))
-        return HeadRecipe(scorer="match", projection="identity", logit_scale=math.exp(scale), logit_bias=bias)
+        return NameRecipe(math.exp(scale), bias, fit)
 
     def patches(self) -> Patches:
         """The patch convolution, with the processor's rescaling and normalisation folded in."""
-        processor = self._processor
-        rescale = processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
-        mean, deviation = (processor.get("image_mean", 0.5), processor.get("image_std", 0.5))
-        if not processor.get("do_normalize", True):
-            mean, deviation = 0, 1
-        kernel = self.vision.tensor("embeddings.patch_embedding.weight").transpose(0, 2, 3, 1) / np.array(
-            deviation
-        )
-        bias = self.vision.tensor("embeddings.patch_embedding.bias") - (kernel * np.array(mean)).sum(
-            axis=(1, 2, 3)
-        )
-        weight = (kernel * rescale).reshape(len(kernel), -1).T
+        gain, offset = self._normalisation
+        kernel = self.vision.tensor("embeddings.patch_embedding.weight").transpose(0, 2, 3, 1)
+        bias = self.vision.tensor("embeddings.patch_embedding.bias") + (kernel * offset).sum(axis=(1, 2, 3))
+        weight = (kernel * gain).reshape(len(kernel), -1).T
         return Patches(
             kernel.shape[1],
             Linear(weight.astype(np.float32), (bias + self.vision.positions()).astype(np.float32)),

@@ -1,4 +1,4 @@
-"""Puts a finished bundle in place in one step, so that no failure damages the one that is there."""
+"""Puts a finished bundle or checkpoint in place in one step, so that no failure damages the old one."""
 
 import ctypes
 import os
@@ -11,49 +11,42 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from zsl_runtime import manifest
-from zsl_runtime.errors import BundleError
+from zsl_runtime.errors import BundleError, cause_of
+from zsl_runtime.sealed import FolderKind
 
 _STAGING_PREFIX = ".zsl-edge-partial-"
-_TELLTALE_FILES = {manifest.weights_of(manifest.IMAGE_GRAPH), manifest.PROBES, manifest.NOUN_VECTORS}
-_BUNDLE_FILES = _TELLTALE_FILES | {
-    manifest.MANIFEST,
-    manifest.IMAGE_GRAPH,
-    manifest.INT8_CHECK_GRAPH,
-    manifest.weights_of(manifest.INT8_CHECK_GRAPH),
-    manifest.TEXT_GRAPH,
-    manifest.weights_of(manifest.TEXT_GRAPH),
-    manifest.TOKEN_TABLE,
-    manifest.LABEL_VECTORS,
-    "tokenizer.model",
-    "tokenizer.json",
-    ".DS_Store",
-}
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
-def check_replaceable(target: Path) -> None:
-    """Only nothing, an empty folder or a bundle, damaged or not, that holds nothing else."""
+def check_replaceable(target: Path, kind: FolderKind) -> None:
+    """Only nothing, an empty folder, or one of this kind, damaged or not, that holds nothing else."""
     if not target.exists():
         return
     if not target.is_dir():
-        raise BundleError(f"{target} is a file, and a bundle is a folder. Choose another --output.")
+        raise BundleError(f"{target} is a file, and a {kind.noun} is a folder. Choose another --output.")
     if target.samefile("."):
-        raise BundleError("A bundle cannot replace the working directory. Choose another --output.")
+        raise BundleError(f"A {kind.noun} cannot replace the working directory. Choose another --output.")
     names = set(os.listdir(target))
-    if names and len(names & _TELLTALE_FILES) < 2:
-        raise BundleError(f"{target} is a folder that is not a bundle, so it stays. Choose another --output.")
-    if foreign := sorted(names - _BUNDLE_FILES):
+    if names and len(names & kind.telltale_files) < 2:
+        raise BundleError(f"{target} is not a {kind.noun}, so it stays. Choose another --output.")
+    if foreign := sorted(names - kind.telltale_files - kind.other_files - {kind.record_name, ".DS_Store"}):
         raise BundleError(
-            f"{target} holds {foreign[0]}, which is not part of a bundle and would be lost. "
+            f"{target} holds {foreign[0]}, which is not part of a {kind.noun} and would be lost. "
             "Move it, or choose another --output."
         )
 
 
 @contextmanager
-def staged_folder(target: Path) -> Iterator[Path]:
+def staged_folder(target: Path, kind: FolderKind) -> Iterator[Path]:
     """Yield an empty folder beside `target`, which takes its place if the block succeeds."""
-    target = target.resolve()
+    try:
+        check_replaceable(target, kind)
+        yield from _stage(Path(os.path.realpath(target)), kind)
+    except OSError as error:
+        raise BundleError(f"Cannot write the {kind.noun} {target}: {cause_of(error)}.") from error
+
+
+def _stage(target: Path, kind: FolderKind) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     _remove_abandoned(target.parent)
     with (
@@ -66,7 +59,7 @@ def staged_folder(target: Path) -> Iterator[Path]:
         for path in staged.iterdir():
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
-        check_replaceable(target)
+        check_replaceable(target, kind)
         if target.exists():
             _swap(staged, target)
         else:

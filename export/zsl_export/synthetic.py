@@ -15,3 +15,7 @@ def photo_like(count: int, side: int, seed: int) -> Pixels:
     images = np.fft.ifft2(np.fft.fft2(noise) / frequency**1.2).real
     pixels: Pixels = (127.5 + 64 * images / images.std()).clip(0, 255).astype(np.uint8)
     return np.ascontiguousarray(pixels.transpose(0, 2, 3, 1))
+
+
+def probe_pixels(side: int) -> Pixels:
+    return photo_like(2, side, seed=1)

@@ -1,9 +1,10 @@
-"""The user's cache folder, and the text vectors kept in it."""
+"""The user's cache folder, and the vectors kept in it."""
 
 import hashlib
 import os
 import tempfile
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,30 +18,31 @@ def cache_folder() -> Path:
     return (base if base.is_absolute() else Path.home() / ".cache") / "zsl-edge"
 
 
-class TextVectorCache:
-    """One small file a text, so that runs share it without locks. Any fault in it only costs time."""
+class VectorCache:
+    """One small file an entry, so that runs share it without locks. Any fault in it only costs time."""
 
-    def __init__(self, encoder_key: str) -> None:
-        self._folder = cache_folder() / "text" / encoder_key
+    def __init__(self, kind: str, encoder: Sequence[object]) -> None:
+        """`encoder` lists everything besides an entry's key that its vector depends on."""
+        self._folder = cache_folder() / kind / hashlib.sha256(repr(list(encoder)).encode()).hexdigest()[:16]
 
-    def get(self, text: str) -> Floats | None:
+    def get(self, key: str) -> Floats | None:
         try:
-            entry = self._path(text).read_bytes()
+            entry = self._path(key).read_bytes()
         except OSError:
             return None
         vector = entry[4:]
         return np.frombuffer(vector, np.float32) if vector and entry[:4] == _checksum(vector) else None
 
-    def put(self, text: str, vector: Floats) -> None:
+    def put(self, key: str, vector: Floats) -> None:
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
                 entry = Path(scratch, "entry")
                 entry.write_bytes(_checksum(vector.tobytes()) + vector.tobytes())
-                entry.replace(self._path(text))
+                entry.replace(self._path(key))
 
-    def _path(self, text: str) -> Path:
-        return self._folder / hashlib.sha256(text.encode()).hexdigest()[:32]
+    def _path(self, key: str) -> Path:
+        return self._folder / hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
 def _checksum(content: bytes) -> bytes:

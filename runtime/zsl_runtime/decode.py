@@ -19,6 +19,8 @@ from zsl_runtime.errors import ImageError, cause_of
 from zsl_runtime.manifest import ImageRecipe
 from zsl_runtime.parallel import allowed_cores
 
+# Raise this when a file would decode to other pixels, so that cached vectors are not reused.
+DECODING_VERSION = 1
 MAX_PIXELS = 250_000_000
 MAX_SIDE = 100_000
 
@@ -50,9 +52,9 @@ def decode(content: str | Image.Image | NDArray[Any], recipe: ImageRecipe) -> Pi
     """(height, width, 3) sRGB. A PIL image must come from `upright_copy`. Raises `ImageError`."""
     with _as_image_error():
         if isinstance(content, Image.Image):
-            return _squash(content, None, recipe)
+            return _resize(content, None, recipe)
         if isinstance(content, np.ndarray):
-            return _squash(*_load(_from_array(content)), recipe)
+            return _resize(*_load(_from_array(content)), recipe)
         _check_file(content)
         # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles it if it is rotated.
         with open(content, "rb") as file, Image.open(file, formats=_FORMATS) as image:
@@ -61,7 +63,7 @@ def decode(content: str | Image.Image | NDArray[Any], recipe: ImageRecipe) -> Pi
                 loaded, turn = _load(image)
                 if image.format in ("JPEG", "MPO"):
                     _check_not_filled_in(file, image)
-                return _squash(loaded, turn, recipe)
+                return _resize(loaded, turn, recipe)
 
 
 def upright_copy(image: Image.Image) -> Image.Image:
@@ -85,16 +87,28 @@ def _turn_of(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _squash(image: Image.Image, turn: Image.Transpose | None, recipe: ImageRecipe) -> Pixels:
-    """Turning comes after the width is reduced, which spares a full-size copy and changes no pixel."""
-    resample = Image.Resampling[recipe.resample.upper()]
-    sideways = turn in _SIDEWAYS
-    narrow_size = (image.width, recipe.width) if sideways else (recipe.width, image.height)
-    narrow = opaque_8_bit(image).resize(narrow_size, resample)
-    small = (narrow if turn is None else narrow.transpose(turn)).resize(
-        (recipe.width, recipe.height), resample
-    )
-    return np.asarray(to_srgb(small, image.info.get("icc_profile")))
+def _resize(image: Image.Image, turn: Image.Transpose | None, recipe: ImageRecipe) -> Pixels:
+    size, resample = (recipe.width, recipe.height), Image.Resampling[recipe.resample.upper()]
+    picture = opaque_8_bit(image)
+    if recipe.shortest_edge is None:
+        # Turning after the width is reduced spares a full-size copy, and changes no pixel.
+        narrow_size = (image.width, recipe.width) if turn in _SIDEWAYS else (recipe.width, image.height)
+        picture = picture.resize(narrow_size, resample)
+    if turn is not None:
+        picture = picture.transpose(turn)
+    box = _centre_box(picture.size, size, recipe.shortest_edge) if recipe.shortest_edge else None
+    return np.asarray(to_srgb(picture.resize(size, resample, box), image.info.get("icc_profile")))
+
+
+def _centre_box(size: tuple[int, int], crop: tuple[int, int], edge: int) -> tuple[float, float, float, float]:
+    """The part of a picture that is left after scaling its shorter side to `edge` and cropping."""
+    spans = []
+    for side, kept in zip(size, crop, strict=True):
+        scaled = edge * side // min(size)
+        start = (scaled - kept) // 2
+        spans.append((start * side / scaled, (start + kept) * side / scaled))
+    (left, right), (top, bottom) = spans
+    return left, top, right, bottom
 
 
 def _check_file(path: str) -> None:

@@ -9,12 +9,16 @@ class LabelError(ZslError):
     """A label, a label file or a prompt cannot be used."""
 
 
+class DataError(ZslError):
+    """A data set, or a table that describes classes, cannot be used."""
+
+
 class BundleError(ZslError):
-    """A bundle cannot be opened or written."""
+    """A bundle or checkpoint cannot be opened or written."""
 
 
 class DamagedBundleError(BundleError):
-    """A bundle's files are not the ones that were exported."""
+    """A bundle's or checkpoint's files are not the ones that were written."""
 
 
 class ImageError(ZslError):

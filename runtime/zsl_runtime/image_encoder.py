@@ -5,16 +5,32 @@ import numpy as np
 from zsl_runtime.arrays import Floats, Pixels, unit_length
 from zsl_runtime.backend import Backend, OnnxRuntimeCpu, int8_saturates
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.errors import BundleError
-from zsl_runtime.manifest import IMAGE_GRAPH, INT8_CHECK_GRAPH, PROBES
+from zsl_runtime.errors import BundleError, ImageError
+from zsl_runtime.manifest import IMAGE_GRAPH, INT8_CHECK_GRAPH, PROBES, ImageRecipe
 from zsl_runtime.parallel import map_in_order
 
 _LEAST_PROBE_COSINE = 0.98
 
 
+def check_finite(image_vector: Floats) -> Floats:
+    if not np.isfinite(image_vector).all():
+        raise ImageError("the encoder gave a non-finite embedding")
+    return image_vector
+
+
+def image_recipe(bundle: Bundle) -> ImageRecipe:
+    """Raises if the bundle cannot read photos."""
+    if bundle.manifest.image is None:
+        raise BundleError(
+            f"The bundle {bundle.folder} was trained on ready-made features (xlsa17), so it has no image "
+            "encoder and cannot read photos. Evaluate it on that folder, or train on photos."
+        )
+    return bundle.manifest.image
+
+
 class ImageEncoder:
     def __init__(self, bundle: Bundle) -> None:
-        self.recipe = bundle.manifest.image
+        self.recipe = image_recipe(bundle)
         widen = bundle.manifest.precision == "int8" and int8_saturates(
             bundle.verified_graph(INT8_CHECK_GRAPH)
         )

@@ -1,18 +1,26 @@
 """Labels as users write them: one a line, each optionally followed by a tab and a description."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from zsl_runtime.errors import LabelError, cause_of
+from zsl_runtime.errors import LabelError
+from zsl_runtime.text_files import NOT_UTF8, read_text, undecodable
 from zsl_runtime.wording import canonical
 
 MAX_LABELS = 100_000
 MAX_FILE_BYTES = 16_000_000
 # Far more than any text encoder takes. It spares the tokenizer a file that is one long line.
 _MAX_LINE_CHARACTERS = 2_000
+
+
+def name_key(name: str) -> str:
+    """Equal for two spellings of one class: `Red_Fox`, `red-fox` and `red fox.`, but not `A+` and `A-`."""
+    folded = unicodedata.normalize("NFKC", name).casefold().replace("_", " ")
+    return " ".join(re.sub(r"(?<=\w)-(?=\w)", " ", folded).split()).removesuffix(".")
 
 
 @dataclass(frozen=True)
@@ -26,20 +34,17 @@ class Label:
         """What the encoder is told."""
         return canonical(self.description or self.name)
 
+    @cached_property
+    def key(self) -> str:
+        return name_key(self.name)
+
     def error(self, fault: str) -> LabelError:
         shown = self.name if len(self.name) <= 60 else f"{self.name[:57]}..."
         return LabelError(f'{self.origin}: "{shown}" {fault}')
 
 
 def read_labels(path: Path) -> list[Label]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise LabelError(f"Cannot read the labels in {path}: {cause_of(error)}.") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise LabelError(f"{path} is over the limit of {MAX_FILE_BYTES // 10**6} MB for a label file.")
-    lines = re.split(r"\r\n|\r|\n", content.decode("utf-8-sig", "surrogateescape"))
+    lines = re.split(r"\r\n|\r|\n", read_text(path, MAX_FILE_BYTES, LabelError))
     labels = _parse(lines, f"{path}, line")
     if not labels:
         raise LabelError(f"{path}, line 1: the file is empty. Write one label a line.")
@@ -67,8 +72,8 @@ def _parse(lines: Iterable[str], place: str) -> list[Label]:
 
 
 def _parse_line(line: str, origin: str) -> Label:
-    if re.search("[\0\ud800-\udfff]", line):  # undecodable bytes, or the zeros of UTF-16
-        raise LabelError(f"{origin}: this is not UTF-8 text. Save it as UTF-8.")
+    if undecodable(line):
+        raise LabelError(f"{origin}: {NOT_UTF8}")
     name, *descriptions = [cell.strip() for cell in line.split("\t") if cell.strip()]
     label = Label(name, descriptions[0] if descriptions else None, origin)
     if len(line) > _MAX_LINE_CHARACTERS:
@@ -94,6 +99,13 @@ def refuse_twins(labels: Sequence[Label], readings: Iterable[Hashable]) -> None:
             f'and "{first.name}" ({first.origin}) look the same to the encoder, which ignores case and '
             "punctuation. Remove one, or give each its own description: label<TAB>description"
         )
+
+
+def refuse_same_class(labels: Sequence[Label]) -> None:
+    """Where labels are looked up by name, two spellings of one name would be the same class."""
+    if repeat := _first_repeat(labels, [label.key for label in labels]):
+        first, second = repeat
+        raise second.error(f'and "{first.name}" ({first.origin}) name the same class. Remove one.')
 
 
 def _first_repeat(labels: Sequence[Label], keys: Iterable[Hashable]) -> tuple[Label, Label] | None:

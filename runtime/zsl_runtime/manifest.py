@@ -1,15 +1,9 @@
-"""The record that describes a bundle. docs/bundles.md explains each field."""
+"""The files of a bundle, and the record that describes it. docs/bundles.md explains each field."""
 
-import hashlib
-import json
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
-from zsl_runtime.errors import BundleError
+from zsl_runtime.sealed import FileRecord, FolderKind
 
-FORMAT_VERSION = 1
-
-MANIFEST = "manifest.json"
 IMAGE_GRAPH = "image.onnx"
 INT8_CHECK_GRAPH = "int8_check.onnx"
 TEXT_GRAPH = "text.onnx"
@@ -17,11 +11,34 @@ TOKEN_TABLE = "token_table.npy"
 PROBES = "probes.npz"
 NOUN_VECTORS = "noun_vectors.npy"
 LABEL_VECTORS = "label_vectors.npy"
+IMAGE_HEAD_GRAPH = "image_head.onnx"
+CLASS_HEAD_GRAPH = "class_head.onnx"
+SEEN_CLASSES = "seen_classes.safetensors"
+
+# What may describe a class to a trained head. Each table is kept as a file.
+NAMES, ATTRIBUTES, WORD_VECTORS = "names", "attributes", "word_vectors"
+TABLE_FILES = {ATTRIBUTES: "attributes.safetensors", WORD_VECTORS: "word_vectors.safetensors"}
 
 
 def weights_of(graph: str) -> str:
-    """The file that holds a graph's tensors."""
+    """The file that holds a large graph's tensors."""
     return f"{graph}.data"
+
+
+_ENCODER_GRAPHS = (IMAGE_GRAPH, INT8_CHECK_GRAPH, TEXT_GRAPH)
+BUNDLE = FolderKind(
+    noun="bundle",
+    command="export",
+    record_name="manifest.json",
+    format_version=1,
+    telltale_files=frozenset(
+        {weights_of(IMAGE_GRAPH), PROBES, NOUN_VECTORS, IMAGE_HEAD_GRAPH, CLASS_HEAD_GRAPH}
+    ),
+    other_files=frozenset(
+        {*_ENCODER_GRAPHS, *map(weights_of, _ENCODER_GRAPHS), *TABLE_FILES.values()}
+        | {TOKEN_TABLE, LABEL_VECTORS, SEEN_CLASSES, "tokenizer.model", "tokenizer.json"}
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -32,11 +49,12 @@ class EncoderOrigin:
 
 @dataclass(frozen=True)
 class ImageRecipe:
-    """Photos are squashed to this size, never cropped, with the Pillow filter named by `resample`."""
+    """Photos are squashed to this size, or else scaled to `shortest_edge` and cropped at the centre."""
 
     width: int
     height: int
-    resample: str
+    resample: str  # a Pillow filter
+    shortest_edge: int | None = None
 
 
 @dataclass(frozen=True)
@@ -47,16 +65,6 @@ class TextRecipe:
     length: int
     end_token: str
     pad_token: str
-
-
-@dataclass(frozen=True)
-class HeadRecipe:
-    """A label's logit is `logit_scale` x cosine + `logit_bias`."""
-
-    scorer: str
-    projection: str
-    logit_scale: float
-    logit_bias: float
 
 
 @dataclass(frozen=True)
@@ -72,66 +80,47 @@ class FitRecipe:
 
 
 @dataclass(frozen=True)
-class BakedLabel:
+class NameRecipe:
+    """For an image-text encoder, in which a name's logit is `logit_scale` x cosine + `logit_bias`."""
+
+    logit_scale: float
+    logit_bias: float
+    fit: FitRecipe
+
+
+@dataclass(frozen=True)
+class StoredLabel:
     name: str
     description: str | None
 
 
 @dataclass(frozen=True)
-class FileRecord:
-    size_bytes: int
-    sha256: str
+class HeadRecipe:
+    """A trained head. A label's logit is `scale` x its scorer's output, less `seen_penalty` if it is seen."""
+
+    setting: str  # CIII, or CTII if unseen classes were known in training
+    seen: list[StoredLabel]
+    unseen: list[StoredLabel]
+    feature_size: int
+    inputs: dict[str, int]  # the parts of a class description, in order, and their sizes
+    seen_scorer: str
+    unseen_scorer: str
+    scale: float
+    seen_penalty: float
 
 
 @dataclass(frozen=True)
 class Manifest:
     method: str
     training: str
+    projection: str
     target: str
     precision: str
     encoder: EncoderOrigin
-    image: ImageRecipe
+    image: ImageRecipe | None
     text: TextRecipe | None
     prompts: list[str]
-    head: HeadRecipe
-    labels: list[BakedLabel] | None
-    fit: FitRecipe
+    head: HeadRecipe | None
+    labels: list[StoredLabel] | None
+    names: NameRecipe | None
     files: dict[str, FileRecord]
-
-    def to_json(self) -> str:
-        fields = {"format_version": FORMAT_VERSION, **asdict(self)}
-        # One line a field keeps the long lists from burying the rest.
-        signed = {**fields, "checksum": _checksum(fields)}
-        return (
-            "{\n" + ",\n".join(f'  "{key}": {json.dumps(value)}' for key, value in signed.items()) + "\n}\n"
-        )
-
-    @classmethod
-    def from_json(cls, text: bytes) -> "Manifest":
-        """Raises `BundleError` for a newer format, and ValueError, KeyError or TypeError for damage."""
-        fields = json.loads(text)
-        if fields["format_version"] > FORMAT_VERSION:
-            raise BundleError(
-                f"has the newer format {fields['format_version']}, and this zsl-edge reads up to format "
-                f"{FORMAT_VERSION}. Upgrade zsl-edge."
-            )
-        if fields.pop("checksum") != _checksum(fields):
-            raise ValueError("wrong checksum")
-        return cls(
-            method=fields["method"],
-            training=fields["training"],
-            target=fields["target"],
-            precision=fields["precision"],
-            encoder=EncoderOrigin(**fields["encoder"]),
-            image=ImageRecipe(**fields["image"]),
-            text=fields["text"] and TextRecipe(**fields["text"]),
-            prompts=fields["prompts"],
-            head=HeadRecipe(**fields["head"]),
-            labels=fields["labels"] and [BakedLabel(**label) for label in fields["labels"]],
-            fit=FitRecipe(**fields["fit"]),
-            files={name: FileRecord(**record) for name, record in fields["files"].items()},
-        )
-
-
-def _checksum(fields: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()

@@ -1,6 +1,5 @@
 """Labels to unit vectors. The model loads only for text that is not cached, and is freed on return."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from zsl_runtime.arrays import Floats, unit_length
 from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.cache import TextVectorCache
+from zsl_runtime.cache import VectorCache
 from zsl_runtime.labels import Label, check_encodable, refuse_twins
 from zsl_runtime.manifest import TEXT_GRAPH, TOKEN_TABLE, TextRecipe, weights_of
 from zsl_runtime.parallel import map_in_order
@@ -27,8 +26,9 @@ class TextEncoder:
         self._bundle = bundle
         self._recipe = recipe
         self._progress = progress
-        identity = [repr(recipe), *(bundle.manifest.files[name].sha256 for name in text_files(recipe))]
-        self._cache = TextVectorCache(hashlib.sha256(" ".join(identity).encode()).hexdigest()[:16])
+        self._cache = VectorCache(
+            "text", [recipe, *(bundle.manifest.files[name] for name in text_files(recipe))]
+        )
 
     def encode(self, labels: Sequence[Label], prompts: Sequence[str], what: str = "labels") -> Floats:
         """(labels, dimensions): each label's mean over the prompts. `what` names them in the progress."""

@@ -1,7 +1,7 @@
-"""Checks that exactly one build each of ONNX Runtime and FAISS is installed.
+"""Checks that the optional wheels are installed, and gives the command that mends it if not.
 
-Their CPU and GPU wheels share an import folder. pip installs one over the other without complaint, and
-uninstalling either then breaks the one that is left.
+The CPU and GPU wheels of ONNX Runtime and FAISS share an import folder. pip installs one over the other
+without complaint, and uninstalling either then breaks the one that is left.
 """
 
 import shlex
@@ -10,6 +10,7 @@ from importlib import metadata, util
 
 from zsl_runtime.errors import ZslError
 
+_PIP = f"{shlex.quote(sys.executable)} -m pip"
 # The first wheel of each module is its CPU build.
 _WHEELS = {
     "onnxruntime": ("onnxruntime", "onnxruntime-gpu", "onnxruntime-openvino", "onnxruntime-directml"),
@@ -19,12 +20,11 @@ _WHEELS = {
 
 def check_wheels() -> None:
     """Raise, with the command that mends it, unless both libraries can be trusted to import."""
-    pip = f"{shlex.quote(sys.executable)} -m pip"
     installed = {module: list(filter(_is_installed, wheels)) for module, wheels in _WHEELS.items()}
     faulty = [module for module in _WHEELS if len(installed[module]) > 1 or not _has_code(module)]
     if not faulty:
         return
-    install = f"{pip} install {' '.join(_WHEELS[module][0] for module in faulty)}"
+    install = f"{_PIP} install {' '.join(_WHEELS[module][0] for module in faulty)}"
     present = [wheel for module in faulty for wheel in installed[module]]
     if not present:
         raise ZslError(
@@ -34,8 +34,16 @@ def check_wheels() -> None:
     raise ZslError(
         f"CPU and GPU wheels were installed on top of each other ({', '.join(present)}), and they "
         f"overwrite each other's files. Remove them and install one kind:\n"
-        f"  {pip} uninstall -y {' '.join(present)} && {install}"
+        f"  {_PIP} uninstall -y {' '.join(present)} && {install}"
     )
+
+
+def require_train_extra(purpose: str, *modules: str) -> None:
+    if missing := [module for module in modules if not _has_code(module)]:
+        raise ZslError(
+            f'{purpose} needs the train extra. Run pip install ".[train]" in the folder of zsl-edge, or:\n'
+            f"  {_PIP} install {' '.join(missing)}"
+        )
 
 
 def _is_installed(wheel: str) -> bool:

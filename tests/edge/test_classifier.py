@@ -96,7 +96,7 @@ def test_baked_labels_may_pick_a_subset(baked, classifier, photos):
     [
         ({"labels": ["horse"]}, "not among the labels baked"),
         ({"labels": {"cat": "a lion"}}, "another description"),
-        ({"labels": ["cat", "Cat"]}, "look the same"),
+        ({"labels": ["cat", "Cat"]}, "name the same class"),
         ({"prompts": "a drawing of a {}"}, "another prompt"),
         ({"labels": "labels.txt"}, "classes="),
         ({"labels": []}, "empty"),

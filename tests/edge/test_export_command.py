@@ -15,7 +15,7 @@ def test_export_then_classify_uses_it(pretrained, photos):
     assert exported.returncode == 0
     assert "untrained" in exported.stderr
     manifest = json.loads(Path("zsl-model/manifest.json").read_text())
-    assert (manifest["method"], manifest["training"], manifest["head"]["projection"]) == (
+    assert (manifest["method"], manifest["training"], manifest["projection"]) == (
         "devise",
         "untrained",
         "identity",

@@ -17,9 +17,8 @@ from zsl_runtime.arrays import unit_length
 from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.decode import decode
 from zsl_runtime.image_encoder import ImageEncoder
-from zsl_runtime.label_vectors import load_label_vectors
+from zsl_runtime.label_vectors import name_vectors
 from zsl_runtime.labels import parse_labels
-from zsl_runtime.progress import SILENT
 
 NAMES = ["red fox", "cup of coffee", "crème brûlée", "747 jet"]
 
@@ -51,7 +50,7 @@ def reference(encoder, tokenizer, names=NAMES):
 def embed(bundle, names=NAMES):
     encoder = ImageEncoder(bundle)
     images = np.stack([encoder.encode(decode(photo, encoder.recipe)) for photo in PHOTOS])
-    return images, load_label_vectors(bundle, parse_labels(names), (), SILENT)[1]
+    return images, name_vectors(bundle, parse_labels(names))
 
 
 def cosines(ours, theirs):
@@ -68,9 +67,9 @@ def test_fp32_matches_transformers(encoder, tiny_encoder, tmp_path):
 
     assert cosines(images, expected.image_embeds).min() >= 0.9999
     assert cosines(texts, expected.text_embeds).min() >= 0.9999
-    head = bundle.manifest.head
+    recipe = bundle.manifest.names
     np.testing.assert_allclose(
-        images @ texts.T * head.logit_scale + head.logit_bias, expected.logits_per_image, atol=0.01
+        images @ texts.T * recipe.logit_scale + recipe.logit_bias, expected.logits_per_image, atol=0.01
     )
     batch = np.stack([decode(photo, bundle.manifest.image) for photo in PHOTOS])
     np.testing.assert_allclose(

@@ -10,7 +10,8 @@ import pytest
 
 from helpers import flip_a_byte, run
 from zsl_edge import BundleError, Classifier
-from zsl_runtime.bundle import record_of
+from zsl_runtime.manifest import BUNDLE
+from zsl_runtime.sealed import record_of
 
 FILES = [
     "manifest.json",
@@ -42,7 +43,7 @@ def test_a_backend_that_misses_the_probes_is_refused(tiny, tiny_copy):
     probes = dict(np.load(tiny_copy / "probes.npz"))
     np.savez(tiny_copy / "probes.npz", pixels=probes["pixels"], vectors=-probes["vectors"])
     files = tiny.manifest.files | {"probes.npz": record_of(tiny_copy / "probes.npz")}
-    (tiny_copy / "manifest.json").write_text(replace(tiny.manifest, files=files).to_json())
+    BUNDLE.write(tiny_copy, replace(tiny.manifest, files=files))
     with pytest.raises(BundleError, match="does not reproduce"):
         Classifier(["cat"], bundle=tiny_copy)
 

@@ -6,13 +6,14 @@ from scipy.special import softmax
 
 from zsl_runtime.arrays import unit_length
 from zsl_runtime.decide import Decider, Policy
+from zsl_runtime.head import name_head
 from zsl_runtime.labels import Label
 
 
 def random_case(bundle, seed, count, policy):
     vectors = unit_length(np.random.default_rng(seed).standard_normal((count + 1, 768), np.float32))
     labels = [Label(str(number)) for number in range(count)]
-    return Decider(bundle, labels, vectors[1:], policy), vectors[0], vectors[1:]
+    return Decider(name_head(bundle, labels, vectors[1:]), policy), vectors[0], vectors[1:]
 
 
 @given(
@@ -21,7 +22,7 @@ def random_case(bundle, seed, count, policy):
 def test_scores_are_a_softmax_over_all_labels(pretrained, seed, count, top_k, threshold):
     decider, image, vectors = random_case(pretrained, seed, count, Policy(top_k, threshold))
     row = decider.row("a", image)
-    expected = softmax(vectors @ image * pretrained.manifest.head.logit_scale)
+    expected = softmax(vectors @ image * pretrained.manifest.names.logit_scale)
     order = np.argsort(-expected)[:top_k]
     assert [candidate.label for candidate in row.top] == list(map(str, order))
     np.testing.assert_allclose([candidate.score for candidate in row.top], expected[order], atol=1e-5)

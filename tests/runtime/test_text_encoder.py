@@ -5,9 +5,8 @@ from helpers import flip_a_byte
 from zsl_runtime import text_encoder
 from zsl_runtime.arrays import unit_length
 from zsl_runtime.errors import LabelError
-from zsl_runtime.label_vectors import load_label_vectors
+from zsl_runtime.label_vectors import name_vectors
 from zsl_runtime.labels import parse_labels
-from zsl_runtime.progress import SILENT
 
 
 @pytest.fixture(autouse=True)
@@ -16,7 +15,7 @@ def empty_cache(pretrained, tiny, tmp_path, monkeypatch):
 
 
 def vectors(bundle, *names, prompts=()):
-    return load_label_vectors(bundle, parse_labels(names), prompts, SILENT)[1]
+    return name_vectors(bundle, parse_labels(names), prompts)
 
 
 def test_spelling_and_company_do_not_change_a_vector(pretrained, tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from typing import Annotated, ParamSpec
 
 import typer
 
-from zsl_edge.cli import classify, export
+from zsl_edge.cli import classify, evaluate, export, train
 from zsl_edge.cli.terminal import say
 from zsl_runtime.errors import ZslError, cause_of
 
@@ -69,7 +69,9 @@ def _without_tracebacks(command: Callable[Arguments, None]) -> Callable[Argument
 
 
 app.command("classify", epilog=classify.EXAMPLES)(_without_tracebacks(classify.classify))
+app.command("train", epilog=train.EXAMPLES)(_without_tracebacks(train.train))
 app.command("export", epilog=export.EXAMPLES)(_without_tracebacks(export.export))
+app.command("evaluate", epilog=evaluate.EXAMPLES)(_without_tracebacks(evaluate.evaluate))
 
 
 def main() -> None:

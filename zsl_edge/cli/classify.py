@@ -11,7 +11,16 @@ from typing import Annotated
 import typer
 
 from zsl_edge.classifier import Classifier
-from zsl_edge.cli.options import Classes, Labels, Prompts
+from zsl_edge.cli.options import (
+    Attributes,
+    BundleChoice,
+    Classes,
+    FavourUnseen,
+    Labels,
+    Prompts,
+    Threshold,
+    WordVectors,
+)
 from zsl_edge.cli.output_file import check_output, output_file
 from zsl_edge.cli.summary import Summary
 from zsl_edge.cli.terminal import Table, TerminalProgress, counted, say
@@ -19,7 +28,7 @@ from zsl_runtime.decide import Policy
 from zsl_runtime.errors import ZslError
 from zsl_runtime.path_list import read_path_list
 from zsl_runtime.sources import Finder
-from zsl_runtime.writers import RowWriter, jsonl_writer
+from zsl_runtime.writers import WRITERS, RowWriter, jsonl_writer
 
 EXAMPLES = """Examples:
 
@@ -42,16 +51,13 @@ def classify(
     ] = None,
     classes: Classes = None,
     labels: Labels = None,
-    bundle: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FOLDER",
-            help='What export wrote, or "pretrained". By default ./zsl-model if it exists, else pretrained.',
-        ),
-    ] = None,
+    bundle: BundleChoice = None,
     prompts: Prompts = None,
+    attributes: Attributes = None,
+    word_vectors: WordVectors = None,
+    favour_unseen: FavourUnseen = 0,
     top_k: Annotated[int, typer.Option(help="How many candidates each row lists.")] = Policy.top_k,
-    threshold: Annotated[float, typer.Option(help="A fit below this is unknown; 0 to 1.")] = Policy.threshold,
+    threshold: Threshold = Policy.threshold,
     closed_set: Annotated[bool, typer.Option("--closed-set", help="Always pick a label.")] = False,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a .csv or .jsonl file instead of stdout.")
@@ -64,13 +70,16 @@ def classify(
     if not sources and sys.stdin.isatty():
         raise ZslError("Name the photos to classify, as in: zsl-edge classify ./images --classes labels.txt")
     sources = sources or [_STDIN]
-    _check_inputs(sources, classes, output)
+    _check_inputs(sources, [classes, attributes, word_vectors], output)
     progress = TerminalProgress()
     classifier = Classifier(
         labels,
         classes=classes,
         bundle=bundle,
         prompts=prompts or (),
+        attributes=attributes,
+        word_vectors=word_vectors,
+        favour_unseen=favour_unseen,
         top_k=top_k,
         threshold=threshold,
         closed_set=closed_set,
@@ -93,11 +102,11 @@ def classify(
         raise typer.Exit(1)
 
 
-def _check_inputs(sources: Sequence[str], classes: Path | None, output: Path | None) -> None:
+def _check_inputs(sources: Sequence[str], others: Sequence[Path | None], output: Path | None) -> None:
     """Catch slips before the model is loaded, or downloaded."""
     inputs = [os.stat(sys.stdin.fileno() if source == _STDIN else source) for source in sources]
     if output:
-        check_output(output, [*inputs, classes.stat()] if classes else inputs)
+        check_output(output, inputs + [path.stat() for path in others if path], tuple(WRITERS), "--output")
     finder = Finder()
     if _STDIN not in sources and next(finder.find(sources), None) is None:
         raise _no_images(sources, finder.skipped)

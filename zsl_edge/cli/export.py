@@ -1,15 +1,18 @@
 """`zsl-edge export`."""
 
-from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from zsl_edge.classifier import DEFAULT_BUNDLE, gather_labels
-from zsl_edge.cli.options import Classes, Labels, Prompts
+from zsl_edge.cli.options import Classes, EncoderPrecision, Labels, Prompts
 from zsl_edge.cli.terminal import TerminalProgress, counted, say
-from zsl_export.options import DEFAULT_ENCODER, ExportOptions, Precision
+from zsl_edge.loading import DEFAULT_BUNDLE, gather_labels
+from zsl_edge.training.methods import DEFAULT_METHOD, METHODS, check_method
+from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions
+from zsl_runtime.errors import ZslError
+from zsl_runtime.manifest import Manifest
+from zsl_runtime.wheels import require_train_extra
 from zsl_runtime.wording import DEFAULT_PROMPTS
 
 EXAMPLES = """Examples:
@@ -18,20 +21,30 @@ zsl-edge export --model devise
 
 zsl-edge export --model devise --classes labels.txt --output ./for-device
 
-zsl-edge export --model devise --encoder ./my-siglip --precision fp32
+zsl-edge export --checkpoint ./my-checkpoint
 """
 
-
-class Method(str, Enum):
-    DEVISE = "devise"
+_UNTRAINED_METHOD = "devise"
 
 
 def export(
-    model: Annotated[Method, typer.Option(help="The zero-shot method.")] = Method.DEVISE,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="|".join(METHODS),
+            help="The method. By default the one that has a checkpoint, else devise.",
+        ),
+    ] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="What train wrote. By default ./checkpoints/MODEL.")
+    ] = None,
     encoder: Annotated[
-        str, typer.Option(metavar="ID|FOLDER", help="A SigLIP or SigLIP 2 model: hub id or local folder.")
-    ] = DEFAULT_ENCODER,
-    precision: Annotated[Precision, typer.Option(help="Of the image encoder.")] = Precision.INT8,
+        str | None,
+        typer.Option(
+            metavar="ID|FOLDER", help="A hub id or local folder. By default the checkpoint's, else SigLIP 2."
+        ),
+    ] = None,
+    precision: EncoderPrecision = None,
     classes: Classes = None,
     labels: Labels = None,
     prompts: Prompts = None,
@@ -39,15 +52,55 @@ def export(
 ) -> None:
     """Write a bundle: a folder that classifies offline, here or on another machine.
 
+    With no checkpoint, devise is exported untrained.
+
     With --classes or --label, those labels are baked in and the text encoder is left out (about 100 MB).
     """
-    from zsl_export.exporter import export_untrained  # onnx and the hub client are slow to import
+    baked, progress = gather_labels(labels, classes), TerminalProgress()
+    if source := _choose_checkpoint(model, checkpoint):
+        require_train_extra("Exporting a checkpoint", "torch", "onnxscript")
+        from zsl_edge.training.export import export_checkpoint
 
-    options = ExportOptions(encoder, precision, gather_labels(labels, classes), prompts or DEFAULT_PROMPTS)
-    manifest = export_untrained(output, options, TerminalProgress()).manifest
+        bundle = export_checkpoint(
+            source, output, ExportChanges(encoder, precision, baked, prompts or ()), progress
+        )
+    else:
+        from zsl_export.exporter import export_untrained  # onnx and the hub client load slowly
+
+        options = ExportOptions(encoder or DEFAULT_ENCODER, precision, baked, prompts or DEFAULT_PROMPTS)
+        bundle = export_untrained(output, options, progress)
+    say(*_account(output, bundle.manifest, source))
+
+
+def _choose_checkpoint(model: str | None, checkpoint: Path | None) -> Path | None:
+    from zsl_edge.training.checkpoint import CHECKPOINT, CheckpointRecord, default_checkpoint
+
+    if model:
+        check_method(model)
+    if checkpoint is None:
+        trained = [name for name in ([model] if model else METHODS) if default_checkpoint(name).exists()]
+        if not trained:
+            if model in (None, _UNTRAINED_METHOD):
+                return None
+            raise ZslError(
+                f"{model} has no checkpoint yet. Train it first:\n  zsl-edge train --model {model} --data ./seen"
+            )
+        if len(trained) > 1 and DEFAULT_METHOD not in trained:
+            raise ZslError(f"There are checkpoints of {' and '.join(trained)}. Choose one with --model.")
+        checkpoint = default_checkpoint(DEFAULT_METHOD if len(trained) > 1 else trained[0])
+    method = CHECKPOINT.read(checkpoint, CheckpointRecord).method
+    if model and model != method:
+        raise ZslError(f"{checkpoint} is a checkpoint of {method}, not of {model}.")
+    return checkpoint
+
+
+def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[str]:
     megabytes = sum(record.size_bytes for record in manifest.files.values()) / 1e6
-    takes = f"{counted(len(manifest.labels), 'label')} baked in" if manifest.labels else "takes any labels"
-    say(
+    takes = f"{counted(len(manifest.labels), 'label')} baked in" if manifest.labels else "takes new labels"
+    head = manifest.head
+    return [
         f"Wrote {output} ({megabytes:,.0f} MB): {manifest.encoder.name}, {manifest.precision}, {takes}.",
-        f"This {model.value} is untrained: the pretrained embedding, with the identity as its projection.",
-    )
+        f"This {manifest.method} is trained on {len(head.seen):,} classes ({head.setting}), from {checkpoint}."
+        if head
+        else f"This {manifest.method} is untrained: the pretrained embedding, with the identity as its projection.",
+    ]

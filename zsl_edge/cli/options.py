@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from zsl_export.options import Precision
+
 Classes = Annotated[
     Path | None,
     typer.Option("--classes", metavar="FILE", help="One label a line, or label<TAB>description."),
@@ -20,4 +22,31 @@ Prompts = Annotated[
         metavar="TEMPLATE",
         help='Text around each label, "a photo of a {}" by default. Repeat it to average several.',
     ),
+]
+BundleChoice = Annotated[
+    str | None,
+    typer.Option(
+        "--bundle",
+        metavar="FOLDER",
+        help='What export wrote, or "pretrained". By default ./zsl-model if it exists, else pretrained.',
+    ),
+]
+Threshold = Annotated[float, typer.Option("--threshold", help="A fit below this is unknown; 0 to 1.")]
+Attributes = Annotated[
+    Path | None,
+    typer.Option("--attributes", metavar="CSV", help="A row for each class: its label, then numbers."),
+]
+WordVectors = Annotated[
+    Path | None,
+    typer.Option("--word-vectors", metavar="FILE", help="GloVe or word2vec vectors, as text."),
+]
+FavourUnseen = Annotated[
+    float,
+    typer.Option(
+        "--favour-unseen", metavar="X", help="With a trained bundle, add X to the log-odds of unseen labels."
+    ),
+]
+EncoderPrecision = Annotated[
+    Precision | None,
+    typer.Option("--precision", help="Of the image encoder. By default int8 for SigLIP, else fp32."),
 ]

@@ -1,12 +1,14 @@
-"""The default bundle, converted once into the user's cache."""
+"""Encoders as untrained bundles, converted once into the user's cache. The default one is "pretrained"."""
 
+import hashlib
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from zsl_export.options import DEFAULT_REVISION, ExportOptions
+from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION, ExportOptions, Precision
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.cache import cache_folder
 from zsl_runtime.errors import BundleError, DamagedBundleError, cause_of
@@ -18,13 +20,14 @@ Loaded = TypeVar("Loaded")
 _CONVERSION = 1
 
 
-def pretrained_folder() -> Path:
-    return cache_folder() / "bundles" / f"pretrained-{DEFAULT_REVISION[:8]}-cpu-int8-{_CONVERSION}"
-
-
 def load_pretrained(load: Callable[[Bundle], Loaded], progress: Progress) -> Loaded:
+    return load_encoder(ExportOptions(), load, progress)
+
+
+def load_encoder(options: ExportOptions, load: Callable[[Bundle], Loaded], progress: Progress) -> Loaded:
     """`load` the bundle, converting it first if it is absent, or if loading finds it damaged."""
-    folder = pretrained_folder()
+    name, options = _cache_entry(options, progress)
+    folder = cache_folder() / "bundles" / name
     seen = _identity(folder)
     if seen:
         try:
@@ -32,7 +35,7 @@ def load_pretrained(load: Callable[[Bundle], Loaded], progress: Progress) -> Loa
         except DamagedBundleError:
             progress.note(f"The cached bundle {folder} is damaged, so it is converted again.")
     try:
-        _convert(folder, seen, progress)
+        _convert(folder, seen, options, progress)
     except OSError as error:
         raise BundleError(
             f"Cannot write the cache {folder.parent}: {cause_of(error)}. Point XDG_CACHE_HOME elsewhere."
@@ -40,7 +43,24 @@ def load_pretrained(load: Callable[[Bundle], Loaded], progress: Progress) -> Loa
     return load(Bundle.open(folder))
 
 
-def _convert(folder: Path, seen: int | None, progress: Progress) -> None:
+def _cache_entry(options: ExportOptions, progress: Progress) -> tuple[str, ExportOptions]:
+    """Its folder's name, and the options that fill it. The default needs no look at the hub."""
+    if options.encoder == DEFAULT_ENCODER and options.revision in (None, DEFAULT_REVISION):
+        source, precision = f"pretrained-{DEFAULT_REVISION[:8]}", options.precision or Precision.INT8
+    else:
+        from zsl_export.exporter import choose_precision
+        from zsl_export.model_files import ModelFiles
+
+        files = ModelFiles(options.encoder, progress, options.revision)
+        source = f"encoder-{hashlib.sha256(repr(files.fingerprint()).encode()).hexdigest()[:12]}"
+        precision = choose_precision(files, options.precision)
+        options = replace(options, revision=files.origin.revision)
+    return f"{source}-cpu-{precision.value}-{_CONVERSION}", ExportOptions(
+        options.encoder, precision, revision=options.revision
+    )
+
+
+def _convert(folder: Path, seen: int | None, options: ExportOptions, progress: Progress) -> None:
     # Imported here so that a warm start does not pay for onnx and the hub client.
     from filelock import FileLock, Timeout
 
@@ -57,7 +77,7 @@ def _convert(folder: Path, seen: int | None, progress: Progress) -> None:
         if _identity(folder) == seen:  # else another run has just done it
             progress.note("Converting the pretrained model for this machine, once.")
             shutil.rmtree(folder, ignore_errors=True)
-            export_untrained(folder, ExportOptions(), progress)
+            export_untrained(folder, options, progress, for_training=True)
 
 
 def _identity(folder: Path) -> int | None:

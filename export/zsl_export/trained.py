@@ -1,0 +1,69 @@
+"""Assembles a bundle from an encoder and a trained head. It knows nothing of how the head works."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from zsl_export.exporter import bake_labels, bare_manifest
+from zsl_export.options import Precision
+from zsl_export.staging import staged_folder
+from zsl_export.torch_graphs import write_graph
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.head import LabelRequest, load_head
+from zsl_runtime.label_vectors import choose_labels
+from zsl_runtime.labels import Label
+from zsl_runtime.manifest import BUNDLE, CLASS_HEAD_GRAPH, IMAGE_HEAD_GRAPH, EncoderOrigin, HeadRecipe
+from zsl_runtime.progress import Progress
+from zsl_runtime.sealed import records_of
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass(frozen=True)
+class TrainedHead:
+    method: str
+    recipe: HeadRecipe
+    prompts: Sequence[str]
+    image_head: "torch.nn.Module"  # features to vectors
+    class_head: "torch.nn.Module"  # descriptions to vectors, with the bias last
+    arrays: Sequence[Path]  # files that go into the bundle as they are
+
+
+def export_trained(
+    target: Path, encoder: Bundle | None, head: TrainedHead, baked: Sequence[Label], progress: Progress
+) -> Bundle:
+    """With no `encoder`, the bundle scores ready-made features."""
+    import torch
+
+    recipe = head.recipe
+    with staged_folder(target, BUNDLE) as folder:
+        with progress.stage("Converting the head", 2) as advance:
+            for module, size, name in (
+                (head.image_head, recipe.feature_size, IMAGE_HEAD_GRAPH),
+                (head.class_head, sum(recipe.inputs.values()), CLASS_HEAD_GRAPH),
+            ):
+                write_graph(module, torch.ones(2, size), folder / name, large=False)
+                advance()
+        for path in (*head.arrays, *(map(encoder.verified, encoder.manifest.files) if encoder else ())):
+            shutil.copyfile(path, folder / path.name)
+        manifest = replace(
+            encoder.manifest
+            if encoder
+            else bare_manifest(EncoderOrigin("ready-made features", None), Precision.FP32, None),
+            method=head.method,
+            training="trained",
+            projection="learned",
+            prompts=list(head.prompts),
+            head=recipe,
+            files=records_of(folder),
+        )
+        if baked:
+            staged = Bundle(folder, manifest)
+            manifest = bake_labels(staged, choose_labels(staged, baked), progress)
+            manifest = replace(manifest, files=records_of(folder))
+        load_head(Bundle(folder, manifest), LabelRequest(), progress)  # every label must have its description
+        BUNDLE.write(folder, manifest)
+    return Bundle(target, manifest)

@@ -1,0 +1,78 @@
+"""Reads a table of attributes: a class a row, with its label first and then numbers."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from zsl_runtime.errors import DataError
+from zsl_runtime.labels import name_key
+from zsl_runtime.manifest import ATTRIBUTES
+from zsl_runtime.spreadsheet import Line, read_lines
+from zsl_runtime.table import Table
+
+LABEL_HEADINGS = ("label", "labels", "class", "class name", "classname", "category", "name")
+
+_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
+_NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?)\s*(%?)", re.ASCII)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_LARGEST = 1e15
+
+
+def read_attributes(path: Path) -> Table:
+    lines = read_lines(path)
+    start = next((index for index, line in enumerate(lines) if _is_data(line)), None)
+    if start is None:
+        raise DataError(f"{path} has no rows of attributes. Each row needs a label, then numbers.")
+    columns = lines[start - 1].cells[1:] if start else None
+    data = [line for line in lines[start:] if line.cells[1:] != columns or _is_data(line)]
+    _check_commas(data)
+    rows: dict[str, list[float]] = {}
+    for line in data:
+        if not line.cells[0]:
+            raise DataError(f"{line.place}: the row has no label.")
+        values = [_value(line, column, columns) for column in range(len(line.cells) - 1)]
+        if rows.setdefault(name_key(line.cells[0]), values) != values:
+            raise DataError(f'{line.place}: "{line.cells[0]}" already has a row, with other values.')
+    return Table(ATTRIBUTES, str(path), list(rows), np.array(list(rows.values()), np.float32), columns)
+
+
+def _is_data(line: Line) -> bool:
+    """By majority, so that a first row with one bad cell is reported and not taken for the header."""
+    label, *cells = line.cells
+    numbers = sum(_number(cell) is not None for cell in cells)
+    return name_key(label) not in ("", *LABEL_HEADINGS) and numbers >= max(1, len(cells) / 2)
+
+
+def _number(cell: str) -> float | None:
+    text = cell.lower().replace("\u2212", "-")
+    if match := _NUMBER.fullmatch(text):
+        return float(match[1].replace(",", ".")) / (100 if match[2] else 1)
+    return _WORDS.get(text)
+
+
+def _value(line: Line, column: int, columns: Sequence[str] | None) -> float:
+    cell = line.cells[column + 1]
+    value = _number(cell)
+    if value is None or abs(value) > _LARGEST:
+        where = f'column "{columns[column]}"' if columns and columns[column] else f"column {column + 2}"
+        fault = (
+            f'"{cell}" is not a plain number' if cell else "the cell is empty, or the rows differ in length"
+        )
+        raise DataError(f'{line.place} ("{line.cells[0]}"), {where}: {fault}.')
+    return value
+
+
+def _check_commas(data: Sequence[Line]) -> None:
+    """A comma is a decimal mark only if nothing in the table suggests that it groups thousands."""
+    numbers = [(line, cell) for line in data for cell in line.cells[1:] if _number(cell) is not None]
+    commas = [(line, cell) for line, cell in numbers if "," in cell]
+    if commas and (
+        any("." in cell for _, cell in numbers) or all(_THOUSANDS.fullmatch(cell) for _, cell in commas)
+    ):
+        line, cell = commas[0]
+        raise DataError(
+            f'{line.place}: the comma in "{cell}" may mark decimals or thousands. Save the numbers with '
+            "a decimal point and no thousands separator."
+        )

@@ -1,0 +1,105 @@
+"""Makes a run's labels ready to score, with a bundle's trained head or else from names alone."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load_file
+
+from zsl_runtime.arrays import Floats, unit_length
+from zsl_runtime.backend import OnnxRuntimeCpu
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.descriptions import bundle_tables, describe
+from zsl_runtime.errors import BundleError, LabelError
+from zsl_runtime.fit import Fit, NameFit, PrototypeFit, name_scorer
+from zsl_runtime.label_vectors import choose_labels, name_vectors
+from zsl_runtime.labels import Label, name_key, refuse_same_class
+from zsl_runtime.manifest import CLASS_HEAD_GRAPH, IMAGE_HEAD_GRAPH, NAMES, SEEN_CLASSES, HeadRecipe
+from zsl_runtime.match import MatchScorer
+from zsl_runtime.progress import SILENT, Progress
+from zsl_runtime.wording import check_prompts
+
+
+@dataclass(frozen=True)
+class LabelRequest:
+    """Empty `labels` or `prompts` mean the bundle's own. `tables` maps a kind of table to a user's file."""
+
+    labels: Sequence[Label] = ()
+    prompts: Sequence[str] = ()
+    tables: Mapping[str, Path] = field(default_factory=dict)
+    favour_unseen: float = 0
+
+    def __post_init__(self) -> None:
+        check_prompts(self.prompts)
+        if not abs(self.favour_unseen) <= 1e6:
+            raise LabelError(
+                f"--favour-unseen takes a modest number, such as 1 or -2, not {self.favour_unseen}."
+            )
+
+
+@dataclass(frozen=True)
+class Head:
+    labels: Sequence[Label]
+    is_seen: NDArray[np.bool_]
+    logits: Callable[[Floats], NDArray[np.float64]]  # an image vector to one logit a label
+    fits: Sequence[Fit]
+
+    def fit(self, image_vector: Floats) -> float:
+        return max(fit.of(image_vector) for fit in self.fits)
+
+
+def load_head(bundle: Bundle, request: LabelRequest, progress: Progress = SILENT) -> Head:
+    labels = choose_labels(bundle, request.labels)
+    if recipe := bundle.manifest.head:
+        return _trained_head(bundle, recipe, labels, request, progress)
+    if request.tables:
+        raise LabelError("Attributes and word vectors need a bundle that was trained with them.")
+    return name_head(bundle, labels, name_vectors(bundle, labels, request.prompts, progress))
+
+
+def name_head(bundle: Bundle, labels: Sequence[Label], vectors: Floats) -> Head:
+    recipe = bundle.manifest.names
+    if recipe is None:
+        raise BundleError(f"The encoder of {bundle.folder} cannot read names.")
+    fit = NameFit(bundle, recipe, labels, vectors)
+    return Head(labels, np.zeros(len(labels), bool), name_scorer(vectors, recipe).scores, [fit])
+
+
+def _trained_head(
+    bundle: Bundle, recipe: HeadRecipe, labels: Sequence[Label], request: LabelRequest, progress: Progress
+) -> Head:
+    manifest = bundle.manifest
+    if NAMES in recipe.inputs and request.prompts and list(request.prompts) != manifest.prompts:
+        raise LabelError(
+            f"{bundle.folder} was trained with another prompt. Give --prompt to `zsl-edge train`."
+        )
+    refuse_same_class(labels)
+    stored = load_file(bundle.verified(SEEN_CLASSES))
+    row_of = {name_key(label.name): row for row, label in enumerate(recipe.seen)}
+    is_seen = np.array([label.key in row_of for label in labels])
+    rows = [row_of[label.key] for label in labels if label.key in row_of]
+    unseen = [label for label in labels if label.key not in row_of]
+    tables = bundle_tables(bundle, recipe, request.tables, unseen)
+
+    # The last column is the bias.
+    classes = np.empty((len(labels), stored["vectors"].shape[1]), np.float32)
+    classes[is_seen] = stored["vectors"][rows]
+    fits: list[Fit] = [PrototypeFit(stored["prototypes"][rows], stored["radii"][rows])] if rows else []
+    if unseen:
+        parts = {kind: describe(unseen, own) for kind, own in tables.items()}
+        if manifest.names:
+            parts[NAMES] = name_vectors(bundle, unseen, request.prompts, progress)
+            fits.append(NameFit(bundle, manifest.names, unseen, parts[NAMES]))
+        descriptions = np.hstack([parts[kind] for kind in recipe.inputs])
+        classes[~is_seen] = OnnxRuntimeCpu(bundle.verified_graph(CLASS_HEAD_GRAPH)).run(descriptions)
+        if tables:
+            expected = unit_length(descriptions @ stored["prototype_weight"] + stored["prototype_bias"])
+            fits.append(PrototypeFit(expected, np.repeat(stored["unseen_radius"], len(unseen))))
+
+    classes *= recipe.scale
+    shift = np.where(is_seen, -recipe.seen_penalty, request.favour_unseen)
+    scorer = MatchScorer(classes[:, :-1], classes[:, -1] + shift)
+    image_head = OnnxRuntimeCpu(bundle.verified_graph(IMAGE_HEAD_GRAPH))
+    return Head(labels, is_seen, lambda vector: scorer.scores(image_head.run(vector[None])[0]), fits)

@@ -1,0 +1,73 @@
+import json
+import shutil
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import shapes
+from helpers import WITHOUT_TORCH, rows_of, run
+
+
+@pytest.fixture
+def trained(fused, task):
+    return [
+        "--bundle",
+        fused / "zsl-model",
+        "--classes",
+        task / "labels.txt",
+        "--attributes",
+        task / "attributes.csv",
+    ]
+
+
+def test_it_agrees_with_classify(trained, task):
+    options = [task / "test", *trained, "--favour-unseen", -15]
+    result = json.loads(run("evaluate", *options, "--json", program=WITHOUT_TORCH).stdout)
+    rows = rows_of(run("classify", *options))
+    truth = np.array([Path(row["source"]).parent.name.lower().replace("_", " ") for row in rows])
+    right, unseen = truth == [row["top"][0]["label"] for row in rows], np.isin(truth, shapes.UNSEEN)
+    expected = [
+        right.mean(),
+        right[unseen].mean(),
+        right[~unseen].mean(),
+        np.mean([row["status"] == "unknown" for row in rows]),
+    ]
+    assert [result[key] for key in ("accuracy", "unseen", "seen", "unknown")] == pytest.approx(
+        100 * np.array(expected)
+    )
+    assert result["unseen"] < result["zsl"]
+    assert {"harmonic", "ausuc"} <= set(result)
+
+
+def test_the_pretrained_model_needs_no_labels(task):
+    result = run("evaluate", task / "test")
+    assert result.returncode == 0
+    assert "Red_Circle" in result.stdout
+    assert "\nAccuracy" in result.stdout
+    assert "AUSUC" not in result.stdout
+
+
+def test_a_class_outside_the_labels_is_refused(task):
+    result = run("evaluate", task / "test", "--label", "red circle")
+    assert (result.returncode, "is not among the labels" in result.stderr) == (2, True)
+
+
+def test_the_report_is_self_contained_and_names_stay_text(task):
+    name = '<img src=x onerror="alert(1)">'
+    shutil.copytree(task / "test/Red_Square", f"test/{name}")
+    shutil.copytree(task / "seen/Red_Square", "test/red square")
+    Path("test/red square/broken.jpg").touch()
+    assert run("evaluate", "test", "--report", "out/report.html").returncode == 1
+
+    tags, texts, parser = [], [], HTMLParser()
+    parser.handle_starttag, parser.handle_data = (
+        lambda tag, pairs: tags.append((tag, dict(pairs))),
+        texts.append,
+    )
+    parser.feed(Path("out/report.html").read_text())
+    assert name in texts
+    assert {"svg", "img"} <= {tag for tag, _ in tags}
+    assert not any(tag in ("script", "link") or "href" in pairs or "onerror" in pairs for tag, pairs in tags)
+    assert all(pairs["src"].startswith("data:") for _, pairs in tags if "src" in pairs)

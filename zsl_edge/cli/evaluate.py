@@ -1,0 +1,107 @@
+"""`zsl-edge evaluate`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.cells import cell_len, set_cell_size
+
+from zsl_edge.cli.options import (
+    Attributes,
+    BundleChoice,
+    Classes,
+    FavourUnseen,
+    Labels,
+    Prompts,
+    Threshold,
+    WordVectors,
+)
+from zsl_edge.cli.output_file import check_output, replacing
+from zsl_edge.cli.terminal import TerminalProgress, printable, say
+from zsl_edge.evaluation.evaluate import Evaluation, TestData
+from zsl_edge.evaluation.evaluate import evaluate as run_evaluation
+from zsl_edge.evaluation.report import MEANINGS, render_report
+from zsl_edge.loading import choose_bundle, describe_bundle, gather_labels, load_bundle
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.decide import Policy
+from zsl_runtime.descriptions import table_paths
+from zsl_runtime.head import LabelRequest
+
+EXAMPLES = """Examples:
+
+zsl-edge evaluate ./test --classes labels.txt
+
+zsl-edge evaluate ./test_seen ./test_unseen --classes labels.txt --report report.html
+"""
+
+
+def evaluate(
+    data: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="DATA", help="Folders of class folders, CSVs of path and label, or an xlsa17 folder."
+        ),
+    ],
+    classes: Classes = None,
+    labels: Labels = None,
+    bundle: BundleChoice = None,
+    prompts: Prompts = None,
+    attributes: Attributes = None,
+    word_vectors: WordVectors = None,
+    favour_unseen: FavourUnseen = 0,
+    threshold: Threshold = Policy.threshold,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")] = None,
+) -> None:
+    """Measure a bundle on labelled photos. Accuracies are closed-set means over classes, in percent."""
+    tables = table_paths(attributes, word_vectors)
+    request = LabelRequest(gather_labels(labels, classes), prompts or (), tables, favour_unseen)
+    policy = Policy(threshold=threshold)
+    if report:
+        check_output(
+            report,
+            [path.stat() for path in (*data, *tables.values(), classes) if path],
+            (".html", ".htm"),
+            "--report",
+        )
+    test, choice, progress = TestData(data), choose_bundle(bundle), TerminalProgress()
+
+    def run(opened: Bundle) -> tuple[str, Evaluation]:
+        description = describe_bundle(choice, opened)
+        say(f"{description}.")
+        return description, run_evaluation(opened, test, request, policy.threshold, progress)
+
+    description, evaluation = load_bundle(choice, run, progress)
+    if as_json:
+        print(json.dumps(evaluation.summary() | {"classes": [asdict(row) for row in evaluation.by_class()]}))
+    else:
+        print(*_table(evaluation), sep="\n")
+    if report:
+        with progress.stage("Drawing the report", 1), replacing(report) as stream:
+            stream.write(render_report(evaluation, description).encode(errors="backslashreplace").decode())
+        say(f"Wrote {report}.")
+    if evaluation.data.unreadable:
+        raise typer.Exit(1)
+
+
+def _table(evaluation: Evaluation) -> list[str]:
+    """The totals come last, where they stay in view."""
+    rows, summary = evaluation.by_class(), evaluation.summary()
+    names = [printable(row.label) for row in rows]
+    width = max(map(cell_len, ["class", *names]))
+    return [
+        f"{'class':<{width}}  kind    images  accuracy  unknown",
+        *(
+            f"{set_cell_size(name, width)}  {'seen' if row.seen else 'unseen':<6}  {row.images:>6,}  "
+            f"{row.accuracy:>8.1f}  {row.unknown:>7.1f}"
+            for name, row in zip(names, rows, strict=True)
+        ),
+        "",
+        *(
+            f"{name:<9}{summary[key]:>6.1f}  {meaning}"
+            for key, (name, meaning) in MEANINGS.items()
+            if summary[key] is not None
+        ),
+    ]

@@ -1,0 +1,116 @@
+"""`zsl-edge train`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from zsl_edge.cli.options import Attributes, Classes, EncoderPrecision, Labels, Prompts, WordVectors
+from zsl_edge.cli.terminal import TerminalProgress, counted, say
+from zsl_edge.loading import gather_labels
+from zsl_edge.training.methods import DEFAULT_METHOD, METHODS, check_method
+from zsl_runtime.descriptions import table_paths
+from zsl_runtime.manifest import NAMES
+from zsl_runtime.wheels import require_train_extra
+from zsl_runtime.wording import DEFAULT_PROMPTS
+
+if TYPE_CHECKING:
+    from zsl_edge.training.train import Trained
+
+EXAMPLES = """Examples:
+
+zsl-edge train --data ./seen
+
+zsl-edge train --model devise --data ./seen --attributes attributes.csv
+
+zsl-edge train --model sae --data photos.csv --encoder facebook/dinov2-small --word-vectors glove.txt
+"""
+
+
+def train(
+    data: Annotated[
+        list[Path],
+        typer.Option(
+            metavar="PATH", help="A folder of class folders, a CSV of path and label, or an xlsa17 folder."
+        ),
+    ],
+    model: Annotated[
+        str, typer.Option(metavar="|".join(METHODS), help="The zero-shot method.")
+    ] = DEFAULT_METHOD,
+    attributes: Attributes = None,
+    word_vectors: WordVectors = None,
+    classes: Classes = None,
+    labels: Labels = None,
+    prompts: Prompts = None,
+    encoder: Annotated[
+        str | None,
+        typer.Option(metavar="ID|FOLDER", help="SigLIP, SigLIP 2 (the default), ResNet or DINOv2."),
+    ] = None,
+    precision: EncoderPrecision = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32, help="Fixes every random choice.")] = 0,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="By default ./checkpoints/MODEL.")
+    ] = None,
+) -> None:
+    """Learn from photos of seen classes, to classify those and unseen ones better. Writes a checkpoint.
+
+    Classes are described by their names, or by --attributes or --word-vectors.
+    """
+    check_method(model)
+    require_train_extra("Training", "torch", "onnxscript")
+    from zsl_edge.training.checkpoint import default_checkpoint
+    from zsl_edge.training.material import TrainOptions
+    from zsl_edge.training.train import train as run_training
+
+    options = TrainOptions(
+        data=data,
+        tables=table_paths(attributes, word_vectors),
+        labels=gather_labels(labels, classes),
+        prompts=prompts or DEFAULT_PROMPTS,
+        encoder=encoder,
+        precision=precision,
+        seed=seed,
+    )
+    target = output or default_checkpoint(model)
+    trained = run_training(model, options, target, TerminalProgress())
+    say(*_account(trained))
+    say(
+        f"Wrote {target}. Next: zsl-edge export "
+        + (f"--checkpoint {target}" if output else f"--model {model}")
+    )
+
+
+def _account(trained: "Trained") -> list[str]:
+    from zsl_edge.training.validation import DEFAULT_PENALTY_SHARE, FEWEST_CLASSES
+
+    record, task, validation = trained.record, trained.task, trained.validation
+    head = record.head
+    settings = ", ".join(f"{key} {value}" for key, value in record.settings.items()).replace("_", " ")
+    lines = [
+        f"Trained {record.method} on {counted(len(task.targets), 'image')} of {len(head.seen):,} classes, described by "
+        f"{' and '.join(head.inputs).replace('_', ' ')} ({head.setting}, on {task.features.device.type})."
+    ]
+    if NAMES in head.inputs and not task.telling.all():
+        vague = [label.name for label, tells in zip(head.seen, task.telling, strict=True) if not tells]
+        lines.append(f'Names that say little about their images: {len(vague):,}, such as "{vague[0]}".')
+    if validation is None:
+        return [
+            *lines,
+            f"Too few classes to validate: that takes {FEWEST_CLASSES} with a useful description and two images or more.",
+            f"Using the defaults: {settings}, and a seen-class penalty of {DEFAULT_PENALTY_SHARE:.0%} of the usual lead.",
+        ]
+    lines += [
+        f"Chosen on held-out seen classes and images ({validation.folds} folds): {settings}, "
+        f"seen-class penalty {head.seen_penalty:.2f}.",
+        f"{'Validation, %':<24}{'ZSL':>7}{'U':>7}{'S':>7}{'H':>7}",
+    ]
+    baseline = validation.names_only
+    for name, metrics in ((record.method, validation.trained), ("names only, untrained", baseline)):
+        if metrics:
+            figures = (metrics.zsl, metrics.unseen, metrics.seen, metrics.harmonic)
+            lines.append(f"{name:<24}" + "".join(f"{figure:7.1f}" for figure in figures))
+    if baseline is None:
+        lines.append("There is no names-only result to compare with, since the names could not be encoded.")
+    elif (baseline.harmonic or 0) > (validation.trained.harmonic or 0):
+        lines.append("Names alone did better here. Consider --bundle pretrained, or another --model.")
+    return lines

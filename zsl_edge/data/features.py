@@ -1,0 +1,57 @@
+"""Labelled images as feature vectors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zsl_edge.data.photos import LabelledPhoto
+from zsl_runtime.arrays import Floats
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.embedding import embed_files
+from zsl_runtime.errors import DataError, ImageError
+from zsl_runtime.labels import Label
+from zsl_runtime.progress import Progress
+
+_ERRORS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Features:
+    classes: list[Label]
+    vectors: Floats  # unit length
+    targets: NDArray[np.int64]  # indices into `classes`
+    paths: list[str] | None = None
+    unreadable: int = 0
+
+
+def classes_of(photos: Sequence[LabelledPhoto]) -> list[Label]:
+    """Each class as it was first spelt, in an order that does not depend on spelling or on the source."""
+    first = {photo.label.key: photo.label for photo in reversed(photos)}
+    return [first[key] for key in sorted(first)]
+
+
+def embed_photos(bundle: Bundle, photos: Sequence[LabelledPhoto], progress: Progress) -> Features:
+    """Unreadable images are reported and left out, but a class must keep at least one."""
+    classes = classes_of(photos)
+    index_of = {label.key: index for index, label in enumerate(classes)}
+    results = list(zip(photos, embed_files(bundle, [photo.path for photo in photos], progress), strict=True))
+    good = [(photo, result) for photo, result in results if not isinstance(result, ImageError)]
+    bad = [(photo, result) for photo, result in results if isinstance(result, ImageError)]
+    covered = {photo.label.key for photo, _ in good}
+    for photo, error in bad:
+        if photo.label.key not in covered:
+            raise DataError(f'The class "{photo.label.name}" has no readable image. {photo.path}: {error}.')
+    for photo, error in bad[:_ERRORS_SHOWN]:
+        progress.note(f"Left out {photo.path}: {error}.")
+    if len(bad) > _ERRORS_SHOWN:
+        progress.note(f"Left out {len(bad) - _ERRORS_SHOWN:,} more unreadable images.")
+    good.sort(key=lambda item: (item[0].label.key, item[0].path))  # so that a table's order changes nothing
+    return Features(
+        classes,
+        np.stack([vector for _, vector in good]),
+        np.array([index_of[photo.label.key] for photo, _ in good]),
+        [photo.path for photo, _ in good],
+        len(bad),
+    )

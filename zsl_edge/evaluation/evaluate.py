@@ -1,0 +1,113 @@
+"""Scores labelled data with a bundle, through the runtime that `classify` uses."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zsl_edge.data import xlsa
+from zsl_edge.data.features import Features, classes_of, embed_photos
+from zsl_edge.data.photos import find_labelled_photos
+from zsl_edge.evaluation.metrics import Flags, Outcomes
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.errors import DataError
+from zsl_runtime.head import Head, LabelRequest, load_head
+from zsl_runtime.label_vectors import own_labels
+from zsl_runtime.labels import Label, refuse_same_class
+from zsl_runtime.progress import Progress
+
+_IMAGES_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class ClassResult:
+    label: str
+    seen: bool
+    images: int
+    accuracy: float
+    unknown: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    head: Head
+    data: Features
+    outcomes: Outcomes
+    is_unknown: Flags
+
+    def by_class(self) -> list[ClassResult]:
+        truth, right = self.outcomes.truth, self.outcomes.predictions() == self.outcomes.truth
+        return [
+            ClassResult(
+                self.head.labels[index].name,
+                bool(self.head.is_seen[index]),
+                int(np.sum(truth == index)),
+                100 * float(right[truth == index].mean()),
+                100 * float(self.is_unknown[truth == index].mean()),
+            )
+            for index in np.unique(truth)
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        return asdict(self.outcomes.metrics()) | {
+            "unknown": 100 * float(self.is_unknown.mean()),
+            "images": len(self.is_unknown),
+            "errors": self.data.unreadable,
+        }
+
+
+class TestData:
+    """Found and checked before any model is loaded."""
+
+    __test__ = False  # not for pytest to collect
+
+    def __init__(self, sources: Sequence[Path]) -> None:
+        folder = xlsa.xlsa_folder(sources)
+        self._ready_made = xlsa.read_xlsa(folder, xlsa.TEST)[0] if folder else None
+        self._photos = [] if folder else find_labelled_photos(sources)
+        self.classes = self._ready_made.classes if self._ready_made else classes_of(self._photos)
+
+    def features(self, bundle: Bundle, progress: Progress) -> Features:
+        if self._ready_made is None:
+            return embed_photos(bundle, self._photos, progress)
+        head = bundle.manifest.head
+        if bundle.manifest.image or not head or head.feature_size != self._ready_made.vectors.shape[1]:
+            raise DataError(
+                f"{bundle.folder} was not trained on these xlsa17 features. Train on that folder first."
+            )
+        return self._ready_made
+
+
+def evaluate(
+    bundle: Bundle, test: TestData, request: LabelRequest, threshold: float, progress: Progress
+) -> Evaluation:
+    """Closed-set. With no labels requested, the bundle's own compete with the data's classes."""
+    labels = list(request.labels) or _with_missing(own_labels(bundle), test.classes)
+    refuse_same_class(labels)
+    index_of = {label.key: index for index, label in enumerate(labels)}
+    for label in test.classes:
+        if label.key not in index_of:
+            raise label.error(
+                "has images, but is not among the labels. Add it to them, or leave its images out."
+            )
+    head = load_head(bundle, replace(request, labels=labels), progress)
+    data = test.features(bundle, progress)
+    truth = np.array([index_of[label.key] for label in data.classes])[data.targets]
+
+    parts, starts = [], range(0, len(truth), _IMAGES_AT_ONCE)
+    fits: list[float] = []
+    with progress.stage("Scoring", len(starts)) as advance:
+        for start in starts:
+            vectors = data.vectors[start : start + _IMAGES_AT_ONCE]
+            logits = np.stack([head.logits(vector) for vector in vectors])
+            parts.append(Outcomes.of(logits, truth[start : start + len(vectors)], head.is_seen))
+            fits += map(head.fit, vectors)
+            advance()
+    return Evaluation(head, data, Outcomes.joined(parts), np.array(fits) < threshold)
+
+
+def _with_missing(labels: list[Label], others: Sequence[Label]) -> list[Label]:
+    keys = {label.key for label in labels}
+    return labels + [label for label in others if label.key not in keys]

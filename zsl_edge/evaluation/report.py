@@ -1,0 +1,126 @@
+"""One self-contained HTML page about an evaluation. It has no scripts and loads nothing."""
+
+import base64
+import io
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from html import escape
+
+import numpy as np
+from PIL import Image
+
+from zsl_edge.evaluation.charts import curve_chart, map_chart
+from zsl_edge.evaluation.evaluate import Evaluation
+from zsl_runtime.decode import decode
+from zsl_runtime.errors import ImageError
+from zsl_runtime.manifest import ImageRecipe
+
+MEANINGS = {
+    "accuracy": ("Accuracy", "mean over all classes"),
+    "zsl": ("ZSL", "unseen images, among unseen labels only"),
+    "unseen": ("U", "unseen images, among all labels"),
+    "seen": ("S", "seen images, among all labels"),
+    "harmonic": ("H", "harmonic mean of U and S"),
+    "ausuc": ("AUSUC", "area under the seen-against-unseen curve"),
+    "unknown": ("Unknown", "images that classify would not label"),
+}
+
+_CONFUSIONS, _MISTAKES_SHOWN, _EXAMPLES_SHOWN = 12, 4, 2
+_THUMBNAIL = ImageRecipe(96, 96, "bilinear", shortest_edge=96)
+_STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; max-width: 1000px;
+  margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }
+h2 { margin: 1.8em 0 .3em } p, small { color: #555 }
+.tiles { display: grid; grid-template-columns: repeat(auto-fit, minmax(120px, 1fr)); gap: 10px }
+.tiles div { background: #f3f5f8; border-radius: 6px; padding: 10px } .tiles b { display: block; font-size: 26px }
+table { border-collapse: collapse; width: 100% }
+th, td { border-bottom: 1px solid #ddd; padding: 5px 10px; text-align: left } th { white-space: nowrap }
+img { margin: 0 3px 3px 0; border-radius: 3px; vertical-align: top } svg { max-width: 100%; font-size: 12px }
+.grid { stroke: #e3e3e3; fill: none } .area { fill: #2563eb; opacity: .1 }
+.line { stroke: #2563eb; stroke-width: 2; fill: none } .here { fill: #d9480f }
+.name { paint-order: stroke; stroke: #fff; stroke-width: 3px }
+"""
+
+
+def render_report(evaluation: Evaluation, bundle_description: str) -> str:
+    summary = evaluation.summary()
+    tiles = "".join(
+        f"<div>{name}<b>{summary[key]:.1f}</b><small>{meaning}</small></div>"
+        for key, (name, meaning) in MEANINGS.items()
+        if summary[key] is not None
+    )
+    curve = evaluation.outcomes.curve()
+    classes = _table(
+        ["Class", "Kind", "Images", "Accuracy, %", "Unknown, %"],
+        (
+            [
+                escape(row.label),
+                "seen" if row.seen else "unseen",
+                row.images,
+                f"{row.accuracy:.1f}",
+                f"{row.unknown:.1f}",
+            ]
+            for row in sorted(evaluation.by_class(), key=lambda row: row.accuracy)
+        ),
+    )
+    return f"""<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<title>zsl-edge evaluation</title><style>{_STYLE}</style>
+<h1>Evaluation</h1>
+<p>{escape(bundle_description)}. {summary["images"]:,} images, {summary["errors"]:,} unreadable;
+{len(evaluation.head.labels):,} labels. Figures are percent, and accuracies are closed-set means over classes.</p>
+<div class="tiles">{tiles}</div>
+<h2>Most confused classes</h2>{_confusions(evaluation)}
+<h2>Seen against unseen</h2>
+{_CURVE_NOTE + curve_chart(curve, evaluation.outcomes.metrics()) if curve else _NO_CURVE}
+<h2>Map of images and classes</h2>
+<p>t-SNE of a sample. Dots are images, coloured by true class. Each diamond is a class vector, placed among
+the images that it scores highest: filled if seen, white if unseen. Point at a mark for its name.</p>
+{map_chart(evaluation)}
+<h2>Classes, weakest first</h2>{classes}
+</html>
+"""
+
+
+_CURVE_NOTE = "<p>The dot is this run. A larger <code>--favour-unseen</code> moves it to the right.</p>"
+_NO_CURVE = "<p>The curve needs a trained bundle, and images of both seen and unseen classes.</p>"
+
+
+def _confusions(evaluation: Evaluation) -> str:
+    truth, predicted = evaluation.outcomes.truth, evaluation.outcomes.predictions()
+    pairs = Counter(zip(truth[truth != predicted], predicted[truth != predicted], strict=True))
+    if not pairs:
+        return "<p>No image was given a wrong label.</p>"
+    labels, paths = evaluation.head.labels, evaluation.data.paths
+    rows = []
+    for (true, taken), count in pairs.most_common(_CONFUSIONS):
+        row = [
+            escape(labels[true].name),
+            escape(labels[taken].name),
+            f"{count}&nbsp;of&nbsp;{np.sum(truth == true)}",
+        ]
+        if paths:
+            mistakes = np.flatnonzero((truth == true) & (predicted == taken))[:_MISTAKES_SHOWN]
+            examples = np.flatnonzero(truth == taken)[:_EXAMPLES_SHOWN]
+            row += ["".join(_thumbnail(paths[index]) for index in own) for own in (mistakes, examples)]
+        rows.append(row)
+    return _table(
+        ["Class", "Taken for", "Images", *(["Mistaken images", "The other class"] if paths else [])], rows
+    )
+
+
+def _thumbnail(path: str) -> str:
+    jpeg = io.BytesIO()
+    try:
+        Image.fromarray(decode(path, _THUMBNAIL)).save(jpeg, "JPEG", quality=80)
+    except ImageError:  # gone since it was scored
+        return ""
+    content = base64.b64encode(jpeg.getvalue()).decode()
+    return f'<img src="data:image/jpeg;base64,{content}" alt="{escape(path)}" title="{escape(path)}">'
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Cells are HTML already."""
+    head = "".join(f"<th>{cell}</th>" for cell in header)
+    body = "".join("<tr>" + "".join(f"<td>{cell}</td>" for cell in row) + "</tr>\n" for row in rows)
+    return f"<table><tr>{head}</tr>\n{body}</table>"

@@ -1,0 +1,1 @@
+"""Training zero-shot heads in PyTorch."""

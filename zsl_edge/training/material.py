@@ -1,0 +1,116 @@
+"""Gathers what training needs: features, and a description of every class. Mistakes show before embedding."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zsl_edge.data import xlsa
+from zsl_edge.data.features import Features, classes_of, embed_photos
+from zsl_edge.data.photos import find_labelled_photos
+from zsl_export.cached_encoders import load_encoder
+from zsl_export.options import DEFAULT_ENCODER, ExportOptions, Precision
+from zsl_runtime.arrays import Floats
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.descriptions import describe, read_table
+from zsl_runtime.errors import DataError, LabelError
+from zsl_runtime.fit import NameFit
+from zsl_runtime.label_vectors import name_vectors
+from zsl_runtime.labels import Label, refuse_same_class
+from zsl_runtime.manifest import ATTRIBUTES, WORD_VECTORS
+from zsl_runtime.progress import Progress
+from zsl_runtime.table import Table
+from zsl_runtime.wording import DEFAULT_PROMPTS
+
+MAX_SEEN_CLASSES = 5_000
+_IMAGES_TO_JUDGE_A_NAME = 15
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    data: Sequence[Path]
+    tables: Mapping[str, Path] = field(default_factory=dict)
+    labels: Sequence[Label] = ()  # descriptions for seen classes, and unseen classes known in advance
+    prompts: Sequence[str] = DEFAULT_PROMPTS
+    encoder: str | None = None
+    precision: Precision | None = None
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Material:
+    data: Features  # its classes are the seen ones
+    unseen: list[Label]
+    tables: list[Table]
+    encoder: Bundle | None = None
+    names: Floats | None = None  # of the seen classes, if the encoder reads text
+
+    def telling_names(self) -> NDArray[np.bool_]:
+        """For each seen class, whether its name alone would keep most of its images from being unknown."""
+        classes, encoder = self.data.classes, self.encoder
+        if self.names is None or not encoder or not encoder.manifest.names:
+            return np.zeros(len(classes), bool)
+        fit = NameFit(encoder, encoder.manifest.names, classes, self.names)
+        medians = []
+        for index in range(len(classes)):
+            own = self.data.vectors[self.data.targets == index]
+            sample = own[:: max(1, len(own) // _IMAGES_TO_JUDGE_A_NAME)]
+            medians.append(np.median([fit.margins(vector)[index] for vector in sample]))
+        return np.array(medians) >= 0
+
+
+def gather(options: TrainOptions, always_reads_names: bool, progress: Progress) -> Material:
+    if folder := xlsa.xlsa_folder(options.data):
+        if options.encoder or options.precision:
+            raise DataError(f"{folder} holds ready-made features, so --encoder and --precision do not apply.")
+        data, attributes = xlsa.read_xlsa(folder, xlsa.TRAINING)
+        seen, unseen, tables = _describe_classes(data.classes, options, [attributes])
+        return Material(replace(data, classes=seen), unseen, tables)
+
+    photos = find_labelled_photos(options.data)
+    seen, unseen, tables = _describe_classes(classes_of(photos), options, [])
+
+    def embed(encoder: Bundle) -> Material:
+        names = None
+        if encoder.manifest.text:
+            try:
+                names = name_vectors(encoder, [*seen, *unseen], options.prompts, progress)[: len(seen)]
+            except LabelError:
+                if always_reads_names or not tables:  # else they would only have been a baseline
+                    raise
+        elif not tables:
+            raise DataError(
+                f"{options.encoder} cannot read names. Describe the classes with --attributes or --word-vectors."
+            )
+        return Material(
+            replace(embed_photos(encoder, photos, progress), classes=seen), unseen, tables, encoder, names
+        )
+
+    return load_encoder(ExportOptions(options.encoder or DEFAULT_ENCODER, options.precision), embed, progress)
+
+
+def _describe_classes(
+    classes: Sequence[Label], options: TrainOptions, built_in: list[Table]
+) -> tuple[list[Label], list[Label], list[Table]]:
+    """Seen classes as the labels spell and describe them, the other labels, and tables that cover both."""
+    if not 2 <= len(classes) <= MAX_SEEN_CLASSES:
+        raise DataError(
+            f"Training takes from 2 to {MAX_SEEN_CLASSES:,} classes, and the data has {len(classes):,}."
+        )
+    refuse_same_class(options.labels)
+    listed = {label.key: label for label in options.labels}
+    seen = [listed.pop(label.key, label) for label in classes]
+    labels = [*seen, *listed.values()]
+    tables = [
+        read_table(kind, options.tables[kind], labels)
+        for kind in (ATTRIBUTES, WORD_VECTORS)
+        if kind in options.tables
+    ]
+    for table in tables or built_in:
+        if not np.ptp(describe(labels, [table])[: len(seen)], axis=0).any():
+            raise DataError(
+                f"{table.source} describes every seen class alike, so nothing can be learned from it."
+            )
+    return seen, list(listed.values()), tables or built_in

@@ -1,0 +1,146 @@
+"""Names, tables and seen images in one closed-form model. docs/methods.md has the formulas.
+
+Every class has a prototype in a space where the spread within classes is whitened. A seen class's is the
+mean of its images, and an unseen class's is predicted from its description by kernel ridge regression. A
+label scores the cosine to its prototype, plus the pretrained model's logit for its name.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from zsl_edge.training.model import Model, Settings, Shape, Standardiser, Task, unit, whitening, without_bias
+from zsl_runtime.manifest import NAMES
+
+_PROTOTYPE_WEIGHT = 25
+_SHRINKAGES = (0.4, 0.8)
+_RIDGES = (0.05, 0.5)
+_TABLE_WEIGHTS = (1.0, 3.0)
+_NAME_WEIGHTS = (0.1, 0.3, 0.6, 1.0)
+_UNSEEN_WEIGHTS = (0.5, 0.9)
+# A seen class leans on its name less than an unseen one, since it has images.
+_SEEN_NAME_SHARE = 0.75
+# A name that tells nothing is replaced by the class mean, scaled to behave like a name that does:
+# this logit on the class's own images, falling by this much for each unit of cosine.
+_STAND_IN_LOGIT, _STAND_IN_SLOPE = -3.0, 40.0
+
+
+class Method(Model):
+    defaults: ClassVar[Settings] = {
+        "shrinkage": 0.8,
+        "ridge": 0.05,
+        "table_weight": 3.0,
+        "name_weight": 1.0,
+        "unseen_weight": 0.9,
+    }
+    always_reads_names = True
+
+    centre: Tensor
+    whiten: Tensor
+    anchors: Tensor  # the seen classes' standardised descriptions
+    coefficients: Tensor
+    prototypes: Tensor
+    seen_names: Tensor  # vectors and biases that give the seen classes' name logits
+    name_logit: Tensor  # scale and bias
+
+    def __init__(self, shape: Shape, settings: Settings) -> None:
+        super().__init__(shape, settings)
+        self.standardise = Standardiser(shape)
+        sizes = {
+            "centre": (shape.features,),
+            "whiten": (shape.features, shape.features),
+            "anchors": (shape.seen, shape.description),
+            "coefficients": (shape.seen, shape.features),
+            "prototypes": (shape.seen, shape.features),
+            "seen_names": (shape.seen, shape.inputs.get(NAMES, 0) + 1),
+            "name_logit": (2,),
+        }
+        for name, size in sizes.items():
+            self.register_buffer(name, torch.zeros(size))
+
+    @classmethod
+    def fit(cls, task: Task, settings: Settings) -> Model:
+        model = cls(task.shape, settings).to(task.features.device)
+        model._fit_images(task)
+        model._fit_descriptions(task)
+        return model
+
+    @classmethod
+    def candidates(cls, task: Task) -> Iterator[Model]:
+        """The weights of the last step cost nothing to change, so they vary fastest."""
+        has_names = NAMES in task.inputs
+        table_weights = _TABLE_WEIGHTS if has_names and len(task.inputs) > 1 else _TABLE_WEIGHTS[:1]
+        model = cls(task.shape, cls.defaults).to(task.features.device)
+        for shrinkage in _SHRINKAGES:
+            model.settings = model.settings | {"shrinkage": shrinkage}
+            model._fit_images(task)
+            for ridge, table_weight in product(_RIDGES, table_weights):
+                model.settings = model.settings | {"ridge": ridge, "table_weight": table_weight}
+                model._fit_descriptions(task)
+                for name_weight, unseen_weight in product(
+                    _NAME_WEIGHTS if has_names else [0], _UNSEEN_WEIGHTS
+                ):
+                    model.settings = model.settings | {
+                        "name_weight": name_weight,
+                        "unseen_weight": unseen_weight,
+                    }
+                    yield model
+
+    def _fit_images(self, task: Task) -> None:
+        means = task.class_means()
+        self.centre = means.mean(dim=0)
+        # The class means join in a little, so that there is a spread even with one image a class.
+        deviations = torch.cat([task.features - means[task.targets], means - self.centre])
+        self.whiten = whitening(deviations, self.settings["shrinkage"])
+        self.prototypes = (means - self.centre) @ self.whiten
+        if NAMES in task.inputs:
+            self.name_logit = means.new_tensor([task.name_scale, task.name_bias])
+            own_cosine = means.norm(dim=1, keepdim=True)
+            stand_ins = torch.cat(
+                [_STAND_IN_SLOPE * unit(means), _STAND_IN_LOGIT - _STAND_IN_SLOPE * own_cosine], dim=1
+            )
+            self.seen_names = torch.where(task.telling[:, None], self._names(task.descriptions), stand_ins)
+
+    def _fit_descriptions(self, task: Task) -> None:
+        known = task.described
+        self.coefficients = torch.zeros_like(self.prototypes)
+        if not known.any():
+            return
+        self.standardise.fit(task.descriptions[known], task.shape)
+        weights = {kind: 1 if kind == NAMES else self.settings["table_weight"] for kind in task.inputs}
+        for kind, weight in weights.items():
+            self.standardise.gain[task.shape.columns(kind)] *= (weight / sum(weights.values())) ** 0.5
+        self.anchors = self.standardise(task.descriptions)
+        gram = self._kernel(self.anchors[known])[:, known].double()
+        gram.diagonal().add_(self.settings["ridge"])
+        self.coefficients[known] = torch.linalg.solve(gram, self.prototypes[known].double()).float()
+
+    def _kernel(self, standard: Tensor) -> Tensor:
+        """Constant, linear and Gaussian terms, against each seen class."""
+        products = standard @ self.anchors.T
+        distances = (
+            standard.square().sum(dim=1, keepdim=True) + self.anchors.square().sum(dim=1) - 2 * products
+        )
+        return 1 + 0.3 * products + 0.7 * torch.exp(-distances / 2)
+
+    def _names(self, descriptions: Tensor) -> Tensor:
+        scaled = self.name_logit[0] * descriptions[:, self.shape.columns(NAMES)]
+        return torch.cat([scaled, torch.zeros_like(scaled[:, :1]) + self.name_logit[1]], dim=1)
+
+    def embed_images(self, features: Tensor) -> Tensor:
+        white = unit((features - self.centre) @ self.whiten)
+        return torch.cat([white, features], dim=1) if NAMES in self.shape.inputs else white
+
+    def embed_classes(self, descriptions: Tensor) -> Tensor:
+        predicted = unit(self._kernel(self.standardise(descriptions)) @ self.coefficients)
+        prototypes = _PROTOTYPE_WEIGHT * self.settings["unseen_weight"] * predicted
+        if NAMES not in self.shape.inputs:
+            return without_bias(prototypes)
+        return torch.cat([prototypes, self.settings["name_weight"] * self._names(descriptions)], dim=1)
+
+    def embed_seen(self, descriptions: Tensor) -> Tensor:
+        names = _SEEN_NAME_SHARE * self.settings["name_weight"] * self.seen_names
+        return torch.cat([_PROTOTYPE_WEIGHT * unit(self.prototypes), names], dim=1)

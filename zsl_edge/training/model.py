@@ -1,0 +1,147 @@
+"""What every method implements, and what it is given to learn from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from zsl_runtime.manifest import ATTRIBUTES, NAMES
+
+Settings = dict[str, Any]  # a method's hyper-parameters, as JSON holds them
+
+
+@dataclass(frozen=True)
+class Shape:
+    features: int
+    inputs: dict[str, int]  # the parts of a description, in order, and their sizes
+    seen: int
+
+    @property
+    def description(self) -> int:
+        return sum(self.inputs.values())
+
+    def columns(self, kind: str) -> slice:
+        kinds = list(self.inputs)
+        start = sum(self.inputs[earlier] for earlier in kinds[: kinds.index(kind)])
+        return slice(start, start + self.inputs[kind])
+
+
+@dataclass(frozen=True)
+class Task:
+    """Images of the seen classes, and those classes' descriptions."""
+
+    features: Tensor  # (images, size), unit length
+    targets: Tensor
+    descriptions: Tensor  # (classes, size)
+    inputs: dict[str, int]
+    telling: Tensor  # for each class, whether its name describes its images; `sku_0412` does not
+    name_scale: float  # the encoder's logit for a name is name_scale x cosine + name_bias
+    name_bias: float
+    seed: int
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.features.shape[1], self.inputs, len(self.descriptions))
+
+    @property
+    def described(self) -> Tensor:
+        """The classes that could be recognised without their images."""
+        return self.telling if list(self.inputs) == [NAMES] else torch.ones_like(self.telling)
+
+    def class_means(self) -> Tensor:
+        members = nn.functional.one_hot(self.targets, len(self.descriptions)).T.to(self.features)
+        return members @ self.features / members.sum(dim=1, keepdim=True)
+
+    def part(self, classes: Tensor, images: Tensor) -> "Task":
+        """Only these images, which must belong to these classes. Both are masks."""
+        return replace(
+            self,
+            features=self.features[images],
+            targets=(classes.cumsum(0) - 1)[self.targets[images]],
+            descriptions=self.descriptions[classes],
+            telling=self.telling[classes],
+        )
+
+
+class Model(nn.Module, ABC):
+    """A label scores <embed_images(features), class vector> + class bias, before calibration."""
+
+    defaults: ClassVar[Settings]  # for when there are too few classes to validate
+    always_reads_names: ClassVar[bool] = False  # otherwise a table takes their place
+
+    def __init__(self, shape: Shape, settings: Settings) -> None:
+        """Allocates every tensor, so that a checkpoint can be loaded into it."""
+        super().__init__()
+        self.shape = shape
+        self.settings = settings
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, task: Task, settings: Settings) -> "Model": ...
+
+    @classmethod
+    @abstractmethod
+    def candidates(cls, task: Task) -> Iterator["Model"]:
+        """One fitted model for each setting to validate, always in the same order. Each is used at once."""
+
+    @abstractmethod
+    def embed_images(self, features: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def embed_classes(self, descriptions: Tensor) -> Tensor:
+        """(classes, size + 1), with the bias last."""
+
+    def embed_seen(self, descriptions: Tensor) -> Tensor:
+        """The same for the classes that it was fitted on, of which a method may know more."""
+        return self.embed_classes(descriptions)
+
+    def scores(self, features: Tensor, seen: Tensor, unseen: Tensor) -> Tensor:
+        """(images, seen + unseen), from the descriptions of both."""
+        classes = torch.cat([self.embed_seen(seen), self.embed_classes(unseen)])
+        return self.embed_images(features) @ classes[:, :-1].T + classes[:, -1]
+
+
+def without_bias(vectors: Tensor) -> Tensor:
+    return nn.functional.pad(vectors, (0, 1))
+
+
+def unit(vectors: Tensor) -> Tensor:
+    return nn.functional.normalize(vectors, dim=-1)
+
+
+def whitening(deviations: Tensor, shrinkage: float) -> Tensor:
+    """The symmetric matrix that whitens these rows, with their covariance shrunk toward a sphere."""
+    variances, axes = torch.linalg.eigh((deviations.T @ deviations).double() / len(deviations))
+    variances = (1 - shrinkage) * variances.clamp(min=0) + shrinkage * variances.mean() + 1e-12
+    return ((axes * variances.rsqrt()) @ axes.T).float()
+
+
+class Standardiser(nn.Module):
+    """Centres descriptions on the seen classes, and gives each part of them a mean square length of 1.
+
+    Attributes may be in any unit, so each is first divided by its range.
+    """
+
+    centre: Tensor
+    gain: Tensor
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(shape.description))
+        self.register_buffer("gain", torch.ones(shape.description))
+
+    def fit(self, descriptions: Tensor, shape: Shape) -> None:
+        self.centre, self.gain = descriptions.mean(dim=0), torch.ones_like(descriptions[0])
+        for kind in shape.inputs:
+            columns = shape.columns(kind)
+            if kind == ATTRIBUTES:
+                spans = descriptions[:, columns].amax(dim=0) - descriptions[:, columns].amin(dim=0)
+                self.gain[columns] = torch.where(spans > 0, 1 / spans, 0)
+            length = self(descriptions)[:, columns].square().sum(dim=1).mean().sqrt()
+            self.gain[columns] *= torch.where(length > 1e-6, 1 / length, 0)
+
+    def forward(self, descriptions: Tensor) -> Tensor:
+        return (descriptions - self.centre) * self.gain
