@@ -29,7 +29,7 @@ from zsl_runtime.progress import SILENT
 PROMPT = "a photo of a {}, a type of bird"
 RUNS = [("devise", False), ("devise", True), ("sae", False), ("sae", True), ("fused", False), ("fused", True)]
 KEYS = ("zsl", "unseen", "seen", "harmonic", "ausuc", "unknown")
-# ZSL, U, S, H. DeViSE and SAE: Xian et al. 2018, frozen ResNet-101. ZeroDiff: ICLR 2025, fine-tuned ResNet-101.
+# ZSL, U, S, H on ResNet-101: frozen for DeViSE and SAE (Xian et al. 2018), tuned for ZeroDiff (ICLR 2025).
 PUBLISHED = {
     "DeViSE": (52.0, 23.8, 53.0, 32.8),
     "SAE": (33.3, 7.8, 54.0, 13.6),

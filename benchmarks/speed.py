@@ -28,7 +28,7 @@ from zsl_runtime.writers import jsonl_writer
 Contender = Callable[[Sequence[str]], list[str]]  # paths to top labels
 
 BATCH_SIZES = (1, 4, 10)
-TUNING_PHOTOS = 60
+TUNING_PHOTOS, TUNING_TURNS = 40, 4
 PHOTOS_A_TURN = 100
 # Products with weights (12 blocks of 12 x 768^2) and of attention, for 196 tokens.
 OPERATIONS_AN_IMAGE = 2 * 12 * 196 * (12 * 768**2 + 2 * 196 * 768)
@@ -107,13 +107,13 @@ def main() -> None:
             "the same, one run a core": lambda _: peers.onnx_runtime(stock, one_run_a_core=True),
         }
         for name, build in builders.items():
-            trials = []
-            for size in BATCH_SIZES:
-                contender = with_peer(build(size), size, labels, vectors)
-                contender(photos.paths[: 2 * size])
-                trials.append((timed(contender, photos.paths[:TUNING_PHOTOS])[0], size, contender))
-            _, size, contender = max(trials)
-            contenders[f"{name} (batch {size})"] = contender
+            trials = {size: with_peer(build(size), size, labels, vectors) for size in BATCH_SIZES}
+            turns = [
+                [timed(trial, photos.paths[:TUNING_PHOTOS])[0] for trial in trials.values()]
+                for _ in range(TUNING_TURNS)
+            ]
+            size = BATCH_SIZES[np.median(turns[1:], axis=0).argmax()]  # the first turn warms up
+            contenders[f"{name} (batch {size})"] = trials[size]
 
         # Short turns, compared turn by turn, cancel the drift of a shared machine.
         rates, best = defaultdict(list), defaultdict(list)

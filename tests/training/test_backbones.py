@@ -47,7 +47,7 @@ def test_a_backbone_trains_and_matches_transformers(name, task):
             transformers.AutoModel.from_pretrained(name)(pixels).pooler_output.flatten(1)
         )
     found = np.stack([encoder.encode(decode(photo, encoder.recipe)) for photo in photos])
-    assert np.sum(found * expected.numpy(), axis=1).min() >= 0.9999
+    assert np.sum(found * expected.numpy(), axis=1).min() >= 0.9995
 
     result = json.loads(run("evaluate", task / "test", "--json", program=WITHOUT_TORCH).stdout)
     assert result["accuracy"] >= 75

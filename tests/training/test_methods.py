@@ -97,14 +97,14 @@ def linear_task(classes, images_a_class, kind="attributes", size=6):
 def test_each_method_transfers_to_classes_that_it_never_saw(name):
     whole, method = linear_task(46, 10), method_named(name)
     seen, of_seen = torch.arange(46) < 40, whole.targets < 40
-    model = method.fit(whole.part(seen, of_seen), method.defaults)
+    model = method.fit(whole.part(seen, of_seen), method.defaults(whole.shape))
     scores = model.scores(whole.features[~of_seen], whole.descriptions[seen], whole.descriptions[~seen])
     assert (scores[:, 40:].argmax(dim=1) + 40 == whole.targets[~of_seen]).float().mean() >= 0.8
 
 
 def test_devise_on_names_starts_at_the_identity():
     task, method = linear_task(5, 4, "names", 32), method_named("devise")
-    scores = method.fit(task, method.defaults | {"steps": 0}).scores(
+    scores = method.fit(task, method.defaults(task.shape) | {"steps": 0}).scores(
         task.features, task.descriptions, task.descriptions[:0]
     )
     torch.testing.assert_close(unit(scores), unit(task.features @ task.descriptions.T))

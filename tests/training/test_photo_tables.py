@@ -19,7 +19,7 @@ def read(text):
     [
         'path,label\nin/a.jpg,red fox\n"in/b, c.jpg",7\n',
         'in/a.jpg,Red_Fox\n"in/b, c.jpg",7',
-        "\ufeffsep=;\r\nPhotos;;\r\n;;\r\nID;Class;File\r\n1; RED FOX ;in\\a.jpg\r\n;;\r\n2;7;in\\b, c.jpg\r\n",
+        "\ufeffsep=;\r\nSet\r\n;;\r\nID;Class;File\r\n1; RED FOX;in\\a.jpg\r\n;;\r\n2;7;in\\b, c.jpg\r\n",
         "species\tpicture\nred fox\tset/in/a.jpg\n7\tset/in/b, c.jpg\nred fox\tset/in/a.jpg\n",
     ],
 )

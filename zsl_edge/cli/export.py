@@ -83,7 +83,7 @@ def _choose_checkpoint(model: str | None, checkpoint: Path | None) -> Path | Non
             if model in (None, _UNTRAINED_METHOD):
                 return None
             raise ZslError(
-                f"{model} has no checkpoint yet. Train it first:\n  zsl-edge train --model {model} --data ./seen"
+                f"{model} has no checkpoint. Train it:\n  zsl-edge train --model {model} --data ./seen"
             )
         if len(trained) > 1 and DEFAULT_METHOD not in trained:
             raise ZslError(f"There are checkpoints of {' and '.join(trained)}. Choose one with --model.")
@@ -100,7 +100,8 @@ def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[
     head = manifest.head
     return [
         f"Wrote {output} ({megabytes:,.0f} MB): {manifest.encoder.name}, {manifest.precision}, {takes}.",
-        f"This {manifest.method} is trained on {len(head.seen):,} classes ({head.setting}), from {checkpoint}."
+        f"This {manifest.method} is from {checkpoint}: trained on {len(head.seen):,} classes, {head.setting}."
         if head
-        else f"This {manifest.method} is untrained: the pretrained embedding, with the identity as its projection.",
+        else f"This {manifest.method} is untrained: the pretrained embedding, "
+        "with the identity as its projection.",
     ]

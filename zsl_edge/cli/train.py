@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from zsl_edge.cli.options import Attributes, Classes, EncoderPrecision, Labels, Prompts, WordVectors
-from zsl_edge.cli.terminal import TerminalProgress, counted, say
+from zsl_edge.cli.terminal import TerminalProgress, say
 from zsl_edge.loading import gather_labels
 from zsl_edge.training.methods import DEFAULT_METHOD, METHODS, check_method
 from zsl_runtime.descriptions import table_paths
@@ -81,14 +81,15 @@ def train(
 
 
 def _account(trained: "Trained") -> list[str]:
-    from zsl_edge.training.validation import DEFAULT_PENALTY_SHARE, FEWEST_CLASSES
+    from zsl_edge.training.validation import FEWEST_CLASSES
 
     record, task, validation = trained.record, trained.task, trained.validation
     head = record.head
     settings = ", ".join(f"{key} {value}" for key, value in record.settings.items()).replace("_", " ")
     lines = [
-        f"Trained {record.method} on {counted(len(task.targets), 'image')} of {len(head.seen):,} classes, described by "
-        f"{' and '.join(head.inputs).replace('_', ' ')} ({head.setting}, on {task.features.device.type})."
+        f"Trained {record.method} on {len(task.targets):,} images of {len(head.seen):,} classes, "
+        f"described by {' and '.join(head.inputs).replace('_', ' ')} "
+        f"({head.setting}, on {task.features.device.type})."
     ]
     if NAMES in head.inputs and not task.telling.all():
         vague = [label.name for label, tells in zip(head.seen, task.telling, strict=True) if not tells]
@@ -96,8 +97,9 @@ def _account(trained: "Trained") -> list[str]:
     if validation is None:
         return [
             *lines,
-            f"Too few classes to validate: that takes {FEWEST_CLASSES} with a useful description and two images or more.",
-            f"Using the defaults: {settings}, and a seen-class penalty of {DEFAULT_PENALTY_SHARE:.0%} of the usual lead.",
+            f"Too few classes to validate: that takes {FEWEST_CLASSES} with a useful description "
+            "and two images or more.",
+            f"Using the defaults: {settings}, seen-class penalty {head.seen_penalty:.2f}.",
         ]
     lines += [
         f"Chosen on held-out seen classes and images ({validation.folds} folds): {settings}, "

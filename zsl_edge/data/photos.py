@@ -40,7 +40,8 @@ def find_labelled_photos(sources: Sequence[Path]) -> list[LabelledPhoto]:
             earlier = photos.setdefault(os.path.abspath(photo.path), photo).label
             if earlier.key != photo.label.key:
                 raise DataError(
-                    f'{photo.label.origin}: {photo.path} is already labelled "{earlier.name}" ({earlier.origin}).'
+                    f'{photo.label.origin}: {photo.path} is already labelled "{earlier.name}" '
+                    f"({earlier.origin})."
                 )
     return list(photos.values())
 

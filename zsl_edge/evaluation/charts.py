@@ -18,9 +18,12 @@ def curve_chart(curve: Curve, metrics: Metrics) -> str:
         return round(50 + 3.6 * unseen, 1), round(370 - 3.6 * seen, 1)
 
     shown = np.unique(np.linspace(0, len(curve.seen) - 1, _CURVE_POINTS).astype(int))
-    line = " ".join("{},{}".format(*at(curve.unseen[index], curve.seen[index])) for index in shown)
+    line = " ".join(
+        "{},{}".format(*at(*point)) for point in zip(curve.unseen[shown], curve.seen[shown], strict=True)
+    )
     grid = "".join(
-        f'<path class="grid" d="M{x},10V370M50,{y}H410"/><text x="{x}" y="386" text-anchor="middle">{tick}</text>'
+        f'<path class="grid" d="M{x},10V370M50,{y}H410"/>'
+        f'<text x="{x}" y="386" text-anchor="middle">{tick}</text>'
         f'<text x="44" y="{y + 4}" text-anchor="end">{tick}</text>'
         for tick in range(0, 101, 20)
         for x, y in [at(tick, tick)]
@@ -56,7 +59,8 @@ def map_chart(evaluation: Evaluation) -> str:
     for index, (x, y) in zip(classes, points[len(sample) :], strict=True):
         name, fill = head.labels[index].name, colour[index] if head.is_seen[index] else "white"
         marks.append(
-            f'<path d="M{x},{y}m0,-7l7,7l-7,7l-7,-7z" fill="{fill}" stroke="#222"><title>{escape(name)}</title></path>'
+            f'<path d="M{x},{y}m0,-7l7,7l-7,7l-7,-7z" fill="{fill}" stroke="#222">'
+            f"<title>{escape(name)}</title></path>"
         )
         if len(classes) <= _NAMED_CLASSES:
             marks.append(

@@ -37,7 +37,8 @@ class Curve:
 
     def harmonic_at(self, penalties: Reals) -> Reals:
         points = np.searchsorted(self.penalties, penalties, side="left") - 1
-        return harmonic_mean(self.seen[points], self.unseen[points])
+        harmonic: Reals = harmonic_mean(self.seen[points], self.unseen[points])
+        return harmonic
 
 
 def harmonic_mean(seen: Any, unseen: Any) -> Any:
@@ -46,7 +47,7 @@ def harmonic_mean(seen: Any, unseen: Any) -> Any:
 
 @dataclass(frozen=True)
 class Outcomes:
-    """All that the metrics need of each image: its best seen and best unseen label, and the lead of the first."""
+    """What the metrics need of each image: its best seen and unseen labels, and the former's lead."""
 
     is_seen: Flags  # for each label
     truth: Indices
@@ -98,8 +99,9 @@ class Outcomes:
 
     def _weights(self, counted: Flags) -> Reals:
         """Each counted class gets an equal share of 100, split among its images."""
-        weights: Reals = counted / np.bincount(self.truth)[self.truth]
-        return 100 * weights / weights.sum()
+        shares = counted / np.bincount(self.truth)[self.truth]
+        weights: Reals = 100 * shares / shares.sum()
+        return weights
 
     def _mean(self, right: Flags, counted: Flags) -> float | None:
         return float(self._weights(counted) @ right) if counted.any() else None

@@ -32,7 +32,8 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; max
   margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }
 h2 { margin: 1.8em 0 .3em } p, small { color: #555 }
 .tiles { display: grid; grid-template-columns: repeat(auto-fit, minmax(120px, 1fr)); gap: 10px }
-.tiles div { background: #f3f5f8; border-radius: 6px; padding: 10px } .tiles b { display: block; font-size: 26px }
+.tiles div { background: #f3f5f8; border-radius: 6px; padding: 10px }
+.tiles b { display: block; font-size: 26px }
 table { border-collapse: collapse; width: 100% }
 th, td { border-bottom: 1px solid #ddd; padding: 5px 10px; text-align: left } th { white-space: nowrap }
 img { margin: 0 3px 3px 0; border-radius: 3px; vertical-align: top } svg { max-width: 100%; font-size: 12px }
@@ -68,7 +69,7 @@ def render_report(evaluation: Evaluation, bundle_description: str) -> str:
 <title>zsl-edge evaluation</title><style>{_STYLE}</style>
 <h1>Evaluation</h1>
 <p>{escape(bundle_description)}. {summary["images"]:,} images, {summary["errors"]:,} unreadable;
-{len(evaluation.head.labels):,} labels. Figures are percent, and accuracies are closed-set means over classes.</p>
+{len(evaluation.head.labels):,} labels. Accuracies are closed-set means over classes, in percent.</p>
 <div class="tiles">{tiles}</div>
 <h2>Most confused classes</h2>{_confusions(evaluation)}
 <h2>Seen against unseen</h2>

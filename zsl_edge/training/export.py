@@ -72,7 +72,7 @@ def export_checkpoint(
         options = replace(options, encoder=changes.encoder, revision=None)
     elif not source.revision and not Path(source.encoder).is_dir():
         raise ZslError(
-            f"{checkpoint} was trained on the encoder in {source.encoder}. Say where it is now with --encoder."
+            f"{checkpoint} needs the encoder that was in {source.encoder}. Point to it with --encoder."
         )
     trained_on = safetensors.numpy.load_file(files[ENCODER_PROBES])["vectors"]
 

@@ -81,9 +81,7 @@ def gather(options: TrainOptions, always_reads_names: bool, progress: Progress) 
                 if always_reads_names or not tables:  # else they would only have been a baseline
                     raise
         elif not tables:
-            raise DataError(
-                f"{options.encoder} cannot read names. Describe the classes with --attributes or --word-vectors."
-            )
+            raise DataError(f"{options.encoder} cannot read names. Give --attributes or --word-vectors.")
         return Material(
             replace(embed_photos(encoder, photos, progress), classes=seen), unseen, tables, encoder, names
         )

@@ -12,6 +12,11 @@ from zsl_runtime.manifest import ATTRIBUTES, NAMES
 
 Settings = dict[str, Any]  # a method's hyper-parameters, as JSON holds them
 
+_DEFAULT_PENALTY_SHARE = 0.1
+# A stand-in for a name has this logit on its class's own images, and loses this much for each unit of cosine.
+_STAND_IN_LOGIT, _STAND_IN_SLOPE = -3.0, 40.0
+_USUAL_DISTANCE = 0.2  # between two images of a class, for when no class has two
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -55,6 +60,32 @@ class Task:
         members = nn.functional.one_hot(self.targets, len(self.descriptions)).T.to(self.features)
         return members @ self.features / members.sum(dim=1, keepdim=True)
 
+    def distances_to_others(self) -> tuple[Tensor, Tensor]:
+        """Each image's cosine distance to the mean of the rest of its class, and that class.
+
+        Images that are alone in their class are left out.
+        """
+        sizes = torch.bincount(self.targets)
+        has_company = sizes[self.targets] > 1
+        features, targets = self.features[has_company], self.targets[has_company]
+        others = (self.class_means() * sizes[:, None])[targets] - features
+        return 1 - (features * unit(others)).sum(dim=1), targets
+
+    def seen_names(self) -> Tensor:
+        """Vectors, with the bias last, that give each seen class's name logit.
+
+        A name that tells nothing is replaced by the class mean, scaled to behave like a name that does.
+        """
+        names = self.name_scale * self.descriptions[:, self.shape.columns(NAMES)]
+        distances = self.distances_to_others()[0]
+        own_cosine = 1 - (float(distances.mean()) if len(distances) else _USUAL_DISTANCE)
+        stand_ins = _STAND_IN_SLOPE * unit(self.class_means())
+        return torch.where(
+            self.telling[:, None],
+            with_bias(names, self.name_bias),
+            with_bias(stand_ins, _STAND_IN_LOGIT - _STAND_IN_SLOPE * own_cosine),
+        )
+
     def part(self, classes: Tensor, images: Tensor) -> "Task":
         """Only these images, which must belong to these classes. Both are masks."""
         return replace(
@@ -69,7 +100,6 @@ class Task:
 class Model(nn.Module, ABC):
     """A label scores <embed_images(features), class vector> + class bias, before calibration."""
 
-    defaults: ClassVar[Settings]  # for when there are too few classes to validate
     always_reads_names: ClassVar[bool] = False  # otherwise a table takes their place
 
     def __init__(self, shape: Shape, settings: Settings) -> None:
@@ -77,6 +107,11 @@ class Model(nn.Module, ABC):
         super().__init__()
         self.shape = shape
         self.settings = settings
+
+    @classmethod
+    @abstractmethod
+    def defaults(cls, shape: Shape) -> Settings:
+        """For when there are too few classes to validate."""
 
     @classmethod
     @abstractmethod
@@ -98,14 +133,24 @@ class Model(nn.Module, ABC):
         """The same for the classes that it was fitted on, of which a method may know more."""
         return self.embed_classes(descriptions)
 
+    def usual_lead(self, task: Task) -> float:
+        """How far a training image's own class typically scores above the mean of the others."""
+        scores = self.scores(task.features, task.descriptions, task.descriptions[:0])
+        own = scores.gather(1, task.targets[:, None])
+        return float((own - (scores.sum(dim=1, keepdim=True) - own) / (scores.shape[1] - 1)).abs().median())
+
+    def default_penalty(self, task: Task) -> float:
+        """What seen labels give up when there are too few classes to validate it."""
+        return _DEFAULT_PENALTY_SHARE * self.usual_lead(task)
+
     def scores(self, features: Tensor, seen: Tensor, unseen: Tensor) -> Tensor:
         """(images, seen + unseen), from the descriptions of both."""
         classes = torch.cat([self.embed_seen(seen), self.embed_classes(unseen)])
         return self.embed_images(features) @ classes[:, :-1].T + classes[:, -1]
 
 
-def without_bias(vectors: Tensor) -> Tensor:
-    return nn.functional.pad(vectors, (0, 1))
+def with_bias(vectors: Tensor, bias: float | Tensor = 0) -> Tensor:
+    return torch.cat([vectors, torch.zeros_like(vectors[:, :1]) + bias], dim=1)
 
 
 def unit(vectors: Tensor) -> Tensor:
@@ -116,7 +161,8 @@ def whitening(deviations: Tensor, shrinkage: float) -> Tensor:
     """The symmetric matrix that whitens these rows, with their covariance shrunk toward a sphere."""
     variances, axes = torch.linalg.eigh((deviations.T @ deviations).double() / len(deviations))
     variances = (1 - shrinkage) * variances.clamp(min=0) + shrinkage * variances.mean() + 1e-12
-    return ((axes * variances.rsqrt()) @ axes.T).float()
+    matrix: Tensor = (axes * variances.rsqrt()) @ axes.T
+    return matrix.float()
 
 
 class Standardiser(nn.Module):

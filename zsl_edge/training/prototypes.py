@@ -1,5 +1,7 @@
 """The arrays behind `fit` in a trained bundle, which are the same for every method."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -33,12 +35,10 @@ def fit_arrays(task: Task) -> dict[str, Floats]:
 def _seen_radii(task: Task, means: Tensor) -> Tensor:
     """From each image's cosine distance to the mean of the other images of its class."""
     sizes = torch.bincount(task.targets)
-    has_company = sizes[task.targets] > 1
-    if not has_company.any():  # nothing shows how a class varies, so it reaches most of the way to the others
+    distances, targets = task.distances_to_others()
+    if not len(distances):  # nothing shows how a class varies, so it reaches most of the way to the others
         between = (1 - unit(means) @ unit(means).T).sum() / (len(means) * (len(means) - 1))
         return (0.75 * between).expand(len(means))
-    features, targets = task.features[has_company], task.targets[has_company]
-    distances = 1 - (features * unit((means * sizes[:, None])[targets] - features)).sum(dim=1)
     totals = distances @ torch.nn.functional.one_hot(targets, len(means)).to(distances)
     spreads = ((totals + _PRIOR_IMAGES * distances.mean()) / (sizes * (sizes > 1) + _PRIOR_IMAGES)).clamp(
         min=1e-6
@@ -48,7 +48,7 @@ def _seen_radii(task: Task, means: Tensor) -> Tensor:
 
 def _bound(values: Tensor, independent: int) -> Tensor:
     """The quantile that keeps enough, widened when it rests on few samples."""
-    return values.quantile(_KEPT) * (1 + 1 / independent**0.5)
+    return values.quantile(_KEPT) * (1 + 1 / math.sqrt(independent))
 
 
 def _regress(task: Task, means: Tensor) -> tuple[Tensor, Tensor, Tensor]:

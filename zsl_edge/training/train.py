@@ -50,7 +50,7 @@ def train(method_name: str, options: TrainOptions, target: Path, progress: Progr
         folds = make_folds(task)
         validation = validate(method, folds, material.names, progress) if folds else None
         with progress.stage("Training on all seen classes", 1) as advance:
-            model = method.fit(task, validation.settings if validation else method.defaults)
+            model = method.fit(task, validation.settings if validation else method.defaults(task.shape))
             advance()
         calibration = validation.calibration if validation else default_calibration(model, task)
         arrays = {

@@ -19,9 +19,8 @@ FEWEST_CLASSES = 6
 _MOST_FOLDS = 4
 _HELD_OUT_SHARE = 0.2
 _MOST_HELD_OUT_A_CLASS = 50
-# Without validation, seen labels give up this share of their usual lead over the other seen labels,
-# and that lead is worth this many logits.
-DEFAULT_PENALTY_SHARE, _DEFAULT_LEAD_LOGITS = 0.25, 5.0
+# Without validation, a class's usual lead over the others is worth this many logits.
+_DEFAULT_LEAD_LOGITS = 8.0
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Fold:
         return model.scores(self.features, descriptions[self._seen], descriptions[~self._seen]).cpu().numpy()
 
     def name_scores(self, names: Floats) -> Reals:
-        return (self.features @ torch.from_numpy(names).to(self._features)[self._order].T).cpu().numpy()
+        return (self.features @ torch.from_numpy(names).to(self.features)[self._order].T).cpu().numpy()
 
     def outcomes(self, scores: Reals) -> Outcomes:
         return Outcomes.of(scores, self.truth, self.is_seen)
@@ -98,7 +97,9 @@ def validate(
             ]
             areas.append([area for _, area in tried])
             advance()
-        settings = _best_settings([own for own, _ in tried], np.mean(areas, axis=0), method.defaults)
+        settings = _best_settings(
+            [own for own, _ in tried], np.array(areas), method.defaults(folds[0].task().shape)
+        )
         scores = []
         for fold in folds:
             scores.append(fold.scores(method.fit(fold.task(), settings)))
@@ -116,15 +117,15 @@ def validate(
 
 
 def default_calibration(model: Model, task: Task) -> Calibration:
-    scores = model.scores(task.features, task.descriptions, task.descriptions[:0])
-    own = scores.gather(1, task.targets[:, None])
-    lead = float((own - (scores.sum(dim=1, keepdim=True) - own) / (scores.shape[1] - 1)).abs().median())
-    return Calibration(_DEFAULT_LEAD_LOGITS / max(lead, 1e-6), DEFAULT_PENALTY_SHARE * _DEFAULT_LEAD_LOGITS)
+    scale = _DEFAULT_LEAD_LOGITS / max(model.usual_lead(task), 1e-6)
+    return Calibration(scale, scale * model.default_penalty(task))
 
 
 def _best_settings(tried: list[Settings], areas: Reals, defaults: Settings) -> Settings:
-    """On easy data many settings tie. The one most like the defaults is then the safest."""
-    best = [settings for settings, area in zip(tried, areas, strict=True) if area >= areas.max() - 1e-6]
+    """Of those within a standard error of the best, the one most like the defaults. Few classes mislead."""
+    shortfalls = areas[:, [areas.mean(axis=0).argmax()]] - areas  # (folds, settings)
+    is_close = shortfalls.mean(axis=0) <= shortfalls.std(axis=0, ddof=1) / np.sqrt(len(areas)) + 1e-6
+    best = [tried[index] for index in np.argsort(shortfalls.mean(axis=0), kind="stable") if is_close[index]]
     return max(best, key=lambda settings: sum(settings[key] == value for key, value in defaults.items()))
 
 
@@ -137,13 +138,13 @@ def _curve(outcomes: Outcomes) -> Curve:
 def _best_penalty(outcomes: Sequence[Outcomes]) -> float:
     """The middle of the range in which H is within a point of its best, which is steadier than the peak."""
     leads = np.concatenate([own.lead for own in outcomes])
-    penalties = np.linspace(*np.quantile(leads, [0.01, 0.99]), 1000)
+    penalties = np.linspace(np.quantile(leads, 0.01), np.quantile(leads, 0.99), 1000)
     harmonic = np.mean([_curve(own).harmonic_at(penalties) for own in outcomes], axis=0)
     return float(np.median(penalties[harmonic >= harmonic.max() - 1]))
 
 
 def _best_scale(scores: Sequence[Reals], folds: Sequence[Fold]) -> float:
-    """The temperature with the least log loss. Targets are smoothed, or flawless folds would give infinity."""
+    """The temperature with the least log loss. Without smoothing, flawless folds would give infinity."""
     pooled = torch.from_numpy(np.concatenate(scores)).float()
     truth = torch.from_numpy(np.concatenate([fold.truth for fold in folds]))
     scales = np.geomspace(0.1, 100, 70) / max(float(pooled.std(dim=1).mean()), 1e-9)

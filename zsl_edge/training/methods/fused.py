@@ -7,35 +7,27 @@ label scores the cosine to its prototype, plus the pretrained model's logit for 
 
 from collections.abc import Iterator
 from itertools import product
-from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from zsl_edge.training.model import Model, Settings, Shape, Standardiser, Task, unit, whitening, without_bias
+from zsl_edge.training.model import Model, Settings, Shape, Standardiser, Task, unit, whitening, with_bias
 from zsl_runtime.manifest import NAMES
 
 _PROTOTYPE_WEIGHT = 25
 _SHRINKAGES = (0.4, 0.8)
 _RIDGES = (0.05, 0.5)
 _TABLE_WEIGHTS = (1.0, 3.0)
-_NAME_WEIGHTS = (0.1, 0.3, 0.6, 1.0)
-_UNSEEN_WEIGHTS = (0.5, 0.9)
+_NAME_WEIGHTS = (0.3, 0.6, 1.0)
+_UNSEEN_WEIGHTS = (0.0, 0.5, 0.9)
 # A seen class leans on its name less than an unseen one, since it has images.
 _SEEN_NAME_SHARE = 0.75
-# A name that tells nothing is replaced by the class mean, scaled to behave like a name that does:
-# this logit on the class's own images, falling by this much for each unit of cosine.
-_STAND_IN_LOGIT, _STAND_IN_SLOPE = -3.0, 40.0
+# Without validation, the boundary between seen and unseen lies at this share of the cosine that a new
+# image has to its own prototype, less what predicted prototypes make up for.
+_BOUNDARY_SHARE, _PREDICTED_SHARE = 0.85, 0.7
 
 
 class Method(Model):
-    defaults: ClassVar[Settings] = {
-        "shrinkage": 0.8,
-        "ridge": 0.05,
-        "table_weight": 3.0,
-        "name_weight": 1.0,
-        "unseen_weight": 0.9,
-    }
     always_reads_names = True
 
     centre: Tensor
@@ -62,6 +54,18 @@ class Method(Model):
             self.register_buffer(name, torch.zeros(size))
 
     @classmethod
+    def defaults(cls, shape: Shape) -> Settings:
+        """A few classes cannot teach what a name looks like, so names alone decide among the unseen."""
+        unseen_weight = 0.9 if NAMES not in shape.inputs else 0.5 if len(shape.inputs) > 1 else 0.0
+        return {
+            "shrinkage": 0.8,
+            "ridge": 0.05,
+            "table_weight": 3.0,
+            "name_weight": 1.0,
+            "unseen_weight": unseen_weight,
+        }
+
+    @classmethod
     def fit(cls, task: Task, settings: Settings) -> Model:
         model = cls(task.shape, settings).to(task.features.device)
         model._fit_images(task)
@@ -72,8 +76,8 @@ class Method(Model):
     def candidates(cls, task: Task) -> Iterator[Model]:
         """The weights of the last step cost nothing to change, so they vary fastest."""
         has_names = NAMES in task.inputs
-        table_weights = _TABLE_WEIGHTS if has_names and len(task.inputs) > 1 else _TABLE_WEIGHTS[:1]
-        model = cls(task.shape, cls.defaults).to(task.features.device)
+        table_weights = _TABLE_WEIGHTS if has_names and len(task.inputs) > 1 else _TABLE_WEIGHTS[-1:]
+        model = cls(task.shape, cls.defaults(task.shape)).to(task.features.device)
         for shrinkage in _SHRINKAGES:
             model.settings = model.settings | {"shrinkage": shrinkage}
             model._fit_images(task)
@@ -81,13 +85,28 @@ class Method(Model):
                 model.settings = model.settings | {"ridge": ridge, "table_weight": table_weight}
                 model._fit_descriptions(task)
                 for name_weight, unseen_weight in product(
-                    _NAME_WEIGHTS if has_names else [0], _UNSEEN_WEIGHTS
+                    _NAME_WEIGHTS if has_names else [1.0], _UNSEEN_WEIGHTS
                 ):
                     model.settings = model.settings | {
                         "name_weight": name_weight,
                         "unseen_weight": unseen_weight,
                     }
                     yield model
+
+    def default_penalty(self, task: Task) -> float:
+        """Measured on held-out images, since training images sit closer to their prototypes than new ones."""
+        order = torch.argsort(task.targets, stable=True)
+        held_out = torch.zeros_like(task.targets, dtype=torch.bool)
+        held_out[order[::3]] = True
+        held_out &= (torch.bincount(task.targets) > 1)[task.targets]
+        own_cosine = 0.5
+        if held_out.any():
+            rest = Method(task.shape, self.settings).to(task.features.device)
+            rest._fit_images(task.part(torch.ones_like(task.telling), ~held_out))
+            white = unit((task.features[held_out] - rest.centre) @ rest.whiten)
+            own_cosine = float((white * unit(rest.prototypes)[task.targets[held_out]]).sum(dim=1).mean())
+        share = _BOUNDARY_SHARE - _PREDICTED_SHARE * float(self.settings["unseen_weight"])
+        return _PROTOTYPE_WEIGHT * own_cosine * share
 
     def _fit_images(self, task: Task) -> None:
         means = task.class_means()
@@ -98,11 +117,7 @@ class Method(Model):
         self.prototypes = (means - self.centre) @ self.whiten
         if NAMES in task.inputs:
             self.name_logit = means.new_tensor([task.name_scale, task.name_bias])
-            own_cosine = means.norm(dim=1, keepdim=True)
-            stand_ins = torch.cat(
-                [_STAND_IN_SLOPE * unit(means), _STAND_IN_LOGIT - _STAND_IN_SLOPE * own_cosine], dim=1
-            )
-            self.seen_names = torch.where(task.telling[:, None], self._names(task.descriptions), stand_ins)
+            self.seen_names = task.seen_names()
 
     def _fit_descriptions(self, task: Task) -> None:
         known = task.described
@@ -127,8 +142,7 @@ class Method(Model):
         return 1 + 0.3 * products + 0.7 * torch.exp(-distances / 2)
 
     def _names(self, descriptions: Tensor) -> Tensor:
-        scaled = self.name_logit[0] * descriptions[:, self.shape.columns(NAMES)]
-        return torch.cat([scaled, torch.zeros_like(scaled[:, :1]) + self.name_logit[1]], dim=1)
+        return with_bias(self.name_logit[0] * descriptions[:, self.shape.columns(NAMES)], self.name_logit[1])
 
     def embed_images(self, features: Tensor) -> Tensor:
         white = unit((features - self.centre) @ self.whiten)
@@ -138,7 +152,7 @@ class Method(Model):
         predicted = unit(self._kernel(self.standardise(descriptions)) @ self.coefficients)
         prototypes = _PROTOTYPE_WEIGHT * self.settings["unseen_weight"] * predicted
         if NAMES not in self.shape.inputs:
-            return without_bias(prototypes)
+            return with_bias(prototypes)
         return torch.cat([prototypes, self.settings["name_weight"] * self._names(descriptions)], dim=1)
 
     def embed_seen(self, descriptions: Tensor) -> Tensor:

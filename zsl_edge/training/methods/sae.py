@@ -1,14 +1,13 @@
 """The semantic autoencoder (Kodirov et al. 2017): one linear map to descriptions, whose transpose decodes."""
 
 from collections.abc import Callable, Iterator
-from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from zsl_edge.training.model import Model, Settings, Shape, Standardiser, Task, unit, without_bias
+from zsl_edge.training.model import Model, Settings, Shape, Standardiser, Task, unit, with_bias
 
-_WEIGHTS = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
+_WEIGHTS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0, 1000.0)
 
 
 def sylvester_solver(features: Tensor, descriptions: Tensor) -> Callable[[float], Tensor]:
@@ -32,8 +31,6 @@ def sylvester_solver(features: Tensor, descriptions: Tensor) -> Callable[[float]
 
 
 class Method(Model):
-    defaults: ClassVar[Settings] = {"weight": 1.0, "direction": "decoder"}
-
     centre: Tensor
     projection: Tensor
 
@@ -42,6 +39,10 @@ class Method(Model):
         self.standardise = Standardiser(shape)
         self.register_buffer("centre", torch.zeros(shape.features))
         self.register_buffer("projection", torch.zeros(shape.description, shape.features))
+
+    @classmethod
+    def defaults(cls, shape: Shape) -> Settings:
+        return {"weight": 0.1, "direction": "decoder"}
 
     @classmethod
     def fit(cls, task: Task, settings: Settings) -> Model:
@@ -70,6 +71,6 @@ class Method(Model):
 
     def embed_classes(self, descriptions: Tensor) -> Tensor:
         standard = self.standardise(descriptions)
-        return without_bias(
+        return with_bias(
             unit(standard if self.settings["direction"] == "encoder" else standard @ self.projection)
         )
