@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -12,22 +13,25 @@ from zsl_runtime.manifest import ATTRIBUTES
 from zsl_runtime.spreadsheet import Line, read_lines
 from zsl_runtime.table import Table
 
-LABEL_HEADINGS = ("label", "labels", "class", "class name", "classname", "category", "name")
+LABEL_HEADINGS = ("label", "labels", "class", "class name", "classname", "category", "species", "name")
+_INDEX_HEADINGS = ("", "#", "id", "index", "no", "unnamed: 0")
 
 _WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?)\s*(%?)", re.ASCII)
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _LARGEST = 1e15
 
 
 def read_attributes(path: Path) -> Table:
-    lines = read_lines(path)
-    start = next((index for index, line in enumerate(lines) if _is_data(line)), None)
-    if start is None:
+    lines = _label_first(read_lines(path))
+    header = _header(lines)
+    columns = header.cells[1:] if header else None
+    data = (
+        [line for line in lines[lines.index(header) + 1 :] if line.cells != header.cells] if header else lines
+    )
+    if not data:
         raise DataError(f"{path} has no rows of attributes. Each row needs a label, then numbers.")
-    columns = lines[start - 1].cells[1:] if start else None
-    data = [line for line in lines[start:] if line.cells[1:] != columns or _is_data(line)]
-    _check_commas(data)
+    _check_separators(data)
     rows: dict[str, list[float]] = {}
     for line in data:
         if not line.cells[0]:
@@ -36,6 +40,29 @@ def read_attributes(path: Path) -> Table:
         if rows.setdefault(name_key(line.cells[0]), values) != values:
             raise DataError(f'{line.place}: "{line.cells[0]}" already has a row, with other values.')
     return Table(ATTRIBUTES, str(path), list(rows), np.array(list(rows.values()), np.float32), columns)
+
+
+def _label_first(lines: list[Line]) -> list[Line]:
+    """A column headed as the label's moves to the front, and row numbers before it are dropped."""
+    for line in lines:
+        headings = list(map(name_key, line.cells))
+        found = [headings.index(heading) for heading in LABEL_HEADINGS if heading in headings]
+        if found and all(_number(cell) is None for cell in line.cells):
+            rest = [
+                column
+                for column, heading in enumerate(headings)
+                if column > found[0] or (column < found[0] and heading not in _INDEX_HEADINGS)
+            ]
+            return [own._replace(cells=[own.cells[column] for column in (found[0], *rest)]) for own in lines]
+        if _is_data(line):
+            break
+    return lines
+
+
+def _header(lines: Sequence[Line]) -> Line | None:
+    """The first full row above the numbers. Rows above it are titles; a faulty row below it is reported."""
+    above = list(takewhile(lambda line: not _is_data(line), lines))
+    return next((line for line in above if all(line.cells[1:])), above[-1] if above else None)
 
 
 def _is_data(line: Line) -> bool:
@@ -64,15 +91,15 @@ def _value(line: Line, column: int, columns: Sequence[str] | None) -> float:
     return value
 
 
-def _check_commas(data: Sequence[Line]) -> None:
-    """A comma is a decimal mark only if nothing in the table suggests that it groups thousands."""
+def _check_separators(data: Sequence[Line]) -> None:
+    """A mark is decimal only if nothing in the table suggests that it groups thousands."""
     numbers = [(line, cell) for line in data for cell in line.cells[1:] if _number(cell) is not None]
-    commas = [(line, cell) for line, cell in numbers if "," in cell]
-    if commas and (
-        any("." in cell for _, cell in numbers) or all(_THOUSANDS.fullmatch(cell) for _, cell in commas)
-    ):
-        line, cell = commas[0]
+    commas, points = ([(line, cell) for line, cell in numbers if mark in cell] for mark in ",.")
+    # Points group thousands only in the countries whose spreadsheets write semicolons.
+    marked = commas or (points if data[0].separator == ";" else [])
+    if marked and ((commas and points) or all(_THOUSANDS.fullmatch(cell) for _, cell in marked)):
+        line, cell = marked[0]
         raise DataError(
-            f'{line.place}: the comma in "{cell}" may mark decimals or thousands. Save the numbers with '
-            "a decimal point and no thousands separator."
+            f'{line.place}: the {"comma" if commas else "point"} in "{cell}" may mark decimals or thousands. '
+            "Save the table with commas between cells, decimal points, and no thousands separator."
         )

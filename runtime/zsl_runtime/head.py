@@ -53,6 +53,8 @@ class Head:
 def load_head(bundle: Bundle, request: LabelRequest, progress: Progress = SILENT) -> Head:
     labels = choose_labels(bundle, request.labels)
     if recipe := bundle.manifest.head:
+        if request.tables and not request.labels:
+            progress.note("A table only describes labels. To use its new classes, list them with --classes.")
         return _trained_head(bundle, recipe, labels, request, progress)
     if request.tables:
         raise LabelError("Attributes and word vectors need a bundle that was trained with them.")
@@ -89,14 +91,19 @@ def _trained_head(
     fits: list[Fit] = [PrototypeFit(stored["prototypes"][rows], stored["radii"][rows])] if rows else []
     if unseen:
         parts = {kind: describe(unseen, own) for kind, own in tables.items()}
+        # A name judges fit far better than a predicted prototype, so that is only for labels without one.
+        codes = np.array([bool(tables) and label.is_code for label in unseen])
+        nameless = codes | (bool(tables) and not recipe.names_tell)
         if manifest.names:
-            parts[NAMES] = name_vectors(bundle, unseen, request.prompts, progress)
-            fits.append(NameFit(bundle, manifest.names, unseen, parts[NAMES]))
+            names = name_vectors(bundle, unseen, request.prompts, progress)
+            fits.append(NameFit(bundle, manifest.names, unseen, names))
+            parts[NAMES] = names * ~codes[:, None]  # zeros tell the head that there is no name
         descriptions = np.hstack([parts[kind] for kind in recipe.inputs])
         classes[~is_seen] = OnnxRuntimeCpu(bundle.verified_graph(CLASS_HEAD_GRAPH)).run(descriptions)
-        if tables:
-            expected = unit_length(descriptions @ stored["prototype_weight"] + stored["prototype_bias"])
-            fits.append(PrototypeFit(expected, np.repeat(stored["unseen_radius"], len(unseen))))
+        if nameless.any():
+            table_rows = np.hstack([parts[kind][nameless] for kind in tables])
+            expected = unit_length(table_rows @ stored["prototype_weight"] + stored["prototype_bias"])
+            fits.append(PrototypeFit(expected, np.repeat(stored["unseen_radius"], len(expected))))
 
     classes *= recipe.scale
     shift = np.where(is_seen, -recipe.seen_penalty, request.favour_unseen)

@@ -17,6 +17,9 @@ MAX_FILE_BYTES = 16_000_000
 _MAX_LINE_CHARACTERS = 2_000
 
 
+_CODE_WORDS = ("category", "class", "code", "group", "item", "label", "part", "product", "species", "type")
+
+
 def name_key(name: str) -> str:
     """Equal for two spellings of one class: `Red_Fox`, `red-fox` and `red fox.`, but not `A+` and `A-`."""
     folded = unicodedata.normalize("NFKC", name).casefold().replace("_", " ")
@@ -37,6 +40,13 @@ class Label:
     @cached_property
     def key(self) -> str:
         return name_key(self.name)
+
+    @property
+    def is_code(self) -> bool:
+        """Whether the encoder is told only something like `sku_0412` or `class 17`."""
+        words = re.findall(r"[^\W\d]+", self.words)
+        plain = all(word.isascii() and (len(word) <= 3 or word in _CODE_WORDS) for word in words)
+        return plain and any(map(str.isdigit, self.words))
 
     def error(self, fault: str) -> LabelError:
         shown = self.name if len(self.name) <= 60 else f"{self.name[:57]}..."

@@ -101,6 +101,7 @@ class HeadRecipe:
     setting: str  # CIII, or CTII if unseen classes were known in training
     seen: list[StoredLabel]
     unseen: list[StoredLabel]
+    names_tell: bool  # whether most seen classes' names described their images
     feature_size: int
     inputs: dict[str, int]  # the parts of a class description, in order, and their sizes
     seen_scorer: str

@@ -19,6 +19,7 @@ _SAMPLE_ROWS = 200
 class Line(NamedTuple):
     place: str  # such as "table.csv, line 3"
     cells: list[str]
+    separator: str
 
 
 def read_lines(path: Path) -> list[Line]:
@@ -38,7 +39,7 @@ def read_lines(path: Path) -> list[Line]:
         for row in reader:
             cells = [cell.replace("\ufeff", "").strip() for cell in row]
             if any(cells):
-                lines.append(Line(f"{path}, line {start}", cells))
+                lines.append(Line(f"{path}, line {start}", cells, reader.dialect.delimiter))
             start = reader.line_num + 1
     except csv.Error as error:
         raise DataError(f"{path}, line {start}: {error}. Is a quote left open?") from None
@@ -47,8 +48,8 @@ def read_lines(path: Path) -> list[Line]:
         raise DataError(f"{path} holds no table: it needs rows of two or more cells, such as label,value.")
     used = sorted({column for line in lines for column, cell in enumerate(line.cells) if cell})
     return [
-        Line(place, [cells[column] if column < len(cells) else "" for column in used])
-        for place, cells in lines
+        line._replace(cells=[line.cells[column] if column < len(line.cells) else "" for column in used])
+        for line in lines
     ]
 
 

@@ -40,6 +40,10 @@ def test_attributes_as_spreadsheets_save_them(separator, decimal, above, header,
     np.testing.assert_array_equal(found, [[2, -12.5, 0.5], [4, 0.5, 1]])
 
 
+def test_the_label_column_may_be_anywhere():
+    np.testing.assert_array_equal(look_up("attributes", ",a,Class,b\n0,1,cat,2\n1,3,dog,4", "dog"), [[3, 4]])
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -48,6 +52,9 @@ def test_attributes_as_spreadsheets_save_them(separator, decimal, above, header,
         ("label,a,b\ndog,1,2\ncat,1,nan", 'line 3 .* "nan" is not a plain number'),
         ("label,a\ncat,1\nCat,2", "line 3: .* already has a row"),
         ('label,a\ncat,"1,200"\ndog,800', "line 2: the comma .* decimals or thousands"),
+        ("label;a\ncat;350\ndog;1.200", "line 3: the point"),
+        ("kind,a,b,c\nfox,2,,\ncat,1,2,3", 'line 2 .* column "b": the cell is empty'),
+        ("label,a\ncat,x", 'line 2 .* "x" is not a plain number'),
         ("label;a\ncat;1.5\ndog;2,5", "line 3: the comma"),
         ("label,a\ncafé,1".encode("cp1252"), "line 2: this is not UTF-8"),
         (b"PK\3\4\0", "workbook"),

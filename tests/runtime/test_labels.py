@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zsl_runtime.errors import LabelError
-from zsl_runtime.labels import MAX_FILE_BYTES, MAX_LABELS, check_encodable, read_labels
+from zsl_runtime.labels import MAX_FILE_BYTES, MAX_LABELS, Label, check_encodable, read_labels
 from zsl_runtime.wording import canonical, check_prompts, fill
 
 NAMES = ["Red Fox", "crane, the bird", "café", "고양이", "熊猫"]
@@ -79,6 +79,11 @@ def test_any_bytes_give_distinct_labels_or_a_label_error(content):
 )
 def test_canonical_text(text, expected):
     assert canonical(text) == expected
+
+
+def test_codes():
+    codes, names = ["sku_0412", "Class 17", "7", "A7-x"], ["017.Cardinal", "boeing 747", "cat", "고양이 2"]
+    assert [Label(name).is_code for name in codes + names] == [True] * 4 + [False] * 4
 
 
 def test_prompts():

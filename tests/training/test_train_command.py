@@ -61,6 +61,21 @@ def test_new_unseen_labels_need_no_export(fused, task):
     assert labels_of(whole, circles) == ["red circle"] * 3
 
 
+def test_an_unseen_code_is_recognised_by_its_attributes(fused, task):
+    Path("new.csv").write_text(
+        "\n".join(shapes.attribute_lines(shapes.UNSEEN))
+        .replace("blue triangle", "sku_0901")
+        .replace("red circle", "sku_0902")
+    )
+    classifier = Classifier(
+        ["green square", "sku_0901", "sku_0902"], bundle=fused / "zsl-model", attributes="new.csv"
+    )
+    found = labels_of(
+        classifier, [task / "test" / name for name in ("Green_Square", "Blue_Triangle", "Red_Circle")]
+    )
+    assert found == ["green square"] * 3 + ["sku_0901"] * 3 + ["sku_0902"] * 3
+
+
 def test_favour_unseen_moves_the_boundary(fused, task):
     for favour, expected in ((-1000, "red square"), (1000, "blue triangle")):
         classifier = Classifier(
@@ -125,7 +140,7 @@ def test_meaningless_names_and_too_few_classes(method, task, photos):
     Path("seen/sku_0412/broken.jpg").write_text("")
     result = run("train", "--model", method, "--data", "seen")
     assert result.returncode == 0
-    assert "Too few classes to validate" in result.stderr
+    assert "Too few classes or images to validate" in result.stderr
     assert "Left out seen/sku_0412/broken.jpg: the file is empty" in result.stderr
 
     export_checkpoint(Path("checkpoints", method), Path("zsl-model"), ExportChanges())

@@ -8,7 +8,7 @@ import typer
 from zsl_edge.cli.options import Classes, EncoderPrecision, Labels, Prompts
 from zsl_edge.cli.terminal import TerminalProgress, counted, say
 from zsl_edge.loading import DEFAULT_BUNDLE, gather_labels
-from zsl_edge.training.methods import DEFAULT_METHOD, METHODS, check_method
+from zsl_edge.training.methods import METHODS, check_method
 from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions
 from zsl_runtime.errors import ZslError
 from zsl_runtime.manifest import Manifest
@@ -85,9 +85,9 @@ def _choose_checkpoint(model: str | None, checkpoint: Path | None) -> Path | Non
             raise ZslError(
                 f"{model} has no checkpoint. Train it:\n  zsl-edge train --model {model} --data ./seen"
             )
-        if len(trained) > 1 and DEFAULT_METHOD not in trained:
+        if len(trained) > 1:
             raise ZslError(f"There are checkpoints of {' and '.join(trained)}. Choose one with --model.")
-        checkpoint = default_checkpoint(DEFAULT_METHOD if len(trained) > 1 else trained[0])
+        checkpoint = default_checkpoint(trained[0])
     method = CHECKPOINT.read(checkpoint, CheckpointRecord).method
     if model and model != method:
         raise ZslError(f"{checkpoint} is a checkpoint of {method}, not of {model}.")

@@ -81,7 +81,7 @@ def train(
 
 
 def _account(trained: "Trained") -> list[str]:
-    from zsl_edge.training.validation import FEWEST_CLASSES
+    from zsl_edge.training.validation import FEWEST_CLASSES, FEWEST_IMAGES
 
     record, task, validation = trained.record, trained.task, trained.validation
     head = record.head
@@ -97,8 +97,8 @@ def _account(trained: "Trained") -> list[str]:
     if validation is None:
         return [
             *lines,
-            f"Too few classes to validate: that takes {FEWEST_CLASSES} with a useful description "
-            "and two images or more.",
+            f"Too few classes or images to validate: that takes {FEWEST_CLASSES} classes with a description "
+            f"and {FEWEST_IMAGES} images or more.",
             f"Using the defaults: {settings}, seen-class penalty {head.seen_penalty:.2f}.",
         ]
     lines += [

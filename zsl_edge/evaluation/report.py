@@ -25,7 +25,7 @@ MEANINGS = {
     "unknown": ("Unknown", "images that classify would not label"),
 }
 
-_CONFUSIONS, _MISTAKES_SHOWN, _EXAMPLES_SHOWN = 12, 4, 2
+_CONFUSIONS, _MISTAKES_SHOWN, _EXAMPLES_SHOWN = 12, 3, 2
 _THUMBNAIL = ImageRecipe(96, 96, "bilinear", shortest_edge=96)
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; max-width: 1000px;
@@ -36,6 +36,7 @@ h2 { margin: 1.8em 0 .3em } p, small { color: #555 }
 .tiles b { display: block; font-size: 26px }
 table { border-collapse: collapse; width: 100% }
 th, td { border-bottom: 1px solid #ddd; padding: 5px 10px; text-align: left } th { white-space: nowrap }
+td:has(img) { white-space: nowrap }
 img { margin: 0 3px 3px 0; border-radius: 3px; vertical-align: top } svg { max-width: 100%; font-size: 12px }
 .grid { stroke: #e3e3e3; fill: none } .area { fill: #2563eb; opacity: .1 }
 .line { stroke: #2563eb; stroke-width: 2; fill: none } .here { fill: #d9480f }

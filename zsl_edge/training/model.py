@@ -28,6 +28,11 @@ class Shape:
     def description(self) -> int:
         return sum(self.inputs.values())
 
+    def tables_only(self) -> "Shape":
+        """Without the names, which come first, unless they are all that there is."""
+        tables = {kind: size for kind, size in self.inputs.items() if kind != NAMES}
+        return replace(self, inputs=tables or self.inputs)
+
     def columns(self, kind: str) -> slice:
         kinds = list(self.inputs)
         start = sum(self.inputs[earlier] for earlier in kinds[: kinds.index(kind)])
@@ -55,6 +60,14 @@ class Task:
     def described(self) -> Tensor:
         """The classes that could be recognised without their images."""
         return self.telling if list(self.inputs) == [NAMES] else torch.ones_like(self.telling)
+
+    @property
+    def names_tell(self) -> bool:
+        return bool(self.telling.float().mean() >= 0.5)
+
+    def tables_only(self) -> "Task":
+        shape = self.shape.tables_only()
+        return replace(self, descriptions=self.descriptions[:, -shape.description :], inputs=shape.inputs)
 
     def class_means(self) -> Tensor:
         members = nn.functional.one_hot(self.targets, len(self.descriptions)).T.to(self.features)

@@ -20,7 +20,7 @@ _SMALLEST_RADIUS = 0.01
 def fit_arrays(task: Task) -> dict[str, Floats]:
     """Prototypes and radii of the seen classes, and the linear map and radius that give an unseen class's."""
     means = task.class_means()
-    weight, bias, left_out = _regress(task, means)
+    weight, bias, left_out = _regress(task.tables_only(), means)
     unseen_radius = _bound(1 - (task.features * unit(left_out)[task.targets]).sum(dim=1), len(means))
     arrays = {
         "prototypes": unit(means),
@@ -36,9 +36,9 @@ def _seen_radii(task: Task, means: Tensor) -> Tensor:
     """From each image's cosine distance to the mean of the other images of its class."""
     sizes = torch.bincount(task.targets)
     distances, targets = task.distances_to_others()
-    if not len(distances):  # nothing shows how a class varies, so it reaches most of the way to the others
+    if not len(distances):  # nothing shows how a class varies, so it reaches as far as the others
         between = (1 - unit(means) @ unit(means).T).sum() / (len(means) * (len(means) - 1))
-        return (0.75 * between).expand(len(means))
+        return (1.1 * between).expand(len(means))
     totals = distances @ torch.nn.functional.one_hot(targets, len(means)).to(distances)
     spreads = ((totals + _PRIOR_IMAGES * distances.mean()) / (sizes * (sizes > 1) + _PRIOR_IMAGES)).clamp(
         min=1e-6

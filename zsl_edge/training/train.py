@@ -83,10 +83,11 @@ def train(method_name: str, options: TrainOptions, target: Path, progress: Progr
 
 
 def _task(material: Material, method: type[Model], seed: int) -> Task:
-    data = material.data
+    data, telling = material.data, material.telling_names()
     parts = {table.kind: describe(data.classes, [table]) for table in material.tables}
     if material.names is not None and (method.always_reads_names or not parts):
-        parts = {NAMES: material.names, **parts}
+        # Beside a table, a name that tells nothing is better left out.
+        parts = {NAMES: material.names * telling[:, None] if parts else material.names, **parts}
     logits = material.encoder.manifest.names if material.encoder else None
     device = "cuda" if torch.cuda.is_available() else "cpu"
     return Task(
@@ -94,7 +95,7 @@ def _task(material: Material, method: type[Model], seed: int) -> Task:
         targets=torch.as_tensor(data.targets, device=device),
         descriptions=torch.as_tensor(np.hstack(list(parts.values())), device=device),
         inputs={kind: part.shape[1] for kind, part in parts.items()},
-        telling=torch.as_tensor(material.telling_names(), device=device),
+        telling=torch.as_tensor(telling, device=device),
         name_scale=logits.logit_scale if logits else 0,
         name_bias=logits.logit_bias if logits else 0,
         seed=seed,
@@ -106,6 +107,7 @@ def _recipe(material: Material, task: Task, calibration: Calibration) -> HeadRec
         setting="CTII" if material.unseen else "CIII",
         seen=to_stored(material.data.classes),
         unseen=to_stored(material.unseen),
+        names_tell=task.names_tell,
         feature_size=task.shape.features,
         inputs=task.inputs,
         seen_scorer="match",

@@ -15,7 +15,7 @@ from zsl_edge.training.model import Model, Settings, Task
 from zsl_runtime.arrays import Floats
 from zsl_runtime.progress import Progress
 
-FEWEST_CLASSES = 6
+FEWEST_CLASSES, FEWEST_IMAGES = 6, 4
 _MOST_FOLDS = 4
 _HELD_OUT_SHARE = 0.2
 _MOST_HELD_OUT_A_CLASS = 50
@@ -68,9 +68,9 @@ class Fold:
 
 
 def make_folds(task: Task) -> list[Fold]:
-    """None at all if there are too few classes with a usable description and two images or more."""
+    """None at all if there are too few classes with a usable description and enough images."""
     sizes = torch.bincount(task.targets)
-    usable = torch.nonzero(task.described & (sizes > 1)).ravel()
+    usable = torch.nonzero(task.described & (sizes >= FEWEST_IMAGES)).ravel()
     if len(usable) < FEWEST_CLASSES:
         return []
     random = np.random.default_rng(task.seed)
@@ -125,7 +125,9 @@ def _best_settings(tried: list[Settings], areas: Reals, defaults: Settings) -> S
     """Of those within a standard error of the best, the one most like the defaults. Few classes mislead."""
     shortfalls = areas[:, [areas.mean(axis=0).argmax()]] - areas  # (folds, settings)
     is_close = shortfalls.mean(axis=0) <= shortfalls.std(axis=0, ddof=1) / np.sqrt(len(areas)) + 1e-6
-    best = [tried[index] for index in np.argsort(shortfalls.mean(axis=0), kind="stable") if is_close[index]]
+    best: list[Settings] = [
+        tried[index] for index in np.argsort(shortfalls.mean(axis=0), kind="stable") if is_close[index]
+    ]
     return max(best, key=lambda settings: sum(settings[key] == value for key, value in defaults.items()))
 
 

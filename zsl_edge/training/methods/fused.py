@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import product
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from zsl_edge.training.model import Model, Settings, Shape, Standardiser, Task, unit, whitening, with_bias
 from zsl_runtime.manifest import NAMES
@@ -25,6 +25,47 @@ _SEEN_NAME_SHARE = 0.75
 # Without validation, the boundary between seen and unseen lies at this share of the cosine that a new
 # image has to its own prototype, less what predicted prototypes make up for.
 _BOUNDARY_SHARE, _PREDICTED_SHARE = 0.85, 0.7
+_LONE_IMAGE_COSINE = 0.2  # that cosine, where no class has a second image to measure it with
+# An unseen label with no name gets the seen names' usual logit on their own images, less this.
+_NAMELESS_HANDICAP = 1.0
+
+
+class _KernelRidge(nn.Module):
+    """Descriptions to unit prototypes."""
+
+    anchors: Tensor  # the seen classes' standardised descriptions
+    coefficients: Tensor
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.standardise = Standardiser(shape)
+        self.register_buffer("anchors", torch.zeros(shape.seen, shape.description))
+        self.register_buffer("coefficients", torch.zeros(shape.seen, shape.features))
+
+    def fit(self, task: Task, prototypes: Tensor, settings: Settings) -> None:
+        known = task.telling if NAMES in task.inputs else torch.ones_like(task.telling)
+        self.coefficients = torch.zeros_like(prototypes)
+        if not known.any():
+            return
+        self.standardise.fit(task.descriptions[known], task.shape)
+        weights = {kind: 1 if kind == NAMES else settings["table_weight"] for kind in task.inputs}
+        for kind, weight in weights.items():
+            self.standardise.gain[task.shape.columns(kind)] *= (weight / sum(weights.values())) ** 0.5
+        self.anchors = self.standardise(task.descriptions)
+        gram = self._kernel(self.anchors[known])[:, known].double()
+        gram.diagonal().add_(settings["ridge"])
+        self.coefficients[known] = torch.linalg.solve(gram, prototypes[known].double()).float()
+
+    def forward(self, descriptions: Tensor) -> Tensor:
+        return unit(self._kernel(self.standardise(descriptions)) @ self.coefficients)
+
+    def _kernel(self, standard: Tensor) -> Tensor:
+        """Constant, linear and Gaussian terms, against each seen class."""
+        products = standard @ self.anchors.T
+        distances = (
+            standard.square().sum(dim=1, keepdim=True) + self.anchors.square().sum(dim=1) - 2 * products
+        )
+        return 1 + 0.3 * products + 0.7 * torch.exp(-distances / 2)
 
 
 class Method(Model):
@@ -32,23 +73,21 @@ class Method(Model):
 
     centre: Tensor
     whiten: Tensor
-    anchors: Tensor  # the seen classes' standardised descriptions
-    coefficients: Tensor
     prototypes: Tensor
     seen_names: Tensor  # vectors and biases that give the seen classes' name logits
-    name_logit: Tensor  # scale and bias
+    name_logit: Tensor  # scale, bias, and the constant logit of a label with no name
+    names_tell: Tensor
 
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__(shape, settings)
-        self.standardise = Standardiser(shape)
+        self.from_all, self.from_tables = _KernelRidge(shape), _KernelRidge(shape.tables_only())
         sizes = {
             "centre": (shape.features,),
             "whiten": (shape.features, shape.features),
-            "anchors": (shape.seen, shape.description),
-            "coefficients": (shape.seen, shape.features),
             "prototypes": (shape.seen, shape.features),
             "seen_names": (shape.seen, shape.inputs.get(NAMES, 0) + 1),
-            "name_logit": (2,),
+            "name_logit": (3,),
+            "names_tell": (1,),
         }
         for name, size in sizes.items():
             self.register_buffer(name, torch.zeros(size))
@@ -76,6 +115,8 @@ class Method(Model):
     def candidates(cls, task: Task) -> Iterator[Model]:
         """The weights of the last step cost nothing to change, so they vary fastest."""
         has_names = NAMES in task.inputs
+        # With no weight on its prototype, a label that has only a table's row could never be told apart.
+        unseen_weights = _UNSEEN_WEIGHTS if list(task.inputs) == [NAMES] else _UNSEEN_WEIGHTS[1:]
         table_weights = _TABLE_WEIGHTS if has_names and len(task.inputs) > 1 else _TABLE_WEIGHTS[-1:]
         model = cls(task.shape, cls.defaults(task.shape)).to(task.features.device)
         for shrinkage in _SHRINKAGES:
@@ -85,7 +126,7 @@ class Method(Model):
                 model.settings = model.settings | {"ridge": ridge, "table_weight": table_weight}
                 model._fit_descriptions(task)
                 for name_weight, unseen_weight in product(
-                    _NAME_WEIGHTS if has_names else [1.0], _UNSEEN_WEIGHTS
+                    _NAME_WEIGHTS if has_names else [1.0], unseen_weights
                 ):
                     model.settings = model.settings | {
                         "name_weight": name_weight,
@@ -99,7 +140,7 @@ class Method(Model):
         held_out = torch.zeros_like(task.targets, dtype=torch.bool)
         held_out[order[::3]] = True
         held_out &= (torch.bincount(task.targets) > 1)[task.targets]
-        own_cosine = 0.5
+        own_cosine = _LONE_IMAGE_COSINE
         if held_out.any():
             rest = Method(task.shape, self.settings).to(task.features.device)
             rest._fit_images(task.part(torch.ones_like(task.telling), ~held_out))
@@ -116,44 +157,32 @@ class Method(Model):
         self.whiten = whitening(deviations, self.settings["shrinkage"])
         self.prototypes = (means - self.centre) @ self.whiten
         if NAMES in task.inputs:
-            self.name_logit = means.new_tensor([task.name_scale, task.name_bias])
             self.seen_names = task.seen_names()
+            own_logit = float((with_bias(means, 1) * self.seen_names).sum(dim=1).mean())
+            self.name_logit = means.new_tensor(
+                [task.name_scale, task.name_bias, own_logit - _NAMELESS_HANDICAP]
+            )
+            self.names_tell = means.new_tensor([task.names_tell])
 
     def _fit_descriptions(self, task: Task) -> None:
-        known = task.described
-        self.coefficients = torch.zeros_like(self.prototypes)
-        if not known.any():
-            return
-        self.standardise.fit(task.descriptions[known], task.shape)
-        weights = {kind: 1 if kind == NAMES else self.settings["table_weight"] for kind in task.inputs}
-        for kind, weight in weights.items():
-            self.standardise.gain[task.shape.columns(kind)] *= (weight / sum(weights.values())) ** 0.5
-        self.anchors = self.standardise(task.descriptions)
-        gram = self._kernel(self.anchors[known])[:, known].double()
-        gram.diagonal().add_(self.settings["ridge"])
-        self.coefficients[known] = torch.linalg.solve(gram, self.prototypes[known].double()).float()
-
-    def _kernel(self, standard: Tensor) -> Tensor:
-        """Constant, linear and Gaussian terms, against each seen class."""
-        products = standard @ self.anchors.T
-        distances = (
-            standard.square().sum(dim=1, keepdim=True) + self.anchors.square().sum(dim=1) - 2 * products
-        )
-        return 1 + 0.3 * products + 0.7 * torch.exp(-distances / 2)
-
-    def _names(self, descriptions: Tensor) -> Tensor:
-        return with_bias(self.name_logit[0] * descriptions[:, self.shape.columns(NAMES)], self.name_logit[1])
+        self.from_tables.fit(task.tables_only(), self.prototypes, self.settings)
+        self.from_all.fit(task, self.prototypes, self.settings)
 
     def embed_images(self, features: Tensor) -> Tensor:
         white = unit((features - self.centre) @ self.whiten)
         return torch.cat([white, features], dim=1) if NAMES in self.shape.inputs else white
 
     def embed_classes(self, descriptions: Tensor) -> Tensor:
-        predicted = unit(self._kernel(self.standardise(descriptions)) @ self.coefficients)
-        prototypes = _PROTOTYPE_WEIGHT * self.settings["unseen_weight"] * predicted
+        weight = _PROTOTYPE_WEIGHT * self.settings["unseen_weight"]
+        predicted = self.from_tables(descriptions[:, -len(self.from_tables.standardise.centre) :])
         if NAMES not in self.shape.inputs:
-            return with_bias(prototypes)
-        return torch.cat([prototypes, self.settings["name_weight"] * self._names(descriptions)], dim=1)
+            return with_bias(weight * predicted)
+        names = descriptions[:, self.shape.columns(NAMES)]
+        has_name = names.square().sum(dim=1, keepdim=True) > 0.5  # all zeros stands for no name
+        predicted = torch.where(has_name & (self.names_tell > 0), self.from_all(descriptions), predicted)
+        scale, bias, nameless_logit = self.name_logit.unbind()
+        name_term = with_bias(scale * names, torch.where(has_name, bias, nameless_logit))
+        return torch.cat([weight * predicted, self.settings["name_weight"] * name_term], dim=1)
 
     def embed_seen(self, descriptions: Tensor) -> Tensor:
         names = _SEEN_NAME_SHARE * self.settings["name_weight"] * self.seen_names
