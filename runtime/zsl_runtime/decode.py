@@ -90,10 +90,9 @@ def _turn_of(image: Image.Image) -> Image.Transpose | None:
 def _resize(image: Image.Image, turn: Image.Transpose | None, recipe: ImageRecipe) -> Pixels:
     size, resample = (recipe.width, recipe.height), Image.Resampling[recipe.resample.upper()]
     picture = opaque_8_bit(image)
-    if recipe.shortest_edge is None:
-        # Turning after the width is reduced spares a full-size copy, and changes no pixel.
-        narrow_size = (image.width, recipe.width) if turn in _SIDEWAYS else (recipe.width, image.height)
-        picture = picture.resize(narrow_size, resample)
+    if turn is not None and recipe.shortest_edge is None and image.width * image.height > _HUGE_PIXELS:
+        # Shrinking before turning changes only the rounding, and spares a full-size copy.
+        picture = picture.resize(size[::-1] if turn in _SIDEWAYS else size, resample)
     if turn is not None:
         picture = picture.transpose(turn)
     box = _centre_box(picture.size, size, recipe.shortest_edge) if recipe.shortest_edge else None

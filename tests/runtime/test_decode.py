@@ -70,6 +70,13 @@ def test_a_tagged_photo_gives_the_pixels_of_an_upright_one(orientation, mode, en
     np.testing.assert_array_equal(decode(f"a.{ending}", RECIPE), decode(upright, RECIPE))
 
 
+def test_a_huge_photo_is_turned_too():
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.fromarray(STORED[6](PICTURE)).resize((5000, 6500)).save("a.jpg", exif=exif.tobytes())
+    np.testing.assert_allclose(corners_of("a.jpg"), CORNERS, atol=8)
+
+
 def test_broken_metadata_does_not_hide_the_photo():
     Image.fromarray(PICTURE).save("a.png", exif=b"Exif\0\0nonsense", icc_profile=b"nonsense")
     np.testing.assert_array_equal(corners_of("a.png"), CORNERS)
