@@ -35,6 +35,8 @@ def describe_bundle(choice: str | Path, bundle: Bundle) -> str:
     training = (
         f"{manifest.method} trained on {len(manifest.head.seen):,} classes" if manifest.head else "untrained"
     )
+    if manifest.head and manifest.head.gate:
+        training += f", {manifest.head.gate.name} gate"
     return f"Bundle {choice} ({manifest.encoder.name}), {manifest.target}, {manifest.precision}, {training}"
 
 

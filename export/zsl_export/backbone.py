@@ -1,7 +1,7 @@
 """Image-only encoders, loaded by transformers and exported through PyTorch."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -15,6 +15,9 @@ from zsl_runtime.manifest import IMAGE_GRAPH, PROBES, ImageRecipe
 from zsl_runtime.progress import Progress
 from zsl_runtime.wheels import require_train_extra
 
+if TYPE_CHECKING:
+    import torch
+
 FAMILIES = ("resnet", "dinov2")
 
 # From this size up, the ConvNeXt processor that ResNet uses squashes instead of cropping.
@@ -24,33 +27,23 @@ _SQUASHED_FROM = 384
 def write_encoder(files: ModelFiles, folder: Path, progress: Progress) -> ImageRecipe:
     """Write the fp32 image graph and its probes."""
     require_train_extra(f"Converting {files.name}", "torch", "transformers", "onnxscript")
+    from zsl_export.torch_backbone import Backbone
+
+    recipe = _recipe(files.preprocessor_config())
+    write_module(Backbone(files), recipe, folder, progress)
+    return recipe
+
+
+def write_module(module: "torch.nn.Module", recipe: ImageRecipe, folder: Path, progress: Progress) -> None:
     import torch
-    import transformers
-
-    processor = files.preprocessor_config()
-    recipe = _recipe(processor)
-    weights = files.require("model.safetensors")
-    gain, offset = (torch.from_numpy(term.astype(np.float32)) for term in files.pixel_normalisation())
-
-    class PooledFeatures(torch.nn.Module):
-        def __init__(self) -> None:
-            super().__init__()
-            self.model = transformers.AutoModel.from_pretrained(weights.parent, dtype=torch.float32)
-
-        def forward(self, pixels: torch.Tensor) -> Any:
-            return self.model((pixels.float() * gain + offset).permute(0, 3, 1, 2)).pooler_output.flatten(1)
 
     with progress.stage("Converting the image encoder", 1) as advance, torch.no_grad():
-        # It would list the classifier's weights, which are not needed.
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        module, pixels = PooledFeatures().eval(), probe_pixels(recipe.width)
+        pixels = probe_pixels(recipe.width)
         np.savez(
             folder / PROBES, pixels=pixels, vectors=unit_length(module(torch.from_numpy(pixels)).numpy())
         )
         write_graph(module, torch.from_numpy(pixels), folder / IMAGE_GRAPH, large=True)
         advance()
-    return recipe
 
 
 def _recipe(processor: dict[str, Any]) -> ImageRecipe:

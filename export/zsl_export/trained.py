@@ -1,7 +1,7 @@
 """Assembles a bundle from an encoder and a trained head. It knows nothing of how the head works."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.head import LabelRequest, load_head
 from zsl_runtime.label_vectors import choose_labels
 from zsl_runtime.labels import Label
-from zsl_runtime.manifest import BUNDLE, CLASS_HEAD_GRAPH, IMAGE_HEAD_GRAPH, EncoderOrigin, HeadRecipe
+from zsl_runtime.manifest import BUNDLE, EncoderOrigin, HeadRecipe
 from zsl_runtime.progress import Progress
 from zsl_runtime.sealed import records_of
 
@@ -27,8 +27,7 @@ class TrainedHead:
     method: str
     recipe: HeadRecipe
     prompts: Sequence[str]
-    image_head: "torch.nn.Module"  # features to vectors
-    class_head: "torch.nn.Module"  # descriptions to vectors, with the bias last
+    graphs: Mapping[str, "tuple[torch.nn.Module, int]"]  # for each file, its module and its input's width
     arrays: Sequence[Path]  # files that go into the bundle as they are
 
 
@@ -40,11 +39,8 @@ def export_trained(
 
     recipe = head.recipe
     with staged_folder(target, BUNDLE) as folder:
-        with progress.stage("Converting the head", 2) as advance:
-            for module, size, name in (
-                (head.image_head, recipe.feature_size, IMAGE_HEAD_GRAPH),
-                (head.class_head, sum(recipe.inputs.values()), CLASS_HEAD_GRAPH),
-            ):
+        with progress.stage("Converting the head", len(head.graphs)) as advance:
+            for name, (module, size) in head.graphs.items():
                 write_graph(module, torch.ones(2, size), folder / name, large=False)
                 advance()
         for path in (*head.arrays, *(map(encoder.verified, encoder.manifest.files) if encoder else ())):

@@ -1,6 +1,6 @@
 """An image vector to a row: the best labels, and whether any of them fits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Decider:
 
     def row(self, source: str | None, image_vector: Floats) -> Row:
         try:
-            logits = self.head.logits(check_finite(image_vector))
+            logits, fit, novelty = self.head.judge(check_finite(image_vector))
         except ImageError as error:
             return error_row(source, str(error))
         odds = np.exp(logits - logits.max())
@@ -43,7 +43,8 @@ class Decider:
             for index in np.argsort(-logits, kind="stable")[: self.policy.top_k]
         )
         # Rounded first, so that the printed fit and the status always agree.
-        fit = round(self.head.fit(image_vector), _DECIMALS)
+        fit, novelty = round(fit, _DECIMALS), novelty and round(novelty, _DECIMALS)
+        row = Row(source=source, status="unknown", score=top[0].score, fit=fit, novelty=novelty, top=top)
         if self.policy.closed_set or fit >= self.policy.threshold:
-            return Row(source=source, status="ok", label=top[0].label, score=top[0].score, fit=fit, top=top)
-        return Row(source=source, status="unknown", score=top[0].score, fit=fit, top=top)
+            return replace(row, status="ok", label=top[0].label)
+        return row

@@ -21,7 +21,7 @@ class Fit(Protocol):
     def of(self, image_vector: Floats) -> float: ...
 
 
-def name_scorer(vectors: Floats, recipe: NameRecipe) -> MatchScorer:
+def _name_scorer(vectors: Floats, recipe: NameRecipe) -> MatchScorer:
     return MatchScorer(vectors * np.float32(recipe.logit_scale), recipe.logit_bias)
 
 
@@ -35,9 +35,9 @@ class NameFit:
 
     def __init__(self, bundle: Bundle, recipe: NameRecipe, labels: Sequence[Label], vectors: Floats) -> None:
         self._recipe = recipe.fit
-        self._labels = name_scorer(vectors, recipe)
+        self._labels = _name_scorer(vectors, recipe)
         nouns = np.load(bundle.verified(NOUN_VECTORS))
-        self._nouns = name_scorer(nouns, recipe)
+        self._nouns = _name_scorer(nouns, recipe)
         # The encoder gives a dog a low logit for "animal", so the nouns of a kind stand in for its name.
         self._stands_in = np.zeros(len(nouns), bool)
         kinds = self._recipe.kinds
@@ -46,9 +46,12 @@ class NameFit:
             self._stands_in[kinds.get(kind) or kinds.get(kind.removesuffix("s"), [])] = True
 
     def of(self, image_vector: Floats) -> float:
-        nouns = self._nouns.scores(image_vector)
-        evidence = nouns[self._stands_in].max(initial=self._labels.scores(image_vector).max())
-        return _sigmoid(evidence - self._bar(nouns))
+        return self.with_logits(image_vector)[1]
+
+    def with_logits(self, image_vector: Floats) -> tuple[NDArray[np.float64], float]:
+        """The labels' logits, and the fit."""
+        logits, nouns = self._labels.scores(image_vector), self._nouns.scores(image_vector)
+        return logits, sigmoid(nouns[self._stands_in].max(initial=logits.max()) - self._bar(nouns))
 
     def margins(self, image_vector: Floats) -> NDArray[np.float64]:
         """How far each label's own logit is above the bar."""
@@ -67,8 +70,8 @@ class PrototypeFit:
         self._depths = MatchScorer(prototypes / radii[:, None], 1 - 1 / radii.astype(np.float64))
 
     def of(self, image_vector: Floats) -> float:
-        return _sigmoid(_LOGITS_A_RADIUS * self._depths.scores(image_vector).max())
+        return sigmoid(_LOGITS_A_RADIUS * self._depths.scores(image_vector).max())
 
 
-def _sigmoid(logit: float) -> float:
+def sigmoid(logit: float) -> float:
     return float(0.5 + 0.5 * np.tanh(logit / 2))  # this form cannot overflow

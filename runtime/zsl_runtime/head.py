@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +14,12 @@ from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.descriptions import bundle_tables, describe
 from zsl_runtime.errors import BundleError, LabelError
-from zsl_runtime.fit import Fit, NameFit, PrototypeFit, name_scorer
+from zsl_runtime.fit import Fit, NameFit, PrototypeFit, sigmoid
 from zsl_runtime.label_vectors import choose_labels, name_vectors
 from zsl_runtime.labels import Label, name_key, refuse_same_class
-from zsl_runtime.manifest import CLASS_HEAD_GRAPH, IMAGE_HEAD_GRAPH, NAMES, SEEN_CLASSES, HeadRecipe
-from zsl_runtime.match import MatchScorer
+from zsl_runtime.manifest import CLASS_HEAD_GRAPH, NAMES, SEEN_CLASSES, HeadRecipe
 from zsl_runtime.progress import SILENT, Progress
+from zsl_runtime.trained_scorer import TrainedScorer
 from zsl_runtime.wording import check_prompts
 
 
@@ -39,15 +40,17 @@ class LabelRequest:
             )
 
 
+class Verdict(NamedTuple):
+    logits: NDArray[np.float64]  # one for each label
+    fit: float
+    novelty: float | None = None
+
+
 @dataclass(frozen=True)
 class Head:
     labels: Sequence[Label]
     is_seen: NDArray[np.bool_]
-    logits: Callable[[Floats], NDArray[np.float64]]  # an image vector to one logit a label
-    fits: Sequence[Fit]
-
-    def fit(self, image_vector: Floats) -> float:
-        return max(fit.of(image_vector) for fit in self.fits)
+    judge: Callable[[Floats], Verdict]  # takes one image vector
 
 
 def load_head(bundle: Bundle, request: LabelRequest, progress: Progress = SILENT) -> Head:
@@ -65,30 +68,30 @@ def name_head(bundle: Bundle, labels: Sequence[Label], vectors: Floats) -> Head:
     recipe = bundle.manifest.names
     if recipe is None:
         raise BundleError(f"The encoder of {bundle.folder} cannot read names.")
-    fit = NameFit(bundle, recipe, labels, vectors)
-    return Head(labels, np.zeros(len(labels), bool), name_scorer(vectors, recipe).scores, [fit])
+    names = NameFit(bundle, recipe, labels, vectors)
+    return Head(labels, np.zeros(len(labels), bool), lambda vector: Verdict(*names.with_logits(vector)))
+
+
+def check_trained_prompts(folder: Path, recipe: HeadRecipe, own: list[str], asked: Sequence[str]) -> None:
+    if NAMES in recipe.inputs and asked and list(asked) != own:
+        raise LabelError(f"{folder} was trained with another prompt. Give --prompt to `zsl-edge train`.")
 
 
 def _trained_head(
     bundle: Bundle, recipe: HeadRecipe, labels: Sequence[Label], request: LabelRequest, progress: Progress
 ) -> Head:
     manifest = bundle.manifest
-    if NAMES in recipe.inputs and request.prompts and list(request.prompts) != manifest.prompts:
-        raise LabelError(
-            f"{bundle.folder} was trained with another prompt. Give --prompt to `zsl-edge train`."
-        )
+    check_trained_prompts(bundle.folder, recipe, manifest.prompts, request.prompts)
     refuse_same_class(labels)
     stored = load_file(bundle.verified(SEEN_CLASSES))
     row_of = {name_key(label.name): row for row, label in enumerate(recipe.seen)}
     is_seen = np.array([label.key in row_of for label in labels])
-    rows = [row_of[label.key] for label in labels if label.key in row_of]
+    rows = np.array([row_of[label.key] for label in labels if label.key in row_of], np.intp)
     unseen = [label for label in labels if label.key not in row_of]
     tables = bundle_tables(bundle, recipe, request.tables, unseen)
 
-    # The last column is the bias.
-    classes = np.empty((len(labels), stored["vectors"].shape[1]), np.float32)
-    classes[is_seen] = stored["vectors"][rows]
-    fits: list[Fit] = [PrototypeFit(stored["prototypes"][rows], stored["radii"][rows])] if rows else []
+    classes = stored["vectors"][:0]
+    fits: list[Fit] = [PrototypeFit(stored["prototypes"][rows], stored["radii"][rows])] if len(rows) else []
     if unseen:
         parts = {kind: describe(unseen, own) for kind, own in tables.items()}
         # A name judges fit far better than a predicted prototype, so that is only for labels without one.
@@ -99,14 +102,19 @@ def _trained_head(
             fits.append(NameFit(bundle, manifest.names, unseen, names))
             parts[NAMES] = names * ~codes[:, None]  # zeros tell the head that there is no name
         descriptions = np.hstack([parts[kind] for kind in recipe.inputs])
-        classes[~is_seen] = OnnxRuntimeCpu(bundle.verified_graph(CLASS_HEAD_GRAPH)).run(descriptions)
+        classes = OnnxRuntimeCpu(bundle.verified_graph(CLASS_HEAD_GRAPH)).run(descriptions)
         if nameless.any():
             table_rows = np.hstack([parts[kind][nameless] for kind in tables])
             expected = unit_length(table_rows @ stored["prototype_weight"] + stored["prototype_bias"])
             fits.append(PrototypeFit(expected, np.repeat(stored["unseen_radius"], len(expected))))
+    scorer = TrainedScorer(bundle, recipe, stored["vectors"], rows, classes)
 
-    classes *= recipe.scale
-    shift = np.where(is_seen, -recipe.seen_penalty, request.favour_unseen)
-    scorer = MatchScorer(classes[:, :-1], classes[:, -1] + shift)
-    image_head = OnnxRuntimeCpu(bundle.verified_graph(IMAGE_HEAD_GRAPH))
-    return Head(labels, is_seen, lambda vector: scorer.scores(image_head.run(vector[None])[0]), fits)
+    def judge(features: Floats) -> Verdict:
+        logits, fit = np.empty(len(labels)), max(own.of(features) for own in fits)
+        logits[is_seen], logits[~is_seen], odds = scorer.score(features, request.favour_unseen)
+        if odds is None:
+            return Verdict(logits, fit)
+        novelty = sigmoid(odds)
+        return Verdict(logits, fit if unseen else min(fit, 1 - novelty), novelty)
+
+    return Head(labels, is_seen, judge)

@@ -13,7 +13,14 @@ NOUN_VECTORS = "noun_vectors.npy"
 LABEL_VECTORS = "label_vectors.npy"
 IMAGE_HEAD_GRAPH = "image_head.onnx"
 CLASS_HEAD_GRAPH = "class_head.onnx"
+PAIR_GRAPH = "pair.onnx"
 SEEN_CLASSES = "seen_classes.safetensors"
+GATE_GRAPH = "gate.onnx"
+GATE_ARRAYS = "gate.safetensors"
+
+MATCH, GAUSSIAN, PAIR = "match", "gaussian", "pair"  # scorers
+LOOP, GRAPH = "loop", "graph"  # with GAUSSIAN, what turns the output of a gate's graph into a score
+FEATURES, HEAD = "features", "head"  # the vectors that a gate may read
 
 # What may describe a class to a trained head. Each table is kept as a file.
 NAMES, ATTRIBUTES, WORD_VECTORS = "names", "attributes", "word_vectors"
@@ -30,13 +37,14 @@ BUNDLE = FolderKind(
     noun="bundle",
     command="export",
     record_name="manifest.json",
-    format_version=1,
+    format_version=2,
     telltale_files=frozenset(
         {weights_of(IMAGE_GRAPH), PROBES, NOUN_VECTORS, IMAGE_HEAD_GRAPH, CLASS_HEAD_GRAPH}
     ),
     other_files=frozenset(
         {*_ENCODER_GRAPHS, *map(weights_of, _ENCODER_GRAPHS), *TABLE_FILES.values()}
         | {TOKEN_TABLE, LABEL_VECTORS, SEEN_CLASSES, "tokenizer.model", "tokenizer.json"}
+        | {PAIR_GRAPH, GATE_GRAPH, GATE_ARRAYS}
     ),
 )
 
@@ -95,6 +103,20 @@ class StoredLabel:
 
 
 @dataclass(frozen=True)
+class GateRecipe:
+    """The log-odds of novelty are `slope` x (the detector's score - `threshold`)."""
+
+    name: str
+    reads: str
+    detector: str
+    slope: float
+    threshold: float
+    unknown_threshold: float  # takes its place where every label is seen, and a novel image is unknown
+    routing: str
+    weight: float  # of those log-odds in routing
+
+
+@dataclass(frozen=True)
 class HeadRecipe:
     """A trained head. A label's logit is `scale` x its scorer's output, less `seen_penalty` if it is seen."""
 
@@ -108,6 +130,7 @@ class HeadRecipe:
     unseen_scorer: str
     scale: float
     seen_penalty: float
+    gate: GateRecipe | None = None
 
 
 @dataclass(frozen=True)

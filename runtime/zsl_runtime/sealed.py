@@ -106,5 +106,6 @@ def _build(kind: Any, value: Any) -> Any:
     if origin is dict:
         return {key: _build(parts[1], item) for key, item in value.items()}
     if is_dataclass(kind) and isinstance(kind, type):
-        return kind(**{name: _build(hint, value[name]) for name, hint in get_type_hints(kind).items()})
+        hints = get_type_hints(kind)  # a field that an older format lacks takes its default
+        return kind(**{name: _build(hints[name], item) for name, item in value.items() if name in hints})
     return value

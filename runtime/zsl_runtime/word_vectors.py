@@ -20,8 +20,11 @@ _LONGEST_LINE_BYTES = 1_000_000
 _FORMAT = "Word vectors must be text: on each line a word, then its numbers, separated by spaces."
 
 
-def read_word_vectors(path: Path, labels: Sequence[Label]) -> Table:
-    """Keys are canonical, so `Red_Fox` serves "red fox". Of several spellings the plainest wins."""
+def read_word_vectors(path: Path, labels: Sequence[Label], first_words: int = 0) -> Table:
+    """Keys are canonical, so `Red_Fox` serves "red fox". Of several spellings the plainest wins.
+
+    Of a large file, only the labels' words are kept, and the `first_words`, which are the commonest.
+    """
     needed = {key for label in labels for key in (_phrase(label), *_phrase(label).split())}
     vectors: dict[str, Floats] = {}
     plain: set[str] = set()
@@ -36,7 +39,7 @@ def read_word_vectors(path: Path, labels: Sequence[Label]) -> Table:
                 size = len(_numbers(place, fields[1:]))
             word = line.split(None, 1)[0].decode(errors="replace")
             key = canonical(word)
-            if key and key not in plain and (keep_all or key in needed):
+            if key and key not in plain and (keep_all or key in needed or len(vectors) < first_words):
                 spelling, *numbers = line.rsplit(None, size)
                 if len(numbers) != size:
                     raise DataError(f"{place}: {len(numbers)} numbers, where earlier lines have {size}.")

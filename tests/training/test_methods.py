@@ -11,13 +11,13 @@ from scipy.linalg import solve_sylvester
 import shapes
 from helpers import WITHOUT_TORCH, rows_of, run
 from zsl_edge.training.export import export_checkpoint
+from zsl_edge.training.folds import make_folds
 from zsl_edge.training.material import TrainOptions
 from zsl_edge.training.methods import METHODS, method_named
 from zsl_edge.training.methods.devise import hinge_rank_loss
 from zsl_edge.training.methods.sae import sylvester_solver
 from zsl_edge.training.model import Task, unit
 from zsl_edge.training.train import train
-from zsl_edge.training.validation import make_folds
 from zsl_export.options import ExportChanges
 from zsl_runtime.descriptions import describe, read_table
 from zsl_runtime.embedding import embed_files

@@ -20,9 +20,10 @@ from zsl_edge.cli.options import (
 )
 from zsl_edge.cli.output_file import check_output, replacing
 from zsl_edge.cli.terminal import TerminalProgress, printable, say
+from zsl_edge.evaluation.distractors import DistractorKind, Distractors
 from zsl_edge.evaluation.evaluate import Evaluation, TestData
 from zsl_edge.evaluation.evaluate import evaluate as run_evaluation
-from zsl_edge.evaluation.report import MEANINGS, render_report
+from zsl_edge.evaluation.report import headlines, render_report
 from zsl_edge.loading import choose_bundle, describe_bundle, gather_labels, load_bundle
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.decide import Policy
@@ -34,6 +35,8 @@ EXAMPLES = """Examples:
 zsl-edge evaluate ./test --classes labels.txt
 
 zsl-edge evaluate ./test_seen ./test_unseen --classes labels.txt --report report.html
+
+zsl-edge evaluate ./test --distractors 20 --distractor-kind nearest
 """
 
 
@@ -52,6 +55,13 @@ def evaluate(
     word_vectors: WordVectors = None,
     favour_unseen: FavourUnseen = 0,
     threshold: Threshold = Policy.threshold,
+    distractors: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Add N words to the unseen labels. They are never right.")
+    ] = 0,
+    distractor_kind: Annotated[
+        DistractorKind, typer.Option(help="Random words, or the nearest to the unseen classes in the data.")
+    ] = DistractorKind.RANDOM,
+    seed: Annotated[int, typer.Option(min=0, help="Picks the random distractors.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")] = None,
 ) -> None:
@@ -71,7 +81,8 @@ def evaluate(
     def run(opened: Bundle) -> tuple[str, Evaluation]:
         description = describe_bundle(choice, opened)
         say(f"{description}.")
-        return description, run_evaluation(opened, test, request, policy.threshold, progress)
+        added = Distractors(distractors, distractor_kind, seed) if distractors else None
+        return description, run_evaluation(opened, test, request, policy.threshold, progress, added)
 
     description, evaluation = load_bundle(choice, run, progress)
     if as_json:
@@ -99,9 +110,5 @@ def _table(evaluation: Evaluation) -> list[str]:
             for name, row in zip(names, rows, strict=True)
         ),
         "",
-        *(
-            f"{name:<9}{summary[key]:>6.1f}  {meaning}"
-            for key, (name, meaning) in MEANINGS.items()
-            if summary[key] is not None
-        ),
+        *(f"{name:<9}{figure:>6}  {meaning}" for name, figure, meaning in headlines(summary)),
     ]

@@ -98,9 +98,10 @@ def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[
     megabytes = sum(record.size_bytes for record in manifest.files.values()) / 1e6
     takes = f"{counted(len(manifest.labels), 'label')} baked in" if manifest.labels else "takes new labels"
     head = manifest.head
+    method = manifest.method + (f" with the {head.gate.name} gate" if head and head.gate else "")
     return [
         f"Wrote {output} ({megabytes:,.0f} MB): {manifest.encoder.name}, {manifest.precision}, {takes}.",
-        f"This {manifest.method} is from {checkpoint}: trained on {len(head.seen):,} classes, {head.setting}."
+        f"This {method} is from {checkpoint}: trained on {len(head.seen):,} classes, {head.setting}."
         if head
         else f"This {manifest.method} is untrained: the pretrained embedding, "
         "with the identity as its projection.",

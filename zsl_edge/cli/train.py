@@ -8,9 +8,11 @@ import typer
 from zsl_edge.cli.options import Attributes, Classes, EncoderPrecision, Labels, Prompts, WordVectors
 from zsl_edge.cli.terminal import TerminalProgress, say
 from zsl_edge.loading import gather_labels
+from zsl_edge.training.gates import GATES, NO_GATE, check_gate
 from zsl_edge.training.methods import DEFAULT_METHOD, METHODS, check_method
 from zsl_runtime.descriptions import table_paths
 from zsl_runtime.manifest import NAMES
+from zsl_runtime.routing import Routing
 from zsl_runtime.wheels import require_train_extra
 from zsl_runtime.wording import DEFAULT_PROMPTS
 
@@ -22,6 +24,8 @@ EXAMPLES = """Examples:
 zsl-edge train --data ./seen
 
 zsl-edge train --model devise --data ./seen --attributes attributes.csv
+
+zsl-edge train --model cmt --data ./seen --word-vectors glove.txt --gate loop
 
 zsl-edge train --model sae --data photos.csv --encoder facebook/dinov2-small --word-vectors glove.txt
 """
@@ -37,6 +41,20 @@ def train(
     model: Annotated[
         str, typer.Option(metavar="|".join(METHODS), help="The zero-shot method.")
     ] = DEFAULT_METHOD,
+    gate: Annotated[
+        str | None,
+        typer.Option(
+            metavar="|".join([*GATES, NO_GATE]),
+            help="Tells seen classes from new ones. By default gaussian for cmt, else none.",
+        ),
+    ] = None,
+    routing: Annotated[
+        Routing | None,
+        typer.Option(help="The gate picks seen or unseen with the method (joint, the default), or alone."),
+    ] = None,
+    zoom: Annotated[
+        bool, typer.Option("--zoom", help="For ldf: add the zoom net. Needs a ResNet or DINOv2 --encoder.")
+    ] = False,
     attributes: Attributes = None,
     word_vectors: WordVectors = None,
     classes: Classes = None,
@@ -57,6 +75,7 @@ def train(
     Classes are described by their names, or by --attributes or --word-vectors.
     """
     check_method(model)
+    check_gate(gate or NO_GATE)
     require_train_extra("Training", "torch", "onnxscript")
     from zsl_edge.training.checkpoint import default_checkpoint
     from zsl_edge.training.material import TrainOptions
@@ -70,6 +89,9 @@ def train(
         encoder=encoder,
         precision=precision,
         seed=seed,
+        gate=gate,
+        routing=routing,
+        zoom=zoom,
     )
     target = output or default_checkpoint(model)
     trained = run_training(model, options, target, TerminalProgress())
@@ -81,7 +103,7 @@ def train(
 
 
 def _account(trained: "Trained") -> list[str]:
-    from zsl_edge.training.validation import FEWEST_CLASSES, FEWEST_IMAGES
+    from zsl_edge.training.folds import FEWEST_CLASSES, FEWEST_IMAGES
 
     record, task, validation = trained.record, trained.task, trained.validation
     head = record.head
@@ -91,6 +113,16 @@ def _account(trained: "Trained") -> list[str]:
         f"described by {' and '.join(head.inputs).replace('_', ' ')} "
         f"({head.setting}, on {task.features.device.type})."
     ]
+    if head.gate and trained.calibration.gate:
+        area = trained.calibration.gate.auroc
+        measured = (
+            "two classes leave none to test it on"
+            if area is None
+            else f"AUROC {area:.2f} on held-out classes"
+        )
+        lines.append(f"Gate {head.gate.name}, with {head.gate.routing} routing: {measured}.")
+    if head.seen_penalty:
+        settings += f", seen-class penalty {head.seen_penalty:.2f}"
     if NAMES in head.inputs and not task.telling.all():
         vague = [label.name for label, tells in zip(head.seen, task.telling, strict=True) if not tells]
         lines.append(f'Names that say little about their images: {len(vague):,}, such as "{vague[0]}".')
@@ -99,11 +131,10 @@ def _account(trained: "Trained") -> list[str]:
             *lines,
             f"Too few classes or images to validate: that takes {FEWEST_CLASSES} classes with a description "
             f"and {FEWEST_IMAGES} images or more.",
-            f"Using the defaults: {settings}, seen-class penalty {head.seen_penalty:.2f}.",
+            f"Using the defaults: {settings}.",
         ]
     lines += [
-        f"Chosen on held-out seen classes and images ({validation.folds} folds): {settings}, "
-        f"seen-class penalty {head.seen_penalty:.2f}.",
+        f"Chosen on held-out seen classes and images ({validation.folds} folds): {settings}.",
         f"{'Validation, %':<24}{'ZSL':>7}{'U':>7}{'S':>7}{'H':>7}",
     ]
     baseline = validation.names_only

@@ -45,7 +45,7 @@ def map_chart(evaluation: Evaluation) -> str:
     each = _MAPPED_IMAGES // len(classes)
     sample = np.concatenate([random.permutation(np.flatnonzero(truth == index))[:each] for index in classes])
     vectors = evaluation.data.vectors[sample]
-    logits = np.stack([head.logits(vector) for vector in vectors])
+    logits = np.stack([head.judge(vector).logits for vector in vectors])
     log_shares = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
     points = (map_images_and_classes(vectors, log_shares[:, classes].T) * [820, 560] + [70, 25]).round(1)
 

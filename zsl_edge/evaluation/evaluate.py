@@ -10,7 +10,8 @@ import numpy as np
 from zsl_edge.data import xlsa
 from zsl_edge.data.features import Features, classes_of, embed_photos
 from zsl_edge.data.photos import find_labelled_photos
-from zsl_edge.evaluation.metrics import Flags, Outcomes
+from zsl_edge.evaluation.distractors import Distractors
+from zsl_edge.evaluation.metrics import Flags, Outcomes, Reals, auroc
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.errors import DataError
 from zsl_runtime.head import Head, LabelRequest, load_head
@@ -36,6 +37,8 @@ class Evaluation:
     data: Features
     outcomes: Outcomes
     is_unknown: Flags
+    novelty: Reals | None
+    distractors: Sequence[Label] = ()
 
     def by_class(self) -> list[ClassResult]:
         truth, right = self.outcomes.truth, self.outcomes.predictions() == self.outcomes.truth
@@ -51,10 +54,13 @@ class Evaluation:
         ]
 
     def summary(self) -> dict[str, Any]:
+        is_novel = ~self.head.is_seen[self.outcomes.truth]
         return asdict(self.outcomes.metrics()) | {
+            "gate_auroc": None if self.novelty is None else auroc(self.novelty, is_novel),
             "unknown": 100 * float(self.is_unknown.mean()),
             "images": len(self.is_unknown),
             "errors": self.data.unreadable,
+            "distractors": [label.name for label in self.distractors],
         }
 
 
@@ -81,7 +87,12 @@ class TestData:
 
 
 def evaluate(
-    bundle: Bundle, test: TestData, request: LabelRequest, threshold: float, progress: Progress
+    bundle: Bundle,
+    test: TestData,
+    request: LabelRequest,
+    threshold: float,
+    progress: Progress,
+    distractors: Distractors | None = None,
 ) -> Evaluation:
     """Closed-set. With no labels requested, the bundle's own compete with the data's classes."""
     labels = list(request.labels) or _with_missing(own_labels(bundle), test.classes)
@@ -92,20 +103,30 @@ def evaluate(
             raise label.error(
                 "has images, but is not among the labels. Add it to them, or leave its images out."
             )
-    head = load_head(bundle, replace(request, labels=labels), progress)
+    added = []
+    if distractors:
+        tested = [labels[index_of[label.key]] for label in test.classes]
+        added = distractors.choose(bundle, replace(request, labels=labels), tested, progress)
+    head = load_head(bundle, replace(request, labels=[*labels, *added]), progress)
     data = test.features(bundle, progress)
     truth = np.array([index_of[label.key] for label in data.classes])[data.targets]
 
     parts, starts = [], range(0, len(truth), _IMAGES_AT_ONCE)
     fits: list[float] = []
+    novelty: list[float] = []
     with progress.stage("Scoring", len(starts)) as advance:
         for start in starts:
             vectors = data.vectors[start : start + _IMAGES_AT_ONCE]
-            logits = np.stack([head.logits(vector) for vector in vectors])
+            verdicts = [head.judge(vector) for vector in vectors]
+            logits = np.stack([verdict.logits for verdict in verdicts])
             parts.append(Outcomes.of(logits, truth[start : start + len(vectors)], head.is_seen))
-            fits += map(head.fit, vectors)
+            fits += (verdict.fit for verdict in verdicts)
+            novelty += (verdict.novelty for verdict in verdicts if verdict.novelty is not None)
             advance()
-    return Evaluation(head, data, Outcomes.joined(parts), np.array(fits) < threshold)
+    is_unknown = np.array(fits) < threshold
+    return Evaluation(
+        head, data, Outcomes.joined(parts), is_unknown, np.array(novelty) if novelty else None, added
+    )
 
 
 def _with_missing(labels: list[Label], others: Sequence[Label]) -> list[Label]:

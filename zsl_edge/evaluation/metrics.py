@@ -45,6 +45,15 @@ def harmonic_mean(seen: Any, unseen: Any) -> Any:
     return 2 * seen * unseen / np.maximum(seen + unseen, 1e-12)
 
 
+def auroc(scores: Reals, is_positive: Flags) -> float | None:
+    """The chance, from 0 to 1, that a positive outscores a negative. A tie counts half."""
+    positives, negatives = scores[is_positive], np.sort(scores[~is_positive])
+    if not (len(positives) and len(negatives)):
+        return None
+    below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
+    return float(below.mean() / (2 * len(negatives)))
+
+
 @dataclass(frozen=True)
 class Outcomes:
     """What the metrics need of each image: its best seen and unseen labels, and the former's lead."""

@@ -3,8 +3,9 @@
 import base64
 import io
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -15,13 +16,14 @@ from zsl_runtime.decode import decode
 from zsl_runtime.errors import ImageError
 from zsl_runtime.manifest import ImageRecipe
 
-MEANINGS = {
+_MEANINGS = {
     "accuracy": ("Accuracy", "mean over all classes"),
     "zsl": ("ZSL", "unseen images, among unseen labels only"),
     "unseen": ("U", "unseen images, among all labels"),
     "seen": ("S", "seen images, among all labels"),
     "harmonic": ("H", "harmonic mean of U and S"),
     "ausuc": ("AUSUC", "area under the seen-against-unseen curve"),
+    "gate_auroc": ("AUROC", "how well the gate tells unseen images from seen; 0.5 is chance"),
     "unknown": ("Unknown", "images that classify would not label"),
 }
 
@@ -44,12 +46,20 @@ img { margin: 0 3px 3px 0; border-radius: 3px; vertical-align: top } svg { max-w
 """
 
 
+def headlines(summary: Mapping[str, Any]) -> list[tuple[str, str, str]]:
+    """Each metric that applies: its name, figure and meaning."""
+    return [
+        (name, f"{summary[key]:.{3 if key == 'gate_auroc' else 1}f}", meaning)
+        for key, (name, meaning) in _MEANINGS.items()
+        if summary[key] is not None
+    ]
+
+
 def render_report(evaluation: Evaluation, bundle_description: str) -> str:
     summary = evaluation.summary()
     tiles = "".join(
-        f"<div>{name}<b>{summary[key]:.1f}</b><small>{meaning}</small></div>"
-        for key, (name, meaning) in MEANINGS.items()
-        if summary[key] is not None
+        f"<div>{name}<b>{figure}</b><small>{meaning}</small></div>"
+        for name, figure, meaning in headlines(summary)
     )
     curve = evaluation.outcomes.curve()
     classes = _table(

@@ -9,19 +9,21 @@ from safetensors.numpy import save
 
 from zsl_export.staging import staged_folder
 from zsl_runtime.arrays import Floats
-from zsl_runtime.manifest import SEEN_CLASSES, TABLE_FILES, HeadRecipe
+from zsl_runtime.manifest import GATE_ARRAYS, SEEN_CLASSES, TABLE_FILES, HeadRecipe
 from zsl_runtime.sealed import FileRecord, FolderKind, records_of
 from zsl_runtime.table import Table
 
 WEIGHTS = "weights.safetensors"
+GATE_WEIGHTS = "gate_weights.safetensors"
+ZOOM_WEIGHTS = "zoom_weights.safetensors"
 ENCODER_PROBES = "encoder_probes.safetensors"
 CHECKPOINT = FolderKind(
     noun="checkpoint",
     command="train",
     record_name="checkpoint.json",
-    format_version=1,
+    format_version=2,
     telltale_files=frozenset({WEIGHTS, SEEN_CLASSES}),
-    other_files=frozenset({ENCODER_PROBES, *TABLE_FILES.values()}),
+    other_files=frozenset({ENCODER_PROBES, GATE_WEIGHTS, GATE_ARRAYS, ZOOM_WEIGHTS, *TABLE_FILES.values()}),
 )
 
 

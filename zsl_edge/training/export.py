@@ -1,43 +1,61 @@
 """Turns a checkpoint into a bundle."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 import safetensors.torch
+import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.checkpoint import CHECKPOINT, ENCODER_PROBES, WEIGHTS, CheckpointRecord
+from zsl_edge.training.checkpoint import (
+    CHECKPOINT,
+    ENCODER_PROBES,
+    GATE_WEIGHTS,
+    WEIGHTS,
+    ZOOM_WEIGHTS,
+    CheckpointRecord,
+)
+from zsl_edge.training.gates import gate_named
 from zsl_edge.training.methods import method_named
 from zsl_edge.training.model import Model, Shape
 from zsl_export.cached_encoders import load_encoder
+from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportChanges, ExportOptions, Precision
 from zsl_export.staging import check_replaceable
 from zsl_export.trained import TrainedHead, export_trained
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.errors import ZslError
+from zsl_runtime.head import check_trained_prompts
 from zsl_runtime.labels import refuse_same_class
-from zsl_runtime.manifest import BUNDLE, NAMES, PROBES
+from zsl_runtime.manifest import (
+    BUNDLE,
+    CLASS_HEAD_GRAPH,
+    FEATURES,
+    GATE_GRAPH,
+    IMAGE_HEAD_GRAPH,
+    PAIR,
+    PAIR_GRAPH,
+    PROBES,
+)
 from zsl_runtime.progress import SILENT, Progress
-from zsl_runtime.wheels import check_wheels
+from zsl_runtime.wheels import check_wheels, require_train_extra
 from zsl_runtime.wording import check_prompts
 
 _SAME_ENCODER_COSINE = 0.999
 
 
-class _ImageHead(nn.Module):
-    def __init__(self, model: Model) -> None:
+class _Graph(nn.Module):
+    """One of a model's functions, as a module of its own."""
+
+    def __init__(self, model: Model, function: Callable[[Model, Tensor], Tensor]) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.function = model, function
 
-    def forward(self, features: Tensor) -> Tensor:
-        return self.model.embed_images(features)
-
-
-class _ClassHead(_ImageHead):
-    def forward(self, descriptions: Tensor) -> Tensor:
-        return self.model.embed_classes(descriptions)
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.function(self.model, inputs)
 
 
 def export_checkpoint(
@@ -49,15 +67,10 @@ def export_checkpoint(
     check_replaceable(target, BUNDLE)
     record = CHECKPOINT.read(checkpoint, CheckpointRecord)
     files = {name: CHECKPOINT.verified(checkpoint / name, record.files) for name in record.files}
+    check_trained_prompts(checkpoint, record.head, record.prompts, changes.prompts)
+    arrays = [path for name, path in files.items() if name in BUNDLE.other_files]
     prompts = list(changes.prompts) or record.prompts
-    if NAMES in record.head.inputs and prompts != record.prompts:
-        raise ZslError(f"{checkpoint} was trained with another prompt. Give --prompt to `zsl-edge train`.")
-
-    shape = Shape(record.head.feature_size, record.head.inputs, len(record.head.seen))
-    model = method_named(record.method)(shape, record.settings)
-    model.load_state_dict(safetensors.torch.load_file(files[WEIGHTS]))
-    arrays = [path for name, path in files.items() if name not in (WEIGHTS, ENCODER_PROBES)]
-    head = TrainedHead(record.method, record.head, prompts, _ImageHead(model), _ClassHead(model), arrays)
+    head = TrainedHead(record.method, record.head, prompts, _graphs(record, files), arrays)
 
     source = record.encoder
     if source is None:
@@ -80,6 +93,34 @@ def export_checkpoint(
         found = np.load(encoder.verified(PROBES))["vectors"]
         if found.shape != trained_on.shape or np.sum(found * trained_on, axis=1).min() < _SAME_ENCODER_COSINE:
             raise ZslError(f"{options.encoder} is not the encoder that {checkpoint} was trained on.")
-        return export_trained(target, encoder, head, changes.labels, progress)
+        if ZOOM_WEIGHTS not in files:
+            return export_trained(target, encoder, head, changes.labels, progress)
+        require_train_extra("Exporting a zoom net", "transformers")
+        from zsl_edge.training.zoomed_bundle import load_zoomed, zoomed_bundle
+
+        module = load_zoomed(ModelFiles(options.encoder, progress, options.revision), files[ZOOM_WEIGHTS])
+        with zoomed_bundle(encoder, module, progress) as zoomed:
+            return export_trained(target, zoomed, head, changes.labels, progress)
 
     return load_encoder(options, assemble, progress)
+
+
+def _graphs(record: CheckpointRecord, files: Mapping[str, Path]) -> dict[str, tuple[nn.Module, int]]:
+    recipe, scales = record.head, 2 if ZOOM_WEIGHTS in files else 1
+    shape = Shape(recipe.feature_size, recipe.inputs, len(recipe.seen), scales, gated=bool(recipe.gate))
+    method = method_named(record.method)
+    model = method(shape, record.settings)
+    model.load_state_dict(safetensors.torch.load_file(files[WEIGHTS]))
+    graphs: dict[str, tuple[nn.Module, int]] = {
+        IMAGE_HEAD_GRAPH: (_Graph(model, method.embed_images), shape.features),
+        CLASS_HEAD_GRAPH: (_Graph(model, method.embed_classes), shape.description),
+    }
+    image_size, class_size = (module(torch.ones(1, size)).shape[1] for module, size in graphs.values())
+    if PAIR in (recipe.seen_scorer, recipe.unseen_scorer):
+        pair = _Graph(model, lambda model, pairs: model.compare(pairs[:, :image_size], pairs[:, image_size:]))
+        graphs[PAIR_GRAPH] = (pair, image_size + class_size)
+    if recipe.gate:
+        gate = gate_named(recipe.gate.name)(model)
+        gate.load_state_dict(safetensors.torch.load_file(files[GATE_WEIGHTS]))
+        graphs[GATE_GRAPH] = (gate, shape.features if gate.reads == FEATURES else image_size)
+    return graphs

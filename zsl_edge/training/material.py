@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from zsl_edge.data import xlsa
 from zsl_edge.data.features import Features, classes_of, embed_photos
 from zsl_edge.data.photos import find_labelled_photos
+from zsl_edge.training.model import Model
 from zsl_export.cached_encoders import load_encoder
 from zsl_export.options import DEFAULT_ENCODER, ExportOptions, Precision
 from zsl_runtime.arrays import Floats
@@ -21,11 +22,16 @@ from zsl_runtime.label_vectors import name_vectors
 from zsl_runtime.labels import Label, refuse_same_class
 from zsl_runtime.manifest import ATTRIBUTES, WORD_VECTORS
 from zsl_runtime.progress import Progress
+from zsl_runtime.routing import Routing
 from zsl_runtime.table import Table
 from zsl_runtime.wording import DEFAULT_PROMPTS
 
 MAX_SEEN_CLASSES = 5_000
 _IMAGES_TO_JUDGE_A_NAME = 15
+_ZOOM_NEEDS = (
+    "--zoom trains through a ResNet or DINOv2 encoder. "
+    "Give one, such as --encoder microsoft/resnet-18, with --attributes or --word-vectors."
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,9 @@ class TrainOptions:
     encoder: str | None = None
     precision: Precision | None = None
     seed: int = 0
+    gate: str | None = None  # None is the method's default
+    routing: Routing | None = None
+    zoom: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,14 +54,14 @@ class Material:
     unseen: list[Label]
     tables: list[Table]
     encoder: Bundle | None = None
-    names: Floats | None = None  # of the seen classes, if the encoder reads text
+    names: Floats | None = None  # of the seen classes and then the unseen ones, if the encoder reads text
 
     def telling_names(self) -> NDArray[np.bool_]:
         """For each seen class, whether its name alone would keep most of its images from being unknown."""
         classes, encoder = self.data.classes, self.encoder
         if self.names is None or not encoder or not encoder.manifest.names:
             return np.zeros(len(classes), bool)
-        fit = NameFit(encoder, encoder.manifest.names, classes, self.names)
+        fit = NameFit(encoder, encoder.manifest.names, classes, self.names[: len(classes)])
         medians = []
         for index in range(len(classes)):
             own = self.data.vectors[self.data.targets == index]
@@ -61,24 +70,30 @@ class Material:
         return np.array(medians) >= 0
 
 
-def gather(options: TrainOptions, always_reads_names: bool, progress: Progress) -> Material:
+def gather(options: TrainOptions, method: type[Model], progress: Progress) -> Material:
     if folder := xlsa.xlsa_folder(options.data):
-        if options.encoder or options.precision:
-            raise DataError(f"{folder} holds ready-made features, so --encoder and --precision do not apply.")
+        if options.encoder or options.precision or options.zoom:
+            raise DataError(
+                f"{folder} holds ready-made features, so --encoder, --precision and --zoom do not apply."
+            )
         data, attributes = xlsa.read_xlsa(folder, xlsa.TRAINING)
-        seen, unseen, tables = _describe_classes(data.classes, options, [attributes])
+        seen, unseen, tables = _describe_classes(data.classes, options, [attributes], method)
         return Material(replace(data, classes=seen), unseen, tables)
 
+    if options.zoom and not options.encoder:  # before a download
+        raise DataError(_ZOOM_NEEDS)
     photos = find_labelled_photos(options.data)
-    seen, unseen, tables = _describe_classes(classes_of(photos), options, [])
+    seen, unseen, tables = _describe_classes(classes_of(photos), options, [], method)
 
     def embed(encoder: Bundle) -> Material:
         names = None
+        if options.zoom and encoder.manifest.text:
+            raise DataError(_ZOOM_NEEDS)
         if encoder.manifest.text:
             try:
-                names = name_vectors(encoder, [*seen, *unseen], options.prompts, progress)[: len(seen)]
+                names = name_vectors(encoder, [*seen, *unseen], options.prompts, progress)
             except LabelError:
-                if always_reads_names or not tables:  # else they would only have been a baseline
+                if method.always_reads_names or not tables:  # else they would only have been a baseline
                     raise
         elif not tables:
             raise DataError(f"{options.encoder} cannot read names. Give --attributes or --word-vectors.")
@@ -90,7 +105,7 @@ def gather(options: TrainOptions, always_reads_names: bool, progress: Progress) 
 
 
 def _describe_classes(
-    classes: Sequence[Label], options: TrainOptions, built_in: list[Table]
+    classes: Sequence[Label], options: TrainOptions, built_in: list[Table], method: type[Model]
 ) -> tuple[list[Label], list[Label], list[Table]]:
     """Seen classes as the labels spell and describe them, the other labels, and tables that cover both."""
     if not 2 <= len(classes) <= MAX_SEEN_CLASSES:
@@ -100,6 +115,11 @@ def _describe_classes(
     refuse_same_class(options.labels)
     listed = {label.key: label for label in options.labels}
     seen = [listed.pop(label.key, label) for label in classes]
+    if method.needs_unseen and not listed:
+        raise DataError(
+            "This method learns about the unseen classes in training, so it must be told them. "
+            "Give --classes with at least one label that has no images."
+        )
     labels = [*seen, *listed.values()]
     tables = [
         read_table(kind, options.tables[kind], labels)

@@ -1,14 +1,17 @@
 """What every method implements, and what it is given to learn from."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zsl_runtime.manifest import ATTRIBUTES, NAMES
+from zsl_runtime.arrays import Floats
+from zsl_runtime.manifest import ATTRIBUTES, GAUSSIAN, MATCH, NAMES, PAIR
 
 Settings = dict[str, Any]  # a method's hyper-parameters, as JSON holds them
 
@@ -16,6 +19,7 @@ _DEFAULT_PENALTY_SHARE = 0.1
 # A stand-in for a name has this logit on its class's own images, and loses this much for each unit of cosine.
 _STAND_IN_LOGIT, _STAND_IN_SLOPE = -3.0, 40.0
 _USUAL_DISTANCE = 0.2  # between two images of a class, for when no class has two
+_PAIRS_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Shape:
     features: int
     inputs: dict[str, int]  # the parts of a description, in order, and their sizes
     seen: int
+    scales: int = 1  # with a zoom net, features hold the whole image's and then the zoomed one's
+    gated: bool = False
 
     @property
     def description(self) -> int:
@@ -51,10 +57,13 @@ class Task:
     name_scale: float  # the encoder's logit for a name is name_scale x cosine + name_bias
     name_bias: float
     seed: int
+    unseen: Tensor | None = None  # descriptions of the unseen classes that are known in advance
+    scales: int = 1
+    gated: bool = False
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.features.shape[1], self.inputs, len(self.descriptions))
+        return Shape(self.features.shape[1], self.inputs, len(self.descriptions), self.scales, self.gated)
 
     @property
     def described(self) -> Tensor:
@@ -111,9 +120,14 @@ class Task:
 
 
 class Model(nn.Module, ABC):
-    """A label scores <embed_images(features), class vector> + class bias, before calibration."""
+    """A scorer compares embed_images(features) with a class vector, as `zsl_runtime.trained_scorer` does."""
 
     always_reads_names: ClassVar[bool] = False  # otherwise a table takes their place
+    needs_unseen: ClassVar[bool] = False
+    can_zoom: ClassVar[bool] = False
+    default_gate: ClassVar[str | None] = None
+    seen_scorer = unseen_scorer = MATCH
+    gate_columns = 0  # the leading columns of image and class vectors, if distance gates are to work in them
 
     def __init__(self, shape: Shape, settings: Settings) -> None:
         """Allocates every tensor, so that a checkpoint can be loaded into it."""
@@ -140,11 +154,15 @@ class Model(nn.Module, ABC):
 
     @abstractmethod
     def embed_classes(self, descriptions: Tensor) -> Tensor:
-        """(classes, size + 1), with the bias last."""
+        """A row for each class. It ends in its bias for `match`, and in its variance for `gaussian`."""
 
     def embed_seen(self, descriptions: Tensor) -> Tensor:
         """The same for the classes that it was fitted on, of which a method may know more."""
         return self.embed_classes(descriptions)
+
+    def compare(self, images: Tensor, classes: Tensor) -> Tensor:
+        """The `pair` scorer, over the last axis of image and class vectors that broadcast together."""
+        raise NotImplementedError
 
     def usual_lead(self, task: Task) -> float:
         """How far a training image's own class typically scores above the mean of the others."""
@@ -158,8 +176,24 @@ class Model(nn.Module, ABC):
 
     def scores(self, features: Tensor, seen: Tensor, unseen: Tensor) -> Tensor:
         """(images, seen + unseen), from the descriptions of both."""
-        classes = torch.cat([self.embed_seen(seen), self.embed_classes(unseen)])
-        return self.embed_images(features) @ classes[:, :-1].T + classes[:, -1]
+        images = self.embed_images(features)
+        sides = ((self.seen_scorer, self.embed_seen(seen)), (self.unseen_scorer, self.embed_classes(unseen)))
+        return torch.cat([self._score(scorer, images, classes) for scorer, classes in sides], dim=1)
+
+    def _score(self, scorer: str, images: Tensor, classes: Tensor) -> Tensor:
+        if scorer == PAIR:
+            batches = torch.split(images, _PAIRS_AT_ONCE // (len(classes) + 1) + 1)
+            return torch.cat([self.compare(batch[:, None], classes) for batch in batches])
+        vectors, last = classes[:, :-1], classes[:, -1]
+        if scorer == GAUSSIAN:
+            size = vectors.shape[1]
+            squared = torch.cdist(images[:, :size], vectors).square()
+            return -0.5 * (squared / last + size * torch.log(math.tau * last))
+        return images @ vectors.T + last
+
+
+def to_array(tensor: Tensor) -> Floats:
+    return np.ascontiguousarray(tensor.detach().cpu().numpy())
 
 
 def with_bias(vectors: Tensor, bias: float | Tensor = 0) -> Tensor:

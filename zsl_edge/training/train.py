@@ -1,6 +1,6 @@
 """Trains one method on the seen classes, and writes its checkpoint."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,54 +9,76 @@ import torch
 from zsl_edge.training.checkpoint import (
     CHECKPOINT,
     ENCODER_PROBES,
+    GATE_WEIGHTS,
     WEIGHTS,
+    ZOOM_WEIGHTS,
     CheckpointRecord,
     EncoderSource,
     write_checkpoint,
 )
+from zsl_edge.training.folds import make_folds
+from zsl_edge.training.gate import Gate
+from zsl_edge.training.gate_calibration import fit_gate
+from zsl_edge.training.gates import NO_GATE, check_gate, gate_named
 from zsl_edge.training.material import Material, TrainOptions, gather
 from zsl_edge.training.methods import method_named
-from zsl_edge.training.model import Model, Task
+from zsl_edge.training.model import Model, Task, to_array
 from zsl_edge.training.prototypes import fit_arrays
-from zsl_edge.training.validation import Calibration, Validation, default_calibration, make_folds, validate
+from zsl_edge.training.validation import Calibration, Validation, default_calibration, validate
 from zsl_export.staging import check_replaceable
 from zsl_runtime.arrays import Floats
 from zsl_runtime.descriptions import describe
-from zsl_runtime.errors import ZslError
+from zsl_runtime.errors import DataError, ZslError
 from zsl_runtime.label_vectors import to_stored
-from zsl_runtime.manifest import NAMES, PROBES, SEEN_CLASSES, HeadRecipe
+from zsl_runtime.manifest import GATE_ARRAYS, NAMES, PROBES, SEEN_CLASSES, GateRecipe, HeadRecipe
 from zsl_runtime.progress import SILENT, Progress
-from zsl_runtime.wheels import check_wheels
+from zsl_runtime.routing import Routing
+from zsl_runtime.wheels import check_wheels, require_train_extra
 from zsl_runtime.wording import check_prompts
+
+_FEWEST_GATE_IMAGES = 8
 
 
 @dataclass(frozen=True)
 class Trained:
     model: Model
+    gate: Gate | None
     task: Task
     record: CheckpointRecord
+    calibration: Calibration
     validation: Validation | None
 
 
+@torch.no_grad()
 def train(method_name: str, options: TrainOptions, target: Path, progress: Progress = SILENT) -> Trained:
     method = method_named(method_name)
+    gate_name = _choose_gate(method_name, method, options)
     check_wheels()
     check_prompts(options.prompts)
     check_replaceable(target, CHECKPOINT)
-    material = gather(options, method.always_reads_names, progress)
-    task = _task(material, method, options.seed)
+    material = gather(options, method, progress)
+    task = _task(material, method, options.seed, gated=bool(gate_name))
+    arrays = {}
+    if options.zoom:
+        task, arrays[ZOOM_WEIGHTS] = _with_zoom(material, task, options, progress)
+
     torch.manual_seed(options.seed)
-    with torch.no_grad():
-        folds = make_folds(task)
-        validation = validate(method, folds, material.names, progress) if folds else None
-        with progress.stage("Training on all seen classes", 1) as advance:
-            model = method.fit(task, validation.settings if validation else method.defaults(task.shape))
-            advance()
-        calibration = validation.calibration if validation else default_calibration(model, task)
-        arrays = {
-            WEIGHTS: {name: _array(tensor) for name, tensor in model.state_dict().items()},
-            SEEN_CLASSES: {"vectors": _array(model.embed_seen(task.descriptions)), **fit_arrays(task)},
-        }
+    gate_kind, routing = gate_named(gate_name) if gate_name else None, options.routing or Routing.JOINT
+    folds, names = make_folds(task), None if material.names is None else material.names[: task.shape.seen]
+    validation = validate(method, gate_kind, routing, folds, names, progress) if folds else None
+    with progress.stage("Training on all seen classes", 1) as advance:
+        model = method.fit(task, validation.settings if validation else method.defaults(task.shape))
+        gate = fit_gate(gate_kind, task, model) if gate_kind else None
+        advance()
+    calibration = (
+        validation.calibration
+        if validation
+        else default_calibration(model, gate_kind, routing, task, progress)
+    )
+    arrays[WEIGHTS] = _weights(model)
+    arrays[SEEN_CLASSES] = {"vectors": to_array(model.embed_seen(task.descriptions)), **fit_arrays(task)}
+    if gate:
+        arrays |= {GATE_WEIGHTS: _weights(gate), GATE_ARRAYS: gate.arrays}
     if not all(np.isfinite(array).all() for file in arrays.values() for array in file.values()):
         raise ZslError(
             f"Training {method_name} gave non-finite weights. Are the classes' images all the same?"
@@ -68,41 +90,75 @@ def train(method_name: str, options: TrainOptions, target: Path, progress: Progr
         where = origin.name if origin.revision else str(Path(options.encoder or "").resolve())
         source = EncoderSource(where, origin.revision, encoder.manifest.precision)
         arrays[ENCODER_PROBES] = {"vectors": np.load(encoder.verified(PROBES))["vectors"]}
+    head = _recipe(material, task, model, calibration)
     record = CheckpointRecord(
         method=method_name,
         settings=model.settings,
         seed=options.seed,
         encoder=source,
         prompts=list(options.prompts),
-        head=_recipe(material, task, calibration),
+        head=replace(head, gate=_gate_recipe(gate_name, gate, calibration)) if gate and gate_name else head,
         validation=asdict(validation) if validation else None,
         files={},
     )
     write_checkpoint(target, record, arrays, material.tables)
-    return Trained(model, task, record, validation)
+    return Trained(model, gate, task, record, calibration, validation)
 
 
-def _task(material: Material, method: type[Model], seed: int) -> Task:
+def _choose_gate(method_name: str, method: type[Model], options: TrainOptions) -> str | None:
+    if options.zoom and not method.can_zoom:
+        raise ZslError(f"{method_name} has no zoom net. --zoom goes with --model ldf.")
+    name = options.gate or method.default_gate or NO_GATE
+    check_gate(name)
+    if options.routing and name == NO_GATE:
+        raise ZslError("--routing says how a gate is used, so it needs a --gate.")
+    return None if name == NO_GATE else name
+
+
+def _task(material: Material, method: type[Model], seed: int, gated: bool) -> Task:
     data, telling = material.data, material.telling_names()
-    parts = {table.kind: describe(data.classes, [table]) for table in material.tables}
+    sizes = np.bincount(data.targets)
+    if gated and (sizes[sizes > 1].sum() < _FEWEST_GATE_IMAGES or (sizes > 1).sum() < 2):
+        raise DataError(
+            f"A gate sets its threshold on held-out images. That takes {_FEWEST_GATE_IMAGES} images or more, "
+            f"in two or more classes that have several. Add images, or use --gate {NO_GATE}."
+        )
+    parts = {table.kind: describe([*data.classes, *material.unseen], [table]) for table in material.tables}
     if material.names is not None and (method.always_reads_names or not parts):
-        # Beside a table, a name that tells nothing is better left out.
-        parts = {NAMES: material.names * telling[:, None] if parts else material.names, **parts}
+        names = material.names.copy()
+        if parts:  # beside a table, a name that tells nothing is better left out
+            names[: len(telling)] *= telling[:, None]
+        parts = {NAMES: names, **parts}
     logits = material.encoder.manifest.names if material.encoder else None
     device = "cuda" if torch.cuda.is_available() else "cpu"
+    descriptions = torch.as_tensor(np.hstack(list(parts.values())), device=device)
     return Task(
         features=torch.as_tensor(data.vectors, device=device),
         targets=torch.as_tensor(data.targets, device=device),
-        descriptions=torch.as_tensor(np.hstack(list(parts.values())), device=device),
+        descriptions=descriptions[: len(telling)],
         inputs={kind: part.shape[1] for kind, part in parts.items()},
         telling=torch.as_tensor(telling, device=device),
         name_scale=logits.logit_scale if logits else 0,
         name_bias=logits.logit_bias if logits else 0,
         seed=seed,
+        unseen=descriptions[len(telling) :],
+        gated=gated,
     )
 
 
-def _recipe(material: Material, task: Task, calibration: Calibration) -> HeadRecipe:
+def _with_zoom(
+    material: Material, task: Task, options: TrainOptions, progress: Progress
+) -> tuple[Task, dict[str, Floats]]:
+    """The task with both scales' features, and the zoom net's weights."""
+    require_train_extra("--zoom", "transformers")
+    from zsl_edge.training.zoom_training import zoomed_features
+
+    assert material.encoder and material.data.paths and options.encoder
+    features, zoom = zoomed_features(options.encoder, material.encoder, material.data.paths, task, progress)
+    return replace(task, features=features, scales=2), _weights(zoom)
+
+
+def _recipe(material: Material, task: Task, model: Model, calibration: Calibration) -> HeadRecipe:
     return HeadRecipe(
         setting="CTII" if material.unseen else "CIII",
         seen=to_stored(material.data.classes),
@@ -110,12 +166,26 @@ def _recipe(material: Material, task: Task, calibration: Calibration) -> HeadRec
         names_tell=task.names_tell,
         feature_size=task.shape.features,
         inputs=task.inputs,
-        seen_scorer="match",
-        unseen_scorer="match",
+        seen_scorer=model.seen_scorer,
+        unseen_scorer=model.unseen_scorer,
         scale=calibration.scale,
         seen_penalty=calibration.seen_penalty,
     )
 
 
-def _array(tensor: torch.Tensor) -> Floats:
-    return np.ascontiguousarray(tensor.cpu().numpy())
+def _gate_recipe(name: str, gate: Gate, calibration: Calibration) -> GateRecipe:
+    assert calibration.gate
+    return GateRecipe(
+        name=name,
+        reads=gate.reads,
+        detector=gate.detector,
+        slope=calibration.gate.slope,
+        threshold=calibration.gate.threshold,
+        unknown_threshold=calibration.gate.unknown_threshold,
+        routing=calibration.routing.value,
+        weight=calibration.gate_weight,
+    )
+
+
+def _weights(module: torch.nn.Module) -> dict[str, Floats]:
+    return {name: to_array(tensor) for name, tensor in module.state_dict().items()}

@@ -1,34 +1,34 @@
-"""Chooses a method's settings, seen-class penalty and temperature from the seen classes alone.
+"""Chooses a method's settings and calibration from the seen classes alone."""
 
-Each fold plays some seen classes as unseen, and holds out a fifth of the other classes' images.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from zsl_edge.evaluation.metrics import Curve, Metrics, Outcomes, Reals
+from zsl_edge.training.folds import Fold, make_gate_folds
+from zsl_edge.training.gate import Gate
+from zsl_edge.training.gate_calibration import GateCalibration, calibrate_gate, fit_gate
 from zsl_edge.training.model import Model, Settings, Task
 from zsl_runtime.arrays import Floats
 from zsl_runtime.progress import Progress
+from zsl_runtime.routing import Routing, route
 
-FEWEST_CLASSES, FEWEST_IMAGES = 6, 4
-_MOST_FOLDS = 4
-_HELD_OUT_SHARE = 0.2
-_MOST_HELD_OUT_A_CLASS = 50
 # Without validation, a class's usual lead over the others is worth this many logits.
 _DEFAULT_LEAD_LOGITS = 8.0
+_GATE_WEIGHTS = (0.25, 0.5, 1.0, 2.0, 4.0)
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A logit is `scale` x the model's score, less `seen_penalty` for a seen label."""
+    """A logit is `scale` x the model's score. Unseen labels gain `seen_penalty`, and a gate's log-odds."""
 
     scale: float
     seen_penalty: float
+    gate: GateCalibration | None = None
+    routing: Routing = Routing.JOINT
+    gate_weight: float = 0
 
 
 @dataclass(frozen=True)
@@ -40,54 +40,15 @@ class Validation:
     names_only: Metrics | None
 
 
-class Fold:
-    def __init__(self, task: Task, played_unseen: Tensor, place: Tensor) -> None:
-        """`place` is each image's position in its class, in a shuffled order."""
-        sizes = torch.bincount(task.targets)[task.targets]
-        quota = (sizes * _HELD_OUT_SHARE).ceil().clamp(max=_MOST_HELD_OUT_A_CLASS)
-        held_out, of_unseen = (place < quota) & (sizes > 1), played_unseen[task.targets]
-        tested = held_out | (of_unseen & (place < 2 * quota))
-        self._whole, self._seen, self._trained = task, ~played_unseen, ~of_unseen & ~held_out
-        self._order = torch.argsort(played_unseen.int(), stable=True)  # seen first, as models score them
-        self.features = task.features[tested]
-        self.truth = torch.argsort(self._order)[task.targets[tested]].cpu().numpy()
-        self.is_seen = self._seen[self._order].cpu().numpy()
-
-    def task(self) -> Task:
-        return self._whole.part(self._seen, self._trained)
-
-    def scores(self, model: Model) -> Reals:
-        descriptions = self._whole.descriptions
-        return model.scores(self.features, descriptions[self._seen], descriptions[~self._seen]).cpu().numpy()
-
-    def name_scores(self, names: Floats) -> Reals:
-        return (self.features @ torch.from_numpy(names).to(self.features)[self._order].T).cpu().numpy()
-
-    def outcomes(self, scores: Reals) -> Outcomes:
-        return Outcomes.of(scores, self.truth, self.is_seen)
-
-
-def make_folds(task: Task) -> list[Fold]:
-    """None at all if there are too few classes with a usable description and enough images."""
-    sizes = torch.bincount(task.targets)
-    usable = torch.nonzero(task.described & (sizes >= FEWEST_IMAGES)).ravel()
-    if len(usable) < FEWEST_CLASSES:
-        return []
-    random = np.random.default_rng(task.seed)
-    targets, place = task.targets.cpu().numpy(), np.zeros(len(task.targets), np.int64)
-    for index, size in enumerate(sizes.tolist()):
-        place[targets == index] = random.permutation(size)
-    groups = np.array_split(random.permutation(usable.cpu().numpy()), min(_MOST_FOLDS, len(usable) // 2))
-    masks = [np.isin(np.arange(len(sizes)), group) for group in groups]
-    return [
-        Fold(task, *(torch.from_numpy(array).to(sizes.device) for array in (mask, place))) for mask in masks
-    ]
-
-
 def validate(
-    method: type[Model], folds: Sequence[Fold], names: Floats | None, progress: Progress
+    method: type[Model],
+    gate: type[Gate] | None,
+    routing: Routing,
+    folds: Sequence[Fold],
+    names: Floats | None,
+    progress: Progress,
 ) -> Validation:
-    """The settings with the largest area under the seen-unseen curve, then the penalty with the best H."""
+    """The settings with the largest area under the seen-unseen curve, then the calibration."""
     with progress.stage("Validating", 2 * len(folds)) as advance:
         areas = []
         for fold in folds:
@@ -100,25 +61,96 @@ def validate(
         settings = _best_settings(
             [own for own, _ in tried], np.array(areas), method.defaults(folds[0].task().shape)
         )
-        scores = []
+        scores, novelty = [], []
         for fold in folds:
-            scores.append(fold.scores(method.fit(fold.task(), settings)))
+            model = method.fit(task := fold.task(), settings)
+            scores.append(fold.scores(model))
+            if gate:
+                novelty.append(fit_gate(gate, task, model).scores(fold.features, model))
             advance()
-    outcomes = [fold.outcomes(own) for fold, own in zip(folds, scores, strict=True)]
-    penalty = _best_penalty(outcomes)
-    scale = _best_scale(
-        [own - penalty * fold.is_seen for fold, own in zip(folds, scores, strict=True)], folds
-    )
+    held_out = _HeldOut(folds, scores)
+    if gate:
+        calibration, logits = held_out.with_gate(calibrate_gate(folds, novelty), novelty, routing)
+    else:
+        calibration, logits = held_out.plain()
+    trained = _mean([own.metrics() for own in held_out.outcomes(logits)])
     names_only = (
         None if names is None else _mean([fold.outcomes(fold.name_scores(names)).metrics() for fold in folds])
     )
-    trained = _mean([own.metrics(penalty) for own in outcomes])
-    return Validation(settings, Calibration(scale, scale * penalty), len(folds), trained, names_only)
+    return Validation(settings, calibration, len(folds), trained, names_only)
 
 
-def default_calibration(model: Model, task: Task) -> Calibration:
+def default_calibration(
+    model: Model, gate: type[Gate] | None, routing: Routing, task: Task, progress: Progress
+) -> Calibration:
+    """Nothing shows how far the method's own evidence can be trusted, so a gate routes by itself."""
     scale = _DEFAULT_LEAD_LOGITS / max(model.usual_lead(task), 1e-6)
-    return Calibration(scale, scale * model.default_penalty(task))
+    if gate is None:
+        return Calibration(scale, scale * model.default_penalty(task))
+    folds, novelty = make_gate_folds(task), []
+    with progress.stage("Calibrating the gate", len(folds)) as advance:
+        for fold in folds:
+            part, method = fold.task(), type(model)
+            own = (
+                method.fit(part, model.settings) if model.gate_columns else method(part.shape, model.settings)
+            )
+            novelty.append(fit_gate(gate, part, own).scores(fold.features, own))
+            advance()
+    routing = Routing.WEIGHTED if routing is Routing.JOINT else routing
+    return Calibration(scale, 0, calibrate_gate(folds, novelty), routing, 1)
+
+
+@dataclass(frozen=True)
+class _HeldOut:
+    """A model's scores on each fold. `plain` and `with_gate` give a calibration, and its logits."""
+
+    folds: Sequence[Fold]
+    scores: Sequence[Reals]
+
+    def plain(self) -> tuple[Calibration, list[Reals]]:
+        penalty = _best_penalty(self.outcomes(self.scores))
+        shifts = [penalty] * len(self.folds)
+        scale = self._best_scale(
+            lambda scale: self._routed(Routing.JOINT, scale, [scale * penalty] * len(shifts))
+        )
+        return Calibration(scale, scale * penalty), self._routed(Routing.JOINT, 1, shifts)
+
+    def with_gate(
+        self, gate: GateCalibration, novelty: Sequence[Reals], routing: Routing
+    ) -> tuple[Calibration, list[Reals]]:
+        odds = [gate.log_odds(own)[:, None] for own in novelty]
+        scale = self._best_scale(lambda scale: self._routed(Routing.WEIGHTED, scale, odds))
+        if routing is not Routing.JOINT:
+            return Calibration(scale, 0, gate, routing, 1), self._routed(routing, scale, odds)
+        tried = {
+            weight: self._routed(routing, scale, [weight * own for own in odds]) for weight in _GATE_WEIGHTS
+        }
+        weight = max(tried, key=lambda key: sum(_curve(own).area for own in self.outcomes(tried[key])))
+        rest, logits = _HeldOut(self.folds, tried[weight]).plain()
+        return Calibration(rest.scale * scale, rest.seen_penalty, gate, routing, rest.scale * weight), logits
+
+    def outcomes(self, logits: Sequence[Reals]) -> list[Outcomes]:
+        return [fold.outcomes(own) for fold, own in zip(self.folds, logits, strict=True)]
+
+    def _routed(self, routing: Routing, scale: float, shifts: Sequence[Reals | float]) -> list[Reals]:
+        return [
+            np.hstack(route(routing, scale * own[:, fold.is_seen], scale * own[:, ~fold.is_seen], shift))
+            for fold, own, shift in zip(self.folds, self.scores, shifts, strict=True)
+        ]
+
+    def _best_scale(self, logits_at: Callable[[float], Sequence[Reals]]) -> float:
+        """The temperature with the least log loss. Without smoothing, flawless folds would give infinity."""
+        truth = torch.from_numpy(np.concatenate([fold.truth for fold in self.folds]))
+
+        def loss(scale: float) -> float:
+            logits = torch.from_numpy(np.concatenate(logits_at(scale)))
+            return float(
+                torch.nn.functional.cross_entropy(logits, truth, label_smoothing=1 / (len(truth) + 2))
+            )
+
+        pairs = zip(self.folds, self.scores, strict=True)
+        spread = float(np.mean([own[:, fold.is_seen].std(axis=1).mean() for fold, own in pairs]))
+        return float(min((np.geomspace(0.1, 100, 70) / max(spread, 1e-9)).tolist(), key=loss))
 
 
 def _best_settings(tried: list[Settings], areas: Reals, defaults: Settings) -> Settings:
@@ -143,19 +175,6 @@ def _best_penalty(outcomes: Sequence[Outcomes]) -> float:
     penalties = np.linspace(np.quantile(leads, 0.01), np.quantile(leads, 0.99), 1000)
     harmonic = np.mean([_curve(own).harmonic_at(penalties) for own in outcomes], axis=0)
     return float(np.median(penalties[harmonic >= harmonic.max() - 1]))
-
-
-def _best_scale(scores: Sequence[Reals], folds: Sequence[Fold]) -> float:
-    """The temperature with the least log loss. Without smoothing, flawless folds would give infinity."""
-    pooled = torch.from_numpy(np.concatenate(scores)).float()
-    truth = torch.from_numpy(np.concatenate([fold.truth for fold in folds]))
-    scales = np.geomspace(0.1, 100, 70) / max(float(pooled.std(dim=1).mean()), 1e-9)
-    smoothing = 1 / (len(truth) + 2)
-    losses = [
-        torch.nn.functional.cross_entropy(pooled * scale, truth, label_smoothing=smoothing)
-        for scale in scales
-    ]
-    return float(scales[np.argmin(losses)])
 
 
 def _mean(results: Sequence[Metrics]) -> Metrics:

@@ -1,0 +1,26 @@
+"""The Gaussian gate (Socher et al. 2013): an image is novel where no seen class's Gaussian is dense."""
+
+from dataclasses import replace
+
+import torch
+
+from zsl_edge.training.gate import DistanceGate
+from zsl_edge.training.model import Model, Task, to_array
+from zsl_runtime.manifest import GAUSSIAN
+
+# A class's own variance counts as much as the common one once it has this many images.
+_PRIOR_IMAGES = 30
+
+
+class Method(DistanceGate):
+    detector = GAUSSIAN
+
+    def fit(self, task: Task, model: Model) -> None:
+        points = self.points(task, model)
+        means = replace(task, features=points).class_means()
+        if self.columns:  # around the word vectors, as in the paper
+            means = model.embed_classes(task.descriptions)[:, : self.columns]
+        squared = (points - means[task.targets]).square().mean(dim=1)
+        totals = torch.bincount(task.targets, squared)
+        variances = (totals + _PRIOR_IMAGES * squared.mean()) / (torch.bincount(task.targets) + _PRIOR_IMAGES)
+        self.arrays = {"means": to_array(means), "variances": to_array(variances.clamp(min=1e-6))}

@@ -1,0 +1,18 @@
+"""The LoOP gate: an image is novel if it is farther from its neighbours than they are from theirs."""
+
+from zsl_edge.training.gate import DistanceGate
+from zsl_edge.training.model import Model, Task, to_array
+from zsl_runtime.loop import fit_loop
+from zsl_runtime.manifest import LOOP
+
+_NEIGHBOURS, _FEWEST_NEIGHBOURS = 20, 3
+
+
+class Method(DistanceGate):
+    detector = LOOP
+
+    def fit(self, task: Task, model: Model) -> None:
+        # More neighbours than a class has images would measure the distance to other classes.
+        classmates = len(task.targets) // len(task.descriptions) - 1
+        neighbours = min(_NEIGHBOURS, max(classmates, _FEWEST_NEIGHBOURS))
+        self.arrays = fit_loop(to_array(self.points(task, model)), neighbours)

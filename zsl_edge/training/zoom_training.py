@@ -1,0 +1,118 @@
+"""Trains the zoom net on pixels: first to point at the most activated square, then by LDF's two losses."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress, islice
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from zsl_edge.training.descent import descend
+from zsl_edge.training.methods import ldf
+from zsl_edge.training.model import Task, unit
+from zsl_edge.training.zoom import ZoomedEncoder, ZoomNet, enlarge, most_activated, on_grid
+from zsl_edge.training.zoomed_bundle import zoomed_bundle
+from zsl_export.model_files import ModelFiles
+from zsl_export.torch_backbone import Backbone
+from zsl_runtime.arrays import Pixels
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.decode import decode
+from zsl_runtime.embedding import embed_files
+from zsl_runtime.errors import DataError, ImageError
+from zsl_runtime.image_encoder import image_recipe
+from zsl_runtime.manifest import ImageRecipe
+from zsl_runtime.progress import Progress
+
+_MOST_IMAGES = 600  # their pixels and maps stay in memory
+_BATCH_SIZE = 12
+_POINTING_ROUNDS, _POINTING_RATE = 100, 5e-3
+_PASSES, _LEARNING_RATE, _INTEREST_RATE = 2, 1e-3, 3e-2
+
+
+def zoomed_features(
+    encoder: str, plain: Bundle, paths: Sequence[str], task: Task, progress: Progress
+) -> tuple[Tensor, ZoomNet]:
+    """Trains a zoom net, and embeds `paths` at both scales through the graph that will serve them."""
+    backbone = Backbone(ModelFiles(encoder, progress, plain.manifest.encoder.revision))
+    zoom = train_zoom(backbone, image_recipe(plain), paths, task, progress)
+    with zoomed_bundle(plain, ZoomedEncoder(backbone, zoom), progress) as bundle:
+        vectors = embed_files(bundle, paths, progress)
+    return torch.from_numpy(_all_read(paths, vectors)).to(task.features), zoom
+
+
+def train_zoom(
+    backbone: Backbone, recipe: ImageRecipe, paths: Sequence[str], task: Task, progress: Progress
+) -> ZoomNet:
+    """`task` has the plain backbone's features of the images in `paths`."""
+    torch.manual_seed(task.seed)
+    device, chosen = task.features.device, _sample(task.targets)
+    sample = task.part(torch.ones_like(task.telling), chosen)
+    paths = list(compress(paths, chosen.tolist()))
+    pixels = torch.from_numpy(_all_read(paths, [_pixels(path, recipe) for path in paths])).to(device)
+    backbone.to(device).requires_grad_(False)
+    batches = torch.split(torch.arange(len(pixels)), _BATCH_SIZE)
+    with progress.stage("Training the zoom net", (2 + _PASSES) * len(batches)) as advance:
+        grids = []
+        for batch in batches:
+            grids.append(on_grid(backbone.pooled_and_maps(pixels[batch])[1]))
+            advance()
+        grid = torch.cat(grids)
+        zoom = _pointing(grid, sample)
+
+        def second_scale(batch: Tensor) -> Tensor:
+            advance()
+            return unit(backbone(enlarge(pixels[batch].float(), zoom(grid[batch]))))
+
+        sample = replace(sample, features=torch.cat(list(map(second_scale, batches))))
+        head = ldf.Method.fit(sample, ldf.Method.defaults(sample.shape))
+        assert isinstance(head, ldf.Method)
+        scale, classes = head.scales[0], head.defined(sample.descriptions)
+        optimiser = torch.optim.Adam(zoom.layers.parameters(), _LEARNING_RATE)
+        optimiser.add_param_group({"params": [zoom.interest], "lr": _INTEREST_RATE})
+        for _ in range(_PASSES * len(batches)):
+            batch = ldf.with_classmates(
+                torch.randint(len(pixels), (_BATCH_SIZE // 2,), device=device), sample
+            )
+            optimiser.zero_grad()
+            with torch.enable_grad():
+                loss = scale.loss(scale.compress(second_scale(batch)), sample.targets[batch], classes)
+                torch.autograd.backward(loss)
+            optimiser.step()
+    backbone.cpu()
+    return zoom.cpu()
+
+
+def _pointing(grid: Tensor, task: Task) -> ZoomNet:
+    zoom, wanted = ZoomNet(grid.shape[1]).to(grid.device), most_activated(grid)
+
+    def loss(batch: Tensor) -> Tensor:
+        return torch.nn.functional.mse_loss(zoom(grid[batch]), wanted[batch])
+
+    list(islice(descend(zoom.layers, loss, task, 32, _POINTING_RATE), _POINTING_ROUNDS))
+    return zoom
+
+
+def _sample(targets: Tensor) -> Tensor:
+    """A mask of the same number of images from each class, and at least two."""
+    chosen, classes = torch.zeros_like(targets, dtype=torch.bool), int(targets.max()) + 1
+    for index in range(classes):
+        own = torch.nonzero(targets == index).ravel()
+        chosen[own[torch.randperm(len(own))[: max(2, _MOST_IMAGES // classes)]]] = True
+    return chosen
+
+
+def _pixels(path: str, recipe: ImageRecipe) -> Pixels | ImageError:
+    try:
+        return decode(path, recipe)
+    except ImageError as error:
+        return error
+
+
+def _all_read(paths: Sequence[str], results: Sequence[NDArray[Any] | ImageError]) -> NDArray[Any]:
+    for path, result in zip(paths, results, strict=True):
+        if isinstance(result, ImageError):
+            raise DataError(f"{path} changed during training: {result}.")
+    return np.array(results)
