@@ -2,9 +2,15 @@
 
 import argparse
 import csv
+import json
+import subprocess
+import sys
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +23,8 @@ from zsl_runtime.label_vectors import name_vectors
 from zsl_runtime.labels import parse_labels
 from zsl_runtime.parallel import map_in_order
 from zsl_runtime.progress import SILENT
+
+BIRD_PROMPT = "a photo of a {}, a type of bird"
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,27 @@ def text_vectors(bundle: Bundle, names: Sequence[str]) -> Floats:
     return name_vectors(bundle, parse_labels(names))
 
 
+def zsl_edge(*arguments: object) -> tuple[str, float]:
+    """What the command printed, and its seconds."""
+    started = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-m", "zsl_edge", *map(str, arguments)], stdout=subprocess.PIPE, check=True
+    )
+    return done.stdout.decode(), time.perf_counter() - started
+
+
+def train_and_export(bundle: Path, *options: object) -> float:
+    """The seconds of training. The checkpoint goes beside `bundle`."""
+    checkpoint = bundle.with_name("checkpoint")
+    seconds = zsl_edge("train", *options, "--output", checkpoint)[1]
+    zsl_edge("export", "--checkpoint", checkpoint, "--output", bundle)
+    return seconds
+
+
+def evaluate(bundle: Path, *options: object) -> dict[str, Any]:
+    return dict(json.loads(zsl_edge("evaluate", *options, "--bundle", bundle, "--json")[0]))
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for cells in (header, ["---"] * len(header), *rows):
+    for cells in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, cells)) + " |", flush=True)

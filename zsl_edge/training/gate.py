@@ -15,7 +15,7 @@ from zsl_runtime.gate import detector
 from zsl_runtime.manifest import FEATURES, HEAD
 
 _AXES = 48
-_OUTSIDE_SPREAD = 0.5  # about that of another column within a class
+_IMAGES_AN_AXIS = 20  # with more axes than that, training images would sit much closer than new ones
 
 
 class Gate(nn.Module, ABC):
@@ -60,21 +60,16 @@ class GateSpace(nn.Module):
         self.register_buffer("outside_gain", torch.ones(1))
 
     def fit(self, task: Task) -> None:
-        self.compress.fit(task)
-        inside = self.compress(task.features)
+        self.compress.fit(task, max(len(task.descriptions), len(task.targets) // _IMAGES_AN_AXIS))
+        inside, centred = self.compress(task.features), task.features - self.compress.centre
         # Least squares, which is this simple because the columns are uncorrelated.
-        self.basis = (
-            (task.features - self.compress.centre).T @ inside / inside.square().sum(dim=0).clamp(min=1e-9)
-        )
-        self.outside_gain = _OUTSIDE_SPREAD / self._outside(task.features, inside).std().clamp(min=1e-2)[None]
-
-    def _outside(self, features: Tensor, inside: Tensor) -> Tensor:
-        rest = features - self.compress.centre - inside @ self.basis.T
-        return rest.square().sum(dim=1, keepdim=True).sqrt()
+        self.basis = centred.T @ inside / inside.square().sum(dim=0).clamp(min=1e-9)
+        self.outside_gain = (inside.norm() / centred.norm().clamp(min=1e-9))[None]  # to the same unit
 
     def forward(self, features: Tensor) -> Tensor:
         inside = self.compress(features)
-        return torch.cat([inside, self.outside_gain * self._outside(features, inside)], dim=1)
+        rest = features - self.compress.centre - inside @ self.basis.T
+        return torch.cat([inside, self.outside_gain * rest.square().sum(dim=1, keepdim=True).sqrt()], dim=1)
 
 
 class DistanceGate(Gate):

@@ -14,8 +14,9 @@ from zsl_runtime.gate import log_odds
 
 # Above the promised 95%, since a label's own fit rejects a few images too.
 _KEPT = 0.985
-# With no novel images to learn a slope from, the usual seen image is this far below the threshold.
-_USUAL_LOG_ODDS = 4
+# With no novel images to learn from: the share of seen images below the threshold, and how far the usual
+# one is from being unknown.
+_ROUTED_AS_SEEN, _USUAL_LOG_ODDS = 0.85, 4
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,11 @@ def calibrate_gate(folds: Sequence[Fold], scores: Sequence[Reals]) -> GateCalibr
     pooled = np.concatenate(scores)
     is_novel = np.concatenate([~fold.is_seen[fold.truth] for fold in folds])
     seen, novel = np.sort(pooled[~is_novel]), np.sort(pooled[is_novel])
-    usual, bound = np.quantile(seen, [0.5, _KEPT])
+    usual, doubtful, bound = np.quantile(seen, [0.5, _ROUTED_AS_SEEN, _KEPT]).tolist()
     reach = max(bound - usual, 1e-3)
-    lenient = float(bound + 2 * reach / math.sqrt(len(seen)))  # widened when it rests on few images
+    lenient = bound + 2 * reach / math.sqrt(len(seen))  # widened when it rests on few images
     if not len(novel):
-        return GateCalibration(float(_USUAL_LOG_ODDS / (lenient - usual)), lenient, lenient, None)
+        return GateCalibration(_USUAL_LOG_ODDS / (lenient - usual), doubtful, lenient, None)
     threshold = _balanced_threshold(seen, novel)
     slope = _best_slope(seen - threshold, novel - threshold, reach)
     return GateCalibration(slope, threshold, max(threshold, lenient), auroc(pooled, is_novel))

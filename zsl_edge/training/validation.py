@@ -1,7 +1,7 @@
 """Chooses a method's settings and calibration from the seen classes alone."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from zsl_runtime.routing import Routing, route
 
 # Without validation, a class's usual lead over the others is worth this many logits.
 _DEFAULT_LEAD_LOGITS = 8.0
-_GATE_WEIGHTS = (0.25, 0.5, 1.0, 2.0, 4.0)
+_GATE_WEIGHTS, _DEFAULT_GATE_WEIGHT = (0.25, 0.5, 1.0, 2.0, 4.0), 0.5
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,11 @@ def validate(
 def default_calibration(
     model: Model, gate: type[Gate] | None, routing: Routing, task: Task, progress: Progress
 ) -> Calibration:
-    """Nothing shows how far the method's own evidence can be trusted, so a gate routes by itself."""
+    """For too few classes to validate. A gate can still be tried on held-out images and classes."""
     scale = _DEFAULT_LEAD_LOGITS / max(model.usual_lead(task), 1e-6)
+    plain = Calibration(scale, scale * model.default_penalty(task))
     if gate is None:
-        return Calibration(scale, scale * model.default_penalty(task))
+        return plain
     folds, novelty = make_gate_folds(task), []
     with progress.stage("Calibrating the gate", len(folds)) as advance:
         for fold in folds:
@@ -96,8 +97,11 @@ def default_calibration(
             )
             novelty.append(fit_gate(gate, part, own).scores(fold.features, own))
             advance()
-    routing = Routing.WEIGHTED if routing is Routing.JOINT else routing
-    return Calibration(scale, 0, calibrate_gate(folds, novelty), routing, 1)
+    calibrated = calibrate_gate(folds, novelty)
+    if routing is Routing.JOINT and model.seen_scorer == model.unseen_scorer:
+        return replace(plain, gate=calibrated, gate_weight=_DEFAULT_GATE_WEIGHT)
+    # Only validation could say how two kinds of scorer compare.
+    return Calibration(scale, 0, calibrated, Routing.WEIGHTED if routing is Routing.JOINT else routing, 1)
 
 
 @dataclass(frozen=True)
