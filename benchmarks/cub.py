@@ -91,9 +91,7 @@ def main() -> None:
         [f"{name}, published (not like for like)", *figures, *[""] * 4] for name, figures in PUBLISHED.items()
     ]
     common.print_table(["Method", "ZSL", "U", "S", "H", "AUSUC", "unknown", "training", "head"], rows)
-    print(
-        f"\nEmbedding the {len(paths):,} training images takes {embedding_seconds:.0f} s, from {TIMED_IMAGES}."
-    )
+    print(f"\nEmbedding all training images takes {embedding_seconds:.0f} s, going by {TIMED_IMAGES}.")
 
 
 if __name__ == "__main__":

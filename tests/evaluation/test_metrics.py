@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zsl_edge.evaluation.metrics import Outcomes
+from zsl_edge.evaluation.metrics import Outcomes, auroc
 from zsl_edge.evaluation.tsne import map_images_and_classes
 
 IS_SEEN = np.array([True, True, False, False])
@@ -60,3 +60,13 @@ def test_the_map_puts_images_by_their_class():
     vectors = centres[truth] + 0.05 * random.standard_normal((100, 20))
     points = map_images_and_classes(vectors, centres @ vectors.T)
     assert (np.linalg.norm(points[:100, None] - points[100:], axis=2).argmin(axis=1) == truth).all()
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.booleans()), max_size=30))
+def test_auroc_counts_pairs(items):
+    scores, is_positive = (
+        np.array([own for own, _ in items], float),
+        np.array([own for _, own in items], bool),
+    )
+    pairs = [(high > low) + (high == low) / 2 for high in scores[is_positive] for low in scores[~is_positive]]
+    assert auroc(scores, is_positive) == (pytest.approx(np.mean(pairs)) if pairs else None)

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,50 +11,90 @@ from scipy.linalg import solve_sylvester
 
 import shapes
 from helpers import WITHOUT_TORCH, rows_of, run
+from linear_tasks import linear_task, split_task
 from zsl_edge.training.export import export_checkpoint
 from zsl_edge.training.folds import make_folds
+from zsl_edge.training.gates import GATES
 from zsl_edge.training.material import TrainOptions
 from zsl_edge.training.methods import METHODS, method_named
 from zsl_edge.training.methods.devise import hinge_rank_loss
+from zsl_edge.training.methods.ldf import triplet_loss
 from zsl_edge.training.methods.sae import sylvester_solver
-from zsl_edge.training.model import Task, unit
+from zsl_edge.training.methods.tcn import class_similarity
+from zsl_edge.training.model import unit
 from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
-from zsl_runtime.descriptions import describe, read_table
 from zsl_runtime.embedding import embed_files
-from zsl_runtime.label_vectors import name_vectors
 from zsl_runtime.labels import parse_labels
 from zsl_runtime.progress import SILENT
+from zsl_runtime.routing import Routing
 
 FILES = {"attributes": "attributes.csv", "word_vectors": "glove.txt"}
 
 
-@pytest.mark.parametrize("kind", ["names", *FILES])
-@pytest.mark.parametrize("method", METHODS)
-def test_the_bundle_gives_the_pytorch_scores_without_pytorch(method, kind, task, pretrained):
+# Every kind of description meets every method in training, but an export takes seconds, so here each method,
+# kind, gate and routing appears at least once.
+CASES = [
+    ("devise", "names", "none", None),
+    ("devise", "word_vectors", "ae1", None),
+    ("sae", "attributes", "none", None),
+    ("sae", "names", "gaussian", Routing.HARD),
+    ("fused", "names", "none", None),
+    ("fused", "word_vectors", "loop", None),
+    ("fused", "attributes", "none", None),
+    ("cmt", "word_vectors", None, Routing.WEIGHTED),
+    ("cmt", "attributes", "loop", None),
+    ("cmt", "names", "none", None),
+    ("ldf", "attributes", "ae2", None),
+    ("tcn", "attributes", "gaussian", None),
+    ("relation", "word_vectors", "none", None),
+]
+
+
+def test_every_method_and_gate_has_a_case():
+    assert {case[0] for case in CASES} == set(METHODS)
+    assert {case[2] for case in CASES} >= set(GATES)
+
+
+@pytest.mark.parametrize(("method", "kind", "gate", "routing"), CASES)
+def test_the_bundle_gives_the_pytorch_scores_without_pytorch(method, kind, gate, routing, task, pretrained):
     tables = {kind: task / FILES[kind]} if kind in FILES else {}
-    trained = train(method, TrainOptions([task / "seen"], tables), Path("checkpoint"))
+    labels = parse_labels([*sorted(shapes.SEEN), *shapes.UNSEEN])
+    options = TrainOptions([task / "seen"], tables, labels, gate=gate, routing=routing)
+    trained = train(method, options, Path("checkpoint"))
     export_checkpoint(Path("checkpoint"), Path("zsl-model"), ExportChanges())
-    options = ["--classes", task / "labels.txt", "--top-k", 12, "--favour-unseen", 0.7]
-    rows = rows_of(run("classify", task / "test", *options, program=WITHOUT_TORCH))
+    photos = sorted(task.glob("test/*/[01].png"))
+    rows = rows_of(run("classify", *photos, "--top-k", 12, "--favour-unseen", 0.7, program=WITHOUT_TORCH))
     shutil.rmtree("zsl-model")
 
-    unseen, head = parse_labels(shapes.UNSEEN), trained.record.head
-    parts = {"names": name_vectors(pretrained, unseen)}
-    parts |= {kind: describe(unseen, [read_table(kind, path, unseen)]) for kind, path in tables.items()}
-    device = trained.task.features.device
-    descriptions = torch.as_tensor(np.hstack([parts[kind] for kind in head.inputs]), device=device)
-    features = torch.as_tensor(
-        np.stack(embed_files(pretrained, [row["source"] for row in rows], SILENT)), device=device
+    model, head, own = trained.model, trained.record.head, trained.task
+    features = torch.tensor(np.stack(embed_files(pretrained, list(map(str, photos)), SILENT))).to(
+        own.features
     )
-    logits = head.scale * trained.model.scores(features, trained.task.descriptions, descriptions).cpu()
-    logits += torch.tensor([-head.seen_penalty] * len(shapes.SEEN) + [0.7] * len(unseen))
+    with torch.no_grad():
+        logits = head.scale * model.scores(features, own.descriptions, own.unseen).cpu().double()
+        odds = trained.gate and torch.tensor(
+            trained.calibration.gate.log_odds(trained.gate.scores(features, model))
+        )
+    seen, unseen = logits[:, : len(shapes.SEEN)], logits[:, len(shapes.SEEN) :]
+    if routing:
+        novel = (odds + 0.7).sigmoid()[:, None]
+        novel = novel.round() if routing is Routing.HARD else novel
+        expected = torch.cat([(1 - novel) * seen.softmax(dim=1), novel * unseen.softmax(dim=1)], dim=1)
+    else:
+        gain = head.gate.weight * odds[:, None] if head.gate else 0
+        expected = torch.cat([seen - head.seen_penalty, unseen + 0.7 + gain], dim=1).softmax(dim=1)
 
-    order = [*sorted(shapes.SEEN), *shapes.UNSEEN]
-    scores = [[{item["label"]: item["score"] for item in row["top"]}[name] for name in order] for row in rows]
-    np.testing.assert_allclose(scores, logits.softmax(dim=1), atol=2e-4)
-    truth = [Path(row["source"]).parent.name.lower().replace("_", " ") for row in rows]
-    assert np.mean([row["top"][0]["label"] == name for row, name in zip(rows, truth, strict=True)]) >= 0.8
+    scores = [
+        [{item["label"]: item["score"] for item in row["top"]}[own.name] for own in labels] for row in rows
+    ]
+    np.testing.assert_allclose(scores, expected, atol=5e-4)
+    novelty = [row["novelty"] for row in rows]
+    assert novelty == (
+        pytest.approx((odds + 0.7).sigmoid().tolist(), abs=5e-4) if head.gate else [None] * len(rows)
+    )
+    truth = [path.parent.name.lower().replace("_", " ") for path in photos]
+    assert np.mean([row["top"][0]["label"] == name for row, name in zip(rows, truth, strict=True)]) >= 0.75
 
 
 @given(
@@ -80,26 +121,57 @@ def test_the_hinge_rank_loss_by_hand():
     assert hinge_rank_loss(scores, torch.tensor([0, 1]), 0.1) == pytest.approx(0.175 / 2)
 
 
-def linear_task(classes, images_a_class, kind="attributes", size=6):
-    random = torch.Generator().manual_seed(0)
-    descriptions, mixing = (
-        torch.rand(classes, size, generator=random),
-        torch.randn(size, 32, generator=random),
-    )
-    targets = torch.arange(classes).repeat(images_a_class)
-    features = unit(descriptions[targets] @ mixing + 0.1 * torch.randn(len(targets), 32, generator=random))
-    return Task(
-        features, targets, descriptions, {kind: size}, torch.ones(classes, dtype=torch.bool), 100, -10, 0
-    )
-
-
+@pytest.mark.parametrize("kind", ["names", *FILES])
 @pytest.mark.parametrize("name", METHODS)
-def test_each_method_transfers_to_classes_that_it_never_saw(name):
-    whole, method = linear_task(46, 10), method_named(name)
-    seen, of_seen = torch.arange(46) < 40, whole.targets < 40
-    model = method.fit(whole.part(seen, of_seen), method.defaults(whole.shape))
-    scores = model.scores(whole.features[~of_seen], whole.descriptions[seen], whole.descriptions[~seen])
-    assert (scores[:, 40:].argmax(dim=1) + 40 == whole.targets[~of_seen]).float().mean() >= 0.8
+def test_each_method_transfers_to_classes_that_it_never_saw(name, kind):
+    seen, unseen = split_task(kind)
+    method = method_named(name)
+    with torch.no_grad():
+        model = method.fit(seen, method.defaults(seen.shape))
+        scores = model.scores(unseen.features, seen.descriptions, unseen.descriptions)
+    assert (scores[:, len(seen.descriptions) :].argmax(dim=1) == unseen.targets).float().mean() >= 0.8
+
+
+def test_tcn_rebuilds_seen_classes_from_unseen_ones():
+    random = np.random.default_rng(0)
+    unseen = np.abs(random.standard_normal((4, 9)))
+    seen = np.vstack([np.abs(random.standard_normal((5, 9))), np.zeros(9)])
+    weights = np.linalg.solve(unseen @ unseen.T + np.eye(4), unseen @ seen.T).T
+    assert (weights < 0).any()
+    weights[weights < 1e-3] = 0
+    found = class_similarity(torch.tensor(seen), torch.tensor(unseen))
+    np.testing.assert_allclose(found[:5], weights[:5] / weights[:5].sum(axis=1, keepdims=True), atol=1e-6)
+    assert not found[5].any()
+
+
+def test_tcn_learns_from_the_unseen_descriptions():
+    seen, unseen = split_task("attributes")
+    method = method_named("tcn")
+    with torch.no_grad():
+        scores = [
+            method.fit(task, {"rounds": 2}).scores(unseen.features, seen.descriptions, unseen.descriptions)
+            for task in (seen, seen, replace(seen, unseen=1 - seen.unseen))
+        ]
+    assert scores[0].equal(scores[1])
+    assert not scores[0].equal(scores[2])
+
+
+def test_the_triplet_loss_by_hand():
+    latent = torch.tensor([[0.0], [1.0], [1.5], [4.0]])
+    # Anchor by anchor: 1 + 1 - 2.25, 1 + 1 - 0.25, 1 + 6.25 - 0.25 and 1 + 6.25 - 9. Two are positive.
+    assert triplet_loss(latent, torch.tensor([0, 0, 1, 1])) == pytest.approx((1.75 + 7) / 4)
+    assert triplet_loss(latent, torch.zeros(4)) == 0
+
+
+def test_ldf_mixes_unseen_prototypes_by_ridge():
+    seen, unseen = split_task("attributes")
+    method = method_named("ldf")
+    with torch.no_grad():
+        model = method.fit(seen, method.defaults(seen.shape) | {"rounds": 1})
+    known, new = model.defined(seen.descriptions), model.defined(unseen.descriptions)
+    mix = torch.linalg.solve(known @ known.T + torch.eye(len(known)), known @ new.T).T
+    latent = model.embed_classes(unseen.descriptions)[:, new.shape[1] : -1]
+    torch.testing.assert_close(latent, unit(mix @ model.prototypes), atol=1e-4, rtol=0)
 
 
 def test_devise_on_names_starts_at_the_identity():

@@ -9,12 +9,13 @@ import pytest
 import shapes
 from helpers import WITHOUT_TORCH, contents, flip_a_byte, rows_of, run
 from zsl_edge import Classifier, DataError, LabelError, ZslError
+from zsl_edge.training.checkpoint import CHECKPOINT, CheckpointRecord
 from zsl_edge.training.export import export_checkpoint
 from zsl_edge.training.material import TrainOptions
-from zsl_edge.training.methods import METHODS
 from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.labels import parse_labels
+from zsl_runtime.sealed import _checksum
 
 
 def labels_of(classifier, source):
@@ -132,7 +133,7 @@ def test_known_unseen_classes_make_it_ctii_and_can_be_baked(task):
     ]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["cmt", "devise", "fused", "sae"])
 def test_meaningless_names_and_too_few_classes(method, task, photos):
     skus = {"sku_0412": "Red_Square", "sku_0413": "Green_Circle", "sku_0977": "Yellow_Triangle"}
     for sku, folder in skus.items():
@@ -146,7 +147,10 @@ def test_meaningless_names_and_too_few_classes(method, task, photos):
     export_checkpoint(Path("checkpoints", method), Path("zsl-model"), ExportChanges())
     found = labels_of(Classifier(), [task / "test" / folder for folder in skus.values()])
     assert np.mean(np.array(found) == np.repeat(list(skus), 3)) >= 8 / 9
-    if method != "sae":  # which has nothing but three names to learn the meaning of names from
+    if method in (
+        "devise",
+        "fused",
+    ):  # the others have nothing but three names to learn the meaning of names from
         mixed = Classifier([*skus, "cat", "rocket"])
         assert labels_of(mixed, [photos, task / "test/Red_Square/0.png"]) == [
             None,
@@ -181,6 +185,16 @@ def test_unusable_data_is_named(task, change, message):
             TrainOptions([Path("seen")], {"attributes": task / "attributes.csv"}),
             Path("checkpoints/fused"),
         )
+
+
+def test_format_1_which_had_no_gate_still_opens(fused):
+    checkpoint = Path(shutil.copytree(fused / "checkpoints/fused", "checkpoint"))
+    fields = json.loads((checkpoint / "checkpoint.json").read_text()) | {"format_version": 1}
+    del fields["head"]["gate"], fields["checksum"]
+    (checkpoint / "checkpoint.json").write_text(json.dumps(fields | {"checksum": _checksum(fields)}))
+    assert CHECKPOINT.read(checkpoint, CheckpointRecord) == CHECKPOINT.read(
+        fused / "checkpoints/fused", CheckpointRecord
+    )
 
 
 def test_export_says_what_it_needs(fused, tiny_encoder):

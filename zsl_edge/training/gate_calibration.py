@@ -43,7 +43,7 @@ def calibrate_gate(folds: Sequence[Fold], scores: Sequence[Reals]) -> GateCalibr
     seen, novel = np.sort(pooled[~is_novel]), np.sort(pooled[is_novel])
     usual, doubtful, bound = np.quantile(seen, [0.5, _ROUTED_AS_SEEN, _KEPT]).tolist()
     reach = max(bound - usual, 1e-3)
-    lenient = bound + 2 * reach / math.sqrt(len(seen))  # widened when it rests on few images
+    lenient = bound + reach * (2 / math.sqrt(len(seen)) + 10 / len(seen))  # wider if it rests on few images
     if not len(novel):
         return GateCalibration(_USUAL_LOG_ODDS / (lenient - usual), doubtful, lenient, None)
     threshold = _balanced_threshold(seen, novel)
