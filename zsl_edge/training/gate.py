@@ -12,7 +12,7 @@ from zsl_edge.training.compressor import Compressor
 from zsl_edge.training.model import Model, Shape, Task, to_array
 from zsl_runtime.arrays import Floats
 from zsl_runtime.gate import detector
-from zsl_runtime.manifest import FEATURES, HEAD
+from zsl_runtime.manifest import FEATURES
 
 _AXES = 48
 _IMAGES_AN_AXIS = 20  # with more axes than that, training images would sit much closer than new ones
@@ -70,23 +70,3 @@ class GateSpace(nn.Module):
         inside = self.compress(features)
         rest = features - self.compress.centre - inside @ self.basis.T
         return torch.cat([inside, self.outside_gain * rest.square().sum(dim=1, keepdim=True).sqrt()], dim=1)
-
-
-class DistanceGate(Gate):
-    """Measures in the method's own space if it offers one, as cross-modal transfer does."""
-
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        self.columns = model.gate_columns
-        self.reads = HEAD if self.columns else FEATURES
-        self.space = None if self.columns else GateSpace(model.shape)
-
-    def points(self, task: Task, model: Model) -> Tensor:
-        """Fits the space, and gives the training images in it."""
-        if self.space:
-            self.space.fit(task)
-        return self.vectors(task.features, model)
-
-    def forward(self, vectors: Tensor) -> Tensor:
-        placed: Tensor = self.space(vectors) if self.space else vectors[:, : self.columns]
-        return placed

@@ -127,7 +127,9 @@ class Model(nn.Module, ABC):
     can_zoom: ClassVar[bool] = False
     default_gate: ClassVar[str | None] = None
     seen_scorer = unseen_scorer = MATCH
-    gate_columns = 0  # the leading columns of image and class vectors, if distance gates are to work in them
+    gate_columns = (
+        0  # the leading columns of image and class vectors, if the Gaussian gate is to work in them
+    )
 
     def __init__(self, shape: Shape, settings: Settings) -> None:
         """Allocates every tensor, so that a checkpoint can be loaded into it."""

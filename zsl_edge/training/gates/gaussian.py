@@ -3,20 +3,35 @@
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
-from zsl_edge.training.gate import DistanceGate
+from zsl_edge.training.gate import Gate, GateSpace
 from zsl_edge.training.model import Model, Task, to_array
-from zsl_runtime.manifest import GAUSSIAN
+from zsl_runtime.manifest import FEATURES, GAUSSIAN, HEAD
 
 # A class's own variance counts as much as the common one once it has this many images.
 _PRIOR_IMAGES = 30
 
 
-class Method(DistanceGate):
+class Method(Gate):
+    """Measures in the method's own space if it offers one, as cross-modal transfer does."""
+
     detector = GAUSSIAN
 
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.columns = model.gate_columns
+        self.reads = HEAD if self.columns else FEATURES
+        self.space = None if self.columns else GateSpace(model.shape)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        placed: Tensor = self.space(vectors) if self.space else vectors[:, : self.columns]
+        return placed
+
     def fit(self, task: Task, model: Model) -> None:
-        points = self.points(task, model)
+        if self.space:
+            self.space.fit(task)
+        points = self.vectors(task.features, model)
         means = replace(task, features=points).class_means()
         if self.columns:  # around the word vectors, as in the paper
             means = model.embed_classes(task.descriptions)[:, : self.columns]

@@ -1,6 +1,8 @@
 """The LoOP gate: an image is novel if it is farther from its neighbours than they are from theirs."""
 
-from zsl_edge.training.gate import DistanceGate
+from torch import Tensor
+
+from zsl_edge.training.gate import Gate, GateSpace
 from zsl_edge.training.model import Model, Task, to_array
 from zsl_runtime.loop import fit_loop
 from zsl_runtime.manifest import LOOP
@@ -8,11 +10,20 @@ from zsl_runtime.manifest import LOOP
 _NEIGHBOURS, _FEWEST_NEIGHBOURS = 20, 3
 
 
-class Method(DistanceGate):
+class Method(Gate):
     detector = LOOP
 
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.space = GateSpace(model.shape)
+
+    def forward(self, features: Tensor) -> Tensor:
+        placed: Tensor = self.space(features)
+        return placed
+
     def fit(self, task: Task, model: Model) -> None:
+        self.space.fit(task)
         # More neighbours than a class has images would measure the distance to other classes.
         classmates = len(task.targets) // len(task.descriptions) - 1
         neighbours = min(_NEIGHBOURS, max(classmates, _FEWEST_NEIGHBOURS))
-        self.arrays = fit_loop(to_array(self.points(task, model)), neighbours)
+        self.arrays = fit_loop(to_array(self(task.features)), neighbours)
