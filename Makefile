@@ -18,16 +18,21 @@ demo: .venv/installed
 	.venv/bin/python scripts/write_demo.py demo
 	.venv/bin/zsl-edge classify demo/images --classes demo/labels.txt --bundle pretrained
 
-test: .venv-dev/installed
+# A real RTSP server. Without it, the tests that need one are skipped and say so.
+.mediamtx/bin/mediamtx:
+	-micromamba create --quiet --yes --prefix "$(CURDIR)/.mediamtx" --override-channels -c conda-forge "mediamtx=1.17"
+
+test: .venv-dev/installed .mediamtx/bin/mediamtx
 	.venv-dev/bin/python -m pytest
 
-# Python 3.10 stops at ONNX Runtime 1.23, which lacks operators that later versions have.
+# Python 3.10 stops at ONNX Runtime 1.23 and PyAV 17, which lack things that later versions have.
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/python -m pip install --quiet --editable ".[cpu]" "onnxruntime==1.23.*" scikit-image
+	.venv-oldest/bin/python -m pip install --quiet --editable ".[cpu]" "onnxruntime==1.23.*" "av==17.1.*" scikit-image
 	.venv-oldest/bin/python scripts/write_demo.py demo
 	.venv-oldest/bin/zsl-edge export --classes demo/labels.txt --output demo/bundle
 	.venv-oldest/bin/zsl-edge classify demo/images/chelsea.jpg --bundle demo/bundle | grep '"ok", "label": "cat"'
+	.venv-oldest/bin/zsl-edge classify demo/clip.mp4 --bundle demo/bundle --events | grep '"ok", "label": "cat"'
 
 lint: .venv-dev/installed
 	.venv-dev/bin/ruff check .
@@ -35,5 +40,5 @@ lint: .venv-dev/installed
 	.venv-dev/bin/mypy
 	.venv-dev/bin/lint-imports
 
-benchmark-setup: .venv-dev/installed
+benchmark-setup: .venv-dev/installed .mediamtx/bin/mediamtx
 	.venv-dev/bin/python -m pip install --quiet --group benchmarks

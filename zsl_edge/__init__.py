@@ -3,5 +3,15 @@
 from zsl_edge.classifier import Classifier
 from zsl_runtime.errors import BundleError, DataError, LabelError, ZslError
 from zsl_runtime.rows import Candidate, Row
+from zsl_runtime.tally import CameraTally
 
-__all__ = ["BundleError", "Candidate", "Classifier", "DataError", "LabelError", "Row", "ZslError"]
+__all__ = [
+    "BundleError",
+    "CameraTally",
+    "Candidate",
+    "Classifier",
+    "DataError",
+    "LabelError",
+    "Row",
+    "ZslError",
+]

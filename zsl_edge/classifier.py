@@ -2,7 +2,8 @@
 
 import io
 import os
-from collections.abc import Generator, Iterable, Mapping, Sequence
+import threading
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +20,16 @@ from zsl_runtime.label_vectors import NO_LABELS
 from zsl_runtime.labels import check_encodable
 from zsl_runtime.pipeline import Pipeline
 from zsl_runtime.progress import SILENT, Progress
+from zsl_runtime.region import Region
 from zsl_runtime.rows import Row
 from zsl_runtime.sources import Finder, Source
+from zsl_runtime.tally import CameraTally
+from zsl_runtime.video.addresses import is_camera
+from zsl_runtime.viewing import Viewing
 
 
 class Classifier:
-    """Labels images, or says "unknown".
+    """Labels photos and the frames of videos and cameras, or says "unknown".
 
     Args:
         labels: class names, or a mapping from each name to a description that is encoded in its place.
@@ -80,13 +85,31 @@ class Classifier:
             return Pipeline(ImageEncoder(opened), Decider(head, policy))
 
         self._pipeline = load_bundle(choice, load, progress)
-        self._finder = Finder()
+        self._finder = Finder(videos=True)
+        self._tally = self._pipeline.tally
 
-    def classify(self, sources: Source | Iterable[Source]) -> Generator[Row, None, None]:
+    def classify(
+        self,
+        sources: Source | Iterable[Source],
+        *,
+        fps: float = Viewing.fps,
+        events: bool = False,
+        region: str | Sequence[float] | None = None,
+        duration: float | None = None,
+        stop: threading.Event | None = None,
+    ) -> Generator[Row, None, None]:
         """Yield one row for each image, lazily and in order. A bad image is an error row, not an exception.
 
-        A source is a file, a folder, a PIL image, or a uint8 array of shape (height, width) or
-        (height, width, 3 or 4) in RGB order. A four-dimensional array is a batch of images.
+        A source is a photo or video file, a folder, a camera, a PIL image, or a uint8 array of shape
+        (height, width) or (height, width, 3 or 4) in RGB order. A four-dimensional array is a batch of
+        images. Cameras are watched together, after all other sources.
+
+        Args:
+            fps: frames to classify for each second of a video or camera; 0 is every frame.
+            events: one row for each stretch of the same label, in place of one for each frame.
+            region: (x, y, width, height) of the part to classify, in pixels or as fractions.
+            duration: for how many seconds cameras are watched. By default there is no end.
+            stop: set it, from any thread or a signal handler, to end the run with its open events closed.
         """
         if self._pipeline is None:
             raise ZslError("This classifier is closed.")
@@ -96,12 +119,24 @@ class Classifier:
             isinstance(sources, np.ndarray) and sources.ndim != 4
         ):
             sources = [sources]
-        return self._pipeline.run(self._finder.find(iter(sources)))
+        viewing = Viewing(fps, events, None if region is None else Region.parse(region), duration, stop)
+        cameras: list[str] = []
+        return self._pipeline.run(self._finder.find(_set_aside(cameras, iter(sources))), cameras, viewing)
 
     @property
     def skipped(self) -> int:
-        """How many hidden entries and files that are not images have been passed over so far."""
+        """How many hidden entries and files other than images and videos have been passed over so far."""
         return self._finder.skipped
+
+    @property
+    def classified(self) -> int:
+        """How many photos and frames have been classified so far. With `events` there are fewer rows."""
+        return self._tally.images
+
+    @property
+    def cameras(self) -> Mapping[str, CameraTally]:
+        """By `source`: the frames classified and dropped, and the reconnections, of its latest run."""
+        return self._tally.cameras
 
     def close(self) -> None:
         """Free the model."""
@@ -112,3 +147,11 @@ class Classifier:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _set_aside(cameras: list[str], sources: Iterator[Source]) -> Iterator[Source]:
+    for source in sources:
+        if isinstance(source, str | os.PathLike) and is_camera(address := os.fsdecode(source)):
+            cameras.append(address)
+        else:
+            yield source

@@ -18,6 +18,7 @@ from zsl_runtime.colour import depth_mender, opaque_8_bit, to_srgb
 from zsl_runtime.errors import ImageError, cause_of
 from zsl_runtime.manifest import ImageRecipe
 from zsl_runtime.parallel import allowed_cores
+from zsl_runtime.region import Region
 
 # Raise this when a file would decode to other pixels, so that cached vectors are not reused.
 DECODING_VERSION = 1
@@ -48,14 +49,16 @@ if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit refuses a 200-megap
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 
-def decode(content: str | Image.Image | NDArray[Any], recipe: ImageRecipe) -> Pixels:
+def decode(
+    content: str | Image.Image | NDArray[Any], recipe: ImageRecipe, region: Region | None = None
+) -> Pixels:
     """(height, width, 3) sRGB. A PIL image must come from `upright_copy`. Raises `ImageError`."""
     with _as_image_error():
         if isinstance(content, Image.Image):
-            return _resize(content, None, recipe)
+            return _resize(content, None, recipe, region)
         if isinstance(content, np.ndarray):
-            return _resize(*_load(_from_array(content)), recipe)
-        _check_file(content)
+            return _resize(*_load(_from_array(content)), recipe, region)
+        check_file(content)
         # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles it if it is rotated.
         with open(content, "rb") as file, Image.open(file, formats=_FORMATS) as image:
             _check_size(image)
@@ -63,7 +66,7 @@ def decode(content: str | Image.Image | NDArray[Any], recipe: ImageRecipe) -> Pi
                 loaded, turn = _load(image)
                 if image.format in ("JPEG", "MPO"):
                     _check_not_filled_in(file, image)
-                return _resize(loaded, turn, recipe)
+                return _resize(loaded, turn, recipe, region)
 
 
 def upright_copy(image: Image.Image) -> Image.Image:
@@ -87,14 +90,19 @@ def _turn_of(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _resize(image: Image.Image, turn: Image.Transpose | None, recipe: ImageRecipe) -> Pixels:
+def _resize(
+    image: Image.Image, turn: Image.Transpose | None, recipe: ImageRecipe, region: Region | None
+) -> Pixels:
     size, resample = (recipe.width, recipe.height), Image.Resampling[recipe.resample.upper()]
     picture = opaque_8_bit(image)
-    if turn is not None and recipe.shortest_edge is None and image.width * image.height > _HUGE_PIXELS:
+    keeps_all = recipe.shortest_edge is None and region is None
+    if turn is not None and keeps_all and image.width * image.height > _HUGE_PIXELS:
         # Shrinking before turning changes only the rounding, and spares a full-size copy.
         picture = picture.resize(size[::-1] if turn in _SIDEWAYS else size, resample)
     if turn is not None:
         picture = picture.transpose(turn)
+    if region:
+        picture = region.crop(picture)
     box = _centre_box(picture.size, size, recipe.shortest_edge) if recipe.shortest_edge else None
     return np.asarray(to_srgb(picture.resize(size, resample, box), image.info.get("icc_profile")))
 
@@ -110,7 +118,7 @@ def _centre_box(size: tuple[int, int], crop: tuple[int, int], edge: int) -> tupl
     return left, top, right, bottom
 
 
-def _check_file(path: str) -> None:
+def check_file(path: str) -> None:
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
         raise ImageError("not a regular file")

@@ -25,6 +25,10 @@ class ImageError(ZslError):
     """One image cannot be classified. It becomes an error row."""
 
 
+class VideoError(ZslError):
+    """A video file or a camera cannot be read. It becomes an error row."""
+
+
 def cause_of(error: BaseException) -> str:
     """An exception in a few words, without the errno and path that Python adds."""
     if isinstance(error, OSError) and error.strerror:

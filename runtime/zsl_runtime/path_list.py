@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from zsl_runtime.errors import ZslError
-from zsl_runtime.sources import IMAGE_START, ListedPath
+from zsl_runtime.sources import IMAGE_START, VIDEO_START, ListedPath
 
 _READ_BYTES = 1 << 20
 _LONGEST_PATH_BYTES = 32_768
@@ -26,6 +26,8 @@ def read_path_list(descriptor: int) -> Iterator[list[ListedPath]]:
                 raise ZslError("The list of paths on stdin is UTF-16. Save it as UTF-8.")
             if IMAGE_START.match(unfinished):
                 raise ZslError("Stdin takes a list of paths, not an image. Name the image's file instead.")
+            if VIDEO_START.match(unfinished):
+                raise ZslError("Stdin takes a list of paths, not a video. Name the video's file instead.")
             if re.search(rb"[\0\r\n]", unfinished):
                 separator = rb"\0" if b"\0" in unfinished else rb"[\r\n]"
         *lines, unfinished = re.split(separator, unfinished) if separator else [unfinished]

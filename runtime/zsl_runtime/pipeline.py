@@ -1,8 +1,11 @@
-"""The one path that images take: source -> decode -> encode -> decide."""
+"""The one path that photos and frames take: source -> decode -> encode -> decide."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import takewhile
+from typing import TypeVar
 
 from zsl_runtime.arrays import Pixels
 from zsl_runtime.decide import Decider
@@ -10,13 +13,22 @@ from zsl_runtime.decode import decode
 from zsl_runtime.errors import ImageError
 from zsl_runtime.image_encoder import ImageEncoder
 from zsl_runtime.parallel import map_in_order
+from zsl_runtime.region import Region
 from zsl_runtime.rows import Row, error_row
-from zsl_runtime.sources import Photo
+from zsl_runtime.sources import Photo, holds_video
+from zsl_runtime.tally import Tally
+from zsl_runtime.video.events import events_of
+from zsl_runtime.video.frames import EndOfVideo, Frame
+from zsl_runtime.viewing import Viewing
+
+Finished = TypeVar("Finished", bound=Row | EndOfVideo)
 
 
 @dataclass(frozen=True)
 class _Decoded:
     source: str | None
+    time: float | None
+    captured: str | None
     pixels: Pixels
 
 
@@ -24,21 +36,72 @@ class _Decoded:
 class Pipeline:
     encoder: ImageEncoder
     decider: Decider
+    tally: Tally = field(default_factory=Tally)
 
-    def run(self, photos: Iterable[Photo | Row]) -> Generator[Row, None, None]:
-        """One row for each item, in order. An item that is already a row passes through."""
-        with closing(map_in_order(self._decode, photos)) as decoded:
+    def run(
+        self, found: Iterable[Photo | Row], cameras: Sequence[str], viewing: Viewing
+    ) -> Generator[Row, None, None]:
+        """Rows of photos and video files in order, and then of all cameras at once.
+
+        An item that is already a row passes through. `cameras` is read only once `found` has ended.
+        """
+        with closing(self._rows(found, cameras, viewing)) as rows:
+            items = self._counted(_without_repeated_errors(rows))
+            yield from events_of(items) if viewing.events else (row for row in items if isinstance(row, Row))
+
+    def _rows(
+        self, found: Iterable[Photo | Row], cameras: Sequence[str], viewing: Viewing
+    ) -> Generator[Row | EndOfVideo, None, None]:
+        to_pixels = partial(self._decode, viewing.region)
+        items = takewhile(lambda _: not viewing.is_stopped, _with_videos_as_frames(found, viewing.fps))
+        with closing(map_in_order(to_pixels, items)) as decoded:
             yield from map_in_order(self._classify, decoded)
+        if cameras:
+            from zsl_runtime.video.live import watch
 
-    def _decode(self, photo: Photo | Row) -> _Decoded | Row:
-        if isinstance(photo, Row):
-            return photo
+            yield from watch(cameras, lambda item: self._classify(to_pixels(item)), viewing, self.tally)
+
+    def _decode(self, region: Region | None, item: Photo | Frame | Finished) -> _Decoded | Row | Finished:
+        if not isinstance(item, Photo | Frame):
+            return item
+        time, captured = (item.time, item.captured) if isinstance(item, Frame) else (None, None)
         try:
-            return _Decoded(photo.source, decode(photo.content, self.encoder.recipe))
+            content = item.picture() if isinstance(item, Frame) else item.content
+            return _Decoded(item.source, time, captured, decode(content, self.encoder.recipe, region))
         except ImageError as error:
-            return error_row(photo.source, str(error))
+            return replace(error_row(item.source, str(error)), time=time, captured=captured)
 
-    def _classify(self, image: _Decoded | Row) -> Row:
-        if isinstance(image, Row):
+    def _classify(self, image: _Decoded | Finished) -> Row | Finished:
+        if not isinstance(image, _Decoded):
             return image
-        return self.decider.row(image.source, self.encoder.encode(image.pixels))
+        row = self.decider.row(image.source, self.encoder.encode(image.pixels))
+        return replace(row, time=image.time, captured=image.captured)
+
+    def _counted(self, items: Iterable[Row | EndOfVideo]) -> Iterator[Row | EndOfVideo]:
+        for item in items:
+            self.tally.images += isinstance(item, Row) and item.status != "error"
+            yield item
+
+
+def _with_videos_as_frames(
+    found: Iterable[Photo | Row], fps: float
+) -> Iterator[Photo | Frame | EndOfVideo | Row]:
+    for item in found:
+        if isinstance(item, Photo) and isinstance(item.content, str) and holds_video(item.content):
+            from zsl_runtime.video.files import read_video
+
+            yield from read_video(item.content, fps)
+        else:
+            yield item
+
+
+def _without_repeated_errors(items: Iterable[Row | EndOfVideo]) -> Iterator[Row | EndOfVideo]:
+    """A fault of every frame, such as a region outside it, gets one row for as long as it lasts."""
+    faults: dict[str | None, str | None] = {}
+    for item in items:
+        previous = faults.pop(item.source, None)
+        if isinstance(item, Row) and item.time is not None and item.error:
+            faults[item.source] = item.error
+            if item.error == previous:
+                continue
+        yield item

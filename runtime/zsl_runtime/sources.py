@@ -1,8 +1,9 @@
-"""Expands what the user points at into single images, in a stable order."""
+"""Expands what the user points at into single images and files, in a stable order."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,17 @@ _IMAGE_ENDING = re.compile(
 IMAGE_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|....ftyp(hei[cx]|mif1|avi[fs])", re.DOTALL
 )
+_VIDEO_ENDING = re.compile(r"\.(mp4|m4v|mov|qt|3gp|mkv|webm|avi)\Z", re.IGNORECASE)
+# By brand, because HEIF, AVIF and Canon's RAW photos share MP4's container.
+VIDEO_START = re.compile(
+    rb"....ftyp(iso.|mp4.|qt  |M4[AV].|3g..|avc1|dash|XAVC|MSNV)|\x1aE\xdf\xa3|RIFF....AVI ", re.DOTALL
+)
 
 
 @dataclass(frozen=True)
 class Photo:
+    """An image, or the path of a file. Whether that holds a video is settled when it is read."""
+
     source: str | None
     content: str | Image.Image | NDArray[Any]
 
@@ -40,7 +48,8 @@ class ListedPath(str):
 class Finder:
     """Yields photos, and an error row for each folder that cannot be listed. Counts what it skips."""
 
-    def __init__(self) -> None:
+    def __init__(self, videos: bool = False) -> None:
+        self._accepts: Callable[[str], bool] = is_image_or_video_file if videos else is_image_file
         self.skipped = 0
         self._listed_folders: set[Path] = set()
 
@@ -63,7 +72,7 @@ class Finder:
         if os.path.isdir(path):
             self._listed_folders.add(Path(os.path.abspath(path)))
             yield from self._walk(path)
-        elif os.path.exists(path) and not _is_wanted(path):
+        elif os.path.exists(path) and not self._is_wanted(path):
             self.skipped += 1
         else:
             yield Photo(path, path)
@@ -77,7 +86,7 @@ class Finder:
             if path is None:
                 pending.pop()
             elif not os.path.isdir(path):
-                if _is_wanted(path):
+                if self._is_wanted(path):
                     yield Photo(path, path)
                 else:
                     self.skipped += 1
@@ -92,25 +101,43 @@ class Finder:
                 else:
                     pending.append(iter([os.path.join(path, name) for name in names]))
 
+    def _is_wanted(self, path: str) -> bool:
+        return not _is_hidden(path) and self._accepts(path)
+
 
 def is_image_file(path: str) -> bool:
     """By its ending, so that a broken photo is reported and not skipped; else by its first bytes."""
     if _IMAGE_ENDING.search(path):
         return True
     try:
-        if not os.path.isfile(path):
-            os.stat(path)
-            return False
-        with open(path, "rb") as file:
-            return bool(IMAGE_START.match(file.read(16)))
+        return bool(IMAGE_START.match(_start_of(path)))
     except PermissionError:
         return not os.path.splitext(path)[1]  # it may be a folder of photos, so let decoding report it
-    except OSError:
+    except (OSError, ValueError):
         return False
 
 
-def _is_wanted(path: str) -> bool:
-    return not _is_hidden(path) and is_image_file(path)
+def is_image_or_video_file(path: str) -> bool:
+    """Sound files start as videos do, so a video's first bytes count only if it has no ending."""
+    if _VIDEO_ENDING.search(path) or is_image_file(path):
+        return True
+    return not os.path.splitext(path)[1] and holds_video(path)
+
+
+def holds_video(path: str) -> bool:
+    """By its first bytes; else by its ending, so that a broken video is reported as one."""
+    try:
+        start = _start_of(path)
+    except (OSError, ValueError):  # decoding will name the cause
+        return False
+    return bool(VIDEO_START.match(start) or (_VIDEO_ENDING.search(path) and not IMAGE_START.match(start)))
+
+
+def _start_of(path: str) -> bytes:
+    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
+        return b""
+    with open(path, "rb") as file:
+        return file.read(16)
 
 
 def _is_hidden(path: str) -> bool:

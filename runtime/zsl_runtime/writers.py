@@ -11,6 +11,8 @@ from zsl_runtime.rows import Row
 
 RowWriter = Callable[[Row], object]
 
+COLUMNS = [field.name for field in fields(Row)]
+
 # Terminal controls, line breaks and the undecodable bytes of file names, which json leaves raw.
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -22,7 +24,8 @@ def jsonl_writer(stream: TextIO) -> RowWriter:
 
 def csv_writer(stream: TextIO) -> RowWriter:
     table = csv.writer(stream)
-    table.writerow(field.name for field in fields(Row))
+    if stream.tell() == 0:  # a file that is added to has its header
+        table.writerow(COLUMNS)
     return lambda row: table.writerow(map(_to_cell, asdict(row).values()))
 
 

@@ -204,7 +204,7 @@ def test_a_warm_run_opens_no_socket_and_stays_lean():
     script = """
 import atexit, os, sys
 sys.addaudithook(lambda event, _: event.startswith("socket.") and os._exit(99))
-heavy = {"torch", "transformers", "onnx", "huggingface_hub"}
+heavy = {"torch", "transformers", "onnx", "huggingface_hub", "av"}
 atexit.register(lambda: print(os.environ["ORT_DISABLE_TELEMETRY"], heavy & set(sys.modules), file=sys.stderr))
 from zsl_edge.cli.app import main
 main()

@@ -13,6 +13,7 @@ from typing import Annotated, ParamSpec
 import typer
 
 from zsl_edge.cli import classify, evaluate, export, train
+from zsl_edge.cli.cameras import without_credentials
 from zsl_edge.cli.terminal import say
 from zsl_runtime.errors import ZslError, cause_of
 
@@ -41,7 +42,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Name some classes, point at photos, and get a label or an honest "unknown" for each."""
+    """Name some classes, point at photos or video, and get a label or an honest "unknown" for each."""
 
 
 def _without_tracebacks(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
@@ -82,4 +83,5 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     warnings.filterwarnings("ignore", module=r"PIL\.")  # odd metadata; real faults become error rows
-    app(prog_name="zsl-edge")
+    arguments, addresses = without_credentials(sys.argv[1:])
+    app(arguments, prog_name="zsl-edge", obj=addresses)

@@ -1,16 +1,18 @@
 """`zsl-edge classify`."""
 
-import itertools
-import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from zsl_edge.classifier import Classifier
+from zsl_edge.cli.cameras import stop_signals
+from zsl_edge.cli.inputs import STDIN, Inputs
 from zsl_edge.cli.options import (
     Attributes,
     BundleChoice,
@@ -21,13 +23,13 @@ from zsl_edge.cli.options import (
     Threshold,
     WordVectors,
 )
-from zsl_edge.cli.output_file import check_output, output_file
+from zsl_edge.cli.output_file import check_output, growing_file, output_file
 from zsl_edge.cli.summary import Summary
 from zsl_edge.cli.terminal import Table, TerminalProgress, counted, say
 from zsl_runtime.decide import Policy
 from zsl_runtime.errors import ZslError
-from zsl_runtime.path_list import read_path_list
-from zsl_runtime.sources import Finder
+from zsl_runtime.region import Region
+from zsl_runtime.viewing import Viewing
 from zsl_runtime.writers import WRITERS, RowWriter, jsonl_writer
 
 EXAMPLES = """Examples:
@@ -36,18 +38,27 @@ zsl-edge classify ./images --classes labels.txt
 
 zsl-edge classify photo.jpg --label cat --label dog
 
+zsl-edge classify clip.mp4 --classes labels.txt --fps 2
+
+zsl-edge classify rtsp://door/1 /dev/video0 --classes labels.txt --events
+
 find . -mtime -1 -type f | zsl-edge classify - --classes labels.txt --output rows.csv
 
 Exit status: 0 all read, 1 finished with error rows, 2 could not start or finish.
 """
 
-_STDIN = "-"
+_Output = Callable[[], AbstractContextManager[RowWriter]]
+
+_VIDEO = "Videos and cameras"
 
 
 def classify(
+    context: typer.Context,
     sources: Annotated[
         list[str] | None,
-        typer.Argument(metavar="SOURCES", help="Files and folders, or - for a list of paths on stdin."),
+        typer.Argument(
+            metavar="SOURCES", help="Photos, videos, folders and cameras, or - for a list of them on stdin."
+        ),
     ] = None,
     classes: Classes = None,
     labels: Labels = None,
@@ -62,15 +73,37 @@ def classify(
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a .csv or .jsonl file instead of stdout.")
     ] = None,
+    region: Annotated[
+        str | None,
+        typer.Option(metavar="X,Y,W,H", help="Classify only this part, in pixels or as fractions."),
+    ] = None,
+    fps: Annotated[
+        float, typer.Option(help="Frames to classify a second; 0 is every frame.", rich_help_panel=_VIDEO)
+    ] = Viewing.fps,
+    events: Annotated[
+        bool,
+        typer.Option("--events", help="One row for each stretch of the same label.", rich_help_panel=_VIDEO),
+    ] = False,
+    duration: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS", help="Stop watching cameras after this long.", rich_help_panel=_VIDEO
+        ),
+    ] = None,
 ) -> None:
-    """Give each photo one of your labels, or "unknown".
+    """Give each photo or video frame one of your labels, or "unknown".
 
     Prints a table on a terminal and JSON Lines in a pipe. The first run downloads the model (1.5 GB).
     """
     if not sources and sys.stdin.isatty():
         raise ZslError("Name the photos to classify, as in: zsl-edge classify ./images --classes labels.txt")
-    sources = sources or [_STDIN]
-    _check_inputs(sources, [classes, attributes, word_vectors], output)
+    # Catch slips before the model is loaded, or downloaded.
+    Viewing(fps, events, None if region is None else Region.parse(region), duration)
+    inputs = Inputs([(context.obj or {}).get(source, source) for source in sources or [STDIN]])
+    read = inputs.check(needs_camera=duration is not None)
+    if output:
+        read += [path.stat() for path in (classes, attributes, word_vectors) if path]
+        check_output(output, read, tuple(WRITERS), "--output")
     progress = TerminalProgress()
     classifier = Classifier(
         labels,
@@ -87,42 +120,33 @@ def classify(
     )
     say(f"{classifier.description}; {counted(len(classifier.labels), 'label')}.")
 
-    summary = Summary()
-    total = None if _STDIN in sources else lambda: sum(1 for _ in Finder().find(sources))
-    with _row_writer(output, classifier.labels) as write, progress.stage("Classifying", total) as advance:
-        for batch in _batches(sources):
-            for row in classifier.classify(batch):
+    rows_of = partial(classifier.classify, fps=fps, events=events, region=region, duration=duration)
+    summary = Summary(events)
+    for_files: _Output
+    for_cameras: _Output
+    if output:
+        for_cameras = partial(growing_file, output)
+        for_files = for_cameras if inputs.is_live() else partial(output_file, output)
+    else:
+        stdout = Table(classifier.labels, events).write if sys.stdout.isatty() else jsonl_writer(sys.stdout)
+        for_files = for_cameras = lambda: nullcontext(stdout)
+
+    with for_files() as write, progress.stage("Classifying", inputs.count_photos) as advance:
+        for row in chain.from_iterable(map(rows_of, inputs.batches())):
+            write(row)
+            summary.add(row)
+            advance()
+        if not (summary.statuses or inputs.cameras):
+            raise inputs.nothing_found(classifier.skipped)
+    if inputs.cameras:
+        with stop_signals() as stop, for_cameras() as write:
+            until = f"for {duration:g} seconds" if duration else "until Ctrl-C"
+            say(f"Watching {counted(len(set(inputs.cameras)), 'camera')} {until}.")
+            for row in rows_of(inputs.cameras, stop=stop):
                 write(row)
                 summary.add(row)
-                advance()
-        if not summary.statuses:
-            raise _no_images(sources, classifier.skipped)
-    say(*summary.lines(classifier.skipped))
+                if output and row.error:  # nobody may be reading the file
+                    say(f"{row.source}: {row.error}", style="red")
+    say(*summary.lines(classifier))
     if summary.statuses["error"]:
         raise typer.Exit(1)
-
-
-def _check_inputs(sources: Sequence[str], others: Sequence[Path | None], output: Path | None) -> None:
-    """Catch slips before the model is loaded, or downloaded."""
-    inputs = [os.stat(sys.stdin.fileno() if source == _STDIN else source) for source in sources]
-    if output:
-        check_output(output, inputs + [path.stat() for path in others if path], tuple(WRITERS), "--output")
-    finder = Finder()
-    if _STDIN not in sources and next(finder.find(sources), None) is None:
-        raise _no_images(sources, finder.skipped)
-
-
-def _no_images(sources: Sequence[str], skipped: int) -> ZslError:
-    places = ", ".join("the list on stdin" if source == _STDIN else source for source in sources)
-    return ZslError(f"No images were found in {places} ({counted(skipped, 'file')} skipped).")
-
-
-def _row_writer(output: Path | None, labels: Sequence[str]) -> AbstractContextManager[RowWriter]:
-    if output:
-        return output_file(output)
-    return nullcontext(Table(labels).write if sys.stdout.isatty() else jsonl_writer(sys.stdout))
-
-
-def _batches(sources: Sequence[str]) -> Iterator[Sequence[str]]:
-    for is_stdin, group in itertools.groupby(sources, lambda source: source == _STDIN):
-        yield from read_path_list(sys.stdin.fileno()) if is_stdin else [list(group)]

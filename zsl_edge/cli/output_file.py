@@ -1,4 +1,7 @@
-"""Output goes to a file beside its target, which it replaces only when it is complete."""
+"""Output goes to a file beside its target, which it replaces only when it is complete.
+
+A live run is never complete, so it adds to the target itself.
+"""
 
 import os
 import secrets
@@ -11,8 +14,10 @@ from typing import TextIO
 from zsl_edge.cli.terminal import say
 from zsl_runtime.errors import ZslError, cause_of
 from zsl_runtime.rows import Row
-from zsl_runtime.sources import is_image_file
-from zsl_runtime.writers import WRITERS, RowWriter
+from zsl_runtime.sources import holds_video, is_image_file
+from zsl_runtime.writers import COLUMNS, WRITERS, RowWriter
+
+_LONGEST_ROW_BYTES = 1 << 20
 
 
 def check_output(path: Path, inputs: Sequence[os.stat_result], endings: Sequence[str], option: str) -> None:
@@ -21,7 +26,8 @@ def check_output(path: Path, inputs: Sequence[os.stat_result], endings: Sequence
     if path.exists():
         if not path.is_file():
             raise ZslError(f"{option} {path} is not a regular file, so it stays. Choose another name.")
-        if any(os.path.samestat(path.stat(), status) for status in inputs) or is_image_file(str(path)):
+        is_media = is_image_file(str(path)) or holds_video(str(path))
+        if is_media or any(os.path.samestat(path.stat(), status) for status in inputs):
             raise ZslError(f"{option} {path} would replace an input. Choose another name.")
         if not os.access(path, os.W_OK):
             raise ZslError(f"{option} {path} is read-only.")
@@ -68,3 +74,33 @@ def output_file(path: Path) -> Iterator[RowWriter]:
     with replacing(path, lambda: started) as stream:
         write_row = WRITERS[path.suffix.lower()](stream)
         yield write
+
+
+@contextmanager
+def growing_file(path: Path) -> Iterator[RowWriter]:
+    """Each row is added at once, after those of earlier runs, so neither a kill nor a restart loses any."""
+    ending = path.suffix.lower()
+    try:
+        Path(os.path.realpath(path)).parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a", encoding="utf-8", newline="", buffering=1) as stream:
+            if stream.tell():
+                stream.write(_end_of_last_row(path, is_csv=ending == ".csv"))
+            yield WRITERS[ending](stream)
+            os.fsync(stream.fileno())
+    except OSError as error:
+        raise ZslError(f"Cannot write {path}: {cause_of(error)}.") from error
+
+
+def _end_of_last_row(path: Path, is_csv: bool) -> str:
+    """What a power cut or a full disk left out. Without it, that row would swallow the next."""
+    with path.open("rb") as file:
+        header = file.readline(_LONGEST_ROW_BYTES).decode("utf-8-sig", "replace").strip()
+        if is_csv and header != ",".join(COLUMNS):
+            raise ZslError(
+                f"A live run adds its rows to {path}, which has other columns. Choose another name."
+            )
+        file.seek(max(0, path.stat().st_size - _LONGEST_ROW_BYTES))
+        cut_row = file.read().rpartition(b"\n")[2]
+    if not cut_row:
+        return ""
+    return '"\n' if is_csv and cut_row.count(b'"') % 2 else "\n"

@@ -51,7 +51,9 @@ class TerminalProgress(Progress):
         say(message)
 
     @contextmanager
-    def stage(self, description: str, total: int | Callable[[], int] | None) -> Iterator[Callable[[], None]]:
+    def stage(
+        self, description: str, total: int | Callable[[], int | None] | None
+    ) -> Iterator[Callable[[], None]]:
         """A `total` that is a function is worked out in the background, and only for a bar."""
         if not _stderr.is_interactive:
             yield _logger(description, total if isinstance(total, int) else None)
@@ -86,10 +88,18 @@ def _logger(description: str, total: int | None) -> Callable[[], None]:
     return advance
 
 
+def _clock(seconds: float) -> str:
+    """As a player shows it: 1:05.20, or 1:01:05.20."""
+    minutes, hundredths = divmod(round(seconds * 100), 6000)
+    hours_and_minutes = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
+    return f"{hours_and_minutes}:{hundredths / 100:05.2f}"
+
+
 class Table:
     """Prints each row as it comes. The source goes last, since its width is not known ahead."""
 
-    def __init__(self, labels: Sequence[str]) -> None:
+    def __init__(self, labels: Sequence[str], events: bool) -> None:
+        self._events = events
         self._stdout = _Console(soft_wrap=True)
         widest = max(cell_len(printable(name)) for name in (*labels, "(unknown)"))
         self._width = min(widest, _WIDEST_LABEL_COLUMN)
@@ -97,13 +107,21 @@ class Table:
 
     def write(self, row: Row) -> None:
         if row.status == "error":
-            self._print("(error)", f"    -     -  {row.source}: {row.error}", "red")
+            self._print("(error)", f"    -     -  {self._place(row)}: {row.error}", "red")
             return
-        rest = f"{row.score:5.2f} {row.fit:5.2f}  {row.source}"
+        rest = f"{row.score:5.2f} {row.fit:5.2f}  {self._place(row)}"
         if row.label is None:
             self._print("(unknown)", rest + (f"  (nearest: {row.top[0].label})" if row.top else ""), "yellow")
         else:
             self._print(row.label, rest, "")
+
+    def _place(self, row: Row) -> str:
+        if row.time is None:
+            return str(row.source)
+        if row.end is not None:
+            return f"{row.source}  {_clock(row.time)} to {_clock(row.end)}"
+        still_open = self._events and row.status != "error"
+        return f"{row.source}  {_clock(row.time)}{' to ...' if still_open else ''}"
 
     def _print(self, label: str, rest: str, style: str) -> None:
         label = printable(label)

@@ -1,0 +1,28 @@
+"""Which part of its sources one run looks at, and how it reports them."""
+
+import threading
+from dataclasses import dataclass
+
+from zsl_runtime.errors import ZslError
+from zsl_runtime.region import Region
+
+MAX_FPS = 1000
+
+
+@dataclass(frozen=True)
+class Viewing:
+    fps: float = 1.0
+    events: bool = False
+    region: Region | None = None
+    duration: float | None = None
+    stop: threading.Event | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.fps <= MAX_FPS:
+            raise ZslError(f"--fps must be between 0, for every frame, and {MAX_FPS:,}, not {self.fps:g}.")
+        if self.duration is not None and not self.duration > 0:
+            raise ZslError(f"--duration must be a number of seconds above 0, not {self.duration:g}.")
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.stop is not None and self.stop.is_set()

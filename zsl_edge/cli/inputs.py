@@ -1,0 +1,68 @@
+"""The sources on the command line and on stdin, sorted into files and cameras."""
+
+import itertools
+import os
+import sys
+from collections.abc import Iterator, Sequence
+
+from zsl_edge.cli.terminal import counted
+from zsl_runtime.errors import ZslError
+from zsl_runtime.path_list import read_path_list
+from zsl_runtime.sources import Finder, holds_video
+from zsl_runtime.video.addresses import is_camera, location, public_name
+
+STDIN = "-"
+
+
+class Inputs:
+    def __init__(self, sources: Sequence[str]) -> None:
+        self._paths = [source for source in sources if not is_camera(source)]
+        self.cameras = [source for source in sources if is_camera(source)]  # grows as stdin is read
+        self._listed = self._read_stdin() if STDIN in sources else iter(())
+
+    def check(self, needs_camera: bool) -> list[os.stat_result]:
+        """Catch slips before the model is loaded, or downloaded. Gives the status of each named file."""
+        for camera in self.cameras:
+            try:
+                location(camera)
+            except ZslError as error:
+                raise ZslError(f"{public_name(camera)}: {error}.") from None
+        statuses = [os.stat(sys.stdin.fileno() if path == STDIN else path) for path in self._paths]
+        if not self.cameras and STDIN not in self._paths:
+            if needs_camera:
+                raise ZslError("--duration says for how long cameras are watched, and none is named.")
+            finder = Finder(videos=True)
+            if next(finder.find(self._paths), None) is None:
+                raise self.nothing_found(finder.skipped)
+        return statuses
+
+    def is_live(self) -> bool:
+        """Waits for the first lines of stdin, which may be a list of cameras."""
+        first = next(self._listed, [])
+        self._listed = itertools.chain([first], self._listed)
+        return bool(self.cameras)
+
+    def batches(self) -> Iterator[Sequence[str]]:
+        """The files and folders, in order."""
+        for is_stdin, group in itertools.groupby(self._paths, lambda path: path == STDIN):
+            yield from self._listed if is_stdin else [list(group)]
+
+    def count_photos(self) -> int | None:
+        """None if the number of rows cannot be known ahead."""
+        if STDIN in self._paths:
+            return None
+        count = 0
+        for item in Finder(videos=True).find(self._paths):
+            if holds_video(str(item.source)):
+                return None
+            count += 1
+        return count
+
+    def nothing_found(self, skipped: int) -> ZslError:
+        places = ", ".join("the list on stdin" if path == STDIN else path for path in self._paths)
+        return ZslError(f"No images were found in {places} ({counted(skipped, 'file')} skipped).")
+
+    def _read_stdin(self) -> Iterator[Sequence[str]]:
+        for batch in filter(None, read_path_list(sys.stdin.fileno())):
+            self.cameras += filter(is_camera, batch)
+            yield [path for path in batch if not is_camera(path)]
