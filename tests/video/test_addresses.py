@@ -17,6 +17,7 @@ from zsl_runtime.video.addresses import is_camera, location, public_name, public
         ("RTSP://admin:p%40ss@door:554/1", "rtsp://door:554/1"),
         ("rtsp://admin:p@s/s#?@[::1]:554/1", "rtsp://[::1]:554/1"),
         ("rtsp://admin:12/34@door/1", "rtsp://door/1"),
+        ("rtsp://admin:12/cd==@door/1", "rtsp://door/1"),
         ("rtsp://me@example.com:secret@door", "rtsp://door"),
         ("rtsp://door/live@2", "rtsp://door/live@2"),
         ("rtsp://admin:secret@door/cam?channel=1&subtype=0", "rtsp://door/cam?channel=1&subtype=0"),
@@ -50,7 +51,7 @@ def test_paths_are_not_cameras(path):
     assert not is_camera(path)
 
 
-@given(st.text(string.printable.strip().replace("=", "") + " é", min_size=1), st.booleans())
+@given(st.text(string.printable.strip() + " é", min_size=1), st.booleans())
 def test_any_password_reaches_the_camera_and_not_the_name(password, escaped):
     typed = quote(password, safe="") if escaped else password
     address = f"rtsp://admin:{typed}@door:554/cam?channel=1"

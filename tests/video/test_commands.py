@@ -87,7 +87,7 @@ def test_another_table_is_not_added_to():
         ([*COMMAND, "clip.csv", "--fps", "-1"], "--fps must be"),
         ([*COMMAND, "clip.csv", "--duration", "5"], "none is named"),
         ([*COMMAND, "/dev/video99", "--duration", "0"], "above 0"),
-        ([*COMMAND, ".", "--output", "clip.csv"], "would replace an input"),
+        ([*COMMAND, "/dev/video99", "--output", "clip.csv"], "would replace an input"),
     ],
 )
 def test_what_cannot_start_exits_2_and_shows_no_password(arguments, message):

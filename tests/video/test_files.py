@@ -40,7 +40,7 @@ def test_times_rounded_to_milliseconds_lose_no_frame():
 @pytest.mark.parametrize("count", [1, 25])
 def test_avi_with_b_frames_gets_times_in_order(codec, count):
     pictures = [np.full((64, 64, 3), 20 + 8 * number, np.uint8) for number in range(count)]
-    frames, errors = read(write_clip("clip.avi", pictures, codec=codec, options={"bf": "2"}))
+    frames, errors = read(write_clip("clip.avi", pictures, codec=codec, options={"bf": "2", "qmax": "3"}))
     assert (list(frames), errors) == (TENTHS[:count], [])
     assert [round((frame.mean() - 20) / 8) for frame in frames.values()] == list(range(count))
 
@@ -77,8 +77,9 @@ def test_frames_that_are_not_sampled_are_not_converted_and_few_are_decoded(class
 @pytest.mark.parametrize("fps", [0, 1])
 @pytest.mark.parametrize("harm", ["cut", "zeroed end", "hole"])
 def test_a_harmed_file_gives_its_good_frames_and_then_an_error(ending, fps, harm):
+    options = {"g": "10"} | ({"qmin": "4", "qmax": "4"} if ending == "avi" else {})  # even frame sizes
     muxer = INDEX_FIRST if ending in ("mp4", "mov") else None
-    clip = write_clip(f"clip.{ending}", panning(60, (160, 120)), options={"g": "10"}, muxer=muxer)
+    clip = write_clip(f"clip.{ending}", panning(60, (160, 120)), options=options, muxer=muxer)
     whole, content = read(clip)[0], clip.read_bytes()
     kept, lost = len(content) * 6 // 10, len(content) // (6 if harm == "hole" else 1)
     rest = b"" if harm == "cut" else bytes(len(content[kept : kept + lost])) + content[kept + lost :]

@@ -33,7 +33,7 @@ def test_untagged_video_and_mjpeg_keep_their_colours():
     assert max(np.abs(bar_colours(clip) - COLOURS).max() for clip in (untagged, mjpeg)) <= 3
 
 
-def test_hdr_is_not_left_washed_out(classifier):
+def test_hdr10_is_not_left_washed_out():
     """The clip is made by the formulas of BT.2087 and BT.2100, with white at 203 cd/m2."""
     to_bt2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])
     light = ((scene("cat") / 255) ** 2.4 @ to_bt2020.T * 203 / 10_000) ** 0.1593017578125
@@ -46,11 +46,7 @@ def test_hdr_is_not_left_washed_out(classifier):
     clip = write_clip(
         "clip.mp4", [signal], pixels="yuv420p10le", colour={"dst_colorspace": "bt2020"}, prepare=tag
     )
-    shown, untreated = (
-        np.abs(picture - scene("cat").astype(int)).mean() for picture in (read(clip)[0][0], signal)
-    )
-    print(shown, untreated)
-    assert shown < untreated
+    assert np.abs(read(clip)[0][0] - scene("cat").astype(int)).mean() < 4
 
 
 @pytest.mark.parametrize("degrees", [0, 90, 180, -90])

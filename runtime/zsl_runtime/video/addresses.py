@@ -9,13 +9,16 @@ from urllib.parse import quote
 from zsl_runtime.errors import ZslError
 
 _SCHEMES = ("rtsp", "rtsps", "http", "https")
-_HOST = r"(?:[\w.-]+|\[[\w:.%]+\])(?::\d{0,5})?"
-_SCHEME = re.compile(r"\s*([a-z][a-z0-9+]+):?/{2,}|\s*([a-z][a-z0-9+]+):/", re.IGNORECASE)
+_HOST = r"(?:[\w.-]+|\[[\w:.%]+\])(?::\d{1,5})?"
+# These two allow for slips, and for a pathlib.Path, which drops a slash.
+_SCHEME = re.compile(r"\s*([a-z][a-z0-9+]+(?=:)|rtsps?|https?)(?::/+|//+)", re.IGNORECASE)
 _NO_SCHEME = re.compile(r"[\w.%-]+:\S*@[\w-]+[.:/]")
 # People paste passwords with a raw @, / or #, which a standard parser takes for the host and prints.
 # So the login runs to the last @, not counting any in the value of a parameter.
 _AFTER_SCHEME = re.compile(
-    rf"(?:(?P<login>[^:/]*(?::.*?)?)@)??(?P<place>{_HOST}(?:[/?][^@]*=.*|[/?][^@]*)?|[\w.-]+/.*)", re.DOTALL
+    r"(?:(?P<login>[^:/]*(?::.*?)?)@)??"
+    rf"(?P<place>{_HOST}(?:[/?][^@]*|(?=[/?])[^@]*(?:[?&][\w-]+|password)=.*)?|\A[\w.-]+/.*)",
+    re.DOTALL,
 )
 # Some cameras take these in the path, as in /user=admin_password=1234_channel=1.
 _SECRET_PARAMETER = re.compile(
@@ -36,9 +39,7 @@ def is_camera(source: str) -> bool:
     """Also true of a mistyped address, so that its password is not reported as the name of a missing file."""
     if is_device(source):
         return True
-    scheme = _SCHEME.match(source)
-    is_address = (scheme and (":" in scheme[0] or "@" in source)) or _NO_SCHEME.match(source)
-    return bool(is_address) and not os.path.lexists(source)
+    return bool(_SCHEME.match(source) or _NO_SCHEME.match(source)) and not os.path.lexists(source)
 
 
 def public_name(address: str) -> str:
@@ -77,6 +78,6 @@ def location(address: str) -> str:
 def _split(address: str) -> tuple[str, str, str]:
     """Scheme, login and the rest. Each is empty if it cannot be made out."""
     start = _SCHEME.match(address)
-    scheme = (start[1] or start[2]).lower() if start else ""
+    scheme = start[1].lower() if start else ""
     parts = _AFTER_SCHEME.fullmatch(address[start.end() if start else 0 :].strip())
     return (scheme, parts["login"] or "", parts["place"]) if parts else (scheme, "", "")

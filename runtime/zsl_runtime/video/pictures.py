@@ -1,19 +1,20 @@
 """A decoded frame as a player would show it."""
 
 import struct
+import threading
 from fractions import Fraction
 
 import av
 from av.sidedata.sidedata import SideDataContainer, Type
-from av.video.reformatter import ColorPrimaries, ColorTrc
+from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 from PIL import Image
 
 from zsl_runtime.errors import ImageError
 
 # Bilinear, accurate rounding and full chroma. The default is a level darker than the original.
 _EXACT_CONVERSION = 0x2 | 0x40000 | 0x2000
-_HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
-_WIDE_GAMUTS = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimaries.SMPTE432)
+# One for all frames, since it takes a second to build its table.
+_tone_mapper, _tone_mapper_lock = VideoReformatter(), threading.Lock()
 # By whether a display matrix swaps the axes, and whether it then reverses x and y.
 _TURNS = {
     (False, True, False): Image.Transpose.FLIP_LEFT_RIGHT,
@@ -28,16 +29,16 @@ _TURNS = {
 
 def picture_of(frame: av.VideoFrame, aspect: Fraction) -> Image.Image:
     """Upright RGB with square pixels, at full size: shrinking is left to the filter that photos get."""
-    remap = frame.color_trc in _HDR or frame.color_primaries in _WIDE_GAMUTS
+    width = max(1, round(frame.width * aspect))
     try:
-        rgb = frame.reformat(
-            width=max(1, round(frame.width * aspect)),
-            format="rgb24",
-            interpolation=_EXACT_CONVERSION,
-            dst_color_trc=ColorTrc.BT709 if remap else None,
-            dst_color_primaries=ColorPrimaries.BT709 if remap else None,
-            threads=1,
-        )
+        rgb = frame.reformat(width=width, format="rgb24", interpolation=_EXACT_CONVERSION, threads=1)
+        # HDR10 would look washed out, whereas HLG is made to be shown as it is. This is a step of its own
+        # because FFmpeg 8.1 tints the picture if it is asked for both at once.
+        if frame.color_trc == ColorTrc.SMPTE2084:
+            with _tone_mapper_lock:
+                rgb = _tone_mapper.reformat(
+                    rgb, dst_color_trc=ColorTrc.BT709, dst_color_primaries=ColorPrimaries.BT709, threads=1
+                )
     except av.FFmpegError as error:
         raise ImageError(f"cannot convert the frame's colours: {error.strerror}") from error
     picture, turn = Image.fromarray(rgb.to_ndarray()), _turn_of(frame)
