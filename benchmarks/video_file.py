@@ -62,7 +62,8 @@ def main() -> None:
         }
         for encoding, settings in footage.ENCODINGS.items():
             footage.write_1080p(options.data, clip, options.seconds, settings)
-            best = {name: np.array(contender(clip)) for name, contender in contenders.items()}  # warms up
+            if any(len(contender(clip)) != options.seconds for contender in contenders.values()):  # warms up
+                raise RuntimeError("A reader did not classify one frame a second.")
             seconds = defaultdict(list)
             for name, contender in list(contenders.items()) * options.rounds:
                 started = time.perf_counter()
@@ -74,11 +75,10 @@ def main() -> None:
                     name,
                     f"{options.seconds / np.median(own):.1f}",
                     f"{np.median(np.divide(own, seconds['zsl-edge'])):.2f}x",
-                    f"{np.mean(best[name] == best['zsl-edge']):.0%}",
                 ]
                 for name, own in seconds.items()
             ]
-    common.print_table(["File", "Reader", "times real time", "zsl-edge is faster by", "same label"], table)
+    common.print_table(["File", "Reader", "times real time", "zsl-edge is faster by"], table)
 
 
 if __name__ == "__main__":

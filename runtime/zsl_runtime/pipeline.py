@@ -56,7 +56,7 @@ class Pipeline:
         items = takewhile(lambda _: not viewing.is_stopped, _with_videos_as_frames(found, viewing.fps))
         with closing(map_in_order(to_pixels, items)) as decoded:
             yield from map_in_order(self._classify, decoded)
-        if cameras:
+        if cameras and not viewing.is_stopped:
             from zsl_runtime.video.live import watch
 
             yield from watch(cameras, lambda item: self._classify(to_pixels(item)), viewing, self.tally)

@@ -14,6 +14,7 @@ from zsl_runtime.video.files import read_video
 from zsl_runtime.video.frames import Frame
 
 _SCENES = {"cat": data.chelsea, "rocket": data.rocket, "astronaut": data.astronaut, "wall": data.brick}
+MATRICES = {"BT.709": 1, "BT.601": 6, "BT.2020": 9}
 _CODECS = {".webm": "libvpx-vp9", ".avi": "mpeg4"}
 
 
@@ -29,19 +30,21 @@ def panning(count, size=(96, 64)):
 
 def write_clip(
     path, pictures, *, rate=10, times=None, codec=None, options=None, muxer=None, format=None, sound=0,
-    pixels="yuv420p", colour=None, prepare=None,
+    pixels="yuv420p", matrix=None, span=None, prepare=None,
 ):  # fmt: skip
-    """`colour` is passed to `reformat`, `prepare` is given the track, and `sound` is in seconds."""
+    """`matrix` and `span` set and tag colours, `prepare` is given the track, and `sound` is in seconds."""
     with av.open(f"file:{path}", "w", format=format, container_options=muxer) as file:
         track = file.add_stream(codec or _CODECS.get(Path(path).suffix, "libx264"), rate, options)
         track.height, track.width = pictures[0].shape[:2]
         track.pix_fmt = pixels
         tick = track.codec_context.time_base = Fraction(1, 1000 if times else rate)
         frames = [av.VideoFrame.from_ndarray(picture) for picture in pictures]
-        exact = {"format": pixels, "interpolation": 0x40002, "threads": 1}
-        frames = [frame.reformat(**exact, **colour or {}) for frame in frames]
-        for tag in ("colorspace", "color_range", "color_trc", "color_primaries") if colour else ():
-            setattr(track.codec_context, tag, getattr(frames[0], tag))
+        for frame in frames if matrix else ():
+            frame.colorspace = track.codec_context.colorspace = MATRICES[matrix]
+        exact = {"format": pixels, "interpolation": 0x40002, "dst_color_range": span, "threads": 1}
+        frames = [frame.reformat(**exact) for frame in frames]
+        if span:
+            track.codec_context.color_range = frames[0].color_range
         if prepare:
             prepare(track)
         if sound:

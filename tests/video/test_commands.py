@@ -2,6 +2,7 @@ import csv
 import json
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -55,6 +56,20 @@ def test_rows_reach_the_output_at_once_and_after_those_of_earlier_runs(web, stop
     if stop != signal.SIGKILL:
         assert (process.returncode, [row["end"] is None for row in closed]) == (0, [False])
         assert "0 reconnections" in messages
+
+
+def test_no_thread_is_left_waiting_for_a_silent_camera_as_python_ends():
+    script = """
+import atexit, socket, threading
+atexit.register(lambda: print(threading.active_count()))
+from zsl_runtime.video import connection, receivers
+connection.CONNECT_SECONDS = receivers._MOST_WAIT_SECONDS = 60
+silent = socket.create_server(("127.0.0.1", 0))
+connection.Connection(f"rtsp://127.0.0.1:{silent.getsockname()[1]}/1", None, False, None)
+accepted = silent.accept()
+"""
+    result = run("-c", script, program=[sys.executable])
+    assert (result.returncode, result.stdout) == (0, "1\n")
 
 
 def test_a_csv_file_gets_one_header_and_a_cut_row_swallows_no_other():

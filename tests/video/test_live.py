@@ -11,6 +11,7 @@ from itertools import groupby, islice
 from pathlib import Path
 
 import av
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -163,7 +164,7 @@ def test_a_playlist_from_a_camera_cannot_name_a_local_file(classifier, web):
 
 
 def test_files_come_first_and_a_recording_on_the_web_plays_once(classifier, web, photos):
-    write_clip("clip.mp4", [scene("rocket")] * 5, muxer={"movflags": "faststart"})
+    write_clip("clip.mp4", [scene("rocket")] * 2, muxer={"movflags": "faststart"})
     Image.fromarray(scene("astronaut")).save("still.jpg")
     sources = [f"http://{web.place}/clip.mp4", f"http://{web.place}/still.jpg", "ftp://me:secret@door/1"]
     first, *rest = classifier.classify([*sources, photos / "cat.jpg"], fps=0.01, duration=DEADLINE)
@@ -178,6 +179,20 @@ def test_files_come_first_and_a_recording_on_the_web_plays_once(classifier, web,
 def test_an_unplugged_device_is_an_outage(classifier):
     with closing(classifier.classify("/dev/v4l/by-id/unplugged")) as rows:
         assert next(rows).error == "cannot connect: No such file or directory"
+
+
+def test_raw_frames_of_a_device(classifier, monkeypatch):
+    """FFmpeg's test source stands in for the V4L2 driver."""
+    formats, real_open = [], av.open
+
+    def open_stand_in(_, mode, format, **options):
+        formats.append(format)
+        return real_open("color=black:rate=30,format=yuyv422,realtime", mode, "lavfi", **options)
+
+    monkeypatch.setattr(av, "open", open_stand_in)
+    with closing(classifier.classify("/dev/video99", duration=DEADLINE)) as rows:
+        assert next(rows).top == next(classifier.classify(np.zeros((240, 320, 3), np.uint8))).top
+    assert formats == ["v4l2"]
 
 
 def test_more_cameras_than_cores_take_turns_with_their_newest_frames(web):

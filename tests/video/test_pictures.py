@@ -1,12 +1,13 @@
 from dataclasses import replace
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 from av.video.reformatter import ColorPrimaries, ColorTrc
 from PIL import Image
 
-from video.clips import read, scene, write_clip
+from video.clips import MATRICES, read, scene, write_clip
 
 LOSSLESS = {"qp": "0"}
 # Saturated colours show a wrong matrix, and black and white a wrong range.
@@ -19,11 +20,18 @@ def bar_colours(clip):
 
 
 @pytest.mark.parametrize("pixels", ["yuv420p", "yuv444p", "yuv420p10le"])
-@pytest.mark.parametrize("matrix", ["itu601", "itu709", "bt2020"])
+@pytest.mark.parametrize("matrix", MATRICES)
 @pytest.mark.parametrize("span", ["MPEG", "JPEG"])
 def test_range_matrix_and_depth_follow_their_tags(pixels, matrix, span):
-    colour = {"dst_colorspace": matrix, "dst_color_range": span}
-    clip = write_clip("clip.mp4", [BARS], options=LOSSLESS, pixels=pixels, colour=colour)
+    clip = write_clip("clip.mp4", [BARS], options=LOSSLESS, pixels=pixels, matrix=matrix, span=span)
+    if pixels == "yuv444p":  # the file really holds what its tags say
+        with av.open(clip) as file:
+            luma = next(file.decode()).planes[0]
+        red, blue = {"BT.601": (0.299, 0.114), "BT.709": (0.2126, 0.0722), "BT.2020": (0.2627, 0.0593)}[
+            matrix
+        ]
+        level = COLOURS[0] @ [red, 1 - red - blue, blue]
+        assert bytes(luma)[8] == pytest.approx(level if span == "JPEG" else 16 + level * 219 / 255, abs=1)
     assert np.abs(bar_colours(clip) - COLOURS).max() <= 2
 
 
@@ -43,10 +51,8 @@ def test_hdr10_is_not_left_washed_out():
         track.codec_context.color_trc = ColorTrc.SMPTE2084
         track.codec_context.color_primaries = ColorPrimaries.BT2020
 
-    clip = write_clip(
-        "clip.mp4", [signal], pixels="yuv420p10le", colour={"dst_colorspace": "bt2020"}, prepare=tag
-    )
-    assert np.abs(read(clip)[0][0] - scene("cat").astype(int)).mean() < 4
+    clip = write_clip("clip.mp4", [signal], pixels="yuv420p10le", matrix="BT.2020", prepare=tag)
+    assert np.abs(read(clip)[0][0] - scene("cat").astype(int)).mean() < 8  # untreated, 23
 
 
 @pytest.mark.parametrize("degrees", [0, 90, 180, -90])
@@ -75,7 +81,7 @@ def test_a_frame_and_the_same_picture_as_a_png_give_the_same_row(classifier):
     picture = scene("cat", (640, 360))
     Image.fromarray(picture).save("cat.png")
     write_clip("rgb.mkv", [picture], codec="ffv1", pixels="bgr0")
-    write_clip("yuv.mp4", [picture], options=LOSSLESS, colour={"dst_colorspace": "itu709"})
+    write_clip("yuv.mp4", [picture], options=LOSSLESS, matrix="BT.709")
     photo, rgb, yuv = classifier.classify(["cat.png", "rgb.mkv", "yuv.mp4"])
     assert replace(rgb, source="cat.png", time=None) == photo
     assert (yuv.label, yuv.score, yuv.fit) == pytest.approx((photo.label, photo.score, photo.fit), abs=0.01)

@@ -4,7 +4,6 @@ FFmpeg cannot be interrupted in a name look-up or a device read. So time-outs ar
 which leaves a stuck thread behind.
 """
 
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,11 +12,13 @@ from fractions import Fraction
 import av
 import av.logging
 from av.container import InputContainer
+from av.stream import Discard
 
 from zsl_runtime.errors import VideoError
 from zsl_runtime.video.addresses import is_device
 from zsl_runtime.video.backlog import Backlog
 from zsl_runtime.video.hls import CATCH_UP_SPEED, Replays, paced
+from zsl_runtime.video.receivers import start_receiver
 from zsl_runtime.video.tracks import DECODER_OPTIONS, Packet, pixel_aspect, video_track
 
 CONNECT_SECONDS = 10.0
@@ -48,7 +49,7 @@ class Connection:
         self._backlog = Backlog()
         self._heard, self._patience = time.monotonic(), CONNECT_SECONDS
         self._fault: str | None = None
-        threading.Thread(target=self._receive, name="zsl-edge-receive", daemon=True).start()
+        start_receiver(self._receive)
 
     def frames(self) -> Iterator[tuple[av.VideoFrame, float]]:
         """Each with the `time.monotonic()` of its arrival, until `VideoError`.
@@ -108,7 +109,8 @@ class Connection:
         """Why it ended. No packet outlives this call, since a device's packets point into its buffers."""
         track, is_hls = video_track(container), container.format.name == "hls"
         self._decoder, self.aspect = track.codec_context, pixel_aspect(track)
-        is_recording = self._on_web and bool(container.duration)
+        # A live stream of MP4 fragments has the duration of those read so far, but no size.
+        is_recording = self._on_web and bool(container.duration) and (is_hls or (container.size or 0) > 0)
         if is_recording and self._was_live:
             return "the stream ended"
         self._heard, self._patience = time.monotonic(), LONG_STALL_SECONDS if is_hls else STALL_SECONDS
@@ -127,10 +129,16 @@ class Connection:
                     self._backlog.put(_copy(packet) if self._on_device else packet, self._heard)
         except av.FFmpegError as error:
             return f"the connection was lost: {error.strerror}"
-        return None if is_recording and started else "the stream ended"
+        if not (is_recording and started):
+            return "the stream ended"
+        self._backlog.put(Packet(), self._heard)  # drains the decoder
+        return None
 
     def _packets(self, container: InputContainer, track: av.VideoStream) -> Iterator[Packet]:
-        for packet in container.demux():  # all tracks, or sound without video would never return
+        for other in container.streams:  # or HLS would fetch every size that it offers
+            if other.index != track.index:
+                other.discard = Discard.all
+        for packet in container.demux():
             self._messages.clear()
             if self._backlog.closed.is_set():
                 return
