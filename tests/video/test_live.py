@@ -182,12 +182,12 @@ def test_an_unplugged_device_is_an_outage(classifier):
 
 
 def test_raw_frames_of_a_device(classifier, monkeypatch):
-    """FFmpeg's test source stands in for the V4L2 driver."""
+    """Endless black frames stand in for the V4L2 driver."""
     formats, real_open = [], av.open
 
-    def open_stand_in(_, mode, format, **options):
+    def open_stand_in(_, mode, format, **_options):
         formats.append(format)
-        return real_open("color=black:rate=30,format=yuyv422,realtime", mode, "lavfi", **options)
+        return real_open("/dev/zero", mode, "rawvideo", {"video_size": "320x240", "pixel_format": "rgb24"})
 
     monkeypatch.setattr(av, "open", open_stand_in)
     with closing(classifier.classify("/dev/video99", duration=DEADLINE)) as rows:

@@ -96,8 +96,8 @@ def classify(
     Prints a table on a terminal and JSON Lines in a pipe. The first run downloads the model (1.5 GB).
     """
     if not sources and sys.stdin.isatty():
-        raise ZslError("Name the photos to classify, as in: zsl-edge classify ./images --classes labels.txt")
-    # Catch slips before the model is loaded, or downloaded.
+        raise ZslError("Name what to classify, as in: zsl-edge classify ./images --classes labels.txt")
+    # Built only to be checked: slips are caught before the model is loaded, or downloaded.
     Viewing(fps, events, None if region is None else Region.parse(region), duration)
     inputs = Inputs([(context.obj or {}).get(source, source) for source in sources or [STDIN]])
     read = inputs.check(needs_camera=duration is not None)

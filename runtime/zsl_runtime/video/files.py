@@ -1,6 +1,5 @@
 """A video file to its sampled frames."""
 
-import os
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import partial
@@ -30,7 +29,7 @@ def read_video(path: str, fps: float) -> Iterator[Frame | EndOfVideo | Row]:
         check_file(path)
         # With its protocol, a name such as "concat:a.mp4" is only a name.
         with av.open(
-            f"file:{os.path.abspath(path)}",
+            f"file:{path}",
             options=DECODER_OPTIONS,
             container_options=_OPEN_OPTIONS,
             metadata_errors="replace",
@@ -71,7 +70,7 @@ class _Reader:
     def sampled_frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
         following = self._origin
         delay = None
-        for frame in self._sound_frames():
+        for frame in self._intact_frames():
             ticks = frame.pts if self._has_pts else frame.dts
             if ticks is not None and not self._has_pts:
                 delay = ticks - following if delay is None else delay
@@ -82,7 +81,7 @@ class _Reader:
             if self._sampler.takes(time := max(0.0, self._seconds(ticks))):
                 yield time, frame
 
-    def _sound_frames(self) -> Iterator[av.VideoFrame]:
+    def _intact_frames(self) -> Iterator[av.VideoFrame]:
         """After damage the decoder patches pictures up, so none is trusted until the next key frame."""
         decoder, patched = self._track.codec_context, False
         for packet, skip in self._plan():
