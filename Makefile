@@ -1,6 +1,7 @@
 PYTHON ?= python3
+PYTHON_310 ?= python3.10
 
-.PHONY: demo test lint benchmark-setup test-oldest
+.PHONY: demo test lint benchmark-setup test-oldest test-compat test-gpu
 
 # What a user installs, without PyTorch, plus scikit-image for its photos.
 .venv/installed: pyproject.toml
@@ -33,6 +34,20 @@ test-oldest:
 	.venv-oldest/bin/zsl-edge export --classes demo/labels.txt --output demo/bundle
 	.venv-oldest/bin/zsl-edge classify demo/images/chelsea.jpg --bundle demo/bundle | grep '"ok", "label": "cat"'
 	.venv-oldest/bin/zsl-edge classify demo/clip.mp4 --bundle demo/bundle --events | grep '"ok", "label": "cat"'
+
+# The real GPU wheels on a machine with no GPU, and the runtime on JetPack 6's Python. It downloads 3 GB.
+# TensorRT's own wheel is left out: it fetches its libraries from NVIDIA while it installs.
+test-compat:
+	$(PYTHON) -m venv .venv-compat
+	.venv-compat/bin/python -m pip install --quiet --editable . pytest onnxruntime-gpu faiss-gpu "numba-cuda[cu13]"
+	.venv-compat/bin/python -m pytest --confcutdir tests/compat tests/compat
+	$(PYTHON_310) -m venv .venv-py310
+	.venv-py310/bin/python -m pip install --quiet --editable ".[jetson]" pytest hypothesis pynomaly scikit-image
+	.venv-py310/bin/python -m pytest tests/runtime tests/nvidia tests/video
+
+# In the current environment, which needs zsl-edge and pytest. It needs no network.
+test-gpu:
+	$(PYTHON) -m pytest --confcutdir tests/gpu tests/gpu
 
 lint: .venv-dev/installed
 	.venv-dev/bin/ruff check .

@@ -1,10 +1,12 @@
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 # The tests get their own zsl-edge cache, but share the user's downloads.
 os.environ.setdefault("HF_HOME", f"{os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache'}/huggingface")
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1")
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # these tests expect the CPU; `make test-gpu` has the others
 
 import pytest
 from hypothesis import settings
@@ -13,6 +15,7 @@ from skimage import data
 
 import shapes
 from helpers import LABELS, SIGLIP_1, run
+from random_siglip import write_random_siglip
 from zsl_edge import Classifier
 from zsl_export.cached_encoders import load_pretrained
 from zsl_export.exporter import export_untrained
@@ -67,6 +70,9 @@ def photos(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_encoder(tmp_path_factory):
     """Random weights, saved by transformers, with as little in common with the default as possible."""
+    folder = tmp_path_factory.mktemp("encoders") / "tiny"
+    if not find_spec("torch"):  # the runtime's tests also run on Python 3.10, without it
+        return write_random_siglip(folder, width=96, depth=3, side=64)
     import torch
     import transformers
     from huggingface_hub import hf_hub_download
@@ -97,7 +103,6 @@ def tiny_encoder(tmp_path_factory):
         for parameter in model.parameters():
             if parameter.ndim == 1:  # biases start at 0 and gains at 1, which would hide mistakes
                 parameter += 0.1 * torch.randn_like(parameter)
-    folder = tmp_path_factory.mktemp("encoders") / "tiny"
     model.to(torch.bfloat16).save_pretrained(folder, max_shard_size="1MB")
     transformers.SiglipImageProcessorPil(
         size={"height": 60, "width": 60}, image_mean=[0.4, 0.5, 0.6], image_std=[0.2, 0.3, 0.25]

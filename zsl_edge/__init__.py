@@ -1,7 +1,7 @@
 """Zero-shot image classification: name the classes, get a label or "unknown" for each image."""
 
 from zsl_edge.classifier import Classifier
-from zsl_runtime.errors import BundleError, DataError, LabelError, ZslError
+from zsl_runtime.errors import BundleError, DataError, DeviceError, LabelError, ZslError
 from zsl_runtime.rows import Candidate, Row
 from zsl_runtime.tally import CameraTally
 
@@ -11,6 +11,7 @@ __all__ = [
     "Candidate",
     "Classifier",
     "DataError",
+    "DeviceError",
     "LabelError",
     "Row",
     "ZslError",

@@ -10,9 +10,11 @@ import numpy as np
 from PIL import Image
 
 from zsl_edge.loading import PRETRAINED, choose_bundle, describe_bundle, gather_labels, load_bundle
+from zsl_runtime.backend_choice import gpu_for
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.decide import Decider, Policy
 from zsl_runtime.descriptions import table_paths
+from zsl_runtime.devices import AUTO, Device
 from zsl_runtime.errors import LabelError, ZslError
 from zsl_runtime.head import LabelRequest, load_head
 from zsl_runtime.image_encoder import ImageEncoder, image_recipe
@@ -42,13 +44,15 @@ class Classifier:
         top_k: how many candidates each row lists.
         threshold: an image whose `fit` is below this is unknown.
         closed_set: always pick a label.
+        device: "auto", "cpu", "cuda" or "tensorrt"; for a second GPU, as in "cuda:1".
 
     Raises:
-        ZslError: the labels, the bundle or the installation cannot be used.
+        ZslError: the labels, the bundle, the device or the installation cannot be used.
     """
 
     labels: tuple[str, ...]
     description: str  # one line: bundle, device, precision and training
+    device: str  # the one in use, such as "cpu" or "tensorrt:0"
     _pipeline: Pipeline | None
 
     def __init__(
@@ -64,13 +68,14 @@ class Classifier:
         top_k: int = Policy.top_k,
         threshold: float = Policy.threshold,
         closed_set: bool = False,
+        device: str = AUTO,
         progress: Progress = SILENT,
     ) -> None:
         tables = table_paths(*(Path(path) if path else None for path in (attributes, word_vectors)))
         templates = [prompts] if isinstance(prompts, str) else list(prompts)
         request = LabelRequest(gather_labels(labels, classes), templates, tables, favour_unseen)
         policy = Policy(top_k, threshold, closed_set)
-        choice = choose_bundle(bundle)
+        choice, wanted = choose_bundle(bundle), Device.parse(device)
         if choice == PRETRAINED:  # before a download that may take minutes
             if not request.labels:
                 raise LabelError(NO_LABELS)
@@ -79,12 +84,14 @@ class Classifier:
         def load(opened: Bundle) -> Pipeline:
             image_recipe(opened)
             # Labels first, so that the text encoder is gone before the image encoder loads.
-            head = load_head(opened, request, progress)
+            head = load_head(opened, request, progress, gpu_for(opened, wanted))
+            encoder = ImageEncoder(opened, wanted, progress)
             self.labels = tuple(label.name for label in head.labels)
-            self.description = describe_bundle(choice, opened)
-            return Pipeline(ImageEncoder(opened), Decider(head, policy))
+            self.description = describe_bundle(choice, opened, encoder.checked)
+            self.device = str(encoder.checked.device)
+            return Pipeline(encoder, Decider(head, policy))
 
-        self._pipeline = load_bundle(choice, load, progress)
+        self._pipeline = load_bundle(choice, wanted, load, progress)
         self._finder = Finder(videos=True)
         self._tally = self._pipeline.tally
 
@@ -137,6 +144,11 @@ class Classifier:
     def cameras(self) -> Mapping[str, CameraTally]:
         """By `source`: the frames classified and dropped, and the reconnections, of its latest run."""
         return self._tally.cameras
+
+    @property
+    def bottleneck(self) -> str | None:
+        """What photos and video files have waited for most: "decoding" or "model". None before the first."""
+        return self._tally.waits.bottleneck
 
     def close(self) -> None:
         """Free the model."""

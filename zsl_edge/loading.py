@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from zsl_export.cached_encoders import load_pretrained
+from zsl_export.options import Target
 from zsl_runtime.bundle import Bundle
+from zsl_runtime.devices import AUTO, CPU, Device, target_for
 from zsl_runtime.errors import LabelError
 from zsl_runtime.labels import Label, parse_labels, read_labels
 from zsl_runtime.progress import Progress
@@ -25,19 +27,28 @@ def choose_bundle(bundle: str | os.PathLike[str] | None) -> str | Path:
     return PRETRAINED if bundle == PRETRAINED else Path(bundle)
 
 
-def load_bundle(choice: str | Path, load: Callable[[Bundle], Loaded], progress: Progress) -> Loaded:
+def load_bundle(
+    choice: str | Path, device: Device, load: Callable[[Bundle], Loaded], progress: Progress
+) -> Loaded:
+    """The pretrained model is converted for `device`."""
     check_wheels()
-    return load(Bundle.open(choice)) if isinstance(choice, Path) else load_pretrained(load, progress)
+    if isinstance(choice, Path):
+        if device.kind != AUTO:
+            target_for(device)  # refused at once if it is absent
+        return load(Bundle.open(choice))
+    return load_pretrained(load, progress, Target(target_for(device)))
 
 
-def describe_bundle(choice: str | Path, bundle: Bundle) -> str:
+def describe_bundle(choice: str | Path, bundle: Bundle, runs_on: object = None) -> str:
+    """`runs_on` gives the device and precision, where they are not simply the bundle's."""
     manifest = bundle.manifest
+    runs_on = runs_on or f"{'' if manifest.target == CPU else 'for '}{manifest.target}, {manifest.precision}"
     training = (
         f"{manifest.method} trained on {len(manifest.head.seen):,} classes" if manifest.head else "untrained"
     )
     if manifest.head and manifest.head.gate:
         training += f", {manifest.head.gate.name} gate"
-    return f"Bundle {choice} ({manifest.encoder.name}), {manifest.target}, {manifest.precision}, {training}"
+    return f"Bundle {choice} ({manifest.encoder.name}), {runs_on}, {training}"
 
 
 def gather_labels(

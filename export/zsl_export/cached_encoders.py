@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION, ExportOptions, Precision
+from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION, ExportOptions, Precision, Target
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.cache import cache_folder
 from zsl_runtime.errors import BundleError, DamagedBundleError, cause_of
@@ -20,8 +20,10 @@ Loaded = TypeVar("Loaded")
 _CONVERSION = 1
 
 
-def load_pretrained(load: Callable[[Bundle], Loaded], progress: Progress) -> Loaded:
-    return load_encoder(ExportOptions(), load, progress)
+def load_pretrained(
+    load: Callable[[Bundle], Loaded], progress: Progress, target: Target = Target.CPU
+) -> Loaded:
+    return load_encoder(ExportOptions(target=target), load, progress)
 
 
 def load_encoder(options: ExportOptions, load: Callable[[Bundle], Loaded], progress: Progress) -> Loaded:
@@ -46,18 +48,21 @@ def load_encoder(options: ExportOptions, load: Callable[[Bundle], Loaded], progr
 def _cache_entry(options: ExportOptions, progress: Progress) -> tuple[str, ExportOptions]:
     """Its folder's name, and the options that fill it. The default needs no look at the hub."""
     if options.encoder == DEFAULT_ENCODER and options.revision in (None, DEFAULT_REVISION):
-        source, precision = f"pretrained-{DEFAULT_REVISION[:8]}", options.precision or Precision.INT8
+        source = f"pretrained-{DEFAULT_REVISION[:8]}"
+        precision = options.precision or (Precision.INT8 if options.target is Target.CPU else Precision.FP16)
     else:
         from zsl_export.exporter import choose_precision
         from zsl_export.model_files import ModelFiles
 
         files = ModelFiles(options.encoder, progress, options.revision)
         source = f"encoder-{hashlib.sha256(repr(files.fingerprint()).encode()).hexdigest()[:12]}"
-        precision = choose_precision(files, options.precision)
+        precision = choose_precision(files, options)
         options = replace(options, revision=files.origin.revision)
-    return f"{source}-cpu-{precision.value}-{_CONVERSION}", ExportOptions(
-        options.encoder, precision, revision=options.revision
-    )
+    target = (
+        Target.CPU if options.target is Target.CPU else Target.TENSORRT
+    )  # both GPU targets get the same files
+    name = f"{source}-{target.value}-{precision.value}-{_CONVERSION}"
+    return name, ExportOptions(options.encoder, precision, revision=options.revision, target=target)
 
 
 def _convert(folder: Path, seen: int | None, options: ExportOptions, progress: Progress) -> None:

@@ -9,9 +9,10 @@ import numpy as np
 
 from zsl_export import backbone
 from zsl_export.everyday_nouns import nouns_and_recipe
+from zsl_export.fp16 import convert_to_fp16
 from zsl_export.int8_ops import write_saturation_check
 from zsl_export.model_files import ModelFiles
-from zsl_export.options import ExportOptions, Precision
+from zsl_export.options import ExportOptions, Precision, Target
 from zsl_export.siglip import Siglip
 from zsl_export.siglip_graphs import write_fp32_image_graph, write_int8_image_graph, write_text_graph
 from zsl_export.staging import staged_folder
@@ -45,7 +46,7 @@ def export_untrained(
     refuse_same_class(options.labels)
     with staged_folder(target, BUNDLE) as folder:
         files = ModelFiles(options.encoder, progress, options.revision)
-        precision = choose_precision(files, options.precision)
+        precision = choose_precision(files, options)
         if files.family in backbone.FAMILIES and not for_training:
             raise ZslError(
                 f"{files.name} cannot read names, so it must be trained first:\n"
@@ -62,23 +63,30 @@ def export_untrained(
             raise
         except Exception as error:  # configs, tokenizers and tensor shapes can disagree in countless ways
             raise ZslError(f"The encoder {options.encoder} cannot be converted: {error!r}") from error
-        manifest = replace(manifest, files=records_of(folder))
-        ImageEncoder(Bundle(folder, manifest))  # runs the probes: a bad conversion is never put in place
+        manifest = finish_encoder(folder, replace(manifest, target=options.target.value))
         BUNDLE.write(folder, manifest)
     return Bundle(target, manifest)
 
 
-def choose_precision(files: ModelFiles, asked: Precision | None) -> Precision:
-    if files.family == "siglip":
-        return asked or Precision.INT8
-    if files.family not in backbone.FAMILIES:
+def finish_encoder(folder: Path, manifest: Manifest) -> Manifest:
+    """Makes the fp16 graph if one is wanted, and runs the probes: a bad conversion is never put in place."""
+    if manifest.precision == Precision.FP16:
+        convert_to_fp16(folder / layout.IMAGE_GRAPH, folder / layout.FP32_IMAGE_GRAPH)
+    manifest = replace(manifest, files=records_of(folder))
+    ImageEncoder(Bundle(folder, manifest))
+    return manifest
+
+
+def choose_precision(files: ModelFiles, options: ExportOptions) -> Precision:
+    if files.family not in ("siglip", *backbone.FAMILIES):
         raise ZslError(
             f"The encoder {files.name} is a '{files.family}' model. zsl-edge takes SigLIP, fixed-resolution "
             "SigLIP 2 (not NaFlex), ResNet and DINOv2."
         )
-    if asked is Precision.INT8:
-        raise ZslError(f"int8 is for SigLIP encoders. {files.name} runs in fp32.")
-    return Precision.FP32
+    if options.precision is Precision.INT8 and files.family != "siglip":
+        raise ZslError(f"int8 is for SigLIP encoders. On a CPU, {files.name} runs in fp32.")
+    on_cpu = Precision.INT8 if files.family == "siglip" else Precision.FP32
+    return options.precision or (on_cpu if options.target is Target.CPU else Precision.FP16)
 
 
 def bare_manifest(origin: EncoderOrigin, precision: Precision, image: ImageRecipe | None) -> Manifest:
@@ -146,7 +154,7 @@ def _write_siglip(
 def _write_image_encoder(folder: Path, model: Siglip, precision: Precision, progress: Progress) -> None:
     """The fp32 graph always comes first, since it gives the probes their reference outputs."""
     graph = folder / layout.IMAGE_GRAPH
-    passes = 1 if precision is Precision.FP32 else 2
+    passes = 2 if precision is Precision.INT8 else 1
     with progress.stage("Converting the image encoder", passes * model.vision.depth) as advance:
         write_fp32_image_graph(model, graph, advance)
         pixels = probe_pixels(model.image_recipe().width)

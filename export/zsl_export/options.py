@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from zsl_runtime.devices import Device, target_for
+from zsl_runtime.errors import ZslError
 from zsl_runtime.labels import Label
 from zsl_runtime.wording import DEFAULT_PROMPTS
 
@@ -13,16 +15,37 @@ DEFAULT_REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
 
 class Precision(str, Enum):
     INT8 = "int8"
+    FP16 = "fp16"
     FP32 = "fp32"
+
+
+class Target(str, Enum):
+    AUTO = "auto"
+    CPU = "cpu"
+    CUDA = "cuda"
+    TENSORRT = "tensorrt"
+
+
+def choose_target(asked: Target, precision: Precision | None) -> Target:
+    """Never `AUTO`. int8 is for CPUs and fp16 for GPUs, so either settles it."""
+    if asked is Target.AUTO:
+        best = Target.CPU if precision is Precision.INT8 else Target(target_for(Device()))
+        return Target.TENSORRT if precision is Precision.FP16 and best is Target.CPU else best
+    if precision is (Precision.FP16 if asked is Target.CPU else Precision.INT8):
+        raise ZslError(
+            f"{precision.value} does not go with {asked.value}: int8 is for CPUs, and fp16 for GPUs."
+        )
+    return asked
 
 
 @dataclass(frozen=True)
 class ExportOptions:
     encoder: str = DEFAULT_ENCODER
-    precision: Precision | None = None  # the fastest that the encoder has
+    precision: Precision | None = None  # the fastest that the encoder has for the target
     labels: Sequence[Label] = ()  # baked in, in place of the text encoder
     prompts: Sequence[str] = DEFAULT_PROMPTS
     revision: str | None = None
+    target: Target = Target.CPU
 
 
 @dataclass(frozen=True)
@@ -33,3 +56,4 @@ class ExportChanges:
     precision: Precision | None = None
     labels: Sequence[Label] = ()
     prompts: Sequence[str] = ()
+    target: Target = Target.CPU

@@ -8,6 +8,7 @@ from onnx import TensorProto
 
 from zsl_export import float_ops, int8_ops, int8_tower
 from zsl_export.graph import Graph, Value, graph_file
+from zsl_export.layers import Linear
 from zsl_export.siglip import Patches, Siglip
 from zsl_export.synthetic import photo_like
 from zsl_runtime.arrays import Floats
@@ -23,9 +24,11 @@ def write_fp32_image_graph(model: Siglip, path: Path, advance: Advance) -> None:
         pixels = graph.op(
             "Cast", graph.input("pixels", np.uint8, ["batch", side, side, 3]), to=TensorProto.FLOAT
         )
-        x = float_ops.linear(
-            graph, _cut_patches(graph, pixels, side, patches.size, [-1, tokens]), patches.embedding
-        )
+        # From -1 to 1. Weights for values up to 255 would be too small for fp16.
+        pixels = graph.op("Sub", graph.op("Mul", pixels, 1 / 128), 1.0)
+        weight = 128 * patches.embedding.weight
+        embedding = Linear(weight, patches.embedding.bias + weight.sum(axis=0))
+        x = float_ops.linear(graph, _cut_patches(graph, pixels, side, patches.size, [-1, tokens]), embedding)
         for block in model.vision.blocks():
             x = float_ops.block(graph, x, block)
             advance()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from zsl_export.exporter import bake_labels, bare_manifest
-from zsl_export.options import Precision
+from zsl_export.options import Precision, Target
 from zsl_export.staging import staged_folder
 from zsl_export.torch_graphs import write_graph
 from zsl_runtime.bundle import Bundle
@@ -28,6 +28,7 @@ class TrainedHead:
     recipe: HeadRecipe
     prompts: Sequence[str]
     graphs: Mapping[str, "tuple[torch.nn.Module, int]"]  # for each file, its module and its input's width
+    target: Target
     arrays: Sequence[Path]  # files that go into the bundle as they are
 
 
@@ -52,6 +53,7 @@ def export_trained(
             method=head.method,
             training="trained",
             projection="learned",
+            target=head.target.value,
             prompts=list(head.prompts),
             head=recipe,
             files=records_of(folder),

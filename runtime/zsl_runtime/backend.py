@@ -1,5 +1,6 @@
 """Runs an ONNX graph of one input and one output."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,7 +12,11 @@ from zsl_runtime.errors import BundleError
 
 
 class Backend(Protocol):
-    device: str
+    batch_size: int  # how many images a run is best given
+
+    @property
+    def trial_sizes(self) -> Sequence[int]:
+        """The batch sizes that the probes must cover."""
 
     def run(self, batch: NDArray[Any]) -> Floats:
         """One output row for each input row. Safe to call from several threads."""
@@ -20,7 +25,7 @@ class Backend(Protocol):
 class OnnxRuntimeCpu:
     """Each call stays on its caller's thread: one call a core is faster than one call across all cores."""
 
-    device = "cpu"
+    batch_size, trial_sizes = 1, (1,)  # so that no result depends on another image
 
     def __init__(self, graph: Path, widen_int8: bool = False) -> None:
         import onnxruntime

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from zsl_runtime.cache import cache_folder
 from zsl_runtime.manifest import BUNDLE, Manifest, weights_of
 
 
@@ -14,6 +15,11 @@ class Bundle:
     @classmethod
     def open(cls, folder: Path) -> "Bundle":
         return cls(folder, BUNDLE.read(folder, Manifest))
+
+    @property
+    def is_cached(self) -> bool:
+        """Whether it was converted into the user's cache, and not exported."""
+        return self.folder.is_relative_to(cache_folder())
 
     def verified(self, name: str) -> Path:
         """The path of one of the bundle's files, after checking its content."""

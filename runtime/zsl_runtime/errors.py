@@ -21,6 +21,15 @@ class DamagedBundleError(BundleError):
     """A bundle's or checkpoint's files are not the ones that were written."""
 
 
+class DeviceError(ZslError):
+    """A device cannot be used, or has stopped working."""
+
+
+class OutOfGpuMemoryError(DeviceError):
+    def __init__(self) -> None:
+        super().__init__("the GPU is out of memory. Close other programs that use it")
+
+
 class ImageError(ZslError):
     """One image cannot be classified. It becomes an error row."""
 

@@ -11,6 +11,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.labels import Label
 from zsl_runtime.manifest import NOUN_VECTORS, NameRecipe
 from zsl_runtime.match import MatchScorer
+from zsl_runtime.nvidia.gpus import Gpu
 from zsl_runtime.wording import without_article
 
 # A tenth of the radius inside or outside moves the fit from 0.5 to 0.73 or 0.27.
@@ -21,8 +22,8 @@ class Fit(Protocol):
     def of(self, image_vector: Floats) -> float: ...
 
 
-def _name_scorer(vectors: Floats, recipe: NameRecipe) -> MatchScorer:
-    return MatchScorer(vectors * np.float32(recipe.logit_scale), recipe.logit_bias)
+def _name_scorer(vectors: Floats, recipe: NameRecipe, gpu: Gpu | None = None) -> MatchScorer:
+    return MatchScorer(vectors * np.float32(recipe.logit_scale), recipe.logit_bias, gpu)
 
 
 class NameFit:
@@ -33,9 +34,16 @@ class NameFit:
     stand out, the more a true label is expected to.
     """
 
-    def __init__(self, bundle: Bundle, recipe: NameRecipe, labels: Sequence[Label], vectors: Floats) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        recipe: NameRecipe,
+        labels: Sequence[Label],
+        vectors: Floats,
+        gpu: Gpu | None = None,
+    ) -> None:
         self._recipe = recipe.fit
-        self._labels = _name_scorer(vectors, recipe)
+        self._labels = _name_scorer(vectors, recipe, gpu)
         nouns = np.load(bundle.verified(NOUN_VECTORS))
         self._nouns = _name_scorer(nouns, recipe)
         # The encoder gives a dog a low logit for "animal", so the nouns of a kind stand in for its name.

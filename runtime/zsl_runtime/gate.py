@@ -12,22 +12,23 @@ from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.loop import Loop
 from zsl_runtime.manifest import FEATURES, GATE_ARRAYS, GATE_GRAPH, GAUSSIAN, LOOP, GateRecipe
+from zsl_runtime.nvidia.gpus import Gpu
 
 # Densities fall without bound, but no gate is that sure, and --favour-unseen must be able to outweigh it.
 _MOST_LOG_ODDS = 12
 
 
-def detector(kind: str, arrays: Mapping[str, Floats]) -> Callable[[Floats], float]:
+def detector(kind: str, arrays: Mapping[str, Floats], gpu: Gpu | None = None) -> Callable[[Floats], float]:
     """The output of a gate's graph to a score that grows with novelty."""
     if kind == GAUSSIAN:
         from zsl_runtime.gaussian import GaussianScorer
 
-        classes = GaussianScorer(arrays["means"], arrays["variances"])
+        classes = GaussianScorer(arrays["means"], arrays["variances"], gpu)
         # Measured from the usual training image's, for each dimension, so that a threshold carries over
         # from the smaller spaces of validation.
         size, usual = arrays["means"].shape[1], float(np.log(math.tau * math.e * arrays["variances"]).mean())
         return lambda vector: -2 * float(np.logaddexp.reduce(classes.scores(vector))) / size - usual
-    return Loop(arrays).score if kind == LOOP else lambda vector: float(vector[0])
+    return Loop(arrays, gpu).score if kind == LOOP else lambda vector: float(vector[0])
 
 
 def log_odds(scores: Any, slope: float, threshold: float) -> Any:
@@ -35,10 +36,12 @@ def log_odds(scores: Any, slope: float, threshold: float) -> Any:
 
 
 class Gate:
-    def __init__(self, bundle: Bundle, recipe: GateRecipe, only_seen_labels: bool) -> None:
+    def __init__(
+        self, bundle: Bundle, recipe: GateRecipe, only_seen_labels: bool, gpu: Gpu | None = None
+    ) -> None:
         self._recipe = recipe
         self._graph = OnnxRuntimeCpu(bundle.verified_graph(GATE_GRAPH))
-        self._score = detector(recipe.detector, load_file(bundle.verified(GATE_ARRAYS)))
+        self._score = detector(recipe.detector, load_file(bundle.verified(GATE_ARRAYS)), gpu)
         self._threshold = recipe.unknown_threshold if only_seen_labels else recipe.threshold
 
     def log_odds(self, features: Floats, head_vector: Floats) -> float:

@@ -1,12 +1,17 @@
 """Log-densities under isometric Gaussians. numba takes a while to load, so import this only to use it."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from zsl_runtime import flat_index
 from zsl_runtime.arrays import Floats
+from zsl_runtime.errors import DeviceError
+from zsl_runtime.nvidia.gpus import Gpu
 
 
 def _log_densities(point: Floats, means: Floats, variances: Floats) -> NDArray[np.float64]:
@@ -31,12 +36,25 @@ except RuntimeError:  # numba found no folder that it may write its cache to
 class GaussianScorer:
     """Row i scores log N(vector; means[i], variances[i] I), on as many leading columns as a mean has."""
 
-    def __init__(self, means: Floats, variances: Floats) -> None:
+    def __init__(self, means: Floats, variances: Floats, gpu: Gpu | None = None) -> None:
         self._means, self._variances = np.array(means, np.float32, order="C"), np.array(variances, np.float32)
+        self._score: Callable[[Floats], NDArray[np.float64]] = self._on_cpu
         self.scores(self._means[0])  # compiles, or loads the cache, before the first image
+        if gpu and means.size >= flat_index.FEWEST_NUMBERS_FOR_A_GPU:
+            with suppress(DeviceError):  # the CPU gives the same results; `doctor` says what is wrong
+                self.move_to(gpu)
+
+    def move_to(self, gpu: Gpu) -> None:
+        try:
+            from zsl_runtime.nvidia.gaussian_kernel import GpuGaussians
+        except ImportError as error:
+            raise DeviceError(f"numba cannot use the GPU ({error}). Install numba-cuda") from error
+        self._score = GpuGaussians(self._means, self._variances, self._on_cpu, gpu).scores
 
     def scores(self, vector: Floats) -> NDArray[np.float64]:
         # Always a copy, since numba would compile again for a read-only or strided array.
-        point = np.array(vector[: self._means.shape[1]], np.float32)
+        return self._score(np.array(vector[: self._means.shape[1]], np.float32))
+
+    def _on_cpu(self, point: Floats) -> NDArray[np.float64]:
         densities: NDArray[np.float64] = _kernel(point, self._means, self._variances)
         return densities

@@ -18,6 +18,7 @@ from zsl_runtime.fit import Fit, NameFit, PrototypeFit, sigmoid
 from zsl_runtime.label_vectors import choose_labels, name_vectors
 from zsl_runtime.labels import Label, name_key, refuse_same_class
 from zsl_runtime.manifest import CLASS_HEAD_GRAPH, NAMES, SEEN_CLASSES, HeadRecipe
+from zsl_runtime.nvidia.gpus import Gpu
 from zsl_runtime.progress import SILENT, Progress
 from zsl_runtime.trained_scorer import TrainedScorer
 from zsl_runtime.wording import check_prompts
@@ -53,22 +54,25 @@ class Head:
     judge: Callable[[Floats], Verdict]  # takes one image vector
 
 
-def load_head(bundle: Bundle, request: LabelRequest, progress: Progress = SILENT) -> Head:
+def load_head(
+    bundle: Bundle, request: LabelRequest, progress: Progress = SILENT, gpu: Gpu | None = None
+) -> Head:
+    """Its graphs are small, and run on the CPU. Only searches among very many labels use the `gpu`."""
     labels = choose_labels(bundle, request.labels)
     if recipe := bundle.manifest.head:
         if request.tables and not request.labels:
             progress.note("A table only describes labels. To use its new classes, list them with --classes.")
-        return _trained_head(bundle, recipe, labels, request, progress)
+        return _trained_head(bundle, recipe, labels, request, progress, gpu)
     if request.tables:
         raise LabelError("Attributes and word vectors need a bundle that was trained with them.")
-    return name_head(bundle, labels, name_vectors(bundle, labels, request.prompts, progress))
+    return name_head(bundle, labels, name_vectors(bundle, labels, request.prompts, progress), gpu)
 
 
-def name_head(bundle: Bundle, labels: Sequence[Label], vectors: Floats) -> Head:
+def name_head(bundle: Bundle, labels: Sequence[Label], vectors: Floats, gpu: Gpu | None = None) -> Head:
     recipe = bundle.manifest.names
     if recipe is None:
         raise BundleError(f"The encoder of {bundle.folder} cannot read names.")
-    names = NameFit(bundle, recipe, labels, vectors)
+    names = NameFit(bundle, recipe, labels, vectors, gpu)
     return Head(labels, np.zeros(len(labels), bool), lambda vector: Verdict(*names.with_logits(vector)))
 
 
@@ -78,7 +82,12 @@ def check_trained_prompts(folder: Path, recipe: HeadRecipe, own: list[str], aske
 
 
 def _trained_head(
-    bundle: Bundle, recipe: HeadRecipe, labels: Sequence[Label], request: LabelRequest, progress: Progress
+    bundle: Bundle,
+    recipe: HeadRecipe,
+    labels: Sequence[Label],
+    request: LabelRequest,
+    progress: Progress,
+    gpu: Gpu | None,
 ) -> Head:
     manifest = bundle.manifest
     check_trained_prompts(bundle.folder, recipe, manifest.prompts, request.prompts)
@@ -99,7 +108,7 @@ def _trained_head(
         nameless = codes | (bool(tables) and not recipe.names_tell)
         if manifest.names:
             names = name_vectors(bundle, unseen, request.prompts, progress)
-            fits.append(NameFit(bundle, manifest.names, unseen, names))
+            fits.append(NameFit(bundle, manifest.names, unseen, names, gpu))
             parts[NAMES] = names * ~codes[:, None]  # zeros tell the head that there is no name
         descriptions = np.hstack([parts[kind] for kind in recipe.inputs])
         classes = OnnxRuntimeCpu(bundle.verified_graph(CLASS_HEAD_GRAPH)).run(descriptions)
@@ -107,7 +116,7 @@ def _trained_head(
             table_rows = np.hstack([parts[kind][nameless] for kind in tables])
             expected = unit_length(table_rows @ stored["prototype_weight"] + stored["prototype_bias"])
             fits.append(PrototypeFit(expected, np.repeat(stored["unseen_radius"], len(expected))))
-    scorer = TrainedScorer(bundle, recipe, stored["vectors"], rows, classes)
+    scorer = TrainedScorer(bundle, recipe, stored["vectors"], rows, classes, gpu)
 
     def judge(features: Floats) -> Verdict:
         logits, fit = np.empty(len(labels)), max(own.of(features) for own in fits)

@@ -1,15 +1,27 @@
 """Pixels to unit vectors, on a backend that has first reproduced the bundle's probes."""
 
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import TypeVar
+
 import numpy as np
 
 from zsl_runtime.arrays import Floats, Pixels, unit_length
-from zsl_runtime.backend import Backend, OnnxRuntimeCpu, int8_saturates
+from zsl_runtime.backend_choice import choose_backend
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.errors import BundleError, ImageError
-from zsl_runtime.manifest import IMAGE_GRAPH, INT8_CHECK_GRAPH, PROBES, ImageRecipe
-from zsl_runtime.parallel import map_in_order
+from zsl_runtime.devices import ON_CPU, Device
+from zsl_runtime.errors import BundleError, DeviceError, ImageError
+from zsl_runtime.manifest import ImageRecipe
+from zsl_runtime.parallel import allowed_cores, map_in_order
+from zsl_runtime.progress import SILENT, Progress
 
-_LEAST_PROBE_COSINE = 0.98
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Two keep a GPU fed, while two more turn its vectors into rows.
+_GPU_THREADS = 4
+_LONGEST_FILL_SECONDS = 0.1
 
 
 def check_finite(image_vector: Floats) -> Floats:
@@ -29,21 +41,39 @@ def image_recipe(bundle: Bundle) -> ImageRecipe:
 
 
 class ImageEncoder:
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, device: Device = ON_CPU, progress: Progress = SILENT) -> None:
         self.recipe = image_recipe(bundle)
-        widen = bundle.manifest.precision == "int8" and int8_saturates(
-            bundle.verified_graph(INT8_CHECK_GRAPH)
-        )
-        self.backend: Backend = OnnxRuntimeCpu(bundle.verified_graph(IMAGE_GRAPH), widen_int8=widen)
-        with np.load(bundle.verified(PROBES)) as probes:
-            vectors = np.stack(list(map_in_order(self.encode, probes["pixels"])))
-            cosine = (vectors * probes["vectors"]).sum(axis=1).min()
-        if not cosine >= _LEAST_PROBE_COSINE:  # NaN fails too
-            raise BundleError(
-                f"The {bundle.manifest.precision} image encoder does not reproduce its reference outputs "
-                f"on this {self.backend.device} (cosine {cosine:.3f}). Export with --precision fp32."
-            )
+        self.checked = choose_backend(bundle, device, progress)
 
     def encode(self, pixels: Pixels) -> Floats:
-        """(height, width, 3) to (dimensions,). One image a run, so no result depends on another image."""
-        return unit_length(self.backend.run(pixels[None])[0])
+        """(height, width, 3) to (dimensions,)."""
+        return self.encode_all([pixels])[0]
+
+    def encode_all(self, images: Sequence[Pixels]) -> list[Floats]:
+        """One run, which on the CPU must be of one image at most."""
+        try:
+            return list(unit_length(self.checked.backend.run(np.stack(images)))) if images else []
+        except DeviceError as error:
+            raise DeviceError(f"{self.checked.device} stopped working: {error}.") from error
+
+    def map_batches(
+        self, work: Callable[[list[Item]], list[Result]], items: Iterable[Item]
+    ) -> Generator[Result, None, None]:
+        """Lazily and in order, in batches and on threads that suit the device. `work` calls `encode_all`."""
+        threads = _GPU_THREADS if self.checked.gpu else allowed_cores()
+        with closing(map_in_order(work, self._batches(items), threads)) as results:
+            for batch in results:
+                yield from batch
+
+    def _batches(self, items: Iterable[Item]) -> Iterator[list[Item]]:
+        """They start small and close early, so that a slow source's rows are not held back."""
+        batch: list[Item] = []
+        size, opened = 1, time.monotonic()
+        for item in items:
+            batch.append(item)
+            if len(batch) >= size or time.monotonic() - opened > _LONGEST_FILL_SECONDS:
+                yield batch
+                size = min(4 * len(batch), self.checked.backend.batch_size)
+                batch, opened = [], time.monotonic()
+        if batch:
+            yield batch

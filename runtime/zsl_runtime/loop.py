@@ -6,6 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from zsl_runtime.arrays import Floats
+from zsl_runtime.flat_index import FlatIndex
+from zsl_runtime.nvidia.gpus import Gpu
 
 _EXTENT = 3
 _TINY = 1e-6  # copies of one image are at distance zero
@@ -24,20 +26,15 @@ def fit_loop(points: Floats, neighbours: int) -> dict[str, Floats]:
 
 
 class Loop:
-    def __init__(self, arrays: Mapping[str, Floats]) -> None:
-        import faiss
-
-        self._index = faiss.IndexFlatL2(arrays["points"].shape[1])
-        self._index.add(arrays["points"])
+    def __init__(self, arrays: Mapping[str, Floats], gpu: Gpu | None = None) -> None:
+        self._index = FlatIndex(arrays["points"], by_inner_product=False, gpu=gpu)
         self._reaches = arrays["reaches"]
         self._neighbours, self._normaliser = int(arrays["constants"][0]), float(arrays["constants"][1])
-        self._set_threads = faiss.omp_set_num_threads
 
     def score(self, vector: Floats) -> float:
         """The outlier probability is max(0, erf(score)). That saturates, so the gate calibrates the score."""
-        self._set_threads(1)
-        squared, rows = self._index.search(vector[None], self._neighbours)
-        factor = _reach(squared)[0] / self._reaches[rows].mean() - 1
+        squared, rows = self._index.search(vector, self._neighbours)
+        factor = _reach(squared[None])[0] / self._reaches[rows].mean() - 1
         return float(factor / (self._normaliser * math.sqrt(2)))
 
 

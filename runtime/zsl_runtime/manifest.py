@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from zsl_runtime.sealed import FileRecord, FolderKind
 
 IMAGE_GRAPH = "image.onnx"
+FP32_IMAGE_GRAPH = "image_fp32.onnx"  # beside an fp16 graph, whose weights it shares
 INT8_CHECK_GRAPH = "int8_check.onnx"
 TEXT_GRAPH = "text.onnx"
 TOKEN_TABLE = "token_table.npy"
@@ -29,7 +30,7 @@ TABLE_FILES = {ATTRIBUTES: "attributes.safetensors", WORD_VECTORS: "word_vectors
 
 def weights_of(graph: str) -> str:
     """The file that holds a large graph's tensors."""
-    return f"{graph}.data"
+    return f"{IMAGE_GRAPH if graph == FP32_IMAGE_GRAPH else graph}.data"
 
 
 _ENCODER_GRAPHS = (IMAGE_GRAPH, INT8_CHECK_GRAPH, TEXT_GRAPH)
@@ -44,7 +45,7 @@ BUNDLE = FolderKind(
     other_files=frozenset(
         {*_ENCODER_GRAPHS, *map(weights_of, _ENCODER_GRAPHS), *TABLE_FILES.values()}
         | {TOKEN_TABLE, LABEL_VECTORS, SEEN_CLASSES, "tokenizer.model", "tokenizer.json"}
-        | {PAIR_GRAPH, GATE_GRAPH, GATE_ARRAYS}
+        | {FP32_IMAGE_GRAPH, PAIR_GRAPH, GATE_GRAPH, GATE_ARRAYS}
     ),
 )
 

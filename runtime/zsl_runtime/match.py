@@ -4,22 +4,26 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from zsl_runtime.arrays import Floats
+from zsl_runtime.flat_index import FlatIndex
+from zsl_runtime.nvidia.gpus import Gpu
+
+_LEFT_OUT = -1e4  # the score of a row beyond those that a GPU returns, from the lowest of them
 
 
 class MatchScorer:
     """Row i scores <vectors[i], image vector> + biases[i]."""
 
-    def __init__(self, vectors: Floats, biases: ArrayLike) -> None:
-        import faiss
-
-        self._index = faiss.IndexFlatIP(vectors.shape[1])
-        self._index.add(vectors)
-        self._biases = np.asarray(biases, np.float64)
-        self._set_threads = faiss.omp_set_num_threads
+    def __init__(self, vectors: Floats, biases: ArrayLike, gpu: Gpu | None = None) -> None:
+        self._biases, self._count = np.asarray(biases, np.float64), len(vectors)
+        self._has_bias_column = bool(gpu and self._biases.ndim)
+        if self._has_bias_column:  # so that the rows which a GPU returns are the best ones
+            vectors, self._biases = np.column_stack([vectors, self._biases]).astype(np.float32), np.zeros(())
+        self._index = FlatIndex(vectors, by_inner_product=True, gpu=gpu)
 
     def scores(self, image_vector: Floats) -> NDArray[np.float64]:
-        self._set_threads(1)  # for the calling thread; the other cores are busy with other images
-        products, rows = self._index.search(image_vector[None], self._index.ntotal)
-        scores = np.empty(self._index.ntotal)
-        scores[rows[0]] = products[0]
-        return scores + self._biases
+        query = np.append(image_vector, np.float32(1)) if self._has_bias_column else image_vector
+        products, rows = self._index.search(query, self._count)
+        scores: NDArray[np.float64] = np.full(self._count, float(products[-1]) + _LEFT_OUT)
+        scores[rows] = products
+        scores += self._biases
+        return scores

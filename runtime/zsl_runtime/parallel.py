@@ -25,9 +25,11 @@ def allowed_cores() -> int:
         return cores
 
 
-def map_in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
-    """A lazy `map` with one thread a core. `items` is read on the caller's thread, a few items ahead."""
-    threads = allowed_cores()
+def map_in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> Generator[Result, None, None]:
+    """A lazy `map` on `threads`, or one a core. `items` is read on the caller's thread, a few ahead."""
+    threads = threads or allowed_cores()
     queue: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads, thread_name_prefix="zsl-edge")
     try:

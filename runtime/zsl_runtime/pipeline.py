@@ -16,7 +16,7 @@ from zsl_runtime.parallel import map_in_order
 from zsl_runtime.region import Region
 from zsl_runtime.rows import Row, error_row
 from zsl_runtime.sources import Photo, holds_video
-from zsl_runtime.tally import Tally
+from zsl_runtime.tally import DECODING, EITHER, Tally
 from zsl_runtime.video.events import events_of
 from zsl_runtime.video.frames import EndOfVideo, Frame
 from zsl_runtime.viewing import Viewing
@@ -55,11 +55,14 @@ class Pipeline:
         to_pixels = partial(self._decode, viewing.region)
         items = takewhile(lambda _: not viewing.is_stopped, _with_videos_as_frames(found, viewing.fps))
         with closing(map_in_order(to_pixels, items)) as decoded:
-            yield from map_in_order(self._classify, decoded)
+            waits = self.tally.waits
+            rows = self.encoder.map_batches(self._classify, waits.timed(DECODING, decoded))
+            with closing(rows):
+                yield from waits.timed(EITHER, rows)
         if cameras and not viewing.is_stopped:
             from zsl_runtime.video.live import watch
 
-            yield from watch(cameras, lambda item: self._classify(to_pixels(item)), viewing, self.tally)
+            yield from watch(cameras, lambda item: self._classify([to_pixels(item)])[0], viewing, self.tally)
 
     def _decode(self, region: Region | None, item: Photo | Frame | Finished) -> _Decoded | Row | Finished:
         if not isinstance(item, Photo | Frame):
@@ -71,11 +74,14 @@ class Pipeline:
         except ImageError as error:
             return replace(error_row(item.source, str(error)), time=time, captured=captured)
 
-    def _classify(self, image: _Decoded | Finished) -> Row | Finished:
-        if not isinstance(image, _Decoded):
-            return image
-        row = self.decider.row(image.source, self.encoder.encode(image.pixels))
-        return replace(row, time=image.time, captured=image.captured)
+    def _classify(self, batch: Sequence[_Decoded | Finished]) -> list[Row | Finished]:
+        vectors = iter(self.encoder.encode_all([item.pixels for item in batch if isinstance(item, _Decoded)]))
+        return [
+            replace(self.decider.row(item.source, next(vectors)), time=item.time, captured=item.captured)
+            if isinstance(item, _Decoded)
+            else item
+            for item in batch
+        ]
 
     def _counted(self, items: Iterable[Row | EndOfVideo]) -> Iterator[Row | EndOfVideo]:
         for item in items:

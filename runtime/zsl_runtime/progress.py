@@ -11,8 +11,8 @@ class Progress:
         """Say one line."""
 
     @contextmanager
-    def stage(self, description: str, total: int) -> Iterator[Callable[[], None]]:
-        """Open a stage of `total` steps, and yield the function that marks one step done."""
+    def stage(self, description: str, total: int | None) -> Iterator[Callable[[], None]]:
+        """Open a stage of `total` steps, if known, and yield the function that marks one step done."""
         yield lambda: None
 
 

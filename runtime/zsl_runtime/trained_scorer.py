@@ -11,19 +11,27 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.gate import Gate
 from zsl_runtime.manifest import GAUSSIAN, IMAGE_HEAD_GRAPH, MATCH, PAIR_GRAPH, HeadRecipe
 from zsl_runtime.match import MatchScorer
+from zsl_runtime.nvidia.gpus import Gpu
 from zsl_runtime.routing import Logits, Routing, route
 
 
 class TrainedScorer:
     def __init__(
-        self, bundle: Bundle, recipe: HeadRecipe, seen: Floats, listed: NDArray[np.intp], unseen: Floats
+        self,
+        bundle: Bundle,
+        recipe: HeadRecipe,
+        seen: Floats,
+        listed: NDArray[np.intp],
+        unseen: Floats,
+        gpu: Gpu | None = None,
     ) -> None:
         """`seen` and `unseen` are class vectors. The run's seen labels are the `listed` rows of the first."""
         self._recipe, self._listed = recipe, listed
         self._image_head = OnnxRuntimeCpu(bundle.verified_graph(IMAGE_HEAD_GRAPH))
-        self._seen = _scorer(bundle, recipe.seen_scorer, seen if len(listed) else seen[:0])
-        self._unseen = _scorer(bundle, recipe.unseen_scorer, unseen)
-        self._gate = Gate(bundle, recipe.gate, only_seen_labels=not len(unseen)) if recipe.gate else None
+        # On the CPU, which leaves out no tail: the listed classes might all be in it.
+        self._seen = _scorer(bundle, recipe.seen_scorer, seen if len(listed) else seen[:0], None)
+        self._unseen = _scorer(bundle, recipe.unseen_scorer, unseen, gpu)
+        self._gate = Gate(bundle, recipe.gate, not len(unseen), gpu) if recipe.gate else None
 
     def score(self, features: Floats, favour_unseen: float) -> tuple[Logits, Logits, float | None]:
         """The logits of the seen and of the unseen labels, and the gate's log-odds of novelty."""
@@ -39,16 +47,18 @@ class TrainedScorer:
         return *route(routing, seen, unseen, shift, self._listed), novel
 
 
-def _scorer(bundle: Bundle, kind: str, classes: Floats) -> Callable[[Floats], NDArray[np.float64]]:
+def _scorer(
+    bundle: Bundle, kind: str, classes: Floats, gpu: Gpu | None
+) -> Callable[[Floats], NDArray[np.float64]]:
     """A class vector ends in its bias for `match`, and in its variance for `gaussian`."""
     if not len(classes):
         return lambda vector: np.zeros(0)
     if kind == MATCH:
-        return MatchScorer(classes[:, :-1], classes[:, -1]).scores
+        return MatchScorer(classes[:, :-1], classes[:, -1], gpu).scores
     if kind == GAUSSIAN:
         from zsl_runtime.gaussian import GaussianScorer
 
-        return GaussianScorer(classes[:, :-1], classes[:, -1]).scores
+        return GaussianScorer(classes[:, :-1], classes[:, -1], gpu).scores
     graph = OnnxRuntimeCpu(bundle.verified_graph(PAIR_GRAPH))
 
     def compare(vector: Floats) -> NDArray[np.float64]:

@@ -4,18 +4,22 @@ The CPU and GPU wheels of ONNX Runtime and FAISS share an import folder. pip ins
 without complaint, and uninstalling either then breaks the one that is left.
 """
 
+import platform
 import shlex
 import sys
+from contextlib import suppress
 from importlib import metadata, util
 
-from zsl_runtime.errors import ZslError
+from zsl_runtime.errors import DeviceError, ZslError
+from zsl_runtime.nvidia import gpus
 
 _PIP = f"{shlex.quote(sys.executable)} -m pip"
-# The first wheel of each module is its CPU build.
+# The first wheel of each module is its CPU build, and the second its GPU build.
 _WHEELS = {
     "onnxruntime": ("onnxruntime", "onnxruntime-gpu", "onnxruntime-openvino", "onnxruntime-directml"),
     "faiss": ("faiss-cpu", "faiss-gpu", "faiss-gpu-cu11", "faiss-gpu-cu12"),
 }
+RUNTIME_WHEELS = tuple(wheel for wheels in _WHEELS.values() for wheel in wheels)
 
 
 def check_wheels() -> None:
@@ -24,12 +28,13 @@ def check_wheels() -> None:
     faulty = [module for module in _WHEELS if len(installed[module]) > 1 or not _has_code(module)]
     if not faulty:
         return
-    install = f"{_PIP} install {' '.join(_WHEELS[module][0] for module in faulty)}"
+    kind, extra = (1, "gpu") if _has_server_gpu() else (0, "cpu")
+    install = f"{_PIP} install {' '.join(_WHEELS[module][kind] for module in faulty)}"
     present = [wheel for module in faulty for wheel in installed[module]]
     if not present:
         raise ZslError(
-            f"No runtime is installed: {' and '.join(faulty)} missing. Install zsl-edge with its cpu extra "
-            f'(pip install ".[cpu]" in its folder), or run:\n  {install}'
+            f"No runtime is installed: {' and '.join(faulty)} missing. Install the {extra} extra "
+            f'(pip install ".[{extra}]" in the folder of zsl-edge), or run:\n  {install}'
         )
     raise ZslError(
         f"CPU and GPU wheels were installed on top of each other ({', '.join(present)}), and they "
@@ -38,12 +43,22 @@ def check_wheels() -> None:
     )
 
 
+def has_gpu_wheel() -> bool:
+    return _is_installed("onnxruntime-gpu")
+
+
 def require_train_extra(purpose: str, *modules: str) -> None:
     if missing := [module for module in modules if not _has_code(module)]:
         raise ZslError(
             f'{purpose} needs the train extra. Run pip install ".[train]" in the folder of zsl-edge, or:\n'
             f"  {_PIP} install {' '.join(missing)}"
         )
+
+
+def _has_server_gpu() -> bool:
+    with suppress(DeviceError):
+        return platform.machine() == "x86_64" and bool(gpus.find_gpus())
+    return False
 
 
 def _is_installed(wheel: str) -> bool:

@@ -1,5 +1,7 @@
 import shutil
 from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +28,12 @@ from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.embedding import embed_files
 from zsl_runtime.labels import parse_labels
+from zsl_runtime.manifest import CLASS_HEAD_GRAPH, GATE_GRAPH, IMAGE_HEAD_GRAPH, PAIR_GRAPH
+from zsl_runtime.nvidia.engine_builder import build_engine
 from zsl_runtime.progress import SILENT
 from zsl_runtime.routing import Routing
+
+tensorrt_rtx = find_spec("tensorrt_rtx") and import_module("tensorrt_rtx")  # it has wheels for x86-64 only
 
 FILES = {"attributes": "attributes.csv", "word_vectors": "glove.txt"}
 
@@ -65,6 +71,9 @@ def test_the_bundle_gives_the_pytorch_scores_without_pytorch(method, kind, gate,
     export_checkpoint(Path("checkpoint"), Path("zsl-model"), ExportChanges())
     photos = sorted(task.glob("test/*/[01].png"))
     rows = rows_of(run("classify", *photos, "--top-k", 12, "--favour-unseen", 0.7, program=WITHOUT_TORCH))
+    for graph in Path("zsl-model").glob("*.onnx") if tensorrt_rtx else ():
+        if graph.name in (IMAGE_HEAD_GRAPH, CLASS_HEAD_GRAPH, PAIR_GRAPH, GATE_GRAPH):
+            assert build_engine(tensorrt_rtx, graph, 8, b"")[0]
     shutil.rmtree("zsl-model")
 
     model, head, own = trained.model, trained.record.head, trained.task

@@ -17,6 +17,7 @@ from zsl_edge.cli.options import (
     Attributes,
     BundleChoice,
     Classes,
+    DeviceChoice,
     FavourUnseen,
     Labels,
     Prompts,
@@ -27,6 +28,7 @@ from zsl_edge.cli.output_file import check_output, growing_file, output_file
 from zsl_edge.cli.summary import Summary
 from zsl_edge.cli.terminal import Table, TerminalProgress, counted, say
 from zsl_runtime.decide import Policy
+from zsl_runtime.devices import AUTO
 from zsl_runtime.errors import ZslError
 from zsl_runtime.region import Region
 from zsl_runtime.viewing import Viewing
@@ -63,6 +65,7 @@ def classify(
     classes: Classes = None,
     labels: Labels = None,
     bundle: BundleChoice = None,
+    device: DeviceChoice = AUTO,
     prompts: Prompts = None,
     attributes: Attributes = None,
     word_vectors: WordVectors = None,
@@ -116,6 +119,7 @@ def classify(
         top_k=top_k,
         threshold=threshold,
         closed_set=closed_set,
+        device=device,
         progress=progress,
     )
     say(f"{classifier.description}; {counted(len(classifier.labels), 'label')}.")

@@ -12,6 +12,7 @@ from zsl_edge.cli.options import (
     Attributes,
     BundleChoice,
     Classes,
+    DeviceChoice,
     FavourUnseen,
     Labels,
     Prompts,
@@ -28,6 +29,7 @@ from zsl_edge.loading import choose_bundle, describe_bundle, gather_labels, load
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.decide import Policy
 from zsl_runtime.descriptions import table_paths
+from zsl_runtime.devices import AUTO, Device
 from zsl_runtime.head import LabelRequest
 
 EXAMPLES = """Examples:
@@ -50,6 +52,7 @@ def evaluate(
     classes: Classes = None,
     labels: Labels = None,
     bundle: BundleChoice = None,
+    device: DeviceChoice = AUTO,
     prompts: Prompts = None,
     attributes: Attributes = None,
     word_vectors: WordVectors = None,
@@ -76,7 +79,7 @@ def evaluate(
             (".html", ".htm"),
             "--report",
         )
-    test, choice, progress = TestData(data), choose_bundle(bundle), TerminalProgress()
+    test, choice, progress = TestData(data, Device.parse(device)), choose_bundle(bundle), TerminalProgress()
 
     def run(opened: Bundle) -> tuple[str, Evaluation]:
         description = describe_bundle(choice, opened)
@@ -84,7 +87,7 @@ def evaluate(
         added = Distractors(distractors, distractor_kind, seed) if distractors else None
         return description, run_evaluation(opened, test, request, policy.threshold, progress, added)
 
-    description, evaluation = load_bundle(choice, run, progress)
+    description, evaluation = load_bundle(choice, test.device, run, progress)
     if as_json:
         print(json.dumps(evaluation.summary() | {"classes": [asdict(row) for row in evaluation.by_class()]}))
     else:

@@ -9,9 +9,13 @@ from zsl_edge.cli.options import Classes, EncoderPrecision, Labels, Prompts
 from zsl_edge.cli.terminal import TerminalProgress, counted, say
 from zsl_edge.loading import DEFAULT_BUNDLE, gather_labels
 from zsl_edge.training.methods import METHODS, check_method
-from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions
-from zsl_runtime.errors import ZslError
+from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions, Target, choose_target
+from zsl_runtime.backend_choice import open_on_gpu
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.devices import CPU, TENSORRT, Device
+from zsl_runtime.errors import DeviceError, ZslError
 from zsl_runtime.manifest import Manifest
+from zsl_runtime.progress import Progress
 from zsl_runtime.wheels import require_train_extra
 from zsl_runtime.wording import DEFAULT_PROMPTS
 
@@ -20,6 +24,8 @@ EXAMPLES = """Examples:
 zsl-edge export --model devise
 
 zsl-edge export --model devise --classes labels.txt --output ./for-device
+
+zsl-edge export --model devise --target tensorrt
 
 zsl-edge export --checkpoint ./my-checkpoint
 """
@@ -44,6 +50,10 @@ def export(
             metavar="ID|FOLDER", help="A hub id or local folder. By default the checkpoint's, else SigLIP 2."
         ),
     ] = None,
+    target: Annotated[
+        Target,
+        typer.Option(help="The device that will run it; auto is this machine's best. No GPU is needed."),
+    ] = Target.AUTO,
     precision: EncoderPrecision = None,
     classes: Classes = None,
     labels: Labels = None,
@@ -57,19 +67,40 @@ def export(
     With --classes or --label, those labels are baked in and the text encoder is left out (about 100 MB).
     """
     baked, progress = gather_labels(labels, classes), TerminalProgress()
+    target = choose_target(target, precision)
     if source := _choose_checkpoint(model, checkpoint):
         require_train_extra("Exporting a checkpoint", "torch", "onnxscript")
         from zsl_edge.training.export import export_checkpoint
 
         bundle = export_checkpoint(
-            source, output, ExportChanges(encoder, precision, baked, prompts or ()), progress
+            source, output, ExportChanges(encoder, precision, baked, prompts or (), target), progress
         )
     else:
         from zsl_export.exporter import export_untrained  # onnx and the hub client load slowly
 
-        options = ExportOptions(encoder or DEFAULT_ENCODER, precision, baked, prompts or DEFAULT_PROMPTS)
+        options = ExportOptions(
+            encoder or DEFAULT_ENCODER, precision, baked, prompts or DEFAULT_PROMPTS, target=target
+        )
         bundle = export_untrained(output, options, progress)
     say(*_account(output, bundle.manifest, source))
+    if bundle.manifest.image:
+        _try_on_gpu(bundle, progress)
+
+
+def _try_on_gpu(bundle: Bundle, progress: Progress) -> None:
+    """Builds the engine ahead. The bundle is good whatever happens: it may be meant for another machine."""
+    target = bundle.manifest.target
+    if target == CPU:
+        return
+    try:
+        if not Device().gpu():
+            builds = " The first run on a GPU builds its engine." if target == TENSORRT else ""
+            say(f"There is no GPU here to try it on.{builds}")
+            return
+        checked = open_on_gpu(bundle, Device(target), progress)
+        say(f"It reproduces its probes on {checked} (cosine {checked.cosine:.5f}).")
+    except DeviceError as error:
+        say(f"It does not run with {target} on this machine: {error}.", style="yellow")
 
 
 def _choose_checkpoint(model: str | None, checkpoint: Path | None) -> Path | None:
@@ -100,7 +131,8 @@ def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[
     head = manifest.head
     method = manifest.method + (f" with the {head.gate.name} gate" if head and head.gate else "")
     return [
-        f"Wrote {output} ({megabytes:,.0f} MB): {manifest.encoder.name}, {manifest.precision}, {takes}.",
+        f"Wrote {output} ({megabytes:,.0f} MB): {manifest.encoder.name}, "
+        f"{manifest.precision} for {manifest.target}, {takes}.",
         f"This {method} is from {checkpoint}: trained on {len(head.seen):,} classes, {head.setting}."
         if head
         else f"This {manifest.method} is untrained: the pretrained embedding, "

@@ -48,5 +48,16 @@ FavourUnseen = Annotated[
 ]
 EncoderPrecision = Annotated[
     Precision | None,
-    typer.Option("--precision", help="Of the image encoder. By default int8 for SigLIP, else fp32."),
+    typer.Option(
+        "--precision",
+        help="Of the image encoder. By default fp16 for GPUs; for CPUs int8 if SigLIP, else fp32.",
+    ),
+]
+DeviceChoice = Annotated[
+    str,
+    typer.Option(
+        "--device",
+        metavar="auto|cpu|cuda|tensorrt",
+        help="What runs the image encoder; auto takes the fastest that works. cuda:1 is a second GPU.",
+    ),
 ]

@@ -8,6 +8,7 @@ from zsl_edge.cli.terminal import counted
 from zsl_runtime.rows import Row
 
 _LABELS_SHOWN = 20
+_BOTTLENECKS: dict[str | None, str] = {"decoding": ", limited by decoding", "model": ", limited by the model"}
 
 
 class Summary:
@@ -35,7 +36,7 @@ class Summary:
         return [
             f"{total}: {labelled:,} labelled, {unknown:,} unknown, "
             f"{counted(errors, 'error')}; {counted(classifier.skipped, 'file')} skipped; "
-            f"{classifier.classified / seconds:.1f} images/s",
+            f"{classifier.classified / seconds:.1f} images/s{_BOTTLENECKS.get(classifier.bottleneck, '')}",
             *by_label,
             *(
                 f"{name}: {counted(camera.classified, 'frame')} classified, {camera.dropped:,} dropped, "

@@ -5,12 +5,21 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from zsl_edge.cli.options import Attributes, Classes, EncoderPrecision, Labels, Prompts, WordVectors
+from zsl_edge.cli.options import (
+    Attributes,
+    Classes,
+    DeviceChoice,
+    EncoderPrecision,
+    Labels,
+    Prompts,
+    WordVectors,
+)
 from zsl_edge.cli.terminal import TerminalProgress, say
 from zsl_edge.loading import gather_labels
 from zsl_edge.training.gates import GATES, NO_GATE, check_gate
 from zsl_edge.training.methods import DEFAULT_METHOD, METHODS, check_method
 from zsl_runtime.descriptions import table_paths
+from zsl_runtime.devices import AUTO, Device
 from zsl_runtime.manifest import NAMES
 from zsl_runtime.routing import Routing
 from zsl_runtime.wheels import require_train_extra
@@ -65,6 +74,7 @@ def train(
         typer.Option(metavar="ID|FOLDER", help="SigLIP, SigLIP 2 (the default), ResNet or DINOv2."),
     ] = None,
     precision: EncoderPrecision = None,
+    device: DeviceChoice = AUTO,
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="Fixes every random choice.")] = 0,
     output: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="By default ./checkpoints/MODEL.")
@@ -92,6 +102,7 @@ def train(
         gate=gate,
         routing=routing,
         zoom=zoom,
+        device=Device.parse(device),
     )
     target = output or default_checkpoint(model)
     trained = run_training(model, options, target, TerminalProgress())

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from zsl_edge.data.photos import LabelledPhoto
 from zsl_runtime.arrays import Floats
 from zsl_runtime.bundle import Bundle
+from zsl_runtime.devices import ON_CPU, Device
 from zsl_runtime.embedding import embed_files
 from zsl_runtime.errors import DataError, ImageError
 from zsl_runtime.labels import Label
@@ -32,11 +33,15 @@ def classes_of(photos: Sequence[LabelledPhoto]) -> list[Label]:
     return [first[key] for key in sorted(first)]
 
 
-def embed_photos(bundle: Bundle, photos: Sequence[LabelledPhoto], progress: Progress) -> Features:
+def embed_photos(
+    bundle: Bundle, photos: Sequence[LabelledPhoto], progress: Progress, device: Device = ON_CPU
+) -> Features:
     """Unreadable images are reported and left out, but a class must keep at least one."""
     classes = classes_of(photos)
     index_of = {label.key: index for index, label in enumerate(classes)}
-    results = list(zip(photos, embed_files(bundle, [photo.path for photo in photos], progress), strict=True))
+    results = list(
+        zip(photos, embed_files(bundle, [photo.path for photo in photos], progress, device), strict=True)
+    )
     good = [(photo, result) for photo, result in results if not isinstance(result, ImageError)]
     bad = [(photo, result) for photo, result in results if isinstance(result, ImageError)]
     covered = {photo.label.key for photo, _ in good}

@@ -12,7 +12,9 @@ from zsl_edge.data.features import Features, classes_of, embed_photos
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.evaluation.distractors import Distractors
 from zsl_edge.evaluation.metrics import Flags, Outcomes, Reals, auroc
+from zsl_runtime.backend_choice import gpu_for
 from zsl_runtime.bundle import Bundle
+from zsl_runtime.devices import ON_CPU, Device
 from zsl_runtime.errors import DataError
 from zsl_runtime.head import Head, LabelRequest, load_head
 from zsl_runtime.label_vectors import own_labels
@@ -69,7 +71,9 @@ class TestData:
 
     __test__ = False  # not for pytest to collect
 
-    def __init__(self, sources: Sequence[Path]) -> None:
+    def __init__(self, sources: Sequence[Path], device: Device = ON_CPU) -> None:
+        """`device` will embed the photos."""
+        self.device = device
         folder = xlsa.xlsa_folder(sources)
         self._ready_made = xlsa.read_xlsa(folder, xlsa.TEST)[0] if folder else None
         self._photos = [] if folder else find_labelled_photos(sources)
@@ -77,7 +81,7 @@ class TestData:
 
     def features(self, bundle: Bundle, progress: Progress) -> Features:
         if self._ready_made is None:
-            return embed_photos(bundle, self._photos, progress)
+            return embed_photos(bundle, self._photos, progress, self.device)
         head = bundle.manifest.head
         if bundle.manifest.image or not head or head.feature_size != self._ready_made.vectors.shape[1]:
             raise DataError(
@@ -107,7 +111,9 @@ def evaluate(
     if distractors:
         tested = [labels[index_of[label.key]] for label in test.classes]
         added = distractors.choose(bundle, replace(request, labels=labels), tested, progress)
-    head = load_head(bundle, replace(request, labels=[*labels, *added]), progress)
+    head = load_head(
+        bundle, replace(request, labels=[*labels, *added]), progress, gpu_for(bundle, test.device)
+    )
     data = test.features(bundle, progress)
     truth = np.array([index_of[label.key] for label in data.classes])[data.targets]
 

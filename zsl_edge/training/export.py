@@ -23,7 +23,7 @@ from zsl_edge.training.methods import method_named
 from zsl_edge.training.model import Model, Shape
 from zsl_export.cached_encoders import load_encoder
 from zsl_export.model_files import ModelFiles
-from zsl_export.options import ExportChanges, ExportOptions, Precision
+from zsl_export.options import ExportChanges, ExportOptions, Precision, Target
 from zsl_export.staging import check_replaceable
 from zsl_export.trained import TrainedHead, export_trained
 from zsl_runtime.bundle import Bundle
@@ -70,7 +70,7 @@ def export_checkpoint(
     check_trained_prompts(checkpoint, record.head, record.prompts, changes.prompts)
     arrays = [path for name, path in files.items() if name in BUNDLE.other_files]
     prompts = list(changes.prompts) or record.prompts
-    head = TrainedHead(record.method, record.head, prompts, _graphs(record, files), arrays)
+    head = TrainedHead(record.method, record.head, prompts, _graphs(record, files), changes.target, arrays)
 
     source = record.encoder
     if source is None:
@@ -78,9 +78,10 @@ def export_checkpoint(
             raise ZslError(f"{checkpoint} was trained on ready-made features, so it takes no encoder.")
         return export_trained(target, None, head, changes.labels, progress)
 
-    options = ExportOptions(
-        source.encoder, changes.precision or Precision(source.precision), revision=source.revision
-    )
+    # The precision of training carries over only from CPU to CPU. A head works on any.
+    kept = changes.target is Target.CPU and source.precision != Precision.FP16
+    precision = changes.precision or (Precision(source.precision) if kept else None)
+    options = ExportOptions(source.encoder, precision, revision=source.revision, target=changes.target)
     if changes.encoder and changes.encoder != source.encoder:
         options = replace(options, encoder=changes.encoder, revision=None)
     elif not source.revision and not Path(source.encoder).is_dir():

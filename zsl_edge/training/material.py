@@ -12,10 +12,11 @@ from zsl_edge.data.features import Features, classes_of, embed_photos
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.training.model import Model
 from zsl_export.cached_encoders import load_encoder
-from zsl_export.options import DEFAULT_ENCODER, ExportOptions, Precision
+from zsl_export.options import DEFAULT_ENCODER, ExportOptions, Precision, Target, choose_target
 from zsl_runtime.arrays import Floats
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.descriptions import describe, read_table
+from zsl_runtime.devices import ON_CPU, Device, target_for
 from zsl_runtime.errors import DataError, LabelError
 from zsl_runtime.fit import NameFit
 from zsl_runtime.label_vectors import name_vectors
@@ -46,6 +47,7 @@ class TrainOptions:
     gate: str | None = None  # None is the method's default
     routing: Routing | None = None
     zoom: bool = False
+    device: Device = ON_CPU  # that embeds the photos
 
 
 @dataclass(frozen=True)
@@ -98,10 +100,17 @@ def gather(options: TrainOptions, method: type[Model], progress: Progress) -> Ma
         elif not tables:
             raise DataError(f"{options.encoder} cannot read names. Give --attributes or --word-vectors.")
         return Material(
-            replace(embed_photos(encoder, photos, progress), classes=seen), unseen, tables, encoder, names
+            replace(embed_photos(encoder, photos, progress, options.device), classes=seen),
+            unseen,
+            tables,
+            encoder,
+            names,
         )
 
-    return load_encoder(ExportOptions(options.encoder or DEFAULT_ENCODER, options.precision), embed, progress)
+    target_for(options.device)  # a named device that is absent is refused before a download
+    target = choose_target(Target(options.device.kind), options.precision)
+    wanted = ExportOptions(options.encoder or DEFAULT_ENCODER, options.precision, target=target)
+    return load_encoder(wanted, embed, progress)
 
 
 def _describe_classes(

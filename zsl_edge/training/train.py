@@ -154,7 +154,9 @@ def _with_zoom(
     from zsl_edge.training.zoom_training import zoomed_features
 
     assert material.encoder and material.data.paths and options.encoder
-    features, zoom = zoomed_features(options.encoder, material.encoder, material.data.paths, task, progress)
+    features, zoom = zoomed_features(
+        options.encoder, material.encoder, material.data.paths, task, options.device, progress
+    )
     return replace(task, features=features, scales=2), _weights(zoom)
 
 

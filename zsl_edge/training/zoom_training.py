@@ -20,6 +20,7 @@ from zsl_export.torch_backbone import Backbone
 from zsl_runtime.arrays import Pixels
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.decode import decode
+from zsl_runtime.devices import Device
 from zsl_runtime.embedding import embed_files
 from zsl_runtime.errors import DataError, ImageError
 from zsl_runtime.image_encoder import image_recipe
@@ -33,13 +34,13 @@ _PASSES, _LEARNING_RATE, _INTEREST_RATE = 2, 1e-3, 3e-2
 
 
 def zoomed_features(
-    encoder: str, plain: Bundle, paths: Sequence[str], task: Task, progress: Progress
+    encoder: str, plain: Bundle, paths: Sequence[str], task: Task, device: Device, progress: Progress
 ) -> tuple[Tensor, ZoomNet]:
     """Trains a zoom net, and embeds `paths` at both scales through the graph that will serve them."""
     backbone = Backbone(ModelFiles(encoder, progress, plain.manifest.encoder.revision))
     zoom = train_zoom(backbone, image_recipe(plain), paths, task, progress)
     with zoomed_bundle(plain, ZoomedEncoder(backbone, zoom), progress) as bundle:
-        vectors = embed_files(bundle, paths, progress)
+        vectors = embed_files(bundle, paths, progress, device)
     return torch.from_numpy(_all_read(paths, vectors)).to(task.features), zoom
 
 

@@ -3,19 +3,18 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from safetensors.torch import load_file
 
 from zsl_edge.training.zoom import ZoomedEncoder, ZoomNet
 from zsl_export.backbone import write_module
+from zsl_export.exporter import finish_encoder
 from zsl_export.model_files import ModelFiles
 from zsl_export.torch_backbone import Backbone
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.image_encoder import image_recipe
 from zsl_runtime.progress import Progress
-from zsl_runtime.sealed import records_of
 
 
 def load_zoomed(files: ModelFiles, zoom_weights: Path) -> ZoomedEncoder:
@@ -29,4 +28,4 @@ def load_zoomed(files: ModelFiles, zoom_weights: Path) -> ZoomedEncoder:
 def zoomed_bundle(plain: Bundle, encoder: ZoomedEncoder, progress: Progress) -> Iterator[Bundle]:
     with tempfile.TemporaryDirectory(prefix="zsl-edge-") as scratch:
         write_module(encoder, image_recipe(plain), Path(scratch), progress)
-        yield Bundle(Path(scratch), replace(plain.manifest, files=records_of(Path(scratch))))
+        yield Bundle(Path(scratch), finish_encoder(Path(scratch), plain.manifest))

@@ -1,0 +1,30 @@
+"""Exact search in FAISS, on the GPU if there is one and the index is large enough to gain."""
+
+from contextlib import suppress
+from typing import Any
+
+from zsl_runtime.arrays import Floats
+from zsl_runtime.errors import DeviceError
+from zsl_runtime.nvidia.faiss_gpu import GpuIndex
+from zsl_runtime.nvidia.gpus import Gpu
+
+# A core scans this many numbers in about a millisecond, which is well above the cost of a call to the GPU.
+FEWEST_NUMBERS_FOR_A_GPU = 4_000_000
+
+
+class FlatIndex:
+    def __init__(self, vectors: Floats, by_inner_product: bool, gpu: Gpu | None) -> None:
+        import faiss
+
+        self._index = (faiss.IndexFlatIP if by_inner_product else faiss.IndexFlatL2)(vectors.shape[1])
+        self._index.add(vectors)
+        self._set_threads = faiss.omp_set_num_threads
+        if gpu and vectors.size >= FEWEST_NUMBERS_FOR_A_GPU:
+            with suppress(DeviceError):  # the CPU gives the same results; `doctor` says what is wrong
+                self._index = GpuIndex(self._index, gpu)
+
+    def search(self, vector: Floats, count: int) -> tuple[Floats, Any]:
+        """Products or squared distances, best first, and their rows. A GPU returns 2,048 at most."""
+        self._set_threads(1)  # for the calling thread; the other cores are busy with other images
+        values, rows = self._index.search(vector[None], count)
+        return values[0], rows[0]

@@ -1,0 +1,56 @@
+"""`zsl-edge doctor`."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from zsl_edge.cli.options import BundleChoice
+from zsl_edge.cli.terminal import TerminalProgress, counted, printable
+from zsl_edge.diagnosis import BackendResult, Diagnosis, diagnose
+from zsl_edge.loading import choose_bundle
+
+
+def doctor(
+    bundle: BundleChoice = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
+) -> None:
+    """Show versions and devices, and try the bundle on every backend. Exits with 1 if there is a problem.
+
+    Like classify, it may first download the model, and build TensorRT engines.
+    """
+    found = diagnose(choose_bundle(bundle), TerminalProgress())
+    print(json.dumps(asdict(found)) if as_json else "\n".join(map(printable, _lines(found))))
+    if found.problems:
+        raise typer.Exit(1)
+
+
+def _lines(found: Diagnosis) -> list[str]:
+    lines = [f"Python {found.python} on {found.platform}, {counted(found.cores, 'core')}"]
+    lines += [f"  {name:<18}{version}" for name, version in found.packages.items()]
+    lines += [""] + [
+        f"GPU {gpu.index}: {gpu.name}, {gpu.memory_bytes / 2**30:.0f} GiB, "
+        f"compute capability {gpu.capability}, driver for CUDA {gpu.driver_cuda}"
+        for gpu in found.gpus
+    ]
+    if not found.gpus:
+        lines.append("No NVIDIA GPU is visible.")
+    if found.backends:
+        lines += ["", f"The image encoder of the bundle {found.bundle}:"]
+        lines.append(f"  {'device':<12}{'precision':<11}{'probe cosine':<14}images/s")
+        lines += [f"  {result.device:<12}{_outcome(result)}" for result in found.backends]
+    if found.large_searches:
+        lines += ["", "Searches among thousands of labels:"]
+        lines += [
+            f"  {name:<12}{f'on the CPU: {fault}' if fault else 'on the GPU'}"
+            for name, fault in found.large_searches.items()
+        ]
+    problems = [line for problem in found.problems for line in f"Problem: {problem}".split("\n")]
+    return [*lines, "", *(problems or ["No problems found."])]
+
+
+def _outcome(result: BackendResult) -> str:
+    if not result.usable:
+        return f"not usable: {' '.join(str(result.error).split())}"
+    return f"{result.precision:<11}{result.probe_cosine:<14.5f}{result.images_per_second:,.1f}"

@@ -1,0 +1,141 @@
+"""What is installed, which devices there are, and how well each backend does. No fault stops the rest."""
+
+import platform
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import metadata
+from itertools import repeat, takewhile
+from pathlib import Path
+
+import numpy as np
+
+from zsl_edge.loading import load_bundle
+from zsl_runtime.devices import GPU_BACKENDS, ON_CPU, Device
+from zsl_runtime.errors import DeviceError, ZslError
+from zsl_runtime.image_encoder import ImageEncoder
+from zsl_runtime.nvidia import gpus
+from zsl_runtime.nvidia.faiss_gpu import GpuIndex
+from zsl_runtime.nvidia.gpus import Gpu
+from zsl_runtime.parallel import allowed_cores
+from zsl_runtime.progress import Progress
+from zsl_runtime.wheels import RUNTIME_WHEELS, check_wheels
+
+_PACKAGES = (
+    "zsl-edge",
+    *RUNTIME_WHEELS,
+    "tensorrt",
+    "cuda-bindings",
+    "cuda-python",
+    "numba",
+    "numba-cuda",
+    "numpy",
+    "pillow",
+    "av",
+    "torch",
+)
+_TIMED_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class BackendResult:
+    device: str
+    usable: bool
+    precision: str | None = None
+    probe_cosine: float | None = None
+    images_per_second: float | None = None
+    error: str | None = None
+
+
+@dataclass
+class Diagnosis:
+    python: str
+    platform: str
+    cores: int
+    packages: dict[str, str]
+    bundle: str
+    gpus: list[Gpu] = field(default_factory=list)
+    backends: list[BackendResult] = field(default_factory=list)
+    large_searches: dict[str, str | None] = field(default_factory=dict)  # why each cannot use the first GPU
+    problems: list[str] = field(default_factory=list)
+
+
+def diagnose(choice: str | Path, progress: Progress) -> Diagnosis:
+    found = Diagnosis(
+        platform.python_version(), platform.platform(), allowed_cores(), _versions(), str(choice)
+    )
+    try:
+        found.gpus += gpus.find_gpus()
+    except DeviceError as error:
+        found.problems.append(f"The GPU cannot be used: {error}.")
+    try:
+        check_wheels()
+    except ZslError as error:
+        found.problems.append(str(error))
+        return found
+    indices = range(max(len(found.gpus), 1))
+    for device in (ON_CPU, *(Device(kind, index) for index in indices for kind in GPU_BACKENDS)):
+        found.backends.append(_try(choice, device, progress))
+    on_cpu, *on_gpus = found.backends
+    if not on_cpu.usable:
+        found.problems.append("The bundle does not run on the CPU.")
+    if found.gpus:
+        found.large_searches = {name: _fault(test, found.gpus[0]) for name, test in _SEARCHES.items()}
+        if not any(result.usable for result in on_gpus):
+            found.problems.append("There is a GPU, but no backend can run this bundle on it.")
+    return found
+
+
+def _versions() -> dict[str, str]:
+    versions = {}
+    for name in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def _try(choice: str | Path, device: Device, progress: Progress) -> BackendResult:
+    try:
+        encoder = load_bundle(choice, device, lambda bundle: ImageEncoder(bundle, device, progress), progress)
+        checked = encoder.checked
+        return BackendResult(str(device), True, checked.precision, round(checked.cosine, 5), _rate(encoder))
+    except ZslError as error:
+        cause = (
+            error.__cause__ if isinstance(error.__cause__, DeviceError) else error
+        )  # without "use the CPU"
+        return BackendResult(str(device), False, error=str(cause))
+
+
+def _rate(encoder: ImageEncoder) -> float:
+    """The image encoder alone."""
+    size = (encoder.recipe.height, encoder.recipe.width, 3)
+    image, started = np.random.default_rng(0).integers(0, 256, size, np.uint8), time.perf_counter()
+    images = takewhile(lambda _: time.perf_counter() - started < _TIMED_SECONDS, repeat(image))
+    count = sum(1 for _ in encoder.map_batches(encoder.encode_all, images))
+    return round(count / (time.perf_counter() - started), 1)
+
+
+def _try_faiss(gpu: Gpu) -> None:
+    import faiss
+
+    index = faiss.IndexFlatIP(8)
+    index.add(np.eye(8, dtype=np.float32))
+    GpuIndex(index, gpu)
+
+
+def _try_numba(gpu: Gpu) -> None:
+    from zsl_runtime.gaussian import GaussianScorer
+
+    GaussianScorer(np.eye(8, dtype=np.float32), np.ones(8, np.float32)).move_to(gpu)
+
+
+def _fault(test: Callable[[Gpu], None], gpu: Gpu) -> str | None:
+    try:
+        test(gpu)
+    except DeviceError as error:
+        return str(error)
+    return None
+
+
+_SEARCHES = {"faiss": _try_faiss, "numba": _try_numba}
