@@ -1,4 +1,4 @@
-"""A SigLIP with seeded random weights, and photos for it, for checks that must run offline and without PyTorch.
+"""A SigLIP with seeded random weights, and photos for it, for checks that run offline and without PyTorch.
 
 By default its image tower has the architecture of the default encoder. Its text tower is a token one.
 """

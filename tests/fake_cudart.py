@@ -1,6 +1,6 @@
 """Stands in for `cuda.bindings.runtime`. `test_fakes.py` holds it to the real signatures.
 
-Work on a stream happens as late as the rules allow, so that a missing wait or a reused buffer gives wrong data.
+Work on a stream happens as late as it may, so that a missing wait or a reused buffer gives wrong data.
 """
 
 import ctypes

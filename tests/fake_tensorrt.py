@@ -1,7 +1,7 @@
 """Stands in for `tensorrt`. `test_fakes.py` holds it to the real signatures.
 
-An engine names its ONNX graph, which ONNX Runtime runs on the memory of `fake_cudart`. The environment variable
-FAKE_TENSORRT lists faults, so that they reach the builder's process too.
+An engine names its ONNX graph, which ONNX Runtime runs on the memory of `fake_cudart`. The environment
+variable FAKE_TENSORRT lists faults, so that they reach the builder's process too.
 """
 
 import ctypes

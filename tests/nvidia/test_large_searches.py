@@ -18,7 +18,7 @@ VECTORS = np.random.default_rng(0).standard_normal((3000, 12), np.float32)
 
 @pytest.fixture
 def moved(monkeypatch):
-    """A FAISS that claims a GPU, whose indexes have its limit on results. Lists the indexes that it was given."""
+    """A FAISS that claims a GPU, with its limit on results. Lists the indexes that it was given."""
     indexes = []
 
     class Resources:
@@ -88,7 +88,8 @@ from zsl_runtime import flat_index, gaussian
 from zsl_runtime.nvidia.gpus import Gpu
 flat_index.FEWEST_NUMBERS_FOR_A_GPU = 100
 random = np.random.default_rng(0)
-means, variances = random.standard_normal((130, 7), np.float32), random.uniform(0.1, 2, 130).astype(np.float32)
+means = random.standard_normal((130, 7), np.float32)
+variances = random.uniform(0.1, 2, 130).astype(np.float32)
 scorer = gaussian.GaussianScorer(means, variances, Gpu(0, "simulator", "9.0", 1, False, "13.0"))
 gaussian._kernel, point = None, random.standard_normal(9, np.float32)
 expected = [multivariate_normal.logpdf(point[:7], *own) for own in zip(means, variances)]
