@@ -42,7 +42,7 @@ def plot_sweep(axes: plt.Axes, result: Evaluation) -> None:
     right = np.where(ranks < shares[:, None], outcomes.best_unseen, outcomes.best_seen) == outcomes.truth
     for name, counted in (("seen", of_seen), ("unseen", ~of_seen), ("all", np.ones_like(of_seen))):
         axes.plot(100 * shares, 100 * right[:, counted].mean(axis=1), label=f"{name} images")
-    axes.axvline(100 * np.mean(result.novelty > 0.5), color="grey", ls=":", label="validated threshold")
+    axes.axvline(100 * np.mean(result.novelty > 0), color="grey", ls=":", label="validated threshold")
     axes.set(xlabel="images called novel, %", ylim=(0, 100))
 
 

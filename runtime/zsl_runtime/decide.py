@@ -6,6 +6,7 @@ import numpy as np
 
 from zsl_runtime.arrays import Floats
 from zsl_runtime.errors import ImageError, ZslError
+from zsl_runtime.fit import sigmoid
 from zsl_runtime.head import Head
 from zsl_runtime.image_encoder import check_finite
 from zsl_runtime.rows import Candidate, Row, error_row
@@ -33,7 +34,7 @@ class Decider:
 
     def row(self, source: str | None, image_vector: Floats) -> Row:
         try:
-            logits, fit, novelty = self.head.judge(check_finite(image_vector))
+            logits, fit, novel = self.head.judge(check_finite(image_vector))
         except ImageError as error:
             return error_row(source, str(error))
         odds = np.exp(logits - logits.max())
@@ -43,7 +44,7 @@ class Decider:
             for index in np.argsort(-logits, kind="stable")[: self.policy.top_k]
         )
         # Rounded first, so that the printed fit and the status always agree.
-        fit, novelty = round(fit, _DECIMALS), novelty and round(novelty, _DECIMALS)
+        fit, novelty = round(fit, _DECIMALS), None if novel is None else round(sigmoid(novel), _DECIMALS)
         row = Row(source=source, status="unknown", score=top[0].score, fit=fit, novelty=novelty, top=top)
         if self.policy.closed_set or fit >= self.policy.threshold:
             return replace(row, status="ok", label=top[0].label)

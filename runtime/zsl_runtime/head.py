@@ -17,7 +17,7 @@ from zsl_runtime.errors import BundleError, LabelError
 from zsl_runtime.fit import Fit, NameFit, PrototypeFit, sigmoid
 from zsl_runtime.label_vectors import choose_labels, name_vectors
 from zsl_runtime.labels import Label, name_key, refuse_same_class
-from zsl_runtime.manifest import CLASS_HEAD_GRAPH, NAMES, SEEN_CLASSES, HeadRecipe
+from zsl_runtime.manifest import CLASS_HEAD_GRAPH, FEWEST_IMAGES_FOR_A_GATE, NAMES, SEEN_CLASSES, HeadRecipe
 from zsl_runtime.nvidia.gpus import Gpu
 from zsl_runtime.progress import SILENT, Progress
 from zsl_runtime.trained_scorer import TrainedScorer
@@ -44,7 +44,7 @@ class LabelRequest:
 class Verdict(NamedTuple):
     logits: NDArray[np.float64]  # one for each label
     fit: float
-    novelty: float | None = None
+    novel_log_odds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -118,12 +118,14 @@ def _trained_head(
             fits.append(PrototypeFit(expected, np.repeat(stored["unseen_radius"], len(expected))))
     scorer = TrainedScorer(bundle, recipe, stored["vectors"], rows, classes, gpu)
 
+    small = rows[stored["sizes"][rows] < FEWEST_IMAGES_FOR_A_GATE] if recipe.gate else rows[:0]
+    ungated = [PrototypeFit(stored["prototypes"][small], stored["radii"][small])] if len(small) else []
+
     def judge(features: Floats) -> Verdict:
         logits, fit = np.empty(len(labels)), max(own.of(features) for own in fits)
         logits[is_seen], logits[~is_seen], odds = scorer.score(features, request.favour_unseen)
-        if odds is None:
-            return Verdict(logits, fit)
-        novelty = sigmoid(odds)
-        return Verdict(logits, fit if unseen else min(fit, 1 - novelty), novelty)
+        if odds is not None and not unseen:
+            fit = max([min(fit, 1 - sigmoid(odds)), *(own.of(features) for own in ungated)])
+        return Verdict(logits, fit, odds)
 
     return Head(labels, is_seen, judge)

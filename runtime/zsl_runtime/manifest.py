@@ -22,6 +22,8 @@ GATE_ARRAYS = "gate.safetensors"
 MATCH, GAUSSIAN, PAIR = "match", "gaussian", "pair"  # scorers
 LOOP, GRAPH = "loop", "graph"  # with GAUSSIAN, what turns the output of a gate's graph into a score
 FEATURES, HEAD = "features", "head"  # the vectors that a gate may read
+# A gate cannot know a class with fewer images, so it never makes an image of one unknown.
+FEWEST_IMAGES_FOR_A_GATE = 5
 
 # What may describe a class to a trained head. Each table is kept as a file.
 NAMES, ATTRIBUTES, WORD_VECTORS = "names", "attributes", "word_vectors"

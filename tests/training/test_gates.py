@@ -13,7 +13,7 @@ from linear_tasks import linear_task, split_task
 from zsl_edge import Classifier, ZslError
 from zsl_edge.evaluation.metrics import auroc
 from zsl_edge.training.export import export_checkpoint
-from zsl_edge.training.folds import make_gate_folds
+from zsl_edge.training.folds import make_small_folds
 from zsl_edge.training.gate_calibration import fit_gate
 from zsl_edge.training.gates import GATES, gate_named
 from zsl_edge.training.material import TrainOptions
@@ -40,7 +40,7 @@ def gated(task, tmp_path_factory):
 def test_every_gate_tells_new_classes_with_every_method(name):
     seen, unseen = split_task("attributes")
     is_held_out, method = torch.arange(len(seen.targets)) < 80, method_named(name)
-    task = replace(seen.part(seen.telling, ~is_held_out), gated=True)
+    task = replace(seen.part(seen.telling, ~is_held_out), gate_reads="features")
     model = method.fit(task, method.defaults(task.shape))
     features = torch.cat([seen.features[is_held_out], unseen.features])
     for gate in GATES:
@@ -52,7 +52,11 @@ def test_every_gate_tells_new_classes_with_every_method(name):
 @pytest.mark.parametrize(("name", "classes"), [("sae", 2), ("sae", 4), ("cmt", 3)])
 @torch.no_grad()
 def test_with_few_classes_the_threshold_keeps_new_images_of_them(name, classes, gate):
-    whole, method, kind = replace(linear_task(classes, 112), gated=True), method_named(name), gate_named(gate)
+    whole, method, kind = (
+        replace(linear_task(classes, 112), gate_reads="features"),
+        method_named(name),
+        gate_named(gate),
+    )
     is_new = torch.arange(len(whole.targets)) >= 12 * classes
     task = whole.part(whole.telling, ~is_new)
     model = method.fit(task, method.defaults(task.shape))
@@ -62,9 +66,24 @@ def test_with_few_classes_the_threshold_keeps_new_images_of_them(name, classes, 
     assert calibration.routing is (Routing.WEIGHTED if name == "cmt" else Routing.JOINT)
 
 
+def test_copies_are_left_out_and_a_tiny_class_is_spared_by_the_gate(task):
+    for name in ("Red_Square", "Green_Circle"):
+        shutil.copytree(task / "seen" / name, f"seen/{name}")
+        shutil.copytree(task / "seen" / name, f"seen/{name}/copies")
+    shutil.copytree(
+        task / "seen/Yellow_Triangle", "seen/Yellow_Triangle", ignore=shutil.ignore_patterns("[1-9]*")
+    )
+    trained = train("fused", TrainOptions([Path("seen")], gate="loop"), Path("checkpoint"))
+    assert torch.bincount(trained.task.targets).tolist() == [8, 8, 1]
+    export_checkpoint(Path("checkpoint"), Path("zsl-model"), ExportChanges())
+    rows = Classifier(favour_unseen=30).classify(["seen/Red_Square/0.png", "seen/Yellow_Triangle/0.png"])
+    assert [(row.label, row.novelty) for row in rows] == [(None, 1), ("Yellow_Triangle", 1)]
+    shutil.rmtree("zsl-model")
+
+
 def test_gate_folds_never_test_what_they_train_on():
     for classes in (2, 3, 9):
-        for fold in make_gate_folds(linear_task(classes, 3)):
+        for fold in make_small_folds(linear_task(classes, 3)):
             assert torch.cdist(fold.task().features, fold.features).min() > 1e-2
             assert fold.is_seen.sum() >= 2
 
@@ -114,7 +133,7 @@ def test_evaluate_gives_the_auroc(gated, task):
     ],
 )
 def test_options_that_cannot_work_are_named(method, options, message, task):
-    for name in ("Red_Square", "Green_Circle"):
+    for name in ("Red_Square", "Green_Circle", "Blue_Circle"):
         shutil.copytree(task / "test" / name, f"few/{name}")
     with pytest.raises(ZslError, match=message):
         train(method, TrainOptions([Path("few")], **options), Path("checkpoint"))

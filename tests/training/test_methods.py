@@ -63,7 +63,11 @@ def test_every_method_and_gate_has_a_case():
 
 
 @pytest.mark.parametrize(("method", "kind", "gate", "routing"), CASES)
-def test_the_bundle_gives_the_pytorch_scores_without_pytorch(method, kind, gate, routing, task, pretrained):
+def test_the_bundle_gives_the_pytorch_scores_without_pytorch(
+    method, kind, gate, routing, task, pretrained, monkeypatch
+):
+    for limit in ("_FEWEST_TO_READ_HEAD", "_FEWEST_A_CLASS_TO_READ_HEAD"):  # as with plenty of images
+        monkeypatch.setattr(f"zsl_edge.training.train.{limit}", 0)
     tables = {kind: task / FILES[kind]} if kind in FILES else {}
     labels = parse_labels([*sorted(shapes.SEEN), *shapes.UNSEEN])
     options = TrainOptions([task / "seen"], tables, labels, gate=gate, routing=routing)

@@ -59,7 +59,7 @@ def evaluate(
     favour_unseen: FavourUnseen = 0,
     threshold: Threshold = Policy.threshold,
     distractors: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Add N words to the unseen labels. They are never right.")
+        int, typer.Option(min=0, metavar="N", help="Add N words to the unseen labels. A win is a mistake.")
     ] = 0,
     distractor_kind: Annotated[
         DistractorKind, typer.Option(help="Random words, or the nearest to the unseen classes in the data.")

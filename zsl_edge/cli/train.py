@@ -38,6 +38,7 @@ zsl-edge train --model cmt --data ./seen --word-vectors glove.txt --gate loop
 
 zsl-edge train --model sae --data photos.csv --encoder facebook/dinov2-small --word-vectors glove.txt
 """
+_FEW_CLASSES_ADVICE = f"So few classes teach little about unseen labels. {DEFAULT_METHOD} copes best."
 
 
 def train(
@@ -143,6 +144,7 @@ def _account(trained: "Trained") -> list[str]:
             f"Too few classes or images to validate: that takes {FEWEST_CLASSES} classes with a description "
             f"and {FEWEST_IMAGES} images or more.",
             f"Using the defaults: {settings}.",
+            *([_FEW_CLASSES_ADVICE] if record.method != DEFAULT_METHOD else []),
         ]
     lines += [
         f"Chosen on held-out seen classes and images ({validation.folds} folds): {settings}.",

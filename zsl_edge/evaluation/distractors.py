@@ -47,10 +47,13 @@ class Distractors:
             raise DataError("Distractors compete with unseen labels, and the data has no unseen class.")
         words, vectors, target_vectors = _vocabulary(bundle, request, targets, progress)
         taken = {name for label in (*request.labels, *own_labels(bundle)) for name in _forms(label)}
-        free = [row for row, word in enumerate(words) if taken.isdisjoint(_forms(word))]
+        free = [
+            row for row, word in enumerate(words) if taken.isdisjoint([*_forms(word), *word.words.split()])
+        ]
         if len(free) < self.count:
             raise DataError(
-                f"--distractors can be at most {len(free):,}: the bundle can describe no other words."
+                f"--distractors can be at most {len(free):,}: the bundle can describe no other words. "
+                "If it was trained with --word-vectors or --attributes, give a larger table."
             )
         if self.kind is DistractorKind.RANDOM:
             order = np.random.default_rng(self.seed).permutation(len(free))

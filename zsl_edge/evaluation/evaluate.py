@@ -39,7 +39,7 @@ class Evaluation:
     data: Features
     outcomes: Outcomes
     is_unknown: Flags
-    novelty: Reals | None
+    novelty: Reals | None  # as log-odds, which do not saturate
     distractors: Sequence[Label] = ()
 
     def by_class(self) -> list[ClassResult]:
@@ -127,7 +127,7 @@ def evaluate(
             logits = np.stack([verdict.logits for verdict in verdicts])
             parts.append(Outcomes.of(logits, truth[start : start + len(vectors)], head.is_seen))
             fits += (verdict.fit for verdict in verdicts)
-            novelty += (verdict.novelty for verdict in verdicts if verdict.novelty is not None)
+            novelty += (verdict.novel_log_odds for verdict in verdicts if verdict.novel_log_odds is not None)
             advance()
     is_unknown = np.array(fits) < threshold
     return Evaluation(

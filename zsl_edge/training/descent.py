@@ -34,6 +34,8 @@ def descend(
 
 
 class DescentModel(Model):
+    fewest_classes = 3  # two span a line, on which unseen labels cannot be told apart
+    has_default_penalty = False
     batch_size: ClassVar[int]
     learning_rate: ClassVar[float]
     weight_decay: ClassVar[float] = 0

@@ -108,7 +108,13 @@ def export_checkpoint(
 
 def _graphs(record: CheckpointRecord, files: Mapping[str, Path]) -> dict[str, tuple[nn.Module, int]]:
     recipe, scales = record.head, 2 if ZOOM_WEIGHTS in files else 1
-    shape = Shape(recipe.feature_size, recipe.inputs, len(recipe.seen), scales, gated=bool(recipe.gate))
+    shape = Shape(
+        recipe.feature_size,
+        recipe.inputs,
+        len(recipe.seen),
+        scales,
+        recipe.gate.reads if recipe.gate else None,
+    )
     method = method_named(record.method)
     model = method(shape, record.settings)
     model.load_state_dict(safetensors.torch.load_file(files[WEIGHTS]))
@@ -123,5 +129,5 @@ def _graphs(record: CheckpointRecord, files: Mapping[str, Path]) -> dict[str, tu
     if recipe.gate:
         gate = gate_named(recipe.gate.name)(model)
         gate.load_state_dict(safetensors.torch.load_file(files[GATE_WEIGHTS]))
-        graphs[GATE_GRAPH] = (gate, shape.features if gate.reads == FEATURES else image_size)
+        graphs[GATE_GRAPH] = (gate, shape.features if recipe.gate.reads == FEATURES else image_size)
     return graphs

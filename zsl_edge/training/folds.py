@@ -61,8 +61,8 @@ def make_folds(task: Task) -> list[Fold]:
     return [Fold(task, group, shuffled) for group in groups]
 
 
-def make_gate_folds(task: Task) -> list[Fold]:
-    """For where `make_folds` has none. A gate needs no descriptions of its novel classes, and only one."""
+def make_small_folds(task: Task) -> list[Fold]:
+    """For where `make_folds` has none: as few as one class plays unseen, or none of two."""
     random, classes = np.random.default_rng(task.seed), len(task.descriptions)
     shuffled = _shuffled(task, random)
     groups = np.array_split(random.permutation(classes if classes > 2 else 0), min(_PARTS, classes))

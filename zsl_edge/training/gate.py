@@ -12,7 +12,7 @@ from zsl_edge.training.compressor import Compressor
 from zsl_edge.training.model import Model, Shape, Task, to_array
 from zsl_runtime.arrays import Floats
 from zsl_runtime.gate import detector
-from zsl_runtime.manifest import FEATURES
+from zsl_runtime.manifest import HEAD
 
 _AXES = 48
 _IMAGES_AN_AXIS = 20  # with more axes than that, training images would sit much closer than new ones
@@ -22,7 +22,7 @@ class Gate(nn.Module, ABC):
     """`forward` is exported as the gate's graph. The runtime's `detector` turns its output into a score."""
 
     detector: ClassVar[str]
-    reads = FEATURES
+    can_read_head: ClassVar[bool] = False
     arrays: dict[str, Floats]  # the detector's, after `fit`
 
     def __init__(self, model: Model) -> None:
@@ -33,7 +33,7 @@ class Gate(nn.Module, ABC):
     def fit(self, task: Task, model: Model) -> None: ...
 
     def vectors(self, features: Tensor, model: Model) -> Tensor:
-        vectors: Tensor = self(features if self.reads == FEATURES else model.embed_images(features))
+        vectors: Tensor = self(model.embed_images(features) if model.shape.gate_reads == HEAD else features)
         return vectors
 
     def scores(self, features: Tensor, model: Model) -> Reals:

@@ -100,7 +100,10 @@ def gather(options: TrainOptions, method: type[Model], progress: Progress) -> Ma
         elif not tables:
             raise DataError(f"{options.encoder} cannot read names. Give --attributes or --word-vectors.")
         return Material(
-            replace(embed_photos(encoder, photos, progress, options.device), classes=seen),
+            replace(
+                _without_copies(embed_photos(encoder, photos, progress, options.device), progress),
+                classes=seen,
+            ),
             unseen,
             tables,
             encoder,
@@ -113,13 +116,26 @@ def gather(options: TrainOptions, method: type[Model], progress: Progress) -> Ma
     return load_encoder(wanted, embed, progress)
 
 
+def _without_copies(data: Features, progress: Progress) -> Features:
+    """A copy of a training image among the held-out ones would make validation far too trusting."""
+    first = {
+        (data.targets[row], data.vectors[row].tobytes()): row for row in reversed(range(len(data.targets)))
+    }
+    rows = sorted(first.values())
+    if copies := len(data.targets) - len(rows):
+        progress.note(f"Left out copies of other images of their class: {copies:,}.")
+    paths = data.paths and [data.paths[row] for row in rows]
+    return replace(data, vectors=data.vectors[rows], targets=data.targets[rows], paths=paths)
+
+
 def _describe_classes(
     classes: Sequence[Label], options: TrainOptions, built_in: list[Table], method: type[Model]
 ) -> tuple[list[Label], list[Label], list[Table]]:
     """Seen classes as the labels spell and describe them, the other labels, and tables that cover both."""
-    if not 2 <= len(classes) <= MAX_SEEN_CLASSES:
+    if not method.fewest_classes <= len(classes) <= MAX_SEEN_CLASSES:
         raise DataError(
-            f"Training takes from 2 to {MAX_SEEN_CLASSES:,} classes, and the data has {len(classes):,}."
+            f"This method takes from {method.fewest_classes} to {MAX_SEEN_CLASSES:,} classes, "
+            f"and the data has {len(classes):,}."
         )
     refuse_same_class(options.labels)
     listed = {label.key: label for label in options.labels}

@@ -28,7 +28,7 @@ class Shape:
     inputs: dict[str, int]  # the parts of a description, in order, and their sizes
     seen: int
     scales: int = 1  # with a zoom net, features hold the whole image's and then the zoomed one's
-    gated: bool = False
+    gate_reads: str | None = None  # if there is a gate
 
     @property
     def description(self) -> int:
@@ -59,11 +59,13 @@ class Task:
     seed: int
     unseen: Tensor | None = None  # descriptions of the unseen classes that are known in advance
     scales: int = 1
-    gated: bool = False
+    gate_reads: str | None = None  # if there is a gate
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.features.shape[1], self.inputs, len(self.descriptions), self.scales, self.gated)
+        return Shape(
+            self.features.shape[1], self.inputs, len(self.descriptions), self.scales, self.gate_reads
+        )
 
     @property
     def described(self) -> Tensor:
@@ -124,12 +126,13 @@ class Model(nn.Module, ABC):
 
     always_reads_names: ClassVar[bool] = False  # otherwise a table takes their place
     needs_unseen: ClassVar[bool] = False
+    fewest_classes: ClassVar[int] = 2
+    has_default_penalty: ClassVar[bool] = True  # else it is found on held-out classes, however few
     can_zoom: ClassVar[bool] = False
     default_gate: ClassVar[str | None] = None
     seen_scorer = unseen_scorer = MATCH
-    gate_columns = (
-        0  # the leading columns of image and class vectors, if the Gaussian gate is to work in them
-    )
+    # Whether the Gaussian gate may work in the leading columns of its image and class vectors.
+    offers_gate_space: ClassVar[bool] = False
 
     def __init__(self, shape: Shape, settings: Settings) -> None:
         """Allocates every tensor, so that a checkpoint can be loaded into it."""

@@ -30,13 +30,25 @@ from zsl_runtime.arrays import Floats
 from zsl_runtime.descriptions import describe
 from zsl_runtime.errors import DataError, ZslError
 from zsl_runtime.label_vectors import to_stored
-from zsl_runtime.manifest import GATE_ARRAYS, NAMES, PROBES, SEEN_CLASSES, GateRecipe, HeadRecipe
+from zsl_runtime.manifest import (
+    FEATURES,
+    FEWEST_IMAGES_FOR_A_GATE,
+    GATE_ARRAYS,
+    HEAD,
+    NAMES,
+    PROBES,
+    SEEN_CLASSES,
+    GateRecipe,
+    HeadRecipe,
+)
 from zsl_runtime.progress import SILENT, Progress
 from zsl_runtime.routing import Routing
 from zsl_runtime.wheels import check_wheels, require_train_extra
 from zsl_runtime.wording import check_prompts
 
-_FEWEST_GATE_IMAGES = 8
+_FEWEST_GATE_IMAGES = 16
+# With fewer images, in all or in a class, a head has learned them by heart and its space misleads a gate.
+_FEWEST_TO_READ_HEAD, _FEWEST_A_CLASS_TO_READ_HEAD = 1500, 20
 
 
 @dataclass(frozen=True)
@@ -57,13 +69,15 @@ def train(method_name: str, options: TrainOptions, target: Path, progress: Progr
     check_prompts(options.prompts)
     check_replaceable(target, CHECKPOINT)
     material = gather(options, method, progress)
-    task = _task(material, method, options.seed, gated=bool(gate_name))
+    gate_kind, routing = gate_named(gate_name) if gate_name else None, options.routing or Routing.JOINT
+    task = _task(material, method, options.seed)
+    if gate_kind:
+        task = replace(task, gate_reads=_gate_input(material, method, gate_kind, progress))
     arrays = {}
     if options.zoom:
         task, arrays[ZOOM_WEIGHTS] = _with_zoom(material, task, options, progress)
 
     torch.manual_seed(options.seed)
-    gate_kind, routing = gate_named(gate_name) if gate_name else None, options.routing or Routing.JOINT
     folds, names = make_folds(task), None if material.names is None else material.names[: task.shape.seen]
     validation = validate(method, gate_kind, routing, folds, names, progress) if folds else None
     with progress.stage("Training on all seen classes", 1) as advance:
@@ -78,6 +92,7 @@ def train(method_name: str, options: TrainOptions, target: Path, progress: Progr
     arrays[WEIGHTS] = _weights(model)
     arrays[SEEN_CLASSES] = {"vectors": to_array(model.embed_seen(task.descriptions)), **fit_arrays(task)}
     if gate:
+        arrays[SEEN_CLASSES]["sizes"] = to_array(torch.bincount(task.targets).float())
         arrays |= {GATE_WEIGHTS: _weights(gate), GATE_ARRAYS: gate.arrays}
     if not all(np.isfinite(array).all() for file in arrays.values() for array in file.values()):
         raise ZslError(
@@ -97,7 +112,9 @@ def train(method_name: str, options: TrainOptions, target: Path, progress: Progr
         seed=options.seed,
         encoder=source,
         prompts=list(options.prompts),
-        head=replace(head, gate=_gate_recipe(gate_name, gate, calibration)) if gate and gate_name else head,
+        head=replace(head, gate=_gate_recipe(gate_name, gate, task, calibration))
+        if gate and gate_name
+        else head,
         validation=asdict(validation) if validation else None,
         files={},
     )
@@ -115,14 +132,26 @@ def _choose_gate(method_name: str, method: type[Model], options: TrainOptions) -
     return None if name == NO_GATE else name
 
 
-def _task(material: Material, method: type[Model], seed: int, gated: bool) -> Task:
-    data, telling = material.data, material.telling_names()
-    sizes = np.bincount(data.targets)
-    if gated and (sizes[sizes > 1].sum() < _FEWEST_GATE_IMAGES or (sizes > 1).sum() < 2):
+def _gate_input(material: Material, method: type[Model], gate: type[Gate], progress: Progress) -> str:
+    """Raises if there are too few images to set a threshold on."""
+    sizes = np.bincount(material.data.targets)
+    is_small = sizes < FEWEST_IMAGES_FOR_A_GATE
+    if sizes[~is_small].sum() < _FEWEST_GATE_IMAGES or (~is_small).sum() < 2:
         raise DataError(
-            f"A gate sets its threshold on held-out images. That takes {_FEWEST_GATE_IMAGES} images or more, "
-            f"in two or more classes that have several. Add images, or use --gate {NO_GATE}."
+            f"A gate needs {_FEWEST_GATE_IMAGES} different images or more, in two or more classes of "
+            f"at least {FEWEST_IMAGES_FOR_A_GATE}. Add images, or use --gate {NO_GATE}."
         )
+    if is_small.any():
+        progress.note(
+            f"Classes with fewer than {FEWEST_IMAGES_FOR_A_GATE} images will often look novel to the gate: "
+            f'{is_small.sum():,}, such as "{material.data.classes[is_small.argmax()].name}".'
+        )
+    is_plenty = sizes.sum() >= _FEWEST_TO_READ_HEAD and sizes.min() >= _FEWEST_A_CLASS_TO_READ_HEAD
+    return HEAD if method.offers_gate_space and gate.can_read_head and is_plenty else FEATURES
+
+
+def _task(material: Material, method: type[Model], seed: int) -> Task:
+    data, telling = material.data, material.telling_names()
     parts = {table.kind: describe([*data.classes, *material.unseen], [table]) for table in material.tables}
     if material.names is not None and (method.always_reads_names or not parts):
         names = material.names.copy()
@@ -142,7 +171,6 @@ def _task(material: Material, method: type[Model], seed: int, gated: bool) -> Ta
         name_bias=logits.logit_bias if logits else 0,
         seed=seed,
         unseen=descriptions[len(telling) :],
-        gated=gated,
     )
 
 
@@ -175,11 +203,11 @@ def _recipe(material: Material, task: Task, model: Model, calibration: Calibrati
     )
 
 
-def _gate_recipe(name: str, gate: Gate, calibration: Calibration) -> GateRecipe:
-    assert calibration.gate
+def _gate_recipe(name: str, gate: Gate, task: Task, calibration: Calibration) -> GateRecipe:
+    assert calibration.gate and task.gate_reads
     return GateRecipe(
         name=name,
-        reads=gate.reads,
+        reads=task.gate_reads,
         detector=gate.detector,
         slope=calibration.gate.slope,
         threshold=calibration.gate.threshold,

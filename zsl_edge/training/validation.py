@@ -1,17 +1,18 @@
 """Chooses a method's settings and calibration from the seen classes alone."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 
 import numpy as np
 import torch
 
 from zsl_edge.evaluation.metrics import Curve, Metrics, Outcomes, Reals
-from zsl_edge.training.folds import Fold, make_gate_folds
+from zsl_edge.training.folds import Fold, make_small_folds
 from zsl_edge.training.gate import Gate
 from zsl_edge.training.gate_calibration import GateCalibration, calibrate_gate, fit_gate
 from zsl_edge.training.model import Model, Settings, Task
 from zsl_runtime.arrays import Floats
+from zsl_runtime.manifest import HEAD
 from zsl_runtime.progress import Progress
 from zsl_runtime.routing import Routing, route
 
@@ -83,25 +84,36 @@ def validate(
 def default_calibration(
     model: Model, gate: type[Gate] | None, routing: Routing, task: Task, progress: Progress
 ) -> Calibration:
-    """For too few classes to validate. A gate can still be tried on held-out images and classes."""
-    scale = _DEFAULT_LEAD_LOGITS / max(model.usual_lead(task), 1e-6)
-    plain = Calibration(scale, scale * model.default_penalty(task))
-    if gate is None:
-        return plain
-    folds, novelty = make_gate_folds(task), []
-    with progress.stage("Calibrating the gate", len(folds)) as advance:
+    """For too few classes to validate. What has no default is still found on held-out images and classes."""
+    method, scale = type(model), _default_scale(model, task)
+    finds_penalty = not method.has_default_penalty and bool((torch.bincount(task.targets) > 1).all())
+    folds, scores, novelty = make_small_folds(task) if gate or finds_penalty else [], [], []
+    with progress.stage("Calibrating", len(folds)) as advance:
         for fold in folds:
-            part, method = fold.task(), type(model)
-            own = (
-                method.fit(part, model.settings) if model.gate_columns else method(part.shape, model.settings)
-            )
-            novelty.append(fit_gate(gate, part, own).scores(fold.features, own))
+            part = fold.task()
+            needs_fit = finds_penalty or task.gate_reads == HEAD
+            own = method.fit(part, model.settings) if needs_fit else method(part.shape, model.settings)
+            if finds_penalty:
+                scores.append(fold.scores(own) * _default_scale(own, part))
+            if gate:
+                novelty.append(fit_gate(gate, part, own).scores(fold.features, own))
             advance()
+    penalty = (
+        _best_penalty(_HeldOut(folds, scores).outcomes(scores))
+        if scores
+        else scale * model.default_penalty(task)
+    )
+    if gate is None:
+        return Calibration(scale, penalty)
     calibrated = calibrate_gate(folds, novelty)
     if routing is Routing.JOINT and model.seen_scorer == model.unseen_scorer:
-        return replace(plain, gate=calibrated, gate_weight=_DEFAULT_GATE_WEIGHT)
-    # Only validation could say how two kinds of scorer compare.
+        return Calibration(scale, penalty, calibrated, routing, _DEFAULT_GATE_WEIGHT)
+    # Only full validation could say how two kinds of scorer compare.
     return Calibration(scale, 0, calibrated, Routing.WEIGHTED if routing is Routing.JOINT else routing, 1)
+
+
+def _default_scale(model: Model, task: Task) -> float:
+    return _DEFAULT_LEAD_LOGITS / max(model.usual_lead(task), 1e-6)
 
 
 @dataclass(frozen=True)

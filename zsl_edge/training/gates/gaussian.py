@@ -7,7 +7,7 @@ from torch import Tensor
 
 from zsl_edge.training.gate import Gate, GateSpace
 from zsl_edge.training.model import Model, Task, to_array
-from zsl_runtime.manifest import FEATURES, GAUSSIAN, HEAD
+from zsl_runtime.manifest import GAUSSIAN, HEAD
 
 # A class's own variance counts as much as the common one once it has this many images.
 _PRIOR_IMAGES = 30
@@ -16,12 +16,15 @@ _PRIOR_IMAGES = 30
 class Method(Gate):
     """Measures in the method's own space if it offers one, as cross-modal transfer does."""
 
-    detector = GAUSSIAN
+    detector, can_read_head = GAUSSIAN, True
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self.columns = model.gate_columns
-        self.reads = HEAD if self.columns else FEATURES
+        self.columns = 0
+        if model.shape.gate_reads == HEAD:  # as many as a class vector has before its variance
+            self.columns = (
+                model.embed_classes(next(model.buffers()).new_ones(1, model.shape.description)).shape[1] - 1
+            )
         self.space = None if self.columns else GateSpace(model.shape)
 
     def forward(self, vectors: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ _INPUT_GAIN = 0.15  # keeps tanh near its linear part, which transfers best
 
 
 class Method(DescentModel):
-    default_gate = "gaussian"
+    default_gate, offers_gate_space = "gaussian", True
     unseen_scorer = GAUSSIAN
     batch_size, learning_rate, weight_decay = 128, 1e-3, 1.0
 
@@ -30,13 +30,13 @@ class Method(DescentModel):
 
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__(shape, settings)
-        self.seen_scorer = MATCH if shape.gated else GAUSSIAN
+        self.seen_scorer = MATCH if shape.gate_reads else GAUSSIAN
         # No image is ever projected outside the span of the seen descriptions, so only that part counts.
-        self.gate_columns = min(shape.description, shape.seen - 1)
-        self.register_buffer("span", torch.zeros(shape.description, self.gate_columns))
+        size = min(shape.description, shape.seen - 1)
+        self.register_buffer("span", torch.zeros(shape.description, size))
         self.standardise, self.compress = Standardiser(shape), Compressor(shape.features, _INPUTS)
         self.project = nn.Sequential(
-            nn.Linear(self.compress.size, _HIDDEN), nn.Tanh(), nn.Linear(_HIDDEN, self.gate_columns)
+            nn.Linear(self.compress.size, _HIDDEN), nn.Tanh(), nn.Linear(_HIDDEN, size)
         )
         # From zero, or the axes on which classes barely differ would stay noisy.
         for parameter in self.project[-1].parameters():
@@ -45,7 +45,7 @@ class Method(DescentModel):
 
     def prepare(self, task: Task) -> Loss:
         self.standardise.fit(task.descriptions, task.shape)
-        self.span = torch.linalg.svd(self.standardise(task.descriptions), False).Vh[: self.gate_columns].T
+        self.span = torch.linalg.svd(self.standardise(task.descriptions), False).Vh[: self.span.shape[1]].T
         self.compress.fit(task)
         inputs, words = self.compress(task.features), self._words(task.descriptions)
 
@@ -70,4 +70,4 @@ class Method(DescentModel):
     def embed_seen(self, descriptions: Tensor) -> Tensor:
         if self.seen_scorer == GAUSSIAN:
             return self.embed_classes(descriptions)
-        return with_bias(nn.functional.pad(self.softmax_weights, (self.gate_columns, 0)))
+        return with_bias(nn.functional.pad(self.softmax_weights, (self.span.shape[1], 0)))
