@@ -9,7 +9,7 @@ from collections import deque
 from enum import IntEnum
 from itertools import count
 
-cudaStreamNonBlocking, cudaEventBlockingSync, cudaEventDisableTiming = 1, 1, 2
+cudaStreamNonBlocking, cudaDeviceScheduleBlockingSync, cudaEventDisableTiming = 1, 4, 2
 cudaError_t = IntEnum(
     "cudaError_t",
     {
@@ -126,9 +126,14 @@ def cudaStreamWaitEvent(stream, event, flags):
     return (_OK,)
 
 
-def cudaEventSynchronize(event):
+def cudaSetDeviceFlags(flags):
+    return (_OK,)
+
+
+def cudaStreamSynchronize(stream):
     with machine.lock:
-        machine.reach(machine.handles[event])
+        while machine.handles[stream]:
+            machine.handles[stream].popleft()()
     return (_OK,)
 
 

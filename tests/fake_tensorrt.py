@@ -157,6 +157,10 @@ class IExecutionContext:
         assert len(fake_cudart.machine.device[memory]) >= size >= self._shape[0] * SCRATCH_BYTES_AN_IMAGE
         self._scratch = memory
 
+    device_memory = property(
+        fset=lambda self, memory: self.set_device_memory(memory, len(fake_cudart.machine.device[memory]))
+    )
+
     def set_tensor_address(self, name, memory):
         assert not self._is_captured
         self._addresses[name] = memory

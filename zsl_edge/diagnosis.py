@@ -1,8 +1,10 @@
 """What is installed, which devices there are, and how well each backend does. No fault stops the rest."""
 
+import multiprocessing
 import platform
 import time
 from collections.abc import Callable
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
@@ -131,10 +133,16 @@ def _try_numba(gpu: Gpu) -> None:
 
 
 def _fault(test: Callable[[Gpu], None], gpu: Gpu) -> str | None:
+    """In a process of its own, since these libraries abort where others would raise."""
     try:
-        test(gpu)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
+            apart.submit(test, gpu).result()
     except DeviceError as error:
         return str(error)
+    except BrokenProcessPool:
+        return (
+            "it crashes on this GPU, and would crash a run with that many labels. Uninstall its GPU package"
+        )
     return None
 
 

@@ -11,13 +11,13 @@ from typing import TypeVar
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION, ExportOptions, Precision, Target
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.cache import cache_folder
-from zsl_runtime.errors import BundleError, DamagedBundleError, cause_of
+from zsl_runtime.errors import BundleError, DamagedBundleError, PassedOverGpuError, cause_of
 from zsl_runtime.progress import Progress
 
 Loaded = TypeVar("Loaded")
 
 # Raise this when export changes what it writes, so that caches are converted again.
-_CONVERSION = 1
+_CONVERSION = 2
 
 
 def load_pretrained(
@@ -27,7 +27,16 @@ def load_pretrained(
 
 
 def load_encoder(options: ExportOptions, load: Callable[[Bundle], Loaded], progress: Progress) -> Loaded:
-    """`load` the bundle, converting it first if it is absent, or if loading finds it damaged."""
+    """`load` the bundle, or the CPU's if it turns out that no GPU can run it."""
+    try:
+        return _load_or_convert(options, load, progress)
+    except PassedOverGpuError:
+        precision = Precision.FP32 if options.precision else None
+        return _load_or_convert(replace(options, target=Target.CPU, precision=precision), load, progress)
+
+
+def _load_or_convert(options: ExportOptions, load: Callable[[Bundle], Loaded], progress: Progress) -> Loaded:
+    """Converts it first if it is absent, or if loading finds it damaged."""
     name, options = _cache_entry(options, progress)
     folder = cache_folder() / "bundles" / name
     seen = _identity(folder)

@@ -20,9 +20,9 @@ from zsl_export.synthetic import probe_pixels
 from zsl_runtime import manifest as layout
 from zsl_runtime.arrays import unit_length
 from zsl_runtime.backend import OnnxRuntimeCpu
+from zsl_runtime.backend_choice import check_graphs
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.errors import ZslError
-from zsl_runtime.image_encoder import ImageEncoder
 from zsl_runtime.label_vectors import to_stored
 from zsl_runtime.labels import Label, check_encodable, refuse_same_class
 from zsl_runtime.manifest import BUNDLE, EncoderOrigin, ImageRecipe, Manifest
@@ -73,7 +73,7 @@ def finish_encoder(folder: Path, manifest: Manifest) -> Manifest:
     if manifest.precision == Precision.FP16:
         convert_to_fp16(folder / layout.IMAGE_GRAPH, folder / layout.FP32_IMAGE_GRAPH)
     manifest = replace(manifest, files=records_of(folder))
-    ImageEncoder(Bundle(folder, manifest))
+    check_graphs(Bundle(folder, manifest))
     return manifest
 
 

@@ -22,7 +22,10 @@ class Backbone(nn.Module):
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         folder = files.require("model.safetensors").parent
-        self.model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
+        # The fused attention exports with a guard against NaN, on which TensorRT's builder fails.
+        self.model = transformers.AutoModel.from_pretrained(
+            folder, dtype=torch.float32, attn_implementation="eager"
+        )
         for name, term in zip(("gain", "offset"), files.pixel_normalisation(), strict=True):
             self.register_buffer(name, torch.from_numpy(term.astype(np.float32)))
         self.eval()

@@ -9,7 +9,7 @@ from zsl_runtime.arrays import unit_length
 from zsl_runtime.backend import Backend, OnnxRuntimeCpu, int8_saturates
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.devices import AUTO, CPU, GPU_BACKENDS, ON_CPU, TENSORRT, Device, check_installed
-from zsl_runtime.errors import BundleError, DeviceError
+from zsl_runtime.errors import BundleError, DeviceError, PassedOverGpuError
 from zsl_runtime.manifest import FP32_IMAGE_GRAPH, IMAGE_GRAPH, INT8_CHECK_GRAPH, PROBES
 from zsl_runtime.nvidia.cuda_provider import OnnxRuntimeCuda
 from zsl_runtime.nvidia.gpus import Gpu
@@ -48,15 +48,16 @@ def choose_backend(bundle: Bundle, device: Device, progress: Progress) -> Checke
             # The bundle's own target comes first: `cuda` is how a user declines to build engines.
             backends = sorted(GPU_BACKENDS, key=lambda name: name != bundle.manifest.target)
             return _first_that_passes(bundle, backends, gpu, progress, retry=False)
-        if gpu:
-            progress.note(f"Not using the GPU ({gpu.name}): {_why_not(bundle, gpu)}.")
-        elif has_gpu_wheel() or bundle.manifest.target != CPU:
+        if gpu and (reason := _why_not(bundle, gpu)):
+            progress.note(f"Not using the GPU ({gpu.name}): {reason}.")
+        elif not gpu and (has_gpu_wheel() or bundle.manifest.target != CPU):
             progress.note("No NVIDIA GPU is visible, so this runs on the CPU.")
     except DeviceError as error:
         progress.note(f"Not using the GPU: {error}.")
+        if bundle.is_cached and bundle.manifest.target != CPU:
+            raise PassedOverGpuError(str(error)) from error
     if bundle.manifest.precision == "fp16":
-        remedy = "--device cpu" if bundle.is_cached else "an export with --target cpu"
-        progress.note(f"This bundle was made for GPUs. On a CPU, {remedy} is faster.")
+        progress.note("This bundle was made for GPUs. On a CPU, one for --target cpu is faster.")
     return _on_cpu(bundle)
 
 
@@ -103,9 +104,16 @@ def _first_that_passes(
     raise DeviceError("; ".join(faults))
 
 
-def _on_cpu(bundle: Bundle) -> Checked:
-    """A CPU has no fast fp16, so it takes a GPU bundle's fall-back."""
-    precision, graph = _graphs(bundle).popitem()
+def check_graphs(bundle: Bundle) -> None:
+    """Raises unless each of its image graphs reproduces the probes on the CPU."""
+    for precision in _graphs(bundle):
+        _on_cpu(bundle, precision)
+
+
+def _on_cpu(bundle: Bundle, precision: str | None = None) -> Checked:
+    """A CPU has no fast fp16, so by default it takes a GPU bundle's fall-back."""
+    precision = precision or list(_graphs(bundle))[-1]
+    graph = _graphs(bundle)[precision]
     widen = precision == "int8" and int8_saturates(bundle.verified_graph(INT8_CHECK_GRAPH))
     try:
         return _checked(bundle, OnnxRuntimeCpu(bundle.verified_graph(graph), widen), ON_CPU, None, precision)
@@ -139,15 +147,15 @@ def _checked(bundle: Bundle, backend: Backend, device: Device, gpu: Gpu | None, 
     return Checked(backend, device, gpu, precision, cosine)
 
 
-def _why_not(bundle: Bundle, gpu: Gpu) -> str:
+def _why_not(bundle: Bundle, gpu: Gpu) -> str | None:
+    """Of a CPU bundle. The cache holds one for the GPU too, as soon as that can be used."""
     faults = []
     for backend in GPU_BACKENDS:
         try:
             check_installed(backend, gpu)
-            return _export_advice(bundle, backend)
+            return None if bundle.is_cached else _export_advice(bundle, backend)
         except DeviceError as error:
             faults.append(str(error))
-    # The pretrained model is converted for a GPU as soon as one can be used.
     return faults[0] if bundle.is_cached else f"{faults[0]}. Also, {_export_advice(bundle, TENSORRT)}"
 
 

@@ -57,7 +57,7 @@ def check_installed(backend: str, gpu: Gpu) -> None:
     if backend == TENSORRT:
         import_tensorrt(gpu)
     else:
-        import_cuda_provider()
+        import_cuda_provider(gpu)
 
 
 def target_for(device: Device) -> str:

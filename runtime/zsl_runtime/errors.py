@@ -25,6 +25,10 @@ class DeviceError(ZslError):
     """A device cannot be used, or has stopped working."""
 
 
+class PassedOverGpuError(DeviceError):
+    """No GPU runs an encoder from the cache, which can as well convert a faster one for the CPU."""
+
+
 class OutOfGpuMemoryError(DeviceError):
     def __init__(self) -> None:
         super().__init__("the GPU is out of memory. Close other programs that use it")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.util import find_spec
 
 import numba
 import numpy as np
@@ -45,10 +46,11 @@ class GaussianScorer:
                 self.move_to(gpu)
 
     def move_to(self, gpu: Gpu) -> None:
-        try:
-            from zsl_runtime.nvidia.gaussian_kernel import GpuGaussians
-        except ImportError as error:
-            raise DeviceError(f"numba cannot use the GPU ({error}). Install numba-cuda") from error
+        # The CUDA target that numba itself ships can crash on recent drivers.
+        if not (find_spec("numba_cuda") or numba.config.ENABLE_CUDASIM):
+            raise DeviceError("numba-cuda is not installed")
+        from zsl_runtime.nvidia.gaussian_kernel import GpuGaussians
+
         self._score = GpuGaussians(self._means, self._variances, self._on_cpu, gpu).scores
 
     def scores(self, vector: Floats) -> NDArray[np.float64]:

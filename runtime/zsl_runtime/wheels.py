@@ -28,7 +28,8 @@ def check_wheels() -> None:
     faulty = [module for module in _WHEELS if len(installed[module]) > 1 or not _has_code(module)]
     if not faulty:
         return
-    kind, extra = (1, "gpu") if _has_server_gpu() else (0, "cpu")
+    extra = _suitable_extra()
+    kind = 1 if extra == "gpu" and platform.machine() == "x86_64" else 0
     install = f"{_PIP} install {' '.join(_WHEELS[module][kind] for module in faulty)}"
     present = [wheel for module in faulty for wheel in installed[module]]
     if not present:
@@ -55,10 +56,11 @@ def require_train_extra(purpose: str, *modules: str) -> None:
         )
 
 
-def _has_server_gpu() -> bool:
+def _suitable_extra() -> str:
     with suppress(DeviceError):
-        return platform.machine() == "x86_64" and bool(gpus.find_gpus())
-    return False
+        for gpu in gpus.find_gpus():
+            return "jetson" if gpu.is_integrated else "gpu"
+    return "cpu"
 
 
 def _is_installed(wheel: str) -> bool:

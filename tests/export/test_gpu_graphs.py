@@ -7,13 +7,15 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import transformers
 from skimage import data
 
 import shapes
 from zsl_edge import Classifier
 from zsl_edge.training.export import export_checkpoint
 from zsl_export.cached_encoders import load_pretrained
-from zsl_export.options import ExportChanges, Target
+from zsl_export.exporter import export_untrained
+from zsl_export.options import ExportChanges, ExportOptions, Target
 from zsl_runtime.arrays import unit_length
 from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.decide import Decider, Policy
@@ -124,3 +126,19 @@ def test_nvidias_builder_builds_the_encoder(name, for_gpu, monkeypatch, tmp_path
 def test_nvidias_builder_says_why_it_refuses_a_graph(tiny):
     with pytest.raises(DeviceError, match=r"TensorRT cannot parse image\.onnx: \w+"):
         build_engine(pytest.importorskip("tensorrt_rtx"), tiny.folder / "image.onnx", 1, b"")
+
+
+@pytest.mark.parametrize("family", ["ResNet", "Dinov2"])
+def test_a_backbone_converts_to_fp16_and_builds(family):
+    trt = pytest.importorskip("tensorrt_rtx")
+    sizes = {
+        "ResNet": {"embedding_size": 8, "hidden_sizes": [16], "depths": [1]},
+        "Dinov2": {"hidden_size": 128, "num_attention_heads": 2, "num_hidden_layers": 1, "image_size": 56},
+    }
+    transformers.set_seed(0)
+    transformers.AutoModel.from_config(
+        getattr(transformers, f"{family}Config")(**sizes[family])
+    ).save_pretrained("small")
+    transformers.ConvNextImageProcessorPil(size={"shortest_edge": 56}).save_pretrained("small")
+    bundle = export_untrained(Path("bundle"), ExportOptions("small", target=Target.CUDA), for_training=True)
+    assert all(build_engine(trt, bundle.folder / name, 4, b"")[0] for name in GRAPHS)

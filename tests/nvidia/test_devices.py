@@ -15,6 +15,7 @@ from helpers import flip_a_byte, run
 from zsl_edge import Classifier, DeviceError
 from zsl_edge.cli.app import app
 from zsl_edge.diagnosis import diagnose
+from zsl_export.cached_encoders import load_encoder
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions, Precision, Target, choose_target
 from zsl_runtime.devices import Device
@@ -205,6 +206,13 @@ def test_a_named_device_is_refused_with_its_remedy_before_any_download(
     assert not Path("cache").exists()
 
 
+def test_a_cached_encoder_that_no_gpu_runs_gives_way_to_the_cpus(fake, small_encoder, notes):
+    fake.fail("drift")
+    options = ExportOptions(str(small_encoder), target=Target.TENSORRT)
+    assert load_encoder(options, lambda bundle: opened(bundle, notes), notes) == "cpu, int8"
+    assert notes.text.count("Not using the GPU") == 1
+
+
 def test_the_target_follows_the_machine_and_the_precision(fake):
     def targets():
         return [choose_target(Target.AUTO, own).value for own in (None, *Precision)]
@@ -237,7 +245,7 @@ def test_doctor_tries_every_backend(fake, for_gpu, notes, monkeypatch):
     assert all(
         text in result.stdout for text in ("GPU 0: Test GPU, 8 GiB", "incompatible engine", "no backend can")
     )
-    assert not list(Path("cache").rglob("*.engine"))
+    assert "To build it anew, delete" in result.stdout
 
 
 def test_with_no_gpu_a_copied_gpu_bundle_runs_on_the_cpu_and_doctor_says_so(for_gpu, many_photos, tmp_path):

@@ -43,7 +43,7 @@ def _lines(found: Diagnosis) -> list[str]:
     if found.large_searches:
         lines += ["", "Searches among thousands of labels:"]
         lines += [
-            f"  {name:<12}{f'on the CPU: {fault}' if fault else 'on the GPU'}"
+            f"  {name:<12}{f'not on the GPU: {fault}' if fault else 'on the GPU'}"
             for name, fault in found.large_searches.items()
         ]
     problems = [line for problem in found.problems for line in f"Problem: {problem}".split("\n")]

@@ -47,7 +47,7 @@ class TrainOptions:
     gate: str | None = None  # None is the method's default
     routing: Routing | None = None
     zoom: bool = False
-    device: Device = ON_CPU  # that embeds the photos
+    device: Device = ON_CPU
 
 
 @dataclass(frozen=True)

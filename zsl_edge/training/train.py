@@ -28,6 +28,7 @@ from zsl_edge.training.validation import Calibration, Validation, default_calibr
 from zsl_export.staging import check_replaceable
 from zsl_runtime.arrays import Floats
 from zsl_runtime.descriptions import describe
+from zsl_runtime.devices import CPU
 from zsl_runtime.errors import DataError, ZslError
 from zsl_runtime.label_vectors import to_stored
 from zsl_runtime.manifest import (
@@ -70,7 +71,7 @@ def train(method_name: str, options: TrainOptions, target: Path, progress: Progr
     check_replaceable(target, CHECKPOINT)
     material = gather(options, method, progress)
     gate_kind, routing = gate_named(gate_name) if gate_name else None, options.routing or Routing.JOINT
-    task = _task(material, method, options.seed)
+    task = _task(material, method, options)
     if gate_kind:
         task = replace(task, gate_reads=_gate_input(material, method, gate_kind, progress))
     arrays = {}
@@ -150,7 +151,7 @@ def _gate_input(material: Material, method: type[Model], gate: type[Gate], progr
     return HEAD if method.offers_gate_space and gate.can_read_head and is_plenty else FEATURES
 
 
-def _task(material: Material, method: type[Model], seed: int) -> Task:
+def _task(material: Material, method: type[Model], options: TrainOptions) -> Task:
     data, telling = material.data, material.telling_names()
     parts = {table.kind: describe([*data.classes, *material.unseen], [table]) for table in material.tables}
     if material.names is not None and (method.always_reads_names or not parts):
@@ -159,7 +160,9 @@ def _task(material: Material, method: type[Model], seed: int) -> Task:
             names[: len(telling)] *= telling[:, None]
         parts = {NAMES: names, **parts}
     logits = material.encoder.manifest.names if material.encoder else None
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    device = (
+        f"cuda:{options.device.index}" if options.device.kind != CPU and torch.cuda.is_available() else CPU
+    )
     descriptions = torch.as_tensor(np.hstack(list(parts.values())), device=device)
     return Task(
         features=torch.as_tensor(data.vectors, device=device),
@@ -169,7 +172,7 @@ def _task(material: Material, method: type[Model], seed: int) -> Task:
         telling=torch.as_tensor(telling, device=device),
         name_scale=logits.logit_scale if logits else 0,
         name_bias=logits.logit_bias if logits else 0,
-        seed=seed,
+        seed=options.seed,
         unseen=descriptions[len(telling) :],
     )
 

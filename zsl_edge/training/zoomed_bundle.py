@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from safetensors.torch import load_file
@@ -11,6 +12,7 @@ from zsl_edge.training.zoom import ZoomedEncoder, ZoomNet
 from zsl_export.backbone import write_module
 from zsl_export.exporter import finish_encoder
 from zsl_export.model_files import ModelFiles
+from zsl_export.options import Precision
 from zsl_export.torch_backbone import Backbone
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.image_encoder import image_recipe
@@ -28,4 +30,6 @@ def load_zoomed(files: ModelFiles, zoom_weights: Path) -> ZoomedEncoder:
 def zoomed_bundle(plain: Bundle, encoder: ZoomedEncoder, progress: Progress) -> Iterator[Bundle]:
     with tempfile.TemporaryDirectory(prefix="zsl-edge-") as scratch:
         write_module(encoder, image_recipe(plain), Path(scratch), progress)
-        yield Bundle(Path(scratch), finish_encoder(Path(scratch), plain.manifest))
+        # Never in fp16, whose rounding moves the square enough to change the second scale's features.
+        manifest = replace(plain.manifest, precision=Precision.FP32.value)
+        yield Bundle(Path(scratch), finish_encoder(Path(scratch), manifest))

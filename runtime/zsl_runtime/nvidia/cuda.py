@@ -3,7 +3,7 @@
 import ctypes
 import math
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
@@ -40,10 +40,8 @@ class Cuda:
         return self._own(api.cudaStreamCreateWithFlags(api.cudaStreamNonBlocking), api.cudaStreamDestroy)
 
     def event(self) -> Any:
-        """Waiting for it sleeps, which leaves the core to decoding."""
         api = self._api
-        flags = api.cudaEventBlockingSync | api.cudaEventDisableTiming
-        return self._own(api.cudaEventCreateWithFlags(flags), api.cudaEventDestroy)
+        return self._own(api.cudaEventCreateWithFlags(api.cudaEventDisableTiming), api.cudaEventDestroy)
 
     def upload(self, target: int, source: NDArray[Any], stream: Any) -> None:
         way = self._api.cudaMemcpyKind.cudaMemcpyHostToDevice
@@ -60,8 +58,14 @@ class Cuda:
         """The stream waits for the event's latest recording."""
         self._check(self._api.cudaStreamWaitEvent(stream, event, 0))
 
-    def wait(self, event: Any) -> None:
-        self._check(self._api.cudaEventSynchronize(event))
+    def sleep_in_waits(self) -> None:
+        """By default a wait spins, on a core that could decode. A host program may have settled this."""
+        with suppress(DeviceError):
+            self._check(self._api.cudaSetDeviceFlags(self._api.cudaDeviceScheduleBlockingSync))
+
+    def wait(self, stream: Any) -> None:
+        """Not on an event: JetPack 6's bindings hold the GIL during that."""
+        self._check(self._api.cudaStreamSynchronize(stream))
 
     def capture(self, stream: Any, enqueue: Callable[[], bool]) -> Any | None:
         """What `enqueue` puts on the stream, as a CUDA graph. None if it cannot be captured."""

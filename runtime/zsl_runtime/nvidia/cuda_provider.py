@@ -20,18 +20,19 @@ _OUT_OF_MEMORY = re.compile(
 )
 
 
-def import_cuda_provider() -> Any:
+def import_cuda_provider(gpu: Gpu) -> Any:
     """That a provider is listed shows only that this is a GPU wheel."""
     import onnxruntime
 
     if _PROVIDER not in onnxruntime.get_available_providers():
-        raise DeviceError("this ONNX Runtime is built for the CPU. Install onnxruntime-gpu in its place")
+        remedy = "A Jetson uses tensorrt" if gpu.is_integrated else "Install onnxruntime-gpu in its place"
+        raise DeviceError(f"this ONNX Runtime is built for the CPU. {remedy}")
     return onnxruntime
 
 
 class OnnxRuntimeCuda:
     def __init__(self, graph: Path, gpu: Gpu) -> None:
-        onnxruntime = import_cuda_provider()
+        onnxruntime = import_cuda_provider(gpu)
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # its idle threads would spin on the cores that decode

@@ -3,6 +3,7 @@
 import importlib
 import re
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +36,15 @@ class Faults:
         )
 
 
+@cache
+def faults_of(trt: Any) -> Faults:
+    """TensorRT keeps the first logger that it is given, for the whole process."""
+    return Faults(trt)
+
+
 def build_engine(trt: Any, graph: Path, batch_size: int, timing: bytes) -> tuple[bytes, bytes]:
     """The engine, for batches of up to `batch_size` in the graph's precision, and the new timing cache."""
-    faults = Faults(trt)
+    faults = faults_of(trt)
     builder = trt.Builder(faults.logger)
     # This is bit 1 in TensorRT 10.3 and bit 0 in 11, where it is always on and may disappear.
     typed = getattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED", None)
@@ -53,8 +60,8 @@ def build_engine(trt: Any, graph: Path, batch_size: int, timing: bytes) -> tuple
     config.add_optimization_profile(profile)
     # TensorRT refuses a cache that is damaged or from another GPU, and the config does not own it.
     for content in (timing, b""):
-        cache = config.create_timing_cache(content)
-        if cache is not None and config.set_timing_cache(cache, False):
+        timings = config.create_timing_cache(content)
+        if timings is not None and config.set_timing_cache(timings, False):
             break
     engine = builder.build_serialized_network(network, config)
     if engine is None:

@@ -32,21 +32,21 @@ class CachedEngine:
         platform = [trt.__name__, trt.__version__, gpu.name, gpu.capability]
         files = [bundle.manifest.files.get(name) for name in (graph, weights_of(graph))]
         folder = cache_folder() / "engines"
-        self._engine = folder / f"{_key([_BUILDER_VERSION, gpu.batch_size, platform, files])}.engine"
+        self.path = folder / f"{_key([_BUILDER_VERSION, gpu.batch_size, platform, files])}.engine"
         self._timing = folder / f"{_key(platform)}.timing"
-        self._fault = self._engine.with_suffix(".fault")
+        self._fault = self.path.with_suffix(".fault")
 
     def get(self, progress: Progress, retry: bool) -> bytes:
         """A build that failed may have taken minutes, so it is repeated only with `retry`."""
         from filelock import FileLock, Timeout
 
-        if engine := _read(self._engine):
+        if engine := _read(self.path):
             return engine
         graph = self._bundle.verified_graph(self._graph).resolve()
         try:
-            self._engine.parent.mkdir(parents=True, exist_ok=True)
+            self.path.parent.mkdir(parents=True, exist_ok=True)
             # One build at a time: two would disturb each other's timings.
-            lock = FileLock(self._engine.with_name(f"gpu-{self._gpu.index}.lock"))
+            lock = FileLock(self.path.with_name(f"gpu-{self._gpu.index}.lock"))
             try:
                 held = lock.acquire(timeout=0)
             except Timeout:
@@ -57,16 +57,12 @@ class CachedEngine:
                     raise DeviceError(
                         f"{fault.decode()}. That was in an earlier run; `zsl-edge doctor` tries again"
                     )
-                return _read(self._engine) or self._build_what_fits(graph, progress)
+                return _read(self.path) or self._build_what_fits(graph, progress)
         except OSError as error:
             raise DeviceError(
-                f"cannot write the engine to {self._engine.parent}: {cause_of(error)}. "
+                f"cannot write the engine to {self.path.parent}: {cause_of(error)}. "
                 "Point XDG_CACHE_HOME elsewhere"
             ) from error
-
-    def discard(self) -> None:
-        with suppress(OSError):
-            self._engine.unlink()
 
     def _build_what_fits(self, graph: Path, progress: Progress) -> bytes:
         progress.note(
@@ -78,10 +74,11 @@ class CachedEngine:
                 return self._build(graph, batch_size, progress)
             except OutOfGpuMemoryError:
                 batch_size //= 4
+        _write(self._fault, str(OutOfGpuMemoryError()).encode())
         raise OutOfGpuMemoryError
 
     def _build(self, graph: Path, batch_size: int, progress: Progress) -> bytes:
-        with tempfile.TemporaryDirectory(dir=self._engine.parent) as folder:
+        with tempfile.TemporaryDirectory(dir=self.path.parent) as folder:
             scratch = Path(folder)
             (scratch / builder.TIMING_FILE).write_bytes(_read(self._timing))
             status, last_line = self._run_builder(scratch, [str(graph), str(batch_size)], progress)
@@ -92,11 +89,11 @@ class CachedEngine:
                 told = scratch / builder.FAULT_FILE
                 crash = f"TensorRT's builder crashed with status {status}" + (last_line and f": {last_line}")
                 fault = told.read_text("utf-8") if told.exists() else crash
-                _write(self._fault, fault.encode(), scratch)
+                _write(self._fault, fault.encode())
                 raise DeviceError(fault)
             engine = (scratch / builder.ENGINE_FILE).read_bytes()
-            _write(self._timing, (scratch / builder.TIMING_FILE).read_bytes(), scratch)
-            _write(self._engine, engine, scratch)
+            _write(self._timing, (scratch / builder.TIMING_FILE).read_bytes())
+            _write(self.path, engine)
         self._fault.unlink(missing_ok=True)
         return engine
 
@@ -139,7 +136,7 @@ def _read(path: Path) -> bytes:
     return content if digest == hashlib.sha256(content).digest() else b""
 
 
-def _write(path: Path, content: bytes, scratch: Path) -> None:
-    with (scratch / "sealed").open("wb") as file:
+def _write(path: Path, content: bytes) -> None:
+    """A reader that meets a part of it takes it for absent, and waits for the lock."""
+    with path.open("wb") as file:
         file.writelines([hashlib.sha256(content).digest(), content])
-    (scratch / "sealed").replace(path)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from zsl_runtime.arrays import Floats
 from zsl_runtime.errors import DeviceError, OutOfGpuMemoryError
 from zsl_runtime.nvidia.cuda import Cuda
-from zsl_runtime.nvidia.engine_builder import Faults
+from zsl_runtime.nvidia.engine_builder import faults_of
 
 _SMALL_SIZES = (1, 4, 16)
 _LARGEST_CAPTURED = 4  # up to here, launching kernels costs about as much as running them
@@ -26,7 +26,6 @@ _LARGEST_CAPTURED = 4  # up to here, launching kernels costs about as much as ru
 class _Lane:
     context: Any
     stream: Any
-    done: Any
     inputs: NDArray[Any]
     outputs: Floats
     device_inputs: int
@@ -39,7 +38,8 @@ class EngineRunner:
     """For an engine from uint8 pixels to float32 vectors."""
 
     def __init__(self, trt: Any, runtime: Any, gpu_index: int, engine: bytes) -> None:
-        self._trt, self._faults, self._cuda = trt, Faults(trt), Cuda(runtime, gpu_index)
+        self._trt, self._faults, self._cuda = trt, faults_of(trt), Cuda(runtime, gpu_index)
+        self._cuda.sleep_in_waits()
         self._runtime = trt.Runtime(self._faults.logger)
         self._engine = self._runtime.deserialize_cuda_engine(engine)
         if self._engine is None:
@@ -87,7 +87,7 @@ class EngineRunner:
                 self._enqueue(lane)
                 cuda.record(self._scratch_free, lane.stream)
             cuda.download(lane.outputs, lane.device_outputs, lane.stream)
-            self._finish(lane)
+            self._cuda.wait(lane.stream)
             return lane.outputs[:count].copy()
 
     def _lane_for(self, count: int) -> _Lane:
@@ -104,10 +104,6 @@ class EngineRunner:
         elif not lane.context.execute_async_v3(int(lane.stream)):
             raise self._faults.error("run its engine")
 
-    def _finish(self, lane: _Lane) -> None:
-        self._cuda.record(lane.done, lane.stream)
-        self._cuda.wait(lane.done)
-
     def _set_up(self) -> None:
         sizes = [size for size in _SMALL_SIZES if size < self.batch_size] + [self.batch_size] * 2
         self._lanes += [self._lane(size) for size in sizes]
@@ -117,9 +113,14 @@ class EngineRunner:
         )  # 0: it cannot tell
         scratch, self._scratch_free = self._cuda.allocate(scratch_bytes), self._cuda.event()
         for lane in self._lanes:
-            lane.context.set_device_memory(scratch, scratch_bytes)
+            if self._trt.__version__.startswith(
+                "10."
+            ):  # where the newer call may crash: NVIDIA/TensorRT#4302
+                lane.context.device_memory = scratch
+            else:
+                lane.context.set_device_memory(scratch, scratch_bytes)
             self._enqueue(lane)  # a first run does lazy set-up, which cannot be captured
-            self._finish(lane)
+            self._cuda.wait(lane.stream)
             if len(lane.inputs) <= _LARGEST_CAPTURED:
                 lane.graph = self._capture(lane)
 
@@ -138,7 +139,7 @@ class EngineRunner:
         addresses = [cuda.allocate(inputs.nbytes), cuda.allocate(outputs.nbytes)]
         if not all(map(context.set_tensor_address, (self._input, self._output), addresses)):
             raise self._faults.error("use its buffers")
-        return _Lane(context, cuda.stream(), cuda.event(), inputs, outputs, addresses[0], addresses[1])
+        return _Lane(context, cuda.stream(), inputs, outputs, addresses[0], addresses[1])
 
 
 def _release(cuda: Cuda, lanes: list[_Lane]) -> None:

@@ -11,6 +11,7 @@ from zsl_runtime.errors import DeviceError, cause_of
 from zsl_runtime.nvidia.gpus import Gpu
 
 MOST_RESULTS = 2048  # FAISS's limit on a GPU
+_OLDEST_CAPABILITY = 7.0
 # FAISS would reserve up to 1.5 GB and 256 MB.
 _SCRATCH_BYTES, _PINNED_BYTES = 64 << 20, 4 << 20
 
@@ -22,6 +23,8 @@ class GpuIndex:
 
         if gpu.is_integrated:
             raise DeviceError("a Jetson searches on its CPU")
+        if float(gpu.capability) < _OLDEST_CAPABILITY:  # FAISS would abort the process
+            raise DeviceError("FAISS has no kernels for a GPU this old")
         if not hasattr(faiss, "StandardGpuResources") or faiss.get_num_gpus() <= gpu.index:
             raise DeviceError("this FAISS sees no GPU. Install faiss-gpu in place of faiss-cpu")
         probe, count = index.reconstruct(index.ntotal - 1)[None], min(index.ntotal, 8)

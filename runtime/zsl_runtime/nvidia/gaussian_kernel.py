@@ -49,7 +49,7 @@ class GpuGaussians:
                 found = self.scores(means[-1])
         except Exception as error:  # numba, NVVM and the driver each have their own
             cause = cause_of(error).strip().splitlines()[0]
-            raise DeviceError(f"numba cannot use the GPU ({cause}). Install numba-cuda") from error
+            raise DeviceError(f"numba cannot use the GPU ({cause})") from error
         if not np.allclose(found, on_cpu(means[-1]), rtol=1e-4, atol=1e-2):
             raise DeviceError("numba's kernel gives other results on the GPU than on the CPU")
 

@@ -19,7 +19,7 @@ def import_tensorrt(gpu: Gpu) -> tuple[Any, Any]:
     remedy = (
         "Install the jetson extra, in a venv made with --system-site-packages"
         if gpu.is_integrated
-        else "Install the gpu extra"
+        else "Install the gpu extra, in a venv without the cpu extra"
     )
     try:
         trt, runtime = map(importlib.import_module, ("tensorrt", "cuda.bindings.runtime"))
@@ -40,9 +40,10 @@ def open_tensorrt(bundle: Bundle, graph: str, gpu: Gpu, progress: Progress, retr
     except OutOfGpuMemoryError:
         raise
     except DeviceError as error:
-        if retry:  # something that its key does not cover may have changed, so build it anew next time
-            cached.discard()
-        raise DeviceError(f"{error}. `zsl-edge doctor` discards such an engine") from error
+        raise DeviceError(f"{error}. To build it anew, delete {cached.path}") from error
     if runner.batch_size < gpu.batch_size:
-        progress.note(f"The GPU is short of memory, so batches hold {runner.batch_size} images at most.")
+        progress.note(
+            f"For want of GPU memory, batches hold {runner.batch_size} images at most. "
+            f"If more is free now, delete {cached.path}."
+        )
     return runner
