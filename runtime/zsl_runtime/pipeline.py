@@ -47,7 +47,11 @@ class Pipeline:
         """
         with closing(self._rows(found, cameras, viewing)) as rows:
             items = self._counted(_without_repeated_errors(rows))
-            yield from events_of(items) if viewing.events else (row for row in items if isinstance(row, Row))
+            yield from (
+                events_of(items, viewing.fps)
+                if viewing.events
+                else (row for row in items if isinstance(row, Row))
+            )
 
     def _rows(
         self, found: Iterable[Photo | Row], cameras: Sequence[str], viewing: Viewing

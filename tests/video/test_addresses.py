@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from zsl_edge import ZslError
 from zsl_edge.cli.cameras import without_credentials
 from zsl_runtime.video.addresses import is_camera, location, public_name, public_names
 
@@ -34,6 +35,10 @@ from zsl_runtime.video.addresses import is_camera, location, public_name, public
         ("rtsp:/admin:secret@door/1", "rtsp://door/1"),
         ("rtsp//admin:secret@door/1", "rtsp://door/1"),
         ("admin:secret@door/1", "door/1"),
+        ("door rtsp://admin:secret@door/1", "rtsp://door/1"),
+        ('"rtsp://admin:secret@door/1"', 'rtsp://door/1"'),
+        ("rtsp://admin:1234/ab&c=d@door/1", "rtsp://***"),
+        ("rtsp://admin:p@ss/w?x=1@door/1", "rtsp://***"),
         ("/dev/video9", "/dev/video9"),
         ("/dev/v4l/by-id/usb-Cam:1@2-video-index0", "/dev/v4l/by-id/usb-Cam:1@2-video-index0"),
     ],
@@ -58,6 +63,14 @@ def test_any_password_reaches_the_camera_and_not_the_name(password, escaped):
     opened = urlsplit(location(address))
     assert public_name(address) == "rtsp://door:554/cam?channel=1"
     assert (opened.hostname, opened.username, unquote(opened.password)) == ("door", "admin", unquote(typed))
+
+
+@pytest.mark.parametrize(
+    "address", ["rtsp://me:secret@door:554/a@b", "rtsp://me:one@door/1 rtsp://me:two@yard/1"]
+)
+def test_a_password_is_not_sent_to_a_host_that_is_in_doubt(address):
+    with pytest.raises(ZslError, match="more than one host"):
+        location(address)
 
 
 def test_a_camera_named_twice_is_one_and_twins_are_numbered():

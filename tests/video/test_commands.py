@@ -121,3 +121,13 @@ def test_the_table_shows_times_as_a_player_does(capsys):
         "1:00.00 to ...",
         "0:05.20 to 1:02:05.00",
     ]
+
+
+@pytest.mark.parametrize("name", ["rows.jsonl", "rows.csv"])
+def test_a_list_that_has_lost_its_cameras_does_not_erase_their_rows(name):
+    with growing_file(Path(name)) as write:
+        write(Row(source="rtsp://door/1", status="ok", captured="2026-01-02T03:04:05.678+00:00"))
+    before = Path(name).read_bytes()
+    result = run(*COMMAND, "-", "--output", name, stdin=b"# rtsp://admin:secret@127.0.0.1/1\nmissing.jpg\n")
+    assert (result.returncode, Path(name).read_bytes()) == (2, before)
+    assert "holds rows from cameras" in result.stderr

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import groupby, pairwise
 
 import pytest
@@ -42,12 +43,27 @@ def of_file(labels):
         ("baaa", [("a", 1, 4)]),
         ("aa??aa", [("a", 0, 2), ("unknown", 2, 4), ("a", 4, 6)]),
         ("aabcbcb", [("a", 0, 2), ("b", 2, 7)]),
+        ("aabcde", [("a", 0, 2), ("b", 2, 3), ("c", 3, 4), ("d", 4, 5), ("e", 5, 6)]),
+        ("aabcdd", [("a", 0, 2), ("b", 2, 4), ("d", 4, 6)]),
         ("a", [("a", 0, 1)]),
         ("ab", [("a", 0, 1), ("b", 1, 2)]),
     ],
 )
 def test_events_of_a_file(labels, events):
     assert of_file(labels) == events
+
+
+def test_a_frame_that_stays_on_screen_is_no_flicker():
+    frames = [
+        replace(row, time=time) for row, time in zip(rows("aabaac"), [0, 1, 2, 62, 63, 64], strict=True)
+    ]
+    assert spans([*frames, EndOfVideo("clip", 70)]) == [
+        ("a", 0, 2),
+        ("b", 2, 62),
+        ("a", 62, 64),
+        ("c", 64, 70),
+    ]
+    assert [row.label for row in events_of(frames, fps=0.01)] == ["a"]
 
 
 def test_a_live_event_opens_and_closes_and_never_spans_an_outage():

@@ -176,6 +176,22 @@ def test_files_come_first_and_a_recording_on_the_web_plays_once(classifier, web,
     ]
 
 
+def test_a_snapshot_plays_once_and_a_cut_off_recording_says_so(classifier, web):
+    Image.fromarray(scene("cat")).save("snapshot.cgi", "PNG")
+    clip = Path(write_clip("cut.mp4", [scene("rocket")] * 40, muxer={"movflags": "faststart"}))
+    with av.open(clip) as whole:
+        third = list(whole.demux())[2].pos
+    clip.write_bytes(clip.read_bytes()[:third])
+    sources = [f"http://{web.place}/{name}" for name in ("snapshot.cgi", "cut.mp4")]
+    rows = list(classifier.classify(sources, duration=DEADLINE))
+    assert [row.label for row in rows if row.source == sources[0]] == ["cat"]
+    assert (
+        [row.error for row in rows if row.error]
+        == [classifier.cameras[sources[1]].fault]
+        == ["the recording is cut off"]
+    )
+
+
 def test_an_unplugged_device_is_an_outage(classifier):
     with closing(classifier.classify("/dev/v4l/by-id/unplugged")) as rows:
         assert next(rows).error == "cannot connect: No such file or directory"

@@ -1,10 +1,10 @@
 """`zsl-edge classify`."""
 
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -135,11 +135,20 @@ def classify(
         stdout = Table(classifier.labels, events).write if sys.stdout.isatty() else jsonl_writer(sys.stdout)
         for_files = for_cameras = lambda: nullcontext(stdout)
 
-    with for_files() as write, progress.stage("Classifying", inputs.count_photos) as advance:
-        for row in chain.from_iterable(map(rows_of, inputs.batches())):
-            write(row)
-            summary.add(row)
-            advance()
+    # Events are written as they close, so an interruption must close the open one first.
+    interruption = stop_signals() if events else nullcontext(threading.Event())
+    with (
+        for_files() as write,
+        interruption as stop,
+        progress.stage("Classifying", inputs.count_photos) as advance,
+    ):
+        for batch in inputs.batches():
+            for row in rows_of(batch, stop=stop):
+                write(row)
+                summary.add(row)
+                advance()
+            if stop.is_set():
+                raise KeyboardInterrupt
         if not (summary.statuses or inputs.cameras):
             raise inputs.nothing_found(classifier.skipped)
     if inputs.cameras:

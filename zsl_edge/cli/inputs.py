@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 
-from zsl_edge.cli.terminal import counted
+from zsl_edge.cli.terminal import counted, say
 from zsl_runtime.errors import ZslError
 from zsl_runtime.path_list import read_path_list
 from zsl_runtime.sources import Finder, holds_video
@@ -63,6 +63,11 @@ class Inputs:
         return ZslError(f"No images were found in {places} ({counted(skipped, 'file')} skipped).")
 
     def _read_stdin(self) -> Iterator[Sequence[str]]:
-        for batch in filter(None, read_path_list(sys.stdin.fileno())):
+        for lines in read_path_list(sys.stdin.fileno()):
+            batch = [line for line in lines if not line.startswith("#") or os.path.lexists(line)]
+            if not batch:
+                continue
+            if not self.cameras and sys.stdin.isatty() and any(map(is_camera, batch)):
+                say("Cameras start when the list ends. Press Ctrl-D after the last.")
             self.cameras += filter(is_camera, batch)
             yield [path for path in batch if not is_camera(path)]

@@ -4,6 +4,7 @@ A live run is never complete, so it adds to the target itself.
 """
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,7 @@ from zsl_runtime.rows import Row
 from zsl_runtime.sources import holds_video, is_image_file
 from zsl_runtime.writers import COLUMNS, WRITERS, RowWriter
 
+_CAPTURED = re.compile(rb'(?:"captured": "|,)\d{4}-\d\d-\d\dT[\d:.]+\+00:00[",]')
 _LONGEST_ROW_BYTES = 1 << 20
 
 
@@ -64,6 +66,8 @@ def replacing(path: Path, has_rows: Callable[[], bool] = lambda: False) -> Itera
 
 @contextmanager
 def output_file(path: Path) -> Iterator[RowWriter]:
+    if path.exists() and _CAPTURED.search(_tail(path)):
+        raise ZslError(f"{path} holds rows from cameras, which could not be made again. Choose another name.")
     started = False
 
     def write(row: Row) -> None:
@@ -91,6 +95,12 @@ def growing_file(path: Path) -> Iterator[RowWriter]:
         raise ZslError(f"Cannot write {path}: {cause_of(error)}.") from error
 
 
+def _tail(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _LONGEST_ROW_BYTES))
+        return file.read()
+
+
 def _end_of_last_row(path: Path, is_csv: bool) -> str:
     """What a power cut or a full disk left out. Without it, that row would swallow the next."""
     with path.open("rb") as file:
@@ -99,8 +109,7 @@ def _end_of_last_row(path: Path, is_csv: bool) -> str:
             raise ZslError(
                 f"A live run adds its rows to {path}, which has other columns. Choose another name."
             )
-        file.seek(max(0, path.stat().st_size - _LONGEST_ROW_BYTES))
-        cut_row = file.read().rpartition(b"\n")[2]
+    cut_row = _tail(path).rpartition(b"\n")[2]
     if not cut_row:
         return ""
     return '"\n' if is_csv and cut_row.count(b'"') % 2 else "\n"

@@ -41,6 +41,7 @@ class Summary:
             *(
                 f"{name}: {counted(camera.classified, 'frame')} classified, {camera.dropped:,} dropped, "
                 f"{counted(camera.reconnections, 'reconnection')}"
+                + (f"; down: {camera.fault}" if camera.fault else "")
                 for name, camera in classifier.cameras.items()
             ),
         ]

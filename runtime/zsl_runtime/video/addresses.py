@@ -13,6 +13,7 @@ _HOST = r"(?:[\w.-]+|\[[\w:.%]+\])(?::\d{1,5})?"
 # These two allow for slips, and for a pathlib.Path, which drops a slash.
 _SCHEME = re.compile(r"\s*([a-z][a-z0-9+]+(?=:)|rtsps?|https?)(?::/+|//+)", re.IGNORECASE)
 _NO_SCHEME = re.compile(r"[\w.%-]+:\S*@[\w-]+[.:/]")
+_AFTER_OTHER_TEXT = re.compile(r".*?(?=\b[a-z]+://.*[@=])", re.IGNORECASE | re.DOTALL)  # such as a quote
 # People paste passwords with a raw @, / or #, which a standard parser takes for the host and prints.
 # So the login runs to the last @, not counting any in the value of a parameter.
 _AFTER_SCHEME = re.compile(
@@ -39,15 +40,21 @@ def is_camera(source: str) -> bool:
     """Also true of a mistyped address, so that its password is not reported as the name of a missing file."""
     if is_device(source):
         return True
-    return bool(_SCHEME.match(source) or _NO_SCHEME.match(source)) and not os.path.lexists(source)
+    looks_so = any(pattern.match(source) for pattern in (_SCHEME, _NO_SCHEME, _AFTER_OTHER_TEXT))
+    return looks_so and not os.path.lexists(source)
 
 
 def public_name(address: str) -> str:
     """The address without its login, and with *** for the value of any parameter that may be secret."""
     if is_device(address):
         return address
-    scheme, _, place = _split(address)
-    return (f"{scheme}://" if scheme else "") + _SECRET_PARAMETER.sub(r"\1***", place or "***")
+    if other_text := not _SCHEME.match(address) and _AFTER_OTHER_TEXT.match(address):
+        address = address[other_text.end() :]
+    scheme, login, place = _split(address)
+    place = _SECRET_PARAMETER.sub(r"\1***", place)
+    if not place or ("@" in place and (login or ":" in place)):  # that @ may be where the password ends
+        place = "***"
+    return f"{scheme}://{place}" if scheme else place
 
 
 def public_names(addresses: Iterable[str]) -> dict[str, str]:
@@ -72,6 +79,9 @@ def location(address: str) -> str:
         )
     if not place:
         raise ZslError("not a valid address, such as rtsp://user:password@host:554/path")
+    # Either would send the password to what may be another host.
+    if re.search(r"@.*\s[a-z]+://", login) or (re.search(rf"@{_HOST}/", login) and "/" not in place):
+        raise ZslError("it has more than one host. Give one address, and write any other @ as %40")
     return f"{scheme}://{quote(os.fsencode(login), safe='%:')}@{place}" if login else f"{scheme}://{place}"
 
 

@@ -19,6 +19,7 @@ from zsl_runtime.video.hls import Replays
 from zsl_runtime.video.pictures import picture_of
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 8.0
+_STEADY_SECONDS = 5.0  # a camera that hangs up sooner keeps its back-off
 
 
 class Camera:
@@ -29,7 +30,7 @@ class Camera:
         self._first_arrival: float | None = None
         self._frames_wanted = self._frames_taken = 0
         self._lock = threading.Lock()
-        self._outages: deque[Row] = deque()
+        self._waiting: deque[Frame | Row] = deque()
         self._newest: Frame | None = None
         self._is_down = False
         self._retry_seconds = FIRST_RETRY_SECONDS
@@ -40,13 +41,13 @@ class Camera:
 
     @property
     def is_finished(self) -> bool:
-        return not (self._thread.is_alive() or self._outages or self._newest)
+        return not (self._thread.is_alive() or self._waiting or self._newest)
 
     def take(self) -> Frame | Row | None:
-        """The row of an outage, else the newest frame if one is due."""
+        """What an outage left waiting, else the newest frame if one is due."""
         with self._lock:
-            if self._outages:
-                return self._outages.popleft()
+            if self._waiting:
+                return self._waiting.popleft()
             frame, self._newest = self._newest, None
             self._frames_taken += frame is not None
             self._count_dropped()
@@ -80,6 +81,8 @@ class Camera:
                 return
             except VideoError as error:
                 self._report(str(error))
+                if self._connection.is_recording:
+                    return
             finally:
                 self._connection.close()
             self._closed.wait(self._retry_seconds)
@@ -95,7 +98,9 @@ class Camera:
 
     def _offer(self, frame: av.VideoFrame, arrived: float, connection: Connection) -> None:
         self.tally.reconnections += self._is_down
-        self._is_down, self._retry_seconds = False, FIRST_RETRY_SECONDS
+        self._is_down, self.tally.fault = False, None
+        if arrived - connection.opened > _STEADY_SECONDS:
+            self._retry_seconds = FIRST_RETRY_SECONDS
         is_due = self._sampler.takes(arrived - (self._first_arrival or arrived))
         with self._lock:
             if is_due or self._newest:
@@ -104,12 +109,16 @@ class Camera:
                 self._wake.set()
 
     def _report(self, cause: str) -> None:
+        self.tally.fault = cause
         if self._is_down:
             return
         self._is_down, now = True, time.monotonic()
         with self._lock:
+            if self._newest:  # it was filmed before the outage, and goes before its row
+                self._waiting.append(self._newest)
+                self._frames_taken += 1
             self._newest = None
-            self._outages.append(
+            self._waiting.append(
                 replace(error_row(self._name, cause), time=self._run_time(now), captured=_utc(now))
             )
         self._wake.set()

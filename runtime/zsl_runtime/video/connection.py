@@ -4,6 +4,7 @@ FFmpeg cannot be interrupted in a name look-up or a device read. So time-outs ar
 which leaves a stuck thread behind.
 """
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -24,6 +25,7 @@ from zsl_runtime.video.tracks import DECODER_OPTIONS, Packet, pixel_aspect, vide
 CONNECT_SECONDS = 10.0
 STALL_SECONDS = 5.0
 LONG_STALL_SECONDS = 30.0  # between HLS segments, and until a key frame comes
+_MOST_MISSING_SECONDS = 1.0  # a recording's sound may outlast its video
 
 _NETWORK_OPTIONS = {
     "protocol_whitelist": "http,https,httpproxy,tcp,tls,crypto",  # a playlist must not name local files
@@ -49,6 +51,7 @@ class Connection:
         self._backlog = Backlog()
         self._heard, self._patience = time.monotonic(), CONNECT_SECONDS
         self._fault: str | None = None
+        self.opened, self.is_recording = time.monotonic(), False
         start_receiver(self._receive)
 
     def frames(self) -> Iterator[tuple[av.VideoFrame, float]]:
@@ -113,26 +116,35 @@ class Connection:
         is_recording = self._on_web and bool(container.duration) and (is_hls or (container.size or 0) > 0)
         if is_recording and self._was_live:
             return "the stream ended"
+        self.is_recording = is_recording
         self._heard, self._patience = time.monotonic(), LONG_STALL_SECONDS if is_hls else STALL_SECONDS
         packets = self._packets(container, track)
         if is_recording:
             packets = paced(packets, 1, self._backlog.closed)
         elif is_hls:
             packets = paced(self._replays.left_out(packets), CATCH_UP_SPEED, self._backlog.closed)
-        started = False
+        count, first, last = 0, math.inf, -math.inf
         try:
             for packet in packets:
                 self._heard = time.monotonic()
-                started |= packet.is_keyframe
-                if started and not self._backlog.closed.is_set():
+                if (count or packet.is_keyframe) and not self._backlog.closed.is_set():
+                    count += 1
+                    seconds = float((packet.pts or packet.dts or 0) * (track.time_base or 0))
+                    first, last = (
+                        min(first, seconds),
+                        max(last, seconds + float((packet.duration or 0) * (track.time_base or 0))),
+                    )
                     self._on_packet(self._heard)
                     self._backlog.put(_copy(packet) if self._on_device else packet, self._heard)
         except av.FFmpegError as error:
             return f"the connection was lost: {error.strerror}"
-        if not (is_recording and started):
+        is_still = count == 1 and container.format.name.endswith(("_pipe", "image2"))
+        if not (is_recording or is_still):
             return "the stream ended"
         self._backlog.put(Packet(), self._heard)  # drains the decoder
-        return None
+        stated = float(track.duration * track.time_base) if track.duration and track.time_base else None
+        missing = (stated or (container.duration or 0) / av.time_base) - (last - first)
+        return "the recording is cut off" if not is_still and missing > _MOST_MISSING_SECONDS else None
 
     def _packets(self, container: InputContainer, track: av.VideoStream) -> Iterator[Packet]:
         for other in container.streams:  # or HLS would fetch every size that it offers
