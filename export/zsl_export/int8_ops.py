@@ -19,6 +19,8 @@ OPSET = 23
 Product = Callable[[Linear], Value]  # applies a layer to activations that are already quantised
 
 _MIDDLE = np.uint8(128)
+# Optional, but without it ONNX Runtime 1.23 aborts or saturates on a CPU without VNNI.
+_WEIGHT_ZERO = np.int8(0)
 # Rotated, normalised activations are close to a unit Gaussian. This clips one value in 60,000.
 _FIXED_STEP = 4.3 / 127
 # GELU never goes below -0.17, so nearly all 256 levels can go to its positive side.
@@ -37,7 +39,7 @@ def fixed_scale(graph: Graph, x: Value) -> Product:
 
     def product(layer: Linear) -> Value:
         weight, steps = quantize_weights(layer.weight)
-        inputs = (levels, weight, _FIXED_STEP, steps, _MIDDLE, "", layer.bias)
+        inputs = (levels, weight, _FIXED_STEP, steps, _MIDDLE, _WEIGHT_ZERO, layer.bias)
         return graph.op("MatMulIntegerToFloat", *inputs, domain=ONNX_RUNTIME)
 
     return product
@@ -48,7 +50,9 @@ def exact_pixels(graph: Graph, pixels: Value, layer: Linear) -> Value:
     coarse, coarse_steps = quantize_weights(layer.weight)
     fine, fine_steps = quantize_weights(layer.weight - coarse * coarse_steps)
     first, second = (
-        graph.op("MatMulIntegerToFloat", pixels, weight, 1.0, steps, domain=ONNX_RUNTIME)
+        graph.op(
+            "MatMulIntegerToFloat", pixels, weight, 1.0, steps, np.uint8(0), _WEIGHT_ZERO, domain=ONNX_RUNTIME
+        )
         for weight, steps in ((coarse, coarse_steps), (fine, fine_steps))
     )
     return graph.op("Add", graph.op("Add", first, second), layer.bias)
@@ -57,7 +61,7 @@ def exact_pixels(graph: Graph, pixels: Value, layer: Linear) -> Value:
 def image_scale(graph: Graph, x: Value, layer: Linear) -> Value:
     """One scale for the whole image, for values with no outliers."""
     weight, steps = quantize_weights(layer.weight)
-    return graph.op("DynamicQuantizeMatMul", x, weight, steps, "", layer.bias, domain=ONNX_RUNTIME)
+    return graph.op("DynamicQuantizeMatMul", x, weight, steps, _WEIGHT_ZERO, layer.bias, domain=ONNX_RUNTIME)
 
 
 def token_scale(graph: Graph, x: Value, tokens: int) -> Product:
@@ -78,7 +82,9 @@ def _scaled_by_token(graph: Graph, x: Value, token_steps: Value, zeros: NDArray[
 
     def product(layer: Linear) -> Value:
         weight, steps = quantize_weights(layer.weight)
-        sums = graph.op("MatMulIntegerToFloat", levels, weight, 1.0, steps, zeros[0], domain=ONNX_RUNTIME)
+        sums = graph.op(
+            "MatMulIntegerToFloat", levels, weight, 1.0, steps, zeros[0], _WEIGHT_ZERO, domain=ONNX_RUNTIME
+        )
         return graph.op("Add", graph.op("Mul", sums, token_steps), layer.bias)
 
     return product
