@@ -23,8 +23,9 @@ demo: .venv/installed
 .mediamtx/bin/mediamtx:
 	-micromamba create --quiet --yes --prefix "$(CURDIR)/.mediamtx" --override-channels -c conda-forge "mediamtx=1.17"
 
+# Two files at a time, on one PyTorch thread each: most tests keep only one core busy.
 test: .venv-dev/installed .mediamtx/bin/mediamtx
-	.venv-dev/bin/python -m pytest
+	OMP_NUM_THREADS=1 .venv-dev/bin/python -m pytest --numprocesses 2 --dist loadfile
 
 # Python 3.10 stops at ONNX Runtime 1.23 and PyAV 17, which lack things that later versions have.
 test-oldest:
