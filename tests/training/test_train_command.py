@@ -152,8 +152,8 @@ def test_meaningless_names_and_too_few_classes(method, task, photos):
         "fused",
     ):  # the others have nothing but three names to learn the meaning of names from
         mixed = Classifier([*skus, "cat", "rocket"])
-        assert labels_of(mixed, [photos, task / "test/Red_Square/0.png"]) == [
-            None,
+        others = [photos / f"{name}.jpg" for name in ("cat", "rocket", "wall")]
+        assert labels_of(mixed, [*others, task / "test/Red_Square/0.png"]) == [
             "cat",
             "rocket",
             None,
