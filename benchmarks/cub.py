@@ -3,6 +3,7 @@
 import tempfile
 import time
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,7 @@ from zsl_runtime.image_encoder import ImageEncoder
 from zsl_runtime.labels import read_labels
 from zsl_runtime.progress import SILENT
 
-RUNS = [
-    (method, with_attributes)
-    for method in ("devise", "sae", "cmt", "ldf", "tcn", "relation", "fused")
-    for with_attributes in (False, True)
-]
+METHODS = ["devise", "sae", "cmt", "ldf", "tcn", "relation", "fused"]
 TIMED_IMAGES = 500
 KEYS = ("zsl", "unseen", "seen", "harmonic", "ausuc", "unknown")
 # ZSL, U, S, H on ResNet-101: frozen, but tuned for ZeroDiff. docs/methods.md has the sources.
@@ -67,7 +64,10 @@ def head_share(folder: Path, cub: Path, paths: list[str]) -> float:
 
 
 def main() -> None:
-    cub = common.arguments(__doc__).parse_args().data / "cub"
+    parser = common.arguments(__doc__)
+    parser.add_argument("--methods", nargs="+", default=METHODS)
+    arguments = parser.parse_args()
+    cub = arguments.data / "cub"
     paths = common.class_folders(cub / "train").paths
     labels = ("--classes", cub / "labels.txt")
     baseline = names_only(cub)
@@ -79,7 +79,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         bundle = Path(scratch, "bundle")
-        for method, with_attributes in RUNS:
+        for method, with_attributes in product(arguments.methods, (False, True)):
             options = ["--model", method, "--data", cub / "train", "--prompt", common.BIRD_PROMPT, *labels]
             options += ["--attributes", cub / "attributes.csv"] if with_attributes else []
             seconds = common.train_and_export(bundle, *options)

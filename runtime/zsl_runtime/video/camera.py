@@ -19,6 +19,7 @@ from zsl_runtime.video.hls import Replays
 from zsl_runtime.video.pictures import picture_of
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 8.0
+_LONGEST_WAIT_SECONDS, _FRESH_SHARE, _SMOOTHING = 0.05, 0.25, 8
 _STEADY_SECONDS = 5.0  # a camera that hangs up sooner keeps its back-off
 
 
@@ -32,6 +33,10 @@ class Camera:
         self._lock = threading.Lock()
         self._waiting: deque[Frame | Row] = deque()
         self._newest: Frame | None = None
+        self._decoded_at, self._frame_seconds = (
+            started,
+            _LONGEST_WAIT_SECONDS,
+        )  # the usual time between frames
         self._is_down = False
         self._retry_seconds = FIRST_RETRY_SECONDS
         self._connection: Connection | None = None
@@ -43,11 +48,13 @@ class Camera:
     def is_finished(self) -> bool:
         return not (self._thread.is_alive() or self._waiting or self._newest)
 
-    def take(self) -> Frame | Row | None:
+    def take(self, can_wait: bool) -> Frame | Row | None:
         """What an outage left waiting, else the newest frame if one is due."""
         with self._lock:
             if self._waiting:
                 return self._waiting.popleft()
+            if can_wait and self._next_is_near():
+                return None
             frame, self._newest = self._newest, None
             self._frames_taken += frame is not None
             self._count_dropped()
@@ -60,6 +67,11 @@ class Camera:
             self._connection.close()
         self._thread.join()
         self._count_dropped()
+
+    def _next_is_near(self) -> bool:
+        """Then a short wait gives a fresher frame than the one on offer."""
+        since = (time.monotonic() - self._decoded_at) / self._frame_seconds
+        return self._frame_seconds < _LONGEST_WAIT_SECONDS and _FRESH_SHARE < since < 1
 
     def _run(self) -> None:
         try:
@@ -101,6 +113,9 @@ class Camera:
         self._is_down, self.tally.fault = False, None
         if arrived - connection.opened > _STEADY_SECONDS:
             self._retry_seconds = FIRST_RETRY_SECONDS
+        now = time.monotonic()
+        self._frame_seconds += (now - self._decoded_at - self._frame_seconds) / _SMOOTHING
+        self._decoded_at = now
         is_due = self._sampler.takes(arrived - (self._first_arrival or arrived))
         with self._lock:
             if is_due or self._newest:

@@ -45,7 +45,7 @@ def watch(
                 yield finish()
             for camera in turns.copy():
                 has_room = len(working) < cores and sum(busy is camera for busy, _ in working) < most_each
-                if has_room and (item := camera.take()):
+                if has_room and (item := camera.take(can_wait=len(turns) <= cores)):
                     working.append((camera, pool.submit(classify, item)))
                     working[-1][1].add_done_callback(lambda _: wake.set())
                     turns.remove(camera)

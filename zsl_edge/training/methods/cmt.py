@@ -18,6 +18,7 @@ _INPUTS, _HIDDEN = 256, 200
 # With this variance a Gaussian peaks at 1 in any dimension, so that a penalty carries over from validation.
 _VARIANCE = 1 / math.tau
 _RADIUS = 1.6  # of the word vectors. It makes the Gaussians about as decisive as the softmax.
+_RIDGE, _STRETCH = 0.5, 0.7
 _INPUT_GAIN = 0.15  # keeps tanh near its linear part, which transfers best
 
 
@@ -45,8 +46,8 @@ class Method(DescentModel):
 
     def prepare(self, task: Task) -> Loss:
         self.standardise.fit(task.descriptions, task.shape)
-        self.span = torch.linalg.svd(self.standardise(task.descriptions), False).Vh[: self.span.shape[1]].T
         self.compress.fit(task)
+        self._fit_span(self.standardise(task.descriptions), self.compress(task.class_means()))
         inputs, words = self.compress(task.features), self._words(task.descriptions)
 
         def loss(batch: Tensor) -> Tensor:
@@ -56,6 +57,15 @@ class Method(DescentModel):
             return 0.5 * gaps.square().sum(dim=1).mean() + softmax
 
         return loss
+
+    def _fit_span(self, descriptions: Tensor, means: Tensor) -> None:
+        """Stretches the directions that show in images, since Gaussians that are round weigh all alike."""
+        basis = torch.linalg.svd(descriptions, False).Vh[: self.span.shape[1]].T
+        inside = descriptions @ basis
+        gram = inside.T @ inside + _RIDGE * torch.eye(len(inside.T), device=inside.device)
+        to_images = torch.linalg.solve(gram, inside.T @ means)
+        squared_gains, axes = torch.linalg.eigh(to_images @ to_images.T)
+        self.span = basis @ axes * squared_gains.clamp(min=0) ** (_STRETCH / 2)
 
     def _words(self, descriptions: Tensor) -> Tensor:
         return _RADIUS * unit(self.standardise(descriptions) @ self.span)
