@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION, ExportOptions, Precision, Target
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.cache import cache_folder
+from zsl_runtime.cache import cache_folder, one_run_at_a_time
 from zsl_runtime.errors import BundleError, DamagedBundleError, PassedOverGpuError, cause_of
 from zsl_runtime.progress import Progress
 
@@ -58,7 +58,7 @@ def _cache_entry(options: ExportOptions, progress: Progress) -> tuple[str, Expor
     """Its folder's name, and the options that fill it. The default needs no look at the hub."""
     if options.encoder == DEFAULT_ENCODER and options.revision in (None, DEFAULT_REVISION):
         source = f"pretrained-{DEFAULT_REVISION[:8]}"
-        precision = options.precision or (Precision.INT8 if options.target is Target.CPU else Precision.FP16)
+        precision = options.precision_for(Precision.INT8)
     else:
         from zsl_export.exporter import choose_precision
         from zsl_export.model_files import ModelFiles
@@ -67,27 +67,17 @@ def _cache_entry(options: ExportOptions, progress: Progress) -> tuple[str, Expor
         source = f"encoder-{hashlib.sha256(repr(files.fingerprint()).encode()).hexdigest()[:12]}"
         precision = choose_precision(files, options)
         options = replace(options, revision=files.origin.revision)
-    target = (
-        Target.CPU if options.target is Target.CPU else Target.TENSORRT
-    )  # both GPU targets get the same files
+    # Both GPU targets get the same files.
+    target = Target.CPU if options.target is Target.CPU else Target.TENSORRT
     name = f"{source}-{target.value}-{precision.value}-{_CONVERSION}"
     return name, ExportOptions(options.encoder, precision, revision=options.revision, target=target)
 
 
 def _convert(folder: Path, seen: int | None, options: ExportOptions, progress: Progress) -> None:
     # Imported here so that a warm start does not pay for onnx and the hub client.
-    from filelock import FileLock, Timeout
-
     from zsl_export.exporter import export_untrained
 
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(f"{folder}.lock")
-    try:
-        held = lock.acquire(timeout=0)
-    except Timeout:
-        progress.note("Waiting for another run to finish converting the model.")
-        held = lock.acquire()
-    with held:
+    with one_run_at_a_time(Path(f"{folder}.lock"), "converting the model", progress):
         if _identity(folder) == seen:  # else another run has just done it
             progress.note("Converting the pretrained model for this machine, once.")
             shutil.rmtree(folder, ignore_errors=True)

@@ -12,7 +12,7 @@ from zsl_export.everyday_nouns import nouns_and_recipe
 from zsl_export.fp16 import convert_to_fp16
 from zsl_export.int8_ops import write_saturation_check
 from zsl_export.model_files import ModelFiles
-from zsl_export.options import ExportOptions, Precision, Target
+from zsl_export.options import ExportOptions, Precision
 from zsl_export.siglip import Siglip
 from zsl_export.siglip_graphs import write_fp32_image_graph, write_int8_image_graph, write_text_graph
 from zsl_export.staging import staged_folder
@@ -85,8 +85,7 @@ def choose_precision(files: ModelFiles, options: ExportOptions) -> Precision:
         )
     if options.precision is Precision.INT8 and files.family != "siglip":
         raise ZslError(f"int8 is for SigLIP encoders. On a CPU, {files.name} runs in fp32.")
-    on_cpu = Precision.INT8 if files.family == "siglip" else Precision.FP32
-    return options.precision or (on_cpu if options.target is Target.CPU else Precision.FP16)
+    return options.precision_for(Precision.INT8 if files.family == "siglip" else Precision.FP32)
 
 
 def bare_manifest(origin: EncoderOrigin, precision: Precision, image: ImageRecipe | None) -> Manifest:

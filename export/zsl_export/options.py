@@ -47,6 +47,9 @@ class ExportOptions:
     revision: str | None = None
     target: Target = Target.CPU
 
+    def precision_for(self, fastest_on_cpu: Precision) -> Precision:
+        return self.precision or (fastest_on_cpu if self.target is Target.CPU else Precision.FP16)
+
 
 @dataclass(frozen=True)
 class ExportChanges:

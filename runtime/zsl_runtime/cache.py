@@ -4,18 +4,35 @@ import hashlib
 import os
 import tempfile
 import zlib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 
 from zsl_runtime.arrays import Floats
+from zsl_runtime.progress import Progress
 
 
 def cache_folder() -> Path:
     base = Path(os.environ.get("XDG_CACHE_HOME", ""))
     return (base if base.is_absolute() else Path.home() / ".cache") / "zsl-edge"
+
+
+@contextmanager
+def one_run_at_a_time(lock_file: Path, doing: str, progress: Progress) -> Iterator[None]:
+    """For slow work in the cache. Says so if it has to wait."""
+    from filelock import FileLock, Timeout  # a warm start does not need it
+
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(lock_file)
+    try:
+        held = lock.acquire(timeout=0)
+    except Timeout:
+        progress.note(f"Waiting for another run to finish {doing}.")
+        held = lock.acquire()
+    with held:
+        yield
 
 
 class VectorCache:

@@ -12,7 +12,7 @@ from zsl_runtime.decode import DECODING_VERSION, decode
 from zsl_runtime.devices import CPU, GPU_BACKENDS, ON_CPU, Device
 from zsl_runtime.errors import ImageError
 from zsl_runtime.image_encoder import ImageEncoder, check_finite
-from zsl_runtime.manifest import IMAGE_GRAPH, weights_of
+from zsl_runtime.manifest import IMAGE_GRAPH, ImageRecipe, weights_of
 from zsl_runtime.parallel import map_in_order
 from zsl_runtime.progress import Progress
 from zsl_runtime.sealed import record_of
@@ -26,9 +26,8 @@ def embed_files(
     identity: list[object] = [DECODING_VERSION, bundle.manifest.image, *graphs]
     encoder = None
     if bundle.manifest.target != CPU or device.kind in GPU_BACKENDS:
-        encoder = ImageEncoder(
-            bundle, device, progress
-        )  # only the probes show what will run, and how exactly
+        # Only the probes show what will run, and how exactly.
+        encoder = ImageEncoder(bundle, device, progress)
         identity.append(str(encoder.checked))
         progress.note(f"The image encoder runs on {encoder.checked}.")
     cache = VectorCache("images", identity)
@@ -49,13 +48,14 @@ def embed_files(
     return [computed[index] if vector is None else vector for index, vector in enumerate(known)]
 
 
-def _embed(encoder: ImageEncoder, paths: Sequence[str]) -> Generator[Floats | ImageError, None, None]:
-    def read(path: str) -> Pixels | ImageError:
-        try:
-            return decode(path, encoder.recipe)
-        except ImageError as error:
-            return error
+def pixels_or_error(path: str, recipe: ImageRecipe) -> Pixels | ImageError:
+    try:
+        return decode(path, recipe)
+    except ImageError as error:
+        return error
 
+
+def _embed(encoder: ImageEncoder, paths: Sequence[str]) -> Generator[Floats | ImageError, None, None]:
     def checked(vector: Floats) -> Floats | ImageError:
         try:
             return check_finite(vector)
@@ -66,7 +66,7 @@ def _embed(encoder: ImageEncoder, paths: Sequence[str]) -> Generator[Floats | Im
         vectors = iter(encoder.encode_all([item for item in batch if not isinstance(item, ImageError)]))
         return [item if isinstance(item, ImageError) else checked(next(vectors)) for item in batch]
 
-    with closing(map_in_order(read, paths)) as images:
+    with closing(map_in_order(lambda path: pixels_or_error(path, encoder.recipe), paths)) as images:
         yield from encoder.map_batches(encode, images)
 
 

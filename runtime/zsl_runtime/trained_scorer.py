@@ -9,7 +9,7 @@ from zsl_runtime.arrays import Floats
 from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.gate import Gate
-from zsl_runtime.manifest import GAUSSIAN, IMAGE_HEAD_GRAPH, MATCH, PAIR_GRAPH, HeadRecipe
+from zsl_runtime.manifest import GAUSSIAN, IMAGE_HEAD_GRAPH, MATCH, PAIR, PAIR_GRAPH, HeadRecipe
 from zsl_runtime.match import MatchScorer
 from zsl_runtime.nvidia.gpus import Gpu
 from zsl_runtime.routing import Logits, Routing, route
@@ -28,9 +28,11 @@ class TrainedScorer:
         """`seen` and `unseen` are class vectors. The run's seen labels are the `listed` rows of the first."""
         self._recipe, self._listed = recipe, listed
         self._image_head = OnnxRuntimeCpu(bundle.verified_graph(IMAGE_HEAD_GRAPH))
+        has_pairs = PAIR in (recipe.seen_scorer, recipe.unseen_scorer)
+        pair = OnnxRuntimeCpu(bundle.verified_graph(PAIR_GRAPH)) if has_pairs else None
         # On the CPU, which leaves out no tail: the listed classes might all be in it.
-        self._seen = _scorer(bundle, recipe.seen_scorer, seen if len(listed) else seen[:0], None)
-        self._unseen = _scorer(bundle, recipe.unseen_scorer, unseen, gpu)
+        self._seen = _scorer(pair, recipe.seen_scorer, seen if len(listed) else seen[:0], None)
+        self._unseen = _scorer(pair, recipe.unseen_scorer, unseen, gpu)
         self._gate = Gate(bundle, recipe.gate, not len(unseen), gpu) if recipe.gate else None
 
     def score(self, features: Floats, favour_unseen: float) -> tuple[Logits, Logits, float | None]:
@@ -48,7 +50,7 @@ class TrainedScorer:
 
 
 def _scorer(
-    bundle: Bundle, kind: str, classes: Floats, gpu: Gpu | None
+    pair: OnnxRuntimeCpu | None, kind: str, classes: Floats, gpu: Gpu | None
 ) -> Callable[[Floats], NDArray[np.float64]]:
     """A class vector ends in its bias for `match`, and in its variance for `gaussian`."""
     if not len(classes):
@@ -59,10 +61,10 @@ def _scorer(
         from zsl_runtime.gaussian import GaussianScorer
 
         return GaussianScorer(classes[:, :-1], classes[:, -1], gpu).scores
-    graph = OnnxRuntimeCpu(bundle.verified_graph(PAIR_GRAPH))
+    assert pair
 
     def compare(vector: Floats) -> NDArray[np.float64]:
         images = np.broadcast_to(vector, (len(classes), len(vector)))
-        return graph.run(np.concatenate([images, classes], axis=1)).astype(np.float64)
+        return pair.run(np.concatenate([images, classes], axis=1)).astype(np.float64)
 
     return compare

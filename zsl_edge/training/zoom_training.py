@@ -17,11 +17,9 @@ from zsl_edge.training.zoom import ZoomedEncoder, ZoomNet, enlarge, most_activat
 from zsl_edge.training.zoomed_bundle import zoomed_bundle
 from zsl_export.model_files import ModelFiles
 from zsl_export.torch_backbone import Backbone
-from zsl_runtime.arrays import Pixels
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.decode import decode
 from zsl_runtime.devices import Device
-from zsl_runtime.embedding import embed_files
+from zsl_runtime.embedding import embed_files, pixels_or_error
 from zsl_runtime.errors import DataError, ImageError
 from zsl_runtime.image_encoder import image_recipe
 from zsl_runtime.manifest import ImageRecipe
@@ -52,7 +50,7 @@ def train_zoom(
     device, chosen = task.features.device, _sample(task.targets)
     sample = task.part(torch.ones_like(task.telling), chosen)
     paths = list(compress(paths, chosen.tolist()))
-    pixels = torch.from_numpy(_all_read(paths, [_pixels(path, recipe) for path in paths])).to(device)
+    pixels = torch.from_numpy(_all_read(paths, [pixels_or_error(path, recipe) for path in paths])).to(device)
     backbone.to(device).requires_grad_(False)
     batches = torch.split(torch.arange(len(pixels)), _BATCH_SIZE)
     with progress.stage("Training the zoom net", (2 + _PASSES) * len(batches)) as advance:
@@ -103,13 +101,6 @@ def _sample(targets: Tensor) -> Tensor:
         own = torch.nonzero(targets == index).ravel()
         chosen[own[torch.randperm(len(own))[: max(2, _MOST_IMAGES // classes)]]] = True
     return chosen
-
-
-def _pixels(path: str, recipe: ImageRecipe) -> Pixels | ImageError:
-    try:
-        return decode(path, recipe)
-    except ImageError as error:
-        return error
 
 
 def _all_read(paths: Sequence[str], results: Sequence[NDArray[Any] | ImageError]) -> NDArray[Any]:

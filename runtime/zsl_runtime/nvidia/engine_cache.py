@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.cache import cache_folder
+from zsl_runtime.cache import cache_folder, one_run_at_a_time
 from zsl_runtime.errors import DeviceError, OutOfGpuMemoryError, cause_of
 from zsl_runtime.manifest import weights_of
 from zsl_runtime.nvidia import engine_builder as builder
@@ -38,21 +38,13 @@ class CachedEngine:
 
     def get(self, progress: Progress, retry: bool) -> bytes:
         """A build that failed may have taken minutes, so it is repeated only with `retry`."""
-        from filelock import FileLock, Timeout
-
         if engine := _read(self.path):
             return engine
         graph = self._bundle.verified_graph(self._graph).resolve()
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            # One build at a time: two would disturb each other's timings.
-            lock = FileLock(self.path.with_name(f"gpu-{self._gpu.index}.lock"))
-            try:
-                held = lock.acquire(timeout=0)
-            except Timeout:
-                progress.note("Waiting for another run to finish building an engine.")
-                held = lock.acquire()
-            with held:
+            # Two builds would disturb each other's timings.
+            lock_file = self.path.with_name(f"gpu-{self._gpu.index}.lock")
+            with one_run_at_a_time(lock_file, "building an engine", progress):
                 if not retry and (fault := _read(self._fault)):
                     raise DeviceError(
                         f"{fault.decode()}. That was in an earlier run; `zsl-edge doctor` tries again"
