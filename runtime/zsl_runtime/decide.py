@@ -9,7 +9,7 @@ from zsl_runtime.errors import ImageError, ZslError
 from zsl_runtime.fit import sigmoid
 from zsl_runtime.head import Head
 from zsl_runtime.image_encoder import check_finite
-from zsl_runtime.rows import Candidate, Row, error_row
+from zsl_runtime.rows import Candidate, Embedded, Row, error_row
 
 _DECIMALS = 6
 
@@ -31,6 +31,9 @@ class Policy:
 class Decider:
     head: Head
     policy: Policy
+
+    def decide(self, image: Embedded) -> Row:
+        return replace(self.row(image.source, image.vector), time=image.time, captured=image.captured)
 
     def row(self, source: str | None, image_vector: Floats) -> Row:
         try:

@@ -14,6 +14,7 @@ from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.descriptions import bundle_tables, describe
 from zsl_runtime.errors import BundleError, LabelError
+from zsl_runtime.features import Features
 from zsl_runtime.fit import Fit, NameFit, PrototypeFit, sigmoid
 from zsl_runtime.label_vectors import choose_labels, name_vectors
 from zsl_runtime.labels import Label, name_key, refuse_same_class
@@ -32,6 +33,7 @@ class LabelRequest:
     prompts: Sequence[str] = ()
     tables: Mapping[str, Path] = field(default_factory=dict)
     favour_unseen: float = 0
+    examples: Features | None = None
 
     def __post_init__(self) -> None:
         check_prompts(self.prompts)

@@ -14,7 +14,7 @@ from zsl_runtime.errors import ImageError
 from zsl_runtime.image_encoder import ImageEncoder
 from zsl_runtime.parallel import map_in_order
 from zsl_runtime.region import Region
-from zsl_runtime.rows import Row, error_row
+from zsl_runtime.rows import Embedded, Row, error_row
 from zsl_runtime.sources import Photo, holds_video
 from zsl_runtime.tally import DECODING, EITHER, Tally
 from zsl_runtime.video.events import events_of
@@ -78,13 +78,18 @@ class Pipeline:
         except ImageError as error:
             return replace(error_row(item.source, str(error)), time=time, captured=captured)
 
-    def _classify(self, batch: Sequence[_Decoded | Finished]) -> list[Row | Finished]:
+    def _embed(self, batch: Sequence[_Decoded | Finished]) -> list[Embedded | Finished]:
         vectors = iter(self.encoder.encode_all([item.pixels for item in batch if isinstance(item, _Decoded)]))
         return [
-            replace(self.decider.row(item.source, next(vectors)), time=item.time, captured=item.captured)
+            Embedded(item.source, item.time, item.captured, next(vectors))
             if isinstance(item, _Decoded)
             else item
             for item in batch
+        ]
+
+    def _classify(self, batch: Sequence[_Decoded | Finished]) -> list[Row | Finished]:
+        return [
+            self.decider.decide(item) if isinstance(item, Embedded) else item for item in self._embed(batch)
         ]
 
     def _counted(self, items: Iterable[Row | EndOfVideo]) -> Iterator[Row | EndOfVideo]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from zsl_runtime.arrays import Floats
+
 Status = Literal["ok", "unknown", "error"]
 
 
@@ -25,6 +27,16 @@ class Row:
     novelty: float | None = None
     top: tuple[Candidate, ...] | None = None
     error: str | None = None
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """An image on its way to a row."""
+
+    source: str | None
+    time: float | None
+    captured: str | None
+    vector: Floats
 
 
 def error_row(source: str | None, cause: str) -> Row:

@@ -1,30 +1,19 @@
-"""Labelled images as feature vectors."""
+"""Embeds labelled photos."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from zsl_edge.data.photos import LabelledPhoto
-from zsl_runtime.arrays import Floats
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.devices import ON_CPU, Device
 from zsl_runtime.embedding import embed_files
 from zsl_runtime.errors import DataError, ImageError
+from zsl_runtime.features import Features
 from zsl_runtime.labels import Label
 from zsl_runtime.progress import Progress
 
 _ERRORS_SHOWN = 10
-
-
-@dataclass(frozen=True)
-class Features:
-    classes: list[Label]
-    vectors: Floats  # unit length
-    targets: NDArray[np.int64]  # indices into `classes`
-    paths: list[str] | None = None
-    unreadable: int = 0
 
 
 def classes_of(photos: Sequence[LabelledPhoto]) -> list[Label]:

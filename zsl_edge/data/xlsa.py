@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from zsl_edge.data.features import Features
 from zsl_runtime.arrays import unit_length
 from zsl_runtime.errors import DataError
+from zsl_runtime.features import Features
 from zsl_runtime.labels import Label, name_key
 from zsl_runtime.manifest import ATTRIBUTES
 from zsl_runtime.table import Table

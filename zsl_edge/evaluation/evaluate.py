@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from zsl_edge.data import xlsa
-from zsl_edge.data.features import Features, classes_of, embed_photos
+from zsl_edge.data.features import classes_of, embed_photos
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.evaluation.distractors import Distractors
 from zsl_edge.evaluation.metrics import Flags, Outcomes, Reals, auroc
@@ -16,6 +16,7 @@ from zsl_runtime.backend_choice import gpu_for
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.devices import ON_CPU, Device
 from zsl_runtime.errors import DataError
+from zsl_runtime.features import Features
 from zsl_runtime.head import Head, LabelRequest, load_head
 from zsl_runtime.label_vectors import own_labels
 from zsl_runtime.labels import Label, refuse_same_class

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_edge.data import xlsa
-from zsl_edge.data.features import Features, classes_of, embed_photos
+from zsl_edge.data.features import classes_of, embed_photos
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.training.model import Model
 from zsl_export.cached_encoders import load_encoder
@@ -18,6 +18,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.descriptions import describe, read_table
 from zsl_runtime.devices import ON_CPU, Device, target_for
 from zsl_runtime.errors import DataError, LabelError
+from zsl_runtime.features import Features
 from zsl_runtime.fit import NameFit
 from zsl_runtime.label_vectors import name_vectors
 from zsl_runtime.labels import Label, refuse_same_class
