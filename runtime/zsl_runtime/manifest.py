@@ -137,6 +137,27 @@ class HeadRecipe:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """A label's logit is `scale` x its score + `shift`. Its fit is 0.5 where that logit is `bar`."""
+
+    scale: float
+    shift: float
+    bar: float
+
+
+@dataclass(frozen=True)
+class EpisodicRecipe:
+    """A head that was trained on episodes. It knows a label only by its examples."""
+
+    classes: int  # that it was trained on
+    ways: int
+    shots: int
+    pools_examples: bool  # whether it compares with their mean, or else with each
+    one: Reading  # for a label with k examples, `one` has the weight 1/k and `many` the rest
+    many: Reading
+
+
+@dataclass(frozen=True)
 class Manifest:
     method: str
     training: str
@@ -151,3 +172,4 @@ class Manifest:
     labels: list[StoredLabel] | None
     names: NameRecipe | None
     files: dict[str, FileRecord]
+    episodic: EpisodicRecipe | None = None

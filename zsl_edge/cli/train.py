@@ -1,5 +1,6 @@
 """`zsl-edge train`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,18 +15,30 @@ from zsl_edge.cli.options import (
     Prompts,
     WordVectors,
 )
-from zsl_edge.cli.terminal import TerminalProgress, say
+from zsl_edge.cli.terminal import TerminalProgress, counted, say
 from zsl_edge.loading import gather_labels
+from zsl_edge.training.episodic import (
+    CONV4,
+    EPISODIC_METHODS,
+    MOST_SHOTS,
+    MOST_WAYS,
+    RELATION,
+    SIAMESE,
+    EpisodeOptions,
+    ImageKind,
+)
 from zsl_edge.training.gates import GATES, NO_GATE, check_gate
-from zsl_edge.training.methods import DEFAULT_METHOD, METHODS, check_method
+from zsl_edge.training.methods import DEFAULT_METHOD, MODELS, check_method
 from zsl_runtime.descriptions import table_paths
 from zsl_runtime.devices import AUTO, Device
+from zsl_runtime.errors import ZslError
 from zsl_runtime.manifest import NAMES
 from zsl_runtime.routing import Routing
 from zsl_runtime.wheels import require_train_extra
 from zsl_runtime.wording import DEFAULT_PROMPTS
 
 if TYPE_CHECKING:
+    from zsl_edge.training.checkpoint import EpisodicRecord
     from zsl_edge.training.train import Trained
 
 EXAMPLES = """Examples:
@@ -37,6 +50,8 @@ zsl-edge train --model devise --data ./seen --attributes attributes.csv
 zsl-edge train --model cmt --data ./seen --word-vectors glove.txt --gate loop
 
 zsl-edge train --model sae --data photos.csv --encoder facebook/dinov2-small --word-vectors glove.txt
+
+zsl-edge train --model relation --data ./seen --ways 5 --shots 5 --encoder conv4
 """
 _FEW_CLASSES_ADVICE = f"So few classes teach little about unseen labels. {DEFAULT_METHOD} copes best."
 
@@ -49,8 +64,35 @@ def train(
         ),
     ],
     model: Annotated[
-        str, typer.Option(metavar="|".join(METHODS), help="The zero-shot method.")
-    ] = DEFAULT_METHOD,
+        str | None,
+        typer.Option(
+            metavar="|".join(MODELS),
+            help=f"The method. By default {DEFAULT_METHOD}, or relation on episodes.",
+        ),
+    ] = None,
+    ways: Annotated[
+        int | None,
+        typer.Option(
+            min=2,
+            max=MOST_WAYS,
+            metavar="N",
+            help="Train on episodes of N classes, to classify from --examples.",
+        ),
+    ] = None,
+    shots: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=MOST_SHOTS, metavar="K", help="Train on episodes of up to K examples a class."
+        ),
+    ] = None,
+    episodes: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="How many to train on. By default, it grows with the data."),
+    ] = None,
+    images: Annotated[
+        ImageKind | None,
+        typer.Option(help="For conv4: 28 pixels in grey, or 84 in colour. By default judged from the data."),
+    ] = None,
     gate: Annotated[
         str | None,
         typer.Option(
@@ -72,7 +114,10 @@ def train(
     prompts: Prompts = None,
     encoder: Annotated[
         str | None,
-        typer.Option(metavar="ID|FOLDER", help="SigLIP, SigLIP 2 (the default), ResNet or DINOv2."),
+        typer.Option(
+            metavar="ID|FOLDER",
+            help="SigLIP, SigLIP 2 (the default), ResNet, DINOv2, or conv4 to train one on episodes.",
+        ),
     ] = None,
     precision: EncoderPrecision = None,
     device: DeviceChoice = AUTO,
@@ -84,11 +129,31 @@ def train(
     """Learn from photos of seen classes, to classify those and unseen ones better. Writes a checkpoint.
 
     Classes are described by their names, or by --attributes or --word-vectors.
+
+    On episodes, it learns instead to classify any class from a few --examples.
     """
+    wanted = EpisodeOptions(ways, shots, episodes, images)
+    on_episodes = wanted != EpisodeOptions() or encoder == CONV4 or model == SIAMESE
+    model = model or (RELATION if on_episodes else DEFAULT_METHOD)
     check_method(model)
+    if on_episodes:
+        zero_shot_options = {
+            "--gate": gate not in (None, NO_GATE),
+            "--routing": routing,
+            "--zoom": zoom,
+            "--attributes": attributes,
+            "--word-vectors": word_vectors,
+            "--classes": classes,
+            "--label": labels,
+            "--prompt": prompts,
+        }
+        _check_episodic(model, zero_shot_options)
+    if images and encoder != CONV4:
+        raise ZslError(f"--images goes with --encoder {CONV4}. Other encoders have a size of their own.")
     check_gate(gate or NO_GATE)
     require_train_extra("Training", "torch", "onnxscript")
     from zsl_edge.training.checkpoint import default_checkpoint
+    from zsl_edge.training.episodic.train import train_on_episodes
     from zsl_edge.training.material import TrainOptions
     from zsl_edge.training.train import train as run_training
 
@@ -106,12 +171,40 @@ def train(
         device=Device.parse(device),
     )
     target = output or default_checkpoint(model)
-    trained = run_training(model, options, target, TerminalProgress())
-    say(*_account(trained))
+    if on_episodes:
+        say(*_episodic_account(train_on_episodes(model, options, wanted, target, TerminalProgress())))
+    else:
+        say(*_account(run_training(model, options, target, TerminalProgress())))
     say(
         f"Wrote {target}. Next: zsl-edge export "
         + (f"--checkpoint {target}" if output else f"--model {model}")
     )
+
+
+def _check_episodic(model: str, zero_shot_options: Mapping[str, object]) -> None:
+    if model not in EPISODIC_METHODS:
+        raise ZslError(
+            f"{model} does not train on episodes. --ways, --shots, --episodes, --images and "
+            f"--encoder {CONV4} go with --model {' or '.join(EPISODIC_METHODS)}."
+        )
+    for name, given in zero_shot_options.items():
+        if given:
+            raise ZslError(
+                f"Training on episodes reads only images and their classes, so {name} does not apply."
+            )
+
+
+def _episodic_account(record: "EpisodicRecord") -> list[str]:
+    recipe, best = record.episodic, record.validation
+    encoder = record.encoder.encoder if record.encoder else f"{CONV4} for {record.settings['images']}"
+    shots = f"up to {counted(recipe.shots, 'shot')}" if recipe.pools_examples else "pairs"
+    most = f", {best['most_shots']:.1f}% with {best['shots']}" if best["shots"] > 1 else ""
+    return [
+        f"Trained {record.method} with {encoder} on {counted(record.settings['episodes'], 'episode')} "
+        f"of {recipe.classes:,} classes: {recipe.ways} ways, {shots}.",
+        f"Validation, {best['ways']}-way on {best['classes']} held-out classes: {best['one_shot']:.1f}% with "
+        f"1 example{most}. Kept the best weights, from episode {best['episodes']:,}.",
+    ]
 
 
 def _account(trained: "Trained") -> list[str]:

@@ -1,8 +1,10 @@
 """Embeds labelled photos."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zsl_edge.data.photos import LabelledPhoto
 from zsl_runtime.bundle import Bundle
@@ -25,12 +27,16 @@ def classes_of(photos: Sequence[LabelledPhoto]) -> list[Label]:
 def embed_photos(
     bundle: Bundle, photos: Sequence[LabelledPhoto], progress: Progress, device: Device = ON_CPU
 ) -> Features:
+    return readable(photos, embed_files(bundle, [photo.path for photo in photos], progress, device), progress)
+
+
+def readable(
+    photos: Sequence[LabelledPhoto], arrays: Sequence[NDArray[Any] | ImageError], progress: Progress
+) -> Features:
     """Unreadable images are reported and left out, but a class must keep at least one."""
     classes = classes_of(photos)
     index_of = {label.key: index for index, label in enumerate(classes)}
-    results = list(
-        zip(photos, embed_files(bundle, [photo.path for photo in photos], progress, device), strict=True)
-    )
+    results = list(zip(photos, arrays, strict=True))
     good = [(photo, result) for photo, result in results if not isinstance(result, ImageError)]
     bad = [(photo, result) for photo, result in results if isinstance(result, ImageError)]
     covered = {photo.label.key for photo, _ in good}

@@ -5,25 +5,30 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors.numpy import save
 
 from zsl_export.staging import staged_folder
 from zsl_runtime.arrays import Floats
-from zsl_runtime.manifest import GATE_ARRAYS, SEEN_CLASSES, TABLE_FILES, HeadRecipe
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.errors import ZslError
+from zsl_runtime.manifest import GATE_ARRAYS, PROBES, SEEN_CLASSES, TABLE_FILES, EpisodicRecipe, HeadRecipe
 from zsl_runtime.sealed import FileRecord, FolderKind, records_of
 from zsl_runtime.table import Table
 
 WEIGHTS = "weights.safetensors"
 GATE_WEIGHTS = "gate_weights.safetensors"
 ZOOM_WEIGHTS = "zoom_weights.safetensors"
+COMPARER_WEIGHTS = "comparer_weights.safetensors"
+CONV4_WEIGHTS = "conv4_weights.safetensors"
 ENCODER_PROBES = "encoder_probes.safetensors"
 CHECKPOINT = FolderKind(
     noun="checkpoint",
     command="train",
     record_name="checkpoint.json",
     format_version=2,
-    telltale_files=frozenset({WEIGHTS, SEEN_CLASSES}),
-    other_files=frozenset({ENCODER_PROBES, GATE_WEIGHTS, GATE_ARRAYS, ZOOM_WEIGHTS, *TABLE_FILES.values()}),
+    telltale_files=frozenset({WEIGHTS, SEEN_CLASSES, COMPARER_WEIGHTS, CONV4_WEIGHTS, ENCODER_PROBES}),
+    other_files=frozenset({GATE_WEIGHTS, GATE_ARRAYS, ZOOM_WEIGHTS, *TABLE_FILES.values()}),
 )
 
 
@@ -50,8 +55,43 @@ class CheckpointRecord:
     files: dict[str, FileRecord]
 
 
+@dataclass(frozen=True)
+class EpisodicRecord:
+    method: str
+    settings: dict[str, Any]
+    seed: int
+    encoder: EncoderSource | None  # none for conv4, which the checkpoint holds
+    episodic: EpisodicRecipe
+    validation: dict[str, Any]
+    files: dict[str, FileRecord]
+
+
+@dataclass(frozen=True)
+class AnyRecord:
+    """What tells the two kinds of record apart."""
+
+    method: str
+    episodic: EpisodicRecipe | None = None
+
+
+def encoder_source(encoder: Bundle, given: str | None) -> tuple[EncoderSource, dict[str, Floats]]:
+    """Where export will find the encoder that was `given`, and the probes by which it will know it."""
+    origin = encoder.manifest.encoder
+    where = origin.name if origin.revision else str(Path(given or "").resolve())
+    probes = {"vectors": np.load(encoder.verified(PROBES))["vectors"]}
+    return EncoderSource(where, origin.revision, encoder.manifest.precision), probes
+
+
+def check_finite_weights(method: str, arrays: dict[str, dict[str, Floats]]) -> None:
+    if not all(np.isfinite(array).all() for file in arrays.values() for array in file.values()):
+        raise ZslError(f"Training {method} gave non-finite weights. Are the classes' images all the same?")
+
+
 def write_checkpoint(
-    target: Path, record: CheckpointRecord, arrays: dict[str, dict[str, Floats]], tables: Sequence[Table]
+    target: Path,
+    record: CheckpointRecord | EpisodicRecord,
+    arrays: dict[str, dict[str, Floats]],
+    tables: Sequence[Table] = (),
 ) -> None:
     """`arrays` holds the content of each safetensors file."""
     with staged_folder(target, CHECKPOINT) as folder:

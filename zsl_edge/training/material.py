@@ -1,8 +1,9 @@
 """Gathers what training needs: features, and a description of every class. Mistakes show before embedding."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,8 @@ from zsl_runtime.progress import Progress
 from zsl_runtime.routing import Routing
 from zsl_runtime.table import Table
 from zsl_runtime.wording import DEFAULT_PROMPTS
+
+Loaded = TypeVar("Loaded")
 
 MAX_SEEN_CLASSES = 5_000
 _IMAGES_TO_JUDGE_A_NAME = 15
@@ -102,7 +105,7 @@ def gather(options: TrainOptions, method: type[Model], progress: Progress) -> Ma
             raise DataError(f"{options.encoder} cannot read names. Give --attributes or --word-vectors.")
         return Material(
             replace(
-                _without_copies(embed_photos(encoder, photos, progress, options.device), progress),
+                without_copies(embed_photos(encoder, photos, progress, options.device), progress),
                 classes=seen,
             ),
             unseen,
@@ -111,13 +114,17 @@ def gather(options: TrainOptions, method: type[Model], progress: Progress) -> Ma
             names,
         )
 
+    return with_encoder(options, embed, progress)
+
+
+def with_encoder(options: TrainOptions, load: Callable[[Bundle], Loaded], progress: Progress) -> Loaded:
     target_for(options.device)  # a named device that is absent is refused before a download
     target = choose_target(Target(options.device.kind), options.precision)
     wanted = ExportOptions(options.encoder or DEFAULT_ENCODER, options.precision, target=target)
-    return load_encoder(wanted, embed, progress)
+    return load_encoder(wanted, load, progress)
 
 
-def _without_copies(data: Features, progress: Progress) -> Features:
+def without_copies(data: Features, progress: Progress) -> Features:
     """A copy of a training image among the held-out ones would make validation far too trusting."""
     first = {
         (data.targets[row], data.vectors[row].tobytes()): row for row in reversed(range(len(data.targets)))

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from zsl_runtime.arrays import Floats
+from zsl_runtime.devices import CPU, Device
 from zsl_runtime.manifest import ATTRIBUTES, GAUSSIAN, MATCH, NAMES, PAIR
 
 Settings = dict[str, Any]  # a method's hyper-parameters, as JSON holds them
@@ -199,6 +200,14 @@ class Model(nn.Module, ABC):
 
 def to_array(tensor: Tensor) -> Floats:
     return np.ascontiguousarray(tensor.detach().cpu().numpy())
+
+
+def module_weights(module: nn.Module) -> dict[str, Floats]:
+    return {name: to_array(tensor) for name, tensor in module.state_dict().items()}
+
+
+def torch_device(device: Device) -> str:
+    return f"cuda:{device.index}" if device.kind != CPU and torch.cuda.is_available() else CPU
 
 
 def with_bias(vectors: Tensor, bias: float | Tensor = 0) -> Tensor:

@@ -13,7 +13,8 @@ from zsl_edge.training.checkpoint import (
     WEIGHTS,
     ZOOM_WEIGHTS,
     CheckpointRecord,
-    EncoderSource,
+    check_finite_weights,
+    encoder_source,
     write_checkpoint,
 )
 from zsl_edge.training.folds import make_folds
@@ -22,13 +23,12 @@ from zsl_edge.training.gate_calibration import fit_gate
 from zsl_edge.training.gates import NO_GATE, check_gate, gate_named
 from zsl_edge.training.material import Material, TrainOptions, gather
 from zsl_edge.training.methods import method_named
-from zsl_edge.training.model import Model, Task, to_array
+from zsl_edge.training.model import Model, Task, module_weights, to_array, torch_device
 from zsl_edge.training.prototypes import fit_arrays
 from zsl_edge.training.validation import Calibration, Validation, default_calibration, validate
 from zsl_export.staging import check_replaceable
 from zsl_runtime.arrays import Floats
 from zsl_runtime.descriptions import describe
-from zsl_runtime.devices import CPU
 from zsl_runtime.errors import DataError, ZslError
 from zsl_runtime.label_vectors import to_stored
 from zsl_runtime.manifest import (
@@ -37,7 +37,6 @@ from zsl_runtime.manifest import (
     GATE_ARRAYS,
     HEAD,
     NAMES,
-    PROBES,
     SEEN_CLASSES,
     GateRecipe,
     HeadRecipe,
@@ -90,22 +89,16 @@ def train(method_name: str, options: TrainOptions, target: Path, progress: Progr
         if validation
         else default_calibration(model, gate_kind, routing, task, progress)
     )
-    arrays[WEIGHTS] = _weights(model)
+    arrays[WEIGHTS] = module_weights(model)
     arrays[SEEN_CLASSES] = {"vectors": to_array(model.embed_seen(task.descriptions)), **fit_arrays(task)}
     if gate:
         arrays[SEEN_CLASSES]["sizes"] = to_array(torch.bincount(task.targets).float())
-        arrays |= {GATE_WEIGHTS: _weights(gate), GATE_ARRAYS: gate.arrays}
-    if not all(np.isfinite(array).all() for file in arrays.values() for array in file.values()):
-        raise ZslError(
-            f"Training {method_name} gave non-finite weights. Are the classes' images all the same?"
-        )
+        arrays |= {GATE_WEIGHTS: module_weights(gate), GATE_ARRAYS: gate.arrays}
+    check_finite_weights(method_name, arrays)
 
     source = None
-    if encoder := material.encoder:
-        origin = encoder.manifest.encoder
-        where = origin.name if origin.revision else str(Path(options.encoder or "").resolve())
-        source = EncoderSource(where, origin.revision, encoder.manifest.precision)
-        arrays[ENCODER_PROBES] = {"vectors": np.load(encoder.verified(PROBES))["vectors"]}
+    if material.encoder:
+        source, arrays[ENCODER_PROBES] = encoder_source(material.encoder, options.encoder)
     head = _recipe(material, task, model, calibration)
     record = CheckpointRecord(
         method=method_name,
@@ -160,9 +153,7 @@ def _task(material: Material, method: type[Model], options: TrainOptions) -> Tas
             names[: len(telling)] *= telling[:, None]
         parts = {NAMES: names, **parts}
     logits = material.encoder.manifest.names if material.encoder else None
-    device = (
-        f"cuda:{options.device.index}" if options.device.kind != CPU and torch.cuda.is_available() else CPU
-    )
+    device = torch_device(options.device)
     descriptions = torch.as_tensor(np.hstack(list(parts.values())), device=device)
     return Task(
         features=torch.as_tensor(data.vectors, device=device),
@@ -188,7 +179,7 @@ def _with_zoom(
     features, zoom = zoomed_features(
         options.encoder, material.encoder, material.data.paths, task, options.device, progress
     )
-    return replace(task, features=features, scales=2), _weights(zoom)
+    return replace(task, features=features, scales=2), module_weights(zoom)
 
 
 def _recipe(material: Material, task: Task, model: Model, calibration: Calibration) -> HeadRecipe:
@@ -218,7 +209,3 @@ def _gate_recipe(name: str, gate: Gate, task: Task, calibration: Calibration) ->
         routing=calibration.routing.value,
         weight=calibration.gate_weight,
     )
-
-
-def _weights(module: torch.nn.Module) -> dict[str, Floats]:
-    return {name: to_array(tensor) for name, tensor in module.state_dict().items()}

@@ -1,0 +1,54 @@
+"""The four-block encoder of Sung et al. 2018, which is trained from nothing."""
+
+from torch import Tensor, nn
+
+from zsl_edge.training.episodic import ImageKind
+from zsl_runtime.manifest import ImageRecipe
+
+FILTERS = 64
+_SIDES = {ImageKind.DRAWINGS: 28, ImageKind.PHOTOS: 84}
+_NEVER_ZERO = 1e-3  # a vector of zeros has no direction
+
+
+def image_recipe(kind: ImageKind) -> ImageRecipe:
+    return ImageRecipe(_SIDES[kind], _SIDES[kind], "bilinear")
+
+
+def map_side(kind: ImageKind) -> int:
+    return _SIDES[kind] // 4 - 2
+
+
+def vector_size(kind: ImageKind) -> int:
+    return FILTERS * map_side(kind) ** 2
+
+
+def block(channels: int, padding: int, pools: bool) -> nn.Sequential:
+    """Pooling comes before the norm and the ReLU, which then have a quarter of the work."""
+    return nn.Sequential(
+        nn.Conv2d(channels, FILTERS, 3, padding=padding, bias=False),
+        nn.MaxPool2d(2) if pools else nn.Identity(),
+        nn.BatchNorm2d(FILTERS),
+        nn.ReLU(inplace=True),
+    )
+
+
+class Conv4(nn.Module):
+    """Pixels of (batch, side, side, channels), from 0 to 255, to maps flattened with their channels last."""
+
+    def __init__(self, kind: ImageKind) -> None:
+        super().__init__()
+        self.is_grey = kind is ImageKind.DRAWINGS
+        self.blocks = nn.Sequential(
+            block(1 if self.is_grey else 3, 0, pools=True),
+            block(FILTERS, 0, pools=True),
+            block(FILTERS, 1, pools=False),
+            block(FILTERS, 1, pools=False),
+        )
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        # The second pooling would drop two rows and columns at one edge. Now each edge loses one, at no cost.
+        inputs = pixels[:, 1:-1, 1:-1].float() / 127.5 - 1
+        if self.is_grey:
+            inputs = inputs.mean(dim=3, keepdim=True)
+        maps: Tensor = self.blocks(inputs.permute(0, 3, 1, 2))
+        return maps.permute(0, 2, 3, 1).flatten(1).float() + _NEVER_ZERO

@@ -1,0 +1,166 @@
+"""Trains a few-shot network on episodes of the seen classes, and writes its checkpoint."""
+
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from zsl_edge.data import xlsa
+from zsl_edge.data.features import embed_photos, readable
+from zsl_edge.data.photos import find_labelled_photos
+from zsl_edge.evaluation.metrics import Indices
+from zsl_edge.training.checkpoint import (
+    CHECKPOINT,
+    COMPARER_WEIGHTS,
+    CONV4_WEIGHTS,
+    ENCODER_PROBES,
+    EpisodicRecord,
+    check_finite_weights,
+    encoder_source,
+    write_checkpoint,
+)
+from zsl_edge.training.episodic import CONV4, DEFAULT_SHOTS, DEFAULT_WAYS, EpisodeOptions, ImageKind
+from zsl_edge.training.episodic.learner import SCHEDULES, Learner
+from zsl_edge.training.episodic.network import EpisodicHead, Whitener
+from zsl_edge.training.episodic.pictures import kind_of, read_pixels
+from zsl_edge.training.episodic.sampler import Sampler
+from zsl_edge.training.episodic.validation import Trial
+from zsl_edge.training.material import TrainOptions, with_encoder, without_copies
+from zsl_edge.training.model import module_weights, torch_device
+from zsl_export.options import Precision
+from zsl_export.staging import check_replaceable
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.devices import target_for
+from zsl_runtime.errors import DataError, ZslError
+from zsl_runtime.features import Features
+from zsl_runtime.manifest import EpisodicRecipe
+from zsl_runtime.progress import SILENT, Progress
+from zsl_runtime.wheels import check_wheels
+
+_FEWEST_WAYS = 2
+# A tenth of the classes is held out: at least five if that is no more than a third, and at most a hundred.
+_ENOUGH_HELD_OUT, _MOST_HELD_OUT, _MOST_HELD_OUT_A_CLASS = 5, 100, 20
+
+
+@dataclass(frozen=True)
+class _Material:
+    data: Features  # for conv4, its vectors are pixels
+    kind: ImageKind | None = None
+    encoder: Bundle | None = None
+
+
+@torch.no_grad()
+def train_on_episodes(
+    method: str, options: TrainOptions, wanted: EpisodeOptions, target: Path, progress: Progress = SILENT
+) -> EpisodicRecord:
+    check_wheels()
+    check_replaceable(target, CHECKPOINT)
+    material = _gather(options, wanted, progress)
+    inputs, kind = torch.from_numpy(material.data.vectors), material.kind
+    sampler, held_out = _split(material.data, wanted, options.seed, progress)
+    starts = np.cumsum([0, *map(len, held_out)])
+    tried = Sampler(
+        list(map(np.arange, starts[:-1], starts[1:])),
+        min(len(held_out), DEFAULT_WAYS),
+        min(max(sampler.shots, DEFAULT_SHOTS), max(map(len, held_out)) - 1),
+    )
+    trial, held_out_inputs = Trial(tried, options.seed), inputs[np.concatenate(held_out)]
+
+    torch.manual_seed(options.seed)
+    head = EpisodicHead(method, kind or inputs.shape[1])
+    if isinstance(head.prepare, Whitener):
+        head.prepare.fit([inputs[rows] for rows in sampler.classes])
+    learner = Learner(head, kind, torch_device(options.device))
+    steps = math.ceil((wanted.episodes or 0) / sampler.episodes_a_step) or SCHEDULES[kind].steps(sampler)
+    best = learner.learn(inputs, sampler, steps, held_out_inputs, trial, progress)
+
+    arrays, source = {COMPARER_WEIGHTS: module_weights(head)}, None
+    if material.encoder:
+        source, arrays[ENCODER_PROBES] = encoder_source(material.encoder, options.encoder)
+    else:
+        arrays[CONV4_WEIGHTS] = module_weights(learner.encoder)
+    check_finite_weights(method, arrays)
+    record = EpisodicRecord(
+        method=method,
+        settings={
+            "images": kind.value if kind else None,
+            "feature_size": head.size,
+            "episodes": steps * sampler.episodes_a_step,
+        },
+        seed=options.seed,
+        encoder=source,
+        episodic=EpisodicRecipe(
+            len(sampler.classes),
+            sampler.ways,
+            sampler.shots,
+            head.comparer.pools_examples,
+            *trial.readings(head, learner.vectors(held_out_inputs)),
+        ),
+        validation={"classes": len(held_out), "ways": tried.ways, "shots": tried.shots, **asdict(best)},
+        files={},
+    )
+    write_checkpoint(target, record, arrays)
+    return record
+
+
+def _gather(options: TrainOptions, wanted: EpisodeOptions, progress: Progress) -> _Material:
+    if folder := xlsa.xlsa_folder(options.data):
+        raise DataError(f"{folder} holds ready-made features, and training on episodes takes photos.")
+    photos = find_labelled_photos(options.data)
+    _check_enough(np.unique([photo.label.key for photo in photos], return_counts=True)[1], wanted)
+    if options.encoder != CONV4:
+        return with_encoder(
+            options,
+            lambda encoder: _Material(
+                without_copies(embed_photos(encoder, photos, progress, options.device), progress),
+                encoder=encoder,
+            ),
+            progress,
+        )
+    if options.precision not in (None, Precision.FP32):
+        raise ZslError(f"{CONV4} runs in fp32 only.")
+    target_for(options.device)  # a named device that is absent is refused
+    kind = wanted.images or kind_of(photos)
+    if not wanted.images:
+        progress.note(f"These images look like {kind.value}. If they are not, say so with --images.")
+    data = readable(photos, read_pixels(photos, kind, progress), progress)
+    return _Material(without_copies(data, progress), kind)
+
+
+def _check_enough(sizes: Indices, wanted: EpisodeOptions) -> None:
+    usable, needed = int((sizes > 1).sum()), max(2 * _FEWEST_WAYS, wanted.ways or 0)
+    if usable < needed:
+        raise DataError(
+            f"These episodes need {needed:,} classes of two or more different images, "
+            f"and the data has {usable:,}."
+        )
+    if wanted.shots and sizes.max() <= wanted.shots:
+        raise DataError(
+            f"--shots {wanted.shots} needs {wanted.shots + 1} different images of a class, one of them to "
+            f"be the query. The largest class has {sizes.max()}."
+        )
+
+
+def _split(
+    data: Features, wanted: EpisodeOptions, seed: int, progress: Progress
+) -> tuple[Sampler, list[Indices]]:
+    """What draws the training episodes, and the rows of each held-out class."""
+    sizes, random = np.bincount(data.targets), np.random.default_rng(seed)
+    _check_enough(sizes, wanted)
+    if (sizes < 2).any():
+        example = data.classes[sizes.argmin()].name
+        progress.note(f'Left out classes of one image: {(sizes < 2).sum():,}, such as "{example}".')
+    classes = [
+        np.flatnonzero(data.targets == index) for index in random.permutation(np.flatnonzero(sizes > 1))
+    ]
+    count = len(classes)
+    held = min(max(count // 10, _ENOUGH_HELD_OUT), count // 3, _MOST_HELD_OUT, count - (wanted.ways or 0))
+    held = max(held, _FEWEST_WAYS)
+    ways = min(wanted.ways or DEFAULT_WAYS, count - held)
+    if ways < (wanted.ways or 0):
+        progress.note(f"Episodes have {ways} ways, since {held} of the {count} classes are held out.")
+    shots = wanted.shots or min(DEFAULT_SHOTS, max(map(len, classes[held:])) - 1)
+    held_out = [random.permutation(rows)[: max(_MOST_HELD_OUT_A_CLASS, shots + 1)] for rows in classes[:held]]
+    return Sampler(classes[held:], ways, shots), held_out
