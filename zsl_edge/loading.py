@@ -46,6 +46,8 @@ def describe_bundle(choice: str | Path, bundle: Bundle, runs_on: object = None) 
     training = (
         f"{manifest.method} trained on {len(manifest.head.seen):,} classes" if manifest.head else "untrained"
     )
+    if manifest.episodic:
+        training = f"{manifest.method} trained on episodes of {manifest.episodic.classes:,} classes"
     if manifest.head and manifest.head.gate:
         training += f", {manifest.head.gate.name} gate"
     return f"Bundle {choice} ({manifest.encoder.name}), {runs_on}, {training}"

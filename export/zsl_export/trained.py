@@ -14,12 +14,15 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.head import LabelRequest, load_head
 from zsl_runtime.label_vectors import choose_labels
 from zsl_runtime.labels import Label
-from zsl_runtime.manifest import BUNDLE, EncoderOrigin, HeadRecipe
+from zsl_runtime.manifest import BUNDLE, NOUN_VECTORS, EncoderOrigin, EpisodicRecipe, HeadRecipe
 from zsl_runtime.progress import Progress
 from zsl_runtime.sealed import records_of
+from zsl_runtime.text_encoder import text_files
 
 if TYPE_CHECKING:
     import torch
+
+Graphs = Mapping[str, "tuple[torch.nn.Module, int]"]  # for each file, its module and its input's width
 
 
 @dataclass(frozen=True)
@@ -27,23 +30,26 @@ class TrainedHead:
     method: str
     recipe: HeadRecipe
     prompts: Sequence[str]
-    graphs: Mapping[str, "tuple[torch.nn.Module, int]"]  # for each file, its module and its input's width
+    graphs: Graphs
     target: Target
     arrays: Sequence[Path]  # files that go into the bundle as they are
+
+
+@dataclass(frozen=True)
+class FewShotHead:
+    method: str
+    recipe: EpisodicRecipe
+    graphs: Graphs
+    target: Target
 
 
 def export_trained(
     target: Path, encoder: Bundle | None, head: TrainedHead, baked: Sequence[Label], progress: Progress
 ) -> Bundle:
     """With no `encoder`, the bundle scores ready-made features."""
-    import torch
-
     recipe = head.recipe
     with staged_folder(target, BUNDLE) as folder:
-        with progress.stage("Converting the head", len(head.graphs)) as advance:
-            for name, (module, size) in head.graphs.items():
-                write_graph(module, torch.ones(2, size), folder / name, large=False)
-                advance()
+        _write_graphs(head.graphs, folder, progress)
         for path in (*head.arrays, *(map(encoder.verified, encoder.manifest.files) if encoder else ())):
             shutil.copyfile(path, folder / path.name)
         manifest = replace(
@@ -65,3 +71,36 @@ def export_trained(
         load_head(Bundle(folder, manifest), LabelRequest(), progress)  # every label must have its description
         BUNDLE.write(folder, manifest)
     return Bundle(target, manifest)
+
+
+def export_episodic(target: Path, encoder: Bundle, head: FewShotHead, progress: Progress) -> Bundle:
+    """Such a head reads no names, so only the image side of the encoder is kept."""
+    text = encoder.manifest.text
+    left_out = {NOUN_VECTORS, *(text_files(text) if text else ())}
+    with staged_folder(target, BUNDLE) as folder:
+        _write_graphs(head.graphs, folder, progress)
+        for name in encoder.manifest.files.keys() - left_out:
+            shutil.copyfile(encoder.verified(name), folder / name)
+        manifest = replace(
+            encoder.manifest,
+            method=head.method,
+            training="trained",
+            projection="learned",
+            target=head.target.value,
+            text=None,
+            prompts=[],
+            names=None,
+            episodic=head.recipe,
+            files=records_of(folder),
+        )
+        BUNDLE.write(folder, manifest)
+    return Bundle(target, manifest)
+
+
+def _write_graphs(graphs: Graphs, folder: Path, progress: Progress) -> None:
+    import torch
+
+    with progress.stage("Converting the head", len(graphs)) as advance:
+        for name, (module, size) in graphs.items():
+            write_graph(module, torch.ones(2, size), folder / name, large=False)
+            advance()

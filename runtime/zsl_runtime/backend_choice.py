@@ -162,7 +162,11 @@ def _why_not(bundle: Bundle, gpu: Gpu) -> str | None:
 def _export_advice(bundle: Bundle, target: str) -> str:
     manifest = bundle.manifest
     # By its checkpoint, since `--model devise` would export an untrained model if that is elsewhere.
-    source = f"--checkpoint checkpoints/{manifest.method}" if manifest.head else "--model devise"
+    source = (
+        f"--checkpoint checkpoints/{manifest.method}"
+        if manifest.head or manifest.episodic
+        else "--model devise"
+    )
     labels = " --classes FILE" if manifest.labels else ""
     return (
         "this bundle is for the CPU. Export it again with its earlier options and a GPU target, as in "

@@ -13,6 +13,7 @@ from zsl_runtime.arrays import Floats, unit_length
 from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.descriptions import bundle_tables, describe
+from zsl_runtime.episodic import EpisodicScorer, needs_examples
 from zsl_runtime.errors import BundleError, LabelError
 from zsl_runtime.features import Features
 from zsl_runtime.fit import Fit, NameFit, PrototypeFit, sigmoid
@@ -60,6 +61,12 @@ def load_head(
     bundle: Bundle, request: LabelRequest, progress: Progress = SILENT, gpu: Gpu | None = None
 ) -> Head:
     """Its graphs are small, and run on the CPU. Only searches among very many labels use the `gpu`."""
+    if episodic := bundle.manifest.episodic:
+        if not request.examples:
+            raise needs_examples(bundle)
+        labels = request.labels or request.examples.classes
+        scorer = EpisodicScorer(bundle, episodic, labels, request.examples)
+        return Head(labels, np.zeros(len(labels), bool), lambda vector: Verdict(*scorer.with_logits(vector)))
     labels = choose_labels(bundle, request.labels)
     if recipe := bundle.manifest.head:
         if request.tables and not request.labels:

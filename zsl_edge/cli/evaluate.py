@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from rich.cells import cell_len, set_cell_size
 
+from zsl_edge.cli.episodes import Episodes, Shots, Ways, choose_protocol, run_episodes
 from zsl_edge.cli.options import (
     Attributes,
     BundleChoice,
@@ -39,6 +40,8 @@ zsl-edge evaluate ./test --classes labels.txt
 zsl-edge evaluate ./test_seen ./test_unseen --classes labels.txt --report report.html
 
 zsl-edge evaluate ./test --distractors 20 --distractor-kind nearest
+
+zsl-edge evaluate ./test --ways 5 --shots 1
 """
 
 
@@ -64,7 +67,10 @@ def evaluate(
     distractor_kind: Annotated[
         DistractorKind, typer.Option(help="Random words, or the nearest to the unseen classes in the data.")
     ] = DistractorKind.RANDOM,
-    seed: Annotated[int, typer.Option(min=0, help="Picks the random distractors.")] = 0,
+    ways: Ways = None,
+    shots: Shots = None,
+    episodes: Episodes = None,
+    seed: Annotated[int, typer.Option(min=0, help="Picks the random distractors, or the episodes.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")] = None,
 ) -> None:
@@ -72,6 +78,10 @@ def evaluate(
     tables = table_paths(attributes, word_vectors)
     request = LabelRequest(gather_labels(labels, classes), prompts or (), tables, favour_unseen)
     policy = Policy(threshold=threshold)
+    if protocol := choose_protocol(
+        ways, shots, episodes, seed, {"--distractors": distractors, "--report": report}
+    ):
+        return run_episodes(TestData(data, Device.parse(device)), bundle, request, protocol, policy, as_json)
     if report:
         check_output(
             report,

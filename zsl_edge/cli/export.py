@@ -8,7 +8,7 @@ import typer
 from zsl_edge.cli.options import Classes, EncoderPrecision, Labels, Prompts
 from zsl_edge.cli.terminal import TerminalProgress, counted, say
 from zsl_edge.loading import DEFAULT_BUNDLE, gather_labels
-from zsl_edge.training.methods import METHODS, check_method
+from zsl_edge.training.methods import MODELS, check_method
 from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions, Target, choose_target
 from zsl_runtime.backend_choice import open_on_gpu
 from zsl_runtime.bundle import Bundle
@@ -37,7 +37,7 @@ def export(
     model: Annotated[
         str | None,
         typer.Option(
-            metavar="|".join(METHODS),
+            metavar="|".join(MODELS),
             help="The method. By default the one that has a checkpoint, else devise.",
         ),
     ] = None,
@@ -104,12 +104,12 @@ def _try_on_gpu(bundle: Bundle, progress: Progress) -> None:
 
 
 def _choose_checkpoint(model: str | None, checkpoint: Path | None) -> Path | None:
-    from zsl_edge.training.checkpoint import CHECKPOINT, CheckpointRecord, default_checkpoint
+    from zsl_edge.training.checkpoint import CHECKPOINT, AnyRecord, default_checkpoint
 
     if model:
         check_method(model)
     if checkpoint is None:
-        trained = [name for name in ([model] if model else METHODS) if default_checkpoint(name).exists()]
+        trained = [name for name in ([model] if model else MODELS) if default_checkpoint(name).exists()]
         if not trained:
             if model in (None, _UNTRAINED_METHOD):
                 return None
@@ -119,7 +119,7 @@ def _choose_checkpoint(model: str | None, checkpoint: Path | None) -> Path | Non
         if len(trained) > 1:
             raise ZslError(f"There are checkpoints of {' and '.join(trained)}. Choose one with --model.")
         checkpoint = default_checkpoint(trained[0])
-    method = CHECKPOINT.read(checkpoint, CheckpointRecord).method
+    method = CHECKPOINT.read(checkpoint, AnyRecord).method
     if model and model != method:
         raise ZslError(f"{checkpoint} is a checkpoint of {method}, not of {model}.")
     return checkpoint

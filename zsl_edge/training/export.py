@@ -1,6 +1,6 @@
 """Turns a checkpoint into a bundle."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,24 +8,31 @@ import numpy as np
 import safetensors.numpy
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from zsl_edge.training.checkpoint import (
     CHECKPOINT,
+    COMPARER_WEIGHTS,
+    CONV4_WEIGHTS,
     ENCODER_PROBES,
     GATE_WEIGHTS,
     WEIGHTS,
     ZOOM_WEIGHTS,
+    AnyRecord,
     CheckpointRecord,
+    EncoderSource,
+    EpisodicRecord,
 )
+from zsl_edge.training.episodic import CONV4
+from zsl_edge.training.episodic.graphs import conv4_bundle, head_graphs
 from zsl_edge.training.gates import gate_named
 from zsl_edge.training.methods import method_named
-from zsl_edge.training.model import Model, Shape
+from zsl_edge.training.model import MethodGraph, Shape
 from zsl_export.cached_encoders import load_encoder
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportChanges, ExportOptions, Precision, Target
 from zsl_export.staging import check_replaceable
-from zsl_export.trained import TrainedHead, export_trained
+from zsl_export.trained import FewShotHead, TrainedHead, export_episodic, export_trained
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.errors import ZslError
 from zsl_runtime.head import check_trained_prompts
@@ -47,17 +54,6 @@ from zsl_runtime.wording import check_prompts
 _SAME_ENCODER_COSINE = 0.999
 
 
-class _Graph(nn.Module):
-    """One of a model's functions, as a module of its own."""
-
-    def __init__(self, model: Model, function: Callable[[Model, Tensor], Tensor]) -> None:
-        super().__init__()
-        self.model, self.function = model, function
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.function(self.model, inputs)
-
-
 def export_checkpoint(
     checkpoint: Path, target: Path, changes: ExportChanges, progress: Progress = SILENT
 ) -> Bundle:
@@ -65,6 +61,8 @@ def export_checkpoint(
     check_prompts(changes.prompts)
     refuse_same_class(changes.labels)
     check_replaceable(target, BUNDLE)
+    if CHECKPOINT.read(checkpoint, AnyRecord).episodic:
+        return _export_episodic(checkpoint, target, changes, progress)
     record = CHECKPOINT.read(checkpoint, CheckpointRecord)
     files = {name: CHECKPOINT.verified(checkpoint / name, record.files) for name in record.files}
     check_trained_prompts(checkpoint, record.head, record.prompts, changes.prompts)
@@ -78,22 +76,10 @@ def export_checkpoint(
             raise ZslError(f"{checkpoint} was trained on ready-made features, so it takes no encoder.")
         return export_trained(target, None, head, changes.labels, progress)
 
-    # The precision of training carries over only from CPU to CPU. A head works on any.
-    kept = changes.target is Target.CPU and source.precision != Precision.FP16
-    precision = changes.precision or (Precision(source.precision) if kept else None)
-    options = ExportOptions(source.encoder, precision, revision=source.revision, target=changes.target)
-    if changes.encoder and changes.encoder != source.encoder:
-        options = replace(options, encoder=changes.encoder, revision=None)
-    elif not source.revision and not Path(source.encoder).is_dir():
-        raise ZslError(
-            f"{checkpoint} needs the encoder that was in {source.encoder}. Point to it with --encoder."
-        )
-    trained_on = safetensors.numpy.load_file(files[ENCODER_PROBES])["vectors"]
+    options = _encoder_options(checkpoint, source, changes)
 
     def assemble(encoder: Bundle) -> Bundle:
-        found = np.load(encoder.verified(PROBES))["vectors"]
-        if found.shape != trained_on.shape or np.sum(found * trained_on, axis=1).min() < _SAME_ENCODER_COSINE:
-            raise ZslError(f"{options.encoder} is not the encoder that {checkpoint} was trained on.")
+        _check_same_encoder(encoder, options, files[ENCODER_PROBES])
         if ZOOM_WEIGHTS not in files:
             return export_trained(target, encoder, head, changes.labels, progress)
         require_train_extra("Exporting a zoom net", "transformers")
@@ -104,6 +90,48 @@ def export_checkpoint(
             return export_trained(target, zoomed, head, changes.labels, progress)
 
     return load_encoder(options, assemble, progress)
+
+
+def _export_episodic(checkpoint: Path, target: Path, changes: ExportChanges, progress: Progress) -> Bundle:
+    record = CHECKPOINT.read(checkpoint, EpisodicRecord)
+    files = {name: CHECKPOINT.verified(checkpoint / name, record.files) for name in record.files}
+    graphs = head_graphs(record, files[COMPARER_WEIGHTS])
+    head = FewShotHead(record.method, record.episodic, graphs, changes.target)
+    if record.encoder is None:
+        if changes.encoder not in (None, CONV4) or changes.precision not in (None, Precision.FP32):
+            raise ZslError(f"{checkpoint} holds its own encoder, {CONV4}, which runs in fp32 only.")
+        with conv4_bundle(record, files[CONV4_WEIGHTS], progress) as conv4:
+            return export_episodic(target, conv4, head, progress)
+    options = _encoder_options(checkpoint, record.encoder, changes)
+
+    def assemble(encoder: Bundle) -> Bundle:
+        _check_same_encoder(encoder, options, files[ENCODER_PROBES])
+        return export_episodic(target, encoder, head, progress)
+
+    return load_encoder(options, assemble, progress)
+
+
+def _encoder_options(checkpoint: Path, source: EncoderSource, changes: ExportChanges) -> ExportOptions:
+    # The precision of training carries over only from CPU to CPU. A head works on any.
+    kept = changes.target is Target.CPU and source.precision != Precision.FP16
+    precision = changes.precision or (Precision(source.precision) if kept else None)
+    options = ExportOptions(source.encoder, precision, revision=source.revision, target=changes.target)
+    if changes.encoder and changes.encoder != source.encoder:
+        options = replace(options, encoder=changes.encoder, revision=None)
+    elif not source.revision and not Path(source.encoder).is_dir():
+        raise ZslError(
+            f"{checkpoint} needs the encoder that was in {source.encoder}. Point to it with --encoder."
+        )
+    return options
+
+
+def _check_same_encoder(encoder: Bundle, options: ExportOptions, probes: Path) -> None:
+    found, trained_on = (
+        np.load(encoder.verified(PROBES))["vectors"],
+        safetensors.numpy.load_file(probes)["vectors"],
+    )
+    if found.shape != trained_on.shape or np.sum(found * trained_on, axis=1).min() < _SAME_ENCODER_COSINE:
+        raise ZslError(f"{options.encoder} is not the encoder that {probes.parent} was trained on.")
 
 
 def _graphs(record: CheckpointRecord, files: Mapping[str, Path]) -> dict[str, tuple[nn.Module, int]]:
@@ -119,12 +147,14 @@ def _graphs(record: CheckpointRecord, files: Mapping[str, Path]) -> dict[str, tu
     model = method(shape, record.settings)
     model.load_state_dict(safetensors.torch.load_file(files[WEIGHTS]))
     graphs: dict[str, tuple[nn.Module, int]] = {
-        IMAGE_HEAD_GRAPH: (_Graph(model, method.embed_images), shape.features),
-        CLASS_HEAD_GRAPH: (_Graph(model, method.embed_classes), shape.description),
+        IMAGE_HEAD_GRAPH: (MethodGraph(model, method.embed_images), shape.features),
+        CLASS_HEAD_GRAPH: (MethodGraph(model, method.embed_classes), shape.description),
     }
     image_size, class_size = (module(torch.ones(1, size)).shape[1] for module, size in graphs.values())
     if PAIR in (recipe.seen_scorer, recipe.unseen_scorer):
-        pair = _Graph(model, lambda model, pairs: model.compare(pairs[:, :image_size], pairs[:, image_size:]))
+        pair = MethodGraph(
+            model, lambda model, pairs: model.compare(pairs[:, :image_size], pairs[:, image_size:])
+        )
         graphs[PAIR_GRAPH] = (pair, image_size + class_size)
     if recipe.gate:
         gate = gate_named(recipe.gate.name)(model)

@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from zsl_runtime.devices import CPU, Device
 from zsl_runtime.manifest import ATTRIBUTES, GAUSSIAN, MATCH, NAMES, PAIR
 
 Settings = dict[str, Any]  # a method's hyper-parameters, as JSON holds them
+Network = TypeVar("Network", bound=nn.Module)
 
 _DEFAULT_PENALTY_SHARE = 0.1
 # A stand-in for a name has this logit on its class's own images, and loses this much for each unit of cosine.
@@ -196,6 +197,17 @@ class Model(nn.Module, ABC):
             squared = torch.cdist(images[:, :size], vectors).square()
             return -0.5 * (squared / last + size * torch.log(math.tau * last))
         return images @ vectors.T + last
+
+
+class MethodGraph(nn.Module, Generic[Network]):
+    """One of a model's functions, as a module of its own for export."""
+
+    def __init__(self, model: Network, function: Callable[[Network, Tensor], Tensor]) -> None:
+        super().__init__()
+        self.model, self.function = model, function
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.function(self.model, inputs)
 
 
 def to_array(tensor: Tensor) -> Floats:

@@ -1,0 +1,83 @@
+"""`zsl-edge evaluate --ways N --shots K`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from zsl_edge.cli.terminal import TerminalProgress, say
+from zsl_edge.evaluation.episodes import EpisodeResults, Protocol, evaluate_episodes
+from zsl_edge.evaluation.evaluate import TestData
+from zsl_edge.loading import choose_bundle, describe_bundle, load_bundle
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.decide import Policy
+from zsl_runtime.errors import ZslError
+from zsl_runtime.head import LabelRequest
+
+Ways = Annotated[
+    int | None,
+    typer.Option(
+        "--ways", min=2, metavar="N", help=f"Score episodes of N classes; {Protocol.ways} by default."
+    ),
+]
+Shots = Annotated[
+    int | None,
+    typer.Option(
+        "--shots",
+        min=1,
+        metavar="K",
+        help=f"Score episodes of K examples a class; {Protocol.shots} by default.",
+    ),
+]
+Episodes = Annotated[
+    int | None,
+    typer.Option("--episodes", min=2, metavar="N", help=f"How many; {Protocol.episodes} by default."),
+]
+
+
+def choose_protocol(
+    ways: int | None, shots: int | None, episodes: int | None, seed: int, others: Mapping[str, object]
+) -> Protocol | None:
+    """None unless episodes were asked for. They do not go with the `others` options."""
+    if not (ways or shots or episodes):
+        return None
+    for name, given in others.items():
+        if given:
+            raise ZslError(f"Each episode draws its own labels and examples, so {name} does not apply.")
+    return Protocol(ways or Protocol.ways, shots or Protocol.shots, episodes or Protocol.episodes, seed)
+
+
+def run_episodes(
+    test: TestData,
+    bundle: str | None,
+    request: LabelRequest,
+    protocol: Protocol,
+    policy: Policy,
+    as_json: bool,
+) -> None:
+    choice, progress = choose_bundle(bundle), TerminalProgress()
+
+    def run(opened: Bundle) -> EpisodeResults:
+        say(f"{describe_bundle(choice, opened)}.")
+        return evaluate_episodes(opened, test, request, protocol, policy.threshold, progress)
+
+    results = load_bundle(choice, test.device, run, progress)
+    print(json.dumps(asdict(results)) if as_json else _table(results))
+    if results.errors:
+        raise typer.Exit(1)
+
+
+def _table(results: EpisodeResults) -> str:
+    rows = [
+        (
+            "episodes",
+            f"{results.episodes:,}",
+            f"{results.ways}-way {results.shots}-shot, from {results.classes:,} classes",
+        ),
+        ("accuracy", f"{results.accuracy:.2f}", "the mean over episodes"),
+        ("interval", f"{results.interval:.2f}", "95%, to either side of that mean"),
+        ("unknown", f"{results.unknown:.1f}", "the share that classify would call unknown"),
+    ]
+    return "\n".join(f"{name:<9}{figure:>6}  {meaning}" for name, figure, meaning in rows)

@@ -1,0 +1,116 @@
+"""N-way K-shot episodes. Each loads a head from its own examples, as `classify --examples` would."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from zsl_edge.evaluation.evaluate import TestData
+from zsl_edge.evaluation.metrics import Indices
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.errors import DataError
+from zsl_runtime.features import Features
+from zsl_runtime.head import LabelRequest, load_head
+from zsl_runtime.labels import Label
+from zsl_runtime.progress import Progress
+
+QUERIES_A_CLASS = 15
+_NORMAL_95 = 1.96
+
+
+@dataclass(frozen=True)
+class Protocol:
+    ways: int = 5
+    shots: int = 1
+    episodes: int = 600
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class EpisodeResults:
+    """Shares are in percent."""
+
+    ways: int
+    shots: int
+    episodes: int
+    accuracy: float
+    interval: float  # half the width of the 95% interval
+    unknown: float
+    classes: int
+    images: int
+    errors: int
+
+
+def evaluate_episodes(
+    bundle: Bundle,
+    test: TestData,
+    request: LabelRequest,
+    protocol: Protocol,
+    threshold: float,
+    progress: Progress,
+) -> EpisodeResults:
+    """Closed-set. The request's labels only give spellings and descriptions."""
+    _check_enough(len(test.classes), protocol)
+    data = test.features(bundle, progress)
+    classes = _usable_classes(data, protocol, progress)
+    listed = {label.key: label for label in request.labels}
+    accuracies, unknown = [], []
+    with progress.stage("Scoring episodes", protocol.episodes) as advance:
+        for drawn in draw_episodes(classes, protocol):
+            own = [data.classes[data.targets[rows[0]]] for rows in drawn]
+            examples = _examples(data, own, [rows[: protocol.shots] for rows in drawn])
+            labels = [listed.get(label.key, label) for label in own]
+            head = load_head(bundle, replace(request, labels=labels, examples=examples))
+            shares = []
+            for target, rows in enumerate(drawn):
+                verdicts = [head.judge(vector) for vector in data.vectors[rows[protocol.shots :]]]
+                shares.append(np.mean([verdict.logits.argmax() == target for verdict in verdicts]))
+                unknown += [verdict.fit < threshold for verdict in verdicts]
+            accuracies.append(100 * np.mean(shares))
+            advance()
+    return EpisodeResults(
+        ways=protocol.ways,
+        shots=protocol.shots,
+        episodes=protocol.episodes,
+        accuracy=float(np.mean(accuracies)),
+        interval=_NORMAL_95 * float(np.std(accuracies, ddof=1)) / math.sqrt(len(accuracies)),
+        unknown=100 * float(np.mean(unknown)),
+        classes=len(classes),
+        images=sum(map(len, classes)),
+        errors=data.unreadable,
+    )
+
+
+def draw_episodes(classes: list[Indices], protocol: Protocol) -> Iterator[list[Indices]]:
+    """For each of an episode's classes, the rows of its examples and then of its queries."""
+    random = np.random.default_rng(protocol.seed)
+    for _ in range(protocol.episodes):
+        chosen = random.choice(len(classes), protocol.ways, replace=False)
+        yield [random.permutation(classes[index])[: protocol.shots + QUERIES_A_CLASS] for index in chosen]
+
+
+def _examples(data: Features, classes: list[Label], groups: list[Indices]) -> Features:
+    rows = np.concatenate(groups)
+    targets = np.repeat(np.arange(len(groups)), len(groups[0]))
+    return Features(classes, data.vectors[rows], targets, data.paths and [data.paths[row] for row in rows])
+
+
+def _usable_classes(data: Features, protocol: Protocol, progress: Progress) -> list[Indices]:
+    """The rows of each class that has a query to spare."""
+    is_small = np.bincount(data.targets) <= protocol.shots
+    _check_enough(int((~is_small).sum()), protocol)
+    if is_small.any():
+        progress.note(
+            f"Left out classes with no image to spare after {protocol.shots:,} for examples: "
+            f'{is_small.sum():,}, such as "{data.classes[is_small.argmax()].name}".'
+        )
+    return [np.flatnonzero(data.targets == index) for index in np.flatnonzero(~is_small)]
+
+
+def _check_enough(classes: int, protocol: Protocol) -> None:
+    if classes < protocol.ways:
+        raise DataError(
+            f"--ways {protocol.ways} --shots {protocol.shots} needs {protocol.ways:,} classes of "
+            f"{protocol.shots + 1:,} images or more, and the data has no more than {classes:,}."
+        )
