@@ -88,6 +88,19 @@ def evaluate(bundle: Path, *options: object) -> dict[str, Any]:
     return dict(json.loads(zsl_edge("evaluate", *options, "--bundle", bundle, "--json")[0]))
 
 
+def episode_figures(
+    bundle: Path, data: Path, protocols: Iterable[tuple[int, int]], episodes: int
+) -> list[str]:
+    """The accuracy for each count of ways and shots, and then the range of their unknown shares."""
+    results = [
+        evaluate(bundle, data, "--ways", ways, "--shots", shots, "--episodes", episodes)
+        for ways, shots in protocols
+    ]
+    unknown = [result["unknown"] for result in results]
+    figures = [f"{result['accuracy']:.2f} ± {result['interval']:.2f}" for result in results]
+    return [*figures, f"{min(unknown):.1f} to {max(unknown):.1f}"]
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for cells in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, cells)) + " |", flush=True)

@@ -81,7 +81,8 @@ def evaluate(
     if protocol := choose_protocol(
         ways, shots, episodes, seed, {"--distractors": distractors, "--report": report}
     ):
-        return run_episodes(TestData(data, Device.parse(device)), bundle, request, protocol, policy, as_json)
+        run_episodes(TestData(data, Device.parse(device)), bundle, request, protocol, policy, as_json)
+        return
     if report:
         check_output(
             report,

@@ -66,7 +66,8 @@ class Learner(nn.Module):
         chosen = inputs[batch.images.flatten(1)].to(self.device)
         chosen = vary(chosen, self.kind) if self.kind else chosen.flatten(0, 1)
         with torch.autocast(self.device.type, torch.bfloat16, bool(self.kind) and _has_bf16(self.device)):
-            scores: Tensor = self.head(unit(self.encoder(chosen)), batch.supports.to(self.device))
+            images, examples = self.head(unit(self.encoder(chosen)))
+            scores = self.head.scores(images, examples, batch.supports.to(self.device))
         ways = scores.shape[3]
         same = torch.eye(ways, device=self.device).expand_as(scores)
         if self.head.comparer.pools_examples:

@@ -58,17 +58,21 @@ class EpisodicHead(nn.Module):
     def embed_examples(self, vectors: Tensor) -> Tensor:
         return self.comparer.embed_examples(self.prepare(vectors))
 
-    def forward(self, vectors: Tensor, supports: Tensor) -> Tensor:
-        """Scores of (episodes, turns, queries, ways), from the vectors of a `Batch`'s images.
+    def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """Each vector as an image to classify, and as an example."""
+        prepared = self.prepare(vectors)
+        return self.comparer.embed_images(prepared), self.comparer.embed_examples(prepared)
+
+    def scores(self, images: Tensor, examples: Tensor, supports: Tensor) -> Tensor:
+        """(episodes, turns, queries, ways), from both forms of a `Batch`'s images.
 
         In each turn, every class's query meets every class's examples.
         """
-        shape, prepared = (*supports.shape[:3], -1), self.prepare(vectors)
-        queries = self.comparer.embed_images(prepared).view(shape).transpose(1, 2)[:, :, :, None]
-        examples = self.comparer.embed_examples(prepared).view(shape)
+        shape = (*supports.shape[:3], -1)
+        queries, examples = images.view(shape).transpose(1, 2)[:, :, :, None], examples.view(shape)
         if self.comparer.pools_examples:
             return self.comparer.compare(queries, (supports @ examples).transpose(1, 2)[:, :, None]).float()
-        scores = torch.zeros(*queries.shape[:3], shape[1], device=vectors.device)
+        scores = torch.zeros(*queries.shape[:3], shape[1], device=images.device)
         for _ in range(int(supports.count_nonzero(dim=3).max())):
             weights, chosen = supports.max(dim=3, keepdim=True)
             own = examples.take_along_dim(chosen, dim=2).transpose(1, 2)[:, :, None]

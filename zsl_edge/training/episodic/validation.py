@@ -22,8 +22,11 @@ class Trial:
 
     def _scores(self, head: EpisodicHead, vectors: Tensor, counts: Counts) -> tuple[Tensor, Tensor]:
         """(turns, queries, ways), and beside each score the weight of the reading for one example."""
-        batches = self._batches[counts]
-        scores = [head(vectors[batch.images.ravel()], batch.supports.to(vectors)) for batch in batches]
+        batches, (images, examples) = self._batches[counts], head(vectors)
+        scores = [
+            head.scores(images[batch.images], examples[batch.images], batch.supports.to(vectors))
+            for batch in batches
+        ]
         weights = torch.cat([1 / batch.counts for batch in batches])
         return torch.cat(scores).flatten(0, 1).cpu().double(), weights.flatten(0, 1).double()
 
