@@ -36,7 +36,7 @@ class Schedule:
 
 
 SCHEDULES = {
-    None: Schedule(1e-4, 20, 100, 2_000),
+    None: Schedule(2e-4, 10, 100, 2_000),
     ImageKind.DRAWINGS: Schedule(4e-3, 100, 300, 15_000),
     ImageKind.PHOTOS: Schedule(2e-3, 50, 100, 4_000),
 }
