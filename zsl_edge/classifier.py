@@ -3,12 +3,14 @@
 import io
 import os
 import threading
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypeGuard
 
 import numpy as np
 from PIL import Image
 
+from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.loading import PRETRAINED, choose_bundle, describe_bundle, gather_labels, load_bundle
 from zsl_runtime.backend_choice import gpu_for
 from zsl_runtime.bundle import Bundle
@@ -24,6 +26,7 @@ from zsl_runtime.pipeline import Pipeline
 from zsl_runtime.progress import SILENT, Progress
 from zsl_runtime.region import Region
 from zsl_runtime.rows import Row
+from zsl_runtime.second_pass import NOT_LIVE
 from zsl_runtime.sources import Finder, Source
 from zsl_runtime.tally import CameraTally
 from zsl_runtime.video.addresses import is_camera
@@ -36,6 +39,8 @@ class Classifier:
     Args:
         labels: class names, or a mapping from each name to a description that is encoded in its place.
         classes: a label file, in place of `labels`. A baked or trained bundle needs neither.
+        examples: a folder that has a folder of example photos for some or all classes. Those that are not
+            among the labels are added to them.
         bundle: a folder that `zsl-edge export` wrote, or "pretrained". By default ./zsl-model if it
             exists, else the pretrained model, which is downloaded (1.5 GB) and converted on first use.
         prompts: templates with `{}` for the label. Several are averaged.
@@ -51,6 +56,7 @@ class Classifier:
     """
 
     labels: tuple[str, ...]
+    seen: tuple[str, ...]  # the labels that have examples, or had training images
     description: str  # one line: bundle, device, precision and training
     device: str  # the one in use, such as "cpu" or "tensorrt:0"
     _pipeline: Pipeline | None
@@ -60,6 +66,7 @@ class Classifier:
         labels: Iterable[str] | Mapping[str, str] | None = None,
         *,
         classes: str | os.PathLike[str] | None = None,
+        examples: str | os.PathLike[str] | None = None,
         bundle: str | os.PathLike[str] | None = None,
         prompts: str | Sequence[str] = (),
         attributes: str | os.PathLike[str] | None = None,
@@ -75,18 +82,24 @@ class Classifier:
         templates = [prompts] if isinstance(prompts, str) else list(prompts)
         request = LabelRequest(gather_labels(labels, classes), templates, tables, favour_unseen)
         policy = Policy(top_k, threshold, closed_set)
+        photos = ExamplePhotos(examples, request.labels)
         choice, wanted = choose_bundle(bundle), Device.parse(device)
         if choice == PRETRAINED:  # before a download that may take minutes
-            if not request.labels:
+            if not (request.labels or photos.classes):
                 raise LabelError(NO_LABELS)
-            check_encodable(request.labels)
+            check_encodable(photos.without_any(request.labels))
 
         def load(opened: Bundle) -> Pipeline:
             image_recipe(opened)
             # Labels first, so that the text encoder is gone before the image encoder loads.
-            head = load_head(opened, request, progress, gpu_for(opened, wanted))
+            head = load_head(
+                opened, photos.add_to(request, opened, wanted, progress), progress, gpu_for(opened, wanted)
+            )
             encoder = ImageEncoder(opened, wanted, progress)
             self.labels = tuple(label.name for label in head.labels)
+            self.seen = tuple(
+                label.name for label, is_seen in zip(head.labels, head.is_seen, strict=True) if is_seen
+            )
             self.description = describe_bundle(choice, opened, encoder.checked)
             self.device = str(encoder.checked.device)
             return Pipeline(encoder, Decider(head, policy))
@@ -104,6 +117,8 @@ class Classifier:
         region: str | Sequence[float] | None = None,
         duration: float | None = None,
         stop: threading.Event | None = None,
+        adapt: bool = False,
+        on_embedded: Callable[[], None] = lambda: None,
     ) -> Generator[Row, None, None]:
         """Yield one row for each image, lazily and in order. A bad image is an error row, not an exception.
 
@@ -117,6 +132,8 @@ class Classifier:
             region: (x, y, width, height) of the part to classify, in pixels or as fractions.
             duration: for how many seconds cameras are watched. By default there is no end.
             stop: set it, from any thread or a signal handler, to end the run with its open events closed.
+            adapt: learn from all of `sources` first, so that rows come only then. Not for cameras.
+            on_embedded: with `adapt`, called for each image of that first pass, to show progress.
         """
         if self._pipeline is None:
             raise ZslError("This classifier is closed.")
@@ -126,9 +143,15 @@ class Classifier:
             isinstance(sources, np.ndarray) and sources.ndim != 4
         ):
             sources = [sources]
-        viewing = Viewing(fps, events, None if region is None else Region.parse(region), duration, stop)
+        viewing = Viewing(
+            fps, events, None if region is None else Region.parse(region), duration, stop, adapt, on_embedded
+        )
+        if adapt and isinstance(sources, Sequence) and any(map(_is_camera, sources)):
+            raise ZslError(NOT_LIVE)
         cameras: list[str] = []
-        return self._pipeline.run(self._finder.find(_set_aside(cameras, iter(sources))), cameras, viewing)
+        return self._pipeline.run(
+            self._finder.find(_set_aside(cameras, iter(sources), adapt)), cameras, viewing
+        )
 
     @property
     def skipped(self) -> int:
@@ -161,9 +184,15 @@ class Classifier:
         self.close()
 
 
-def _set_aside(cameras: list[str], sources: Iterator[Source]) -> Iterator[Source]:
+def _is_camera(source: Source) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(source, str | os.PathLike) and is_camera(os.fsdecode(source))
+
+
+def _set_aside(cameras: list[str], sources: Iterator[Source], adapt: bool) -> Iterator[Source]:
     for source in sources:
-        if isinstance(source, str | os.PathLike) and is_camera(address := os.fsdecode(source)):
-            cameras.append(address)
-        else:
+        if not _is_camera(source):
             yield source
+        elif adapt:
+            raise ZslError(NOT_LIVE)
+        else:
+            cameras.append(os.fsdecode(source))

@@ -48,6 +48,8 @@ def describe_bundle(choice: str | Path, bundle: Bundle, runs_on: object = None) 
     )
     if manifest.head and manifest.head.gate:
         training += f", {manifest.head.gate.name} gate"
+    if manifest.examples:
+        training += f", with examples of {len(manifest.examples):,} classes"
     return f"Bundle {choice} ({manifest.encoder.name}), {runs_on}, {training}"
 
 

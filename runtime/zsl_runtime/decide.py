@@ -7,9 +7,9 @@ import numpy as np
 from zsl_runtime.arrays import Floats
 from zsl_runtime.errors import ImageError, ZslError
 from zsl_runtime.fit import sigmoid
-from zsl_runtime.head import Head
 from zsl_runtime.image_encoder import check_finite
 from zsl_runtime.rows import Candidate, Embedded, Row, error_row
+from zsl_runtime.verdict import Head
 
 _DECIMALS = 6
 

@@ -1,12 +1,10 @@
-"""Makes a run's labels ready to score, with a bundle's trained head or else from names alone."""
+"""Makes a run's labels ready to score, with a bundle's trained head or from names, and with any examples."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from zsl_runtime.arrays import Floats, unit_length
@@ -14,14 +12,17 @@ from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.descriptions import bundle_tables, describe
 from zsl_runtime.errors import BundleError, LabelError
+from zsl_runtime.examples.baked import gather_examples
+from zsl_runtime.examples.head import example_head
 from zsl_runtime.features import Features
 from zsl_runtime.fit import Fit, NameFit, PrototypeFit, sigmoid
-from zsl_runtime.label_vectors import choose_labels, name_vectors
-from zsl_runtime.labels import Label, name_key, refuse_same_class
+from zsl_runtime.label_vectors import choose_labels, default_labels, name_vectors
+from zsl_runtime.labels import Label, name_key, refuse_same_class, with_missing
 from zsl_runtime.manifest import CLASS_HEAD_GRAPH, FEWEST_IMAGES_FOR_A_GATE, NAMES, SEEN_CLASSES, HeadRecipe
 from zsl_runtime.nvidia.gpus import Gpu
 from zsl_runtime.progress import SILENT, Progress
 from zsl_runtime.trained_scorer import TrainedScorer
+from zsl_runtime.verdict import Head, Verdict
 from zsl_runtime.wording import check_prompts
 
 
@@ -43,23 +44,27 @@ class LabelRequest:
             )
 
 
-class Verdict(NamedTuple):
-    logits: NDArray[np.float64]  # one for each label
-    fit: float
-    novel_log_odds: float | None = None
-
-
-@dataclass(frozen=True)
-class Head:
-    labels: Sequence[Label]
-    is_seen: NDArray[np.bool_]
-    judge: Callable[[Floats], Verdict]  # takes one image vector
-
-
 def load_head(
     bundle: Bundle, request: LabelRequest, progress: Progress = SILENT, gpu: Gpu | None = None
 ) -> Head:
     """Its graphs are small, and run on the CPU. Only searches among very many labels use the `gpu`."""
+    if not (request.examples or bundle.manifest.examples):
+        return _plain_head(bundle, request, progress, gpu)
+    labels = with_missing(
+        request.labels or default_labels(bundle), request.examples.classes if request.examples else []
+    )
+    refuse_same_class(labels)
+    examples = gather_examples(bundle, request.examples, labels)
+    if examples is None:
+        return _plain_head(bundle, request, progress, gpu)
+
+    def load_plain(some: Sequence[Label]) -> Head:
+        return _plain_head(bundle, replace(request, labels=some, favour_unseen=0), progress, gpu)
+
+    return example_head(bundle, labels, examples, load_plain, request.favour_unseen, progress)
+
+
+def _plain_head(bundle: Bundle, request: LabelRequest, progress: Progress, gpu: Gpu | None) -> Head:
     labels = choose_labels(bundle, request.labels)
     if recipe := bundle.manifest.head:
         if request.tables and not request.labels:

@@ -8,12 +8,12 @@ import numpy as np
 from zsl_runtime.arrays import Floats
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.errors import LabelError
-from zsl_runtime.labels import Label, refuse_same_class
+from zsl_runtime.labels import Label, refuse_same_class, with_missing
 from zsl_runtime.manifest import LABEL_VECTORS, StoredLabel
 from zsl_runtime.progress import SILENT, Progress
 from zsl_runtime.text_encoder import TextEncoder
 
-NO_LABELS = "No labels were given. Name them with --classes FILE or --label NAME."
+NO_LABELS = "No labels were given. Name them with --classes FILE, --label NAME or --examples FOLDER."
 
 
 def to_stored(labels: Iterable[Label]) -> list[StoredLabel]:
@@ -25,6 +25,15 @@ def own_labels(bundle: Bundle) -> list[Label]:
     head = bundle.manifest.head
     stored = bundle.manifest.labels or ([*head.seen, *head.unseen] if head else [])
     return [Label(label.name, label.description, str(bundle.folder)) for label in stored]
+
+
+def example_labels(bundle: Bundle) -> list[Label]:
+    """Those that have examples baked in."""
+    return [Label(label.name, origin=str(bundle.folder)) for label in bundle.manifest.examples or []]
+
+
+def default_labels(bundle: Bundle) -> list[Label]:
+    return with_missing(own_labels(bundle), example_labels(bundle))
 
 
 def choose_labels(bundle: Bundle, wanted: Sequence[Label]) -> list[Label]:

@@ -93,6 +93,11 @@ def _parse_line(line: str, origin: str) -> Label:
     return label
 
 
+def with_missing(labels: Sequence[Label], others: Iterable[Label]) -> list[Label]:
+    keys = {label.key for label in labels}
+    return [*labels, *(label for label in others if label.key not in keys)]
+
+
 def check_encodable(labels: Sequence[Label]) -> None:
     """The faults that show without the text encoder, so that they can be raised before it is fetched."""
     for label in labels:

@@ -18,6 +18,7 @@ PAIR_GRAPH = "pair.onnx"
 SEEN_CLASSES = "seen_classes.safetensors"
 GATE_GRAPH = "gate.onnx"
 GATE_ARRAYS = "gate.safetensors"
+EXAMPLES = "examples.safetensors"
 
 MATCH, GAUSSIAN, PAIR = "match", "gaussian", "pair"  # scorers
 LOOP, GRAPH = "loop", "graph"  # with GAUSSIAN, what turns the output of a gate's graph into a score
@@ -47,7 +48,7 @@ BUNDLE = FolderKind(
     other_files=frozenset(
         {*_ENCODER_GRAPHS, *map(weights_of, _ENCODER_GRAPHS), *TABLE_FILES.values()}
         | {TOKEN_TABLE, LABEL_VECTORS, SEEN_CLASSES, "tokenizer.model", "tokenizer.json"}
-        | {FP32_IMAGE_GRAPH, PAIR_GRAPH, GATE_GRAPH, GATE_ARRAYS}
+        | {FP32_IMAGE_GRAPH, PAIR_GRAPH, GATE_GRAPH, GATE_ARRAYS, EXAMPLES}
     ),
 )
 
@@ -151,3 +152,4 @@ class Manifest:
     labels: list[StoredLabel] | None
     names: NameRecipe | None
     files: dict[str, FileRecord]
+    examples: list[StoredLabel] | None = None  # the classes of the baked examples

@@ -1,11 +1,11 @@
 """The one path that photos and frames take: source -> decode -> encode -> decide."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from zsl_runtime.arrays import Pixels
 from zsl_runtime.decide import Decider
@@ -15,6 +15,7 @@ from zsl_runtime.image_encoder import ImageEncoder
 from zsl_runtime.parallel import map_in_order
 from zsl_runtime.region import Region
 from zsl_runtime.rows import Embedded, Row, error_row
+from zsl_runtime.second_pass import adapted_rows
 from zsl_runtime.sources import Photo, holds_video
 from zsl_runtime.tally import DECODING, EITHER, Tally
 from zsl_runtime.video.events import events_of
@@ -60,9 +61,10 @@ class Pipeline:
         items = takewhile(lambda _: not viewing.is_stopped, _with_videos_as_frames(found, viewing.fps))
         with closing(map_in_order(to_pixels, items)) as decoded:
             waits = self.tally.waits
-            rows = self.encoder.map_batches(self._classify, waits.timed(DECODING, decoded))
-            with closing(rows):
-                yield from waits.timed(EITHER, rows)
+            work: Callable[[list[Any]], list[Any]] = self._embed if viewing.adapt else self._classify
+            with closing(self.encoder.map_batches(work, waits.timed(DECODING, decoded))) as results:
+                rows: Iterator[Any] = waits.timed(EITHER, results)
+                yield from adapted_rows(rows, self.decider, viewing.on_embedded) if viewing.adapt else rows
         if cameras and not viewing.is_stopped:
             from zsl_runtime.video.live import watch
 

@@ -28,6 +28,11 @@ class Row:
     top: tuple[Candidate, ...] | None = None
     error: str | None = None
 
+    @property
+    def opens_live_event(self) -> bool:
+        """In a run with events, whether another row will close this one."""
+        return bool(self.captured) and self.end is None and self.status != "error"
+
 
 @dataclass(frozen=True)
 class Embedded:

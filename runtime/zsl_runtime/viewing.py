@@ -1,6 +1,7 @@
 """Which part of its sources one run looks at, and how it reports them."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from zsl_runtime.errors import ZslError
@@ -16,6 +17,8 @@ class Viewing:
     region: Region | None = None
     duration: float | None = None
     stop: threading.Event | None = None
+    adapt: bool = False
+    on_embedded: Callable[[], None] = lambda: None  # progress while `adapt` holds the rows back
 
     def __post_init__(self) -> None:
         if not 0 <= self.fps <= MAX_FPS:

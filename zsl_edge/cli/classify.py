@@ -14,10 +14,12 @@ from zsl_edge.classifier import Classifier
 from zsl_edge.cli.cameras import stop_signals
 from zsl_edge.cli.inputs import STDIN, Inputs
 from zsl_edge.cli.options import (
+    Adapt,
     Attributes,
     BundleChoice,
     Classes,
     DeviceChoice,
+    Examples,
     FavourUnseen,
     Labels,
     Prompts,
@@ -25,12 +27,14 @@ from zsl_edge.cli.options import (
     WordVectors,
 )
 from zsl_edge.cli.output_file import check_output, growing_file, output_file
+from zsl_edge.cli.review import Review
 from zsl_edge.cli.summary import Summary
 from zsl_edge.cli.terminal import Table, TerminalProgress, counted, say
 from zsl_runtime.decide import Policy
 from zsl_runtime.devices import AUTO
 from zsl_runtime.errors import ZslError
 from zsl_runtime.region import Region
+from zsl_runtime.second_pass import NOT_LIVE
 from zsl_runtime.viewing import Viewing
 from zsl_runtime.writers import WRITERS, RowWriter, jsonl_writer
 
@@ -39,6 +43,8 @@ EXAMPLES = """Examples:
 zsl-edge classify ./images --classes labels.txt
 
 zsl-edge classify photo.jpg --label cat --label dog
+
+zsl-edge classify ./images --classes labels.txt --examples ./few --report report.html
 
 zsl-edge classify clip.mp4 --classes labels.txt --fps 2
 
@@ -64,6 +70,8 @@ def classify(
     ] = None,
     classes: Classes = None,
     labels: Labels = None,
+    examples: Examples = None,
+    adapt: Adapt = False,
     bundle: BundleChoice = None,
     device: DeviceChoice = AUTO,
     prompts: Prompts = None,
@@ -75,6 +83,13 @@ def classify(
     closed_set: Annotated[bool, typer.Option("--closed-set", help="Always pick a label.")] = False,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a .csv or .jsonl file instead of stdout.")
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write an HTML page for checking the run by eye.")
+    ] = None,
+    sort_into: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Also link or copy each photo into its label's folder."),
     ] = None,
     region: Annotated[
         str | None,
@@ -101,16 +116,20 @@ def classify(
     if not sources and sys.stdin.isatty():
         raise ZslError("Name what to classify, as in: zsl-edge classify ./images --classes labels.txt")
     # Built only to be checked: slips are caught before the model is loaded, or downloaded.
-    Viewing(fps, events, None if region is None else Region.parse(region), duration)
+    viewing = Viewing(fps, events, None if region is None else Region.parse(region), duration)
     inputs = Inputs([(context.obj or {}).get(source, source) for source in sources or [STDIN]])
     read = inputs.check(needs_camera=duration is not None)
+    if adapt and inputs.cameras:
+        raise ZslError(NOT_LIVE)
+    if output or report:
+        read += [path.stat() for path in (classes, examples, attributes, word_vectors) if path]
     if output:
-        read += [path.stat() for path in (classes, attributes, word_vectors) if path]
         check_output(output, read, tuple(WRITERS), "--output")
-    progress = TerminalProgress()
+    review, progress = Review(report, sort_into, sources or [], read, events), TerminalProgress()
     classifier = Classifier(
         labels,
         classes=classes,
+        examples=examples,
         bundle=bundle,
         prompts=prompts or (),
         attributes=attributes,
@@ -122,7 +141,10 @@ def classify(
         device=device,
         progress=progress,
     )
-    say(f"{classifier.description}; {counted(len(classifier.labels), 'label')}.")
+    seen = f", {len(classifier.seen):,} of them seen in examples or training" if examples else ""
+    say(f"{classifier.description}; {counted(len(classifier.labels), 'label')}{seen}.")
+    if examples and region:
+        say("Examples are used whole, so they should show only what --region does.")
 
     rows_of = partial(classifier.classify, fps=fps, events=events, region=region, duration=duration)
     summary = Summary(events)
@@ -142,11 +164,13 @@ def classify(
         interruption as stop,
         progress.stage("Classifying", inputs.count_photos) as advance,
     ):
-        for batch in inputs.batches():
-            for row in rows_of(batch, stop=stop):
+        for batch in [inputs.all_at_once()] if adapt else inputs.batches():
+            for row in rows_of(batch, stop=stop, adapt=adapt, on_embedded=advance):
                 write(row)
                 summary.add(row)
-                advance()
+                review.add(row)
+                if not adapt:
+                    advance()
             if stop.is_set():
                 raise KeyboardInterrupt
         if not (summary.statuses or inputs.cameras):
@@ -158,8 +182,9 @@ def classify(
             for row in rows_of(inputs.cameras, stop=stop):
                 write(row)
                 summary.add(row)
+                review.add(row)
                 if output and row.error:  # nobody may be reading the file
                     say(f"{row.source}: {row.error}", style="red")
     say(*summary.lines(classifier))
-    if summary.statuses["error"]:
+    if not review.finish(classifier, viewing.region, progress) or summary.statuses["error"]:
         raise typer.Exit(1)

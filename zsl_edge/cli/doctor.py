@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from zsl_edge.cli.options import BundleChoice
-from zsl_edge.cli.terminal import TerminalProgress, counted, printable
+from zsl_edge.cli.terminal import TerminalProgress, counted
 from zsl_edge.diagnosis import BackendResult, Diagnosis, diagnose
+from zsl_edge.display import printable
 from zsl_edge.loading import choose_bundle
 
 

@@ -9,10 +9,12 @@ import typer
 from rich.cells import cell_len, set_cell_size
 
 from zsl_edge.cli.options import (
+    Adapt,
     Attributes,
     BundleChoice,
     Classes,
     DeviceChoice,
+    Examples,
     FavourUnseen,
     Labels,
     Prompts,
@@ -20,7 +22,9 @@ from zsl_edge.cli.options import (
     WordVectors,
 )
 from zsl_edge.cli.output_file import check_output, replacing
-from zsl_edge.cli.terminal import TerminalProgress, printable, say
+from zsl_edge.cli.terminal import TerminalProgress, say
+from zsl_edge.data.examples import ExamplePhotos
+from zsl_edge.display import printable
 from zsl_edge.evaluation.distractors import DistractorKind, Distractors
 from zsl_edge.evaluation.evaluate import Evaluation, TestData
 from zsl_edge.evaluation.evaluate import evaluate as run_evaluation
@@ -38,6 +42,8 @@ zsl-edge evaluate ./test --classes labels.txt
 
 zsl-edge evaluate ./test_seen ./test_unseen --classes labels.txt --report report.html
 
+zsl-edge evaluate ./test --examples ./few
+
 zsl-edge evaluate ./test --distractors 20 --distractor-kind nearest
 """
 
@@ -51,6 +57,8 @@ def evaluate(
     ],
     classes: Classes = None,
     labels: Labels = None,
+    examples: Examples = None,
+    adapt: Adapt = False,
     bundle: BundleChoice = None,
     device: DeviceChoice = AUTO,
     prompts: Prompts = None,
@@ -79,13 +87,15 @@ def evaluate(
             (".html", ".htm"),
             "--report",
         )
+    photos = ExamplePhotos(examples, request.labels)
     test, choice, progress = TestData(data, Device.parse(device)), choose_bundle(bundle), TerminalProgress()
 
     def run(opened: Bundle) -> tuple[str, Evaluation]:
         description = describe_bundle(choice, opened)
         say(f"{description}.")
         added = Distractors(distractors, distractor_kind, seed) if distractors else None
-        return description, run_evaluation(opened, test, request, policy.threshold, progress, added)
+        whole = photos.add_to(request, opened, test.device, progress)
+        return description, run_evaluation(opened, test, whole, policy.threshold, progress, added, adapt)
 
     description, evaluation = load_bundle(choice, test.device, run, progress)
     if as_json:
@@ -94,7 +104,7 @@ def evaluate(
         print(*_table(evaluation), sep="\n")
     if report:
         with progress.stage("Drawing the report", 1), replacing(report) as stream:
-            stream.write(render_report(evaluation, description).encode(errors="backslashreplace").decode())
+            stream.write(render_report(evaluation, description))
         say(f"Wrote {report}.")
     if evaluation.data.unreadable:
         raise typer.Exit(1)

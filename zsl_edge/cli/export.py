@@ -5,15 +5,17 @@ from typing import Annotated
 
 import typer
 
-from zsl_edge.cli.options import Classes, EncoderPrecision, Labels, Prompts
+from zsl_edge.cli.options import Classes, EncoderPrecision, Examples, Labels, Prompts
 from zsl_edge.cli.terminal import TerminalProgress, counted, say
+from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.loading import DEFAULT_BUNDLE, gather_labels
 from zsl_edge.training.methods import METHODS, check_method
 from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions, Target, choose_target
 from zsl_runtime.backend_choice import open_on_gpu
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.devices import CPU, TENSORRT, Device
+from zsl_runtime.devices import CPU, ON_CPU, TENSORRT, Device
 from zsl_runtime.errors import DeviceError, ZslError
+from zsl_runtime.labels import with_missing
 from zsl_runtime.manifest import Manifest
 from zsl_runtime.progress import Progress
 from zsl_runtime.wheels import require_train_extra
@@ -24,6 +26,8 @@ EXAMPLES = """Examples:
 zsl-edge export --model devise
 
 zsl-edge export --model devise --classes labels.txt --output ./for-device
+
+zsl-edge export --model devise --examples ./few
 
 zsl-edge export --model devise --target tensorrt
 
@@ -57,6 +61,7 @@ def export(
     precision: EncoderPrecision = None,
     classes: Classes = None,
     labels: Labels = None,
+    examples: Examples = None,
     prompts: Prompts = None,
     output: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the bundle goes.")] = DEFAULT_BUNDLE,
 ) -> None:
@@ -64,24 +69,36 @@ def export(
 
     With no checkpoint, devise is exported untrained.
 
-    With --classes or --label, those labels are baked in and the text encoder is left out (about 100 MB).
+    With --classes, --label or --examples, those are baked in and the text encoder is left out (about 100 MB).
     """
     baked, progress = gather_labels(labels, classes), TerminalProgress()
     target = choose_target(target, precision)
-    if source := _choose_checkpoint(model, checkpoint):
-        require_train_extra("Exporting a checkpoint", "torch", "onnxscript")
-        from zsl_edge.training.export import export_checkpoint
+    photos, source = ExamplePhotos(examples, baked), _choose_checkpoint(model, checkpoint)
+    if source is None:
+        baked = with_missing(baked, photos.with_legible_names(baked))
 
-        bundle = export_checkpoint(
-            source, output, ExportChanges(encoder, precision, baked, prompts or (), target), progress
-        )
-    else:
+    def write(folder: Path) -> Bundle:
+        if source:
+            require_train_extra("Exporting a checkpoint", "torch", "onnxscript")
+            from zsl_edge.training.export import export_checkpoint
+
+            changes = ExportChanges(encoder, precision, baked, prompts or (), target)
+            return export_checkpoint(source, folder, changes, progress)
         from zsl_export.exporter import export_untrained  # onnx and the hub client load slowly
 
         options = ExportOptions(
             encoder or DEFAULT_ENCODER, precision, baked, prompts or DEFAULT_PROMPTS, target=target
         )
-        bundle = export_untrained(output, options, progress)
+        return export_untrained(folder, options, progress)
+
+    if examples:
+        from zsl_export.baked_examples import export_with_examples
+
+        bundle = export_with_examples(
+            output, write, lambda plain: photos.embed(plain, ON_CPU, progress), progress
+        )
+    else:
+        bundle = write(output)
     say(*_account(output, bundle.manifest, source))
     if bundle.manifest.image:
         _try_on_gpu(bundle, progress)
@@ -128,6 +145,8 @@ def _choose_checkpoint(model: str | None, checkpoint: Path | None) -> Path | Non
 def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[str]:
     megabytes = sum(record.size_bytes for record in manifest.files.values()) / 1e6
     takes = f"{counted(len(manifest.labels), 'label')} baked in" if manifest.labels else "takes new labels"
+    if manifest.examples:
+        takes += f", with examples of {len(manifest.examples):,}"
     head = manifest.head
     method = manifest.method + (f" with the {head.gate.name} gate" if head and head.gate else "")
     return [

@@ -47,6 +47,11 @@ class Inputs:
         for is_stdin, group in itertools.groupby(self._paths, lambda path: path == STDIN):
             yield from self._listed if is_stdin else [list(group)]
 
+    def all_at_once(self) -> Iterator[str]:
+        """For a run that cannot watch cameras, and refuses one as soon as it is listed."""
+        for batch in self.batches():
+            yield from self.cameras or batch
+
     def count_photos(self) -> int | None:
         """None if the number of rows cannot be known ahead."""
         if STDIN in self._paths:

@@ -15,6 +15,13 @@ Labels = Annotated[
     list[str] | None,
     typer.Option("--label", metavar="NAME", help="A label. Repeat it for each, in place of --classes."),
 ]
+Examples = Annotated[
+    Path | None,
+    typer.Option("--examples", metavar="FOLDER", help="A few photos of some classes, in a folder for each."),
+]
+Adapt = Annotated[
+    bool, typer.Option("--adapt", help="Learn from the unlabelled images themselves, in a second pass.")
+]
 Prompts = Annotated[
     list[str] | None,
     typer.Option(
@@ -43,7 +50,7 @@ WordVectors = Annotated[
 FavourUnseen = Annotated[
     float,
     typer.Option(
-        "--favour-unseen", metavar="X", help="With a trained bundle, add X to the log-odds of unseen labels."
+        "--favour-unseen", metavar="X", help="Add X to the log-odds of labels without examples or training."
     ),
 ]
 EncoderPrecision = Annotated[

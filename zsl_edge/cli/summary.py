@@ -19,7 +19,7 @@ class Summary:
         self.statuses: Counter[str] = Counter()
 
     def add(self, row: Row) -> None:
-        if self._events and row.captured and row.end is None and row.status != "error":
+        if self._events and row.opens_live_event:
             return  # a live event is counted when it closes
         self.statuses[row.status] += 1
         if row.label is not None:

@@ -1,6 +1,5 @@
 """What people see: messages and progress on stderr, and the table of rows. Users' text stays text."""
 
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,11 +12,10 @@ from rich.control import Control
 from rich.segment import ControlType
 from rich.text import Text
 
+from zsl_edge.display import clock, printable
 from zsl_runtime.progress import Progress
 from zsl_runtime.rows import Row
 
-# Control codes, the marks that reverse text direction, and the undecodable bytes of file names.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LOG_EVERY_SECONDS = 30
 _WIDEST_LABEL_COLUMN = 32
 _WIPE_LINE = Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2))
@@ -29,10 +27,6 @@ class _Console(Console):
 
 
 _stderr = _Console(stderr=True, soft_wrap=True)
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def counted(count: int, noun: str) -> str:
@@ -88,13 +82,6 @@ def _logger(description: str, total: int | None) -> Callable[[], None]:
     return advance
 
 
-def _clock(seconds: float) -> str:
-    """As a player shows it: 1:05.20, or 1:01:05.20."""
-    minutes, hundredths = divmod(round(seconds * 100), 6000)
-    hours_and_minutes = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
-    return f"{hours_and_minutes}:{hundredths / 100:05.2f}"
-
-
 class Table:
     """Prints each row as it comes. The source goes last, since its width is not known ahead."""
 
@@ -119,9 +106,9 @@ class Table:
         if row.time is None:
             return str(row.source)
         if row.end is not None:
-            return f"{row.source}  {_clock(row.time)} to {_clock(row.end)}"
+            return f"{row.source}  {clock(row.time)} to {clock(row.end)}"
         still_open = self._events and row.status != "error"
-        return f"{row.source}  {_clock(row.time)}{' to ...' if still_open else ''}"
+        return f"{row.source}  {clock(row.time)}{' to ...' if still_open else ''}"
 
     def _print(self, label: str, rest: str, style: str) -> None:
         label = printable(label)

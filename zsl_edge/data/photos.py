@@ -24,7 +24,8 @@ _PATH_HEADINGS = (
     "photo",
     "source",
 )
-_CLUTTER = ("__MACOSX", "@eaDir")  # made by archivers and file servers
+UNKNOWN_FOLDER = "(unknown)"  # where --sort-into puts the photos that have no label
+_CLUTTER = ("__MACOSX", "@eaDir", UNKNOWN_FOLDER)  # the first two are made by archivers and file servers
 
 
 class LabelledPhoto(NamedTuple):

@@ -1,12 +1,11 @@
 """The report's charts, as inline SVG."""
 
-from html import escape
-
 import numpy as np
 
 from zsl_edge.evaluation.evaluate import Evaluation
 from zsl_edge.evaluation.metrics import Curve, Metrics
 from zsl_edge.evaluation.tsne import map_images_and_classes
+from zsl_edge.pages import escape
 
 _CURVE_POINTS = 400
 _MAPPED_CLASSES, _MAPPED_IMAGES = 200, 1000

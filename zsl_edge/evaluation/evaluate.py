@@ -11,16 +11,19 @@ from zsl_edge.data import xlsa
 from zsl_edge.data.features import classes_of, embed_photos
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.evaluation.distractors import Distractors
-from zsl_edge.evaluation.metrics import Flags, Outcomes, Reals, auroc
+from zsl_edge.evaluation.metrics import Flags, Outcomes, auroc
+from zsl_runtime.adaptation import adapt
+from zsl_runtime.arrays import Reals
 from zsl_runtime.backend_choice import gpu_for
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.devices import ON_CPU, Device
 from zsl_runtime.errors import DataError
 from zsl_runtime.features import Features
-from zsl_runtime.head import Head, LabelRequest, load_head
-from zsl_runtime.label_vectors import own_labels
-from zsl_runtime.labels import Label, refuse_same_class
+from zsl_runtime.head import LabelRequest, load_head
+from zsl_runtime.label_vectors import default_labels
+from zsl_runtime.labels import Label, refuse_same_class, with_missing
 from zsl_runtime.progress import Progress
+from zsl_runtime.verdict import Head
 
 _IMAGES_AT_ONCE = 256
 
@@ -98,9 +101,11 @@ def evaluate(
     threshold: float,
     progress: Progress,
     distractors: Distractors | None = None,
+    adapting: bool = False,
 ) -> Evaluation:
     """Closed-set. With no labels requested, the bundle's own compete with the data's classes."""
-    labels = list(request.labels) or _with_missing(own_labels(bundle), test.classes)
+    labels = list(request.labels) or with_missing(default_labels(bundle), test.classes)
+    labels = with_missing(labels, request.examples.classes if request.examples else [])
     refuse_same_class(labels)
     index_of = {label.key: index for index, label in enumerate(labels)}
     for label in test.classes:
@@ -116,6 +121,10 @@ def evaluate(
         bundle, replace(request, labels=[*labels, *added]), progress, gpu_for(bundle, test.device)
     )
     data = test.features(bundle, progress)
+    if request.examples and (shared := _count_shared(request.examples, data)):
+        progress.note(f"{shared:,} of the images are also examples, which flatters the result.")
+    if adapting:
+        head = adapt(head, data.vectors, threshold)
     truth = np.array([index_of[label.key] for label in data.classes])[data.targets]
 
     parts, starts = [], range(0, len(truth), _IMAGES_AT_ONCE)
@@ -136,6 +145,6 @@ def evaluate(
     )
 
 
-def _with_missing(labels: list[Label], others: Sequence[Label]) -> list[Label]:
-    keys = {label.key for label in labels}
-    return labels + [label for label in others if label.key not in keys]
+def _count_shared(examples: Features, data: Features) -> int:
+    known = {vector.tobytes() for vector in examples.vectors}
+    return sum(vector.tobytes() in known for vector in data.vectors)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Reals = NDArray[np.floating[Any]]
+from zsl_runtime.arrays import Reals
+
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 

@@ -1,18 +1,15 @@
-"""One self-contained HTML page about an evaluation. It has no scripts and loads nothing."""
+"""The HTML page about an evaluation."""
 
-import base64
-import io
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from html import escape
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
+from zsl_edge import pages
 from zsl_edge.evaluation.charts import curve_chart, map_chart
 from zsl_edge.evaluation.evaluate import Evaluation
-from zsl_runtime.decode import decode
+from zsl_edge.pages import escape
 from zsl_runtime.errors import ImageError
 from zsl_runtime.manifest import ImageRecipe
 
@@ -30,16 +27,8 @@ _MEANINGS = {
 _CONFUSIONS, _MISTAKES_SHOWN, _EXAMPLES_SHOWN = 12, 3, 2
 _THUMBNAIL = ImageRecipe(96, 96, "bilinear", shortest_edge=96)
 _STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; max-width: 1000px;
-  margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }
-h2 { margin: 1.8em 0 .3em } p, small { color: #555 }
-.tiles { display: grid; grid-template-columns: repeat(auto-fit, minmax(120px, 1fr)); gap: 10px }
-.tiles div { background: #f3f5f8; border-radius: 6px; padding: 10px }
-.tiles b { display: block; font-size: 26px }
-table { border-collapse: collapse; width: 100% }
-th, td { border-bottom: 1px solid #ddd; padding: 5px 10px; text-align: left } th { white-space: nowrap }
 td:has(img) { white-space: nowrap }
-img { margin: 0 3px 3px 0; border-radius: 3px; vertical-align: top } svg { max-width: 100%; font-size: 12px }
+img { margin: 0 3px 3px 0 }
 .grid { stroke: #e3e3e3; fill: none } .area { fill: #2563eb; opacity: .1 }
 .line { stroke: #2563eb; stroke-width: 2; fill: none } .here { fill: #d9480f }
 .name { paint-order: stroke; stroke: #fff; stroke-width: 3px }
@@ -57,12 +46,8 @@ def headlines(summary: Mapping[str, Any]) -> list[tuple[str, str, str]]:
 
 def render_report(evaluation: Evaluation, bundle_description: str) -> str:
     summary = evaluation.summary()
-    tiles = "".join(
-        f"<div>{name}<b>{figure}</b><small>{meaning}</small></div>"
-        for name, figure, meaning in headlines(summary)
-    )
     curve = evaluation.outcomes.curve()
-    classes = _table(
+    classes = pages.table(
         ["Class", "Kind", "Images", "Accuracy, %", "Unknown, %"],
         (
             [
@@ -75,13 +60,10 @@ def render_report(evaluation: Evaluation, bundle_description: str) -> str:
             for row in sorted(evaluation.by_class(), key=lambda row: row.accuracy)
         ),
     )
-    return f"""<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>zsl-edge evaluation</title><style>{_STYLE}</style>
-<h1>Evaluation</h1>
+    body = f"""<h1>Evaluation</h1>
 <p>{escape(bundle_description)}. {summary["images"]:,} images, {summary["errors"]:,} unreadable;
 {len(evaluation.head.labels):,} labels. Accuracies are closed-set means over classes, in percent.</p>
-<div class="tiles">{tiles}</div>
+{pages.tiles(headlines(summary))}
 <h2>Most confused classes</h2>{_confusions(evaluation)}
 <h2>Seen against unseen</h2>
 {_CURVE_NOTE + curve_chart(curve, evaluation.outcomes.metrics()) if curve else _NO_CURVE}
@@ -89,13 +71,12 @@ def render_report(evaluation: Evaluation, bundle_description: str) -> str:
 <p>t-SNE of a sample. Dots are images, coloured by true class. Each diamond is a class vector, placed among
 the images that it scores highest: filled if seen, white if unseen. Point at a mark for its name.</p>
 {map_chart(evaluation)}
-<h2>Classes, weakest first</h2>{classes}
-</html>
-"""
+<h2>Classes, weakest first</h2>{classes}"""
+    return pages.page("evaluation", _STYLE, body)
 
 
 _CURVE_NOTE = "<p>The dot is this run. A larger <code>--favour-unseen</code> moves it to the right.</p>"
-_NO_CURVE = "<p>The curve needs a trained bundle, and images of both seen and unseen classes.</p>"
+_NO_CURVE = "<p>The curve needs examples or a trained bundle, and images of both seen and unseen classes.</p>"
 
 
 def _confusions(evaluation: Evaluation) -> str:
@@ -116,23 +97,13 @@ def _confusions(evaluation: Evaluation) -> str:
             examples = np.flatnonzero(truth == taken)[:_EXAMPLES_SHOWN]
             row += ["".join(_thumbnail(paths[index]) for index in own) for own in (mistakes, examples)]
         rows.append(row)
-    return _table(
+    return pages.table(
         ["Class", "Taken for", "Images", *(["Mistaken images", "The other class"] if paths else [])], rows
     )
 
 
 def _thumbnail(path: str) -> str:
-    jpeg = io.BytesIO()
     try:
-        Image.fromarray(decode(path, _THUMBNAIL)).save(jpeg, "JPEG", quality=80)
-    except ImageError:  # gone since it was scored
+        return pages.thumbnail(path, path, _THUMBNAIL)
+    except ImageError:
         return ""
-    content = base64.b64encode(jpeg.getvalue()).decode()
-    return f'<img src="data:image/jpeg;base64,{content}" alt="{escape(path)}" title="{escape(path)}">'
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Cells are HTML already."""
-    head = "".join(f"<th>{cell}</th>" for cell in header)
-    body = "".join("<tr>" + "".join(f"<td>{cell}</td>" for cell in row) + "</tr>\n" for row in rows)
-    return f"<table><tr>{head}</tr>\n{body}</table>"

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zsl_edge.evaluation.metrics import Indices, Outcomes, Reals
+from zsl_edge.evaluation.metrics import Indices, Outcomes
 from zsl_edge.training.model import Model, Task
-from zsl_runtime.arrays import Floats
+from zsl_runtime.arrays import Floats, Reals
 
 FEWEST_CLASSES, FEWEST_IMAGES = 6, 4
 _MOST_FOLDS = 4

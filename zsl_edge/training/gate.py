@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.evaluation.metrics import Reals
 from zsl_edge.training.compressor import Compressor
 from zsl_edge.training.model import Model, Shape, Task, to_array
-from zsl_runtime.arrays import Floats
+from zsl_runtime.arrays import Floats, Reals
 from zsl_runtime.gate import detector
 from zsl_runtime.manifest import HEAD
 

@@ -6,12 +6,12 @@ from dataclasses import astuple, dataclass
 import numpy as np
 import torch
 
-from zsl_edge.evaluation.metrics import Curve, Metrics, Outcomes, Reals
+from zsl_edge.evaluation.metrics import Curve, Metrics, Outcomes
 from zsl_edge.training.folds import Fold, make_small_folds
 from zsl_edge.training.gate import Gate
 from zsl_edge.training.gate_calibration import GateCalibration, calibrate_gate, fit_gate
 from zsl_edge.training.model import Model, Settings, Task
-from zsl_runtime.arrays import Floats
+from zsl_runtime.arrays import Floats, Reals
 from zsl_runtime.manifest import HEAD
 from zsl_runtime.progress import Progress
 from zsl_runtime.routing import Routing, route

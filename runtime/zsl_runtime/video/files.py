@@ -23,17 +23,18 @@ _MOST_DECODER_THREADS = 8
 _DECIMALS = 6
 
 
+def open_video(path: str) -> InputContainer:
+    check_file(path)
+    # With its protocol, a name such as "concat:a.mp4" is only a name.
+    return av.open(
+        f"file:{path}", options=DECODER_OPTIONS, container_options=_OPEN_OPTIONS, metadata_errors="replace"
+    )
+
+
 def read_video(path: str, fps: float) -> Iterator[Frame | EndOfVideo | Row]:
     """The sampled frames that can be read, their end, and then an error row if anything was amiss."""
     try:
-        check_file(path)
-        # With its protocol, a name such as "concat:a.mp4" is only a name.
-        with av.open(
-            f"file:{path}",
-            options=DECODER_OPTIONS,
-            container_options=_OPEN_OPTIONS,
-            metadata_errors="replace",
-        ) as container:
+        with open_video(path) as container:
             reader = _Reader(container, fps)
             sampled = False
             for time, frame in reader.sampled_frames():

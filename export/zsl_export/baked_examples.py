@@ -1,0 +1,34 @@
+"""Bakes examples into a bundle of any kind."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from zsl_export.staging import staged_folder
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.examples.baked import write_examples
+from zsl_runtime.features import Features
+from zsl_runtime.head import LabelRequest, load_head
+from zsl_runtime.label_vectors import to_stored
+from zsl_runtime.manifest import BUNDLE, EXAMPLES
+from zsl_runtime.progress import Progress
+from zsl_runtime.sealed import record_of
+
+
+def export_with_examples(
+    target: Path, export: Callable[[Path], Bundle], embed: Callable[[Bundle], Features], progress: Progress
+) -> Bundle:
+    """`export` writes the bundle without them. Nothing is put in place until both have succeeded."""
+    with staged_folder(target, BUNDLE) as folder:
+        plain = export(folder)
+        examples = embed(plain)
+        # Points out doubtful examples while their paths are still known.
+        load_head(plain, LabelRequest(examples=examples), progress)
+        write_examples(folder, examples)
+        manifest = replace(
+            plain.manifest,
+            examples=to_stored(examples.classes),
+            files=plain.manifest.files | {EXAMPLES: record_of(folder / EXAMPLES)},
+        )
+        BUNDLE.write(folder, manifest)
+    return Bundle(target, manifest)

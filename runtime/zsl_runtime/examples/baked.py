@@ -1,0 +1,41 @@
+"""A run's examples: those baked into its bundle, and those given with it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.features import Features
+from zsl_runtime.label_vectors import example_labels
+from zsl_runtime.labels import Label
+from zsl_runtime.manifest import EXAMPLES
+
+
+def write_examples(folder: Path, examples: Features) -> None:
+    """Vectors alone: neither the photos nor their paths go into a bundle."""
+    save_file({"vectors": examples.vectors, "targets": examples.targets}, folder / EXAMPLES)
+
+
+def gather_examples(bundle: Bundle, given: Features | None, labels: Sequence[Label]) -> Features | None:
+    """Those of `labels`, with copies counted once. Its classes are in the order of `labels`."""
+    parts = [given] if given else []
+    if bundle.manifest.examples:
+        stored = load_file(bundle.verified(EXAMPLES))
+        parts.append(Features(example_labels(bundle), stored["vectors"], stored["targets"]))
+    found: dict[str, dict[bytes, str]] = {label.key: {} for label in labels}
+    for part in parts:
+        paths = part.paths or [f"an example in {bundle.folder}"] * len(part.targets)
+        for vector, target, path in zip(part.vectors, part.targets, paths, strict=True):
+            found.get(part.classes[target].key, {}).setdefault(vector.tobytes(), path)
+    classes = [label for label in labels if found[label.key]]
+    if not classes:
+        return None
+    owned = [found[label.key] for label in classes]
+    return Features(
+        classes,
+        np.stack([np.frombuffer(vector, np.float32) for own in owned for vector in own]),
+        np.repeat(np.arange(len(classes)), [len(own) for own in owned]),
+        [path for own in owned for path in own.values()],
+    )

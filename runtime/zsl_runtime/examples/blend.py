@@ -1,0 +1,134 @@
+"""Weighs names against examples, by what predicts each example best when it is left out."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zsl_runtime.arrays import Reals
+from zsl_runtime.examples.regression import Prior, most_probable_weights
+from zsl_runtime.examples.space import HeldOut
+
+# With this many examples, a class mean is as much noise as signal.
+_NOISY_COUNT = 3
+# Where a member's contrast ends and a stranger's begins, as quantiles of each; and with neither to go by.
+_MEMBER_QUANTILE, _STRANGER_QUANTILE, _USUAL_BOUNDARY = 0.15, 0.7, 0.4
+# Names are poor or good by their lead: how far an example's own name beats the average one.
+_POOR_LEAD, _GOOD_LEAD = 2.3, 3.8
+# Among labels with examples, the weights of name, name bias and evidence: with poor names, and with good.
+_RANKING = np.array([[0.6, 0.4, 20.0], [1.0, 0.1, 2.5]])
+_RANKING_SPREAD, _RANKING_LEAST = np.array([0.3, 0.2, 5.0]), np.array([0.0, 0.0, 2.0])
+# Between those and the rest, the weights of the names' lead, of evidence and of a constant.
+_SIDES = np.array([[0.7, 6.0, 0.0], [1.0, 0.5, 0.0]])
+_SIDES_SPREAD, _SIDES_LEAST = np.array([0.3, 2.0, 0.5]), np.array([0.1, 0.0, -np.inf])
+_NAMELESS_WEIGHT = 8.0  # the least weight of evidence for a label that has nothing else
+
+
+class Blend:
+    """Ranks the labels that have examples, and then sets the best of them against the labels that have none.
+
+    The second step starts from what names alone would say, so that no label is starved. Along an axis of
+    labels, those with examples come first.
+    """
+
+    def __init__(
+        self,
+        held_out: HeldOut,
+        targets: NDArray[np.int64],
+        names: Reals,
+        is_described: NDArray[np.bool_],
+        lead: float,
+    ) -> None:
+        """`names` has each label's name margin for each example."""
+        counts, self._is_described = np.bincount(targets), is_described
+        is_own, has_peers = targets[:, None] == np.arange(len(counts)), counts[targets] > 1
+        self._trust, trust_without = _trust(counts), _trust(counts - is_own)
+        self._boundary = _boundary(held_out, is_own, self._trust, trust_without)
+        self._bias, bias = _name_bias(names, targets)
+        as_member = self._evidence(held_out.member.contrast, trust_without)
+        goodness = np.interp(lead, (_POOR_LEAD, _GOOD_LEAD), (0, 1))
+        mix = np.array([1 - goodness, goodness])
+
+        terms = np.stack([names[:, : len(counts)], -bias[:, : len(counts)], as_member], axis=-1)
+        terms[~has_peers, :, 2] = 0  # a lone example cannot test its class's examples, but it tests the names
+        prior = Prior(mix @ _RANKING, _RANKING_SPREAD, _RANKING_LEAST)
+        self._ranking, self._sides = most_probable_weights(terms, targets, prior), mix @ _SIDES
+        if names.shape[1] > len(counts) > 1 and has_peers.any():
+            # Each example plays an image of its own class, and then one of a class without examples.
+            as_stranger = self._evidence(held_out.stranger.contrast, self._trust)
+            plays = [
+                self._side_terms(names, bias, as_member, np.zeros_like(is_own)),
+                self._side_terms(names, bias, as_stranger, is_own),
+            ]
+            both = np.concatenate([play[has_peers] for play in plays])
+            self._sides = most_probable_weights(
+                np.stack([both, np.zeros_like(both)], axis=1),
+                np.repeat([0, 1], has_peers.sum()),
+                Prior(self._sides, _SIDES_SPREAD, _SIDES_LEAST),
+            )
+        self.held_out_logits = self._logits(names, bias, as_member)
+
+    def logits(self, names: Reals, contrast: Reals) -> Reals:
+        """For (images, labels) and (images, classes)."""
+        return self._logits(names, self._bias, self._evidence(contrast, self._trust))
+
+    def _evidence(self, contrast: Reals, trust: Reals) -> Reals:
+        """Above zero for a likely member. It weighs less, either way, when the class has few examples."""
+        return trust * (contrast - self._boundary * trust)
+
+    def _ranks(self, names: Reals, bias: Reals, evidence: Reals) -> Reals:
+        name_weight, bias_weight, evidence_weight = self._ranking
+        named = (name_weight * names - bias_weight * bias)[:, : evidence.shape[1]]
+        ranks: Reals = named + evidence_weight * evidence
+        return ranks
+
+    def _side_terms(self, names: Reals, bias: Reals, evidence: Reals, is_bare: NDArray[np.bool_]) -> Reals:
+        """Classes that are `is_bare` count as having no examples."""
+        ours, theirs = np.split(names, [evidence.shape[1]], axis=1)
+        best = np.where(is_bare, -np.inf, self._ranks(names, bias, evidence)).argmax(axis=1)
+        rival = np.maximum(theirs.max(axis=1), np.where(is_bare, ours, -np.inf).max(axis=1))
+        lead = np.where(is_bare, -np.inf, ours).max(axis=1) - rival
+        return np.stack([lead, evidence[np.arange(len(best)), best], np.ones(len(best))], axis=-1)
+
+    def _logits(self, names: Reals, bias: Reals, evidence: Reals) -> Reals:
+        ranks = self._ranks(names, bias, evidence)
+        if names.shape == ranks.shape:
+            return ranks
+        terms = self._side_terms(names, bias, evidence, np.zeros(ranks.shape, bool))
+        extra = max(_NAMELESS_WEIGHT - self._sides[1], 0) * ~self._is_described[ranks.argmax(axis=1)]
+        odds = terms @ self._sides + extra * terms[:, 1]
+        rest = (names - self._ranking[1] * bias)[:, ranks.shape[1] :]
+        ranks, rest = (side - side.max(axis=1, keepdims=True) for side in (ranks, rest))
+        return np.hstack([ranks + odds[:, None], rest])
+
+
+def _trust(counts: NDArray[np.int64]) -> Reals:
+    """How closely the mean of so many examples follows the true mean, from 0 to 1."""
+    trust: Reals = np.sqrt(counts / (counts + _NOISY_COUNT))
+    return trust
+
+
+def _name_bias(names: Reals, targets: NDArray[np.int64]) -> tuple[Reals, Reals]:
+    """How well each name matches the examples of other labels; and for each example, without it.
+
+    A name that matches everything says little by matching an image.
+    """
+    if not targets.max():  # one class cannot show the bias of its own name
+        return np.zeros(names.shape[1]), np.zeros_like(names)
+    is_other = targets[:, None] != np.arange(names.shape[1])
+    shares = (is_other / np.bincount(targets)[targets, None]).astype(np.float32)
+    level = (names * shares).sum(axis=1, keepdims=True) / shares.sum(axis=1, keepdims=True)
+    parts = (names - level) * shares
+    total, weight = parts.sum(axis=0), shares.sum(axis=0) + 1  # drawn towards none, as if by one more class
+    return total / weight, (total - parts) / (weight - shares)
+
+
+def _boundary(held_out: HeldOut, is_own: NDArray[np.bool_], trust: Reals, trust_without: Reals) -> float:
+    estimates = []
+    if (tested := is_own & (trust_without > 0)).any():
+        members = held_out.member.contrast[tested] / trust_without[tested]
+        estimates.append(np.quantile(members, _MEMBER_QUANTILE))
+    if len(trust) > 1:
+        # Among few classes, a true stranger lies between one that helped to set the centre and not.
+        contrast = (held_out.member.contrast + held_out.stranger.contrast) / 2
+        rivals = np.where(is_own, -np.inf, contrast / trust).max(axis=1)
+        estimates.append(np.quantile(rivals, _STRANGER_QUANTILE))
+    return float(np.mean(estimates or [_USUAL_BOUNDARY / trust[0]]))

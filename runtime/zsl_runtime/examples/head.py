@@ -1,0 +1,109 @@
+"""A head that adds examples to what a bundle can say of the labels by itself."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from zsl_runtime.arrays import Floats, Reals
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.errors import DataError
+from zsl_runtime.examples.fusion import Fusion
+from zsl_runtime.features import Features
+from zsl_runtime.label_vectors import own_labels
+from zsl_runtime.labels import Label, name_key
+from zsl_runtime.manifest import NAMES
+from zsl_runtime.progress import Progress
+from zsl_runtime.verdict import Head, Verdict
+
+# Choosing the blend takes a few arrays of this many numbers.
+MAX_EXAMPLES_TIMES_LABELS = 20_000_000
+_SUSPECTS_SHOWN = 10
+_SMALLEST_FIT = 1e-12
+
+
+def check_size(examples: int, labels: int) -> None:
+    if examples * labels > MAX_EXAMPLES_TIMES_LABELS:
+        raise DataError(
+            f"{examples:,} examples times {labels:,} labels is over the limit of "
+            f"{MAX_EXAMPLES_TIMES_LABELS:,}. Use fewer examples, or `zsl-edge train`."
+        )
+
+
+def example_head(
+    bundle: Bundle,
+    labels: Sequence[Label],
+    examples: Features,
+    load_plain: Callable[[Sequence[Label]], Head],
+    favour_unseen: float,
+    progress: Progress,
+) -> Head:
+    """`load_plain` gives the bundle's head without examples, for some of the labels."""
+    check_size(len(examples.targets), len(labels))
+    with_examples = {label.key for label in examples.classes}
+    bare = [label for label in labels if label.key not in with_examples]
+    ordered = [*examples.classes, *bare]
+    is_named = np.r_[_can_be_named(bundle, examples.classes, labels), np.ones(len(bare), bool)]
+    named = load_plain([ordered[index] for index in np.flatnonzero(is_named)]) if is_named.any() else None
+    # A label with examples is judged by them. Its name alone would let in the look-alikes.
+    bare_head = load_plain(bare) if bare else None
+
+    def ask_names(vector: Floats) -> tuple[Reals, float | None]:
+        margins = np.full(len(ordered), -np.inf)
+        if named is None:
+            return margins, None
+        logits, fit, novel = named.judge(vector)
+        fit = min(max(fit, _SMALLEST_FIT), 1 - _SMALLEST_FIT)
+        margins[is_named] = logits - logits.max() + np.log(fit / (1 - fit))
+        return margins, novel
+
+    names = np.stack([ask_names(vector)[0] for vector in examples.vectors])
+    fusion = Fusion(examples.vectors, examples.targets, names)
+    _point_out_suspects(fusion, examples, ordered, progress)
+    is_seen = np.r_[
+        np.ones(len(examples.classes), bool), bare_head.is_seen if bare_head else np.zeros(0, bool)
+    ]
+    place = {label.key: index for index, label in enumerate(ordered)}
+    order = np.array([place[label.key] for label in labels])
+
+    def judge(vector: Floats) -> Verdict:
+        margins, novel = ask_names(vector)
+        logits, fit = fusion.judge(vector, margins)
+        fit = max(fit, bare_head.judge(vector).fit) if bare_head else fit
+        return Verdict((logits + favour_unseen * ~is_seen)[order], fit, novel)
+
+    return Head(labels, is_seen[order], judge)
+
+
+def _can_be_named(bundle: Bundle, classes: Sequence[Label], labels: Sequence[Label]) -> list[bool]:
+    """Whether the bundle can score each class without examples. The others need no name."""
+    manifest, head = bundle.manifest, bundle.manifest.head
+    trained = {name_key(label.name) for label in head.seen} if head else set()
+    known = {label.key for label in own_labels(bundle)}
+    reads_names = manifest.text is not None and (head is None or list(head.inputs) == [NAMES])
+    has_tables = head is not None and list(head.inputs) != [NAMES]
+    readings = Counter(label.words for label in labels)
+
+    def can_be_named(label: Label) -> bool:
+        if manifest.labels and label.key not in known:
+            return False
+        if label.key in trained or (has_tables and label.key in known):
+            return True
+        is_legible = bool(label.words) and not label.is_code and readings[label.words] == 1
+        return is_legible and (reads_names or label.key in known)
+
+    return [can_be_named(label) for label in classes]
+
+
+def _point_out_suspects(
+    fusion: Fusion, examples: Features, labels: Sequence[Label], progress: Progress
+) -> None:
+    assert examples.paths
+    suspects = fusion.suspects()
+    for row, rival in suspects[:_SUSPECTS_SHOWN]:
+        progress.note(
+            f'Check {examples.paths[row]}: it is an example of "{labels[examples.targets[row]].name}", '
+            f'but looks like "{labels[rival].name}".'
+        )
+    if len(suspects) > _SUSPECTS_SHOWN:
+        progress.note(f"{len(suspects) - _SUSPECTS_SHOWN:,} more examples are less clearly in doubt.")

@@ -1,0 +1,54 @@
+"""`--report` and `--sort-into`, which follow a run's rows."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from zsl_edge.classifier import Classifier
+from zsl_edge.cli.output_file import check_output, replacing
+from zsl_edge.cli.terminal import counted, say
+from zsl_edge.review.digest import Digest
+from zsl_edge.review.report import render_report
+from zsl_edge.review.sorting import Sorter
+from zsl_runtime.progress import Progress
+from zsl_runtime.region import Region
+from zsl_runtime.rows import Row
+
+
+class Review:
+    def __init__(
+        self,
+        report: Path | None,
+        sort_into: Path | None,
+        sources: Sequence[str],
+        read: Sequence[os.stat_result],
+        events: bool,
+    ) -> None:
+        """Checks both places, before the model is loaded. `read` are the files that must not be replaced."""
+        if report:
+            check_output(report, read, (".html", ".htm"), "--report")
+        self._report, self._sort_into = report, sort_into
+        self._digest = Digest(events) if report else None
+        self._sorter = Sorter(sort_into, sources) if sort_into else None
+
+    def add(self, row: Row) -> None:
+        if self._digest:
+            self._digest.add(row)
+        if self._sorter:
+            self._sorter.add(row)
+
+    def finish(self, classifier: Classifier, region: Region | None, progress: Progress) -> bool:
+        """Whether all went well."""
+        if self._digest and self._report:
+            with progress.stage("Drawing the report", None), replacing(self._report) as stream:
+                stream.write(
+                    render_report(self._digest, classifier.description, len(classifier.labels), region)
+                )
+            say(f"Wrote {self._report}.")
+        if not (sorter := self._sorter):
+            return True
+        earlier = f"; {sorter.already_there:,} there already" if sorter.already_there else ""
+        say(f"Sorted {counted(sorter.placed, 'photo')} into {self._sort_into}{earlier}.")
+        if sorter.failures:
+            say(f"Could not sort {counted(sorter.failures, 'photo')}. {sorter.first_failure}.", style="red")
+        return not sorter.failures

@@ -1,0 +1,54 @@
+"""The photos that `--examples` names."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from zsl_edge.data.features import classes_of, embed_photos
+from zsl_edge.data.photos import find_labelled_photos
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.devices import Device
+from zsl_runtime.errors import DataError
+from zsl_runtime.examples.head import check_size
+from zsl_runtime.features import Features
+from zsl_runtime.head import LabelRequest
+from zsl_runtime.labels import Label, with_missing
+from zsl_runtime.progress import Progress
+
+MAX_EXAMPLES = 20_000
+
+
+class ExamplePhotos:
+    """Found and checked before any model is loaded."""
+
+    def __init__(self, source: str | os.PathLike[str] | None, labels: Sequence[Label]) -> None:
+        if source is not None and not os.path.exists(source):
+            raise DataError(f"There is no folder of examples {source}.")
+        self._photos = [] if source is None else find_labelled_photos([Path(source)])
+        if len(self._photos) > MAX_EXAMPLES:
+            raise DataError(
+                f"{source} has {len(self._photos):,} examples, over the limit of {MAX_EXAMPLES:,}. "
+                "Use fewer, or `zsl-edge train`."
+            )
+        self.classes = classes_of(self._photos)
+        check_size(len(self._photos), len(with_missing(labels, self.classes)))
+
+    def without_any(self, labels: Sequence[Label]) -> list[Label]:
+        """The labels that must do with their names."""
+        keys = {label.key for label in self.classes}
+        return [label for label in labels if label.key not in keys]
+
+    def with_legible_names(self, labels: Sequence[Label]) -> list[Label]:
+        """The classes whose names the text encoder can tell from each other and from `labels`."""
+        readings = Counter(label.words for label in with_missing(labels, self.classes))
+        return [label for label in self.classes if label.words and readings[label.words] == 1]
+
+    def embed(self, bundle: Bundle, device: Device, progress: Progress) -> Features:
+        return embed_photos(bundle, self._photos, progress, device)
+
+    def add_to(
+        self, request: LabelRequest, bundle: Bundle, device: Device, progress: Progress
+    ) -> LabelRequest:
+        return replace(request, examples=self.embed(bundle, device, progress)) if self._photos else request

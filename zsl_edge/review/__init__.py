@@ -1,0 +1,1 @@
+"""Ways to check a run by eye: a page of samples, and photos sorted into folders."""
