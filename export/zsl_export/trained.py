@@ -12,7 +12,7 @@ from zsl_export.staging import staged_folder
 from zsl_export.torch_graphs import write_graph
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.head import LabelRequest, load_head
-from zsl_runtime.label_vectors import choose_labels
+from zsl_runtime.label_vectors import choose_labels, to_stored
 from zsl_runtime.labels import Label
 from zsl_runtime.manifest import BUNDLE, NOUN_VECTORS, EncoderOrigin, EpisodicRecipe, HeadRecipe
 from zsl_runtime.progress import Progress
@@ -73,7 +73,9 @@ def export_trained(
     return Bundle(target, manifest)
 
 
-def export_episodic(target: Path, encoder: Bundle, head: FewShotHead, progress: Progress) -> Bundle:
+def export_episodic(
+    target: Path, encoder: Bundle, head: FewShotHead, baked: Sequence[Label], progress: Progress
+) -> Bundle:
     """Such a head reads no names, so only the image side of the encoder is kept."""
     text = encoder.manifest.text
     left_out = {NOUN_VECTORS, *(text_files(text) if text else ())}
@@ -89,6 +91,7 @@ def export_episodic(target: Path, encoder: Bundle, head: FewShotHead, progress: 
             target=head.target.value,
             text=None,
             prompts=[],
+            labels=to_stored(baked) or None,
             names=None,
             episodic=head.recipe,
             files=records_of(folder),

@@ -45,7 +45,7 @@ def choose_protocol(
         return None
     for name, given in others.items():
         if given:
-            raise ZslError(f"Each episode draws its own labels and examples, so {name} does not apply.")
+            raise ZslError(f"{name} does not go with episodes, which draw their own labels and examples.")
     return Protocol(ways or Protocol.ways, shots or Protocol.shots, episodes or Protocol.episodes, seed)
 
 

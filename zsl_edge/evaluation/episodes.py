@@ -55,13 +55,16 @@ def evaluate_episodes(
     data = test.features(bundle, progress)
     classes = _usable_classes(data, protocol, progress)
     listed = {label.key: label for label in request.labels}
+    labels = [listed.get(label.key, label) for label in data.classes]
+    bundle = replace(bundle, manifest=replace(bundle.manifest, examples=None))  # they would be extra shots
+    # Once with every class, so that their names are encoded together and a fault shows at once.
+    load_head(bundle, _with_examples(request, labels, data, [rows[:1] for rows in classes]), progress)
     accuracies, unknown = [], []
     with progress.stage("Scoring episodes", protocol.episodes) as advance:
         for drawn in draw_episodes(classes, protocol):
-            own = [data.classes[data.targets[rows[0]]] for rows in drawn]
-            examples = _examples(data, own, [rows[: protocol.shots] for rows in drawn])
-            labels = [listed.get(label.key, label) for label in own]
-            head = load_head(bundle, replace(request, labels=labels, examples=examples))
+            head = load_head(
+                bundle, _with_examples(request, labels, data, [rows[: protocol.shots] for rows in drawn])
+            )
             shares = []
             for target, rows in enumerate(drawn):
                 verdicts = [head.judge(vector) for vector in data.vectors[rows[protocol.shots :]]]
@@ -90,10 +93,13 @@ def draw_episodes(classes: list[Indices], protocol: Protocol) -> Iterator[list[I
         yield [random.permutation(classes[index])[: protocol.shots + QUERIES_A_CLASS] for index in chosen]
 
 
-def _examples(data: Features, classes: list[Label], groups: list[Indices]) -> Features:
-    rows = np.concatenate(groups)
+def _with_examples(
+    request: LabelRequest, labels: list[Label], data: Features, groups: list[Indices]
+) -> LabelRequest:
+    """`labels` are the data's classes, and each of the `groups` has the rows of one's examples."""
+    own, rows = [labels[data.targets[group[0]]] for group in groups], np.concatenate(groups)
     targets = np.repeat(np.arange(len(groups)), len(groups[0]))
-    return Features(classes, data.vectors[rows], targets, data.paths and [data.paths[row] for row in rows])
+    return replace(request, labels=own, examples=Features(own, data.vectors[rows], targets))
 
 
 def _usable_classes(data: Features, protocol: Protocol, progress: Progress) -> list[Indices]:

@@ -93,6 +93,8 @@ def export_checkpoint(
 
 
 def _export_episodic(checkpoint: Path, target: Path, changes: ExportChanges, progress: Progress) -> Bundle:
+    if changes.prompts:
+        raise ZslError(f"{checkpoint} reads only examples, so --prompt does not apply.")
     record = CHECKPOINT.read(checkpoint, EpisodicRecord)
     files = {name: CHECKPOINT.verified(checkpoint / name, record.files) for name in record.files}
     graphs = head_graphs(record, files[COMPARER_WEIGHTS])
@@ -101,12 +103,12 @@ def _export_episodic(checkpoint: Path, target: Path, changes: ExportChanges, pro
         if changes.encoder not in (None, CONV4) or changes.precision not in (None, Precision.FP32):
             raise ZslError(f"{checkpoint} holds its own encoder, {CONV4}, which runs in fp32 only.")
         with conv4_bundle(record, files[CONV4_WEIGHTS], progress) as conv4:
-            return export_episodic(target, conv4, head, progress)
+            return export_episodic(target, conv4, head, changes.labels, progress)
     options = _encoder_options(checkpoint, record.encoder, changes)
 
     def assemble(encoder: Bundle) -> Bundle:
         _check_same_encoder(encoder, options, files[ENCODER_PROBES])
-        return export_episodic(target, encoder, head, progress)
+        return export_episodic(target, encoder, head, changes.labels, progress)
 
     return load_encoder(options, assemble, progress)
 
