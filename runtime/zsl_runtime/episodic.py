@@ -11,16 +11,19 @@ from zsl_runtime.arrays import Floats
 from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.errors import LabelError
+from zsl_runtime.examples.fusion import Fusion
+from zsl_runtime.examples.head import point_out_suspects
 from zsl_runtime.features import Features
 from zsl_runtime.fit import sigmoid
 from zsl_runtime.labels import Label
 from zsl_runtime.manifest import BUNDLE, CLASS_HEAD_GRAPH, IMAGE_HEAD_GRAPH, PAIR_GRAPH, EpisodicRecipe
-from zsl_runtime.progress import Progress
+from zsl_runtime.progress import SILENT, Progress
 from zsl_runtime.sealed import FileRecord
 from zsl_runtime.verdict import Head, Verdict
 
 _GRAPHS = (IMAGE_HEAD_GRAPH, CLASS_HEAD_GRAPH, PAIR_GRAPH)
 _NUMBERS_AT_ONCE = 1 << 19
+_LARGEST_CHECK = 2_048  # the search for mislabelled examples decomposes a matrix of this side
 
 
 def episodic_head(
@@ -43,8 +46,11 @@ def episodic_head(
                 f"has no example, and this {bundle.manifest.method} knows a label only by its examples. "
                 "Add a folder for it to --examples, or leave it out."
             )
-    scorer = _Scorer(bundle, recipe, examples)
-    return Head(labels, np.ones(len(labels), bool), scorer.judge)
+    if progress is not SILENT and min(examples.vectors.shape) <= _LARGEST_CHECK:
+        # In closed form, since the network would have to run on every pair.
+        no_names = np.full((len(examples.targets), len(labels)), -np.inf)
+        point_out_suspects(Fusion(examples.vectors, examples.targets, no_names), examples, labels, progress)
+    return Head(labels, np.ones(len(labels), bool), _Scorer(bundle, recipe, examples).judge)
 
 
 class _Scorer:

@@ -156,8 +156,8 @@ def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[
     if manifest.episodic:
         return [
             wrote,
-            f"This {method} is from {checkpoint}: trained on episodes of {manifest.episodic.classes:,} classes. "
-            "It knows a label only by its --examples.",
+            f"This {method} is from {checkpoint}: trained on episodes of "
+            f"{manifest.episodic.classes:,} classes. It knows a label only by its --examples.",
         ]
     return [
         wrote,

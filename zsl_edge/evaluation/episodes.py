@@ -57,8 +57,9 @@ def evaluate_episodes(
     listed = {label.key: label for label in request.labels}
     labels = [listed.get(label.key, label) for label in data.classes]
     bundle = replace(bundle, manifest=replace(bundle.manifest, examples=None))  # they would be extra shots
-    # Once with every class, so that their names are encoded together and a fault shows at once.
-    load_head(bundle, _with_examples(request, labels, data, [rows[:1] for rows in classes]), progress)
+    if bundle.manifest.text:  # or the text encoder would be loaded for each episode with a new name
+        with progress.stage("Encoding labels", 1):
+            load_head(bundle, _with_examples(request, labels, data, [rows[:1] for rows in classes]))
     accuracies, unknown = [], []
     with progress.stage("Scoring episodes", protocol.episodes) as advance:
         for drawn in draw_episodes(classes, protocol):

@@ -59,7 +59,7 @@ def example_head(
 
     names = np.stack([ask_names(vector)[0] for vector in examples.vectors])
     fusion = Fusion(examples.vectors, examples.targets, names)
-    _point_out_suspects(fusion, examples, ordered, progress)
+    point_out_suspects(fusion, examples, ordered, progress)
     is_seen = np.r_[
         np.ones(len(examples.classes), bool), bare_head.is_seen if bare_head else np.zeros(0, bool)
     ]
@@ -95,7 +95,7 @@ def _can_be_named(bundle: Bundle, classes: Sequence[Label], labels: Sequence[Lab
     return [can_be_named(label) for label in classes]
 
 
-def _point_out_suspects(
+def point_out_suspects(
     fusion: Fusion, examples: Features, labels: Sequence[Label], progress: Progress
 ) -> None:
     assert examples.paths

@@ -10,7 +10,7 @@ RELATION, SIAMESE = "relation", "siamese"
 EPISODIC_METHODS = (RELATION, SIAMESE)
 CONV4 = "conv4"
 DEFAULT_WAYS, DEFAULT_SHOTS = 20, 5
-MOST_WAYS, MOST_SHOTS = 60, 20  # memory grows with the shots, and with the square of the ways
+MOST_WAYS, MOST_SHOTS = 60, 20
 
 
 class ImageKind(str, Enum):

@@ -40,6 +40,7 @@ from zsl_runtime.progress import SILENT, Progress
 from zsl_runtime.wheels import check_wheels
 
 _FEWEST_WAYS = 2
+_MOST_NUMBERS_AN_EPISODE = 250_000_000  # in its pairs, of which training keeps a few copies
 # A tenth of the classes is held out: at least five if that is no more than a third, and at most a hundred.
 _ENOUGH_HELD_OUT, _MOST_HELD_OUT, _MOST_HELD_OUT_A_CLASS = 5, 100, 20
 
@@ -70,6 +71,8 @@ def train_on_episodes(
 
     torch.manual_seed(options.seed)
     head = EpisodicHead(method, kind or inputs.shape[1])
+    if sampler.ways**2 * (sampler.shots + 1) * head.size > _MOST_NUMBERS_AN_EPISODE:
+        raise ZslError("One such episode would take too much memory. Give fewer --ways or --shots.")
     if isinstance(head.prepare, Whitener):
         head.prepare.fit([inputs[rows] for rows in sampler.classes])
     learner = Learner(head, kind, torch_device(options.device))
