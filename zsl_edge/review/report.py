@@ -27,7 +27,7 @@ h3 { margin: 1.2em 0 .2em } h3 small { font-weight: normal } td:first-child { mi
 .counts { max-height: 32em; overflow-y: auto } .bar { background: #4477aa; height: .8em; min-width: 1px }
 .pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(470px, 100%), 1fr)); gap: 0 28px }
 .strip { display: flex; flex-wrap: wrap; gap: 6px } figure { margin: 0 0 4px; width: 112px }
-figcaption { font-size: 12px; line-height: 1.3; color: #555 }
+figcaption { margin-top: 2px; font-size: 11px; line-height: 1.3; color: #555 }
 figcaption div { overflow: hidden; white-space: nowrap; text-overflow: ellipsis }
 .blank { display: grid; place-items: center; height: 112px; background: #f3f5f8; font-size: 12px }
 .axis { display: flex; justify-content: space-between } .key { margin-right: 1em }
@@ -70,7 +70,7 @@ def render_report(digest: Digest, description: str, label_count: int, region: Re
         parts += _timelines(digest.timelines)
     if ranked:
         parts += [
-            "<h2>Surest and least sure</h2><p>By score times fit. Point at a picture for its path.</p>",
+            "<h2>Surest and least sure</h2><p>Under each: score and fit. Point at it for its path.</p>",
             _only(len(ranked) > LABELS_PICTURED, f"{LABELS_PICTURED} most frequent labels"),
         ]
         for (label, count), own in zip(ranked, pictured, strict=False):
@@ -122,7 +122,7 @@ def _counts(ranked: Sequence[tuple[str, int]], total: int, noun: str) -> str:
 
 
 def _figure(row: Row, region: Region | None) -> str:
-    lines = [f"score {row.score:.2f}, fit {row.fit:.2f}"]
+    lines = [f"{row.score:.2f}, fit {row.fit:.2f}"]
     if row.top and row.label is None:
         lines.append(f"near {row.top[0].label}")
     elif row.top and len(row.top) > 1 and row.top[1].score >= 0.1:

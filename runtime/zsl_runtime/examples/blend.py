@@ -16,9 +16,11 @@ _POOR_LEAD, _GOOD_LEAD = 2.3, 3.8
 # Among labels with examples, the weights of name, name bias and evidence: with poor names, and with good.
 _RANKING = np.array([[0.6, 0.4, 20.0], [1.0, 0.1, 2.5]])
 _RANKING_SPREAD, _RANKING_LEAST = np.array([0.3, 0.2, 5.0]), np.array([0.0, 0.0, 2.0])
-# Between those and the rest, the weights of the names' lead, of evidence and of a constant.
-_SIDES = np.array([[0.7, 6.0, 0.0], [1.0, 0.5, 0.0]])
-_SIDES_SPREAD, _SIDES_LEAST = np.array([0.3, 2.0, 0.5]), np.array([0.1, 0.0, -np.inf])
+# Between those and the rest, the weights of the names' lead, evidence, the rival's bias and a constant.
+_SIDES = np.array([[0.7, 6.0, 0.3, 0.0], [1.0, 0.5, 0.0, 0.0]])
+_SIDES_SPREAD, _SIDES_LEAST = np.array([0.3, 2.0, 0.3, 0.5]), np.array([0.1, 0.0, 0.0, -np.inf])
+_MISFIT_WEIGHT, _GOOD_MARGIN = 1.5, 1.0  # a label without examples loses so much for each logit below that
+_MOST_FOR_NUMBERS = 0.8  # in logits, for the labels with examples where they are the majority
 _NAMELESS_WEIGHT = 8.0  # the least weight of evidence for a label that has nothing else
 
 
@@ -82,11 +84,17 @@ class Blend:
 
     def _side_terms(self, names: Reals, bias: Reals, evidence: Reals, is_bare: NDArray[np.bool_]) -> Reals:
         """Classes that are `is_bare` count as having no examples."""
-        ours, theirs = np.split(names, [evidence.shape[1]], axis=1)
+        rows, has_examples = np.arange(len(names)), np.zeros(names.shape, bool)
+        has_examples[:, : evidence.shape[1]] = ~is_bare
         best = np.where(is_bare, -np.inf, self._ranks(names, bias, evidence)).argmax(axis=1)
-        rival = np.maximum(theirs.max(axis=1), np.where(is_bare, ours, -np.inf).max(axis=1))
-        lead = np.where(is_bare, -np.inf, ours).max(axis=1) - rival
-        return np.stack([lead, evidence[np.arange(len(best)), best], np.ones(len(best))], axis=-1)
+        ours, rival = (
+            np.where(side, names, -np.inf).argmax(axis=1) for side in (has_examples, ~has_examples)
+        )
+        lead, rival_bias = (
+            names[rows, ours] - names[rows, rival],
+            np.broadcast_to(bias, names.shape)[rows, rival],
+        )
+        return np.stack([lead, evidence[rows, best], rival_bias, np.ones(len(rows))], axis=-1)
 
     def _logits(self, names: Reals, bias: Reals, evidence: Reals) -> Reals:
         ranks = self._ranks(names, bias, evidence)
@@ -95,6 +103,11 @@ class Blend:
         terms = self._side_terms(names, bias, evidence, np.zeros(ranks.shape, bool))
         extra = max(_NAMELESS_WEIGHT - self._sides[1], 0) * ~self._is_described[ranks.argmax(axis=1)]
         odds = terms @ self._sides + extra * terms[:, 1]
+        # Doubt about the examples is no reason to pick a name that does not fit either.
+        odds += _MISFIT_WEIGHT * np.maximum(_GOOD_MARGIN - names[:, ranks.shape[1] :].max(axis=1), 0)
+        # The weights were fitted as if both sides had as many labels.
+        majority = np.log(ranks.shape[1] / (names.shape[1] - ranks.shape[1]))
+        odds += np.clip(majority, 0, _MOST_FOR_NUMBERS) * np.mean(self._trust**2)
         rest = (names - self._ranking[1] * bias)[:, ranks.shape[1] :]
         ranks, rest = (side - side.max(axis=1, keepdims=True) for side in (ranks, rest))
         return np.hstack([ranks + odds[:, None], rest])

@@ -1,0 +1,34 @@
+"""Embeddings drawn from a seed, with a shared direction, nuisance directions and names of any quality."""
+
+import numpy as np
+
+from zsl_runtime.arrays import unit_length
+from zsl_runtime.labels import Label
+from zsl_runtime.verdict import Head, Verdict
+
+SIZE = 128
+
+
+class World:
+    def __init__(self, classes=8, name_noise=0.0, seed=0):
+        self.random = np.random.default_rng(seed)
+        self.classes = classes
+        self._shared, self._nuisance = 2.5 * self._directions(1), self._directions(4)
+        self._means = self._directions(classes)
+        self._names = unit_length(self._means + name_noise * self._directions(classes))
+
+    def _directions(self, count):
+        return unit_length(self.random.standard_normal((count, SIZE)))
+
+    def draw(self, counts):
+        targets = np.repeat(np.arange(self.classes), counts)
+        noise = 0.45 * self.random.standard_normal((len(targets), 4)) @ self._nuisance
+        vectors = self._shared + 0.7 * self._means[targets] + noise + 1.4 * self._directions(len(targets))
+        return unit_length(vectors).astype(np.float32), targets
+
+    def margins(self, vectors):
+        return 25 * (vectors - unit_length(self._shared) * 0.8) @ self._names.T
+
+    def head(self, fit=lambda vector: 1.0):
+        labels = [Label(f"class {index}") for index in range(self.classes)]
+        return Head(labels, np.zeros(self.classes, bool), lambda v: Verdict(self.margins(v[None])[0], fit(v)))
