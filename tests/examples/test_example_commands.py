@@ -35,13 +35,8 @@ def test_codes_need_no_label_file_and_no_torch(few, task, photos):
 def test_labels_without_examples_keep_their_images_and_the_files_spelling(few, task, photos):
     classifier = Classifier(["cat", "SKU 0412", "rocket"], examples=few)
     assert classifier.labels == ("cat", "SKU 0412", "rocket", "+++", "sku_0413")
-    assert labels_of(classifier, photos, task / "test/Red_Square/0.png") == [
-        None,
-        "cat",
-        "rocket",
-        None,
-        "SKU 0412",
-    ]
+    sources = photos / "cat.jpg", photos / "rocket.jpg", photos / "wall.jpg", task / "test/Red_Square/0.png"
+    assert labels_of(classifier, *sources) == ["cat", "rocket", None, "SKU 0412"]
 
 
 def test_one_example_of_one_class_is_enough(task, photos, tmp_path):
