@@ -13,18 +13,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from zsl_runtime.arrays import Floats, Reals, softmax
+from zsl_runtime.examples.space import evidence_of, trust_in
 from zsl_runtime.verdict import Head, Verdict
 from zsl_runtime.whitening import Whitener
 
 # The statistics rest on at most so many images and labels, which keeps the cost linear.
 _MOST_IMAGES, _MOST_LABELS = 10_000, 1_000
-# Adapting begins at the first of these numbers of images, and has its full strength at the second.
-_FEW_IMAGES = (20, 120)
-# The effective share of labels that occur, if it is low and if it is high; and the weights at each.
-_EVENNESS, _CLUSTER_WEIGHTS, _FREQUENCY_WEIGHTS = (0.3, 0.6), (6.0, 16.0), (0.7, 0.0)
-_ROUNDS, _WHITENING_ROUNDS, _RIDGE = 5, (0, 2), 15.0
+# Each is a range over which something grows from nothing to its full strength. A cluster needs a few images.
+# Among few labels, one class that is cut in two looks just like two classes.
+_IMAGES_A_LABEL, _LABELS_FOR_CLUSTERS, _LABELS_FOR_FREQUENCIES = (4, 10), (2.5, 5), (3, 8)
+# Evenness is the effective share of the labels that occur. Unsure names look uneven by their own bias, so
+# what counts as even depends on the mean score.
+_UNEVEN, _MEAN_SCORES, _EVEN = 0.22, (0.55, 0.68), (0.5, 0.9)
+_CLUSTER_WEIGHTS = (5.0, 18.0)  # if uneven, and if even
+_FREQUENCY_WEIGHTS = (0.25, 0.9)  # with no clusters to hold in check, and with them
+_ROUNDS, _WHITENING_ROUNDS, _RIDGE = 5, (0, 2), 12.0
 _CENTRING = 0.9  # short of the whole mean, so that a folder of one class does not look like many
-_NOISY_COUNT, _USUAL_COSINE = 3, 0.3
+_USUAL_BOUNDARY = 0.3
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,7 @@ class _Clusters:
         rest = np.einsum("ij,ij->i", self.totals, self.totals) - 2 * shares * products + shares**2 * squares
         cosines = (products - shares * squares) / np.sqrt(np.maximum(squares * rest, 1e-12))
         sizes = np.maximum(self.sizes - shares, 0)
-        trust = np.sqrt(sizes / (sizes + _NOISY_COUNT))
-        evidence = trust * (cosines.clip(-1, 1) - _USUAL_COSINE * trust)
+        evidence = evidence_of(cosines.clip(-1, 1), trust_in(sizes), _USUAL_BOUNDARY)
         gains: Floats = self.cluster_weight * evidence + self.frequency_weight * np.log1p(sizes)
         return gains
 
@@ -50,18 +54,13 @@ class _Clusters:
 def adapt(head: Head, vectors: Iterable[Floats], threshold: float) -> Head:
     """Images whose fit is below `threshold` teach it nothing, and no image's fit changes."""
     sample = _sample(head, vectors, threshold)
-    strength = float(np.interp(len(sample), _FEW_IMAGES, (0, 1)))
-    if not strength or len(head.labels) < 2:
+    if len(sample) <= _IMAGES_A_LABEL[0] or len(head.labels) < 2:
         return head
     labels, logits = _likeliest_labels(head, list(sample.values()))
     images = np.stack(list(sample.values()))
     centre = _CENTRING * images.mean(axis=0)
     images -= centre
-    evenness = _effective_labels(logits) / min(len(head.labels), len(images))
-    weights = [
-        strength * float(np.interp(evenness, _EVENNESS, own))
-        for own in (_CLUSTER_WEIGHTS, _FREQUENCY_WEIGHTS)
-    ]
+    weights = _weights(logits)
 
     gains = np.zeros_like(logits)
     for round_ in range(_ROUNDS):
@@ -112,6 +111,23 @@ def _likeliest_labels(head: Head, images: list[Floats]) -> tuple[slice | list[in
         mass = sum(softmax(head.judge(image).logits) for image in images)
         labels = np.argsort(mass)[-_MOST_LABELS:].tolist()
     return labels, np.stack([head.judge(image).logits[labels] for image in images], dtype=np.float32)
+
+
+def _weights(logits: Floats) -> tuple[float, float]:
+    """Of the clusters, and of the labels' frequencies."""
+    (images, labels), effective = logits.shape, _effective_labels(logits)
+    even = np.interp(softmax(logits).max(axis=1).mean(), _MEAN_SCORES, _EVEN)
+    evenness = _ramp((effective - 1) / (labels - 1), (_UNEVEN, even))
+    strength, clustered = _ramp(images / effective, _IMAGES_A_LABEL), _ramp(effective, _LABELS_FOR_CLUSTERS)
+    frequency = _ramp(labels, _LABELS_FOR_FREQUENCIES) * np.interp(clustered, (0, 1), _FREQUENCY_WEIGHTS)
+    return (
+        strength * clustered * float(np.interp(evenness, (0, 1), _CLUSTER_WEIGHTS)),
+        strength * (1 - evenness) * float(frequency),
+    )
+
+
+def _ramp(value: float, span: tuple[float, float]) -> float:
+    return float(np.interp(value, span, (0, 1)))
 
 
 def _effective_labels(logits: Floats) -> float:

@@ -132,7 +132,7 @@ def test_sorting_overwrites_nothing_and_respects_corrections(can_link, monkeypat
         return sorter.placed, sorter.already_there, sorter.failures
 
     assert sort() == (3, 0, 1)
-    os.renames("sorted/cat/2.jpg", "sorted/dog/2.jpg")
+    os.renames("sorted/cat/2.jpg", "sorted/dog/renamed.jpg")
     assert sort() == (0, 3, 1)
     assert sorted(path.read_text() for path in Path("sorted/cat").iterdir()) == [
         "a/1.jpg",
@@ -143,8 +143,9 @@ def test_sorting_overwrites_nothing_and_respects_corrections(can_link, monkeypat
 
 
 def test_places_that_cannot_serve_are_refused_first(photos):
-    with pytest.raises(ZslError, match="classified again"):
-        Sorter(Path("sorted"), ["."])
+    for folder, source in (("sorted", "."), (photos.parent, photos)):
+        with pytest.raises(ZslError, match="overlaps"):
+            Sorter(Path(folder), [source])
     with pytest.raises(ZslError, match="not a folder"):
         Sorter(photos / "cat.jpg", [])
     assert "must end in .html" in run("classify", photos, "--label=cat", "--report", "report.csv").stderr

@@ -22,9 +22,14 @@ def test_it_helps_where_all_labels_occur():
     assert gain(World(10, name_noise=1.2), 60) > 0.05
 
 
-@pytest.mark.parametrize("counts", [[100, 100] + [0] * 8, [300] + [0] * 9, [300] + [4] * 9, 3, 1])
+@pytest.mark.parametrize("counts", [[100, 100] + [0] * 8, [300] + [0] * 9, [300] + [4] * 9, 3])
 def test_it_does_no_harm_where_labels_are_absent_or_rare(counts):
     assert np.mean([gain(World(10, name_noise=1.0, seed=seed), counts) for seed in range(3)]) >= -0.01
+
+
+@pytest.mark.parametrize(("labels", "counts"), [(2, [200, 0]), (2, [180, 20]), (150, 1), (100, 2)])
+def test_it_stands_back_with_two_labels_or_an_image_or_two_a_label(labels, counts):
+    assert gain(World(labels, name_noise=1.5), counts) == 0
 
 
 def test_order_copies_and_unknown_images_change_nothing():

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import pytest
@@ -91,6 +92,11 @@ def test_bad_examples_are_refused_with_the_cause(few, tiny, monkeypatch):
     with pytest.raises(DataError, match="has no class"):
         Classifier(examples=few / "+++")
     (few / "broken").mkdir()
+    assert len(Classifier(examples=few, bundle=tiny.folder).labels) == 3  # an empty folder is no class
+    copy = shutil.copy(few / "+++/0.png", few / "broken")
+    with pytest.raises(DataError, match=r"\+/0.png and .*broken/0.png are the same picture"):
+        Classifier(examples=few, bundle=tiny.folder)
+    os.remove(copy)
     (few / "broken/a.jpg").write_text("no image")
     with pytest.raises(DataError, match='"broken" has no readable image'):
         Classifier(examples=few, bundle=tiny.folder)

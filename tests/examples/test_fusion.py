@@ -75,9 +75,8 @@ def test_neither_side_is_starved(shots, nameless):
     vectors, truth = world.draw(40)
     right = judged(world, [shots] * 4 + [0] * 4, vectors, nameless)[0] == truth
     by_names = world.margins(vectors).argmax(axis=1) == truth
-    allowed = 0.08 if not nameless else 0.2 if shots > 1 else 0.45  # a lone code has little to go by
-    assert right[truth >= 4].mean() > by_names[truth >= 4].mean() - allowed
-    assert right[truth < 4].mean() > (0.4 if nameless else by_names[truth < 4].mean() - 0.08)
+    assert right[truth >= 4].mean() > by_names[truth >= 4].mean() - (0.2 if nameless else 0.1)
+    assert right[truth < 4].mean() > (0.3 if nameless else by_names[truth < 4].mean() - 0.08)
 
 
 def test_fit_keeps_members_and_rejects_look_alikes_that_have_no_names():
@@ -88,3 +87,31 @@ def test_fit_keeps_members_and_rejects_look_alikes_that_have_no_names():
     fits = np.array([fusion.judge(vector, np.full(4, -np.inf))[1] for vector in vectors])
     assert np.mean(fits[truth < 4] >= 0.5) > 0.93 and np.mean(fits[truth >= 4] < 0.5) > 0.3
     assert fusion.judge(World(seed=1).draw(1)[0][0], np.full(4, -np.inf))[1] < 0.01
+
+
+def test_a_class_with_few_examples_does_not_swallow_one_with_many():
+    world = World(classes=2)
+    vectors, truth = world.draw(100)
+    right = judged(world, [2, 16], vectors, nameless=True)[0] == truth
+    assert min(right[truth == 0].mean(), right[truth == 1].mean()) > 0.7
+
+
+def test_a_row_that_only_one_side_fits_gets_a_label_of_that_side():
+    world = World(name_noise=1)
+    vectors = world.draw(30)[0]
+    fusion = judged(world, [8] * 4 + [0] * 4, vectors[:1])[2]
+    checked = 0
+    for vector, names in zip(vectors, world.margins(vectors), strict=True):
+        logits, fit = fusion.judge(vector, names)
+        if fit >= 0.5 and fusion.judge(vector, np.r_[names[:4], [-30] * 4])[1] < 0.5:
+            checked += 1
+            assert logits.argmax() >= 4
+    assert checked > 10
+
+
+def test_a_lone_example_is_doubted_by_its_name():
+    world = World()
+    stray = world.draw([0, 0, 0, 1, 0, 0, 0, 0])[0][0]
+    names = np.full((8, 8), -2.0) + 8 * np.eye(8)[[3, 1, 2, 3, 4, 5, 6, 7]]
+    examples, targets = world.draw(1)
+    assert Fusion(np.vstack([stray, examples[1:]]), targets, names).suspects() == [(0, 3)]

@@ -125,7 +125,10 @@ def classify(
         read += [path.stat() for path in (classes, examples, attributes, word_vectors) if path]
     if output:
         check_output(output, read, tuple(WRITERS), "--output")
-    review, progress = Review(report, sort_into, sources or [], read, events), TerminalProgress()
+    review, progress = (
+        Review(report, sort_into, [*(sources or []), str(examples or "")], read, events),
+        TerminalProgress(),
+    )
     classifier = Classifier(
         labels,
         classes=classes,

@@ -26,7 +26,9 @@ class ExamplePhotos:
     def __init__(self, source: str | os.PathLike[str] | None, labels: Sequence[Label]) -> None:
         if source is not None and not os.path.exists(source):
             raise DataError(f"There is no folder of examples {source}.")
-        self._photos = [] if source is None else find_labelled_photos([Path(source)])
+        self._photos = [] if source is None else find_labelled_photos([Path(source)], skip_empty=True)
+        if source is not None and not self._photos:
+            raise DataError(f"{source} has no images in its folders.")
         if len(self._photos) > MAX_EXAMPLES:
             raise DataError(
                 f"{source} has {len(self._photos):,} examples, over the limit of {MAX_EXAMPLES:,}. "

@@ -33,11 +33,11 @@ class LabelledPhoto(NamedTuple):
     label: Label
 
 
-def find_labelled_photos(sources: Sequence[Path]) -> list[LabelledPhoto]:
-    """Each file once, however often it is listed."""
+def find_labelled_photos(sources: Sequence[Path], skip_empty: bool = False) -> list[LabelledPhoto]:
+    """Each file once, however often it is listed. A class folder with no image is an error, or skipped."""
     photos: dict[str, LabelledPhoto] = {}
     for source in sources:
-        for photo in _from_folders(source) if source.is_dir() else _from_table(source):
+        for photo in _from_folders(source, skip_empty) if source.is_dir() else _from_table(source):
             earlier = photos.setdefault(os.path.abspath(photo.path), photo).label
             if earlier.key != photo.label.key:
                 raise DataError(
@@ -47,7 +47,7 @@ def find_labelled_photos(sources: Sequence[Path]) -> list[LabelledPhoto]:
     return list(photos.values())
 
 
-def _from_folders(root: Path) -> Iterator[LabelledPhoto]:
+def _from_folders(root: Path, skip_empty: bool) -> Iterator[LabelledPhoto]:
     entries = [path for path in sorted(root.iterdir()) if not path.name.startswith((".", *_CLUTTER))]
     if loose := [path for path in entries if not path.is_dir() and is_image_file(str(path))]:
         raise DataError(
@@ -58,7 +58,7 @@ def _from_folders(root: Path) -> Iterator[LabelledPhoto]:
         raise DataError(f"{root} has no folders. It needs one folder of images for each class.")
     for folder in folders:
         label, found = Label(folder.name, origin=str(folder)), list(Finder().find([folder]))
-        if not found:
+        if not (found or skip_empty):
             raise DataError(
                 f'The class "{folder.name}" has no image in {folder}. Add some, or remove the folder.'
             )

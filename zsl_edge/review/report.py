@@ -140,7 +140,10 @@ def _picture(row: Row, region: Region | None) -> str:
             return pages.thumbnail(row.source, _shortened(row.source), _THUMBNAIL, region)
         from zsl_runtime.video.stills import still_at
 
-        return pages.thumbnail(still_at(row.source, row.time), _shortened(_place(row)), _THUMBNAIL, region)
+        middle = (
+            row.time if row.end is None else (row.time + row.end) / 2
+        )  # an event's edges are its least clear
+        return pages.thumbnail(still_at(row.source, middle), _shortened(_place(row)), _THUMBNAIL, region)
     except ImageError:
         return '<div class="blank">no longer there</div>'
 

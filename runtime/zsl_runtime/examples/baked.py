@@ -1,12 +1,14 @@
 """A run's examples: those baked into its bundle, and those given with it."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from zsl_runtime.bundle import Bundle
+from zsl_runtime.errors import DataError
 from zsl_runtime.features import Features
 from zsl_runtime.label_vectors import example_labels
 from zsl_runtime.labels import Label
@@ -19,16 +21,24 @@ def write_examples(folder: Path, examples: Features) -> None:
 
 
 def gather_examples(bundle: Bundle, given: Features | None, labels: Sequence[Label]) -> Features | None:
-    """Those of `labels`, with copies counted once. Its classes are in the order of `labels`."""
+    """Those of `labels`, with copies counted once. Classes are in that order, and baked paths are empty."""
     parts = [given] if given else []
     if bundle.manifest.examples:
         stored = load_file(bundle.verified(EXAMPLES))
         parts.append(Features(example_labels(bundle), stored["vectors"], stored["targets"]))
     found: dict[str, dict[bytes, str]] = {label.key: {} for label in labels}
+    first: dict[bytes, tuple[Label, str]] = {}
     for part in parts:
-        paths = part.paths or [f"an example in {bundle.folder}"] * len(part.targets)
-        for vector, target, path in zip(part.vectors, part.targets, paths, strict=True):
-            found.get(part.classes[target].key, {}).setdefault(vector.tobytes(), path)
+        for vector, target, path in zip(part.vectors, part.targets, part.paths or repeat(""), strict=False):
+            label, content = part.classes[target], vector.tobytes()
+            earlier, earlier_path = first.setdefault(content, (label, path))
+            if earlier.key == label.key:
+                found.get(label.key, {}).setdefault(content, path)
+            elif path:  # else a given example corrects a baked one
+                raise DataError(
+                    f'{earlier_path} and {path} are the same picture, as examples of "{earlier.name}" and of '
+                    f'"{label.name}". Remove one.'
+                )
     classes = [label for label in labels if found[label.key]]
     if not classes:
         return None

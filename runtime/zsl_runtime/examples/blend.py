@@ -5,12 +5,11 @@ from numpy.typing import NDArray
 
 from zsl_runtime.arrays import Reals
 from zsl_runtime.examples.regression import Prior, most_probable_weights
-from zsl_runtime.examples.space import HeldOut
+from zsl_runtime.examples.space import HeldOut, evidence_of, trust_in
 
-# With this many examples, a class mean is as much noise as signal.
-_NOISY_COUNT = 3
 # Where a member's contrast ends and a stranger's begins, as quantiles of each; and with neither to go by.
-_MEMBER_QUANTILE, _STRANGER_QUANTILE, _USUAL_BOUNDARY = 0.15, 0.7, 0.4
+_MEMBER_QUANTILE, _STRANGER_QUANTILE, _USUAL_BOUNDARY = 0.15, 0.7, 0.68
+_LONE_CLASS_DEVIATIONS, _LEAST_DEVIATION = 1.8, 0.05
 # Names are poor or good by their lead: how far an example's own name beats the average one.
 _POOR_LEAD, _GOOD_LEAD = 2.3, 3.8
 # Among labels with examples, the weights of name, name bias and evidence: with poor names, and with good.
@@ -21,6 +20,7 @@ _SIDES = np.array([[0.7, 6.0, 0.3, 0.0], [1.0, 0.5, 0.0, 0.0]])
 _SIDES_SPREAD, _SIDES_LEAST = np.array([0.3, 2.0, 0.3, 0.5]), np.array([0.1, 0.0, 0.0, -np.inf])
 _MISFIT_WEIGHT, _GOOD_MARGIN = 1.5, 1.0  # a label without examples loses so much for each logit below that
 _MOST_FOR_NUMBERS = 0.8  # in logits, for the labels with examples where they are the majority
+NAME_NOISE = 1.0  # by about so much, a name's margin differs between two images of a class
 _NAMELESS_WEIGHT = 8.0  # the least weight of evidence for a label that has nothing else
 
 
@@ -41,11 +41,14 @@ class Blend:
     ) -> None:
         """`names` has each label's name margin for each example."""
         counts, self._is_described = np.bincount(targets), is_described
+        self._usual_names = np.stack([names[targets == own].mean(axis=0) for own in range(len(counts))])
         is_own, has_peers = targets[:, None] == np.arange(len(counts)), counts[targets] > 1
-        self._trust, trust_without = _trust(counts), _trust(counts - is_own)
+        self._trust, trust_without = (
+            trust_in(own, held_out.noisy_count) for own in (counts, counts - is_own)
+        )
         self._boundary = _boundary(held_out, is_own, self._trust, trust_without)
         self._bias, bias = _name_bias(names, targets)
-        as_member = self._evidence(held_out.member.contrast, trust_without)
+        as_member = evidence_of(held_out.member.contrast, trust_without, self._boundary)
         goodness = np.interp(lead, (_POOR_LEAD, _GOOD_LEAD), (0, 1))
         mix = np.array([1 - goodness, goodness])
 
@@ -55,7 +58,7 @@ class Blend:
         self._ranking, self._sides = most_probable_weights(terms, targets, prior), mix @ _SIDES
         if names.shape[1] > len(counts) > 1 and has_peers.any():
             # Each example plays an image of its own class, and then one of a class without examples.
-            as_stranger = self._evidence(held_out.stranger.contrast, self._trust)
+            as_stranger = evidence_of(held_out.stranger.contrast, self._trust, self._boundary)
             plays = [
                 self._side_terms(names, bias, as_member, np.zeros_like(is_own)),
                 self._side_terms(names, bias, as_stranger, is_own),
@@ -66,15 +69,11 @@ class Blend:
                 np.repeat([0, 1], has_peers.sum()),
                 Prior(self._sides, _SIDES_SPREAD, _SIDES_LEAST),
             )
-        self.held_out_logits = self._logits(names, bias, as_member)
+        self.held_out_logits = self._logits(names, bias, as_member, np.zeros(len(names)))
 
-    def logits(self, names: Reals, contrast: Reals) -> Reals:
-        """For (images, labels) and (images, classes)."""
-        return self._logits(names, self._bias, self._evidence(contrast, self._trust))
-
-    def _evidence(self, contrast: Reals, trust: Reals) -> Reals:
-        """Above zero for a likely member. It weighs less, either way, when the class has few examples."""
-        return trust * (contrast - self._boundary * trust)
+    def logits(self, names: Reals, contrast: Reals, fit_odds: Reals) -> Reals:
+        """For (images, labels) and (images, classes). `fit_odds` is how well any class fits each image."""
+        return self._logits(names, self._bias, evidence_of(contrast, self._trust, self._boundary), fit_odds)
 
     def _ranks(self, names: Reals, bias: Reals, evidence: Reals) -> Reals:
         name_weight, bias_weight, evidence_weight = self._ranking
@@ -94,9 +93,16 @@ class Blend:
             names[rows, ours] - names[rows, rival],
             np.broadcast_to(bias, names.shape)[rows, rival],
         )
+        # With no name of its own, a class is behind by as much as the rival fits better than on its examples.
+        stand_in = np.maximum(self._usual_names[best, rival], 0) + NAME_NOISE
+        lead = np.where(
+            self._is_described[best],
+            lead,
+            np.minimum(stand_in - names[rows, rival], np.maximum(lead, NAME_NOISE)),
+        )
         return np.stack([lead, evidence[rows, best], rival_bias, np.ones(len(rows))], axis=-1)
 
-    def _logits(self, names: Reals, bias: Reals, evidence: Reals) -> Reals:
+    def _logits(self, names: Reals, bias: Reals, evidence: Reals, fit_odds: Reals) -> Reals:
         ranks = self._ranks(names, bias, evidence)
         if names.shape == ranks.shape:
             return ranks
@@ -104,19 +110,17 @@ class Blend:
         extra = max(_NAMELESS_WEIGHT - self._sides[1], 0) * ~self._is_described[ranks.argmax(axis=1)]
         odds = terms @ self._sides + extra * terms[:, 1]
         # Doubt about the examples is no reason to pick a name that does not fit either.
-        odds += _MISFIT_WEIGHT * np.maximum(_GOOD_MARGIN - names[:, ranks.shape[1] :].max(axis=1), 0)
+        rival = names[:, ranks.shape[1] :].max(axis=1)
+        odds += _MISFIT_WEIGHT * np.maximum(_GOOD_MARGIN - rival, 0)
         # The weights were fitted as if both sides had as many labels.
         majority = np.log(ranks.shape[1] / (names.shape[1] - ranks.shape[1]))
         odds += np.clip(majority, 0, _MOST_FOR_NUMBERS) * np.mean(self._trust**2)
+        # Where only one side fits at all, it wins: a row must not owe its status to a label that lost.
+        odds = np.where((fit_odds < 0) & (rival >= 0), np.minimum(odds, fit_odds), odds)
+        odds = np.where((rival < 0) & (fit_odds >= 0), np.maximum(odds, -rival), odds)
         rest = (names - self._ranking[1] * bias)[:, ranks.shape[1] :]
         ranks, rest = (side - side.max(axis=1, keepdims=True) for side in (ranks, rest))
         return np.hstack([ranks + odds[:, None], rest])
-
-
-def _trust(counts: NDArray[np.int64]) -> Reals:
-    """How closely the mean of so many examples follows the true mean, from 0 to 1."""
-    trust: Reals = np.sqrt(counts / (counts + _NOISY_COUNT))
-    return trust
 
 
 def _name_bias(names: Reals, targets: NDArray[np.int64]) -> tuple[Reals, Reals]:
@@ -138,7 +142,9 @@ def _boundary(held_out: HeldOut, is_own: NDArray[np.bool_], trust: Reals, trust_
     estimates = []
     if (tested := is_own & (trust_without > 0)).any():
         members = held_out.member.contrast[tested] / trust_without[tested]
-        estimates.append(np.quantile(members, _MEMBER_QUANTILE))
+        # With no strangers to be seen, it must keep nearly all members, and names guard the other labels.
+        lowest = members.mean() - _LONE_CLASS_DEVIATIONS * max(members.std(), _LEAST_DEVIATION)
+        estimates.append(np.quantile(members, _MEMBER_QUANTILE) if len(trust) > 1 else lowest)
     if len(trust) > 1:
         # Among few classes, a true stranger lies between one that helped to set the centre and not.
         contrast = (held_out.member.contrast + held_out.stranger.contrast) / 2

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 from zsl_runtime.arrays import Reals
 from zsl_runtime.examples.space import HeldOut, Likeness
-from zsl_runtime.fit import sigmoid
 
 # Three signs are summed: contrast, plain cosine and name. These are their usual weights, and the least
 # spread of each, so that near copies as examples do not make everything else unknown.
@@ -17,6 +16,8 @@ _PRIOR_EXAMPLES = 3
 # The bar is this many deviations below the members' mean, and lower when few examples show them.
 _DEVIATIONS, _DEVIATIONS_IN_DOUBT = 2.0, 6.0
 _LOGITS_A_DEVIATION = 1.5
+# A few examples give a wide bar, so a name that describes them must fit too: by this much less for each.
+_NAME_SLACK = 0.2
 # Nothing shows how a class varies around a lone example. Its bar is a plain cosine a little above that
 # between classes, within the range in which photos of one thing lie.
 _LONE_LEAD, _LONE_RANGE, _LOGITS_A_COSINE = 0.12, (0.62, 0.75), 40
@@ -34,6 +35,9 @@ class ExampleFit:
         self._lone_bar = np.clip(between + _LONE_LEAD, *_LONE_RANGE)
         self._counted = np.ones((len(counts), 3))
         self._counted[:, 2] = is_described
+        own_names = np.where(is_other, np.inf, names).min(axis=0)
+        bars = np.minimum(own_names - 1, 0) - _NAME_SLACK * (counts - 1)
+        self._name_bars = np.where(is_described, bars, -np.inf)
         rows = np.flatnonzero(~self._is_lone[targets])
         if not len(rows):
             return
@@ -63,14 +67,15 @@ class ExampleFit:
         ]
         self._bar = -_DEVIATIONS - _DEVIATIONS_IN_DOUBT / len(rows)
 
-    def of(self, likeness: Likeness, names: Reals) -> float:
+    def log_odds(self, likeness: Likeness, names: Reals) -> float:
         lone = np.where(self._is_described, names, _LOGITS_A_COSINE * (likeness.plain - self._lone_bar))
         if self._is_lone.all():
-            return sigmoid(lone.max())
+            return float(lone.max())
         standard = self._standard(likeness, names)
         # Weights that suit look-alikes must not let in what is plainly something else.
         depths = np.minimum(np.sum(standard * self._weights, axis=1), standard[:, 1] - self._bar) - self._bar
-        return sigmoid(np.where(self._is_lone, lone, _LOGITS_A_DEVIATION * depths).max())
+        odds = np.minimum(_LOGITS_A_DEVIATION * depths, names - self._name_bars)
+        return float(np.where(self._is_lone, lone, odds).max())
 
     def _standard(self, likeness: Likeness, names: Reals) -> Reals:
         standard: Reals = (_signs(likeness, names) - self._levels) / self._spreads * self._counted

@@ -6,15 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_runtime.arrays import Floats, Reals, softmax
-from zsl_runtime.examples.blend import Blend
+from zsl_runtime.examples.blend import NAME_NOISE, Blend
 from zsl_runtime.examples.fit import ExampleFit
 from zsl_runtime.examples.space import ExampleSpace
+from zsl_runtime.fit import sigmoid
 
 # One example that its name does not describe may be mislabelled, so its label stays this far behind.
 _LONE_LAG = 1.0
 # An example looks mislabelled if, left out, its own label scores below this and another above that.
 _OWN_SCORE, _RIVAL_SCORE = 0.03, 0.75
-_NAME_NOISE = 1.0
+_WRONG_LAG = 5.0
 _USUAL_LEAD, _LONGEST_LEAD = 3.5, 8.0
 
 
@@ -38,23 +39,31 @@ class Fusion:
         self._lags = np.full(names.shape[1], np.inf)
         self._lags[: self._classes] = np.where(is_described, np.inf, _LONE_LAG * (has_name & (counts == 1)))
         self._ceilings = np.zeros(names.shape[1])
-        self._ceilings[: self._classes] = np.bincount(targets, _best(names)[:, 0]) / counts + _NAME_NOISE
+        self._ceilings[: self._classes] = np.bincount(targets, _best(names)[:, 0]) / counts + NAME_NOISE
+        # With no others to be compared with, a lone example can only be doubted by its name.
+        lags = names.max(axis=1, initial=0) - own
+        is_misnamed = (
+            (counts == 1)[targets] & has_name[targets] & (names.max(axis=1) > 0) & (lags > _WRONG_LAG)
+        )
+        self._misnamed = [Suspect(int(row), int(names[row].argmax())) for row in np.flatnonzero(is_misnamed)]
         held_out, floored = self._space.held_out(), self._floored(names)
         self._blend = Blend(held_out, targets, floored, is_described, _lead(names, own))
         self._fit = ExampleFit(held_out, targets, floored[:, : self._classes], is_described)
 
     def judge(self, vector: Floats, names: Reals) -> tuple[Reals, float]:
-        """Every label's logit, and the fit of those with examples."""
+        """Every label's logit, and the best fit. A label with examples is judged by them."""
         likeness, floored = self._space.likeness(vector), self._floored(names)
-        logits = self._blend.logits(floored[None], likeness.contrast[None])[0]
-        return logits, self._fit.of(likeness, floored[: self._classes])
+        odds = self._fit.log_odds(likeness, floored[: self._classes])
+        logits = self._blend.logits(floored[None], likeness.contrast[None], np.array([odds]))[0]
+        return logits, sigmoid(names[self._classes :].max(initial=odds))
 
     def suspects(self) -> list[Suspect]:
         """The most doubtful first."""
         scores = softmax(self._blend.held_out_logits)
         own = scores[np.arange(len(scores)), self._targets]
         is_doubtful = (own < _OWN_SCORE) & (scores.max(axis=1) > _RIVAL_SCORE)
-        return [
+        is_doubtful[[suspect.example for suspect in self._misnamed]] = False
+        return self._misnamed + [
             Suspect(int(row), int(scores[row].argmax()))
             for row in np.argsort(own, kind="stable")
             if is_doubtful[row]

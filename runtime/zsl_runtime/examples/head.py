@@ -16,8 +16,8 @@ from zsl_runtime.manifest import NAMES
 from zsl_runtime.progress import Progress
 from zsl_runtime.verdict import Head, Verdict
 
-# Choosing the blend takes a few arrays of this many numbers.
-MAX_EXAMPLES_TIMES_LABELS = 20_000_000
+# Choosing the blend takes about 200 bytes for each.
+MAX_EXAMPLES_TIMES_LABELS = 5_000_000
 _SUSPECTS_SHOWN = 10
 _SMALLEST_FIT = 1e-12
 
@@ -43,33 +43,32 @@ def example_head(
     with_examples = {label.key for label in examples.classes}
     bare = [label for label in labels if label.key not in with_examples]
     ordered = [*examples.classes, *bare]
-    is_named = np.r_[_can_be_named(bundle, examples.classes, labels), np.ones(len(bare), bool)]
-    named = load_plain([ordered[index] for index in np.flatnonzero(is_named)]) if is_named.any() else None
-    # A label with examples is judged by them. Its name alone would let in the look-alikes.
-    bare_head = load_plain(bare) if bare else None
+    is_named = np.array(_can_be_named(bundle, examples.classes, labels))
+    named = [label for label, has_name in zip(examples.classes, is_named, strict=True) if has_name]
+    # A head for each side, since its fit is what puts its logits on the common scale.
+    sides = [(np.flatnonzero(is_named), named), (np.arange(len(is_named), len(ordered)), bare)]
+    heads = [(columns, load_plain(own)) for columns, own in sides if own]
 
     def ask_names(vector: Floats) -> tuple[Reals, float | None]:
-        margins = np.full(len(ordered), -np.inf)
-        if named is None:
-            return margins, None
-        logits, fit, novel = named.judge(vector)
-        fit = min(max(fit, _SMALLEST_FIT), 1 - _SMALLEST_FIT)
-        margins[is_named] = logits - logits.max() + np.log(fit / (1 - fit))
+        margins, novel = np.full(len(ordered), -np.inf), None
+        for columns, head in heads:
+            logits, fit, novel = head.judge(vector)
+            fit = min(max(fit, _SMALLEST_FIT), 1 - _SMALLEST_FIT)
+            margins[columns] = logits - logits.max() + np.log(fit / (1 - fit))
         return margins, novel
 
     names = np.stack([ask_names(vector)[0] for vector in examples.vectors])
     fusion = Fusion(examples.vectors, examples.targets, names)
     _point_out_suspects(fusion, examples, ordered, progress)
-    is_seen = np.r_[
-        np.ones(len(examples.classes), bool), bare_head.is_seen if bare_head else np.zeros(0, bool)
-    ]
+    is_seen = np.ones(len(ordered), bool)
+    if bare:
+        is_seen[len(is_named) :] = heads[-1][1].is_seen
     place = {label.key: index for index, label in enumerate(ordered)}
     order = np.array([place[label.key] for label in labels])
 
     def judge(vector: Floats) -> Verdict:
         margins, novel = ask_names(vector)
         logits, fit = fusion.judge(vector, margins)
-        fit = max(fit, bare_head.judge(vector).fit) if bare_head else fit
         return Verdict((logits + favour_unseen * ~is_seen)[order], fit, novel)
 
     return Head(labels, is_seen[order], judge)
@@ -99,7 +98,8 @@ def _point_out_suspects(
     fusion: Fusion, examples: Features, labels: Sequence[Label], progress: Progress
 ) -> None:
     assert examples.paths
-    suspects = fusion.suspects()
+    # Baked examples have no path to act on, and were checked when they were exported.
+    suspects = [suspect for suspect in fusion.suspects() if examples.paths[suspect.example]]
     for row, rival in suspects[:_SUSPECTS_SHOWN]:
         progress.note(
             f'Check {examples.paths[row]}: it is an example of "{labels[examples.targets[row]].name}", '

@@ -1,6 +1,6 @@
 """How alike an image is to each class of examples, once what varies within classes is played down."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from zsl_runtime.whitening import Whitener
 
 # A direction is halved in variance where the classes vary this many times more than on average.
 _RIDGE, _RIDGE_IF_ALL_LONE = 6.0, 150.0
+USUAL_NOISY_COUNT, _NOISY_COUNTS = 3.0, (0.1, 10.0)
 _TINY = 1e-9
 
 
@@ -25,6 +26,17 @@ class HeldOut(NamedTuple):
 
     member: Likeness  # its class keeps its other examples
     stranger: Likeness  # its class has none
+    noisy_count: float  # with so many examples, a class's contrast is as much noise as signal
+
+
+def trust_in(counts: NDArray[Any], noisy_count: float = USUAL_NOISY_COUNT) -> Any:
+    """How closely the mean of so many images follows the true mean, from 0 to 1."""
+    return np.sqrt(counts / (counts + noisy_count))
+
+
+def evidence_of(contrast: Any, trust: Any, boundary: float) -> Any:
+    """Above zero for a likely member of a class. It weighs less, either way, when its mean is noisy."""
+    return trust * (contrast - boundary * trust)
 
 
 class ExampleSpace:
@@ -89,6 +101,13 @@ class ExampleSpace:
         rest = sizes[:, None] * self._means[targets] - self._vectors * (sizes > 1)[:, None]
         plain[rows, targets] = np.sum(self._vectors * unit_length(rest), axis=1)
         is_other = targets[:, None] != np.arange(len(means))
+        noisy_count = USUAL_NOISY_COUNT
+        if sizes.max() > 1:
+            noise = np.mean(((stretch * lengths) ** 2 * sizes / others)[sizes > 1])
+            signal = np.mean(np.sum((means - self._centre) ** 2, axis=1) - noise / self.counts)
+            noisy_count = float(np.clip(noise / max(signal, _TINY), *_NOISY_COUNTS))
         return HeldOut(
-            Likeness(contrast(np.ones(is_other.shape)), plain), Likeness(contrast(1.0 * is_other), plain)
+            Likeness(contrast(np.ones(is_other.shape)), plain),
+            Likeness(contrast(1.0 * is_other), plain),
+            noisy_count,
         )
