@@ -9,7 +9,7 @@ from pathlib import Path
 import common
 
 PROTOCOLS = [(5, 1), (5, 5), (20, 1), (20, 5)]
-TRAININGS = ["--model relation", "--model relation --ways 5 --shots 1", "--model siamese"]
+TRAININGS = ["--model relation", "--model relation --ways 5 --shots 1 --episodes 36000", "--model siamese"]
 PUBLISHED = ["Relation Network, published", "99.6 ± 0.2", "99.8 ± 0.1", "97.6 ± 0.2", "99.1 ± 0.1", "", ""]
 
 

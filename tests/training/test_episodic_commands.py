@@ -97,6 +97,15 @@ def test_evaluate_gives_the_mean_and_interval_of_seeded_episodes(home):
     assert f"{result['interval']:.2f}" in table
 
 
+def test_copies_are_left_out_of_episodes(home, tmp_path):
+    new = shutil.copytree(home / "new", tmp_path / "new")
+    for name in ("glyph_1_04", "glyph_1_05"):
+        shutil.copy(new / "glyph_1_04/0.png", new / name / "copy.png")
+    bundle = Bundle.open(home / "zsl-model")
+    copied = evaluate_episodes(bundle, TestData([new]), LabelRequest(), Protocol(6, 4, 20), 0.5, SILENT)
+    assert copied.images == 6 * 11 - sum(COUNTS.values())
+
+
 def test_episodes_of_any_bundle_are_scored_as_classify_would(tiny, home, tmp_path, monkeypatch):
     test, protocol, drawn = TestData([home / "new"]), Protocol(ways=3, shots=6, episodes=4, seed=1), []
 

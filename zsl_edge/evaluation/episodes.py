@@ -15,7 +15,8 @@ from zsl_runtime.head import LabelRequest, load_head
 from zsl_runtime.labels import Label
 from zsl_runtime.progress import Progress
 
-QUERIES_A_CLASS = 15
+_QUERIES_A_CLASS = 15
+_LABELS_AT_ONCE = 200
 _NORMAL_95 = 1.96
 
 
@@ -58,8 +59,12 @@ def evaluate_episodes(
     labels = [listed.get(label.key, label) for label in data.classes]
     bundle = replace(bundle, manifest=replace(bundle.manifest, examples=None))  # they would be extra shots
     if bundle.manifest.text:  # or the text encoder would be loaded for each episode with a new name
-        with progress.stage("Encoding labels", 1):
-            load_head(bundle, _with_examples(request, labels, data, [rows[:1] for rows in classes]))
+        starts = range(0, len(classes), _LABELS_AT_ONCE)
+        with progress.stage("Encoding labels", len(starts)) as advance:
+            for start in starts:
+                firsts = [rows[:1] for rows in classes[start : start + _LABELS_AT_ONCE]]
+                load_head(bundle, _with_examples(request, labels, data, firsts))
+                advance()
     accuracies, unknown = [], []
     with progress.stage("Scoring episodes", protocol.episodes) as advance:
         for drawn in draw_episodes(classes, protocol):
@@ -91,7 +96,7 @@ def draw_episodes(classes: list[Indices], protocol: Protocol) -> Iterator[list[I
     random = np.random.default_rng(protocol.seed)
     for _ in range(protocol.episodes):
         chosen = random.choice(len(classes), protocol.ways, replace=False)
-        yield [random.permutation(classes[index])[: protocol.shots + QUERIES_A_CLASS] for index in chosen]
+        yield [random.permutation(classes[index])[: protocol.shots + _QUERIES_A_CLASS] for index in chosen]
 
 
 def _with_examples(
@@ -104,15 +109,18 @@ def _with_examples(
 
 
 def _usable_classes(data: Features, protocol: Protocol, progress: Progress) -> list[Indices]:
-    """The rows of each class that has a query to spare."""
-    is_small = np.bincount(data.targets) <= protocol.shots
+    """The rows of each class that has a query to spare. A copy of an example would be no test."""
+    rows = np.array(sorted({vector.tobytes(): row for row, vector in enumerate(data.vectors)}.values()))
+    if copies := len(data.targets) - len(rows):
+        progress.note(f"Left out copies of other images: {copies:,}.")
+    is_small = np.bincount(data.targets[rows], minlength=len(data.classes)) <= protocol.shots
     _check_enough(int((~is_small).sum()), protocol)
     if is_small.any():
         progress.note(
             f"Left out classes with no image to spare after {protocol.shots:,} for examples: "
             f'{is_small.sum():,}, such as "{data.classes[is_small.argmax()].name}".'
         )
-    return [np.flatnonzero(data.targets == index) for index in np.flatnonzero(~is_small)]
+    return [rows[data.targets[rows] == index] for index in np.flatnonzero(~is_small)]
 
 
 def _check_enough(classes: int, protocol: Protocol) -> None:
