@@ -197,7 +197,7 @@ def _check_episodic(model: str, zero_shot_options: Mapping[str, object]) -> None
 def _episodic_account(record: "EpisodicRecord") -> list[str]:
     recipe, best = record.episodic, record.validation
     encoder = record.encoder.encoder if record.encoder else f"{CONV4} for {record.settings['images']}"
-    shots = f"up to {counted(recipe.shots, 'shot')}" if recipe.pools_examples else "pairs"
+    shots = f"up to {recipe.shots} shots" if recipe.pools_examples and recipe.shots > 1 else "1 shot"
     most = f", {best['most_shots']:.1f}% with {best['shots']}" if best["shots"] > 1 else ""
     return [
         f"Trained {record.method} with {encoder} on {counted(record.settings['episodes'], 'episode')} "
