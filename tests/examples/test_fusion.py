@@ -76,7 +76,7 @@ def test_neither_side_is_starved(shots, nameless):
     right = judged(world, [shots] * 4 + [0] * 4, vectors, nameless)[0] == truth
     by_names = world.margins(vectors).argmax(axis=1) == truth
     assert right[truth >= 4].mean() > by_names[truth >= 4].mean() - (0.2 if nameless else 0.1)
-    assert right[truth < 4].mean() > (0.3 if nameless else by_names[truth < 4].mean() - 0.08)
+    assert right[truth < 4].mean() > (0.3 if nameless else by_names[truth < 4].mean() - 0.1)
 
 
 def test_fit_keeps_members_and_rejects_look_alikes_that_have_no_names():

@@ -16,9 +16,9 @@ _POOR_LEAD, _GOOD_LEAD = 2.3, 3.8
 _RANKING = np.array([[0.6, 0.4, 20.0], [1.0, 0.1, 2.5]])
 _RANKING_SPREAD, _RANKING_LEAST = np.array([0.3, 0.2, 5.0]), np.array([0.0, 0.0, 2.0])
 # Between those and the rest, the weights of the names' lead, evidence, the rival's bias and a constant.
-_SIDES = np.array([[0.7, 6.0, 0.3, 0.0], [1.0, 0.5, 0.0, 0.0]])
-_SIDES_SPREAD, _SIDES_LEAST = np.array([0.3, 2.0, 0.3, 0.5]), np.array([0.1, 0.0, 0.0, -np.inf])
-_MISFIT_WEIGHT, _GOOD_MARGIN = 1.5, 1.0  # a label without examples loses so much for each logit below that
+_SIDES = np.array([[0.7, 6.0, 0.3, 0.0], [1.0, 1.5, 0.0, 0.0]])
+_SIDES_SPREAD, _SIDES_LEAST = np.array([0.15, 2.0, 0.1, 0.2]), np.array([0.1, 0.0, 0.0, -np.inf])
+_MISFIT_WEIGHT, _GOOD_MARGIN = 1.0, 1.0  # a label without examples loses so much for each logit below that
 _MOST_FOR_NUMBERS = 0.8  # in logits, for the labels with examples where they are the majority
 NAME_NOISE = 1.0  # by about so much, a name's margin differs between two images of a class
 _NAMELESS_WEIGHT = 8.0  # the least weight of evidence for a label that has nothing else
@@ -56,6 +56,7 @@ class Blend:
         terms[~has_peers, :, 2] = 0  # a lone example cannot test its class's examples, but it tests the names
         prior = Prior(mix @ _RANKING, _RANKING_SPREAD, _RANKING_LEAST)
         self._ranking, self._sides = most_probable_weights(terms, targets, prior), mix @ _SIDES
+        self._rest_bias = self._ranking[1] * (1 - goodness)  # examples show it only for poor names
         if names.shape[1] > len(counts) > 1 and has_peers.any():
             # Each example plays an image of its own class, and then one of a class without examples.
             as_stranger = evidence_of(held_out.stranger.contrast, self._trust, self._boundary)
@@ -118,7 +119,7 @@ class Blend:
         # Where only one side fits at all, it wins: a row must not owe its status to a label that lost.
         odds = np.where((fit_odds < 0) & (rival >= 0), np.minimum(odds, fit_odds), odds)
         odds = np.where((rival < 0) & (fit_odds >= 0), np.maximum(odds, -rival), odds)
-        rest = (names - self._ranking[1] * bias)[:, ranks.shape[1] :]
+        rest = (names - self._rest_bias * bias)[:, ranks.shape[1] :]
         ranks, rest = (side - side.max(axis=1, keepdims=True) for side in (ranks, rest))
         return np.hstack([ranks + odds[:, None], rest])
 

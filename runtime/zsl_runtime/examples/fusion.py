@@ -12,7 +12,7 @@ from zsl_runtime.examples.space import ExampleSpace
 from zsl_runtime.fit import sigmoid
 
 # One example that its name does not describe may be mislabelled, so its label stays this far behind.
-_LONE_LAG = 1.0
+_LONE_LAG = 2.5
 # An example looks mislabelled if, left out, its own label scores below this and another above that.
 _OWN_SCORE, _RIVAL_SCORE = 0.03, 0.75
 _WRONG_LAG = 5.0
