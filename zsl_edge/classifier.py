@@ -3,6 +3,7 @@
 import io
 import os
 import threading
+import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from zsl_runtime.backend_choice import gpu_for
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.decide import Decider, Policy
 from zsl_runtime.descriptions import table_paths
-from zsl_runtime.devices import AUTO, Device
+from zsl_runtime.devices import AUTO, CPU, Device
+from zsl_runtime.embedding import Embedder
 from zsl_runtime.errors import LabelError, ZslError
 from zsl_runtime.head import LabelRequest, load_head
 from zsl_runtime.image_encoder import ImageEncoder, image_recipe
@@ -25,7 +27,7 @@ from zsl_runtime.progress import SILENT, Progress
 from zsl_runtime.region import Region
 from zsl_runtime.rows import Row
 from zsl_runtime.sources import Finder, Source
-from zsl_runtime.tally import CameraTally
+from zsl_runtime.tally import CameraTally, Tally
 from zsl_runtime.video.addresses import is_camera
 from zsl_runtime.viewing import Viewing
 
@@ -45,6 +47,8 @@ class Classifier:
         threshold: an image whose `fit` is below this is unknown.
         closed_set: always pick a label.
         device: "auto", "cpu", "cuda" or "tensorrt"; for a second GPU, as in "cuda:1".
+        cache: keep the vectors of photos and video files on disk, by content, and reuse them.
+        preload: if false, a CPU's image encoder is not loaded or checked until the cache lacks an image.
 
     Raises:
         ZslError: the labels, the bundle, the device or the installation cannot be used.
@@ -69,6 +73,8 @@ class Classifier:
         threshold: float = Policy.threshold,
         closed_set: bool = False,
         device: str = AUTO,
+        cache: bool = True,
+        preload: bool = True,
         progress: Progress = SILENT,
     ) -> None:
         tables = table_paths(*(Path(path) if path else None for path in (attributes, word_vectors)))
@@ -81,19 +87,28 @@ class Classifier:
                 raise LabelError(NO_LABELS)
             check_encodable(request.labels)
 
+        self._tally = tally = Tally()
+
         def load(opened: Bundle) -> Pipeline:
             image_recipe(opened)
             # Labels first, so that the text encoder is gone before the image encoder loads.
             head = load_head(opened, request, progress, gpu_for(opened, wanted))
-            encoder = ImageEncoder(opened, wanted, progress)
+
+            def load_late() -> ImageEncoder:  # through `load_bundle`, which mends a damaged cached bundle
+                started = time.perf_counter()
+                late = load_bundle(choice, wanted, lambda _: ImageEncoder(opened, wanted, progress), progress)
+                tally.loading_seconds = time.perf_counter() - started
+                return late
+
+            embedder = Embedder(opened, wanted, progress, cache, load_late if cache and not preload else None)
+            encoder = embedder.loaded
             self.labels = tuple(label.name for label in head.labels)
-            self.description = describe_bundle(choice, opened, encoder.checked)
-            self.device = str(encoder.checked.device)
-            return Pipeline(encoder, Decider(head, policy))
+            self.description = describe_bundle(choice, opened, encoder and encoder.checked)
+            self.device = str(encoder.checked.device) if encoder else CPU
+            return Pipeline(embedder, Decider(head, policy), tally)
 
         self._pipeline = load_bundle(choice, wanted, load, progress)
         self._finder = Finder(videos=True)
-        self._tally = self._pipeline.tally
 
     def classify(
         self,
@@ -141,14 +156,24 @@ class Classifier:
         return self._tally.images
 
     @property
+    def cached(self) -> int:
+        """How many of those the cache has spared the model."""
+        return self._tally.cached
+
+    @property
+    def loading_seconds(self) -> float:
+        """How long `classify` has waited for an image encoder that was not preloaded."""
+        return self._tally.loading_seconds
+
+    @property
     def cameras(self) -> Mapping[str, CameraTally]:
         """By `source`: the frames classified and dropped, and the reconnections, of its latest run."""
         return self._tally.cameras
 
     @property
     def bottleneck(self) -> str | None:
-        """What photos and video files have waited for most: "decoding" or "model". None before the first."""
-        return self._tally.waits.bottleneck
+        """What photos and video files have waited for most: "decoding" or "model". None if neither ran."""
+        return None if self.cached == self.classified else self._tally.waits.bottleneck
 
     def close(self) -> None:
         """Free the model."""

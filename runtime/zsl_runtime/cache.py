@@ -1,16 +1,10 @@
-"""The user's cache folder, and the vectors kept in it."""
+"""The user's cache folder."""
 
-import hashlib
 import os
-import tempfile
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
-from zsl_runtime.arrays import Floats
 from zsl_runtime.progress import Progress
 
 
@@ -33,34 +27,3 @@ def one_run_at_a_time(lock_file: Path, doing: str, progress: Progress) -> Iterat
         held = lock.acquire()
     with held:
         yield
-
-
-class VectorCache:
-    """One small file an entry, so that runs share it without locks. Any fault in it only costs time."""
-
-    def __init__(self, kind: str, encoder: Sequence[object]) -> None:
-        """`encoder` lists everything besides an entry's key that its vector depends on."""
-        self._folder = cache_folder() / kind / hashlib.sha256(repr(list(encoder)).encode()).hexdigest()[:16]
-
-    def get(self, key: str) -> Floats | None:
-        try:
-            entry = self._path(key).read_bytes()
-        except OSError:
-            return None
-        vector = entry[4:]
-        return np.frombuffer(vector, np.float32) if vector and entry[:4] == _checksum(vector) else None
-
-    def put(self, key: str, vector: Floats) -> None:
-        with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
-                entry = Path(scratch, "entry")
-                entry.write_bytes(_checksum(vector.tobytes()) + vector.tobytes())
-                entry.replace(self._path(key))
-
-    def _path(self, key: str) -> Path:
-        return self._folder / hashlib.sha256(key.encode()).hexdigest()[:32]
-
-
-def _checksum(content: bytes) -> bytes:
-    return zlib.crc32(content).to_bytes(4, "little")

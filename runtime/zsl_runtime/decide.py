@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zsl_runtime.arrays import Floats
 from zsl_runtime.errors import ImageError, ZslError
@@ -33,22 +34,36 @@ class Decider:
     policy: Policy
 
     def decide(self, image: Embedded) -> Row:
-        return replace(self.row(image.source, image.vector), time=image.time, captured=image.captured)
+        row = self.row(image.source, image.vector)
+        return row if image.time is None else replace(row, time=image.time, captured=image.captured)
 
     def row(self, source: str | None, image_vector: Floats) -> Row:
         try:
             logits, fit, novel = self.head.judge(check_finite(image_vector))
         except ImageError as error:
             return error_row(source, str(error))
-        odds = np.exp(logits - logits.max())
-        scores = odds / odds.sum()
+        best = _best_first(logits, self.policy.top_k)
+        odds = np.exp(logits - logits[best[0]])
         top = tuple(
-            Candidate(self.head.labels[index].name, round(float(scores[index]), _DECIMALS))
-            for index in np.argsort(-logits, kind="stable")[: self.policy.top_k]
+            Candidate(self.head.labels[index].name, round(score, _DECIMALS))
+            for index, score in zip(best.tolist(), (odds[best] / odds.sum()).tolist(), strict=True)
         )
         # Rounded first, so that the printed fit and the status always agree.
         fit, novelty = round(fit, _DECIMALS), None if novel is None else round(sigmoid(novel), _DECIMALS)
-        row = Row(source=source, status="unknown", score=top[0].score, fit=fit, novelty=novelty, top=top)
-        if self.policy.closed_set or fit >= self.policy.threshold:
-            return replace(row, status="ok", label=top[0].label)
-        return row
+        fits = self.policy.closed_set or fit >= self.policy.threshold
+        return Row(
+            source=source,
+            status="ok" if fits else "unknown",
+            label=top[0].label if fits else None,
+            score=top[0].score,
+            fit=fit,
+            novelty=novelty,
+            top=top,
+        )
+
+
+def _best_first(logits: NDArray[np.float64], count: int) -> NDArray[np.intp]:
+    """The start of a stable sort, without sorting the rest."""
+    place = max(0, len(logits) - count)
+    leaders = (~(logits < np.partition(logits, place)[place])).nonzero()[0]
+    return leaders.take((-logits[leaders]).argsort(kind="stable")[:count])

@@ -50,7 +50,7 @@ if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit refuses a 200-megap
 
 
 def decode(
-    content: str | Image.Image | NDArray[Any], recipe: ImageRecipe, region: Region | None = None
+    content: str | bytes | Image.Image | NDArray[Any], recipe: ImageRecipe, region: Region | None = None
 ) -> Pixels:
     """(height, width, 3) sRGB. A PIL image must come from `upright_copy`. Raises `ImageError`."""
     with _as_image_error():
@@ -58,9 +58,8 @@ def decode(
             return _resize(content, None, recipe, region)
         if isinstance(content, np.ndarray):
             return _resize(*_load(_from_array(content)), recipe, region)
-        check_file(content)
         # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles it if it is rotated.
-        with open(content, "rb") as file, Image.open(file, formats=_FORMATS) as image:
+        with _opened(content) as file, Image.open(file, formats=_FORMATS) as image:
             _check_size(image)
             with _huge_photos if image.width * image.height > _HUGE_PIXELS else nullcontext():
                 loaded, turn = _load(image)
@@ -116,6 +115,13 @@ def _centre_box(size: tuple[int, int], crop: tuple[int, int], edge: int) -> tupl
         spans.append((start * side / scaled, (start + kept) * side / scaled))
     (left, right), (top, bottom) = spans
     return left, top, right, bottom
+
+
+def _opened(content: str | bytes) -> BinaryIO:
+    if isinstance(content, bytes):
+        return io.BytesIO(content)
+    check_file(content)
+    return open(content, "rb")
 
 
 def check_file(path: str) -> None:

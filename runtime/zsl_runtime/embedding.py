@@ -1,51 +1,157 @@
-"""Image vectors of many files, through a cache on disk. Training and evaluation get their features here."""
+"""Images to vectors, through the cache that `classify`, examples, training and evaluation share."""
 
-import os
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from pathlib import Path
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 from zsl_runtime.arrays import Floats, Pixels
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.cache import VectorCache
-from zsl_runtime.decode import DECODING_VERSION, decode
+from zsl_runtime.decode import DECODING_VERSION, MAX_PIXELS, decode
 from zsl_runtime.devices import CPU, GPU_BACKENDS, ON_CPU, Device
 from zsl_runtime.errors import ImageError
-from zsl_runtime.image_encoder import ImageEncoder, check_finite
+from zsl_runtime.file_content import FileVersion, digest_of, read_if_small
+from zsl_runtime.image_encoder import ImageEncoder, check_finite, image_recipe
 from zsl_runtime.manifest import IMAGE_GRAPH, ImageRecipe, weights_of
 from zsl_runtime.parallel import map_in_order
 from zsl_runtime.progress import Progress
-from zsl_runtime.sealed import record_of
+from zsl_runtime.region import Region
+from zsl_runtime.rows import Embedded
+from zsl_runtime.vector_cache import IMAGES, VectorCache
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_LARGEST_PHOTO_BYTES = 8 * MAX_PIXELS  # a larger file is most likely none, and is not read to its end
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """An image that the model has yet to see."""
+
+    source: str | None
+    time: float | None
+    captured: str | None
+    pixels: Pixels
+    key: str | None  # in the cache, if it is to be kept
+
+
+class Embedder:
+    """`prepare` gives an image's vector if the cache has it, and else its pixels, which `embed` takes."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        device: Device,
+        progress: Progress,
+        use_cache: bool = True,
+        load_late: Callable[[], ImageEncoder] | None = None,
+    ) -> None:
+        """`load_late` puts off loading a CPU's model until an image needs it."""
+        self.recipe = image_recipe(bundle)
+        graphs = (bundle.manifest.files.get(name) for name in (IMAGE_GRAPH, weights_of(IMAGE_GRAPH)))
+        identity: list[object] = [DECODING_VERSION, self.recipe, *graphs]
+        self._load = load_late or partial(ImageEncoder, bundle, device, progress)
+        self.loaded: ImageEncoder | None = None
+        if bundle.manifest.target != CPU or device.kind in GPU_BACKENDS:
+            # Only the probes show what will run, and how exactly.
+            self.loaded = ImageEncoder(bundle, device, progress)
+            identity.append(str(self.loaded.checked))
+        elif not load_late:
+            self.encoder()
+        self.cache = VectorCache(IMAGES, identity, progress) if use_cache else None
+
+    def encoder(self) -> ImageEncoder:
+        if self.loaded is None:
+            self.loaded = self._load()
+        return self.loaded
+
+    def prepare(
+        self, source: str | None, content: str | Image.Image | NDArray[Any], region: Region | None = None
+    ) -> Embedded | Decoded:
+        """Only files are cached: an image in memory may well be a camera's. Raises `ImageError`."""
+        if not (self.cache and isinstance(content, str)):
+            return Decoded(source, None, None, decode(content, self.recipe, region), None)
+        held = read_if_small(content)
+        version = None if held else FileVersion.of(content, _LARGEST_PHOTO_BYTES)
+        digest = digest_of(held) if held else version.digest if version else None
+        key = f"{digest} {region}" if digest and region else digest
+        if key and (vector := self.cache.get(key)) is not None:
+            return Embedded(source, None, None, vector)
+        pixels = decode(held or content, self.recipe, region)
+        has_changed = version and version != FileVersion.of(content)
+        return Decoded(source, None, None, pixels, None if has_changed else key)
+
+    def embed(self, batch: Sequence[Decoded | Item]) -> list[Embedded | Item]:
+        """One run of the model. Other items pass through."""
+        images = [item.pixels for item in batch if isinstance(item, Decoded)]
+        vectors = iter(self.encoder().encode_all(images) if images else [])
+        return [self._kept(item, next(vectors)) if isinstance(item, Decoded) else item for item in batch]
+
+    def map_batches(
+        self, work: Callable[[list[Item]], list[Result]], items: Iterable[Item]
+    ) -> Generator[Result, None, None]:
+        """As `ImageEncoder.map_batches`, with `work` calling `embed`."""
+        remaining, first_miss = iter(items), []
+
+        def until_a_miss() -> Iterator[Item]:
+            for item in remaining:
+                if isinstance(item, Decoded):
+                    first_miss.append(item)
+                    return
+                yield item
+
+        try:
+            yield from map_in_order(lambda item: work([item])[0], until_a_miss(), may_be_quick=lambda _: True)
+            if first_miss:
+                rest = chain(first_miss, remaining)
+                yield from self.encoder().map_batches(work, rest, lambda item: isinstance(item, Decoded))
+        finally:
+            if self.cache:
+                self.cache.close()
+
+    def _kept(self, image: Decoded, vector: Floats) -> Embedded:
+        if self.cache and image.key and np.isfinite(vector).all():
+            self.cache.put(image.key, vector)
+        return Embedded(image.source, image.time, image.captured, vector)
 
 
 def embed_files(
-    bundle: Bundle, paths: Sequence[str], progress: Progress, device: Device = ON_CPU
+    bundle: Bundle, paths: Sequence[str], progress: Progress, device: Device = ON_CPU, use_cache: bool = True
 ) -> list[Floats | ImageError]:
-    """A vector for each file, or why it has none. Entries are found by content, so none is ever stale."""
-    graphs = (bundle.manifest.files.get(name) for name in (IMAGE_GRAPH, weights_of(IMAGE_GRAPH)))
-    identity: list[object] = [DECODING_VERSION, bundle.manifest.image, *graphs]
-    encoder = None
-    if bundle.manifest.target != CPU or device.kind in GPU_BACKENDS:
-        # Only the probes show what will run, and how exactly.
-        encoder = ImageEncoder(bundle, device, progress)
-        identity.append(str(encoder.checked))
-        progress.note(f"The image encoder runs on {encoder.checked}.")
-    cache = VectorCache("images", identity)
-    digests = [_digest(path) for path in paths]
-    known = [cache.get(digest) if digest else None for digest in digests]
-    missing = [index for index, vector in enumerate(known) if vector is None]
-    computed: dict[int, Floats | ImageError] = {}
-    if missing:
-        results = _embed(
-            encoder or ImageEncoder(bundle, device, progress), [paths[index] for index in missing]
-        )
-        with progress.stage("Embedding images", len(missing)) as advance, closing(results):
-            for index, result in zip(missing, results, strict=True):
-                computed[index], digest = result, digests[index]
-                if digest and not isinstance(result, ImageError) and digest == _digest(paths[index]):
-                    cache.put(digest, result)  # the file did not change meanwhile
-                advance()
-    return [computed[index] if vector is None else vector for index, vector in enumerate(known)]
+    """A vector for each file, or why it has none."""
+    embedder = Embedder(bundle, device, progress, use_cache, partial(ImageEncoder, bundle, device, progress))
+    if embedder.loaded:
+        progress.note(f"The image encoder runs on {embedder.loaded.checked}.")
+
+    def prepare(path: str) -> Embedded | Decoded | ImageError:
+        try:
+            return embedder.prepare(path, path)
+        except ImageError as error:
+            return error
+
+    def vector_of(item: Embedded | ImageError) -> Floats | ImageError:
+        try:
+            return item if isinstance(item, ImageError) else check_finite(item.vector)
+        except ImageError as error:
+            return error
+
+    vectors = []
+    with (
+        progress.stage("Embedding images", len(paths)) as advance,
+        closing(map_in_order(prepare, paths, may_be_quick=lambda _: use_cache)) as prepared,
+        closing(embedder.map_batches(embedder.embed, prepared)) as embedded,
+    ):
+        for item in embedded:
+            vectors.append(vector_of(item))
+            advance()
+    return vectors
 
 
 def pixels_or_error(path: str, recipe: ImageRecipe) -> Pixels | ImageError:
@@ -53,25 +159,3 @@ def pixels_or_error(path: str, recipe: ImageRecipe) -> Pixels | ImageError:
         return decode(path, recipe)
     except ImageError as error:
         return error
-
-
-def _embed(encoder: ImageEncoder, paths: Sequence[str]) -> Generator[Floats | ImageError, None, None]:
-    def checked(vector: Floats) -> Floats | ImageError:
-        try:
-            return check_finite(vector)
-        except ImageError as error:
-            return error
-
-    def encode(batch: list[Pixels | ImageError]) -> list[Floats | ImageError]:
-        vectors = iter(encoder.encode_all([item for item in batch if not isinstance(item, ImageError)]))
-        return [item if isinstance(item, ImageError) else checked(next(vectors)) for item in batch]
-
-    with closing(map_in_order(lambda path: pixels_or_error(path, encoder.recipe), paths)) as images:
-        yield from encoder.map_batches(encode, images)
-
-
-def _digest(path: str) -> str | None:
-    try:
-        return record_of(Path(path)).sha256 if os.path.isfile(path) else None
-    except OSError:  # decoding will name the cause
-        return None

@@ -57,23 +57,31 @@ class ImageEncoder:
             raise DeviceError(f"{self.checked.device} stopped working: {error}.") from error
 
     def map_batches(
-        self, work: Callable[[list[Item]], list[Result]], items: Iterable[Item]
+        self,
+        work: Callable[[list[Item]], list[Result]],
+        items: Iterable[Item],
+        needs_model: Callable[[Item], bool] = lambda _: True,
     ) -> Generator[Result, None, None]:
         """Lazily and in order, in batches and on threads that suit the device. `work` calls `encode_all`."""
         threads = _GPU_THREADS if self.checked.gpu else allowed_cores()
-        with closing(map_in_order(work, self._batches(items), threads)) as results:
+        batches = self._batches(items, needs_model)
+        with closing(map_in_order(work, batches, threads, lambda own: not needs_model(own[0]))) as results:
             for batch in results:
                 yield from batch
 
-    def _batches(self, items: Iterable[Item]) -> Iterator[list[Item]]:
-        """They start small and close early, so that a slow source's rows are not held back."""
+    def _batches(self, items: Iterable[Item], needs_model: Callable[[Item], bool]) -> Iterator[list[Item]]:
+        """They start small and close early, so that a slow source's rows are not held back.
+
+        An item that needs no model joins an open batch, and else goes alone.
+        """
         batch: list[Item] = []
-        size, opened = 1, time.monotonic()
+        images, size, opened = 0, 1, time.monotonic()
         for item in items:
             batch.append(item)
-            if len(batch) >= size or time.monotonic() - opened > _LONGEST_FILL_SECONDS:
+            images += needs_model(item)
+            if not 0 < images < size or time.monotonic() - opened > _LONGEST_FILL_SECONDS:
                 yield batch
-                size = min(4 * len(batch), self.checked.backend.batch_size)
-                batch, opened = [], time.monotonic()
+                size = min(4 * images, self.checked.backend.batch_size) or size
+                batch, images, opened = [], 0, time.monotonic()
         if batch:
             yield batch

@@ -22,8 +22,11 @@ class MatchScorer:
 
     def scores(self, image_vector: Floats) -> NDArray[np.float64]:
         query = np.append(image_vector, np.float32(1)) if self._has_bias_column else image_vector
-        products, rows = self._index.search(query, self._count)
-        scores: NDArray[np.float64] = np.full(self._count, float(products[-1]) + _LEFT_OUT)
-        scores[rows] = products
+        if self._index.is_on_gpu:
+            products, rows = self._index.search(query, self._count)
+            scores: NDArray[np.float64] = np.full(self._count, float(products[-1]) + _LEFT_OUT)
+            scores[rows] = products
+        else:
+            scores = self._index.products(query).astype(np.float64)
         scores += self._biases
         return scores

@@ -2,9 +2,11 @@
 
 import math
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +15,10 @@ Result = TypeVar("Result")
 
 # Enough queued work that one slow item does not leave the other threads idle.
 _QUEUED_PER_THREAD = 3
+# Work this short is mostly Python, and threads that pass the GIL back and forth only slow it down.
+_QUICK_SECONDS = 0.0003
+_QUICK_STREAK = 8
+_MOST_FINISHED_IN_QUEUE = 256
 
 
 def allowed_cores() -> int:
@@ -26,18 +32,48 @@ def allowed_cores() -> int:
 
 
 def map_in_order(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int | None = None,
+    may_be_quick: Callable[[Item], bool] = lambda _: False,
 ) -> Generator[Result, None, None]:
-    """A lazy `map` on `threads`, or one a core. `items` is read on the caller's thread, a few ahead."""
+    """A lazy `map` on `threads`, or one a core. `items` is read on the caller's thread, a few ahead.
+
+    Items that `may_be_quick` are worked on there too, for as long as they prove to be.
+    """
     threads = threads or allowed_cores()
-    queue: deque[Future[Result]] = deque()
+    queue: deque[Future[Result] | tuple[Result]] = deque()
+    submitted = streak = 0
+
+    def timed(clock: Callable[[], float], item: Item) -> Result:
+        nonlocal streak
+        started, result = clock(), work(item)
+        streak = streak + 1 if clock() - started < _QUICK_SECONDS else 0
+        return result
+
+    def must_yield() -> bool:
+        is_full = submitted > threads * _QUEUED_PER_THREAD or len(queue) - submitted > _MOST_FINISHED_IN_QUEUE
+        return is_full or isinstance(queue[0], tuple) or queue[0].done()
+
+    def first() -> Result:
+        nonlocal submitted
+        if isinstance(entry := queue.popleft(), tuple):
+            return entry[0]
+        submitted -= 1
+        return entry.result()
+
     pool = ThreadPoolExecutor(threads, thread_name_prefix="zsl-edge")
     try:
         for item in items:
-            queue.append(pool.submit(work, item))
-            while queue and (len(queue) > threads * _QUEUED_PER_THREAD or queue[0].done()):
-                yield queue.popleft().result()
+            is_timed = may_be_quick(item)
+            if is_timed and streak >= _QUICK_STREAK:
+                queue.append((timed(time.perf_counter, item),))  # a slow disk must count
+            else:  # the wait for the GIL must not
+                queue.append(pool.submit(partial(timed, time.thread_time) if is_timed else work, item))
+                submitted += 1
+            while queue and must_yield():
+                yield first()
         while queue:
-            yield queue.popleft().result()
+            yield first()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,4 +1,4 @@
-"""The one path that photos and frames take: source -> decode -> encode -> decide."""
+"""The one path that photos and frames take: source -> cache, or decode and encode -> decide."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -7,11 +7,10 @@ from functools import partial
 from itertools import takewhile
 from typing import TypeVar
 
-from zsl_runtime.arrays import Pixels
 from zsl_runtime.decide import Decider
 from zsl_runtime.decode import decode
+from zsl_runtime.embedding import Decoded, Embedder
 from zsl_runtime.errors import ImageError
-from zsl_runtime.image_encoder import ImageEncoder
 from zsl_runtime.parallel import map_in_order
 from zsl_runtime.region import Region
 from zsl_runtime.rows import Embedded, Row, error_row
@@ -19,22 +18,17 @@ from zsl_runtime.sources import Photo, holds_video
 from zsl_runtime.tally import DECODING, EITHER, Tally
 from zsl_runtime.video.events import events_of
 from zsl_runtime.video.frames import EndOfVideo, Frame
+from zsl_runtime.video.replay import EndOfFile, KeyedFrame, keeping_lists, look_up, replay_or_read
 from zsl_runtime.viewing import Viewing
 
 Finished = TypeVar("Finished", bound=Row | EndOfVideo)
-
-
-@dataclass(frozen=True)
-class _Decoded:
-    source: str | None
-    time: float | None
-    captured: str | None
-    pixels: Pixels
+_Input = Photo | Frame | Embedded | Row | EndOfVideo | EndOfFile
+_Prepared = Decoded | Embedded | Row | EndOfVideo
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    encoder: ImageEncoder
+    embedder: Embedder
     decider: Decider
     tally: Tally = field(default_factory=Tally)
 
@@ -56,38 +50,60 @@ class Pipeline:
     def _rows(
         self, found: Iterable[Photo | Row], cameras: Sequence[str], viewing: Viewing
     ) -> Generator[Row | EndOfVideo, None, None]:
-        to_pixels = partial(self._decode, viewing.region)
-        items = takewhile(lambda _: not viewing.is_stopped, _with_videos_as_frames(found, viewing.fps))
-        with closing(map_in_order(to_pixels, items)) as decoded:
-            waits = self.tally.waits
-            rows = self.encoder.map_batches(self._classify, waits.timed(DECODING, decoded))
-            with closing(rows):
+        cache, waits = self.embedder.cache, self.tally.waits
+        prepare = partial(self._prepare, viewing.region)
+        items = takewhile(lambda _: not viewing.is_stopped, self._with_videos_as_frames(found, viewing))
+        with closing(map_in_order(prepare, items, may_be_quick=lambda _: bool(cache))) as prepared:
+            images = self._counting_hits(keeping_lists(waits.timed(DECODING, prepared), cache))
+            with closing(self.embedder.map_batches(self._classify, images)) as rows:
                 yield from waits.timed(EITHER, rows)
         if cameras and not viewing.is_stopped:
             from zsl_runtime.video.live import watch
 
-            yield from watch(cameras, lambda item: self._classify([to_pixels(item)])[0], viewing, self.tally)
+            self.embedder.encoder()  # before the first frame waits for it
+            decoded = partial(self._decode_frame, viewing.region)
+            yield from watch(cameras, lambda item: self._classify([decoded(item)])[0], viewing, self.tally)
 
-    def _decode(self, region: Region | None, item: Photo | Frame | Finished) -> _Decoded | Row | Finished:
-        if not isinstance(item, Photo | Frame):
+    def _with_videos_as_frames(self, found: Iterable[Photo | Row], viewing: Viewing) -> Iterator[_Input]:
+        for item in found:
+            if not (isinstance(item, Photo) and isinstance(item.content, str) and holds_video(item.content)):
+                yield item
+            elif self.embedder.cache:
+                yield from replay_or_read(item.content, viewing, self.embedder.cache)
+            else:
+                from zsl_runtime.video.files import read_video
+
+                yield from read_video(item.content, viewing.fps)
+
+    def _prepare(self, region: Region | None, item: _Input) -> _Prepared | KeyedFrame | EndOfFile:
+        if isinstance(item, Photo):
+            try:
+                return self.embedder.prepare(item.source, item.content, region)
+            except ImageError as error:
+                return error_row(item.source, str(error))
+        if not isinstance(item, Frame):
             return item
-        time, captured = (item.time, item.captured) if isinstance(item, Frame) else (None, None)
+        frame, cache = self._decode_frame(region, item), self.embedder.cache
+        return look_up(frame, cache) if cache and isinstance(frame, Decoded) else frame
+
+    def _decode_frame(self, region: Region | None, item: Frame | Row) -> Decoded | Row:
+        if isinstance(item, Row):
+            return item
         try:
-            content = item.picture() if isinstance(item, Frame) else item.content
-            return _Decoded(item.source, time, captured, decode(content, self.encoder.recipe, region))
+            pixels = decode(item.picture(), self.embedder.recipe, region)
         except ImageError as error:
-            return replace(error_row(item.source, str(error)), time=time, captured=captured)
+            return replace(error_row(item.source, str(error)), time=item.time, captured=item.captured)
+        return Decoded(item.source, item.time, item.captured, pixels, None)
 
-    def _embed(self, batch: Sequence[_Decoded | Finished]) -> list[Embedded | Finished]:
-        vectors = iter(self.encoder.encode_all([item.pixels for item in batch if isinstance(item, _Decoded)]))
-        return [
-            Embedded(item.source, item.time, item.captured, next(vectors))
-            if isinstance(item, _Decoded)
-            else item
-            for item in batch
-        ]
+    def _counting_hits(self, items: Iterable[_Prepared]) -> Iterator[_Prepared]:
+        for item in items:
+            self.tally.cached += isinstance(item, Embedded)
+            yield item
 
-    def _classify(self, batch: Sequence[_Decoded | Finished]) -> list[Row | Finished]:
+    def _embed(self, batch: Sequence[Decoded | Embedded | Finished]) -> list[Embedded | Finished]:
+        return self.embedder.embed(batch)
+
+    def _classify(self, batch: Sequence[Decoded | Embedded | Finished]) -> list[Row | Finished]:
         return [
             self.decider.decide(item) if isinstance(item, Embedded) else item for item in self._embed(batch)
         ]
@@ -95,18 +111,6 @@ class Pipeline:
     def _counted(self, items: Iterable[Row | EndOfVideo]) -> Iterator[Row | EndOfVideo]:
         for item in items:
             self.tally.images += isinstance(item, Row) and item.status != "error"
-            yield item
-
-
-def _with_videos_as_frames(
-    found: Iterable[Photo | Row], fps: float
-) -> Iterator[Photo | Frame | EndOfVideo | Row]:
-    for item in found:
-        if isinstance(item, Photo) and isinstance(item.content, str) and holds_video(item.content):
-            from zsl_runtime.video.files import read_video
-
-            yield from read_video(item.content, fps)
-        else:
             yield item
 
 

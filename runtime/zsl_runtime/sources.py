@@ -14,6 +14,7 @@ from PIL import Image
 
 from zsl_runtime.decode import upright_copy
 from zsl_runtime.errors import ImageError, cause_of
+from zsl_runtime.listing import sorted_entries
 from zsl_runtime.rows import Row, error_row
 
 Source = str | os.PathLike[str] | Image.Image | NDArray[Any]
@@ -67,7 +68,7 @@ class Finder:
                 yield Photo(path, path)
 
     def _listed(self, path: str) -> Iterator[Photo | Row]:
-        if not self._listed_folders.isdisjoint(Path(os.path.abspath(path)).parents):
+        if self._listed_folders and not self._listed_folders.isdisjoint(Path(os.path.abspath(path)).parents):
             return  # `find` lists a folder and then what is in it
         if os.path.isdir(path):
             self._listed_folders.add(Path(os.path.abspath(path)))
@@ -80,12 +81,12 @@ class Finder:
     def _walk(self, root: str) -> Iterator[Photo | Row]:
         real_root = Path(root).resolve()
         visited: set[Path] = set()
-        pending = [iter([root])]
+        pending: list[Iterator[tuple[str, bool]]] = [iter([(root, True)])]
         while pending:
-            path = next(pending[-1], None)
+            path, is_folder = next(pending[-1], (None, False))
             if path is None:
                 pending.pop()
-            elif not os.path.isdir(path):
+            elif not is_folder:
                 if self._is_wanted(path):
                     yield Photo(path, path)
                 else:
@@ -95,11 +96,9 @@ class Finder:
             else:
                 visited.add(Path(path).resolve())
                 try:
-                    names = sorted(os.listdir(path))
+                    pending.append(sorted_entries(path))
                 except OSError as error:
                     yield error_row(path, f"cannot read the folder: {cause_of(error)}")
-                else:
-                    pending.append(iter([os.path.join(path, name) for name in names]))
 
     def _is_wanted(self, path: str) -> bool:
         return not _is_hidden(path) and self._accepts(path)
@@ -107,7 +106,7 @@ class Finder:
 
 def is_image_file(path: str) -> bool:
     """By its ending, so that a broken photo is reported and not skipped; else by its first bytes."""
-    if _IMAGE_ENDING.search(path):
+    if has_image_ending(path):
         return True
     try:
         return bool(IMAGE_START.match(_start_of(path)))
@@ -124,6 +123,10 @@ def is_image_or_video_file(path: str) -> bool:
     return not os.path.splitext(path)[1] and holds_video(path)
 
 
+def has_image_ending(name: str) -> bool:
+    return bool(_IMAGE_ENDING.search(name))
+
+
 def holds_video(path: str) -> bool:
     """By its first bytes; else by its ending, so that a broken video is reported as one."""
     try:
@@ -136,7 +139,7 @@ def holds_video(path: str) -> bool:
 def _start_of(path: str) -> bytes:
     if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
         return b""
-    with open(path, "rb") as file:
+    with open(path, "rb", buffering=0) as file:
         return file.read(16)
 
 

@@ -41,5 +41,7 @@ class Waits:
 @dataclass
 class Tally:
     images: int = 0
+    cached: int = 0  # of those, whose vector came from the cache
+    loading_seconds: float = 0.0
     waits: Waits = field(default_factory=Waits)
     cameras: dict[str, CameraTally] = field(default_factory=dict)

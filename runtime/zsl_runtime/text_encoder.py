@@ -1,18 +1,20 @@
 """Labels to unit vectors. The model loads only for text that is not cached, and is freed on return."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 
 import numpy as np
 
 from zsl_runtime.arrays import Floats, unit_length
 from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.cache import VectorCache
 from zsl_runtime.labels import Label, check_encodable, refuse_twins
 from zsl_runtime.manifest import TEXT_GRAPH, TOKEN_TABLE, TextRecipe, weights_of
 from zsl_runtime.parallel import map_in_order
 from zsl_runtime.progress import SILENT, Progress
 from zsl_runtime.tokenizer import Tokenizer
+from zsl_runtime.vector_cache import TEXT, VectorCache
 from zsl_runtime.wording import fill
 
 
@@ -27,7 +29,7 @@ class TextEncoder:
         self._recipe = recipe
         self._progress = progress
         self._cache = VectorCache(
-            "text", [recipe, *(bundle.manifest.files[name] for name in text_files(recipe))]
+            TEXT, [recipe, *(bundle.manifest.files[name] for name in text_files(recipe))], progress
         )
 
     def encode(self, labels: Sequence[Label], prompts: Sequence[str], what: str = "labels") -> Floats:
@@ -35,11 +37,13 @@ class TextEncoder:
         check_encodable(labels)
         texts = [[fill(prompt, label.words) for prompt in prompts] for label in labels]
         owners = {text: label for label, own in zip(labels, texts, strict=True) for text in own}
-        known = {text: vector for text in owners if (vector := self._cache.get(text)) is not None}
-        if new := {text: label for text, label in owners.items() if text not in known}:
-            known |= self._run_model(new, what)
+        with closing(self._cache):
+            known = {text: vector for text in owners if (vector := self._cache.get(text)) is not None}
+            if new := {text: label for text, label in owners.items() if text not in known}:
+                known |= self._run_model(new, what)
         vectors = np.stack([unit_length(np.mean([known[text] for text in own], axis=0)) for own in texts])
-        refuse_twins(labels, (vector.tobytes() for vector in vectors))
+        del known  # as large as the result
+        refuse_twins(labels, (hashlib.sha256(vector.tobytes()).digest() for vector in vectors))
         return vectors
 
     def _run_model(self, owners: Mapping[str, Label], what: str) -> dict[str, Floats]:

@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import TextIO
 
 from zsl_runtime.rows import Row
@@ -15,25 +15,26 @@ COLUMNS = [field.name for field in fields(Row)]
 
 # Terminal controls, line breaks and the undecodable bytes of file names, which json leaves raw.
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=vars)  # `asdict` copies deeply
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def jsonl_writer(stream: TextIO) -> RowWriter:
-    return lambda row: stream.write(_to_json(asdict(row)) + "\n")
+    return lambda row: stream.write(_to_json(row) + "\n")
 
 
 def csv_writer(stream: TextIO) -> RowWriter:
     table = csv.writer(stream)
     if stream.tell() == 0:  # a file that is added to has its header
         table.writerow(COLUMNS)
-    return lambda row: table.writerow(map(_to_cell, asdict(row).values()))
+    return lambda row: table.writerow(map(_to_cell, vars(row).values()))
 
 
 WRITERS = {".csv": csv_writer, ".jsonl": jsonl_writer}
 
 
 def _to_json(value: object) -> str:
-    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
+    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", _JSON.encode(value))
 
 
 def _to_cell(value: object) -> object:

@@ -12,7 +12,7 @@ from typing import Annotated, ParamSpec
 
 import typer
 
-from zsl_edge.cli import classify, doctor, evaluate, export, train
+from zsl_edge.cli import cache, classify, doctor, evaluate, export, train
 from zsl_edge.cli.cameras import without_credentials
 from zsl_edge.cli.terminal import say
 from zsl_runtime.errors import ZslError, cause_of
@@ -73,6 +73,7 @@ app.command("classify", epilog=classify.EXAMPLES)(_without_tracebacks(classify.c
 app.command("train", epilog=train.EXAMPLES)(_without_tracebacks(train.train))
 app.command("export", epilog=export.EXAMPLES)(_without_tracebacks(export.export))
 app.command("evaluate", epilog=evaluate.EXAMPLES)(_without_tracebacks(evaluate.evaluate))
+app.command("cache", epilog=cache.EXAMPLES)(_without_tracebacks(cache.cache))
 app.command("doctor")(_without_tracebacks(doctor.doctor))
 
 

@@ -80,6 +80,9 @@ def classify(
         str | None,
         typer.Option(metavar="X,Y,W,H", help="Classify only this part, in pixels or as fractions."),
     ] = None,
+    no_cache: Annotated[
+        bool, typer.Option("--no-cache", help="Neither reuse nor keep the vectors of photos and videos.")
+    ] = False,
     fps: Annotated[
         float, typer.Option(help="Frames to classify a second; 0 is every frame.", rich_help_panel=_VIDEO)
     ] = Viewing.fps,
@@ -120,6 +123,8 @@ def classify(
         threshold=threshold,
         closed_set=closed_set,
         device=device,
+        cache=not no_cache,
+        preload=False,
         progress=progress,
     )
     say(f"{classifier.description}; {counted(len(classifier.labels), 'label')}.")

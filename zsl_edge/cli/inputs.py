@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from zsl_edge.cli.terminal import counted, say
 from zsl_runtime.errors import ZslError
 from zsl_runtime.path_list import read_path_list
-from zsl_runtime.sources import Finder, holds_video
+from zsl_runtime.sources import Finder, has_image_ending, holds_video
 from zsl_runtime.video.addresses import is_camera, location, public_name
 
 STDIN = "-"
@@ -53,7 +53,7 @@ class Inputs:
             return None
         count = 0
         for item in Finder(videos=True).find(self._paths):
-            if holds_video(str(item.source)):
+            if not has_image_ending(path := str(item.source)) and holds_video(path):
                 return None
             count += 1
         return count

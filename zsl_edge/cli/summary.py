@@ -26,16 +26,17 @@ class Summary:
             self._labels[row.label] += 1
 
     def lines(self, classifier: Classifier) -> list[str]:
-        seconds = time.perf_counter() - self._started
+        seconds = time.perf_counter() - self._started - classifier.loading_seconds
         labelled, unknown, errors = (self.statuses[status] for status in ("ok", "unknown", "error"))
         ranked = self._labels.most_common()
         by_label = [f"{count:>7,}  {label}" for label, count in ranked[:_LABELS_SHOWN]]
         if rest := ranked[_LABELS_SHOWN:]:
             by_label.append(f"{sum(count for _, count in rest):>7,}  in {counted(len(rest), 'other label')}")
         total = counted(self.statuses.total(), "event" if self._events else "row")
+        cached = f"{classifier.cached:,} from the cache; " if classifier.cached else ""
         return [
             f"{total}: {labelled:,} labelled, {unknown:,} unknown, "
-            f"{counted(errors, 'error')}; {counted(classifier.skipped, 'file')} skipped; "
+            f"{counted(errors, 'error')}; {counted(classifier.skipped, 'file')} skipped; {cached}"
             f"{classifier.classified / seconds:.1f} images/s{_BOTTLENECKS.get(classifier.bottleneck, '')}",
             *by_label,
             *(

@@ -1,0 +1,72 @@
+"""`zsl-edge cache`."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.filesize import decimal
+
+from zsl_edge.cli.terminal import counted, printable, say
+from zsl_runtime.cache import cache_folder
+from zsl_runtime.store import count_entries
+from zsl_runtime.vector_cache import IMAGES, SIZE_VARIABLE, TEXT, most_bytes, store_path
+
+EXAMPLES = f"""Examples:
+
+zsl-edge cache
+
+zsl-edge cache --clear
+
+{SIZE_VARIABLE}=20GB zsl-edge classify ./archive --classes labels.txt
+"""
+
+_VECTORS = {IMAGES: "photos and videos", TEXT: "labels"}
+_MODELS = {"bundles": "converted models", "engines": "TensorRT engines"}
+
+
+def cache(
+    clear: Annotated[
+        bool, typer.Option("--clear", help="Delete the vectors of photos, videos and labels.")
+    ] = False,
+    clear_all: Annotated[
+        bool, typer.Option("--clear-all", help="Also delete the converted models and TensorRT engines.")
+    ] = False,
+) -> None:
+    """Show what the cache holds, or clear it. Whatever is deleted is made again when it is needed."""
+    if clear or clear_all:
+        folders = [cache_folder() / name for name in [*_VECTORS, *(_MODELS if clear_all else ())]]
+        freed = sum(map(_size, folders))
+        for folder in folders:
+            _empty(folder)
+        say(f"Freed {decimal(freed)}.")
+    lines = [printable(str(cache_folder()))]
+    for kind, content in _VECTORS.items():
+        count = count_entries(store_path(kind))
+        held = "unreadable" if count is None else counted(count, "vector")
+        lines.append(_line(kind, f"{held} of {content}; at most {decimal(most_bytes(kind))}"))
+    print(*lines, *(_line(name, content) for name, content in _MODELS.items()), sep="\n")
+
+
+def _line(name: str, content: str) -> str:
+    return f"  {name:<8}{decimal(_size(cache_folder() / name)):>10}  {content}"
+
+
+def _size(folder: Path) -> int:
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # a run may be at work
+                size += Path(parent, name).lstat().st_size
+    return size
+
+
+def _empty(folder: Path) -> None:
+    """The folder itself stays: it may be a link or a mount. So do locks, which a run may hold."""
+    for path in folder.iterdir() if folder.is_dir() else ():
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        elif path.suffix != ".lock":
+            path.unlink(missing_ok=True)
