@@ -65,5 +65,5 @@ class Decider:
 def _best_first(logits: NDArray[np.float64], count: int) -> NDArray[np.intp]:
     """The start of a stable sort, without sorting the rest."""
     place = max(0, len(logits) - count)
-    leaders = (~(logits < np.partition(logits, place)[place])).nonzero()[0]
+    leaders: NDArray[np.intp] = (~(logits < np.partition(logits, place)[place])).nonzero()[0]
     return leaders.take((-logits[leaders]).argsort(kind="stable")[:count])

@@ -21,9 +21,19 @@ _QUICK_STREAK = 8
 _MOST_FINISHED_IN_QUEUE = 256
 
 
+_most_cores: int | None = None
+
+
+def limit_cores(count: int) -> None:
+    """For one of several workers that share a machine."""
+    global _most_cores
+    _most_cores = count
+
+
 def allowed_cores() -> int:
     """The cores that this process may use: its affinity, capped by a container's CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = min(cores, _most_cores or cores)
     try:
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         return min(cores, math.ceil(int(quota) / int(period)))

@@ -118,7 +118,7 @@ def is_image_file(path: str) -> bool:
 
 def is_image_or_video_file(path: str) -> bool:
     """Sound files start as videos do, so a video's first bytes count only if it has no ending."""
-    if _VIDEO_ENDING.search(path) or is_image_file(path):
+    if has_video_ending(path) or is_image_file(path):
         return True
     return not os.path.splitext(path)[1] and holds_video(path)
 
@@ -127,13 +127,17 @@ def has_image_ending(name: str) -> bool:
     return bool(_IMAGE_ENDING.search(name))
 
 
+def has_video_ending(name: str) -> bool:
+    return bool(_VIDEO_ENDING.search(name))
+
+
 def holds_video(path: str) -> bool:
     """By its first bytes; else by its ending, so that a broken video is reported as one."""
     try:
         start = _start_of(path)
     except (OSError, ValueError):  # decoding will name the cause
         return False
-    return bool(VIDEO_START.match(start) or (_VIDEO_ENDING.search(path) and not IMAGE_START.match(start)))
+    return bool(VIDEO_START.match(start) or (has_video_ending(path) and not IMAGE_START.match(start)))
 
 
 def _start_of(path: str) -> bytes:

@@ -25,6 +25,7 @@ from zsl_edge.cli.options import (
     WordVectors,
 )
 from zsl_edge.cli.output_file import check_output, growing_file, output_file
+from zsl_edge.cli.ray_option import hand_to_ray
 from zsl_edge.cli.summary import Summary
 from zsl_edge.cli.terminal import Table, TerminalProgress, counted, say
 from zsl_runtime.decide import Policy
@@ -73,8 +74,9 @@ def classify(
     top_k: Annotated[int, typer.Option(help="How many candidates each row lists.")] = Policy.top_k,
     threshold: Threshold = Policy.threshold,
     closed_set: Annotated[bool, typer.Option("--closed-set", help="Always pick a label.")] = False,
-    output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a .csv or .jsonl file instead of stdout.")
+    destination: Annotated[  # no Path, which would drop a slash of s3://
+        str | None,
+        typer.Option("--output", metavar="FILE", help="Write a .csv or .jsonl file instead of stdout."),
     ] = None,
     region: Annotated[
         str | None,
@@ -83,6 +85,13 @@ def classify(
     no_cache: Annotated[
         bool, typer.Option("--no-cache", help="Neither reuse nor keep the vectors of photos and videos.")
     ] = False,
+    ray: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="Run on a Ray cluster: HOST:PORT, auto or local. --output is then a folder, for Parquet.",
+        ),
+    ] = None,
     fps: Annotated[
         float, typer.Option(help="Frames to classify a second; 0 is every frame.", rich_help_panel=_VIDEO)
     ] = Viewing.fps,
@@ -105,14 +114,10 @@ def classify(
         raise ZslError("Name what to classify, as in: zsl-edge classify ./images --classes labels.txt")
     # Built only to be checked: slips are caught before the model is loaded, or downloaded.
     Viewing(fps, events, None if region is None else Region.parse(region), duration)
-    inputs = Inputs([(context.obj or {}).get(source, source) for source in sources or [STDIN]])
-    read = inputs.check(needs_camera=duration is not None)
-    if output:
-        read += [path.stat() for path in (classes, attributes, word_vectors) if path]
-        check_output(output, read, tuple(WRITERS), "--output")
     progress = TerminalProgress()
-    classifier = Classifier(
-        labels,
+    open_classifier = partial(
+        Classifier,
+        labels=labels,
         classes=classes,
         bundle=bundle,
         prompts=prompts or (),
@@ -127,6 +132,16 @@ def classify(
         preload=False,
         progress=progress,
     )
+    sources = [(context.obj or {}).get(source, source) for source in sources or [STDIN]]
+    if ray is not None:
+        hand_to_ray(context, ray, sources, open_classifier.keywords)
+        return
+    inputs, output = Inputs(sources), None if destination is None else Path(destination)
+    read = inputs.check(needs_camera=duration is not None)
+    if output:
+        read += [path.stat() for path in (classes, attributes, word_vectors) if path]
+        check_output(output, read, tuple(WRITERS), "--output")
+    classifier = open_classifier()
     say(f"{classifier.description}; {counted(len(classifier.labels), 'label')}.")
 
     rows_of = partial(classifier.classify, fps=fps, events=events, region=region, duration=duration)

@@ -14,6 +14,10 @@ from zsl_runtime.video.addresses import is_camera, location, public_name
 STDIN = "-"
 
 
+def without_comments(lines: Sequence[str]) -> list[str]:
+    return [line for line in lines if not line.startswith("#") or os.path.lexists(line)]
+
+
 class Inputs:
     def __init__(self, sources: Sequence[str]) -> None:
         self._paths = [source for source in sources if not is_camera(source)]
@@ -64,7 +68,7 @@ class Inputs:
 
     def _read_stdin(self) -> Iterator[Sequence[str]]:
         for lines in read_path_list(sys.stdin.fileno()):
-            batch = [line for line in lines if not line.startswith("#") or os.path.lexists(line)]
+            batch = without_comments(lines)
             if not batch:
                 continue
             if not self.cameras and sys.stdin.isatty() and any(map(is_camera, batch)):

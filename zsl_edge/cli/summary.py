@@ -11,34 +11,43 @@ _LABELS_SHOWN = 20
 _BOTTLENECKS: dict[str | None, str] = {"decoding": ", limited by decoding", "model": ", limited by the model"}
 
 
+def outcome_lines(
+    outcomes: Counter[tuple[str, str | None]], noun: str, skipped: int, speed: str
+) -> list[str]:
+    """`outcomes` counts rows by status and label."""
+    ranked = [(label, count) for (_, label), count in outcomes.most_common() if label is not None]
+    by_label = [f"{count:>7,}  {label}" for label, count in ranked[:_LABELS_SHOWN]]
+    if rest := ranked[_LABELS_SHOWN:]:
+        by_label.append(f"{sum(count for _, count in rest):>7,}  in {counted(len(rest), 'other label')}")
+    return [
+        f"{counted(outcomes.total(), noun)}: {sum(count for _, count in ranked):,} labelled, "
+        f"{outcomes['unknown', None]:,} unknown, {counted(outcomes['error', None], 'error')}; "
+        f"{counted(skipped, 'file')} skipped; {speed}",
+        *by_label,
+    ]
+
+
 class Summary:
     def __init__(self, events: bool) -> None:
         self._events = events
         self._started = time.perf_counter()
-        self._labels: Counter[str] = Counter()
+        self._outcomes: Counter[tuple[str, str | None]] = Counter()
         self.statuses: Counter[str] = Counter()
 
     def add(self, row: Row) -> None:
         if self._events and row.captured and row.end is None and row.status != "error":
             return  # a live event is counted when it closes
         self.statuses[row.status] += 1
-        if row.label is not None:
-            self._labels[row.label] += 1
+        self._outcomes[row.status, row.label] += 1
 
     def lines(self, classifier: Classifier) -> list[str]:
         seconds = time.perf_counter() - self._started - classifier.loading_seconds
-        labelled, unknown, errors = (self.statuses[status] for status in ("ok", "unknown", "error"))
-        ranked = self._labels.most_common()
-        by_label = [f"{count:>7,}  {label}" for label, count in ranked[:_LABELS_SHOWN]]
-        if rest := ranked[_LABELS_SHOWN:]:
-            by_label.append(f"{sum(count for _, count in rest):>7,}  in {counted(len(rest), 'other label')}")
-        total = counted(self.statuses.total(), "event" if self._events else "row")
         cached = f"{classifier.cached:,} from the cache; " if classifier.cached else ""
+        rate = f"{classifier.classified / seconds:.1f} images/s{_BOTTLENECKS.get(classifier.bottleneck, '')}"
         return [
-            f"{total}: {labelled:,} labelled, {unknown:,} unknown, "
-            f"{counted(errors, 'error')}; {counted(classifier.skipped, 'file')} skipped; {cached}"
-            f"{classifier.classified / seconds:.1f} images/s{_BOTTLENECKS.get(classifier.bottleneck, '')}",
-            *by_label,
+            *outcome_lines(
+                self._outcomes, "event" if self._events else "row", classifier.skipped, cached + rate
+            ),
             *(
                 f"{name}: {counted(camera.classified, 'frame')} classified, {camera.dropped:,} dropped, "
                 f"{counted(camera.reconnections, 'reconnection')}"

@@ -1,0 +1,106 @@
+"""`zsl-edge classify --ray`."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import typer
+
+from zsl_edge.cli.inputs import STDIN, without_comments
+from zsl_edge.cli.summary import outcome_lines
+from zsl_edge.cli.terminal import TerminalProgress, counted, say
+from zsl_edge.cluster.inputs import Lister, refuse_camera
+from zsl_edge.cluster.job import Job
+from zsl_edge.cluster.pool import Pool, cluster_nodes
+from zsl_edge.cluster.session import check_address, connected
+from zsl_edge.cluster.settings import Settings
+from zsl_edge.cluster.storage import METADATA_SWITCH, Place, is_uri, without_options
+from zsl_edge.cluster.worker import Orders
+from zsl_runtime.decide import Policy
+from zsl_runtime.devices import CPU, Device
+from zsl_runtime.errors import ZslError
+from zsl_runtime.path_list import read_path_list
+
+_MOST_PATHS_CHECKED = 100
+
+
+def classify_on_ray(
+    address: str, sources: Sequence[str], output: str, options: Mapping[str, Any], viewing: Mapping[str, Any]
+) -> None:
+    """`options` are the keyword arguments of `Classifier`, and `viewing` those of its `classify`."""
+    output = output if is_uri(output) else os.path.abspath(output)
+    _check_sources(sources)
+    Policy(options["top_k"], options["threshold"])
+    if (device := Device.parse(options["device"])).index:
+        raise ZslError(f"Ray gives each worker its GPU, so write --device {device.kind}.")
+    settings, job = Settings.gather(options, viewing), Job(output)
+    settings.record()  # a missing file is reported before Ray starts
+    job.check_folder()
+    check_address(address)
+    progress, lister = TerminalProgress(), Lister()
+    with job.claimed(), connected(address):
+        nodes, bundle = cluster_nodes(), settings.bundle
+        pool = Pool.fitting(nodes, device, suits_gpus=not bundle or bundle.manifest.target != CPU)
+        if not pool.has_gpus and device.kind != CPU and any(node.get("GPU") for node in nodes):
+            say("Not using the cluster's GPUs: this bundle is for the CPU. Export it with a GPU target.")
+        settings = settings.on(device.kind if pool.has_gpus else CPU)
+        job.begin(record := settings.record())
+        with progress.stage("Listing inputs", None) as advance:
+            job.plan(lister.inputs(_with_stdin(sources)), advance)
+        if not job.planned():
+            raise ZslError(f"No images were found ({counted(lister.skipped, 'file')} skipped).")
+        named = [own for own in sources if own != STDIN and not is_uri(own)][:_MOST_PATHS_CHECKED]
+        switches = {METADATA_SWITCH: os.environ.get(METADATA_SWITCH, "true")}
+        orders = Orders(output, settings, record, list(map(os.path.abspath, named)), switches)
+        rate = _finish(job, pool, orders, progress)
+    outcomes = job.outcomes()
+    say(*outcome_lines(outcomes, "event" if viewing["events"] else "row", lister.skipped, rate))
+    if outcomes["error", None]:
+        raise typer.Exit(1)
+
+
+def _finish(job: Job, pool: Pool, orders: Orders, progress: TerminalProgress) -> str:
+    """Gives the speed, in words."""
+    if not (parts := job.unfinished()):
+        return "nothing was left to do"
+    each = "a GPU" if pool.has_gpus else counted(pool.cores, "core")
+    earlier = f"; {done:,} finished earlier" if (done := len(job.finished())) else ""
+    workers = counted(min(pool.actors, len(parts)), "worker")
+    say(f"{counted(len(parts), 'part')} for {workers} with {each} each{earlier}.")
+    images, started, described = 0, time.perf_counter(), set()
+    with progress.stage("Classifying parts", len(parts)) as advance:
+        for result in pool.run(orders, parts):
+            if result["fault"]:
+                raise ZslError(result["fault"])
+            if result["runs"] not in described:
+                described.add(result["runs"])
+                say(f"{result['runs']}.")
+            images += result["images"]
+            advance()
+    if lost := job.unfinished():
+        raise ZslError(
+            f"{counted(len(lost), 'part')} could not be finished, such as that of "
+            f"{job.inputs_of(lost[0])[0].source}. Ray's logs say why. The same command tries them again."
+        )
+    return f"{images / (time.perf_counter() - started):.1f} images/s"
+
+
+def _check_sources(sources: Sequence[str]) -> None:
+    for source in sources:
+        refuse_camera(source)
+        if is_uri(source):
+            if not Place.of(source).exists():
+                raise ZslError(f"There is nothing at {without_options(source)}.")
+        elif source != STDIN:
+            os.stat(source)
+
+
+def _with_stdin(sources: Sequence[str]) -> Iterator[str]:
+    for source in sources:
+        if source != STDIN:
+            yield source
+            continue
+        for lines in read_path_list(sys.stdin.fileno()):
+            yield from without_comments(lines)

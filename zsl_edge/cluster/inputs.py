@@ -1,0 +1,115 @@
+"""A job's inputs: listed on the driver, and brought to a worker's disk if they are in a store."""
+
+import errno
+import os
+import tempfile
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import PurePosixPath
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from pyarrow import fs
+
+from zsl_edge.cluster.storage import Place, is_uri, without_options
+from zsl_runtime.errors import ZslError, cause_of
+from zsl_runtime.parallel import map_in_order
+from zsl_runtime.rows import Row
+from zsl_runtime.sources import IMAGE_START, VIDEO_START, Finder, has_image_ending, has_video_ending
+from zsl_runtime.video.addresses import is_camera
+
+_DOWNLOAD_THREADS = 16  # they mostly wait
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+_root_of = lru_cache(maxsize=64)(Place.of)  # opening a store may take a request
+
+
+class Input(NamedTuple):
+    source: str  # as its rows name it
+    path: str  # absolute, or else from `root`
+    root: str | None = None  # a URI
+    error: str | None = None
+
+    @property
+    def identity(self) -> str:
+        """Equal for two spellings of one input."""
+        return self.source if self.root else os.path.normpath(self.path)
+
+
+class Lister:
+    """Finds what a local run would, and counts what it skips."""
+
+    def __init__(self) -> None:
+        self._finder, self._skipped = Finder(videos=True), 0
+
+    @property
+    def skipped(self) -> int:
+        return self._skipped + self._finder.skipped
+
+    def inputs(self, sources: Iterable[str]) -> Iterator[Input]:
+        here = os.getcwd()
+        for source in sources:
+            if is_uri(source):
+                yield from self._in_store(source)
+                continue
+            refuse_camera(source)
+            for item in self._finder.find([source]):
+                name = str(item.source)
+                yield Input(
+                    name, os.path.join(here, name), None, item.error if isinstance(item, Row) else None
+                )
+
+    def _in_store(self, uri: str) -> Iterator[Input]:
+        root, name = _root_of(uri), unquote(without_options(uri)).rstrip("/")
+        if root.kind() != fs.FileType.Directory:
+            yield Input(name, "", uri)
+            return
+        for path in root.walk():
+            if _is_wanted(root / path):
+                yield Input(f"{name}/{path}", path, uri)
+            else:
+                self._skipped += 1
+
+
+def refuse_camera(source: str) -> None:
+    if not is_uri(source) and is_camera(source):
+        raise ZslError("--ray takes files, folders and addresses such as s3://bucket/photos, but no cameras.")
+
+
+def _is_wanted(file: Place) -> bool:
+    """By its ending. Only a file with none is opened, since that takes a request."""
+    name = PurePosixPath(file.path)
+    if name.name.startswith("."):
+        return False
+    if name.suffix:
+        return has_image_ending(name.name) or has_video_ending(name.name)
+    try:
+        start = file.read(16)
+    except OSError:
+        return True  # so that it gets an error row
+    return bool(IMAGE_START.match(start) or VIDEO_START.match(start))
+
+
+def on_this_disk(inputs: Sequence[Input], scratch: str) -> Generator[Input, None, None]:
+    """Each with a local path, or else an error. Those from a store are downloaded into `scratch`."""
+
+    def fetch(item: Input) -> Input:
+        if item.root is None:
+            return item
+        file = _root_of(item.root) / item.path if item.path else _root_of(item.root)
+        # The ending decides how a broken file is reported.
+        descriptor, copy = tempfile.mkstemp(PurePosixPath(file.path).suffix[:10], dir=scratch)
+        os.close(descriptor)
+        try:
+            file.download(copy)
+        except OSError as error:
+            _root_of(item.root).exists()  # raises if it is the store that is down: that is no row's fault
+            if error.errno in _DISK_FULL:
+                raise
+            return item._replace(error=f"cannot read the file: {cause_of(error)}")
+        return item._replace(path=copy)
+
+    if any(item.root for item in inputs):
+        yield from map_in_order(fetch, inputs, _DOWNLOAD_THREADS)
+    else:
+        yield from inputs

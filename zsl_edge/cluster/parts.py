@@ -1,0 +1,47 @@
+"""Rows as Parquet."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from zsl_runtime.rows import Row
+
+_TEXT, _NUMBER = pa.string(), pa.float64()
+SCHEMA = pa.schema(
+    {
+        "source": _TEXT,
+        "time": _NUMBER,
+        "end": _NUMBER,
+        "captured": _TEXT,
+        "status": _TEXT,
+        "label": _TEXT,
+        "score": _NUMBER,
+        "fit": _NUMBER,
+        "novelty": _NUMBER,
+        "top": pa.list_(pa.struct({"label": _TEXT, "score": _NUMBER})),
+        "error": _TEXT,
+    }
+)
+
+Outcomes = Counter[tuple[str, str | None]]  # by status and label
+
+
+def to_parquet(rows: Iterable[Row]) -> bytes:
+    records = [{name: _to_cell(value) for name, value in vars(row).items()} for row in rows]
+    buffer = pa.BufferOutputStream()
+    parquet.write_table(pa.Table.from_pylist(records, SCHEMA), buffer, compression="zstd")
+    return bytes(buffer.getvalue())
+
+
+def outcomes_of(part: bytes) -> Outcomes:
+    table = parquet.ParquetFile(pa.BufferReader(part)).read(["status", "label"], use_threads=False)
+    return Counter(zip(table["status"].to_pylist(), table["label"].to_pylist(), strict=True))
+
+
+def _to_cell(value: object) -> object:
+    if isinstance(value, tuple):
+        return [vars(candidate) for candidate in value]
+    # Parquet's text must be UTF-8, which a file's name need not be.
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

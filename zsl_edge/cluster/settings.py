@@ -1,0 +1,72 @@
+"""What every worker of a job is told, and the record by which a restart knows the same job."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from zsl_edge.loading import PRETRAINED, choose_bundle, gather_labels
+from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.decode import DECODING_VERSION
+from zsl_runtime.manifest import BUNDLE
+from zsl_runtime.sealed import record_of
+from zsl_runtime.sources import Finder
+
+_CHANGE_NO_ROW = ("cache", "preload")
+
+
+@dataclass(frozen=True)
+class Settings:
+    classifier: Mapping[str, Any]  # the keyword arguments of `Classifier`, with each path as a `Path`
+    viewing: Mapping[str, Any]  # those of its `classify`
+    folder: str  # the driver's working folder, which paths start from
+
+    @classmethod
+    def gather(cls, classifier: Mapping[str, Any], viewing: Mapping[str, Any]) -> "Settings":
+        """Labels travel with the job. Other files must be at the same path on every node."""
+        options = {name: value for name, value in classifier.items() if name != "progress"}
+        labels = gather_labels(options.pop("labels", None), options.pop("classes", None))
+        options["labels"] = [f"{label.name}\t{label.description or ''}" for label in labels] or None
+        options["bundle"] = choose_bundle(options.get("bundle"))
+        return cls(options, viewing, os.getcwd())
+
+    @property
+    def bundle(self) -> Bundle | None:
+        """None for the pretrained model, which each node converts for itself."""
+        choice = self.classifier["bundle"]
+        return None if choice == PRETRAINED else Bundle.open(choice)
+
+    def on(self, device: str) -> "Settings":
+        return replace(self, classifier={**self.classifier, "device": device})
+
+    def record(self) -> dict[str, str]:
+        """A digest of each thing that rows depend on. Files count by their content, as this node sees it."""
+        bundle = self.bundle
+        options = {
+            **self.classifier,
+            **self.viewing,
+            "bundle": bundle.folder / BUNDLE.record_name if bundle else [DEFAULT_ENCODER, DEFAULT_REVISION],
+            "decoding": DECODING_VERSION,
+        }
+        return {
+            name: hashlib.sha256(json.dumps(value, default=_content).encode()).hexdigest()[:16]
+            for name, value in options.items()
+            if name not in _CHANGE_NO_ROW
+        }
+
+
+def differences(record: Mapping[str, str], other: Mapping[str, str]) -> str:
+    """Their names, in words; empty if there are none."""
+    names = sorted(name for name in {*record, *other} if record.get(name) != other.get(name))
+    return ", ".join(name.replace("_", "-") for name in names)
+
+
+def _content(path: Path) -> object:
+    if not path.is_dir():
+        return record_of(path).sha256
+    photos = (Path(str(photo.source)) for photo in Finder().find([path]))
+    return [(str(own.relative_to(path)), own.is_file() and record_of(own).sha256) for own in photos]

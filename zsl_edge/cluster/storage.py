@@ -1,0 +1,110 @@
+"""Folders and files on any of pyarrow's file systems."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pyarrow import fs
+
+from zsl_runtime.errors import ZslError, cause_of
+
+# Else the AWS library asks the EC2 metadata address for a region and for credentials, on any machine.
+METADATA_SWITCH = "AWS_EC2_METADATA_DISABLED"
+
+_URI = re.compile(r"(s3|gs|gcs|abfss?|hdfs|viewfs|file)://", re.IGNORECASE)
+_WHOLE_OR_ABSENT = ("s3", "gcs")  # an object appears only when all of it is written
+
+
+def is_uri(source: str) -> bool:
+    return bool(_URI.match(source))
+
+
+@dataclass(frozen=True)
+class Place:
+    system: fs.FileSystem
+    path: str
+
+    @classmethod
+    def of(cls, location: str) -> "Place":
+        """A local path or a URI."""
+        if not is_uri(location):
+            return cls(fs.LocalFileSystem(), os.path.abspath(location))
+        if urlsplit(location).password:  # it would be stored with the job
+            raise ZslError("Give a store's credentials in each node's environment, not in its address.")
+        os.environ.setdefault(METADATA_SWITCH, "true")
+        try:
+            system, path = fs.FileSystem.from_uri(location)
+        except (OSError, ValueError, NotImplementedError) as error:
+            raise ZslError(f"Cannot open {without_options(location)}: {cause_of(error)}") from error
+        return cls(system, path.rstrip("/") or "/")
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.system, fs.LocalFileSystem)
+
+    def __truediv__(self, name: str) -> "Place":
+        return Place(self.system, f"{self.path}/{name}")
+
+    def kind(self) -> fs.FileType:
+        return self.system.get_file_info(self.path).type
+
+    def exists(self) -> bool:
+        return bool(self.kind() != fs.FileType.NotFound)
+
+    def names(self) -> list[str]:
+        """Sorted; none if the folder is absent."""
+        return [entry.base_name for entry in self._entries()]
+
+    def walk(self) -> Iterator[str]:
+        """The paths from here of the files below, in the order of a local walk, and of hidden folders."""
+        for entry in self._entries():
+            if entry.type == fs.FileType.Directory and not entry.base_name.startswith("."):
+                yield from (f"{entry.base_name}/{path}" for path in (self / entry.base_name).walk())
+            else:
+                yield entry.base_name
+
+    def read(self, most_bytes: int | None = None) -> bytes:
+        with self.system.open_input_file(self.path) as file:
+            return bytes(file.read(most_bytes))
+
+    def download(self, target: str) -> None:
+        with self.system.open_input_stream(self.path, compression=None) as stream, open(target, "wb") as file:
+            while block := stream.read(8 << 20):
+                file.write(block)
+
+    def make_folder(self) -> None:
+        if self.system.type_name not in _WHOLE_OR_ABSENT:
+            self.system.create_dir(self.path)
+
+    def write(self, content: bytes) -> None:
+        """Whole or not at all, whenever the writer dies. Readers of Parquet pass over what it leaves."""
+        folder, _, name = self.path.rpartition("/")
+        partial = f"{folder}/.{name}.partial-{secrets.token_hex(4)}"
+        if self.is_local:  # pyarrow cannot sync, and a node may lose power
+            try:
+                with open(partial, "xb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                os.replace(partial, self.path)
+            finally:
+                Path(partial).unlink(missing_ok=True)
+            return
+        is_direct = self.system.type_name in _WHOLE_OR_ABSENT
+        with self.system.open_output_stream(self.path if is_direct else partial, compression=None) as stream:
+            stream.write(content)
+        if not is_direct:
+            self.system.move(partial, self.path)
+
+    def _entries(self) -> list[fs.FileInfo]:
+        entries = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return sorted(entries, key=lambda entry: entry.base_name)
+
+
+def without_options(uri: str) -> str:
+    """As rows and messages show it."""
+    return uri.partition("?")[0] if is_uri(uri) else uri

@@ -1,0 +1,106 @@
+"""The actor: it takes the number of a list of inputs, and writes that part."""
+
+import os
+import tempfile
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from zsl_edge.classifier import Classifier
+from zsl_edge.cluster.inputs import Input, on_this_disk
+from zsl_edge.cluster.job import Job
+from zsl_edge.cluster.settings import Settings, differences
+from zsl_runtime.errors import ZslError, cause_of
+from zsl_runtime.parallel import limit_cores
+from zsl_runtime.rows import Row, error_row
+
+
+@dataclass(frozen=True)
+class Orders:
+    output: str
+    settings: Settings
+    record: Mapping[str, str]
+    shared: Sequence[str]  # local paths that the driver sees
+    environment: Mapping[str, str]
+
+
+class Worker:
+    """Faults go back as text: raised, they would reach the user inside Ray's tracebacks."""
+
+    def __init__(self, orders: Orders, cores: int) -> None:
+        self._orders = orders
+        os.environ.update(orders.environment)
+        limit_cores(cores)
+
+    def __call__(self, batch: Mapping[str, Any]) -> dict[str, list[Any]]:
+        (number,) = batch["part"]
+        try:
+            images = self._write_part(int(number))
+        except (ZslError, OSError) as error:
+            place = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
+            return {
+                "images": [0],
+                "runs": [""],
+                "fault": [f"On {os.uname().nodename}: {place}{cause_of(error)}"],
+            }
+        runs = f"{self._classifier.description}; {len(self._classifier.labels):,} labels"
+        return {"images": [images], "runs": [runs], "fault": [""]}
+
+    @cached_property
+    def _job(self) -> Job:
+        return Job(self._orders.output)
+
+    @cached_property
+    def _classifier(self) -> Classifier:
+        orders = self._orders
+        for path in orders.shared:  # else each of its photos would get an error row
+            if not os.path.exists(path):
+                raise ZslError(f"There is no {path}. Every node needs it at the same path.")
+        with suppress(OSError):  # a job that names no local file does not need it
+            os.chdir(orders.settings.folder)
+        classifier = Classifier(**orders.settings.classifier)
+        if changed := differences(orders.settings.record(), orders.record):
+            raise ZslError(f"These differ from what the job was started with: {changed}.")
+        return classifier
+
+    def _write_part(self, number: int) -> int:
+        """Gives the number of photos and frames."""
+        if self._job.record() is None:
+            raise ZslError(f"There is no job in {self._job.name}. Every node needs it at the same path.")
+        inputs, before = self._job.inputs_of(number), self._classifier.classified
+        rows = list(self._rows(inputs))
+        if (self._job.record(), self._job.inputs_of(number)) != (self._orders.record, inputs):
+            raise ZslError(f"Another run has taken over {self._job.name}.")
+        self._job.write_part(number, rows)
+        return self._classifier.classified - before
+
+    def _rows(self, inputs: Sequence[Input]) -> Iterator[Row]:
+        """In the inputs' order, and under their names. A downloaded file goes once it has been passed."""
+        waiting: deque[Input] = deque()
+
+        def paths(local: Iterator[Input]) -> Iterator[str]:
+            for item in local:
+                if item.error is None and os.path.isdir(item.path):  # it would be walked
+                    item = item._replace(error="not a regular file")
+                waiting.append(item)
+                if item.error is None:
+                    yield item.path
+
+        def pass_over(until: str | None) -> Iterator[Row]:
+            while waiting and (waiting[0].error or waiting[0].path != until):
+                if (item := waiting.popleft()).error:
+                    yield error_row(item.source, item.error)
+                elif item.root:
+                    os.remove(item.path)
+
+        with (
+            tempfile.TemporaryDirectory(prefix="zsl-edge-") as scratch,
+            closing(on_this_disk(inputs, scratch)) as local,
+        ):
+            for row in self._classifier.classify(paths(local), **self._orders.settings.viewing):
+                yield from pass_over(row.source)
+                yield replace(row, source=waiting[0].source)
+            yield from pass_over(None)
