@@ -3,6 +3,10 @@ import os
 import resource
 import subprocess
 import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
 
 SIGLIP_1 = "google/siglip-base-patch16-224"
 LABELS = ["cat", "dog", "astronaut", "rocket"]
@@ -36,6 +40,15 @@ def rows_of(result):
 
 def label_options(names=LABELS):
     return [f"--label={name}" for name in names]
+
+
+def write_noise(folder, count, seed=0):
+    """Small photos, no two the same."""
+    random = np.random.default_rng(seed)
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for number in range(count):
+        Image.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8)).save(f"{folder}/{number:05}.png")
+    return Path(folder)
 
 
 def contents(folder):

@@ -102,8 +102,8 @@ class Store:
             return
         for key, sealed in new.items():
             # Another run has added it, or it was damaged.
-            if database.execute("UPDATE entries SET value = ? WHERE key = ?", (sealed, key)).rowcount:
-                continue
+            if earlier := database.execute("SELECT id FROM entries WHERE key = ?", (key,)).fetchone():
+                _delete(database, earlier[0])
             while _bytes_in_use(database) + len(sealed) > self._most_bytes:
                 if not self._evict(database):
                     self._note_once("This run has filled the cache, so the rest is not kept.")
@@ -113,12 +113,9 @@ class Store:
 
     def _evict(self, database: sqlite3.Connection) -> bool:
         query = "SELECT id FROM uses WHERE run < ? ORDER BY run, id DESC LIMIT 1"
-        if not (stalest := database.execute(query, (self._run,)).fetchone()):
-            return False
-        database.execute("DELETE FROM entries WHERE id = ?", stalest)
-        if not database.execute("DELETE FROM uses WHERE id = ?", stalest).rowcount:
-            raise sqlite3.DatabaseError("the index disagrees with its table")
-        return True
+        if stalest := database.execute(query, (self._run,)).fetchone():
+            _delete(database, stalest[0])
+        return bool(stalest)
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
@@ -166,6 +163,12 @@ def count_entries(path: Path) -> int | None:
     with suppress(*_FAULTS), closing(sqlite3.connect(path, _LOCK_WAIT_SECONDS)) as database:
         return int(database.execute("SELECT count(*) FROM uses").fetchone()[0])
     return None
+
+
+def _delete(database: sqlite3.Connection, number: int) -> None:
+    for table in ("entries", "uses"):
+        if not database.execute(f"DELETE FROM {table} WHERE id = ?", (number,)).rowcount:
+            raise sqlite3.DatabaseError("an index disagrees with its table")
 
 
 def _bytes_in_use(database: sqlite3.Connection) -> int:

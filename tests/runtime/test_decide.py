@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from zsl_runtime.arrays import unit_length
 from zsl_runtime.decide import Decider, Policy
-from zsl_runtime.head import name_head
+from zsl_runtime.head import Head, Verdict, name_head
 from zsl_runtime.labels import Label
 
 
@@ -28,6 +28,14 @@ def test_scores_are_a_softmax_over_all_labels(pretrained, seed, count, top_k, th
     np.testing.assert_allclose([candidate.score for candidate in row.top], expected[order], atol=1e-5)
     assert 0 <= row.fit <= 1
     assert (row.status, row.label) == (("ok", str(order[0])) if row.fit >= threshold else ("unknown", None))
+
+
+@given(logits=st.lists(st.integers(-2, 2), min_size=1, max_size=30), top_k=st.integers(1, 40))
+def test_tied_labels_keep_their_order(logits, top_k):
+    labels = [Label(str(number)) for number in range(len(logits))]
+    head = Head(labels, np.zeros(len(labels), bool), lambda _: Verdict(np.array(logits, float), 1))
+    top = Decider(head, Policy(top_k)).row("a", np.ones(1, np.float32)).top
+    assert [int(own.label) for own in top] == sorted(range(len(logits)), key=lambda own: -logits[own])[:top_k]
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 0])

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from zsl_runtime import embedding
@@ -23,5 +24,5 @@ def test_the_cache_follows_content_and_encoder(tiny, pretrained, monkeypatch):
     assert not np.allclose(embed(tiny), red, atol=0.01)
 
     Image.new("RGB", (9, 9), "red").save("a.bmp")
-    monkeypatch.delattr(embedding, "ImageEncoder")
+    monkeypatch.setattr(embedding, "ImageEncoder", lambda *_: pytest.fail("the model was loaded"))
     np.testing.assert_array_equal(embed(tiny), red)

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from zsl_runtime import listing
 from zsl_runtime.errors import ZslError
 from zsl_runtime.path_list import read_path_list
 from zsl_runtime.sources import Finder, ListedPath
@@ -34,6 +35,14 @@ def test_folders_are_walked_in_order_and_the_rest_is_counted():
     Image.new("RGB", (2, 2)).save("in/no ending", "JPEG")
     os.mkfifo("in/pipe")
     assert find("in") == (wanted, 6)
+
+
+def test_a_folder_too_large_to_sort_in_memory_keeps_its_order(monkeypatch):
+    touch(*(f"in/{name}.jpg" for name in ("b", "a", "a b/c", "Z", "\udcff", "\ue000", "\U0001f408", "é")))
+    expected = find("in")
+    monkeypatch.setattr(listing, "_MOST_SORTED_IN_MEMORY", 3)
+    assert find("in") == expected
+    assert len(expected[0]) == 8
 
 
 def test_links_are_followed_but_never_loop_or_repeat():

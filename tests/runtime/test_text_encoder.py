@@ -1,12 +1,14 @@
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 
-from helpers import flip_a_byte
 from zsl_runtime import text_encoder
 from zsl_runtime.arrays import unit_length
 from zsl_runtime.errors import LabelError
 from zsl_runtime.label_vectors import name_vectors
 from zsl_runtime.labels import parse_labels
+from zsl_runtime.progress import Progress
 
 
 @pytest.fixture(autouse=True)
@@ -42,10 +44,32 @@ def test_encoders_do_not_share_entries(pretrained, tiny):
 def test_a_damaged_or_unwritable_cache_changes_nothing(tiny, tmp_path, monkeypatch):
     first = vectors(tiny, "cat")
     (entry,) = tmp_path.glob("zsl-edge/text/*/*")
-    flip_a_byte(entry)
+    entry.write_bytes(entry.read_bytes()[:-100] + b"?" * 100)
     np.testing.assert_array_equal(vectors(tiny, "cat"), first)
     monkeypatch.setenv("XDG_CACHE_HOME", str(entry))
     np.testing.assert_array_equal(vectors(tiny, "cat"), first)
+
+
+def test_an_interrupted_encoding_resumes(tiny):
+    class Counting(Progress):
+        def __init__(self, most):
+            self.most, self.done = most, 0
+
+        @contextmanager
+        def stage(self, description, total):
+            self.total = total
+            yield self.advance
+
+        def advance(self):
+            self.done += 1
+            if self.done == self.most:
+                raise KeyboardInterrupt
+
+    labels = parse_labels(f"thing {number}" for number in range(50))
+    with pytest.raises(KeyboardInterrupt):
+        name_vectors(tiny, labels, progress=Counting(30))
+    assert name_vectors(tiny, labels, progress=(second := Counting(None))).shape == (50, 96)
+    assert (second.total, second.done) == (20, 20)
 
 
 def test_several_prompts_are_averaged(tiny):

@@ -36,8 +36,10 @@ def classify_on_ray(
     if (device := Device.parse(options["device"])).index:
         raise ZslError(f"Ray gives each worker its GPU, so write --device {device.kind}.")
     settings, job = Settings.gather(options, viewing), Job(output)
-    settings.record()  # a missing file is reported before Ray starts
     job.check_folder()
+    # Before Ray starts, but for the device, which depends on the cluster.
+    record = settings.record()
+    job.check_settings(record | {"device": (job.record() or record)["device"]})
     check_address(address)
     progress, lister = TerminalProgress(), Lister()
     with job.claimed(), connected(address):
@@ -84,7 +86,7 @@ def _finish(job: Job, pool: Pool, orders: Orders, progress: TerminalProgress) ->
             f"{counted(len(lost), 'part')} could not be finished, such as that of "
             f"{job.inputs_of(lost[0])[0].source}. Ray's logs say why. The same command tries them again."
         )
-    return f"{images / (time.perf_counter() - started):.1f} images/s"
+    return f"{images / (time.perf_counter() - started):.1f} images/s, with the workers' start"
 
 
 def _check_sources(sources: Sequence[str]) -> None:

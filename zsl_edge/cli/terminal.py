@@ -1,6 +1,7 @@
 """What people see: messages and progress on stderr, and the table of rows. Users' text stays text."""
 
 import re
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -95,12 +96,24 @@ def _clock(seconds: float) -> str:
     return f"{hours_and_minutes}:{hundredths / 100:05.2f}"
 
 
+def _codes_around(style: str) -> list[str]:
+    """What Rich writes to stdout before and after a line in that style."""
+    console = Console()
+    with console.capture() as captured:
+        if _stderr.is_interactive:
+            console.control(_WIPE_LINE)
+        console.print(Text("|", style), end="")
+    return captured.get().split("|")
+
+
 class Table:
     """Prints each row as it comes. The source goes last, since its width is not known ahead."""
 
     def __init__(self, labels: Sequence[str], events: bool) -> None:
         self._events = events
-        self._stdout = _Console(soft_wrap=True)
+        self._stdout = sys.stdout
+        # Rich would take longer over a row than all the rest does when the vector is cached.
+        self._codes = {style: _codes_around(style) for style in ("", "bold", "red", "yellow")}
         widest = max(cell_len(printable(name)) for name in (*labels, "(unknown)"))
         self._width = min(widest, _WIDEST_LABEL_COLUMN)
         self._print("label", "score   fit  source", "bold")
@@ -125,8 +138,8 @@ class Table:
 
     def _print(self, label: str, rest: str, style: str) -> None:
         label = printable(label)
-        line = Text(f"{set_cell_size(label, max(self._width, cell_len(label)))}  {printable(rest)}", style)
-        with self._stdout:  # one write, so that a redraw of the bar cannot land inside it
-            if _stderr.is_interactive:
-                self._stdout.control(_WIPE_LINE)
-            self._stdout.print(line)
+        line = f"{set_cell_size(label, max(self._width, cell_len(label)))}  {printable(rest)}"
+        before, after = self._codes[style]
+        self._stdout.write(
+            f"{before}{line}{after}\n"
+        )  # at once, so that a redraw of the bar cannot land inside

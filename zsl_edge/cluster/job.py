@@ -66,13 +66,16 @@ class Job:
         file = self._state / "settings.json"
         return dict(self._read_json(file)) if file.exists() else None
 
-    def begin(self, record: Mapping[str, str]) -> None:
+    def check_settings(self, record: Mapping[str, str]) -> None:
         """A job with no part yet may change, since its first try may have failed on a slip in the labels."""
         if (changed := differences(record, self.record() or {})) and self.finished():
             raise ZslError(
                 f"{self.name} holds rows that were made with other settings. These differ: {changed}. "
                 "Run it as before, or choose another --output."
             )
+
+    def begin(self, record: Mapping[str, str]) -> None:
+        self.check_settings(record)
         if not self.finished():
             for number in self.planned():
                 self._state.system.delete_file(self._list(number).path)

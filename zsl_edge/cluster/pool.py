@@ -48,7 +48,7 @@ class Pool:
             fn_constructor_args=(orders, max(1, self.cores)),
             batch_size=1,
             compute=ray.data.ActorPoolStrategy(
-                size=min(self.actors, len(parts)), max_tasks_in_flight_per_actor=1
+                size=min(self.actors, len(parts)), max_tasks_in_flight_per_actor=2
             ),
             num_cpus=self.cores,
             num_gpus=int(self.has_gpus),

@@ -1,0 +1,20 @@
+"""Runs a Ray cluster of two one-core nodes on loopback, until stdin closes. Prints where it is."""
+
+import json
+import sys
+
+from zsl_edge.cluster.session import QUIET_NODE, keeping_to_itself
+
+# So that a lost node is noticed in seconds.
+HEALTH_CHECKS = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
+
+with keeping_to_itself():
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster()
+    cluster.add_node(**QUIET_NODE, _system_config=HEALTH_CHECKS, temp_dir=sys.argv[1])
+    second = cluster.add_node(**QUIET_NODE)
+    raylet = second.all_processes["raylet"][0].process.pid
+    print(json.dumps({"address": cluster.address, "second_raylet": raylet}), flush=True)
+    sys.stdin.read()
+    cluster.shutdown()
