@@ -61,7 +61,7 @@ def main() -> None:
                 Path(folder, f"{number}.jpg").symlink_to(Path(photo).resolve())
             command = [sys.executable, "-m", "zsl_edge", "classify", folder, "--bundle", "pretrained"]
             return measure(
-                [*command, *(f"--label={name}" for name in labels)],
+                [*command, "--no-cache", *(f"--label={name}" for name in labels)],
                 {"XDG_CACHE_HOME": scratch, "HF_HOME": hub},
             )
 

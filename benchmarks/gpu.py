@@ -115,7 +115,7 @@ def main() -> None:
             runs[name]()
         for device in ["cpu"] if arguments.cpu else ["tensorrt", "cuda"]:
             try:
-                classifiers[device] = Classifier(LABELS, bundle=bundle.folder, device=device)
+                classifiers[device] = Classifier(LABELS, bundle=bundle.folder, device=device, cache=False)
                 runs[device] = ours(classifiers[device], paths)
                 print(classifiers[device].description.split("), ", 1)[1])
             except DeviceError as error:

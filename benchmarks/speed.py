@@ -35,7 +35,7 @@ OPERATIONS_AN_IMAGE = 2 * 12 * 196 * (12 * 768**2 + 2 * 196 * 768)
 
 
 def zsl_edge(labels: list[str]) -> Contender:
-    classifier = Classifier(labels, bundle="pretrained")
+    classifier = Classifier(labels, bundle="pretrained", cache=False)
 
     def classify(paths: Sequence[str]) -> list[str]:
         write, best = jsonl_writer(io.StringIO()), []

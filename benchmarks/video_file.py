@@ -45,7 +45,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=30, help="the length of the clips")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    classifier = Classifier(LABELS, bundle="pretrained")
+    classifier = Classifier(LABELS, bundle="pretrained", cache=False)
     vectors = common.text_vectors(common.pretrained(), LABELS)
     threadpool_limits(1, "blas")  # NumPy's idle threads would take time from the peers
 

@@ -41,8 +41,9 @@ class TextEncoder:
             known = {text: vector for text in owners if (vector := self._cache.get(text)) is not None}
             if new := {text: label for text, label in owners.items() if text not in known}:
                 known |= self._run_model(new, what)
-        vectors = np.stack([unit_length(np.mean([known[text] for text in own], axis=0)) for own in texts])
-        del known  # as large as the result
+        vectors = np.empty((len(labels), len(known[texts[0][0]])), np.float32)
+        for vector, own in zip(vectors, texts, strict=True):  # in place: 20,000 of them take 60 MB
+            vector[:] = unit_length(np.mean([known[text] for text in own], axis=0))
         refuse_twins(labels, (hashlib.sha256(vector.tobytes()).digest() for vector in vectors))
         return vectors
 
