@@ -75,7 +75,7 @@ def connected(address: str) -> Iterator[None]:
             ray.init(address, log_to_driver=False, configure_logging=False, **options)
         except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise ZslError(
-                f"Cannot use the Ray cluster ({address}): {cause_of(error).splitlines()[0].rstrip('.')}. "
+                f"Cannot use the Ray cluster ({address}): {cause_of(error).splitlines()[0].partition('. ')[0].rstrip('.')}. "
                 "Run this on one of its nodes, or use --ray local."
             ) from error
         try:
