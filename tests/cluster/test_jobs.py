@@ -94,6 +94,16 @@ def test_a_restart_is_refused_if_anything_that_shapes_rows_has_changed(work):
             work("in", **options)
 
 
+def test_examples_count_by_their_content(work):
+    write_noise("in", 2)
+    write_noise("few/cat", 2, seed=1)
+    assert not work("in", examples=Path("few"))
+    assert not work("in", examples=Path(shutil.copytree("few", "moved")))
+    write_noise("few/cat", 1, seed=2)
+    with pytest.raises(ZslError, match="These differ: examples"):
+        work("in", examples=Path("few"))
+
+
 def test_a_node_without_the_shared_folder_writes_no_error_rows(work):
     write_noise("in", 2)
     assert "Every node needs it" in work("in", before_work=lambda: shutil.rmtree("in")).pop()
@@ -123,6 +133,9 @@ def test_the_pool_has_an_actor_a_gpu_or_else_fills_the_cores():
         ("in --ray=local --output=in", "holds other files"),
         ("in /dev/video0 --ray=local --output=out", "no cameras"),
         ("in --ray=local --output=out --duration=1", "cannot go with --ray"),
+        ("in --ray=local --output=out --adapt", "cannot go with --ray"),
+        ("in --ray=local --output=out --report=a.html", "cannot go with --ray"),
+        ("in --ray=local --output=out --sort-into=sorted", "cannot go with --ray"),
         ("in --ray=local --output=out --device=cuda:1", "write --device cuda"),
         ("file:///no/such/folder --ray=local --output=out", "nothing at"),
         ("in --ray=nowhere --output=out", "HOST:PORT"),

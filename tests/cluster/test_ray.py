@@ -82,7 +82,11 @@ def test_a_killed_worker_changes_no_row(cluster, command, tiny):
     write_noise("in/a", 600)
     write_clip("in/clip.mp4", panning(25))
     Path("in/broken.jpg").write_text("text")
-    with start(*command, f"--ray={cluster['address']}", "--top-k=2", "--no-cache") as driver:
+    for seed, name in enumerate(["cat", "horse"], start=7):
+        write_noise(f"few/{name}", 3, seed)
+    with start(
+        *command, f"--ray={cluster['address']}", "--examples=few", "--top-k=2", "--no-cache"
+    ) as driver:
         wait_for(written, driver)
         wait_for(lambda: busy_worker(cluster["process"]), driver).kill()
         at_the_kill = len(written())
@@ -91,7 +95,7 @@ def test_a_killed_worker_changes_no_row(cluster, command, tiny):
     assert "2 workers" in messages
     assert "604 rows" in messages
     assert at_the_kill < len(written())
-    assert parquet.read_table("out").to_pylist() == local_rows(tiny, top_k=2)
+    assert parquet.read_table("out").to_pylist() == local_rows(tiny, examples="few", top_k=2)
 
 
 def test_a_restart_skips_finished_parts_adds_new_inputs_and_outlives_a_node(cluster, command, tiny):

@@ -64,6 +64,19 @@ def test_rows_are_the_same_with_a_cold_a_half_warm_and_no_cache(classify, tiny):
     assert classify("in", names=NAMES[:2]) == (classify("in", cache=False, names=NAMES[:2])[0], 90)
 
 
+def test_examples_and_adaptation_reuse_it_and_give_the_same_rows(tiny):
+    def rows(cache):
+        classifier = Classifier(NAMES, bundle=tiny.folder, examples="few", cache=cache)
+        return [list(classifier.classify("in", adapt=adapt)) for adapt in (True, False)], classifier.cached
+
+    write_noise("in", 60)
+    write_noise("few/cat", 3, seed=1)
+    expected, _ = rows(cache=False)
+    assert not store_path(IMAGES).exists()
+    assert [rows(cache=True) for _ in range(2)] == [(expected, 60), (expected, 120)]
+    assert count_entries(store_path(IMAGES)) == 63
+
+
 def test_no_vector_crosses_to_another_region_or_precision(classify, tiny_encoder):
     write_noise("in", 3)
     exact = export_untrained(Path("fp32"), ExportOptions(str(tiny_encoder), Precision.FP32))

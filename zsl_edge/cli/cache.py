@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 from rich.filesize import decimal
 
-from zsl_edge.cli.terminal import counted, printable, say
+from zsl_edge.cli.terminal import counted, say
+from zsl_edge.display import printable
 from zsl_runtime.cache import cache_folder
 from zsl_runtime.store import count_entries
 from zsl_runtime.vector_cache import IMAGES, SIZE_VARIABLE, TEXT, most_bytes, store_path

@@ -73,13 +73,13 @@ def _finish(job: Job, pool: Pool, orders: Orders, progress: TerminalProgress) ->
     say(f"{counted(len(parts), 'part')} for {workers} with {each} each{earlier}.")
     images, started, described = 0, time.perf_counter(), set()
     with progress.stage("Classifying parts", len(parts)) as advance:
-        for result in pool.run(orders, parts):
-            if result["fault"]:
-                raise ZslError(result["fault"])
-            if result["runs"] not in described:
-                described.add(result["runs"])
-                say(f"{result['runs']}.")
-            images += result["images"]
+        for receipt in pool.run(orders, parts):
+            if receipt.fault:
+                raise ZslError(receipt.fault)
+            if receipt.description not in described:
+                described.add(receipt.description)
+                say(f"{receipt.description}; {counted(receipt.labels, 'label')}.")
+            images += receipt.images
             advance()
     if lost := job.unfinished():
         raise ZslError(

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from zsl_edge.cluster.worker import Orders, Worker
+from zsl_edge.cluster.worker import Orders, Receipt, Worker
 from zsl_runtime.devices import AUTO, CPU, Device
 from zsl_runtime.errors import DeviceError, ZslError, cause_of
 
@@ -34,8 +33,8 @@ class Pool:
         cores = next(own for own in _CORES_AN_ACTOR if math.gcd(*counts) % own == 0)
         return cls(sum(counts) // cores, cores, False)
 
-    def run(self, orders: Orders, parts: Sequence[int]) -> Iterator[Mapping[str, Any]]:
-        """What `Worker` returns for each part, as it is written. Ray gives a lost worker's to another."""
+    def run(self, orders: Orders, parts: Sequence[int]) -> Iterator[Receipt]:
+        """One for each part, as it is written. Ray gives a lost worker's to another."""
         import ray.data
 
         context = ray.data.DataContext.get_current()
@@ -56,7 +55,7 @@ class Pool:
         )
         try:
             for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-                yield from batch.to_pylist()
+                yield from (Receipt(**fields) for fields in batch.to_pylist())
         except Exception as error:  # Ray wraps them in many kinds
             raise ZslError(f"Ray gave up: {cause_of(error).strip().splitlines()[-1]}") from error
 

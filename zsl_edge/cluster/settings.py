@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.loading import PRETRAINED, choose_bundle, gather_labels
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.decode import DECODING_VERSION
+from zsl_runtime.file_content import FileVersion
 from zsl_runtime.manifest import BUNDLE
 from zsl_runtime.sealed import record_of
-from zsl_runtime.sources import Finder
 
 _CHANGE_NO_ROW = ("cache", "preload")
 
@@ -52,6 +53,8 @@ class Settings:
             "bundle": bundle.folder / BUNDLE.record_name if bundle else [DEFAULT_ENCODER, DEFAULT_REVISION],
             "decoding": DECODING_VERSION,
         }
+        if options.get("examples"):
+            options["examples"] = _examples_in(options["examples"])
         return {
             name: hashlib.sha256(json.dumps(value, default=_content).encode()).hexdigest()[:16]
             for name, value in options.items()
@@ -65,8 +68,11 @@ def differences(record: Mapping[str, str], other: Mapping[str, str]) -> str:
     return ", ".join(name.replace("_", "-") for name in names)
 
 
-def _content(path: Path) -> object:
-    if not path.is_dir():
-        return record_of(path).sha256
-    photos = (Path(str(photo.source)) for photo in Finder().find([path]))
-    return [(str(own.relative_to(path)), own.is_file() and record_of(own).sha256) for own in photos]
+def _examples_in(source: Path) -> list[tuple[str, str | None]]:
+    """Each photo's class and content. A table of paths would look the same after its photos changed."""
+    versions = ((photo.label.name, FileVersion.of(photo.path)) for photo in find_labelled_photos([source]))
+    return [(name, version.digest if version else None) for name, version in versions]
+
+
+def _content(path: Path) -> str:
+    return record_of(path).sha256

@@ -1,13 +1,14 @@
 """The actor: it takes the number of a list of inputs, and writes that part."""
 
 import os
+import platform
 import tempfile
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from zsl_edge.classifier import Classifier
 from zsl_edge.cluster.inputs import Input, on_this_disk
@@ -27,6 +28,15 @@ class Orders:
     environment: Mapping[str, str]
 
 
+class Receipt(NamedTuple):
+    """Of one part."""
+
+    images: int = 0
+    description: str = ""
+    labels: int = 0
+    fault: str = ""
+
+
 class Worker:
     """Faults go back as text: raised, they would reach the user inside Ray's tracebacks."""
 
@@ -39,15 +49,12 @@ class Worker:
         (number,) = batch["part"]
         try:
             images = self._write_part(int(number))
+            receipt = Receipt(images, self._classifier.description, len(self._classifier.labels))
         except (ZslError, OSError) as error:
             place = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
-            return {
-                "images": [0],
-                "runs": [""],
-                "fault": [f"On {os.uname().nodename}: {place}{cause_of(error)}"],
-            }
-        runs = f"{self._classifier.description}; {len(self._classifier.labels):,} labels"
-        return {"images": [images], "runs": [runs], "fault": [""]}
+            fault = f"On {platform.node()}: {place}{cause_of(error)}"
+            receipt = Receipt(fault=fault.encode(errors="backslashreplace").decode())
+        return {name: [value] for name, value in receipt._asdict().items()}
 
     @cached_property
     def _job(self) -> Job:
