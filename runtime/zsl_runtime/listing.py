@@ -31,7 +31,7 @@ def _names(folder: str) -> Iterator[tuple[str, bool]]:
         for entry in entries:
             is_folder = False
             with suppress(OSError):  # a link that loops
-                is_folder = entry.is_dir()
+                is_folder = entry.is_dir() and os.path.isdir(entry.path)  # not if it cannot be reached
             yield entry.name, is_folder
 
 

@@ -59,9 +59,13 @@ class Store:
 
     def close(self) -> None:
         """Writes what is pending. The store can be used again."""
-        with self._lock:
-            self._write()
-            self._disconnect()
+        # The garbage collector may close an abandoned run on a thread that holds the lock.
+        if self._lock.acquire(timeout=2 * _LOCK_WAIT_SECONDS):
+            try:
+                self._write()
+                self._disconnect()
+            finally:
+                self._lock.release()
 
     def _read(self, key: bytes) -> bytes | None:
         if time.monotonic() < self._no_reads_until:

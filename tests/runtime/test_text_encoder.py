@@ -43,7 +43,7 @@ def test_encoders_do_not_share_entries(pretrained, tiny):
 
 def test_a_damaged_or_unwritable_cache_changes_nothing(tiny, tmp_path, monkeypatch):
     first = vectors(tiny, "cat")
-    (entry,) = tmp_path.glob("zsl-edge/text/*/*")
+    (entry,) = tmp_path.glob("zsl-edge/text/*")
     entry.write_bytes(entry.read_bytes()[:-100] + b"?" * 100)
     np.testing.assert_array_equal(vectors(tiny, "cat"), first)
     monkeypatch.setenv("XDG_CACHE_HOME", str(entry))
