@@ -10,6 +10,7 @@ from zsl_runtime.errors import DeviceError, ZslError, cause_of
 
 # An actor's threads share one copy of the model, but also one GIL.
 _CORES_AN_ACTOR = (4, 3, 2, 1)
+_FEW_PARTS_AN_ACTOR = 8
 _RETRIES = 5  # of a part whose worker dies; one that kills every worker must not hold up the rest
 
 
@@ -41,13 +42,15 @@ class Pool:
         context.enable_progress_bars = context.print_on_execution_start = False
         context.max_errored_blocks = -1
         context.execution_no_progress_timeout_s = -1  # a long video is one part
+        # A second part in the queue saves an actor the wait for its next, but fails with the first.
+        queued = 2 if len(parts) > _FEW_PARTS_AN_ACTOR * self.actors else 1
         numbers = ray.data.from_items([{"part": own} for own in parts], override_num_blocks=len(parts))
         results = numbers.map_batches(
             Worker,
             fn_constructor_args=(orders, max(1, self.cores)),
             batch_size=1,
             compute=ray.data.ActorPoolStrategy(
-                size=min(self.actors, len(parts)), max_tasks_in_flight_per_actor=2
+                size=min(self.actors, len(parts)), max_tasks_in_flight_per_actor=queued
             ),
             num_cpus=self.cores,
             num_gpus=int(self.has_gpus),
