@@ -47,10 +47,19 @@ class ExamplePhotos:
         readings = Counter(label.words for label in with_missing(labels, self.classes))
         return [label for label in self.classes if label.words and readings[label.words] == 1]
 
-    def embed(self, bundle: Bundle, device: Device, progress: Progress) -> Features:
-        return embed_photos(bundle, self._photos, progress, device)
+    def embed(self, bundle: Bundle, device: Device, progress: Progress, use_cache: bool = True) -> Features:
+        return embed_photos(bundle, self._photos, progress, device, use_cache)
 
     def add_to(
-        self, request: LabelRequest, bundle: Bundle, device: Device, progress: Progress
+        self,
+        request: LabelRequest,
+        bundle: Bundle,
+        device: Device,
+        progress: Progress,
+        use_cache: bool = True,
     ) -> LabelRequest:
-        return replace(request, examples=self.embed(bundle, device, progress)) if self._photos else request
+        return (
+            replace(request, examples=self.embed(bundle, device, progress, use_cache))
+            if self._photos
+            else request
+        )

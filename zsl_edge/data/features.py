@@ -23,14 +23,17 @@ def classes_of(photos: Sequence[LabelledPhoto]) -> list[Label]:
 
 
 def embed_photos(
-    bundle: Bundle, photos: Sequence[LabelledPhoto], progress: Progress, device: Device = ON_CPU
+    bundle: Bundle,
+    photos: Sequence[LabelledPhoto],
+    progress: Progress,
+    device: Device = ON_CPU,
+    use_cache: bool = True,
 ) -> Features:
     """Unreadable images are reported and left out, but a class must keep at least one."""
     classes = classes_of(photos)
     index_of = {label.key: index for index, label in enumerate(classes)}
-    results = list(
-        zip(photos, embed_files(bundle, [photo.path for photo in photos], progress, device), strict=True)
-    )
+    vectors = embed_files(bundle, [photo.path for photo in photos], progress, device, use_cache)
+    results = list(zip(photos, vectors, strict=True))
     good = [(photo, result) for photo, result in results if not isinstance(result, ImageError)]
     bad = [(photo, result) for photo, result in results if isinstance(result, ImageError)]
     covered = {photo.label.key for photo, _ in good}
