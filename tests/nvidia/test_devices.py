@@ -73,7 +73,7 @@ def test_auto_takes_tensorrt_and_gives_the_rows_of_the_cpu_in_order(fake, for_gp
     Path("empty.jpg").touch()
     sources = [*many_photos[:30], "empty.jpg", *many_photos[30:]]
     on_gpu, on_cpu = (
-        Classifier(bundle=for_gpu.folder, device=own, progress=notes) for own in ("auto", "CPU")
+        Classifier(bundle=for_gpu.folder, device=own, cache=False, progress=notes) for own in ("auto", "CPU")
     )
     assert (on_gpu.device, on_cpu.device) == ("tensorrt:0", "cpu")
     assert "tensorrt:0 (Test GPU), fp16" in on_gpu.description
@@ -250,7 +250,7 @@ def test_doctor_tries_every_backend(fake, for_gpu, notes, monkeypatch):
 
 def test_with_no_gpu_a_copied_gpu_bundle_runs_on_the_cpu_and_doctor_says_so(for_gpu, many_photos, tmp_path):
     shutil.copytree(for_gpu.folder, "zsl-model")
-    result = run("classify", many_photos[0])
+    result = run("classify", many_photos[0], "--no-cache")
     assert result.returncode == 0
     assert all(
         text in result.stderr for text in ("No NVIDIA GPU is visible", "cpu, fp32", "images/s, limited by")

@@ -27,6 +27,7 @@ from zsl_edge.cli.options import (
     WordVectors,
 )
 from zsl_edge.cli.output_file import check_output, growing_file, output_file
+from zsl_edge.cli.ray_option import hand_to_ray
 from zsl_edge.cli.review import Review
 from zsl_edge.cli.summary import Summary
 from zsl_edge.cli.terminal import Table, TerminalProgress, counted, say
@@ -81,8 +82,9 @@ def classify(
     top_k: Annotated[int, typer.Option(help="How many candidates each row lists.")] = Policy.top_k,
     threshold: Threshold = Policy.threshold,
     closed_set: Annotated[bool, typer.Option("--closed-set", help="Always pick a label.")] = False,
-    output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a .csv or .jsonl file instead of stdout.")
+    destination: Annotated[  # no Path, which would drop a slash of s3://
+        str | None,
+        typer.Option("--output", metavar="FILE", help="Write a .csv or .jsonl file instead of stdout."),
     ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write an HTML page for checking the run by eye.")
@@ -94,6 +96,16 @@ def classify(
     region: Annotated[
         str | None,
         typer.Option(metavar="X,Y,W,H", help="Classify only this part, in pixels or as fractions."),
+    ] = None,
+    no_cache: Annotated[
+        bool, typer.Option("--no-cache", help="Neither reuse nor keep the vectors of photos and videos.")
+    ] = False,
+    ray: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="Run on a Ray cluster: HOST:PORT, auto or local. --output is then a folder, for Parquet.",
+        ),
     ] = None,
     fps: Annotated[
         float, typer.Option(help="Frames to classify a second; 0 is every frame.", rich_help_panel=_VIDEO)
@@ -117,20 +129,10 @@ def classify(
         raise ZslError("Name what to classify, as in: zsl-edge classify ./images --classes labels.txt")
     # Built only to be checked: slips are caught before the model is loaded, or downloaded.
     viewing = Viewing(fps, events, None if region is None else Region.parse(region), duration)
-    inputs = Inputs([(context.obj or {}).get(source, source) for source in sources or [STDIN]])
-    read = inputs.check(needs_camera=duration is not None)
-    if adapt and inputs.cameras:
-        raise ZslError(NOT_LIVE)
-    if output or report:
-        read += [path.stat() for path in (classes, examples, attributes, word_vectors) if path]
-    if output:
-        check_output(output, read, tuple(WRITERS), "--output")
-    review, progress = (
-        Review(report, sort_into, [*(sources or []), str(examples or "")], read, events),
-        TerminalProgress(),
-    )
-    classifier = Classifier(
-        labels,
+    progress = TerminalProgress()
+    open_classifier = partial(
+        Classifier,
+        labels=labels,
         classes=classes,
         examples=examples,
         bundle=bundle,
@@ -142,8 +144,24 @@ def classify(
         threshold=threshold,
         closed_set=closed_set,
         device=device,
+        cache=not no_cache,
+        preload=False,
         progress=progress,
     )
+    named = [(context.obj or {}).get(source, source) for source in sources or [STDIN]]
+    if ray is not None:
+        hand_to_ray(context, ray, named, open_classifier.keywords)
+        return
+    inputs, output = Inputs(named), None if destination is None else Path(destination)
+    read = inputs.check(needs_camera=duration is not None)
+    if adapt and inputs.cameras:
+        raise ZslError(NOT_LIVE)
+    if output or report:
+        read += [path.stat() for path in (classes, examples, attributes, word_vectors) if path]
+    if output:
+        check_output(output, read, tuple(WRITERS), "--output")
+    review = Review(report, sort_into, [*(sources or []), str(examples or "")], read, events)
+    classifier = open_classifier()
     seen = f", {len(classifier.seen):,} of them seen in examples or training" if examples else ""
     say(f"{classifier.description}; {counted(len(classifier.labels), 'label')}{seen}.")
     if examples and region:

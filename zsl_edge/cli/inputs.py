@@ -8,10 +8,14 @@ from collections.abc import Iterator, Sequence
 from zsl_edge.cli.terminal import counted, say
 from zsl_runtime.errors import ZslError
 from zsl_runtime.path_list import read_path_list
-from zsl_runtime.sources import Finder, holds_video
+from zsl_runtime.sources import Finder, has_image_ending, holds_video
 from zsl_runtime.video.addresses import is_camera, location, public_name
 
 STDIN = "-"
+
+
+def without_comments(lines: Sequence[str]) -> list[str]:
+    return [line for line in lines if not line.startswith("#") or os.path.lexists(line)]
 
 
 class Inputs:
@@ -58,7 +62,7 @@ class Inputs:
             return None
         count = 0
         for item in Finder(videos=True).find(self._paths):
-            if holds_video(str(item.source)):
+            if not has_image_ending(path := str(item.source)) and holds_video(path):
                 return None
             count += 1
         return count
@@ -69,7 +73,7 @@ class Inputs:
 
     def _read_stdin(self) -> Iterator[Sequence[str]]:
         for lines in read_path_list(sys.stdin.fileno()):
-            batch = [line for line in lines if not line.startswith("#") or os.path.lexists(line)]
+            batch = without_comments(lines)
             if not batch:
                 continue
             if not self.cameras and sys.stdin.isatty() and any(map(is_camera, batch)):

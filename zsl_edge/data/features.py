@@ -25,9 +25,14 @@ def classes_of(photos: Sequence[LabelledPhoto]) -> list[Label]:
 
 
 def embed_photos(
-    bundle: Bundle, photos: Sequence[LabelledPhoto], progress: Progress, device: Device = ON_CPU
+    bundle: Bundle,
+    photos: Sequence[LabelledPhoto],
+    progress: Progress,
+    device: Device = ON_CPU,
+    use_cache: bool = True,
 ) -> Features:
-    return readable(photos, embed_files(bundle, [photo.path for photo in photos], progress, device), progress)
+    vectors = embed_files(bundle, [photo.path for photo in photos], progress, device, use_cache)
+    return readable(photos, vectors, progress)
 
 
 def readable(
