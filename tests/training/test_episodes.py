@@ -121,7 +121,7 @@ def test_exported_scores_are_pytorchs(method, reads, tiny_encoder, tmp_path, mon
 
     assert np.ptp(expected) > 1e-3
     assert np.allclose(logits(examples.classes), expected, atol=1e-3 * np.ptp(expected) + 1e-4)
-    assert np.allclose(logits(examples.classes[:0:-1]), logits(examples.classes)[:0:-1], atol=1e-4)
+    assert np.allclose(logits(examples.classes[::-1]), logits(examples.classes)[::-1], atol=1e-4)
     whole = logits(examples.classes)
     monkeypatch.setattr(episodic, "_NUMBERS_AT_ONCE", 1)
     assert np.allclose(logits(examples.classes), whole, atol=1e-4)
