@@ -45,6 +45,8 @@ class Classifier:
         threshold: an image whose `fit` is below this is unknown.
         closed_set: always pick a label.
         device: "auto", "cpu", "cuda" or "tensorrt"; for a second GPU, as in "cuda:1".
+        fast: merge similar parts of each image, for more speed and a little less accuracy. A bundle that
+            was exported with it is always fast.
 
     Raises:
         ZslError: the labels, the bundle, the device or the installation cannot be used.
@@ -69,6 +71,7 @@ class Classifier:
         threshold: float = Policy.threshold,
         closed_set: bool = False,
         device: str = AUTO,
+        fast: bool = False,
         progress: Progress = SILENT,
     ) -> None:
         tables = table_paths(*(Path(path) if path else None for path in (attributes, word_vectors)))
@@ -91,7 +94,7 @@ class Classifier:
             self.device = str(encoder.checked.device)
             return Pipeline(encoder, Decider(head, policy))
 
-        self._pipeline = load_bundle(choice, wanted, load, progress)
+        self._pipeline = load_bundle(choice, wanted, load, progress, fast)
         self._finder = Finder(videos=True)
         self._tally = self._pipeline.tally
 

@@ -7,9 +7,10 @@ from typing import TypeVar
 
 from zsl_export.cached_encoders import load_pretrained
 from zsl_export.options import Target
+from zsl_runtime.backend_choice import export_command
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.devices import AUTO, CPU, Device, target_for
-from zsl_runtime.errors import LabelError
+from zsl_runtime.errors import BundleError, LabelError
 from zsl_runtime.labels import Label, parse_labels, read_labels
 from zsl_runtime.progress import Progress
 from zsl_runtime.wheels import check_wheels
@@ -28,15 +29,25 @@ def choose_bundle(bundle: str | os.PathLike[str] | None) -> str | Path:
 
 
 def load_bundle(
-    choice: str | Path, device: Device, load: Callable[[Bundle], Loaded], progress: Progress
+    choice: str | Path,
+    device: Device,
+    load: Callable[[Bundle], Loaded],
+    progress: Progress,
+    fast: bool = False,
 ) -> Loaded:
-    """The pretrained model is converted for `device`."""
+    """The pretrained model is converted for `device` and `fast`. A folder is fast if it was exported so."""
     check_wheels()
     if isinstance(choice, Path):
         if device.kind != AUTO:
             target_for(device)  # refused at once if it is absent
-        return load(Bundle.open(choice))
-    return load_pretrained(load, progress, Target(target_for(device)))
+        bundle = Bundle.open(choice)
+        if fast and not bundle.manifest.fast:
+            raise BundleError(
+                f"The bundle {choice} was exported without --fast. Export it again with its earlier options "
+                f"and --fast, as in `{export_command(bundle, '--fast')}`, or use --bundle {PRETRAINED}."
+            )
+        return load(bundle)
+    return load_pretrained(load, progress, Target(target_for(device)), fast)
 
 
 def describe_bundle(choice: str | Path, bundle: Bundle, runs_on: object = None) -> str:
@@ -48,7 +59,8 @@ def describe_bundle(choice: str | Path, bundle: Bundle, runs_on: object = None) 
     )
     if manifest.head and manifest.head.gate:
         training += f", {manifest.head.gate.name} gate"
-    return f"Bundle {choice} ({manifest.encoder.name}), {runs_on}, {training}"
+    fast = ", fast (tokens merged)" if manifest.fast else ""
+    return f"Bundle {choice} ({manifest.encoder.name}), {runs_on}{fast}, {training}"
 
 
 def gather_labels(

@@ -1,5 +1,6 @@
 """Encoders as untrained bundles, converted once into the user's cache. The default one is "pretrained"."""
 
+import filecmp
 import hashlib
 import shutil
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.cache import cache_folder, one_run_at_a_time
 from zsl_runtime.errors import BundleError, DamagedBundleError, PassedOverGpuError, cause_of
 from zsl_runtime.progress import Progress
+from zsl_runtime.text_encoder import text_files
 
 Loaded = TypeVar("Loaded")
 
@@ -21,9 +23,9 @@ _CONVERSION = 2
 
 
 def load_pretrained(
-    load: Callable[[Bundle], Loaded], progress: Progress, target: Target = Target.CPU
+    load: Callable[[Bundle], Loaded], progress: Progress, target: Target = Target.CPU, fast: bool = False
 ) -> Loaded:
-    return load_encoder(ExportOptions(target=target), load, progress)
+    return load_encoder(ExportOptions(target=target, fast=fast), load, progress)
 
 
 def load_encoder(options: ExportOptions, load: Callable[[Bundle], Loaded], progress: Progress) -> Loaded:
@@ -69,8 +71,10 @@ def _cache_entry(options: ExportOptions, progress: Progress) -> tuple[str, Expor
         options = replace(options, revision=files.origin.revision)
     # Both GPU targets get the same files.
     target = Target.CPU if options.target is Target.CPU else Target.TENSORRT
-    name = f"{source}-{target.value}-{precision.value}-{_CONVERSION}"
-    return name, ExportOptions(options.encoder, precision, revision=options.revision, target=target)
+    name = f"{source}-{target.value}-{precision.value}{'-fast' if options.fast else ''}-{_CONVERSION}"
+    return name, ExportOptions(
+        options.encoder, precision, revision=options.revision, target=target, fast=options.fast
+    )
 
 
 def _convert(folder: Path, seen: int | None, options: ExportOptions, progress: Progress) -> None:
@@ -79,9 +83,26 @@ def _convert(folder: Path, seen: int | None, options: ExportOptions, progress: P
 
     with one_run_at_a_time(Path(f"{folder}.lock"), "converting the model", progress):
         if _identity(folder) == seen:  # else another run has just done it
-            progress.note("Converting the pretrained model for this machine, once.")
+            progress.note(
+                f"Converting the pretrained model for {'--fast' if options.fast else 'this machine'}, once."
+            )
             shutil.rmtree(folder, ignore_errors=True)
-            export_untrained(folder, options, progress, for_training=True)
+            _share_text_encoder(export_untrained(folder, options, progress, for_training=True))
+
+
+def _share_text_encoder(bundle: Bundle) -> None:
+    """One model's bundles have the same text encoder, of 0.7 GB. Hard links keep it once, where they can."""
+    link = Path(f"{bundle.folder}.link")
+    for name in text_files(bundle.manifest.text) if bundle.manifest.text else ():
+        for twin in bundle.folder.parent.glob(f"*/{name}"):
+            with suppress(OSError):
+                if not twin.samefile(bundle.folder / name) and filecmp.cmp(
+                    twin, bundle.folder / name, shallow=False
+                ):
+                    link.unlink(missing_ok=True)
+                    link.hardlink_to(twin)
+                    link.replace(bundle.folder / name)
+                    break
 
 
 def _identity(folder: Path) -> int | None:

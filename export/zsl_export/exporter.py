@@ -13,6 +13,7 @@ from zsl_export.fp16 import convert_to_fp16
 from zsl_export.int8_ops import write_saturation_check
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportOptions, Precision
+from zsl_export.salience import plan_merges
 from zsl_export.siglip import Siglip
 from zsl_export.siglip_graphs import write_fp32_image_graph, write_int8_image_graph, write_text_graph
 from zsl_export.staging import staged_folder
@@ -63,7 +64,7 @@ def export_untrained(
             raise
         except Exception as error:  # configs, tokenizers and tensor shapes can disagree in countless ways
             raise ZslError(f"The encoder {options.encoder} cannot be converted: {error!r}") from error
-        manifest = finish_encoder(folder, replace(manifest, target=options.target.value))
+        manifest = finish_encoder(folder, replace(manifest, target=options.target.value, fast=options.fast))
         BUNDLE.write(folder, manifest)
     return Bundle(target, manifest)
 
@@ -85,6 +86,10 @@ def choose_precision(files: ModelFiles, options: ExportOptions) -> Precision:
         )
     if options.precision is Precision.INT8 and files.family != "siglip":
         raise ZslError(f"int8 is for SigLIP encoders. On a CPU, {files.name} runs in fp32.")
+    if options.fast and files.family != "siglip":
+        raise ZslError(
+            f"--fast merges the tokens of SigLIP encoders, and {files.name} is a {files.family} model."
+        )
     return options.precision_for(Precision.INT8 if files.family == "siglip" else Precision.FP32)
 
 
@@ -146,20 +151,25 @@ def _write_siglip(
     np.save(folder / layout.NOUN_VECTORS, noun_vectors)
     if options.labels:
         manifest = bake_labels(staged, options.labels, progress)
-    _write_image_encoder(folder, model, precision, progress)
+    _write_image_encoder(folder, model, precision, options.fast, progress)
     return manifest
 
 
-def _write_image_encoder(folder: Path, model: Siglip, precision: Precision, progress: Progress) -> None:
-    """The fp32 graph always comes first, since it gives the probes their reference outputs."""
-    graph = folder / layout.IMAGE_GRAPH
-    passes = 2 if precision is Precision.INT8 else 1
+def _write_image_encoder(
+    folder: Path, model: Siglip, precision: Precision, fast: bool, progress: Progress
+) -> None:
+    """The plain fp32 graph always comes first, since it gives the probes their reference outputs."""
+    graph, in_int8 = folder / layout.IMAGE_GRAPH, precision is Precision.INT8
+    passes = 3 if fast else 2 if in_int8 else 1
     with progress.stage("Converting the image encoder", passes * model.vision.depth) as advance:
-        write_fp32_image_graph(model, graph, advance)
+        write_fp32_image_graph(model, graph, {}, advance)
         pixels = probe_pixels(model.image_recipe().width)
         np.savez(
             folder / layout.PROBES, pixels=pixels, vectors=unit_length(OnnxRuntimeCpu(graph).run(pixels))
         )
-        if precision is Precision.INT8:
-            write_int8_image_graph(model, graph, advance)
+        merges = plan_merges(model, advance) if fast else {}
+        if in_int8:
+            write_int8_image_graph(model, graph, merges, advance)
             write_saturation_check(folder / layout.INT8_CHECK_GRAPH)
+        elif fast:
+            write_fp32_image_graph(model, graph, merges, advance)

@@ -16,7 +16,7 @@ from zsl_runtime.manifest import weights_of
 
 _HALF, _FULL = TensorProto.FLOAT16, TensorProto.FLOAT
 _PRODUCTS = {"MatMul", "Gemm", "Conv"}
-_FOLLOWERS = {"Add", "Sub", "Mul", "Gelu", "Relu", "Softmax", "MaxPool"} | {
+_FOLLOWERS = {"Add", "Sub", "Mul", "Gelu", "Relu", "Log", "Softmax", "MaxPool"} | {
     "Concat", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"
 }  # fmt: skip
 

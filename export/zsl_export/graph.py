@@ -47,6 +47,12 @@ class Graph:
         self.nodes.append(helper.make_node(kind, names, [name], name, **attributes))
         return name
 
+    def top_indices(self, values: Value, count: int, axis: int) -> Value:
+        """Where the `count` largest are."""
+        indices = f"{self.op('TopK', values, [count], axis=axis)}_indices"
+        self.nodes[-1].output.append(indices)
+        return indices
+
     def constant(self, content: ArrayLike) -> Value:
         array = np.asarray(content)
         if array.dtype == np.float64:

@@ -13,13 +13,14 @@ from zsl_export import float_ops, int8_ops
 from zsl_export.graph import ONNX_RUNTIME, Graph, Value
 from zsl_export.int8_ops import Product
 from zsl_export.layers import Attention, Block, Linear, Mlp, Norm, Pooling, flat_rotation
+from zsl_export.merging import Merger
 from zsl_runtime.arrays import Floats
 
 
 class Int8Tower:
-    def __init__(self, graph: Graph, tokens: int, width: int) -> None:
+    def __init__(self, graph: Graph, merger: Merger, width: int) -> None:
         self._graph = graph
-        self._tokens = tokens
+        self._merger = merger
         self._width = width
         # A Kronecker product, so that the one rotation that happens at run time is two small products.
         rows = max(size for size in range(1, math.isqrt(width) + 1) if width % size == 0)
@@ -27,6 +28,10 @@ class Int8Tower:
         self._rotation = np.kron(*self._factors)
         # With the mean taken out here, each later LayerNorm is an RMS norm, which a rotation leaves alone.
         self._into_stream = self._rotation - self._rotation.mean(axis=0)
+
+    @property
+    def _tokens(self) -> int:
+        return self._merger.tokens
 
     def first_block(self, x: Value, block: Block, typical_tokens: Floats) -> Value:
         """Takes plain tokens, (tokens, width), and starts the rotated stream.
@@ -43,10 +48,14 @@ class Int8Tower:
         update = self._feed_forward(self._balanced(x, mlp.norm, mlp.up.weight, spread), mlp)
         return graph.op("Add", self._enter_stream(x), update)
 
-    def block(self, x: Value, block: Block) -> Value:
+    def block(self, x: Value, block: Block, index: int) -> Value:
         graph = self._graph
         mixed, out = self._attend(self._rotated(x, block.norm), block.attention)
         x = graph.op("Add", x, int8_ops.image_scale(graph, mixed, out.then(self._into_stream)))
+        if self._merger.merges_in(index):
+            x = graph.op(
+                "Squeeze", self._merger.merge(graph.op("Unsqueeze", x, [0]), index, self._rotation), [0]
+            )
         return graph.op("Add", x, self._feed_forward(self._rotated(x, block.mlp.norm), block.mlp))
 
     def pool(self, x: Value, pooling: Pooling) -> Value:
@@ -58,7 +67,7 @@ class Int8Tower:
         )
         normal = graph.op("Unsqueeze", self._rms_norm(x, pooling.norm), [0])
         x = float_ops.pool_attention(
-            graph, normal, replace(pooling, attention=replace(attention, key=key, value=value))
+            graph, normal, replace(pooling, attention=replace(attention, key=key, value=value)), self._merger
         )
         hidden = int8_ops.token_scale(graph, float_ops.layer_norm(graph, x, mlp.norm), 1)(mlp.up)
         hidden = graph.op("Gelu", hidden, approximate=mlp.gelu)
@@ -109,9 +118,8 @@ class Int8Tower:
             transBatchB=1,
             domain=ONNX_RUNTIME,
         )
-        mixed = graph.op(
-            "FusedMatMul", graph.op("Softmax", logits), value, transBatchB=1, domain=ONNX_RUNTIME
-        )
+        shares = graph.op("Softmax", self._merger.by_size(logits, rank=3))
+        mixed = graph.op("FusedMatMul", shares, value, transBatchB=1, domain=ONNX_RUNTIME)
         joined = graph.op(
             "Reshape", graph.op("Transpose", mixed, perm=[1, 0, 2]), [self._tokens, self._width]
         )

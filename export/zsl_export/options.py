@@ -46,6 +46,7 @@ class ExportOptions:
     prompts: Sequence[str] = DEFAULT_PROMPTS
     revision: str | None = None
     target: Target = Target.CPU
+    fast: bool = False  # merge tokens
 
     def precision_for(self, fastest_on_cpu: Precision) -> Precision:
         return self.precision or (fastest_on_cpu if self.target is Target.CPU else Precision.FP16)
@@ -60,3 +61,4 @@ class ExportChanges:
     labels: Sequence[Label] = ()
     prompts: Sequence[str] = ()
     target: Target = Target.CPU
+    fast: bool = False

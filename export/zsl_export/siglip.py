@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from zsl_export.layers import Attention, Block, Linear, Mlp, Norm, Pooling
 from zsl_export.model_files import ModelFiles
-from zsl_runtime.arrays import Floats
+from zsl_runtime.arrays import Floats, Pixels
 from zsl_runtime.errors import ZslError
 from zsl_runtime.manifest import FitRecipe, ImageRecipe, NameRecipe, TextRecipe
 
@@ -122,6 +122,13 @@ class Patches:
 
     size: int
     embedding: Linear
+
+    def embed(self, images: Pixels) -> Floats:
+        """(count, side, side, 3) to (count, tokens, width)."""
+        size, across = self.size, images.shape[1] // self.size
+        strips = images[:, : across * size, : across * size].reshape(-1, size, across, size * 3)
+        values = strips.transpose(0, 2, 1, 3).reshape(-1, across * across, size * size * 3).astype(np.float32)
+        return values @ self.embedding.weight + self.embedding.bias
 
 
 class Siglip:

@@ -1,6 +1,6 @@
 """SigLIP's image and text encoders as ONNX files. `advance` is called after each block."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ from onnx import TensorProto
 from zsl_export import float_ops, int8_ops, int8_tower
 from zsl_export.graph import Graph, Value, graph_file
 from zsl_export.layers import Linear
+from zsl_export.merging import Merge, Merger
 from zsl_export.siglip import Patches, Siglip
 from zsl_export.synthetic import photo_like
 from zsl_runtime.arrays import Floats
@@ -16,7 +17,7 @@ from zsl_runtime.arrays import Floats
 Advance = Callable[[], None]
 
 
-def write_fp32_image_graph(model: Siglip, path: Path, advance: Advance) -> None:
+def write_fp32_image_graph(model: Siglip, path: Path, merges: Mapping[int, Merge], advance: Advance) -> None:
     """uint8 (batch, side, side, 3) to (batch, width)."""
     side, patches = model.image_recipe().width, model.patches()
     tokens, width = patches.embedding.bias.shape
@@ -29,15 +30,17 @@ def write_fp32_image_graph(model: Siglip, path: Path, advance: Advance) -> None:
         weight = 128 * patches.embedding.weight
         embedding = Linear(weight, patches.embedding.bias + weight.sum(axis=0))
         x = float_ops.linear(graph, _cut_patches(graph, pixels, side, patches.size, [-1, tokens]), embedding)
-        for block in model.vision.blocks():
-            x = float_ops.block(graph, x, block)
+        merger = Merger(graph, tokens, merges)
+        for index, block in enumerate(model.vision.blocks()):
+            x = float_ops.attend(graph, x, block, merger)
+            x = float_ops.mlp(graph, merger.merge(x, index), block.mlp)
             advance()
         pooling = model.vision.pooling()
-        x = float_ops.pool_attention(graph, float_ops.layer_norm(graph, x, pooling.norm), pooling)
+        x = float_ops.pool_attention(graph, float_ops.layer_norm(graph, x, pooling.norm), pooling, merger)
         graph.output(float_ops.mlp(graph, x, pooling.mlp), ["batch", width])
 
 
-def write_int8_image_graph(model: Siglip, path: Path, advance: Advance) -> None:
+def write_int8_image_graph(model: Siglip, path: Path, merges: Mapping[int, Merge], advance: Advance) -> None:
     """uint8 (1, side, side, 3) to (1, width)."""
     side, patches, blocks = model.image_recipe().width, model.patches(), model.vision.blocks()
     tokens, width = patches.embedding.bias.shape
@@ -46,11 +49,11 @@ def write_int8_image_graph(model: Siglip, path: Path, advance: Advance) -> None:
         x = int8_ops.exact_pixels(
             graph, _cut_patches(graph, pixels, side, patches.size, [tokens]), patches.embedding
         )
-        tower = int8_tower.Int8Tower(graph, tokens, width)
+        tower = int8_tower.Int8Tower(graph, Merger(graph, tokens, merges), width)
         x = tower.first_block(x, next(blocks), _typical_tokens(side, patches))
         advance()
-        for block in blocks:
-            x = tower.block(x, block)
+        for index, block in enumerate(blocks, start=1):
+            x = tower.block(x, block, index)
             advance()
         graph.output(tower.pool(x, model.vision.pooling()), [1, width])
 
@@ -62,7 +65,8 @@ def write_text_graph(model: Siglip, path: Path, advance: Advance) -> None:
     with graph_file(path, float_ops.OPSET) as graph:
         x = graph.op("Add", graph.input("token_rows", np.float32, ["batch", *positions.shape]), positions)
         for number, block in enumerate(tower.blocks(), start=1):
-            x = float_ops.block(graph, x, block, only_last_token=number == tower.depth)
+            x = float_ops.attend(graph, x, block, only_last_token=number == tower.depth)
+            x = float_ops.mlp(graph, x, block.mlp)
             advance()
         x = float_ops.layer_norm(graph, graph.op("Squeeze", x, [1]), tower.norm("final_layer_norm"))
         graph.output(float_ops.linear(graph, x, head), ["batch", len(head.bias)])
@@ -78,7 +82,4 @@ def _cut_patches(graph: Graph, pixels: Value, side: int, size: int, shape: list[
 
 
 def _typical_tokens(side: int, patches: Patches) -> Floats:
-    size, across, embedding = patches.size, side // patches.size, patches.embedding
-    strips = photo_like(8, across * size, seed=0).reshape(-1, size, across, size * 3)
-    values = strips.transpose(0, 2, 1, 3).reshape(-1, across * across, size * size * 3).astype(np.float32)
-    return np.concatenate(values @ embedding.weight + embedding.bias)
+    return np.concatenate(patches.embed(photo_like(8, side - side % patches.size, seed=0)))

@@ -19,6 +19,8 @@ from zsl_runtime.progress import Progress
 from zsl_runtime.wheels import has_gpu_wheel
 
 _LEAST_PROBE_COSINE = {"int8": 0.98, "fp16": 0.998, "fp32": 0.998}
+# The probes' outputs are of the unmerged graph, so this also refuses an encoder that merging would ruin.
+_LEAST_FAST_PROBE_COSINE = 0.97
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,8 @@ def _on_cpu(bundle: Bundle, precision: str | None = None) -> Checked:
     try:
         return _checked(bundle, OnnxRuntimeCpu(bundle.verified_graph(graph), widen), ON_CPU, None, precision)
     except DeviceError as error:
-        raise BundleError(f"On this CPU, {error}. Export with --precision fp32.") from None
+        remedy = "Leave out --fast" if bundle.manifest.fast else "Export with --precision fp32"
+        raise BundleError(f"On this CPU, {error}. {remedy}.") from None
 
 
 def _graphs(bundle: Bundle) -> dict[str, str]:
@@ -140,7 +143,8 @@ def _checked(bundle: Bundle, backend: Backend, device: Device, gpu: Gpu | None, 
         for first in range(len(pixels))
     ]
     cosine = float(np.min(list(map_in_order(agreement, trials))))
-    if not cosine >= _LEAST_PROBE_COSINE[precision]:  # NaN fails too
+    least = _LEAST_FAST_PROBE_COSINE if bundle.manifest.fast else _LEAST_PROBE_COSINE[precision]
+    if not cosine >= least:  # NaN fails too
         raise DeviceError(
             f"the {precision} image encoder does not reproduce its reference outputs (cosine {cosine:.3f})"
         )
@@ -160,11 +164,17 @@ def _why_not(bundle: Bundle, gpu: Gpu) -> str | None:
 
 
 def _export_advice(bundle: Bundle, target: str) -> str:
+    return (
+        "this bundle is for the CPU. Export it again with its earlier options and a GPU target, as in "
+        f"`{export_command(bundle, f'--target {target}')}`"
+    )
+
+
+def export_command(bundle: Bundle, change: str) -> str:
+    """What would export the bundle again, as far as its manifest tells, with the option `change`."""
     manifest = bundle.manifest
     # By its checkpoint, since `--model devise` would export an untrained model if that is elsewhere.
     source = f"--checkpoint checkpoints/{manifest.method}" if manifest.head else "--model devise"
     labels = " --classes FILE" if manifest.labels else ""
-    return (
-        "this bundle is for the CPU. Export it again with its earlier options and a GPU target, as in "
-        f"`zsl-edge export {source}{labels} --target {target} --output {shlex.quote(str(bundle.folder))}`"
-    )
+    fast = " --fast" if manifest.fast else ""
+    return f"zsl-edge export {source}{labels}{fast} {change} --output {shlex.quote(str(bundle.folder))}"

@@ -151,3 +151,4 @@ class Manifest:
     labels: list[StoredLabel] | None
     names: NameRecipe | None
     files: dict[str, FileRecord]
+    fast: bool = False  # whether the image graph merges tokens

@@ -18,6 +18,7 @@ from zsl_edge.cli.options import (
     BundleChoice,
     Classes,
     DeviceChoice,
+    Fast,
     FavourUnseen,
     Labels,
     Prompts,
@@ -66,6 +67,7 @@ def classify(
     labels: Labels = None,
     bundle: BundleChoice = None,
     device: DeviceChoice = AUTO,
+    fast: Fast = False,
     prompts: Prompts = None,
     attributes: Attributes = None,
     word_vectors: WordVectors = None,
@@ -120,6 +122,7 @@ def classify(
         threshold=threshold,
         closed_set=closed_set,
         device=device,
+        fast=fast,
         progress=progress,
     )
     say(f"{classifier.description}; {counted(len(classifier.labels), 'label')}.")

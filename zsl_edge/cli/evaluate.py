@@ -13,6 +13,7 @@ from zsl_edge.cli.options import (
     BundleChoice,
     Classes,
     DeviceChoice,
+    Fast,
     FavourUnseen,
     Labels,
     Prompts,
@@ -53,6 +54,7 @@ def evaluate(
     labels: Labels = None,
     bundle: BundleChoice = None,
     device: DeviceChoice = AUTO,
+    fast: Fast = False,
     prompts: Prompts = None,
     attributes: Attributes = None,
     word_vectors: WordVectors = None,
@@ -87,7 +89,7 @@ def evaluate(
         added = Distractors(distractors, distractor_kind, seed) if distractors else None
         return description, run_evaluation(opened, test, request, policy.threshold, progress, added)
 
-    description, evaluation = load_bundle(choice, test.device, run, progress)
+    description, evaluation = load_bundle(choice, test.device, run, progress, fast)
     if as_json:
         print(json.dumps(evaluation.summary() | {"classes": [asdict(row) for row in evaluation.by_class()]}))
     else:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from zsl_edge.cli.options import Classes, EncoderPrecision, Labels, Prompts
+from zsl_edge.cli.options import Classes, EncoderPrecision, Fast, Labels, Prompts
 from zsl_edge.cli.terminal import TerminalProgress, counted, say
 from zsl_edge.loading import DEFAULT_BUNDLE, gather_labels
 from zsl_edge.training.methods import METHODS, check_method
@@ -55,6 +55,7 @@ def export(
         typer.Option(help="The device that will run it; auto is this machine's best. No GPU is needed."),
     ] = Target.AUTO,
     precision: EncoderPrecision = None,
+    fast: Fast = False,
     classes: Classes = None,
     labels: Labels = None,
     prompts: Prompts = None,
@@ -73,13 +74,13 @@ def export(
         from zsl_edge.training.export import export_checkpoint
 
         bundle = export_checkpoint(
-            source, output, ExportChanges(encoder, precision, baked, prompts or (), target), progress
+            source, output, ExportChanges(encoder, precision, baked, prompts or (), target, fast), progress
         )
     else:
         from zsl_export.exporter import export_untrained  # onnx and the hub client load slowly
 
         options = ExportOptions(
-            encoder or DEFAULT_ENCODER, precision, baked, prompts or DEFAULT_PROMPTS, target=target
+            encoder or DEFAULT_ENCODER, precision, baked, prompts or DEFAULT_PROMPTS, target=target, fast=fast
         )
         bundle = export_untrained(output, options, progress)
     say(*_account(output, bundle.manifest, source))
@@ -132,7 +133,7 @@ def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[
     method = manifest.method + (f" with the {head.gate.name} gate" if head and head.gate else "")
     return [
         f"Wrote {output} ({megabytes:,.0f} MB): {manifest.encoder.name}, "
-        f"{manifest.precision} for {manifest.target}, {takes}.",
+        f"{manifest.precision} for {manifest.target}, {'fast, ' if manifest.fast else ''}{takes}.",
         f"This {method} is from {checkpoint}: trained on {len(head.seen):,} classes, {head.setting}."
         if head
         else f"This {manifest.method} is untrained: the pretrained embedding, "

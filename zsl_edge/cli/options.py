@@ -46,6 +46,10 @@ FavourUnseen = Annotated[
         "--favour-unseen", metavar="X", help="With a trained bundle, add X to the log-odds of unseen labels."
     ),
 ]
+Fast = Annotated[
+    bool,
+    typer.Option("--fast", help="Merge similar parts of each image: faster, and a little less accurate."),
+]
 EncoderPrecision = Annotated[
     Precision | None,
     typer.Option(

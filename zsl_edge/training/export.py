@@ -74,14 +74,16 @@ def export_checkpoint(
 
     source = record.encoder
     if source is None:
-        if changes.encoder or changes.precision:
+        if changes.encoder or changes.precision or changes.fast:
             raise ZslError(f"{checkpoint} was trained on ready-made features, so it takes no encoder.")
         return export_trained(target, None, head, changes.labels, progress)
 
     # The precision of training carries over only from CPU to CPU. A head works on any.
     kept = changes.target is Target.CPU and source.precision != Precision.FP16
     precision = changes.precision or (Precision(source.precision) if kept else None)
-    options = ExportOptions(source.encoder, precision, revision=source.revision, target=changes.target)
+    options = ExportOptions(
+        source.encoder, precision, revision=source.revision, target=changes.target, fast=changes.fast
+    )
     if changes.encoder and changes.encoder != source.encoder:
         options = replace(options, encoder=changes.encoder, revision=None)
     elif not source.revision and not Path(source.encoder).is_dir():

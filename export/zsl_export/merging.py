@@ -1,0 +1,100 @@
+"""`--fast`: similar tokens are merged inside the graph, so that later blocks have fewer. See docs/fast.md.
+
+Only standard operators with fixed token counts are used, so TensorRT builds it for any batch.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import TensorProto
+
+from zsl_export.graph import Graph, Value
+from zsl_runtime.arrays import Floats
+
+# At this share of the depth, this share of the tokens is left. Early blocks bear merging worst.
+_SCHEDULE = {4 / 12: 114 / 196, 5 / 12: 90 / 196, 7 / 12: 66 / 196, 9 / 12: 48 / 196}
+_NEVER = 1e9  # as a cost
+
+
+@dataclass(frozen=True)
+class Merge:
+    kept: int
+    salience: Floats  # (width,): times a centred unit token, the log of the attention that it will get
+
+
+def tokens_kept(depth: int, tokens: int) -> dict[int, int]:
+    """For each block that merges, by its index, how many tokens reach its MLP. The first never merges."""
+    kept = {
+        max(1, round(place * depth) - 1): max(1, round(share * tokens)) for place, share in _SCHEDULE.items()
+    }
+    return {block: count for block, count in kept.items() if block < depth and count < tokens}
+
+
+class Merger:
+    """Follows the tokens through a tower's blocks. With no merges it adds nothing to the graph."""
+
+    def __init__(self, graph: Graph, tokens: int, merges: Mapping[int, Merge]) -> None:
+        self._graph = graph
+        self._merges = merges
+        self.tokens = tokens
+        self._sizes: Value | None = None  # (batch, tokens, 1): how many patches each token stands for
+        self._log_sizes: Value | None = None
+
+    def merges_in(self, block: int) -> bool:
+        return block in self._merges
+
+    def by_size(self, logits: Value, rank: int) -> Value:
+        """Attention logits, with tokens last, raised so that a token counts for all of its patches."""
+        if self._log_sizes is None:
+            return logits
+        shape = [-1, *[1] * (rank - 2), self.tokens]
+        return self._graph.op("Add", logits, self._graph.op("Reshape", self._log_sizes, shape))
+
+    def merge(self, x: Value, block: int, rotation: Floats | None = None) -> Value:
+        """(batch, tokens, width) to fewer tokens. `rotation` is what the stream has been multiplied by."""
+        if not self.merges_in(block):
+            return x
+        op, merge = self._graph.op, self._merges[block]
+        salience = merge.salience if rotation is None else merge.salience @ rotation
+        unit = op("LayerNormalization", x, np.full(len(salience), len(salience) ** -0.5))
+        cosines = op("MatMul", unit, _transposed(self._graph, unit))
+        log_attention = op("MatMul", unit, salience[:, None])
+        members = self._groups(cosines, self._plus_log_sizes(log_attention), merge.kept)
+
+        weights = op("Exp", self._plus_log_sizes(op("Mul", log_attention, 0.5)))
+        shares = op("Mul", members, op("Reshape", weights, [-1, 1, self.tokens]))
+        shares = op("Div", shares, op("ReduceSum", shares, [2]))
+        # A mean is shorter than its tokens. It gets their length back, or later updates would outweigh it.
+        squared_length = op("ReduceSum", op("Mul", op("MatMul", shares, cosines), shares), [2])
+        merged = op("MatMul", op("Div", shares, op("Sqrt", squared_length)), x)
+
+        self._sizes = op("MatMul", members, self._sizes or np.ones((self.tokens, 1)))
+        self._log_sizes = op("Log", self._sizes)
+        self.tokens = merge.kept
+        return merged
+
+    def _groups(self, cosines: Value, log_importance: Value, kept: int) -> Value:
+        """(batch, kept, tokens), with a one where a token joins a group.
+
+        The tokens that would cost most to merge into a more important one are kept, and every other joins
+        the nearest of those. So of two twins only one goes, and the most important token always stays.
+        """
+        op = self._graph.op
+        slight = op("Exp", op("Mul", log_importance, -2 / 3))
+        others = op("Reshape", slight, [-1, 1, self.tokens])
+        costs = op("Div", op("Sub", 1.0, cosines), op("Add", slight, others))
+        barred = op("Cast", op("GreaterOrEqual", others, slight), to=TensorProto.FLOAT)
+        cheapest = op("ReduceMin", op("Add", costs, op("Mul", barred, _NEVER)), [2])
+        leaders = self._graph.top_indices(cheapest, kept, axis=1)
+        # Its lead over any twin keeps each leader in its own group, so that none is empty.
+        nearness = op("GatherND", op("Add", cosines, np.eye(self.tokens)), leaders, batch_dims=1)
+        joins = op("Equal", op("ArgMax", nearness, axis=1), np.arange(kept, dtype=np.int64)[:, None])
+        return op("Cast", joins, to=TensorProto.FLOAT)
+
+    def _plus_log_sizes(self, logs: Value) -> Value:
+        return self._graph.op("Add", logs, self._log_sizes) if self._log_sizes else logs
+
+
+def _transposed(graph: Graph, x: Value) -> Value:
+    return graph.op("Transpose", x, perm=[0, 2, 1])
