@@ -18,6 +18,7 @@ from zsl_export.cached_encoders import load_pretrained
 from zsl_runtime.arrays import Floats
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.decode import decode
+from zsl_runtime.embedding import embed_files
 from zsl_runtime.image_encoder import ImageEncoder
 from zsl_runtime.label_vectors import name_vectors
 from zsl_runtime.labels import parse_labels
@@ -54,13 +55,17 @@ def class_folders(root: Path, most_a_class: int | None = None) -> Photos:
     return Photos([str(path) for path in paths], [path.parent.name for path in paths])
 
 
-def pretrained() -> Bundle:
-    return load_pretrained(lambda bundle: bundle, SILENT)
+def pretrained(fast: bool = False) -> Bundle:
+    return load_pretrained(lambda bundle: bundle, SILENT, fast=fast)
 
 
 def image_vectors(bundle: Bundle, paths: Sequence[str]) -> Floats:
     encoder = ImageEncoder(bundle)
     return np.stack(list(map_in_order(lambda path: encoder.encode(decode(path, encoder.recipe)), paths)))
+
+
+def cached_vectors(bundle: Bundle, paths: Sequence[str]) -> Floats:
+    return np.stack(embed_files(bundle, paths, SILENT))
 
 
 def text_vectors(bundle: Bundle, names: Sequence[str]) -> Floats:
@@ -86,6 +91,12 @@ def train_and_export(bundle: Path, *options: object) -> float:
 
 def evaluate(bundle: Path, *options: object) -> dict[str, Any]:
     return dict(json.loads(zsl_edge("evaluate", *options, "--bundle", bundle, "--json")[0]))
+
+
+def paired_change(hits: np.ndarray, baseline: np.ndarray) -> str:
+    """In points, with the half-width of its 95% interval. Both are of the same images."""
+    changes = 100 * (hits.astype(float) - baseline)
+    return f"{changes.mean():+.1f} ± {1.96 * changes.std(ddof=1) / len(changes) ** 0.5:.1f}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 # No usage reports: OpenVINO falls back to a stub without its telemetry package, and NNCF has a switch.
@@ -23,6 +24,8 @@ from zsl_runtime.parallel import allowed_cores, map_in_order
 
 Peer = Callable[[Iterable[np.ndarray]], Iterator[np.ndarray]]
 
+STOCK, INT8_WEIGHTS, CALIBRATED = "stock.onnx", "int8_weights.xml", "calibrated.xml"
+
 
 class ImageTower(torch.nn.Module):
     def __init__(self) -> None:
@@ -39,6 +42,22 @@ def export_stock_onnx(path: Path) -> None:
     torch.onnx.export(
         ImageTower(), example, path, input_names=["pixels"], dynamic_shapes=({0: "batch"},), verbose=False
     )
+
+
+def prepare(folder: Path, calibration: Callable[[], Iterable[np.ndarray]]) -> None:
+    """Writes the models that `folder` lacks. `calibration` gives batches of one image."""
+    nncf.set_log_level(logging.ERROR)
+    read = partial(openvino.Core().read_model, folder / STOCK)
+    with redirect_stdout(sys.stderr):
+        if not (folder / STOCK).exists():
+            export_stock_onnx(folder / STOCK)
+        if not (folder / INT8_WEIGHTS).exists():
+            model = nncf.compress_weights(read(), mode=nncf.CompressWeightsMode.INT8_ASYM)
+            openvino.save_model(model, folder / INT8_WEIGHTS, compress_to_fp16=False)
+        if not (folder / CALIBRATED).exists():
+            images = nncf.Dataset(list(calibration()))
+            model = nncf.quantize(read(), images, model_type=nncf.ModelType.TRANSFORMER)
+            openvino.save_model(model, folder / CALIBRATED, compress_to_fp16=False)
 
 
 def pytorch_bf16() -> Peer:
@@ -59,16 +78,13 @@ def onnx_runtime(graph: Path, one_run_a_core: bool) -> Peer:
     return lambda batches: spread(lambda batch: session.run(None, {"pixels": batch})[0], batches)
 
 
-def open_vino(graph: Path, batch_size: int, int8_weights: bool) -> Peer:
+def open_vino(graph: Path, batch_size: int) -> Peer:
     """Static shapes and one stream a core, which is how it runs fastest."""
     core = openvino.Core()
     model = core.read_model(graph)
     model.reshape([batch_size, 3, 224, 224])
     config = {"NUM_STREAMS": allowed_cores()}
-    if int8_weights:
-        nncf.set_log_level(logging.ERROR)
-        with redirect_stdout(sys.stderr):
-            model = nncf.compress_weights(model, mode=nncf.CompressWeightsMode.INT8_ASYM)
+    if graph.name == INT8_WEIGHTS:
         config |= {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 64}
     requests = openvino.AsyncInferQueue(core.compile_model(model, "CPU", config))
 

@@ -1,4 +1,4 @@
-"""Files to rows on the ImageNet photos with 1,000 labels, beside other runtimes in the same run.
+"""Files to rows on the ImageNet photos with 1,000 labels: speed and accuracy beside other runtimes, in one run.
 
 Models are loaded and labels encoded before the clock starts. Peers decode on threads, batch, and each
 gets the batch size at which it is fastest.
@@ -6,10 +6,9 @@ gets the batch size at which it is fastest.
 
 import io
 import json
-import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -17,59 +16,98 @@ import numpy as np
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
+import camera_files
 import common
 import peers
+import speed_report
 from zsl_edge import Classifier
 from zsl_export.graph import graph_file
+from zsl_runtime.arrays import unit_length
 from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.parallel import map_in_order
 from zsl_runtime.writers import jsonl_writer
 
-Contender = Callable[[Sequence[str]], list[str]]  # paths to top labels
+# Paths to each one's top label, and its vector if that comes for free.
+Contender = Callable[[Sequence[str]], list[tuple[str, np.ndarray | None]]]
 
+OURS = {speed_report.DEFAULT: False, speed_report.FAST: True}
 BATCH_SIZES = (1, 4, 10)
-TUNING_PHOTOS, TUNING_TURNS = 40, 4
+TUNING_PHOTOS, TUNING_TURNS = 40, 3
 PHOTOS_A_TURN = 100
+CAMERA_TURNS = 3
+CALIBRATION_PHOTOS = 300  # NNCF's default
 # Products with weights (12 blocks of 12 x 768^2) and of attention, for 196 tokens.
 OPERATIONS_AN_IMAGE = 2 * 12 * 196 * (12 * 768**2 + 2 * 196 * 768)
 
 
-def zsl_edge(labels: list[str]) -> Contender:
-    classifier = Classifier(labels, bundle="pretrained")
+def zsl_edge(labels: list[str], fast: bool) -> Contender:
+    classifier = Classifier(labels, bundle="pretrained", fast=fast)
 
-    def classify(paths: Sequence[str]) -> list[str]:
-        write, best = jsonl_writer(io.StringIO()), []
+    def classify(paths: Sequence[str]) -> list[tuple[str, None]]:
+        write, answers = jsonl_writer(io.StringIO()), []
         for row in classifier.classify(paths):
             write(row)
-            best.append(row.top[0].label)
-        return best
+            answers.append((row.top[0].label, None))
+        return answers
 
     return classify
+
+
+def peer_pixels(paths: Sequence[str]) -> np.ndarray:
+    images = [Image.open(path).convert("RGB").resize((224, 224), Image.Resampling.BILINEAR) for path in paths]
+    return np.ascontiguousarray(np.stack(images).transpose(0, 3, 1, 2), np.float32) / 127.5 - 1
 
 
 def with_peer(peer: peers.Peer, batch_size: int, labels: list[str], vectors: np.ndarray) -> Contender:
-    def load(paths: Sequence[str]) -> np.ndarray:
-        images = [
-            Image.open(path).convert("RGB").resize((224, 224), Image.Resampling.BILINEAR) for path in paths
-        ]
-        return np.ascontiguousarray(np.stack(images).transpose(0, 3, 1, 2), np.float32) / 127.5 - 1
-
-    def classify(paths: Sequence[str]) -> list[str]:
+    def classify(paths: Sequence[str]) -> list[tuple[str, np.ndarray]]:
         groups = [paths[start : start + batch_size] for start in range(0, len(paths), batch_size)]
-        rows, best = io.StringIO(), []
-        for group, output in zip(groups, peer(map_in_order(load, groups)), strict=True):
-            for path, index in zip(group, (output @ vectors.T).argmax(axis=1), strict=True):
+        rows, answers = io.StringIO(), []
+        for group, output in zip(groups, peer(map_in_order(peer_pixels, groups)), strict=True):
+            for path, vector, index in zip(group, output, (output @ vectors.T).argmax(axis=1), strict=True):
                 print(json.dumps({"source": path, "label": labels[index]}), file=rows)
-                best.append(labels[index])
-        return best
+                answers.append((labels[index], vector))
+        return answers
 
     return classify
 
 
-def timed(contender: Contender, paths: Sequence[str]) -> tuple[float, list[str]]:
+def timed(contender: Contender, paths: Sequence[str]) -> tuple[float, list[tuple[str, np.ndarray | None]]]:
     started = time.perf_counter()
-    best = contender(paths)
-    return len(paths) / (time.perf_counter() - started), best
+    answers = contender(paths)
+    return len(paths) / (time.perf_counter() - started), answers
+
+
+def tuned_peers(work: Path, labels: list[str], paths: Sequence[str]) -> dict[str, Contender]:
+    vectors, stock = common.text_vectors(common.pretrained(), labels), work / peers.STOCK
+    builders = {
+        "OpenVINO, calibrated int8": partial(peers.open_vino, work / peers.CALIBRATED),
+        "OpenVINO, int8 weights": partial(peers.open_vino, work / peers.INT8_WEIGHTS),
+        "OpenVINO, default precision": partial(peers.open_vino, stock),
+        "PyTorch bf16": lambda _: peers.pytorch_bf16(),
+        speed_report.REFERENCE: lambda _: peers.onnx_runtime(stock, one_run_a_core=False),
+        "ONNX Runtime, one run a core": lambda _: peers.onnx_runtime(stock, one_run_a_core=True),
+    }
+    tuned = {}
+    for name, build in builders.items():
+        trials = {size: with_peer(build(size), size, labels, vectors) for size in BATCH_SIZES}
+        turns = [[timed(trial, paths)[0] for trial in trials.values()] for _ in range(TUNING_TURNS)]
+        size = BATCH_SIZES[np.mean(turns[1:], axis=0).argmax()]  # the first turn warms up
+        tuned[f"{name} (batch {size})"] = trials[size]
+    return tuned
+
+
+def camera_table(contenders: Mapping[str, Contender], work: Path, small: Sequence[str]) -> None:
+    rows = []
+    for paths in camera_files.write(work, small):
+        cosines = camera_files.cosines_to_full_decode(paths)
+        row = [f"{np.mean([Path(path).stat().st_size for path in paths]) / 1e6:.1f} MB"]
+        for name in OURS:
+            turns = [[timed(contenders[name], own)[0] for own in (paths, small)] for _ in range(CAMERA_TURNS)]
+            large_rates, small_rates = np.transpose(turns)
+            row.append(f"{np.median(large_rates):.1f} ({np.median(large_rates / small_rates):.0%})")
+        rows.append([*row, f"{cosines.mean():.4f} ({cosines.min():.4f})"])
+    rates = [f"{name}: images/s (of its rate for small files)" for name in OURS]
+    common.print_table(["12-megapixel JPEGs", *rates, "cosine to the full decode, mean (least)"], rows)
 
 
 def int8_limit(folder: Path) -> float:
@@ -89,55 +127,46 @@ def int8_limit(folder: Path) -> float:
 
 def main() -> None:
     parser = common.arguments(__doc__)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("work", type=Path, help="keeps the peers' models and the large photos between runs")
+    parser.add_argument(
+        "--prepare", action="store_true", help="only fill that folder; it needs no idle machine"
+    )
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--photos", type=int, help="use only so many, to try the script")
+    parser.add_argument("--plot", type=Path, default=Path("accuracy-speed.svg"))
     options = parser.parse_args()
     photos, labels = common.imagenet(options.data), common.imagenet_labels(options.data)
-    vectors = common.text_vectors(common.pretrained(), labels)
+    paths, work = photos.paths[: options.photos], options.work
+    work.mkdir(parents=True, exist_ok=True)
+    birds = np.random.default_rng(0).permutation(common.class_folders(options.data / "cub/train").paths)
+    peers.prepare(work, lambda: (peer_pixels([path]) for path in birds[:CALIBRATION_PHOTOS]))
+    camera_files.write(work, paths[: camera_files.COUNT])
+    our_vectors = {name: common.cached_vectors(common.pretrained(fast), paths) for name, fast in OURS.items()}
+    if options.prepare:
+        return
+
     threadpool_limits(1, "blas")  # NumPy's idle threads would take time from the peers
+    contenders = {name: zsl_edge(labels, fast) for name, fast in OURS.items()}
+    contenders |= tuned_peers(work, labels, paths[:TUNING_PHOTOS])
+    # Short turns, compared turn by turn, cancel the drift of a shared machine.
+    rates, answers = defaultdict(list), defaultdict(list)
+    for start in list(range(0, len(paths), PHOTOS_A_TURN)) * options.rounds:
+        for name, contender in contenders.items():
+            rate, own = timed(contender, paths[start : start + PHOTOS_A_TURN])
+            rates[name].append(rate)
+            answers[name] += own
+    results = {}
+    for name, own in answers.items():
+        best, vectors = zip(*own[: len(paths)], strict=True)
+        unit = our_vectors[name] if name in OURS else unit_length(np.stack(vectors))
+        results[name] = speed_report.Result(np.array(rates[name]), np.array(best), unit)
+    speed_report.report(results, np.array(photos.truth[: len(paths)]), options.plot)
 
-    contenders = {"zsl-edge int8": zsl_edge(labels)}
-    with tempfile.TemporaryDirectory() as scratch:
-        stock = Path(scratch, "stock.onnx")
-        peers.export_stock_onnx(stock)
-        builders = {
-            "OpenVINO, int8 weights": partial(peers.open_vino, stock, int8_weights=True),
-            "OpenVINO, default precision": partial(peers.open_vino, stock, int8_weights=False),
-            "PyTorch bf16": lambda _: peers.pytorch_bf16(),
-            "stock fp32 export, ONNX Runtime": lambda _: peers.onnx_runtime(stock, one_run_a_core=False),
-            "the same, one run a core": lambda _: peers.onnx_runtime(stock, one_run_a_core=True),
-        }
-        for name, build in builders.items():
-            trials = {size: with_peer(build(size), size, labels, vectors) for size in BATCH_SIZES}
-            turns = [
-                [timed(trial, photos.paths[:TUNING_PHOTOS])[0] for trial in trials.values()]
-                for _ in range(TUNING_TURNS)
-            ]
-            size = BATCH_SIZES[np.median(turns[1:], axis=0).argmax()]  # the first turn warms up
-            contenders[f"{name} (batch {size})"] = trials[size]
-
-        # Short turns, compared turn by turn, cancel the drift of a shared machine.
-        rates, best = defaultdict(list), defaultdict(list)
-        for start in list(range(0, len(photos.paths), PHOTOS_A_TURN)) * options.rounds:
-            for name, contender in contenders.items():
-                rate, labelled = timed(contender, photos.paths[start : start + PHOTOS_A_TURN])
-                rates[name].append(rate)
-                best[name] += labelled
-        limit = int8_limit(Path(scratch))
-
-    ours = np.array(rates["zsl-edge int8"])
-    common.print_table(
-        ["Runtime", "images/s", "zsl-edge is faster by (quartiles)", "top-1"],
-        [
-            [
-                name,
-                f"{np.median(own):.1f}",
-                "{:.2f}x ({:.2f} to {:.2f})".format(*np.percentile(ours / own, [50, 25, 75])),
-                f"{np.mean(np.array(best[name]) == photos.truth * options.rounds):.1%}",
-            ]
-            for name, own in rates.items()
-        ],
+    limit, ours = int8_limit(work), np.median(rates[speed_report.DEFAULT])
+    print(
+        f"\nint8 limit without merging: {limit:.1f} images/s, of which zsl-edge reaches {ours / limit:.0%}\n"
     )
-    print(f"\nint8 limit: {limit:.1f} images/s, of which zsl-edge reaches {np.median(ours) / limit:.0%}")
+    camera_table(contenders, work, paths[: camera_files.COUNT])
 
 
 if __name__ == "__main__":

@@ -71,9 +71,8 @@ def _attend(asking: Floats, tokens: Floats, attention: Attention) -> tuple[Float
 def _feed_forward(tokens: Floats, mlp: Mlp) -> Floats:
     """Either GELU is close enough to the tanh form for this."""
     hidden = _apply(mlp.up, _normalised(tokens, mlp.norm))
-    return _apply(
-        mlp.down, hidden * (0.5 + 0.5 * np.tanh(hidden * (0.7978846 + 0.0356774 * hidden * hidden)))
-    )
+    hidden *= 0.5 + 0.5 * np.tanh(hidden * (0.7978846 + 0.0356774 * hidden * hidden))
+    return _apply(mlp.down, hidden)
 
 
 def _normalised(tokens: Floats, norm: Norm) -> Floats:

@@ -1,6 +1,5 @@
 """A file, PIL image or array to the pixels that the encoder takes, as a viewer would show them."""
 
-import io
 import os
 import stat
 import threading
@@ -16,6 +15,7 @@ from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 from zsl_runtime.arrays import Pixels
 from zsl_runtime.colour import depth_mender, opaque_8_bit, to_srgb
 from zsl_runtime.errors import ImageError, cause_of
+from zsl_runtime.jpeg.loading import load_jpeg, reduction_for
 from zsl_runtime.manifest import ImageRecipe
 from zsl_runtime.parallel import allowed_cores
 from zsl_runtime.region import Region
@@ -37,11 +37,12 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = [_TURNS[orientation] for orientation in (5, 6, 7, 8)]
+# Those that reverse the stored picture's columns, and its rows.
+_REVERSING = [[_TURNS[orientation] for orientation in own] for own in ((2, 3, 7, 8), (3, 4, 6, 7))]
 _TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels, or {MAX_SIDE:,} pixels a side"
 # Photos above this size take 120 MB to 1 GB each, so only half of the cores decode one at a time.
 _HUGE_PIXELS = 30_000_000
 _huge_photos = threading.Semaphore(max(1, allowed_cores() // 2))
-_JPEG_LOOKAHEAD_BYTES = 16
 
 pillow_heif.register_heif_opener()
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # editors write megabytes of XMP
@@ -63,10 +64,9 @@ def decode(
         with open(content, "rb") as file, Image.open(file, formats=_FORMATS) as image:
             _check_size(image)
             with _huge_photos if image.width * image.height > _HUGE_PIXELS else nullcontext():
-                loaded, turn = _load(image)
                 if image.format in ("JPEG", "MPO"):
-                    _check_not_filled_in(file, image)
-                return _resize(loaded, turn, recipe, region)
+                    return _decode_jpeg(file, image, recipe, region)
+                return _resize(*_load(image), recipe, region)
 
 
 def upright_copy(image: Image.Image) -> Image.Image:
@@ -74,6 +74,43 @@ def upright_copy(image: Image.Image) -> Image.Image:
     with _as_image_error():
         loaded, turn = _load(image)
         return loaded.copy() if turn is None else loaded.transpose(turn)
+
+
+def _decode_jpeg(file: BinaryIO, jpeg: Image.Image, recipe: ImageRecipe, region: Region | None) -> Pixels:
+    """A large one is decoded at a reduced size, and turned only after it is resized."""
+    turn, stored = _turn_of(jpeg), jpeg.size
+    order = -1 if turn in _SIDEWAYS else 1
+    size = (recipe.width, recipe.height)
+    spans = _spans_used(stored[::order], recipe, region)
+    reduction = reduction_for(
+        min((end - start) / side for (start, end), side in zip(spans, size, strict=True))
+    )
+    picture = load_jpeg(file, jpeg, reduction)
+    if reduction == 1:
+        return _resize(picture, turn, recipe, region)
+    (left, right), (top, bottom) = (
+        (side - end, side - start) if turn in reversing else (start, end)
+        for (start, end), side, reversing in zip(spans[::order], stored, _REVERSING, strict=True)
+    )
+    box = left / reduction, top / reduction, right / reduction, bottom / reduction
+    picture = picture.resize(list(size[::order]), Image.Resampling[recipe.resample.upper()], box)
+    return np.asarray(
+        to_srgb(picture if turn is None else picture.transpose(turn), jpeg.info.get("icc_profile"))
+    )
+
+
+def _spans_used(
+    upright: tuple[int, ...], recipe: ImageRecipe, region: Region | None
+) -> list[tuple[float, float]]:
+    """Across and down, the part of a picture that reaches the encoder."""
+    left, top, right, bottom = region.box(*upright) if region else (0, 0, *upright)
+    size = right - left, bottom - top
+    box = (
+        _centre_box(size, (recipe.width, recipe.height), recipe.shortest_edge)
+        if recipe.shortest_edge
+        else (0, 0, *size)
+    )
+    return [(left + box[0], left + box[2]), (top + box[1], top + box[3])]
 
 
 def _load(image: Image.Image) -> tuple[Image.Image, Image.Transpose | None]:
@@ -124,23 +161,6 @@ def check_file(path: str) -> None:
         raise ImageError("not a regular file")
     if status.st_size == 0:
         raise ImageError("the file is empty")
-
-
-def _check_not_filled_in(file: BinaryIO, jpeg: Image.Image) -> None:
-    """libjpeg invents the rest of a cut-off file that was closed with an end marker, or padded with zeros.
-
-    A file that looks so is decoded again without that ending. Only a whole picture survives that.
-    """
-    file.seek(-_JPEG_LOOKAHEAD_BYTES, os.SEEK_END)
-    last_pixel = np.array(jpeg.getpixel((jpeg.width - 1, jpeg.height - 1)))
-    ends_in_grey = np.isin(last_pixel, (127, 128)).all()
-    if any(file.read()) and not ends_in_grey:
-        return
-    file.seek(0)
-    content = file.read().rstrip(b"\0")
-    if not jpeg.info.get("progressive"):  # those cannot be decoded without their end marker
-        content = content.removesuffix(b"\xff\xd9") + bytes(_JPEG_LOOKAHEAD_BYTES)
-    Image.open(io.BytesIO(content)).load()
 
 
 def _check_size(image: Image.Image) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from zsl_runtime import flat_index
 from zsl_runtime.arrays import Floats
 from zsl_runtime.errors import DeviceError
+from zsl_runtime.kernels import compiled
 from zsl_runtime.nvidia.gpus import Gpu
 
 
@@ -27,11 +28,7 @@ def _log_densities(point: Floats, means: Floats, variances: Floats) -> NDArray[n
     return result
 
 
-_OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}}
-try:
-    _kernel = numba.njit(cache=True, **_OPTIONS)(_log_densities)
-except RuntimeError:  # numba found no folder that it may write its cache to
-    _kernel = numba.njit(**_OPTIONS)(_log_densities)
+_kernel = compiled(_log_densities, fastmath={"reassoc", "contract"})
 
 
 class GaussianScorer:

@@ -44,15 +44,16 @@ class Region:
         return max(self.x, self.y, self.width, self.height) <= 1
 
     def crop(self, picture: Image.Image) -> Image.Image:
-        """Raises `ImageError` rather than classify another part than the one asked for."""
-        across, down = picture.size if self._in_fractions else (1, 1)
+        return picture.crop(self.box(*picture.size))
+
+    def box(self, width: int, height: int) -> tuple[int, int, int, int]:
+        """Its corners in a picture. Raises `ImageError` rather than give another part than was asked for."""
+        across, down = (width, height) if self._in_fractions else (1, 1)
         left, right = _span(self.x, self.width, across)
         top, bottom = _span(self.y, self.height, down)
-        if right > picture.width or bottom > picture.height:
-            raise ImageError(
-                f"the region reaches outside the picture's {picture.width} x {picture.height} pixels"
-            )
-        return picture.crop((left, top, right, bottom))
+        if right > width or bottom > height:
+            raise ImageError(f"the region reaches outside the picture's {width} x {height} pixels")
+        return left, top, right, bottom
 
 
 def _span(start: float, length: float, scale: int) -> tuple[int, int]:
