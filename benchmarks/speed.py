@@ -1,4 +1,4 @@
-"""Files to rows on the ImageNet photos with 1,000 labels: speed and accuracy beside other runtimes, in one run.
+"""Files to rows on the ImageNet photos with 1,000 labels: speed and accuracy beside other runtimes.
 
 Models are loaded and labels encoded before the clock starts. Peers decode on threads, batch, and each
 gets the batch size at which it is fastest.

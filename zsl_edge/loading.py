@@ -59,6 +59,8 @@ def describe_bundle(choice: str | Path, bundle: Bundle, runs_on: object = None) 
     )
     if manifest.head and manifest.head.gate:
         training += f", {manifest.head.gate.name} gate"
+    if manifest.examples:
+        training += f", with examples of {len(manifest.examples):,} classes"
     fast = ", fast (tokens merged)" if manifest.fast else ""
     return f"Bundle {choice} ({manifest.encoder.name}), {runs_on}{fast}, {training}"
 
