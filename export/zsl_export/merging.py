@@ -13,7 +13,9 @@ from zsl_export.graph import Graph, Value
 from zsl_runtime.arrays import Floats
 
 # At this share of the depth, this share of the tokens is left. Early blocks bear merging worst.
-_SCHEDULE = {4 / 12: 114 / 196, 5 / 12: 90 / 196, 7 / 12: 66 / 196, 9 / 12: 48 / 196}
+_SCHEDULE = {4 / 12: 120 / 196, 5 / 12: 96 / 196, 7 / 12: 72 / 196, 9 / 12: 48 / 196}
+_IMPORTANCE_POWER = 2 / 3
+_STRETCH_POWER = 0.65
 _NEVER = 1e9  # as a cost
 
 
@@ -38,7 +40,7 @@ class Merger:
         self._graph = graph
         self._merges = merges
         self.tokens = tokens
-        self._sizes: Value | None = None  # (batch, tokens, 1): how many patches each token stands for
+        self._sizes: Value | None = None  # (batch, tokens, 1): for how many patches each token counts
         self._log_sizes: Value | None = None
 
     def merges_in(self, block: int) -> bool:
@@ -58,18 +60,21 @@ class Merger:
         op, merge = self._graph.op, self._merges[block]
         salience = merge.salience if rotation is None else merge.salience @ rotation
         unit = op("LayerNormalization", x, np.full(len(salience), len(salience) ** -0.5))
-        cosines = op("MatMul", unit, _transposed(self._graph, unit))
+        cosines = op("MatMul", unit, op("Transpose", unit, perm=[0, 2, 1]))
         log_attention = op("MatMul", unit, salience[:, None])
         members = self._groups(cosines, self._plus_log_sizes(log_attention), merge.kept)
 
         weights = op("Exp", self._plus_log_sizes(op("Mul", log_attention, 0.5)))
         shares = op("Mul", members, op("Reshape", weights, [-1, 1, self.tokens]))
         shares = op("Div", shares, op("ReduceSum", shares, [2]))
-        # A mean is shorter than its tokens. It gets their length back, or later updates would outweigh it.
-        squared_length = op("ReduceSum", op("Mul", op("MatMul", shares, cosines), shares), [2])
-        merged = op("MatMul", op("Div", shares, op("Sqrt", squared_length)), x)
+        # The length of a group's mean unit token: 1 if its members agree, and less the more they differ.
+        agreement = op("Sqrt", op("ReduceSum", op("Mul", op("MatMul", shares, cosines), shares), [2]))
+        # A mean is shorter and blander than its members. So it is stretched, away from the image's mean.
+        stretch = op("Exp", op("Mul", op("Log", agreement), -_STRETCH_POWER))
+        of_all = op("Mul", op("Sub", stretch, 1.0), 1 / self.tokens)
+        merged = op("MatMul", op("Sub", op("Mul", shares, op("Mul", stretch, stretch)), of_all), x)
 
-        self._sizes = op("MatMul", members, self._sizes or np.ones((self.tokens, 1)))
+        self._sizes = op("MatMul", op("Mul", members, agreement), self._sizes or np.ones((self.tokens, 1)))
         self._log_sizes = op("Log", self._sizes)
         self.tokens = merge.kept
         return merged
@@ -77,24 +82,21 @@ class Merger:
     def _groups(self, cosines: Value, log_importance: Value, kept: int) -> Value:
         """(batch, kept, tokens), with a one where a token joins a group.
 
-        The tokens that would cost most to merge into a more important one are kept, and every other joins
-        the nearest of those. So of two twins only one goes, and the most important token always stays.
+        The tokens that would cost most to merge into a more important one lead the groups, and every other
+        joins the cheapest. So of two twins only one goes, and the most important token always stays.
         """
         op = self._graph.op
-        slight = op("Exp", op("Mul", log_importance, -2 / 3))
-        others = op("Reshape", slight, [-1, 1, self.tokens])
-        costs = op("Div", op("Sub", 1.0, cosines), op("Add", slight, others))
-        barred = op("Cast", op("GreaterOrEqual", others, slight), to=TensorProto.FLOAT)
+        slightness = op("Exp", op("Mul", log_importance, -_IMPORTANCE_POWER))
+        others = op("Reshape", slightness, [-1, 1, self.tokens])
+        # Negative from a token to itself, so that a leader joins its own group and none is empty.
+        costs = op("Div", op("Sub", 1 - np.eye(self.tokens), cosines), op("Add", slightness, others))
+        barred = op("Cast", op("GreaterOrEqual", others, slightness), to=TensorProto.FLOAT)
         cheapest = op("ReduceMin", op("Add", costs, op("Mul", barred, _NEVER)), [2])
         leaders = self._graph.top_indices(cheapest, kept, axis=1)
-        # Its lead over any twin keeps each leader in its own group, so that none is empty.
-        nearness = op("GatherND", op("Add", cosines, np.eye(self.tokens)), leaders, batch_dims=1)
-        joins = op("Equal", op("ArgMax", nearness, axis=1), np.arange(kept, dtype=np.int64)[:, None])
-        return op("Cast", joins, to=TensorProto.FLOAT)
+        choices = op("ArgMin", op("GatherND", costs, leaders, batch_dims=1), axis=1)
+        return op(
+            "Cast", op("Equal", choices, np.arange(kept, dtype=np.int64)[:, None]), to=TensorProto.FLOAT
+        )
 
     def _plus_log_sizes(self, logs: Value) -> Value:
         return self._graph.op("Add", logs, self._log_sizes) if self._log_sizes else logs
-
-
-def _transposed(graph: Graph, x: Value) -> Value:
-    return graph.op("Transpose", x, perm=[0, 2, 1])
