@@ -3,6 +3,7 @@
 Only standard operators with fixed token counts are used, so TensorRT builds it for any batch.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -12,8 +13,8 @@ from onnx import TensorProto
 from zsl_export.graph import Graph, Value
 from zsl_runtime.arrays import Floats
 
-# At this share of the depth, this share of the tokens is left. Early blocks bear merging worst.
-_SCHEDULE = {4 / 12: 120 / 196, 5 / 12: 96 / 196, 7 / 12: 72 / 196, 9 / 12: 48 / 196}
+# The tokens left in these blocks, counted from 1. Others are scaled to it. Early blocks bear merging worst.
+_SCHEDULE, _DEPTH, _TOKENS = {4: 120, 5: 96, 7: 72, 9: 48}, 12, 196
 _IMPORTANCE_POWER = 2 / 3
 _STRETCH_POWER = 0.65
 _NEVER = 1e9  # as a cost
@@ -28,7 +29,8 @@ class Merge:
 def tokens_kept(depth: int, tokens: int) -> dict[int, int]:
     """For each block that merges, by its index, how many tokens reach its MLP. The first never merges."""
     kept = {
-        max(1, round(place * depth) - 1): max(1, round(share * tokens)) for place, share in _SCHEDULE.items()
+        max(1, math.ceil(number * depth / _DEPTH) - 1): math.ceil(left * tokens / _TOKENS)
+        for number, left in _SCHEDULE.items()
     }
     return {block: count for block, count in kept.items() if block < depth and count < tokens}
 
