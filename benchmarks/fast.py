@@ -1,8 +1,10 @@
-"""What `--fast` costs on CUB and EuroSAT: by names, with examples and with heads trained without it."""
+"""What `--fast` costs with names, with examples, and with heads that were trained without it."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,11 @@ from zsl_runtime.labels import parse_labels
 CUB_PHOTOS_A_CLASS, SHOTS = 6, 4
 
 
+@cache
+def vectors_of(paths: tuple[str, ...], fast: bool) -> np.ndarray:
+    return common.cached_vectors(common.pretrained(fast), paths)
+
+
 @dataclass(frozen=True)
 class Trial:
     """Test photos of classes that are not in `names` are outsiders."""
@@ -37,24 +44,30 @@ class Trial:
         encoder, labels, examples = common.pretrained(fast), parse_labels(self.names), None
         if self.examples:
             targets = np.array([self.names.index(name) for name in self.examples.truth])
-            examples = Features(labels, common.cached_vectors(encoder, self.examples.paths), targets)
+            examples = Features(labels, vectors_of(tuple(self.examples.paths), fast), targets)
         head = load_head(self.trained or encoder, LabelRequest(labels, self.prompts, examples=examples))
         decider = Decider(head, Policy())
-        rows = [decider.row(None, vector) for vector in common.cached_vectors(encoder, self.test.paths)]
+        rows = [decider.row(None, vector) for vector in vectors_of(tuple(self.test.paths), fast)]
         return np.array([row.top[0].label for row in rows]), np.array([row.status == "ok" for row in rows])
 
-    def cells(self) -> list[str]:
-        listed = np.isin(self.test.truth, self.names)
-        (exact, exact_kept), (fast, fast_kept) = self.outcomes(False), self.outcomes(True)
-        exact_hits, fast_hits = ((own == self.test.truth)[listed] for own in (exact, fast))
-        return [
-            self.title,
-            side_by_side(exact_hits, fast_hits),
-            common.paired_change(fast_hits, exact_hits),
-            f"{100 * np.mean((exact == fast)[listed]):.1f}",
-            side_by_side(exact_kept[listed], fast_kept[listed]),
-            "" if listed.all() else side_by_side(~exact_kept[~listed], ~fast_kept[~listed]),
-        ]
+
+def cells(trials: Sequence[Trial]) -> list[str]:
+    """Pooled over trials of one title, in which no photo is listed twice."""
+    truth = np.concatenate([trial.test.truth for trial in trials])
+    listed = np.concatenate([np.isin(trial.test.truth, trial.names) for trial in trials])
+    (exact, exact_kept), (fast, fast_kept) = (
+        map(np.concatenate, zip(*(trial.outcomes(own) for trial in trials), strict=True))
+        for own in (False, True)
+    )
+    exact_hits, fast_hits = ((own == truth)[listed] for own in (exact, fast))
+    return [
+        trials[0].title,
+        side_by_side(exact_hits, fast_hits),
+        common.paired_change(fast_hits, exact_hits),
+        f"{100 * np.mean((exact == fast)[listed]):.1f}",
+        side_by_side(exact_kept[listed], fast_kept[listed]),
+        "" if listed.all() else side_by_side(~exact_kept[~listed], ~fast_kept[~listed]),
+    ]
 
 
 def side_by_side(*hits: np.ndarray) -> str:
@@ -89,14 +102,15 @@ def trials(data: Path, scratch: Path) -> Iterator[Trial]:
         )
 
     photos = common.imagenet(data)
-    yield Trial("ImageNet, the photos' names", photos, photos.truth)
-    yield Trial("ImageNet, a tenth of them", photos, photos.truth[::10])
+    for size in (500, 50, 10):
+        for names in np.random.default_rng(0).permutation(photos.truth).reshape(-1, size):
+            yield Trial(f"ImageNet, {size} names", photos, names.tolist())
 
     every = sorted(set(birds.truth))
     options = TrainOptions([data / "cub/train"], {}, parse_labels(every), [common.BIRD_PROMPT])
     for method, gate in (("devise", "none"), ("fused", "gaussian")):
         train(method, replace(options, gate=gate), scratch / "checkpoint")
-        bundle = export_checkpoint(scratch / "checkpoint", scratch / "bundle", ExportChanges())
+        bundle = export_checkpoint(scratch / "checkpoint", scratch / method, ExportChanges())
         yield Trial(f"CUB, `{method}`, gate `{gate}`", birds, every, trained=bundle)
         yield Trial("the same, seen labels", birds, sorted(set(seen.truth)), trained=bundle)
 
@@ -105,7 +119,8 @@ def main() -> None:
     data = common.arguments(__doc__).parse_args().data
     header = ["Labels", "top-1, default / fast", "change", "same top label", "kept", "outsiders rejected"]
     with tempfile.TemporaryDirectory() as scratch:
-        common.print_table(header, (trial.cells() for trial in trials(data, Path(scratch))))
+        groups = groupby(trials(data, Path(scratch)), lambda trial: trial.title)
+        common.print_table(header, (cells(list(own)) for _, own in groups))
 
 
 if __name__ == "__main__":

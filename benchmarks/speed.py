@@ -132,7 +132,8 @@ def main() -> None:
         "--prepare", action="store_true", help="only fill that folder; it needs no idle machine"
     )
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--photos", type=int, help="use only so many, to try the script")
+    whole_batches = range(20, 501, 20)
+    parser.add_argument("--photos", type=int, choices=whole_batches, help="only so many, to try the script")
     parser.add_argument("--plot", type=Path, default=Path("accuracy-speed.svg"))
     options = parser.parse_args()
     photos, labels = common.imagenet(options.data), common.imagenet_labels(options.data)

@@ -59,7 +59,7 @@ def report(results: Mapping[str, Result], truth: np.ndarray, plot: Path) -> None
 
 
 def draw(results: Mapping[str, Result], wanted_labels: Mapping[str, np.ndarray], path: Path) -> None:
-    figure = Figure((9, 4.4), layout="constrained")
+    figure = Figure((10.5, 4.6), layout="constrained")
     for axes, (measure, wanted) in zip(figure.subplots(1, 2), wanted_labels.items(), strict=True):
         for (name, own), marker in zip(results.items(), "**osDv^<", strict=True):
             middle, low, high = share(own.labels == wanted)

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 from zsl_runtime.arrays import Pixels
 from zsl_runtime.colour import depth_mender, opaque_8_bit, to_srgb
 from zsl_runtime.errors import ImageError, cause_of
-from zsl_runtime.jpeg.loading import load_jpeg, reduction_for
+from zsl_runtime.jpeg.loading import load_jpeg, reduction_for, resize_reduced
 from zsl_runtime.manifest import ImageRecipe
 from zsl_runtime.parallel import allowed_cores
 from zsl_runtime.region import Region
@@ -93,7 +93,7 @@ def _decode_jpeg(file: BinaryIO, jpeg: Image.Image, recipe: ImageRecipe, region:
         for (start, end), side, reversing in zip(spans[::order], stored, _REVERSING, strict=True)
     )
     box = left / reduction, top / reduction, right / reduction, bottom / reduction
-    picture = picture.resize(list(size[::order]), Image.Resampling[recipe.resample.upper()], box)
+    picture = resize_reduced(picture, size[::order], Image.Resampling[recipe.resample.upper()], box)
     return np.asarray(
         to_srgb(picture if turn is None else picture.transpose(turn), jpeg.info.get("icc_profile"))
     )

@@ -2,10 +2,11 @@
 
 import io
 import os
+from collections.abc import Sequence
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFilter
 
 # Reduction averages over squares, which blurs and aliases unless this much resizing is left to do after it.
 # 1/8 gets less room, since it is what makes 12 megapixels cheap.
@@ -30,6 +31,19 @@ def load_jpeg(file: BinaryIO, jpeg: Image.Image, reduction: int) -> Image.Image:
     _load(jpeg, reduction)
     _check_not_filled_in(file, jpeg, reduction)
     return jpeg
+
+
+def resize_reduced(
+    picture: Image.Image,
+    size: Sequence[int],
+    resample: Image.Resampling,
+    box: tuple[float, float, float, float],
+) -> Image.Image:
+    """`box` of a reduced picture, sharpened by about as much as averaging over squares has blurred it."""
+    left, top, right, bottom = box
+    across, down = (size[0] / (right - left)) ** 2 / 16, (size[1] / (bottom - top)) ** 2 / 16
+    weights = [0, -down, 0, -across, 1 + 2 * (across + down), -across, 0, -down, 0]
+    return picture.resize(list(size), resample, box).filter(ImageFilter.Kernel((3, 3), weights))
 
 
 def _load(jpeg: Image.Image, reduction: int) -> None:
