@@ -41,7 +41,7 @@ OPERATIONS_AN_IMAGE = 2 * 12 * 196 * (12 * 768**2 + 2 * 196 * 768)
 
 
 def zsl_edge(labels: list[str], fast: bool) -> Contender:
-    classifier = Classifier(labels, bundle="pretrained", fast=fast)
+    classifier = Classifier(labels, bundle="pretrained", fast=fast, cache=False)
 
     def classify(paths: Sequence[str]) -> list[tuple[str, None]]:
         write, answers = jsonl_writer(io.StringIO()), []

@@ -3,6 +3,7 @@
 import io
 import os
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeGuard
@@ -11,12 +12,13 @@ import numpy as np
 from PIL import Image
 
 from zsl_edge.data.examples import ExamplePhotos
-from zsl_edge.loading import PRETRAINED, choose_bundle, describe_bundle, gather_labels, load_bundle
+from zsl_edge.loading import PRETRAINED, Loaded, choose_bundle, describe_bundle, gather_labels, load_bundle
 from zsl_runtime.backend_choice import gpu_for
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.decide import Decider, Policy
 from zsl_runtime.descriptions import table_paths
-from zsl_runtime.devices import AUTO, Device
+from zsl_runtime.devices import AUTO, CPU, Device
+from zsl_runtime.embedding import Embedder
 from zsl_runtime.errors import LabelError, ZslError
 from zsl_runtime.head import LabelRequest, load_head
 from zsl_runtime.image_encoder import ImageEncoder, image_recipe
@@ -28,7 +30,7 @@ from zsl_runtime.region import Region
 from zsl_runtime.rows import Row
 from zsl_runtime.second_pass import NOT_LIVE
 from zsl_runtime.sources import Finder, Source
-from zsl_runtime.tally import CameraTally
+from zsl_runtime.tally import CameraTally, Tally
 from zsl_runtime.video.addresses import is_camera
 from zsl_runtime.viewing import Viewing
 
@@ -52,6 +54,8 @@ class Classifier:
         device: "auto", "cpu", "cuda" or "tensorrt"; for a second GPU, as in "cuda:1".
         fast: merge similar parts of each image, for more speed and a little less accuracy. A bundle that
             was exported with it is always fast.
+        cache: keep the vectors of photos and video files on disk, by content, and reuse them.
+        preload: if false, a CPU's image encoder is not loaded or checked until the cache lacks an image.
 
     Raises:
         ZslError: the labels, the bundle, the device or the installation cannot be used.
@@ -79,6 +83,8 @@ class Classifier:
         closed_set: bool = False,
         device: str = AUTO,
         fast: bool = False,
+        cache: bool = True,
+        preload: bool = True,
         progress: Progress = SILENT,
     ) -> None:
         tables = table_paths(*(Path(path) if path else None for path in (attributes, word_vectors)))
@@ -92,24 +98,35 @@ class Classifier:
                 raise LabelError(NO_LABELS)
             check_encodable(photos.without_any(request.labels))
 
+        self._tally = tally = Tally()
+
+        def with_bundle(use: Callable[[Bundle], Loaded]) -> Loaded:
+            return load_bundle(choice, wanted, use, progress, fast)
+
         def load(opened: Bundle) -> Pipeline:
             image_recipe(opened)
             # Labels first, so that the text encoder is gone before the image encoder loads.
-            head = load_head(
-                opened, photos.add_to(request, opened, wanted, progress), progress, gpu_for(opened, wanted)
-            )
-            encoder = ImageEncoder(opened, wanted, progress)
+            with_examples = photos.add_to(request, opened, wanted, progress, cache)
+            head = load_head(opened, with_examples, progress, gpu_for(opened, wanted))
+
+            def load_late() -> ImageEncoder:  # `with_bundle` mends a damaged cached bundle
+                started = time.perf_counter()
+                late = with_bundle(lambda _: ImageEncoder(opened, wanted, progress))
+                tally.loading_seconds = time.perf_counter() - started
+                return late
+
+            embedder = Embedder(opened, wanted, progress, cache, load_late if cache and not preload else None)
+            encoder = embedder.loaded
             self.labels = tuple(label.name for label in head.labels)
             self.seen = tuple(
                 label.name for label, is_seen in zip(head.labels, head.is_seen, strict=True) if is_seen
             )
-            self.description = describe_bundle(choice, opened, encoder.checked)
-            self.device = str(encoder.checked.device)
-            return Pipeline(encoder, Decider(head, policy))
+            self.description = describe_bundle(choice, opened, encoder and encoder.checked)
+            self.device = str(encoder.checked.device) if encoder else CPU
+            return Pipeline(embedder, Decider(head, policy), tally)
 
-        self._pipeline = load_bundle(choice, wanted, load, progress, fast)
+        self._pipeline = with_bundle(load)
         self._finder = Finder(videos=True)
-        self._tally = self._pipeline.tally
 
     def classify(
         self,
@@ -167,14 +184,24 @@ class Classifier:
         return self._tally.images
 
     @property
+    def cached(self) -> int:
+        """How many of those the cache has spared the model."""
+        return self._tally.cached
+
+    @property
+    def loading_seconds(self) -> float:
+        """How long `classify` has waited for an image encoder that was not preloaded."""
+        return self._tally.loading_seconds
+
+    @property
     def cameras(self) -> Mapping[str, CameraTally]:
         """By `source`: the frames classified and dropped, and the reconnections, of its latest run."""
         return self._tally.cameras
 
     @property
     def bottleneck(self) -> str | None:
-        """What photos and video files have waited for most: "decoding" or "model". None before the first."""
-        return self._tally.waits.bottleneck
+        """What photos and video files have waited for most: "decoding" or "model". None if neither ran."""
+        return None if self.cached == self.classified else self._tally.waits.bottleneck
 
     def close(self) -> None:
         """Free the model."""

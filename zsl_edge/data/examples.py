@@ -26,7 +26,9 @@ class ExamplePhotos:
     def __init__(self, source: str | os.PathLike[str] | None, labels: Sequence[Label]) -> None:
         if source is not None and not os.path.exists(source):
             raise DataError(f"There is no folder of examples {source}.")
-        self._photos = [] if source is None else find_labelled_photos([Path(source)])
+        self._photos = [] if source is None else find_labelled_photos([Path(source)], skip_empty=True)
+        if source is not None and not self._photos:
+            raise DataError(f"{source} has no images in its folders.")
         if len(self._photos) > MAX_EXAMPLES:
             raise DataError(
                 f"{source} has {len(self._photos):,} examples, over the limit of {MAX_EXAMPLES:,}. "
@@ -45,10 +47,19 @@ class ExamplePhotos:
         readings = Counter(label.words for label in with_missing(labels, self.classes))
         return [label for label in self.classes if label.words and readings[label.words] == 1]
 
-    def embed(self, bundle: Bundle, device: Device, progress: Progress) -> Features:
-        return embed_photos(bundle, self._photos, progress, device)
+    def embed(self, bundle: Bundle, device: Device, progress: Progress, use_cache: bool = True) -> Features:
+        return embed_photos(bundle, self._photos, progress, device, use_cache)
 
     def add_to(
-        self, request: LabelRequest, bundle: Bundle, device: Device, progress: Progress
+        self,
+        request: LabelRequest,
+        bundle: Bundle,
+        device: Device,
+        progress: Progress,
+        use_cache: bool = True,
     ) -> LabelRequest:
-        return replace(request, examples=self.embed(bundle, device, progress)) if self._photos else request
+        return (
+            replace(request, examples=self.embed(bundle, device, progress, use_cache))
+            if self._photos
+            else request
+        )
