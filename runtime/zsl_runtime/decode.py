@@ -1,5 +1,6 @@
 """A file, PIL image or array to the pixels that the encoder takes, as a viewer would show them."""
 
+import io
 import os
 import stat
 import threading

@@ -56,12 +56,13 @@ def _line(name: str, content: str) -> str:
 
 
 def _size(folder: Path) -> int:
-    size = 0
+    sizes = {}  # by inode, since bundles share files
     for parent, _, names in os.walk(folder):
         for name in names:
             with suppress(FileNotFoundError):  # a run may be at work
-                size += Path(parent, name).lstat().st_size
-    return size
+                status = Path(parent, name).lstat()
+                sizes[status.st_ino] = status.st_size
+    return sum(sizes.values())
 
 
 def _empty(folder: Path) -> None:
