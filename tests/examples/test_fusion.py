@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clusters import World
+from zsl_runtime.examples import votes
 from zsl_runtime.examples.fusion import Fusion
 from zsl_runtime.examples.space import ExampleSpace
 
@@ -115,3 +116,13 @@ def test_a_lone_example_is_doubted_by_its_name():
     names = np.full((8, 8), -2.0) + 8 * np.eye(8)[[3, 1, 2, 3, 4, 5, 6, 7]]
     examples, targets = world.draw(1)
     assert Fusion(np.vstack([stray, examples[1:]]), targets, names).suspects() == [(0, 3)]
+
+
+def test_held_out_votes_are_those_of_examples_that_did_not_vote(monkeypatch):
+    vectors, targets = World(classes=3).draw(12)
+    everyone = votes.Votes(vectors, targets)
+    monkeypatch.setattr(votes, "_MOST_VOTERS", 35)
+    without_last = votes.Votes(vectors, targets)
+    assert everyone.held_out[-1] == pytest.approx(without_last.of(vectors[-1]), abs=0.02)
+    assert without_last.held_out[-1] == pytest.approx(without_last.of(vectors[-1]), abs=1e-4)
+    assert everyone.of(vectors[-1])[2] > everyone.held_out[-1][2] + 0.1

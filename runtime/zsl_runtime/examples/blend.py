@@ -12,9 +12,13 @@ _MEMBER_QUANTILE, _STRANGER_QUANTILE, _USUAL_BOUNDARY = 0.15, 0.7, 0.68
 _LONE_CLASS_DEVIATIONS, _LEAST_DEVIATION = 1.8, 0.05
 # Names are poor or good by their lead: how far an example's own name beats the average one.
 _POOR_LEAD, _GOOD_LEAD = 2.3, 3.8
-# Among labels with examples, the weights of name, name bias and evidence: with poor names, and with good.
-_RANKING = np.array([[0.6, 0.4, 20.0], [1.0, 0.1, 2.5]])
-_RANKING_SPREAD, _RANKING_LEAST = np.array([0.3, 0.2, 5.0]), np.array([0.0, 0.0, 2.0])
+# Among labels with examples, the weights of name, name bias, evidence and votes: with poor names, and good.
+_RANKING = np.array([[0.6, 0.4, 20.0, 0.0], [1.0, 0.1, 2.5, 0.0]])
+# Votes take over much of the evidence if every class has a few examples. They favour a class that has many
+# more, so they fade out as the smallest count falls to a quarter of the largest.
+_WITH_VOTES = np.array([[-0.1, 0.0, -15.0, 10.0], [0.0, 0.0, 0.0, 1.5]])
+_FEWEST_FOR_VOTES, _EVEN_COUNTS = 3, (0.25, 0.75)
+_RANKING_SPREAD, _RANKING_LEAST = np.array([0.3, 0.2, 5.0, 3.0]), np.array([0.0, 0.0, 2.0, 0.0])
 # Between those and the rest, the weights of the names' lead, evidence, the rival's bias and a constant.
 _SIDES = np.array([[0.7, 6.0, 0.3, 0.0], [1.0, 1.5, 0.0, 0.0]])
 _SIDES_SPREAD, _SIDES_LEAST = np.array([0.15, 2.0, 0.1, 0.2]), np.array([0.1, 0.0, 0.0, -np.inf])
@@ -34,12 +38,13 @@ class Blend:
     def __init__(
         self,
         held_out: HeldOut,
+        votes: Reals,
         targets: NDArray[np.int64],
         names: Reals,
         is_described: NDArray[np.bool_],
         lead: float,
     ) -> None:
-        """`names` has each label's name margin for each example."""
+        """`names` has each label's name margin for each example, and `votes` are held out too."""
         counts, self._is_described = np.bincount(targets), is_described
         self._usual_names = np.stack([names[targets == own].mean(axis=0) for own in range(len(counts))])
         is_own, has_peers = targets[:, None] == np.arange(len(counts)), counts[targets] > 1
@@ -52,17 +57,25 @@ class Blend:
         goodness = np.interp(lead, (_POOR_LEAD, _GOOD_LEAD), (0, 1))
         mix = np.array([1 - goodness, goodness])
 
-        terms = np.stack([names[:, : len(counts)], -bias[:, : len(counts)], as_member], axis=-1)
-        terms[~has_peers, :, 2] = 0  # a lone example cannot test its class's examples, but it tests the names
-        prior = Prior(mix @ _RANKING, _RANKING_SPREAD, _RANKING_LEAST)
+        terms = np.stack([names[:, : len(counts)], -bias[:, : len(counts)], as_member, votes], axis=-1)
+        terms[~has_peers, :, 2:] = (
+            0  # a lone example cannot test its class's examples, but it tests the names
+        )
+        voting = np.interp(counts.min() / counts.max(), _EVEN_COUNTS, (0, 1)) * (
+            counts.min() >= _FEWEST_FOR_VOTES
+        )
+        terms[..., 3] *= bool(voting)
+        spread = _RANKING_SPREAD * [1, 1, 1, voting or 1]
+        prior = Prior(mix @ (_RANKING + voting * _WITH_VOTES), spread, _RANKING_LEAST)
         self._ranking, self._sides = most_probable_weights(terms, targets, prior), mix @ _SIDES
         self._rest_bias = self._ranking[1] * (1 - goodness)  # examples show it only for poor names
+        ranks = self._ranks(names, bias, as_member, votes)
         if names.shape[1] > len(counts) > 1 and has_peers.any():
             # Each example plays an image of its own class, and then one of a class without examples.
             as_stranger = evidence_of(held_out.stranger.contrast, self._trust, self._boundary)
             plays = [
-                self._side_terms(names, bias, as_member, np.zeros_like(is_own)),
-                self._side_terms(names, bias, as_stranger, is_own),
+                self._side_terms(names, bias, ranks, as_member, np.zeros_like(is_own)),
+                self._side_terms(names, bias, ranks, as_stranger, is_own),
             ]
             both = np.concatenate([play[has_peers] for play in plays])
             self._sides = most_probable_weights(
@@ -70,23 +83,28 @@ class Blend:
                 np.repeat([0, 1], has_peers.sum()),
                 Prior(self._sides, _SIDES_SPREAD, _SIDES_LEAST),
             )
-        self.held_out_logits = self._logits(names, bias, as_member, np.zeros(len(names)))
+        self.held_out_logits = self._logits(names, bias, ranks, as_member, np.zeros(len(names)))
 
-    def logits(self, names: Reals, contrast: Reals, fit_odds: Reals) -> Reals:
+    def logits(self, names: Reals, contrast: Reals, votes: Reals, fit_odds: Reals) -> Reals:
         """For (images, labels) and (images, classes). `fit_odds` is how well any class fits each image."""
-        return self._logits(names, self._bias, evidence_of(contrast, self._trust, self._boundary), fit_odds)
+        evidence = evidence_of(contrast, self._trust, self._boundary)
+        return self._logits(
+            names, self._bias, self._ranks(names, self._bias, evidence, votes), evidence, fit_odds
+        )
 
-    def _ranks(self, names: Reals, bias: Reals, evidence: Reals) -> Reals:
-        name_weight, bias_weight, evidence_weight = self._ranking
+    def _ranks(self, names: Reals, bias: Reals, evidence: Reals, votes: Reals) -> Reals:
+        name_weight, bias_weight, evidence_weight, vote_weight = self._ranking
         named = (name_weight * names - bias_weight * bias)[:, : evidence.shape[1]]
-        ranks: Reals = named + evidence_weight * evidence
+        ranks: Reals = named + evidence_weight * evidence + vote_weight * votes
         return ranks
 
-    def _side_terms(self, names: Reals, bias: Reals, evidence: Reals, is_bare: NDArray[np.bool_]) -> Reals:
+    def _side_terms(
+        self, names: Reals, bias: Reals, ranks: Reals, evidence: Reals, is_bare: NDArray[np.bool_]
+    ) -> Reals:
         """Classes that are `is_bare` count as having no examples."""
         rows, has_examples = np.arange(len(names)), np.zeros(names.shape, bool)
         has_examples[:, : evidence.shape[1]] = ~is_bare
-        best = np.where(is_bare, -np.inf, self._ranks(names, bias, evidence)).argmax(axis=1)
+        best = np.where(is_bare, -np.inf, ranks).argmax(axis=1)
         ours, rival = (
             np.where(side, names, -np.inf).argmax(axis=1) for side in (has_examples, ~has_examples)
         )
@@ -103,11 +121,10 @@ class Blend:
         )
         return np.stack([lead, evidence[rows, best], rival_bias, np.ones(len(rows))], axis=-1)
 
-    def _logits(self, names: Reals, bias: Reals, evidence: Reals, fit_odds: Reals) -> Reals:
-        ranks = self._ranks(names, bias, evidence)
+    def _logits(self, names: Reals, bias: Reals, ranks: Reals, evidence: Reals, fit_odds: Reals) -> Reals:
         if names.shape == ranks.shape:
             return ranks
-        terms = self._side_terms(names, bias, evidence, np.zeros(ranks.shape, bool))
+        terms = self._side_terms(names, bias, ranks, evidence, np.zeros(ranks.shape, bool))
         extra = max(_NAMELESS_WEIGHT - self._sides[1], 0) * ~self._is_described[ranks.argmax(axis=1)]
         odds = terms @ self._sides + extra * terms[:, 1]
         # Doubt about the examples is no reason to pick a name that does not fit either.

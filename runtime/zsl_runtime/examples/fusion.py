@@ -9,6 +9,7 @@ from zsl_runtime.arrays import Floats, Reals, softmax
 from zsl_runtime.examples.blend import NAME_NOISE, Blend
 from zsl_runtime.examples.fit import ExampleFit
 from zsl_runtime.examples.space import ExampleSpace
+from zsl_runtime.examples.votes import Votes
 from zsl_runtime.fit import sigmoid
 
 # One example that its name does not describe may be mislabelled, so its label stays this far behind.
@@ -27,7 +28,7 @@ class Suspect(NamedTuple):
 class Fusion:
     """Names come as margins: the log-odds that each fits, or -inf for a label that has no usable name.
 
-    The labels that have examples come first, and are the classes that `targets` counts.
+    The labels that have examples come first, and are the classes that `targets` counts, in order.
     """
 
     def __init__(self, vectors: Floats, targets: NDArray[np.int64], names: Reals) -> None:
@@ -47,14 +48,17 @@ class Fusion:
         )
         self._misnamed = [Suspect(int(row), int(names[row].argmax())) for row in np.flatnonzero(is_misnamed)]
         held_out, floored = self._space.held_out(), self._floored(names)
-        self._blend = Blend(held_out, targets, floored, is_described, _lead(names, own))
+        self._votes = Votes(vectors, targets)
+        self._blend = Blend(held_out, self._votes.held_out, targets, floored, is_described, _lead(names, own))
         self._fit = ExampleFit(held_out, targets, floored[:, : self._classes], is_described)
 
     def judge(self, vector: Floats, names: Reals) -> tuple[Reals, float]:
         """Every label's logit, and the best fit. A label with examples is judged by them."""
         likeness, floored = self._space.likeness(vector), self._floored(names)
         odds = self._fit.log_odds(likeness, floored[: self._classes])
-        logits = self._blend.logits(floored[None], likeness.contrast[None], np.array([odds]))[0]
+        logits = self._blend.logits(
+            floored[None], likeness.contrast[None], self._votes.of(vector[None]), np.array([odds])
+        )[0]
         return logits, sigmoid(names[self._classes :].max(initial=odds))
 
     def suspects(self) -> list[Suspect]:
