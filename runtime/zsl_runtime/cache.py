@@ -10,7 +10,8 @@ from zsl_runtime.progress import Progress
 
 def cache_folder() -> Path:
     base = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    return (base if base.is_absolute() else Path.home() / ".cache") / "zsl-edge"
+    home = Path("/", os.path.expanduser("~").removeprefix("~"))  # a container's user may have none
+    return (base if base.is_absolute() else home / ".cache") / "zsl-edge"
 
 
 @contextmanager

@@ -43,7 +43,7 @@ class Store:
         self._new: dict[bytes, bytes] = {}
         self._used: list[int] = []
         self._write_at = time.monotonic() + _WRITE_EVERY_SECONDS
-        self._no_reads_until = self._no_writes_until = -math.inf
+        self._no_reads_until = self._no_writes_until = self._rest_unwritten_until = -math.inf
         self._has_noted = False
 
     def get(self, key: bytes) -> bytes | None:
@@ -57,12 +57,19 @@ class Store:
             self._new[key] = _checksum(key, value) + value
             self._write_if_due()
 
-    def close(self) -> None:
+    def rest(self) -> None:
+        """As `close`, but calls in quick succession share a write, since each waits for the disk."""
+        if is_due := time.monotonic() >= self._rest_unwritten_until:
+            self._rest_unwritten_until = time.monotonic() + _WRITE_EVERY_SECONDS
+        self.close(write=is_due)
+
+    def close(self, write: bool = True) -> None:
         """Writes what is pending. The store can be used again."""
         # The garbage collector may close an abandoned run on a thread that holds the lock.
         if self._lock.acquire(timeout=2 * _LOCK_WAIT_SECONDS):
             try:
-                self._write()
+                if write:
+                    self._write()
                 self._disconnect()
             finally:
                 self._lock.release()

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -39,6 +40,7 @@ class VectorCache:
         """`encoder` lists everything besides an entry's key that its vector depends on."""
         self._encoder = hashlib.sha256(repr(list(encoder)).encode()).digest()
         self._store = Store(store_path(kind), most_bytes(kind), progress.note)
+        weakref.finalize(self, self._store.close)
 
     def get(self, key: str) -> Floats | None:
         content = self.get_bytes(key)
@@ -54,8 +56,8 @@ class VectorCache:
         self._store.put(self._stored_key(key), content)
 
     def close(self) -> None:
-        """Writes what is pending. The cache can be used again."""
-        self._store.close()
+        """Writes what is pending, or else that is done when this is freed. The cache can be used again."""
+        self._store.rest()
 
     def _stored_key(self, key: str) -> bytes:
         return hashlib.sha256(self._encoder + key.encode()).digest()[:16]
