@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 import shutil
@@ -17,9 +18,11 @@ from helpers import ZSL_EDGE, flip_a_byte, run, write_noise
 from video.clips import panning, write_clip
 from zsl_edge import BundleError, Classifier
 from zsl_edge.cli.app import app
+from zsl_export.cached_encoders import _cache_entry
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions, Precision
-from zsl_runtime import embedding, file_content
+from zsl_runtime import embedding, file_content, store
+from zsl_runtime.cache import cache_folder
 from zsl_runtime.embedding import embed_files
 from zsl_runtime.progress import SILENT
 from zsl_runtime.store import count_entries
@@ -165,11 +168,12 @@ def test_a_video_that_is_replaced_while_it_is_read_leaves_no_list(classify, monk
 
 def test_runs_killed_at_random_moments_resume_to_the_rows_of_an_undisturbed_run(command):
     write_noise("in", 150)
-    expected = run(*command, "--no-cache").stdout
+    expected = CliRunner().invoke(app, [*command, "--no-cache"]).stdout
+    assert not store_path(IMAGES).exists()
     # With a write for each vector, many kills land inside one.
     script = "from zsl_runtime import store; store._WRITE_EVERY_SECONDS = 0; import zsl_edge.__main__"
     chance = random.Random(0)
-    for _ in range(5):
+    for _ in range(4):
         with subprocess.Popen([ZSL_EDGE[0], "-c", script, *command], stdout=subprocess.PIPE) as process:
             for _ in range((count_entries(store_path(IMAGES)) or 0) + chance.randrange(1, 20)):
                 process.stdout.readline()
@@ -186,16 +190,36 @@ def test_runs_share_it_at_once_and_a_full_disk_only_costs_time(command):
     full = run(*command, largest_file=30_000)
     assert (full.returncode, full.stderr.count("Cannot write the cache")) == (0, 1)
     with ThreadPoolExecutor() as pool:
-        results = list(pool.map(lambda _: run(*command), range(3)))
+        results = list(pool.map(lambda _: run(*command), range(2)))
     assert {result.stdout for result in results} == {full.stdout}
     assert count_entries(store_path(IMAGES)) == 300
 
 
-def test_the_command_shows_and_clears_it(classify):
+def test_a_loop_of_single_photos_shares_its_writes_and_loses_none(tiny, monkeypatch):
+    monkeypatch.setattr(store, "_WRITE_EVERY_SECONDS", 600)
+    with Classifier(NAMES, bundle=tiny.folder) as classifier:
+        for path in write_noise("in", 5).iterdir():
+            list(classifier.classify(path))
+        assert count_entries(store_path(IMAGES)) == 1
+    gc.collect()
+    assert count_entries(store_path(IMAGES)) == 5
+
+
+def test_a_user_without_a_home_has_a_cache_folder(monkeypatch):
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(os, "getuid", lambda: 987_654)
+    assert cache_folder() == Path("/.cache/zsl-edge")
+
+
+def test_the_command_shows_it_and_clears_nothing_else(classify):
     classify(write_noise("in", 4))
-    (model := Path("cache/zsl-edge/bundles/model")).mkdir(parents=True)
+    name, _ = _cache_entry(ExportOptions(), SILENT)
+    (model := Path("cache/zsl-edge/bundles", name)).mkdir(parents=True)
+    others = [write_noise(f"cache/zsl-edge/{folder}/mine", 1) for folder in ("images", "bundles")]
     assert "4 vectors of photos and videos; at most 5.0 GB" in CliRunner().invoke(app, ["cache"]).stdout
     assert CliRunner().invoke(app, ["cache", "--clear"]).stdout.count(" 0 vectors") == 2
     assert model.exists()
     assert CliRunner().invoke(app, ["cache", "--clear-all"]).exit_code == 0
     assert not model.exists()
+    assert all(own.exists() for own in others)

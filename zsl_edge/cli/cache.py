@@ -1,6 +1,7 @@
 """`zsl-edge cache`."""
 
 import os
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,10 @@ zsl-edge cache --clear
 
 _VECTORS = {IMAGES: "photos and videos", TEXT: "labels"}
 _MODELS = {"bundles": "converted models", "engines": "TensorRT engines"}
+# Its folders may be links or mounts that hold other things too. Locks stay, since a run may hold them.
+_OWN_NAME = re.compile(
+    r"vectors\.sqlite(-journal)?|(pretrained|encoder)-[0-9a-f]{8,}(-\w+)+|[0-9a-f]{24}\.(engine|timing|fault)"
+)
 
 
 def cache(
@@ -39,10 +44,10 @@ def cache(
     """Show what the cache holds, or clear it. Whatever is deleted is made again when it is needed."""
     if clear or clear_all:
         folders = [cache_folder() / name for name in [*_VECTORS, *(_MODELS if clear_all else ())]]
-        freed = sum(map(_size, folders))
+        before = sum(map(_size, folders))
         for folder in folders:
             _empty(folder)
-        say(f"Freed {decimal(freed)}.")
+        say(f"Freed {decimal(max(0, before - sum(map(_size, folders))))}.")
     lines = [printable(str(cache_folder()))]
     for kind, content in _VECTORS.items():
         count = count_entries(store_path(kind))
@@ -65,9 +70,8 @@ def _size(folder: Path) -> int:
 
 
 def _empty(folder: Path) -> None:
-    """The folder itself stays: it may be a link or a mount. So do locks, which a run may hold."""
-    for path in folder.iterdir() if folder.is_dir() else ():
+    for path in (own for own in folder.glob("*") if _OWN_NAME.fullmatch(own.name)):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
-        elif path.suffix != ".lock":
+        else:
             path.unlink(missing_ok=True)
