@@ -35,9 +35,7 @@ def work(tiny, monkeypatch):
         with job.claimed():
             job.begin(record := settings.record())
             job.plan(Lister().inputs(sources), lambda: None)
-            worker = Worker(
-                Orders(output, settings, record, [own for own in sources if ":" not in own], {}), 1
-            )
+            worker = Worker(Orders(output, settings, record, job.sample_paths(), {}), 1)
             before_work()
             return {worker({"part": [number]})["fault"][0] for number in job.unfinished()} - {""}
 
@@ -104,10 +102,23 @@ def test_examples_count_by_their_content(work):
         work("in", examples=Path("few"))
 
 
+def unmount():
+    shutil.rmtree("in")
+    os.mkdir("in")
+
+
 def test_a_node_without_the_shared_folder_writes_no_error_rows(work):
     write_noise("in", 2)
-    assert "Every node needs it" in work("in", before_work=lambda: shutil.rmtree("in")).pop()
+    assert "Every node needs it" in work("in", before_work=unmount).pop()
     assert not Job("out").finished()
+
+
+def test_nor_does_one_that_loses_it_midway(work, monkeypatch):
+    write_noise("in", 20)
+    write_part = Job.write_part
+    monkeypatch.setattr(Job, "write_part", lambda *arguments: write_part(*arguments) or unmount())
+    assert "Every node needs it" in work("in").pop()
+    assert column("error") == [None] * 16
 
 
 def test_a_second_driver_is_kept_out():
@@ -138,6 +149,7 @@ def test_the_pool_has_an_actor_a_gpu_or_else_fills_the_cores():
         ("in --ray=local --output=out --sort-into=sorted", "cannot go with --ray"),
         ("in --ray=local --output=out --device=cuda:1", "write --device cuda"),
         ("file:///no/such/folder --ray=local --output=out", "nothing at"),
+        ("file:///in?sig=secret --ray=local --output=out", "credentials"),
         ("in --ray=nowhere --output=out", "HOST:PORT"),
         ("in --ray=127.0.0.1:{port} --output=out", "No Ray cluster answers"),
     ],

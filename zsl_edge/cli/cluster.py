@@ -55,7 +55,8 @@ def classify_on_ray(
             raise ZslError(f"No images were found ({counted(lister.skipped, 'file')} skipped).")
         named = [own for own in sources if own != STDIN and not is_uri(own)][:_MOST_PATHS_CHECKED]
         switches = {METADATA_SWITCH: os.environ.get(METADATA_SWITCH, "true")}
-        orders = Orders(output, settings, record, list(map(os.path.abspath, named)), switches)
+        shared = [*map(os.path.abspath, named), *job.sample_paths()]
+        orders = Orders(output, settings, record, shared, switches)
         rate = _finish(job, pool, orders, progress)
     outcomes = job.outcomes()
     say(*outcome_lines(outcomes, "event" if viewing["events"] else "row", lister.skipped, rate))

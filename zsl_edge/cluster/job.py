@@ -5,6 +5,7 @@ or not at all. So work that is done twice, after a crash or by a worker thought 
 """
 
 import json
+import os
 import re
 import sqlite3
 from collections import Counter
@@ -30,6 +31,7 @@ _STATE = "_job"  # readers of Parquet pass over a name that starts so
 _SMALLEST_PART, _LARGEST_PART, _SHARE_OF_EARLIER_PARTS = 16, 4096, 1 / 16
 _PHOTOS_A_VIDEO = 256
 _READING_THREADS = 16
+_PARTS_SAMPLED = 100
 
 
 class Job:
@@ -114,6 +116,12 @@ class Job:
 
     def inputs_of(self, number: int) -> list[Input]:
         return [Input(*fields) for fields in self._read_json(self._list(number))]
+
+    def sample_paths(self) -> list[str]:
+        """Of unfinished inputs that are here, by which a worker knows whether it sees their folders."""
+        parts = self.unfinished()
+        lists = map_in_order(self.inputs_of, parts[:: len(parts) // _PARTS_SAMPLED + 1], _READING_THREADS)
+        return [own[0].path for own in lists if own[0].root is None and os.path.exists(own[0].path)]
 
     def write_part(self, number: int, rows: Iterable[Row]) -> None:
         self._part(number).write(to_parquet(rows))

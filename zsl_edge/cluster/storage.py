@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from pyarrow import fs
 
@@ -33,7 +33,8 @@ class Place:
         """A local path or a URI."""
         if not is_uri(location):
             return cls(fs.LocalFileSystem(), os.path.abspath(location))
-        if urlsplit(location).password:  # it would be stored with the job
+        parts = urlsplit(location)
+        if parts.password or "sig" in parse_qs(parts.query):  # it would be stored with the job
             raise ZslError("Give a store's credentials in each node's environment, not in its address.")
         os.environ.setdefault(METADATA_SWITCH, "true")
         try:

@@ -4,7 +4,7 @@ import os
 import platform
 import tempfile
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -63,9 +63,7 @@ class Worker:
     @cached_property
     def _classifier(self) -> Classifier:
         orders = self._orders
-        for path in orders.shared:  # else each of its photos would get an error row
-            if not os.path.exists(path):
-                raise ZslError(f"There is no {path}. Every node needs it at the same path.")
+        _check_shared(orders.shared, os.path.exists)
         with suppress(OSError):  # a job that names no local file does not need it
             os.chdir(orders.settings.folder)
         classifier = Classifier(**orders.settings.classifier)
@@ -79,6 +77,8 @@ class Worker:
             raise ZslError(f"There is no job in {self._job.name}. Every node needs it at the same path.")
         inputs, before = self._job.inputs_of(number), self._classifier.classified
         rows = list(self._rows(inputs))
+        if any(row.error for row in rows):  # a file may have been deleted since, but not its whole share
+            _check_shared(map(os.path.dirname, self._orders.shared), _has_entries)
         if (self._job.record(), self._job.inputs_of(number)) != (self._orders.record, inputs):
             raise ZslError(f"Another run has taken over {self._job.name}.")
         self._job.write_part(number, rows)
@@ -111,3 +111,19 @@ class Worker:
                 yield from pass_over(row.source)
                 yield replace(row, source=waiting[0].source)
             yield from pass_over(None)
+
+
+def _check_shared(paths: Iterable[str], is_there: Callable[[str], bool]) -> None:
+    """Else each photo there would get an error row, which no restart mends."""
+    for path in paths:
+        if not is_there(path):
+            raise ZslError(f"There is nothing at {path}. Every node needs it at the same path.")
+
+
+def _has_entries(folder: str) -> bool:
+    """A share that is not mounted looks like an empty folder."""
+    try:
+        with os.scandir(folder) as entries:
+            return any(entries)
+    except OSError as error:
+        return isinstance(error, PermissionError)
