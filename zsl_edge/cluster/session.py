@@ -22,6 +22,8 @@ _SWITCHES = {
     # Despite its name it holds on Linux: nodes started here listen on loopback, and Ray does not look up
     # its own address by opening a route to 8.8.8.8. A cluster that is joined keeps its addresses.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Under `uv run`, Ray would upload the working folder, photos and all, and have each node fetch packages.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 # With a TPU in the machine, Ray would ask Google's metadata server what kind it is.
 QUIET_NODE: dict[str, Any] = {"include_dashboard": False, "resources": {"TPU": 0}}
@@ -61,6 +63,8 @@ def check_address(address: str) -> None:
 
 @contextmanager
 def connected(address: str) -> Iterator[None]:
+    if address != LOCAL:  # else 20 long tries of a port that is not Ray's, or of a cluster that has ended
+        os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "1")
     with keeping_to_itself(), warnings.catch_warnings():
         import ray
         import ray.data
