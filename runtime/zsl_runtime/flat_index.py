@@ -42,8 +42,6 @@ class FlatIndex:
 
     def search(self, vector: Floats, count: int) -> tuple[Floats, Any]:
         """Products or squared distances, best first, and their rows. A GPU returns 2,048 at most."""
-        self._faiss.omp_set_num_threads(
-            1
-        )  # for the calling thread; the other cores are busy with other images
+        self._faiss.omp_set_num_threads(1)  # for this thread; the other cores are busy with other images
         values, rows = self._index.search(vector[None], count)
         return values[0], rows[0]

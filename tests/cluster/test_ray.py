@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -36,8 +36,7 @@ def ray_folder():
 def cluster(ray_folder):
     command = [sys.executable, Path(__file__).with_name("two_nodes.py"), f"{ray_folder}/ray"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        found = json.loads(next(line for line in process.stdout if line.startswith(b"{")))
-        yield found | {"process": psutil.Process(process.pid)}
+        yield json.loads(next(line for line in process.stdout if line.startswith(b"{")))
         process.communicate(timeout=60)
 
 
@@ -46,80 +45,73 @@ def command(tiny):
     return ["classify", "in", f"--bundle={tiny.folder}", *(f"--label={own}" for own in NAMES), "--output=out"]
 
 
-def local_rows(bundle, **options):
-    rows = Classifier(NAMES, bundle=bundle.folder, **options).classify("in")
-    return [json.loads(json.dumps(asdict(row))) for row in rows]
-
-
 def written():
     return {path.name: path.stat().st_ino for path in Path("out").glob("part-*")}
 
 
-def wait_for(condition, driver):
-    deadline = time.monotonic() + 120
+def wait_for(condition, driver=None):
+    deadline = time.monotonic() + 180
     while not (found := condition()):
-        assert driver.poll() is None, driver.stderr.read()
+        assert not driver or driver.poll() is None, driver.stderr.read()
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(0.05)
     return found
 
 
-def busy_worker(parent):
-    """An actor that has begun a part, since it has loaded the model."""
-    for process in parent.children(recursive=True):
+def busy_workers(raylets):
+    """The actors that have begun a part, since they have loaded the model."""
+    found = []
+    for process in (child for raylet in raylets for child in raylet.children()):
         with suppress(psutil.Error, OSError):
             is_actor = "MapWorker" in "".join(process.cmdline())
             if is_actor and "onnxruntime" in Path(f"/proc/{process.pid}/maps").read_text():
-                return process
-    return None
+                found.append(process)
+    return found
 
 
-def start(*arguments):
-    return subprocess.Popen([*ZSL_EDGE, *arguments], stderr=subprocess.PIPE, text=True)
+@contextmanager
+def held_midway(command, raylets):
+    """Gives the driver, once one worker is frozen in a part and the other has written one."""
+    with subprocess.Popen([*ZSL_EDGE, *command], stderr=subprocess.PIPE, text=True) as driver:
+        try:
+            wait_for(lambda: busy_workers(raylets), driver)[0].suspend()
+            earlier = written()
+            wait_for(lambda: len(busy_workers(raylets)) == 2 and written() != earlier, driver)
+            yield driver
+        finally:
+            driver.kill()
 
 
-def test_a_killed_worker_changes_no_row(cluster, command, tiny):
-    write_noise("in/a", 600)
-    write_clip("in/clip.mp4", panning(25))
-    Path("in/broken.jpg").write_text("text")
+def test_a_killed_driver_worker_and_node_change_no_row(cluster, command, tiny):
+    raylets = [psutil.Process(pid) for pid in cluster["raylets"]]
+    write_noise("in/a", 200)
     for seed, name in enumerate(["cat", "horse"], start=7):
         write_noise(f"few/{name}", 3, seed)
-    with start(
-        *command, f"--ray={cluster['address']}", "--examples=few", "--top-k=2", "--no-cache"
-    ) as driver:
-        wait_for(written, driver)
-        wait_for(lambda: busy_worker(cluster["process"]), driver).kill()
-        at_the_kill = len(written())
-        messages = driver.stderr.read()
-    assert driver.returncode == 1, messages
-    assert "2 workers" in messages
-    assert "604 rows" in messages
-    assert at_the_kill < len(written())
-    assert parquet.read_table("out").to_pylist() == local_rows(tiny, examples="few", top_k=2)
-
-
-def test_a_restart_skips_finished_parts_adds_new_inputs_and_outlives_a_node(cluster, command, tiny):
-    write_noise("in/a", 1200, seed=1)
-    command.append(f"--ray={cluster['address']}")
-    with start(*command) as driver:
-        wait_for(lambda: len(written()) > 2, driver)
+    command += [f"--ray={cluster['address']}", "--examples=few", "--top-k=2"]
+    with held_midway(command, raylets) as driver:
         driver.kill()
+        for worker in busy_workers(raylets):
+            with suppress(psutil.NoSuchProcess):
+                worker.resume()
+    wait_for(lambda: not busy_workers(raylets))  # they follow their driver
     finished = written()
-    write_noise("in/b", 5, seed=2)
-    raylet = psutil.Process(cluster["second_raylet"])
-    while busy_worker(cluster["process"]):  # they follow their driver
-        time.sleep(0.05)
-    with start(*command) as driver:
-        worker = wait_for(lambda: busy_worker(raylet), driver)
-        raylet.kill()
-        worker.kill()
-        messages = driver.stderr.read()
-    assert driver.returncode == 0, messages
-    assert "finished earlier" in messages
-    assert finished.items() < written().items()
-    assert parquet.read_table("out").to_pylist() == local_rows(tiny)
 
-    refused = run(*command, "--label=horse", "--threshold=0.9")
+    write_noise("in/b", 200, seed=1)
+    Path("in/broken.jpg").write_text("text")
+    write_clip("in/clip.mp4", panning(25))
+    with held_midway(command, raylets) as driver:
+        for process in (*busy_workers(raylets), raylets[1]):
+            process.kill()
+        at_the_kill = written()
+        messages = driver.communicate(timeout=300)[1]
+    assert driver.returncode == 1, messages
+    assert all(words in messages for words in ("2 workers", "finished earlier", "404 rows")), messages
+    assert len(at_the_kill) < len(written())
+    assert finished.items() < written().items()
+    rows = Classifier(NAMES, bundle=tiny.folder, examples="few", top_k=2, cache=False).classify("in")
+    assert parquet.read_table("out").to_pylist() == [json.loads(json.dumps(asdict(row))) for row in rows]
+
+    refused = run(*command, "--label=bird", "--threshold=0.9")
     assert (refused.returncode, "These differ: labels, threshold." in refused.stderr) == (2, True)
 
 

@@ -12,9 +12,9 @@ with keeping_to_itself():
     from ray.cluster_utils import Cluster
 
     cluster = Cluster()
-    cluster.add_node(**QUIET_NODE, _system_config=HEALTH_CHECKS, temp_dir=sys.argv[1])
-    second = cluster.add_node(**QUIET_NODE)
-    raylet = second.all_processes["raylet"][0].process.pid
-    print(json.dumps({"address": cluster.address, "second_raylet": raylet}), flush=True)
+    head = cluster.add_node(**QUIET_NODE, _system_config=HEALTH_CHECKS, temp_dir=sys.argv[1])
+    nodes = head, cluster.add_node(**QUIET_NODE)
+    raylets = [node.all_processes["raylet"][0].process.pid for node in nodes]
+    print(json.dumps({"address": cluster.address, "raylets": raylets}), flush=True)
     sys.stdin.read()
     cluster.shutdown()

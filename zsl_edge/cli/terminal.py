@@ -127,6 +127,5 @@ class Table:
         label = printable(label)
         line = f"{set_cell_size(label, max(self._width, cell_len(label)))}  {printable(rest)}"
         before, after = self._codes[style]
-        self._stdout.write(
-            f"{before}{line}{after}\n"
-        )  # at once, so that a redraw of the bar cannot land inside
+        # One write, so that a redraw of the bar cannot land inside it.
+        self._stdout.write(f"{before}{line}{after}\n")
