@@ -44,7 +44,7 @@ def keeping_to_itself() -> Iterator[None]:
 
 
 def check_address(address: str) -> None:
-    """Ray would go on trying a wrong address for many minutes."""
+    """Ray would take most of a minute to give up on a wrong address."""
     if address in (LOCAL, AUTO):
         return
     try:
@@ -77,6 +77,11 @@ def connected(address: str) -> Iterator[None]:
         try:
             options = QUIET_NODE if address == LOCAL else {}
             ray.init(address, log_to_driver=False, configure_logging=False, **options)
+        except ray.exceptions.AuthenticationError as error:
+            raise ZslError(
+                f"The Ray cluster ({address}) needs its access token in ~/.ray/auth_token. "
+                "If it was started without one, set RAY_AUTH_MODE=disabled."
+            ) from error
         except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             cause = cause_of(error).splitlines()[0].partition(". ")[0].rstrip(".")
             raise ZslError(
