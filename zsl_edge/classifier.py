@@ -52,6 +52,8 @@ class Classifier:
         threshold: an image whose `fit` is below this is unknown.
         closed_set: always pick a label.
         device: "auto", "cpu", "cuda" or "tensorrt"; for a second GPU, as in "cuda:1".
+        fast: merge similar parts of each image, for more speed and a little less accuracy. A bundle that
+            was exported with it is always fast.
         cache: keep the vectors of photos and video files on disk, by content, and reuse them.
         preload: if false, a CPU's image encoder is not loaded or checked until the cache lacks an image.
 
@@ -80,6 +82,7 @@ class Classifier:
         threshold: float = Policy.threshold,
         closed_set: bool = False,
         device: str = AUTO,
+        fast: bool = False,
         cache: bool = True,
         preload: bool = True,
         progress: Progress = SILENT,
@@ -98,7 +101,7 @@ class Classifier:
         self._tally = tally = Tally()
 
         def with_bundle(use: Callable[[Bundle], Loaded]) -> Loaded:
-            return load_bundle(choice, wanted, use, progress)
+            return load_bundle(choice, wanted, use, progress, fast)
 
         def load(opened: Bundle) -> Pipeline:
             image_recipe(opened)

@@ -175,3 +175,4 @@ class Manifest:
     files: dict[str, FileRecord]
     episodic: EpisodicRecipe | None = None
     examples: list[StoredLabel] | None = None  # the classes of the baked examples
+    fast: bool = False  # whether the image graph merges tokens

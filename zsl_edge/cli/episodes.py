@@ -52,6 +52,7 @@ def choose_protocol(
 def run_episodes(
     test: TestData,
     bundle: str | None,
+    fast: bool,
     request: LabelRequest,
     protocol: Protocol,
     policy: Policy,
@@ -63,7 +64,7 @@ def run_episodes(
         say(f"{describe_bundle(choice, opened)}.")
         return evaluate_episodes(opened, test, request, protocol, policy.threshold, progress)
 
-    results = load_bundle(choice, test.device, run, progress)
+    results = load_bundle(choice, test.device, run, progress, fast)
     print(json.dumps(asdict(results)) if as_json else _table(results))
     if results.errors:
         raise typer.Exit(1)

@@ -16,6 +16,7 @@ from zsl_edge.cli.options import (
     Classes,
     DeviceChoice,
     Examples,
+    Fast,
     FavourUnseen,
     Labels,
     Prompts,
@@ -64,6 +65,7 @@ def evaluate(
     adapt: Adapt = False,
     bundle: BundleChoice = None,
     device: DeviceChoice = AUTO,
+    fast: Fast = False,
     prompts: Prompts = None,
     attributes: Attributes = None,
     word_vectors: WordVectors = None,
@@ -88,7 +90,7 @@ def evaluate(
     policy = Policy(threshold=threshold)
     others = {"--examples": examples, "--adapt": adapt, "--distractors": distractors, "--report": report}
     if protocol := choose_protocol(ways, shots, episodes, seed, others):
-        run_episodes(TestData(data, Device.parse(device)), bundle, request, protocol, policy, as_json)
+        run_episodes(TestData(data, Device.parse(device)), bundle, fast, request, protocol, policy, as_json)
         return
     if report:
         check_output(
@@ -107,7 +109,7 @@ def evaluate(
         whole = photos.add_to(request, opened, test.device, progress)
         return description, run_evaluation(opened, test, whole, policy.threshold, progress, added, adapt)
 
-    description, evaluation = load_bundle(choice, test.device, run, progress)
+    description, evaluation = load_bundle(choice, test.device, run, progress, fast)
     if as_json:
         print(json.dumps(evaluation.summary() | {"classes": [asdict(row) for row in evaluation.by_class()]}))
     else:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from zsl_edge.cli.options import Classes, EncoderPrecision, Examples, Labels, Prompts
+from zsl_edge.cli.options import Classes, EncoderPrecision, Examples, Fast, Labels, Prompts
 from zsl_edge.cli.terminal import TerminalProgress, counted, say
 from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.loading import DEFAULT_BUNDLE, gather_labels
@@ -59,6 +59,7 @@ def export(
         typer.Option(help="The device that will run it; auto is this machine's best. No GPU is needed."),
     ] = Target.AUTO,
     precision: EncoderPrecision = None,
+    fast: Fast = False,
     classes: Classes = None,
     labels: Labels = None,
     examples: Examples = None,
@@ -82,12 +83,12 @@ def export(
             require_train_extra("Exporting a checkpoint", "torch", "onnxscript")
             from zsl_edge.training.export import export_checkpoint
 
-            changes = ExportChanges(encoder, precision, baked, prompts or (), target)
+            changes = ExportChanges(encoder, precision, baked, prompts or (), target, fast)
             return export_checkpoint(source, folder, changes, progress)
         from zsl_export.exporter import export_untrained  # onnx and the hub client load slowly
 
         options = ExportOptions(
-            encoder or DEFAULT_ENCODER, precision, baked, prompts or DEFAULT_PROMPTS, target=target
+            encoder or DEFAULT_ENCODER, precision, baked, prompts or DEFAULT_PROMPTS, target=target, fast=fast
         )
         return export_untrained(folder, options, progress)
 
@@ -151,7 +152,7 @@ def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[
     method = manifest.method + (f" with the {head.gate.name} gate" if head and head.gate else "")
     wrote = (
         f"Wrote {output} ({megabytes:,.0f} MB): {manifest.encoder.name}, "
-        f"{manifest.precision} for {manifest.target}, {takes}."
+        f"{manifest.precision} for {manifest.target}, {'fast, ' if manifest.fast else ''}{takes}."
     )
     if manifest.episodic:
         return [

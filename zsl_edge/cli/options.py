@@ -53,6 +53,10 @@ FavourUnseen = Annotated[
         "--favour-unseen", metavar="X", help="Add X to the log-odds of labels without examples or training."
     ),
 ]
+Fast = Annotated[
+    bool,
+    typer.Option("--fast", help="Merge similar parts of each image: faster, and a little less accurate."),
+]
 EncoderPrecision = Annotated[
     Precision | None,
     typer.Option(

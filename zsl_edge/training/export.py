@@ -72,7 +72,7 @@ def export_checkpoint(
 
     source = record.encoder
     if source is None:
-        if changes.encoder or changes.precision:
+        if changes.encoder or changes.precision or changes.fast:
             raise ZslError(f"{checkpoint} was trained on ready-made features, so it takes no encoder.")
         return export_trained(target, None, head, changes.labels, progress)
 
@@ -100,8 +100,14 @@ def _export_episodic(checkpoint: Path, target: Path, changes: ExportChanges, pro
     graphs = head_graphs(record, files[COMPARER_WEIGHTS])
     head = FewShotHead(record.method, record.episodic, graphs, changes.target)
     if record.encoder is None:
-        if changes.encoder not in (None, CONV4) or changes.precision not in (None, Precision.FP32):
-            raise ZslError(f"{checkpoint} holds its own encoder, {CONV4}, which runs in fp32 only.")
+        if (
+            changes.encoder not in (None, CONV4)
+            or changes.precision not in (None, Precision.FP32)
+            or changes.fast
+        ):
+            raise ZslError(
+                f"{checkpoint} holds its own encoder, {CONV4}, which runs only in fp32 and without --fast."
+            )
         with conv4_bundle(record, files[CONV4_WEIGHTS], progress) as conv4:
             return export_episodic(target, conv4, head, changes.labels, progress)
     options = _encoder_options(checkpoint, record.encoder, changes)
@@ -117,7 +123,9 @@ def _encoder_options(checkpoint: Path, source: EncoderSource, changes: ExportCha
     # The precision of training carries over only from CPU to CPU. A head works on any.
     kept = changes.target is Target.CPU and source.precision != Precision.FP16
     precision = changes.precision or (Precision(source.precision) if kept else None)
-    options = ExportOptions(source.encoder, precision, revision=source.revision, target=changes.target)
+    options = ExportOptions(
+        source.encoder, precision, revision=source.revision, target=changes.target, fast=changes.fast
+    )
     if changes.encoder and changes.encoder != source.encoder:
         options = replace(options, encoder=changes.encoder, revision=None)
     elif not source.revision and not Path(source.encoder).is_dir():
