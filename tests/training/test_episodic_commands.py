@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from glyphs import write_glyphs
 from helpers import WITHOUT_TORCH, rows_of, run
@@ -52,6 +53,15 @@ def test_it_classifies_new_classes_from_unequal_examples_without_pytorch(home):
     with Classifier(examples=home / "few", bundle=home / "zsl-model") as classifier:
         (alone,) = classifier.classify(rows[7]["source"])
     assert (alone.score, alone.fit) == (rows[7]["score"], rows[7]["fit"])
+
+
+@pytest.mark.parametrize(("paper", "ink"), [(0, 255), (190, 40)])
+def test_the_shade_of_the_paper_does_not_change_the_label(paper, ink, home, tmp_path):
+    for path in (path for name in COUNTS for path in (home / "new" / name).iterdir()):
+        shaded = np.where(np.asarray(Image.open(path)), paper, ink).astype(np.uint8)
+        Image.fromarray(shaded).save(tmp_path / f"{path.parent.name}-{path.name}")
+    with Classifier(examples=home / "few", bundle=home / "zsl-model", closed_set=True) as classifier:
+        assert np.mean([row.label in row.source for row in classifier.classify(tmp_path)]) >= 0.8
 
 
 def test_baked_examples_give_the_same_rows_and_stay_out_of_episodes(home, tmp_path):

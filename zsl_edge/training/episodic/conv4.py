@@ -1,5 +1,6 @@
 """The four-block encoder of Sung et al. 2018, which is trained from nothing."""
 
+import torch
 from torch import Tensor, nn
 
 from zsl_edge.training.episodic import ImageKind
@@ -8,6 +9,7 @@ from zsl_runtime.manifest import ImageRecipe
 FILTERS = 64
 _SIDES = {ImageKind.DRAWINGS: 28, ImageKind.PHOTOS: 84}
 _NEVER_ZERO = 1e-3  # a vector of zeros has no direction
+_FAINTEST_INK, _MOST_GAIN = 125, 4  # of 255. More gain would make strokes of a blank page's grain
 
 
 def image_recipe(kind: ImageKind) -> ImageRecipe:
@@ -47,8 +49,17 @@ class Conv4(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         # The second pooling would drop two rows and columns at one edge. Now each edge loses one, at no cost.
-        inputs = pixels[:, 1:-1, 1:-1].float() / 127.5 - 1
+        inputs = pixels[:, 1:-1, 1:-1].float()
         if self.is_grey:
-            inputs = inputs.mean(dim=3, keepdim=True)
-        maps: Tensor = self.blocks(inputs.permute(0, 3, 1, 2))
+            inputs = _dark_on_white(inputs.mean(dim=3, keepdim=True))
+        maps: Tensor = self.blocks(inputs.permute(0, 3, 1, 2) / 127.5 - 1)
         return maps.permute(0, 2, 3, 1).flatten(1).float() + _NEVER_ZERO
+
+
+def _dark_on_white(grey: Tensor) -> Tensor:
+    """The edges show the paper. On any other than it was trained on, all drawings would look alike."""
+    low, high = grey.amin(dim=(1, 2), keepdim=True), grey.amax(dim=(1, 2), keepdim=True)
+    edges = torch.cat([grey[:, 0], grey[:, -1], grey[:, :, 0], grey[:, :, -1]], dim=1)
+    is_dark = edges.mean(dim=1)[:, None, None] < (low + high) / 2
+    gain = _FAINTEST_INK / (high - low).clamp(_FAINTEST_INK / _MOST_GAIN, _FAINTEST_INK)
+    return 255 - gain * torch.where(is_dark, grey - low, high - grey)
