@@ -107,6 +107,19 @@ def test_evaluate_gives_the_mean_and_interval_of_seeded_episodes(home):
     assert f"{result['interval']:.2f}" in table
 
 
+def test_episodes_take_their_classes_from_within_groups(home, tmp_path):
+    for group in range(4):
+        write_glyphs(tmp_path / f"alphabets/{group}", [2] * 4, 2 + group)
+    options = ("--ways", 4, "--episodes", 2, "--bundle", home / "zsl-model", "--json")
+    result = run("evaluate", tmp_path / "alphabets", *options)
+    assert "Took the 16 inner folders as the classes" in result.stderr
+    assert json.loads(result.stdout)["classes"] == 16
+    shutil.rmtree(tmp_path / "alphabets/0/glyph_2_00")
+    test = TestData([tmp_path / "alphabets"])
+    test.use_inner_folders(SILENT)
+    assert len(test.classes) == 4
+
+
 def test_copies_are_left_out_of_episodes(home, tmp_path):
     new = shutil.copytree(home / "new", tmp_path / "new")
     for name in ("glyph_1_04", "glyph_1_05"):

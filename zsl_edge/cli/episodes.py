@@ -59,6 +59,7 @@ def run_episodes(
     as_json: bool,
 ) -> None:
     choice, progress = choose_bundle(bundle), TerminalProgress()
+    test.use_inner_folders(progress)
 
     def run(opened: Bundle) -> EpisodeResults:
         say(f"{describe_bundle(choice, opened)}.")

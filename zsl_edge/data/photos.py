@@ -1,6 +1,7 @@
 """Finds labelled photos: in a folder a class, or through a table of path and label."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from zsl_runtime.attributes import LABEL_HEADINGS
 from zsl_runtime.errors import DataError
 from zsl_runtime.labels import Label, name_key
+from zsl_runtime.progress import Progress
 from zsl_runtime.rows import Row
 from zsl_runtime.sources import Finder, is_image_file
 from zsl_runtime.spreadsheet import Line, read_lines
@@ -26,6 +28,7 @@ _PATH_HEADINGS = (
 )
 UNKNOWN_FOLDER = "(unknown)"  # where --sort-into puts the photos that have no label
 _CLUTTER = ("__MACOSX", "@eaDir", UNKNOWN_FOLDER)  # the first two are made by archivers and file servers
+_FEWEST_IN_GROUPS = 4  # of groups, and of classes in each. Fewer folders are more often splits or cameras
 
 
 class LabelledPhoto(NamedTuple):
@@ -45,6 +48,24 @@ def find_labelled_photos(sources: Sequence[Path], skip_empty: bool = False) -> l
                     f"({earlier.origin})."
                 )
     return list(photos.values())
+
+
+def by_inner_folders(photos: list[LabelledPhoto], progress: Progress) -> list[LabelledPhoto]:
+    """Few-shot data often groups its classes, as alphabets do characters. Other photos keep their labels."""
+    relabelled, groups = [], defaultdict(set)
+    for path, label in photos:
+        folder = Path(path).parent
+        if str(folder.parent) != label.origin:  # which is the class's folder, unless a table gave the label
+            return photos
+        groups[label.key].add(folder.name)
+        relabelled.append(LabelledPhoto(path, Label(f"{label.name} {folder.name}", origin=str(folder))))
+    if min([len(groups), *map(len, groups.values())]) < _FEWEST_IN_GROUPS:
+        return photos
+    progress.note(
+        f"Took the {sum(map(len, groups.values())):,} inner folders as the classes, such as "
+        f"{relabelled[0].label.origin}. If the outer ones are, give a table of path and label."
+    )
+    return relabelled
 
 
 def _from_folders(root: Path, skip_empty: bool) -> Iterator[LabelledPhoto]:

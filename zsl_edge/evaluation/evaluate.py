@@ -9,7 +9,7 @@ import numpy as np
 
 from zsl_edge.data import xlsa
 from zsl_edge.data.features import classes_of, embed_photos
-from zsl_edge.data.photos import find_labelled_photos
+from zsl_edge.data.photos import by_inner_folders, find_labelled_photos
 from zsl_edge.evaluation.distractors import Distractors
 from zsl_edge.evaluation.metrics import Flags, Outcomes, auroc
 from zsl_runtime.adaptation import adapt
@@ -82,6 +82,12 @@ class TestData:
         self._ready_made = xlsa.read_xlsa(folder, xlsa.TEST)[0] if folder else None
         self._photos = [] if folder else find_labelled_photos(sources)
         self.classes = self._ready_made.classes if self._ready_made else classes_of(self._photos)
+
+    def use_inner_folders(self, progress: Progress) -> None:
+        """As classes, if the data has them in groups."""
+        if self._photos:
+            self._photos = by_inner_folders(self._photos, progress)
+            self.classes = classes_of(self._photos)
 
     def features(self, bundle: Bundle, progress: Progress) -> Features:
         if self._ready_made is None:

@@ -9,7 +9,7 @@ import torch
 
 from zsl_edge.data import xlsa
 from zsl_edge.data.features import embed_photos, readable
-from zsl_edge.data.photos import find_labelled_photos
+from zsl_edge.data.photos import by_inner_folders, find_labelled_photos
 from zsl_edge.evaluation.metrics import Indices
 from zsl_edge.training.checkpoint import (
     CHECKPOINT,
@@ -111,7 +111,7 @@ def train_on_episodes(
 def _gather(options: TrainOptions, wanted: EpisodeOptions, progress: Progress) -> _Material:
     if folder := xlsa.xlsa_folder(options.data):
         raise DataError(f"{folder} holds ready-made features, and training on episodes takes photos.")
-    photos = find_labelled_photos(options.data)
+    photos = by_inner_folders(find_labelled_photos(options.data), progress)
     _check_enough(np.unique([photo.label.key for photo in photos], return_counts=True)[1], wanted)
     if options.encoder != CONV4:
         return with_encoder(
