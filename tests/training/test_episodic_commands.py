@@ -88,6 +88,13 @@ def test_a_mislabelled_example_is_pointed_out(home, tmp_path):
     assert 'stray.png: it is an example of "glyph_1_05", but looks like "glyph_1_04"' in result.stderr
 
 
+def test_the_zero_shot_relation_does_not_replace_the_few_shot_one(home, monkeypatch):
+    monkeypatch.chdir(home)
+    result = run("train", "--model", "relation", "--data", "seen")
+    assert result.returncode == 2
+    assert "checkpoints/relation holds a few-shot model" in result.stderr
+
+
 def test_a_label_needs_an_example(home):
     with pytest.raises(LabelError, match="Give --examples FOLDER"):
         Classifier(["cat"], bundle=home / "zsl-model")

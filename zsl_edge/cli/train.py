@@ -152,7 +152,7 @@ def train(
         raise ZslError(f"--images goes with --encoder {CONV4}. Other encoders have a size of their own.")
     check_gate(gate or NO_GATE)
     require_train_extra("Training", "torch", "onnxscript")
-    from zsl_edge.training.checkpoint import default_checkpoint
+    from zsl_edge.training.checkpoint import check_same_kind, default_checkpoint
     from zsl_edge.training.episodic.train import train_on_episodes
     from zsl_edge.training.material import TrainOptions
     from zsl_edge.training.train import train as run_training
@@ -171,6 +171,8 @@ def train(
         device=Device.parse(device),
     )
     target = output or default_checkpoint(model)
+    if not output:
+        check_same_kind(target, on_episodes)
     if on_episodes:
         say(*_episodic_account(train_on_episodes(model, options, wanted, target, TerminalProgress())))
     else:

@@ -1,6 +1,7 @@
 """What `train` writes and `export` reads: JSON and safetensors, no pickle."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from safetensors.numpy import save
 from zsl_export.staging import staged_folder
 from zsl_runtime.arrays import Floats
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.errors import ZslError
+from zsl_runtime.errors import BundleError, ZslError
 from zsl_runtime.manifest import GATE_ARRAYS, PROBES, SEEN_CLASSES, TABLE_FILES, EpisodicRecipe, HeadRecipe
 from zsl_runtime.sealed import FileRecord, FolderKind, records_of
 from zsl_runtime.table import Table
@@ -72,6 +73,16 @@ class AnyRecord:
 
     method: str
     episodic: EpisodicRecipe | None = None
+
+
+def check_same_kind(target: Path, on_episodes: bool) -> None:
+    """The zero-shot and the few-shot `relation` share a default folder, and neither outdates the other."""
+    with suppress(BundleError):  # absent or damaged
+        if bool(CHECKPOINT.read(target, AnyRecord).episodic) != on_episodes:
+            raise ZslError(
+                f"{target} holds a {'zero' if on_episodes else 'few'}-shot model, which this would replace. "
+                f"Give another --output, or --output {target} to replace it."
+            )
 
 
 def encoder_source(encoder: Bundle, given: str | None) -> tuple[EncoderSource, dict[str, Floats]]:
