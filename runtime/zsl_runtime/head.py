@@ -50,8 +50,10 @@ def load_head(
 ) -> Head:
     """Its graphs are small, and run on the CPU. Only searches among very many labels use the `gpu`."""
     episodic = bundle.manifest.episodic
-    if episodic and (request.prompts or request.tables):
-        raise LabelError(f"{bundle.folder} reads only examples, so prompts and tables do not apply.")
+    if episodic and (request.prompts or request.tables or request.favour_unseen):
+        raise LabelError(
+            f"{bundle.folder} reads only examples, so prompts, tables and --favour-unseen do not apply."
+        )
     if not (request.examples or bundle.manifest.examples or episodic):
         return _plain_head(bundle, request, progress, gpu)
     labels = with_missing(

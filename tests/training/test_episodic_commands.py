@@ -174,6 +174,8 @@ def test_episodes_of_any_bundle_are_scored_as_classify_would(tiny, home, tmp_pat
         ("train --data . --model siamese --attributes a.csv", "--attributes does not apply"),
         ("train --data . --ways 5 --images photos", "--images goes with --encoder conv4"),
         ("evaluate . --shots 5 --examples .", "--examples does not go with episodes"),
+        ("evaluate . --ways 5 --favour-unseen 1", "--favour-unseen does not go with episodes"),
+        ("export --encoder conv4", "conv4 must be trained first"),
         ("export --model siamese", "zsl-edge train --model siamese"),
     ],
 )

@@ -88,7 +88,13 @@ def evaluate(
     tables = table_paths(attributes, word_vectors)
     request = LabelRequest(gather_labels(labels, classes), prompts or (), tables, favour_unseen)
     policy = Policy(threshold=threshold)
-    others = {"--examples": examples, "--adapt": adapt, "--distractors": distractors, "--report": report}
+    others = {
+        "--examples": examples,
+        "--adapt": adapt,
+        "--distractors": distractors,
+        "--favour-unseen": favour_unseen,
+        "--report": report,
+    }
     if protocol := choose_protocol(ways, shots, episodes, seed, others):
         run_episodes(TestData(data, Device.parse(device)), bundle, fast, request, protocol, policy, as_json)
         return

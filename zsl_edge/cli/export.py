@@ -9,6 +9,7 @@ from zsl_edge.cli.options import Classes, EncoderPrecision, Examples, Fast, Labe
 from zsl_edge.cli.terminal import TerminalProgress, counted, say
 from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.loading import DEFAULT_BUNDLE, gather_labels
+from zsl_edge.training.episodic import CONV4
 from zsl_edge.training.methods import MODELS, check_method
 from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions, Target, choose_target
 from zsl_runtime.backend_choice import open_on_gpu
@@ -76,6 +77,10 @@ def export(
     target = choose_target(target, precision)
     photos, source = ExamplePhotos(examples, baked), _choose_checkpoint(model, checkpoint)
     if source is None:
+        if encoder == CONV4:
+            raise ZslError(
+                f"{CONV4} must be trained first:\n  zsl-edge train --encoder {CONV4} --data ./seen"
+            )
         baked = with_missing(baked, photos.with_legible_names(baked))
 
     def write(folder: Path) -> Bundle:
