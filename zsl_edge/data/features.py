@@ -1,5 +1,6 @@
 """Embeds labelled photos."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,11 @@ def classes_of(photos: Sequence[LabelledPhoto]) -> list[Label]:
     """Each class as it was first spelt, in an order that does not depend on spelling or on the source."""
     first = {photo.label.key: photo.label for photo in reversed(photos)}
     return [first[key] for key in sorted(first)]
+
+
+def digest_of(array: NDArray[Any]) -> bytes:
+    """Tells copies apart without holding each again: an array may be a whole picture or feature map."""
+    return hashlib.sha256(array.tobytes()).digest()
 
 
 def embed_photos(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from zsl_edge.data.features import digest_of
 from zsl_edge.evaluation.evaluate import TestData
 from zsl_edge.evaluation.metrics import Indices
 from zsl_runtime.bundle import Bundle
@@ -110,7 +111,7 @@ def _with_examples(
 
 def _usable_classes(data: Features, protocol: Protocol, progress: Progress) -> list[Indices]:
     """The rows of each class that has a query to spare. A copy of an example would be no test."""
-    rows = np.array(sorted({vector.tobytes(): row for row, vector in enumerate(data.vectors)}.values()))
+    rows = np.array(sorted({digest_of(vector): row for row, vector in enumerate(data.vectors)}.values()))
     if copies := len(data.targets) - len(rows):
         progress.note(f"Left out copies of other images: {copies:,}.")
     is_small = np.bincount(data.targets[rows], minlength=len(data.classes)) <= protocol.shots

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_edge.data import xlsa
-from zsl_edge.data.features import classes_of, embed_photos
+from zsl_edge.data.features import classes_of, digest_of, embed_photos
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.training.model import Model
 from zsl_export.cached_encoders import load_encoder
@@ -127,7 +127,7 @@ def with_encoder(options: TrainOptions, load: Callable[[Bundle], Loaded], progre
 def without_copies(data: Features, progress: Progress) -> Features:
     """A copy of a training image among the held-out ones would make validation far too trusting."""
     first = {
-        (data.targets[row], data.vectors[row].tobytes()): row for row in reversed(range(len(data.targets)))
+        (data.targets[row], digest_of(data.vectors[row])): row for row in reversed(range(len(data.targets)))
     }
     rows = sorted(first.values())
     if copies := len(data.targets) - len(rows):
