@@ -9,7 +9,7 @@ from zsl_edge.training.episodic.sampler import Counts, Sampler
 from zsl_runtime.manifest import Reading
 
 _STEPS = 12
-_LOST_SHARE = 0.01  # of true images here. At 0.03, a few held-out classes often left others losing over 0.05
+_LOST_SHARE = 0.01  # of true images here, which leaves room for harder classes
 _PULL = 1e-3  # toward the plain score, without which faultless episodes would have no best scale
 
 
