@@ -61,5 +61,6 @@ def _dark_on_white(grey: Tensor) -> Tensor:
     low, high = grey.amin(dim=(1, 2), keepdim=True), grey.amax(dim=(1, 2), keepdim=True)
     edges = torch.cat([grey[:, 0], grey[:, -1], grey[:, :, 0], grey[:, :, -1]], dim=1)
     is_dark = edges.mean(dim=1)[:, None, None] < (low + high) / 2
-    gain = _FAINTEST_INK / (high - low).clamp(_FAINTEST_INK / _MOST_GAIN, _FAINTEST_INK)
-    return 255 - gain * torch.where(is_dark, grey - low, high - grey)
+    paper = torch.where(is_dark, 255 - low, high)
+    strength = torch.minimum(paper / 255, (high - low) / _FAINTEST_INK).clamp(min=1 / _MOST_GAIN)
+    return 255 - torch.where(is_dark, grey - low, high - grey) / strength
