@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_runtime.arrays import Floats, Reals, softmax
-from zsl_runtime.examples.blend import NAME_NOISE, Blend
+from zsl_runtime.examples.blend import Blend
 from zsl_runtime.examples.fit import ExampleFit
+from zsl_runtime.examples.sides import NAME_NOISE
 from zsl_runtime.examples.space import ExampleSpace
 from zsl_runtime.examples.votes import Votes
 from zsl_runtime.fit import sigmoid
@@ -16,8 +17,8 @@ from zsl_runtime.fit import sigmoid
 _LONE_LAG = 2.5
 # An example looks mislabelled if, left out, its own label scores below this and another above that.
 _OWN_SCORE, _RIVAL_SCORE = 0.03, 0.75
-_WRONG_LAG = 5.0
-_USUAL_LEAD, _LONGEST_LEAD = 3.5, 8.0
+_WRONG_LAG = 5.0  # or, if it is alone, another name fits it by this much more
+_POOR_AND_GOOD_LEAD, _USUAL_LEAD, _LONGEST_LEAD = (2.3, 3.8), 3.5, 8.0
 
 
 class Suspect(NamedTuple):
@@ -41,24 +42,18 @@ class Fusion:
         self._lags[: self._classes] = np.where(is_described, np.inf, _LONE_LAG * (has_name & (counts == 1)))
         self._ceilings = np.zeros(names.shape[1])
         self._ceilings[: self._classes] = np.bincount(targets, _best(names)[:, 0]) / counts + NAME_NOISE
-        # With no others to be compared with, a lone example can only be doubted by its name.
-        lags = names.max(axis=1, initial=0) - own
-        is_misnamed = (
-            (counts == 1)[targets] & has_name[targets] & (names.max(axis=1) > 0) & (lags > _WRONG_LAG)
-        )
-        self._misnamed = [Suspect(int(row), int(names[row].argmax())) for row in np.flatnonzero(is_misnamed)]
+        self._misnamed = _misnamed(names, own, (has_name & (counts == 1))[targets])
         held_out, floored = self._space.held_out(), self._floored(names)
         self._votes = Votes(vectors, targets)
-        self._blend = Blend(held_out, self._votes.held_out, targets, floored, is_described, _lead(names, own))
+        goodness = float(np.interp(_lead(names, own), _POOR_AND_GOOD_LEAD, (0, 1)))
+        self._blend = Blend(held_out, self._votes.held_out, targets, floored, is_described, goodness)
         self._fit = ExampleFit(held_out, targets, floored[:, : self._classes], is_described)
 
     def judge(self, vector: Floats, names: Reals) -> tuple[Reals, float]:
         """Every label's logit, and the best fit. A label with examples is judged by them."""
         likeness, floored = self._space.likeness(vector), self._floored(names)
         odds = self._fit.log_odds(likeness, floored[: self._classes])
-        logits = self._blend.logits(
-            floored[None], likeness.contrast[None], self._votes.of(vector[None]), np.array([odds])
-        )[0]
+        logits = self._blend.logits(floored, likeness.contrast, self._votes.of(vector), odds)
         return logits, sigmoid(names[self._classes :].max(initial=odds))
 
     def suspects(self) -> list[Suspect]:
@@ -85,6 +80,12 @@ class Fusion:
 def _best(names: Reals) -> Reals:
     best: Reals = names.max(axis=-1, keepdims=True, initial=0)
     return best
+
+
+def _misnamed(names: Reals, own: Reals, is_lone: NDArray[np.bool_]) -> list[Suspect]:
+    """With no others to be compared with, a lone example can only be doubted by its name."""
+    rows = np.flatnonzero(is_lone & (names.max(axis=1) > np.maximum(own + _WRONG_LAG, 0)))
+    return [Suspect(int(row), int(names[row].argmax())) for row in rows]
 
 
 def _lead(names: Reals, own: Reals) -> float:
