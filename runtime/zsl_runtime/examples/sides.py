@@ -62,7 +62,8 @@ class Sides:
         odds += np.maximum(_GOOD_MARGIN - rival, 0)
         # Where only one side fits at all, it wins: a row must not owe its status to a label that lost.
         odds = np.where((fit_odds < 0) & (rival >= 0), np.minimum(odds, fit_odds), odds)
-        return np.where((rival < 0) & (fit_odds >= 0), np.maximum(odds, -rival), odds)
+        settled: Reals = np.where((rival < 0) & (fit_odds >= 0), np.maximum(odds, -rival), odds)
+        return settled
 
     def _terms(self, signs: Signs, ranks: Reals, is_bare: NDArray[np.bool_]) -> Reals:
         """Classes that are `is_bare` count as having no examples."""
