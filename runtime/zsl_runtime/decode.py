@@ -22,7 +22,7 @@ from zsl_runtime.parallel import allowed_cores
 from zsl_runtime.region import Region
 
 # Raise this when a file would decode to other pixels, so that cached vectors are not reused.
-DECODING_VERSION = 1
+DECODING_VERSION = 2
 MAX_PIXELS = 250_000_000
 MAX_SIDE = 100_000
 
