@@ -51,6 +51,13 @@ def test_the_block_means_are_libjpegs(size, quality, subsampling, optimize, rest
     np.testing.assert_allclose(np.array(decode_eighth(content, size), int), np.array(expected, int), atol=1)
 
 
+def test_colours_are_rounded_as_by_libjpeg():
+    content = jpeg_of(PHOTO, subsampling="4:4:4")
+    expected = Image.open(io.BytesIO(content))
+    expected.draft(None, (PHOTO.width // 8, PHOTO.height // 8))
+    assert np.mean(np.array(decode_eighth(content, PHOTO.size)) != np.array(expected)) < 0.01
+
+
 @settings(max_examples=150)
 @given(
     st.dictionaries(st.integers(0, 1500), st.integers(0, 255), min_size=1, max_size=5), st.integers(0, 1500)

@@ -13,6 +13,12 @@ _BASELINE, _HUFFMAN, _QUANTISATION, _RESTART, _SCAN, _ADOBE = 0xC0, 0xC4, 0xDB, 
 _METADATA = {*range(0xE0, 0xF0), 0xFE}
 _YCBCR_IDS = (b"\1\2\3", b"\0\1\2")
 _ALL_COEFFICIENTS = b"\0\x3f\0"
+# From YCbCr (ITU-T T.871). Pillow's own conversion rounds down, which darkens a picture by half a level.
+_TO_RGB = tuple(
+    weight
+    for blue, red in ((0, 1.402), (-0.344136, -0.714136), (1.772, 0))
+    for weight in (1, blue, red, -128 * (blue + red))
+)
 
 
 @dataclass
@@ -89,5 +95,5 @@ def _decode(content: bytes, header: _Header, size: tuple[int, int]) -> Image.Ima
     whole = columns * across, rows * down
     brightness = means[..., :-2].reshape(rows, columns, down, across).swapaxes(1, 2).reshape(whole[::-1])
     colours = (Image.fromarray(means[..., own]).resize(whole, Image.Resampling.NEAREST) for own in (-2, -1))
-    picture = Image.merge("YCbCr", [Image.fromarray(brightness), *colours])
-    return picture.crop((0, 0, math.ceil(width / 8), math.ceil(height / 8))).convert("RGB")
+    picture = Image.merge("RGB", [Image.fromarray(brightness), *colours])
+    return picture.crop((0, 0, math.ceil(width / 8), math.ceil(height / 8))).convert("RGB", _TO_RGB)
