@@ -1,6 +1,8 @@
 """Reduced-size decoding. With a small recipe, files of a few hundred pixels count as large."""
 
 import io
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -124,6 +126,18 @@ def test_half_a_large_jpeg_is_an_error(ending):
     Path("a.jpg").write_bytes(whole[: len(whole) // 2] + ending)
     with pytest.raises(ImageError, match="truncated"):
         decode("a.jpg", RECIPE)
+
+
+def test_a_damaged_kernel_cache_costs_no_photo(monkeypatch):
+    PHOTO.save("a.jpg")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(Path("kernels").absolute()))
+    script = (
+        "from zsl_runtime.decode import ImageRecipe, decode; "
+        "print(decode('a.jpg', ImageRecipe(24, 16, 'bilinear')).mean())"
+    )
+    before = float(subprocess.check_output([sys.executable, "-c", script]))
+    assert [index.write_bytes(b"") for index in Path("kernels").rglob("*.nbi")]
+    assert float(subprocess.check_output([sys.executable, "-c", script])) == pytest.approx(before, abs=0.5)
 
 
 def test_a_region_outside_is_refused_in_the_files_own_pixels():

@@ -35,7 +35,7 @@ def decode_eighth(content: bytes, size: tuple[int, int]) -> Image.Image | None:
     """RGB. None unless the file is a whole, baseline, YCbCr JPEG of `size`, in one scan."""
     try:
         return _decode(content, _read_header(content), size)
-    except (ValueError, LookupError, struct.error):
+    except Exception:  # also from numba, if its cache is damaged or its disk is full
         return None
 
 
