@@ -1,6 +1,8 @@
 """Reduced-size decoding. With a small recipe, files of a few hundred pixels count as large."""
 
 import io
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +51,13 @@ def test_the_block_means_are_libjpegs(size, quality, subsampling, optimize, rest
     expected = Image.open(io.BytesIO(content))
     expected.draft(None, (size[0] // 8, size[1] // 8))
     np.testing.assert_allclose(np.array(decode_eighth(content, size), int), np.array(expected, int), atol=1)
+
+
+def test_colours_are_rounded_as_by_libjpeg():
+    content = jpeg_of(PHOTO, subsampling="4:4:4")
+    expected = Image.open(io.BytesIO(content))
+    expected.draft(None, (PHOTO.width // 8, PHOTO.height // 8))
+    assert np.mean(np.array(decode_eighth(content, PHOTO.size)) != np.array(expected)) < 0.01
 
 
 @settings(max_examples=150)
@@ -117,6 +126,18 @@ def test_half_a_large_jpeg_is_an_error(ending):
     Path("a.jpg").write_bytes(whole[: len(whole) // 2] + ending)
     with pytest.raises(ImageError, match="truncated"):
         decode("a.jpg", RECIPE)
+
+
+def test_a_damaged_kernel_cache_costs_no_photo(monkeypatch):
+    PHOTO.save("a.jpg")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(Path("kernels").absolute()))
+    script = (
+        "from zsl_runtime.decode import ImageRecipe, decode; "
+        "print(decode('a.jpg', ImageRecipe(24, 16, 'bilinear')).mean())"
+    )
+    before = float(subprocess.check_output([sys.executable, "-c", script]))
+    assert [index.write_bytes(b"") for index in Path("kernels").rglob("*.nbi")]
+    assert float(subprocess.check_output([sys.executable, "-c", script])) == pytest.approx(before, abs=0.5)
 
 
 def test_a_region_outside_is_refused_in_the_files_own_pixels():
