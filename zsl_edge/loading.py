@@ -41,6 +41,10 @@ def load_bundle(
         if device.kind != AUTO:
             target_for(device)  # refused at once if it is absent
         bundle = Bundle.open(choice)
+        if fast and not bundle.manifest.names:
+            raise BundleError(
+                f"--fast is for SigLIP encoders, and {choice} has {bundle.manifest.encoder.name}."
+            )
         if fast and not bundle.manifest.fast:
             raise BundleError(
                 f"The bundle {choice} was exported without --fast. Export it again with its earlier options "

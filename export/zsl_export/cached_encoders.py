@@ -19,7 +19,7 @@ from zsl_runtime.text_encoder import text_files
 Loaded = TypeVar("Loaded")
 
 # Raise this when export changes what it writes, so that caches are converted again.
-_CONVERSION = 2
+CONVERSION = 2
 
 
 def load_pretrained(
@@ -71,7 +71,7 @@ def _cache_entry(options: ExportOptions, progress: Progress) -> tuple[str, Expor
         options = replace(options, revision=files.origin.revision)
     # Both GPU targets get the same files.
     target = Target.CPU if options.target is Target.CPU else Target.TENSORRT
-    name = f"{source}-{target.value}-{precision.value}{'-fast' if options.fast else ''}-{_CONVERSION}"
+    name = f"{source}-{target.value}-{precision.value}{'-fast' if options.fast else ''}-{CONVERSION}"
     return name, ExportOptions(
         options.encoder, precision, revision=options.revision, target=target, fast=options.fast
     )

@@ -18,7 +18,7 @@ from zsl_runtime.devices import CPU, GPU_BACKENDS, ON_CPU, Device
 from zsl_runtime.errors import ImageError
 from zsl_runtime.file_content import FileVersion, digest_of, read_if_small
 from zsl_runtime.image_encoder import ImageEncoder, check_finite, image_recipe
-from zsl_runtime.manifest import IMAGE_GRAPH, ImageRecipe, weights_of
+from zsl_runtime.manifest import IMAGE_GRAPH, weights_of
 from zsl_runtime.parallel import map_in_order
 from zsl_runtime.progress import Progress
 from zsl_runtime.region import Region
@@ -152,10 +152,3 @@ def embed_files(
             vectors.append(vector_of(item))
             advance()
     return vectors
-
-
-def pixels_or_error(path: str, recipe: ImageRecipe) -> Pixels | ImageError:
-    try:
-        return decode(path, recipe)
-    except ImageError as error:
-        return error

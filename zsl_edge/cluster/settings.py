@@ -10,6 +10,7 @@ from typing import Any
 
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.loading import PRETRAINED, choose_bundle, gather_labels
+from zsl_export.cached_encoders import CONVERSION
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.decode import DECODING_VERSION
@@ -50,7 +51,9 @@ class Settings:
         options = {
             **self.classifier,
             **self.viewing,
-            "bundle": bundle.folder / BUNDLE.record_name if bundle else [DEFAULT_ENCODER, DEFAULT_REVISION],
+            "bundle": bundle.folder / BUNDLE.record_name
+            if bundle
+            else [DEFAULT_ENCODER, DEFAULT_REVISION, CONVERSION],
             "decoding": DECODING_VERSION,
         }
         if options.get("examples"):
@@ -70,7 +73,8 @@ def differences(record: Mapping[str, str], other: Mapping[str, str]) -> str:
 
 def _examples_in(source: Path) -> list[tuple[str, str | None]]:
     """Each photo's class and content. A table of paths would look the same after its photos changed."""
-    versions = ((photo.label.name, FileVersion.of(photo.path)) for photo in find_labelled_photos([source]))
+    photos = find_labelled_photos([source], skip_empty=True)
+    versions = ((photo.label.name, FileVersion.of(photo.path)) for photo in photos)
     return [(name, version.digest if version else None) for name, version in versions]
 
 

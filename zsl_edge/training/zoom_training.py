@@ -18,8 +18,9 @@ from zsl_edge.training.zoomed_bundle import zoomed_bundle
 from zsl_export.model_files import ModelFiles
 from zsl_export.torch_backbone import Backbone
 from zsl_runtime.bundle import Bundle
+from zsl_runtime.decode import pixels_or_error
 from zsl_runtime.devices import Device
-from zsl_runtime.embedding import embed_files, pixels_or_error
+from zsl_runtime.embedding import embed_files
 from zsl_runtime.errors import DataError, ImageError
 from zsl_runtime.image_encoder import image_recipe
 from zsl_runtime.manifest import ImageRecipe
