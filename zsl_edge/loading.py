@@ -41,14 +41,11 @@ def load_bundle(
         if device.kind != AUTO:
             target_for(device)  # refused at once if it is absent
         bundle = Bundle.open(choice)
-        if fast and not bundle.manifest.names:
-            raise BundleError(
-                f"--fast is for SigLIP encoders, and {choice} has {bundle.manifest.encoder.name}."
-            )
         if fast and not bundle.manifest.fast:
             raise BundleError(
-                f"The bundle {choice} was exported without --fast. Export it again with its earlier options "
-                f"and --fast, as in `{export_command(bundle, '--fast')}`, or use --bundle {PRETRAINED}."
+                f"The bundle {choice} was exported without --fast. If its encoder is a SigLIP, export it "
+                f"again with its earlier options and --fast, as in `{export_command(bundle, '--fast')}`. "
+                f"Or use --bundle {PRETRAINED}."
             )
         return load(bundle)
     return load_pretrained(load, progress, Target(target_for(device)), fast)
