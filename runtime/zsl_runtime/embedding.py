@@ -1,7 +1,7 @@
 """Images to vectors, through the cache that `classify`, examples, training and evaluation share."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -142,13 +142,26 @@ def embed_files(
         except ImageError as error:
             return error
 
-    vectors = []
-    with (
-        progress.stage("Embedding images", len(paths)) as advance,
-        closing(map_in_order(prepare, paths, may_be_quick=lambda _: use_cache)) as prepared,
-        closing(embedder.map_batches(embedder.embed, prepared)) as embedded,
-    ):
-        for item in embedded:
-            vectors.append(vector_of(item))
-            advance()
+    vectors: list[Floats | ImageError] = []
+    advance: Callable[[], None] | None = None
+    with ExitStack() as stack:
+
+        def with_a_stage_from_the_first_miss(items: Iterable[Item]) -> Iterator[Item]:
+            nonlocal advance
+            for item in items:
+                if advance is None and isinstance(item, Decoded):
+                    advance = stack.enter_context(
+                        progress.stage("Embedding images", len(paths) - len(vectors))
+                    )
+                yield item
+
+        prepared = stack.enter_context(
+            closing(map_in_order(prepare, paths, may_be_quick=lambda _: use_cache))
+        )
+        embedded = embedder.map_batches(embedder.embed, with_a_stage_from_the_first_miss(prepared))
+        with closing(embedded):
+            for item in embedded:
+                vectors.append(vector_of(item))
+                if advance:
+                    advance()
     return vectors
