@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -96,6 +97,13 @@ def _parse_line(line: str, origin: str) -> Label:
 def with_missing(labels: Sequence[Label], others: Iterable[Label]) -> list[Label]:
     keys = {label.key for label in labels}
     return [*labels, *(label for label in others if label.key not in keys)]
+
+
+def distinct_readings(labels: Iterable[Label]) -> set[str]:
+    """The `words` that say something to the encoder, and that only one of the labels has."""
+    return {
+        words for words, count in Counter(label.words for label in labels).items() if words and count == 1
+    }
 
 
 def check_encodable(labels: Sequence[Label]) -> None:

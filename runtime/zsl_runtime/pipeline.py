@@ -56,7 +56,7 @@ class Pipeline:
         items = takewhile(lambda _: not viewing.is_stopped, self._with_videos_as_frames(found, viewing))
         with closing(map_in_order(prepare, items, may_be_quick=lambda _: bool(cache))) as prepared:
             images = self._counting_hits(keeping_lists(waits.timed(DECODING, prepared), cache))
-            work: Callable[[list[Any]], list[Any]] = self._embed if viewing.adapt else self._classify
+            work: Callable[[list[Any]], list[Any]] = self.embedder.embed if viewing.adapt else self._classify
             with closing(self.embedder.map_batches(work, images)) as results:
                 rows: Iterator[Any] = waits.timed(EITHER, results)
                 yield from adapted_rows(rows, self.decider, viewing.on_embedded) if viewing.adapt else rows
@@ -103,12 +103,10 @@ class Pipeline:
             self.tally.cached += isinstance(item, Embedded)
             yield item
 
-    def _embed(self, batch: Sequence[Decoded | Embedded | Finished]) -> list[Embedded | Finished]:
-        return self.embedder.embed(batch)
-
     def _classify(self, batch: Sequence[Decoded | Embedded | Finished]) -> list[Row | Finished]:
         return [
-            self.decider.decide(item) if isinstance(item, Embedded) else item for item in self._embed(batch)
+            self.decider.decide(item) if isinstance(item, Embedded) else item
+            for item in self.embedder.embed(batch)
         ]
 
     def _counted(self, items: Iterable[Row | EndOfVideo]) -> Iterator[Row | EndOfVideo]:

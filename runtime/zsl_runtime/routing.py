@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Logits = NDArray[np.floating[Any]]
+from zsl_runtime.arrays import Reals
 
 # Enough to leave the losing side a score of zero, while the lead still ranks images for a threshold sweep.
 _HARD_LEAD = 50
@@ -19,8 +19,8 @@ class Routing(str, Enum):
 
 
 def route(
-    routing: Routing, seen: Logits, unseen: Logits, log_odds: Any, listed: NDArray[np.intp] | slice = np.s_[:]
-) -> tuple[Logits, Logits]:
+    routing: Routing, seen: Reals, unseen: Reals, log_odds: Any, listed: NDArray[np.intp] | slice = np.s_[:]
+) -> tuple[Reals, Reals]:
     """The logits of the `listed` seen classes, and of the unseen labels, which `log_odds` favours.
 
     `seen` covers every trained class. The gate vouches for those as a whole, so an image of an unlisted
@@ -36,7 +36,7 @@ def route(
     return seen, unseen + lead + np.where(lead > 0, _HARD_LEAD, -_HARD_LEAD)
 
 
-def _log_total(logits: Logits) -> Logits:
+def _log_total(logits: Reals) -> Reals:
     best = logits.max(axis=-1, keepdims=True)
-    total: Logits = best + np.log(np.exp(logits - best).sum(axis=-1, keepdims=True))
+    total: Reals = best + np.log(np.exp(logits - best).sum(axis=-1, keepdims=True))
     return total

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from zsl_runtime.arrays import Floats
+from zsl_runtime.arrays import Floats, Reals
 from zsl_runtime.backend import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.gate import Gate
 from zsl_runtime.manifest import GAUSSIAN, IMAGE_HEAD_GRAPH, MATCH, PAIR, PAIR_GRAPH, HeadRecipe
 from zsl_runtime.match import MatchScorer
 from zsl_runtime.nvidia.gpus import Gpu
-from zsl_runtime.routing import Logits, Routing, route
+from zsl_runtime.routing import Routing, route
 
 
 class TrainedScorer:
@@ -35,7 +35,7 @@ class TrainedScorer:
         self._unseen = _scorer(pair, recipe.unseen_scorer, unseen, gpu)
         self._gate = Gate(bundle, recipe.gate, not len(unseen), gpu) if recipe.gate else None
 
-    def score(self, features: Floats, favour_unseen: float) -> tuple[Logits, Logits, float | None]:
+    def score(self, features: Floats, favour_unseen: float) -> tuple[Reals, Reals, float | None]:
         """The logits of the seen and of the unseen labels, and the gate's log-odds of novelty."""
         recipe, vector = self._recipe, self._image_head.run(features[None])[0]
         seen, unseen = (recipe.scale * scores(vector) for scores in (self._seen, self._unseen))

@@ -197,7 +197,7 @@ def classify(
                     advance()
             if stop.is_set():
                 raise KeyboardInterrupt
-        if not (summary.statuses or inputs.cameras):
+        if not (summary.outcomes or inputs.cameras):
             raise inputs.nothing_found(classifier.skipped)
     if inputs.cameras:
         with stop_signals() as stop, for_cameras() as write:
@@ -210,5 +210,5 @@ def classify(
                 if output and row.error:  # nobody may be reading the file
                     say(f"{row.source}: {row.error}", style="red")
     say(*summary.lines(classifier))
-    if not review.finish(classifier, viewing.region, progress) or summary.statuses["error"]:
+    if not review.finish(classifier, viewing.region, progress) or summary.outcomes["error", None]:
         raise typer.Exit(1)

@@ -31,14 +31,12 @@ class Summary:
     def __init__(self, events: bool) -> None:
         self._events = events
         self._started = time.perf_counter()
-        self._outcomes: Counter[tuple[str, str | None]] = Counter()
-        self.statuses: Counter[str] = Counter()
+        self.outcomes: Counter[tuple[str, str | None]] = Counter()
 
     def add(self, row: Row) -> None:
         if self._events and row.opens_live_event:
             return  # a live event is counted when it closes
-        self.statuses[row.status] += 1
-        self._outcomes[row.status, row.label] += 1
+        self.outcomes[row.status, row.label] += 1
 
     def lines(self, classifier: Classifier) -> list[str]:
         seconds = time.perf_counter() - self._started - classifier.loading_seconds
@@ -46,7 +44,7 @@ class Summary:
         rate = f"{classifier.classified / seconds:.1f} images/s{_BOTTLENECKS.get(classifier.bottleneck, '')}"
         return [
             *outcome_lines(
-                self._outcomes, "event" if self._events else "row", classifier.skipped, cached + rate
+                self.outcomes, "event" if self._events else "row", classifier.skipped, cached + rate
             ),
             *(
                 f"{name}: {counted(camera.classified, 'frame')} classified, {camera.dropped:,} dropped, "

@@ -1,7 +1,6 @@
 """The photos that `--examples` names."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +13,7 @@ from zsl_runtime.errors import DataError
 from zsl_runtime.examples.head import check_size
 from zsl_runtime.features import Features
 from zsl_runtime.head import LabelRequest
-from zsl_runtime.labels import Label, with_missing
+from zsl_runtime.labels import Label, distinct_readings, with_missing
 from zsl_runtime.progress import Progress
 
 MAX_EXAMPLES = 20_000
@@ -44,8 +43,8 @@ class ExamplePhotos:
 
     def with_legible_names(self, labels: Sequence[Label]) -> list[Label]:
         """The classes whose names the text encoder can tell from each other and from `labels`."""
-        readings = Counter(label.words for label in with_missing(labels, self.classes))
-        return [label for label in self.classes if label.words and readings[label.words] == 1]
+        readings = distinct_readings(with_missing(labels, self.classes))
+        return [label for label in self.classes if label.words in readings]
 
     def embed(self, bundle: Bundle, device: Device, progress: Progress, use_cache: bool = True) -> Features:
         return embed_photos(bundle, self._photos, progress, device, use_cache)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from zsl_edge.data import xlsa
-from zsl_edge.data.features import classes_of, embed_photos
+from zsl_edge.data.features import classes_of, digest_of, embed_photos
 from zsl_edge.data.photos import by_inner_folders, find_labelled_photos
 from zsl_edge.evaluation.distractors import Distractors
 from zsl_edge.evaluation.metrics import Flags, Outcomes, auroc
@@ -152,5 +152,5 @@ def evaluate(
 
 
 def _count_shared(examples: Features, data: Features) -> int:
-    known = {vector.tobytes() for vector in examples.vectors}
-    return sum(vector.tobytes() in known for vector in data.vectors)
+    known = set(map(digest_of, examples.vectors))
+    return sum(digest_of(vector) in known for vector in data.vectors)

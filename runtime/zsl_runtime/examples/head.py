@@ -1,6 +1,5 @@
 """A head that adds examples to what a bundle can say of the labels by itself."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,7 +10,7 @@ from zsl_runtime.errors import DataError
 from zsl_runtime.examples.fusion import Fusion
 from zsl_runtime.features import Features
 from zsl_runtime.label_vectors import own_labels
-from zsl_runtime.labels import Label, name_key
+from zsl_runtime.labels import Label, distinct_readings, name_key
 from zsl_runtime.manifest import NAMES
 from zsl_runtime.progress import Progress
 from zsl_runtime.verdict import Head, Verdict
@@ -81,14 +80,14 @@ def _can_be_named(bundle: Bundle, classes: Sequence[Label], labels: Sequence[Lab
     known = {label.key for label in own_labels(bundle)}
     reads_names = manifest.text is not None and (head is None or list(head.inputs) == [NAMES])
     has_tables = head is not None and list(head.inputs) != [NAMES]
-    readings = Counter(label.words for label in labels)
+    readings = distinct_readings(labels)
 
     def can_be_named(label: Label) -> bool:
         if manifest.labels and label.key not in known:
             return False
         if label.key in trained or (has_tables and label.key in known):
             return True
-        is_legible = bool(label.words) and not label.is_code and readings[label.words] == 1
+        is_legible = label.words in readings and not label.is_code
         return is_legible and (reads_names or label.key in known)
 
     return [can_be_named(label) for label in classes]
