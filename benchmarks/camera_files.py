@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 
 import common
-from zsl_runtime.decode import decode, upright_copy
-from zsl_runtime.image_encoder import ImageEncoder
-from zsl_runtime.parallel import map_in_order
+from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.media.decode import decode, upright_copy
 
 COUNT = 60
 WIDTH, HEIGHT = 4032, 3024

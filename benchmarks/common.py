@@ -15,15 +15,15 @@ from typing import Any
 import numpy as np
 
 from zsl_export.cached_encoders import load_pretrained
-from zsl_runtime.arrays import Floats
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.decode import decode
-from zsl_runtime.embedding import embed_files
-from zsl_runtime.image_encoder import ImageEncoder
-from zsl_runtime.label_vectors import name_vectors
-from zsl_runtime.labels import parse_labels
-from zsl_runtime.parallel import map_in_order
-from zsl_runtime.progress import SILENT
+from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.core.progress import SILENT
+from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.encoders.label_vectors import name_vectors
+from zsl_runtime.labels.label import parse_labels
+from zsl_runtime.media.decode import decode
 
 BIRD_PROMPT = "a photo of a {}, a type of bird"
 

@@ -11,13 +11,13 @@ import numpy as np
 import common
 from zsl_edge.evaluation.metrics import Outcomes
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.decide import Decider, Policy
-from zsl_runtime.decode import decode
-from zsl_runtime.embedding import embed_files
-from zsl_runtime.head import LabelRequest, load_head
-from zsl_runtime.image_encoder import ImageEncoder
-from zsl_runtime.labels import read_labels
-from zsl_runtime.progress import SILENT
+from zsl_runtime.core.progress import SILENT
+from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.labels.label import read_labels
+from zsl_runtime.media.decode import decode
+from zsl_runtime.pipeline.decide import Decider, Policy
 
 METHODS = ["devise", "sae", "cmt", "ldf", "tcn", "relation", "fused"]
 TIMED_IMAGES = 500

@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 
 import common
 from zsl_edge.evaluation.metrics import auroc, harmonic_mean
-from zsl_runtime.embedding import embed_files
-from zsl_runtime.progress import SILENT
+from zsl_runtime.core.progress import SILENT
+from zsl_runtime.encoders.embedding import embed_files
 
 SEEDS, SHOTS = range(5), (1, 4, 16)
 REGULARISATIONS = (1, 100, 10_000)

@@ -15,10 +15,10 @@ from zsl_edge.training.material import TrainOptions
 from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.decide import Decider, Policy
-from zsl_runtime.features import Features
-from zsl_runtime.head import LabelRequest, load_head
-from zsl_runtime.labels import parse_labels
+from zsl_runtime.encoders.features import Features
+from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.labels.label import parse_labels
+from zsl_runtime.pipeline.decide import Decider, Policy
 
 CUB_PHOTOS_A_CLASS, SHOTS = 6, 4
 

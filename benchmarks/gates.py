@@ -19,9 +19,9 @@ from zsl_edge.training.methods import METHODS
 from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.head import LabelRequest
-from zsl_runtime.labels import read_labels
-from zsl_runtime.progress import SILENT
+from zsl_runtime.core.progress import SILENT
+from zsl_runtime.heads.loading import LabelRequest
+from zsl_runtime.labels.label import read_labels
 
 
 def with_head(bundle: Bundle, **changes: Any) -> Bundle:

@@ -22,9 +22,9 @@ import common
 from zsl_edge import Classifier, DeviceError
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions, Target
-from zsl_runtime.nvidia.gpus import find_gpus
-from zsl_runtime.parallel import allowed_cores
-from zsl_runtime.writers import jsonl_writer
+from zsl_runtime.backends.nvidia.gpus import find_gpus
+from zsl_runtime.core.parallel import allowed_cores
+from zsl_runtime.pipeline.writers import jsonl_writer
 
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))
 from random_siglip import write_photos, write_random_siglip

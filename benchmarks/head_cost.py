@@ -17,14 +17,14 @@ from zsl_edge.training.methods import method_named
 from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.decode import decode
-from zsl_runtime.gate import Gate, detector
-from zsl_runtime.image_encoder import ImageEncoder
-from zsl_runtime.labels import read_labels
-from zsl_runtime.loop import fit_loop
-from zsl_runtime.manifest import GATE_ARRAYS, SEEN_CLASSES
-from zsl_runtime.progress import SILENT
-from zsl_runtime.trained_scorer import TrainedScorer
+from zsl_runtime.bundle.manifest import GATE_ARRAYS, SEEN_CLASSES
+from zsl_runtime.core.progress import SILENT
+from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.heads.gate import Gate, detector
+from zsl_runtime.heads.loop import fit_loop
+from zsl_runtime.heads.trained import TrainedScorer
+from zsl_runtime.labels.label import read_labels
+from zsl_runtime.media.decode import decode
 
 TIMED_IMAGES = 60
 

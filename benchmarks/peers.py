@@ -20,7 +20,7 @@ import torch
 from transformers import AutoModel
 
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
-from zsl_runtime.parallel import allowed_cores, map_in_order
+from zsl_runtime.core.parallel import allowed_cores, map_in_order
 
 Peer = Callable[[Iterable[np.ndarray]], Iterator[np.ndarray]]
 

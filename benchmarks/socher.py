@@ -10,9 +10,9 @@ import common
 from zsl_edge.evaluation.distractors import DistractorKind, Distractors
 from zsl_edge.evaluation.evaluate import Evaluation, TestData, evaluate
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.head import LabelRequest
-from zsl_runtime.labels import parse_labels
-from zsl_runtime.progress import SILENT
+from zsl_runtime.core.progress import SILENT
+from zsl_runtime.heads.loading import LabelRequest
+from zsl_runtime.labels.label import parse_labels
 
 PAIRS = [("cat", "truck"), ("cat", "dog")]
 GATES = {"gaussian": "Gaussian", "loop": "LoOP"}

@@ -22,10 +22,10 @@ import peers
 import speed_report
 from zsl_edge import Classifier
 from zsl_export.graph import graph_file
-from zsl_runtime.arrays import unit_length
-from zsl_runtime.backend import OnnxRuntimeCpu
-from zsl_runtime.parallel import map_in_order
-from zsl_runtime.writers import jsonl_writer
+from zsl_runtime.backends.cpu import OnnxRuntimeCpu
+from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.pipeline.writers import jsonl_writer
 
 # Paths to each one's top label, and its vector if that comes for free.
 Contender = Callable[[Sequence[str]], list[tuple[str, np.ndarray | None]]]

@@ -14,10 +14,10 @@ from sklearn.metrics import roc_auc_score
 import common
 from zsl_export.everyday_nouns import nouns_and_recipe
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.decide import Decider, Policy
-from zsl_runtime.head import name_head
-from zsl_runtime.labels import parse_labels
-from zsl_runtime.manifest import NOUN_VECTORS
+from zsl_runtime.bundle.manifest import NOUN_VECTORS
+from zsl_runtime.heads.loading import name_head
+from zsl_runtime.labels.label import parse_labels
+from zsl_runtime.pipeline.decide import Decider, Policy
 
 # Positions in the list of ImageNet-1k classes.
 ANIMALS, DOGS, CATS = range(398), range(151, 269), range(281, 286)

@@ -20,7 +20,7 @@ import numpy as np
 import common
 import footage
 from zsl_edge import Classifier
-from zsl_runtime.image_encoder import ImageEncoder
+from zsl_runtime.encoders.image import ImageEncoder
 
 LABELS = ["road", "black screen"]
 CAMERA_SCRIPT = Path(__file__).parents[1] / "scripts/rtsp_camera.py"

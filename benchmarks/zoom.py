@@ -13,8 +13,8 @@ from zsl_edge.training.zoom import on_grid
 from zsl_edge.training.zoomed_bundle import load_zoomed
 from zsl_export.model_files import ModelFiles
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.decode import decode
-from zsl_runtime.progress import SILENT
+from zsl_runtime.core.progress import SILENT
+from zsl_runtime.media.decode import decode
 
 ENCODER = "microsoft/resnet-18"
 SIDE, BIRD_SIDE = 256, 72

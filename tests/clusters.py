@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from zsl_runtime.arrays import unit_length
-from zsl_runtime.labels import Label
-from zsl_runtime.verdict import Head, Verdict
+from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.labels.label import Label
 
 SIZE = 128
 
@@ -31,4 +31,4 @@ class World:
 
     def head(self, fit=lambda vector: 1.0):
         labels = [Label(f"class {index}") for index in range(self.classes)]
-        return Head(labels, np.zeros(self.classes, bool), lambda v: Verdict(self.margins(v[None])[0], fit(v)))
+        return Head(labels, np.zeros(self.classes, bool), lambda v: Scores(self.margins(v[None])[0], fit(v)))

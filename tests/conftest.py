@@ -20,8 +20,8 @@ from zsl_edge import Classifier
 from zsl_export.cached_encoders import load_pretrained
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions
-from zsl_runtime.labels import parse_labels
-from zsl_runtime.progress import SILENT
+from zsl_runtime.core.progress import SILENT
+from zsl_runtime.labels.label import parse_labels
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -13,26 +13,26 @@ from PIL import Image
 
 from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.loading import PRETRAINED, Loaded, choose_bundle, describe_bundle, gather_labels, load_bundle
-from zsl_runtime.backend_choice import gpu_for
+from zsl_runtime.backends.choice import gpu_for
+from zsl_runtime.backends.devices import AUTO, CPU, Device
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.decide import Decider, Policy
-from zsl_runtime.descriptions import table_paths
-from zsl_runtime.devices import AUTO, CPU, Device
-from zsl_runtime.embedding import Embedder
-from zsl_runtime.errors import LabelError, ZslError
-from zsl_runtime.head import LabelRequest, load_head
-from zsl_runtime.image_encoder import ImageEncoder, image_recipe
-from zsl_runtime.label_vectors import NO_LABELS
-from zsl_runtime.labels import check_encodable
-from zsl_runtime.pipeline import Pipeline
-from zsl_runtime.progress import SILENT, Progress
-from zsl_runtime.region import Region
-from zsl_runtime.rows import Row
-from zsl_runtime.second_pass import NOT_LIVE
-from zsl_runtime.sources import Finder, Source
-from zsl_runtime.tally import CameraTally, Tally
-from zsl_runtime.video.addresses import is_camera
-from zsl_runtime.viewing import Viewing
+from zsl_runtime.core.errors import LabelError, ZslError
+from zsl_runtime.core.progress import SILENT, Progress
+from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.encoders.image import ImageEncoder, image_recipe
+from zsl_runtime.encoders.label_vectors import NO_LABELS
+from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.labels.descriptions import table_paths
+from zsl_runtime.labels.label import check_encodable
+from zsl_runtime.media.region import Region
+from zsl_runtime.media.sources import Finder, Source
+from zsl_runtime.media.video.addresses import is_camera
+from zsl_runtime.pipeline.decide import Decider, Policy
+from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.pipeline.run import Pipeline
+from zsl_runtime.pipeline.second_pass import NOT_LIVE
+from zsl_runtime.pipeline.stats import CameraTally, Stats
 
 
 class Classifier:
@@ -98,7 +98,7 @@ class Classifier:
                 raise LabelError(NO_LABELS)
             check_encodable(photos.without_any(request.labels))
 
-        self._tally = tally = Tally()
+        self._tally = tally = Stats()
 
         def with_bundle(use: Callable[[Bundle], Loaded]) -> Loaded:
             return load_bundle(choice, wanted, use, progress, fast)
@@ -132,7 +132,7 @@ class Classifier:
         self,
         sources: Source | Iterable[Source],
         *,
-        fps: float = Viewing.fps,
+        fps: float = RunOptions.fps,
         events: bool = False,
         region: str | Sequence[float] | None = None,
         duration: float | None = None,
@@ -163,7 +163,7 @@ class Classifier:
             isinstance(sources, np.ndarray) and sources.ndim != 4
         ):
             sources = [sources]
-        viewing = Viewing(
+        viewing = RunOptions(
             fps, events, None if region is None else Region.parse(region), duration, stop, adapt, on_embedded
         )
         if adapt and isinstance(sources, Sequence) and any(map(_is_camera, sources)):

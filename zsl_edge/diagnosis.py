@@ -14,15 +14,15 @@ from pathlib import Path
 import numpy as np
 
 from zsl_edge.loading import load_bundle
-from zsl_runtime.devices import GPU_BACKENDS, ON_CPU, Device
-from zsl_runtime.errors import DeviceError, ZslError
-from zsl_runtime.image_encoder import ImageEncoder
-from zsl_runtime.nvidia import gpus
-from zsl_runtime.nvidia.faiss_gpu import GpuIndex
-from zsl_runtime.nvidia.gpus import Gpu
-from zsl_runtime.parallel import allowed_cores
-from zsl_runtime.progress import Progress
-from zsl_runtime.wheels import RUNTIME_WHEELS, check_wheels
+from zsl_runtime.backends.devices import GPU_BACKENDS, ON_CPU, Device
+from zsl_runtime.backends.nvidia import gpus
+from zsl_runtime.backends.nvidia.faiss_gpu import GpuIndex
+from zsl_runtime.backends.nvidia.gpus import Gpu
+from zsl_runtime.backends.wheels import RUNTIME_WHEELS, check_wheels
+from zsl_runtime.core.errors import DeviceError, ZslError
+from zsl_runtime.core.parallel import allowed_cores
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.image import ImageEncoder
 
 _PACKAGES = (
     "zsl-edge",
@@ -127,7 +127,7 @@ def _try_faiss(gpu: Gpu) -> None:
 
 
 def _try_numba(gpu: Gpu) -> None:
-    from zsl_runtime.gaussian import GaussianScorer
+    from zsl_runtime.heads.gaussian import GaussianScorer
 
     GaussianScorer(np.eye(8, dtype=np.float32), np.ones(8, np.float32)).move_to(gpu)
 

@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from zsl_export.cached_encoders import load_pretrained
 from zsl_export.options import Target
-from zsl_runtime.backend_choice import export_command
+from zsl_runtime.backends.choice import export_command
+from zsl_runtime.backends.devices import AUTO, CPU, Device, target_for
+from zsl_runtime.backends.wheels import check_wheels
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.devices import AUTO, CPU, Device, target_for
-from zsl_runtime.errors import BundleError, LabelError
-from zsl_runtime.labels import Label, parse_labels, read_labels
-from zsl_runtime.progress import Progress
-from zsl_runtime.wheels import check_wheels
+from zsl_runtime.core.errors import BundleError, LabelError
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.labels.label import Label, parse_labels, read_labels
 
 Loaded = TypeVar("Loaded")
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from PIL import Image
 
 from zsl_edge.display import printable
-from zsl_runtime.decode import decode
-from zsl_runtime.manifest import ImageRecipe
-from zsl_runtime.region import Region
+from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.media.decode import decode
+from zsl_runtime.media.region import Region
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; max-width: 1000px;

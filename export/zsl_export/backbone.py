@@ -9,11 +9,11 @@ from PIL import Image
 from zsl_export.model_files import ModelFiles
 from zsl_export.synthetic import probe_pixels
 from zsl_export.torch_graphs import write_graph
-from zsl_runtime.arrays import unit_length
-from zsl_runtime.errors import ZslError
-from zsl_runtime.manifest import IMAGE_GRAPH, PROBES, ImageRecipe
-from zsl_runtime.progress import Progress
-from zsl_runtime.wheels import require_train_extra
+from zsl_runtime.backends.wheels import require_train_extra
+from zsl_runtime.bundle.manifest import IMAGE_GRAPH, PROBES, ImageRecipe
+from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.core.progress import Progress
 
 if TYPE_CHECKING:
     import torch

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from zsl_export.staging import staged_folder
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.examples.baked import write_examples
-from zsl_runtime.features import Features
-from zsl_runtime.head import LabelRequest, load_head
-from zsl_runtime.label_vectors import to_stored
-from zsl_runtime.manifest import BUNDLE, EXAMPLES
-from zsl_runtime.progress import Progress
-from zsl_runtime.sealed import record_of
+from zsl_runtime.bundle.checksummed import record_of
+from zsl_runtime.bundle.manifest import BUNDLE, EXAMPLES
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.features import Features
+from zsl_runtime.encoders.label_vectors import to_stored
+from zsl_runtime.heads.examples.baked import write_examples
+from zsl_runtime.heads.loading import LabelRequest, load_head
 
 
 def export_with_examples(

@@ -11,10 +11,10 @@ from typing import TypeVar
 
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION, ExportOptions, Precision, Target
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.cache import cache_folder, one_run_at_a_time
-from zsl_runtime.errors import BundleError, DamagedBundleError, PassedOverGpuError, cause_of
-from zsl_runtime.progress import Progress
-from zsl_runtime.text_encoder import text_files
+from zsl_runtime.cache.folder import cache_folder, one_run_at_a_time
+from zsl_runtime.core.errors import BundleError, DamagedBundleError, PassedOverGpuError, cause_of
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.text import text_files
 
 Loaded = TypeVar("Loaded")
 

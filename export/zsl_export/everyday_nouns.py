@@ -1,10 +1,10 @@
-"""The nouns and constants that `zsl_runtime.fit` judges "unknown" by."""
+"""The nouns and constants that `zsl_runtime.heads.fit` judges "unknown" by."""
 
 from collections import defaultdict
 from importlib import resources
 
-from zsl_runtime.labels import Label
-from zsl_runtime.manifest import FitRecipe
+from zsl_runtime.bundle.manifest import FitRecipe
+from zsl_runtime.labels.label import Label
 
 
 def nouns_and_recipe() -> tuple[list[Label], FitRecipe]:

@@ -18,20 +18,20 @@ from zsl_export.siglip import Siglip
 from zsl_export.siglip_graphs import write_fp32_image_graph, write_int8_image_graph, write_text_graph
 from zsl_export.staging import staged_folder
 from zsl_export.synthetic import probe_pixels
-from zsl_runtime import manifest as layout
-from zsl_runtime.arrays import unit_length
-from zsl_runtime.backend import OnnxRuntimeCpu
-from zsl_runtime.backend_choice import check_graphs
+from zsl_runtime.backends.choice import check_graphs
+from zsl_runtime.backends.cpu import OnnxRuntimeCpu
+from zsl_runtime.backends.wheels import check_wheels
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.errors import ZslError
-from zsl_runtime.label_vectors import to_stored
-from zsl_runtime.labels import Label, check_encodable, refuse_same_class
-from zsl_runtime.manifest import BUNDLE, EncoderOrigin, ImageRecipe, Manifest
-from zsl_runtime.progress import SILENT, Progress
-from zsl_runtime.sealed import records_of
-from zsl_runtime.text_encoder import TextEncoder, text_files
-from zsl_runtime.wheels import check_wheels
-from zsl_runtime.wording import DEFAULT_PROMPTS, check_prompts
+from zsl_runtime.bundle import manifest as layout
+from zsl_runtime.bundle.checksummed import records_of
+from zsl_runtime.bundle.manifest import BUNDLE, EncoderOrigin, ImageRecipe, Manifest
+from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.core.progress import SILENT, Progress
+from zsl_runtime.encoders.label_vectors import to_stored
+from zsl_runtime.encoders.text import TextEncoder, text_files
+from zsl_runtime.labels.label import Label, check_encodable, refuse_same_class
+from zsl_runtime.labels.wording import DEFAULT_PROMPTS, check_prompts
 
 
 def export_untrained(

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from zsl_runtime.manifest import weights_of
+from zsl_runtime.bundle.manifest import weights_of
 
 _HALF, _FULL = TensorProto.FLOAT16, TensorProto.FLOAT
 _PRODUCTS = {"MatMul", "Gemm", "Conv"}

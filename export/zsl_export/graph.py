@@ -10,7 +10,7 @@ import onnx
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import TensorProto, helper, numpy_helper
 
-from zsl_runtime.manifest import weights_of
+from zsl_runtime.bundle.manifest import weights_of
 
 Value = str  # the name of a tensor in the graph
 Shape = Sequence[int | str]

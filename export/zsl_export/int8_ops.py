@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from zsl_export.graph import ONNX_RUNTIME, Graph, Value, graph_file
 from zsl_export.layers import Linear
-from zsl_runtime.arrays import Floats
+from zsl_runtime.core.arrays import Floats
 
 OPSET = 23
 

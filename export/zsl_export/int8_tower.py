@@ -14,7 +14,7 @@ from zsl_export.graph import ONNX_RUNTIME, Graph, Value
 from zsl_export.int8_ops import Product
 from zsl_export.layers import Attention, Block, Linear, Mlp, Norm, Pooling, flat_rotation
 from zsl_export.merging import Merger
-from zsl_runtime.arrays import Floats
+from zsl_runtime.core.arrays import Floats
 
 
 class Int8Tower:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zsl_runtime.arrays import Floats
+from zsl_runtime.core.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from onnx import TensorProto
 
 from zsl_export.graph import Graph, Value
-from zsl_runtime.arrays import Floats
+from zsl_runtime.core.arrays import Floats
 
 # The tokens left in these blocks, counted from 1. Others are scaled to it. Early blocks bear merging worst.
 _SCHEDULE, _DEPTH, _TOKENS = {4: 120, 5: 96, 7: 72, 9: 48}, 12, 196

@@ -11,9 +11,9 @@ from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundE
 from numpy.typing import NDArray
 
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
-from zsl_runtime.errors import ZslError, cause_of
-from zsl_runtime.manifest import EncoderOrigin
-from zsl_runtime.progress import Progress
+from zsl_runtime.bundle.manifest import EncoderOrigin
+from zsl_runtime.core.errors import ZslError, cause_of
+from zsl_runtime.core.progress import Progress
 
 
 class ModelFiles:

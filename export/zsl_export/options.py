@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from zsl_runtime.devices import Device, target_for
-from zsl_runtime.errors import ZslError
-from zsl_runtime.labels import Label
-from zsl_runtime.wording import DEFAULT_PROMPTS
+from zsl_runtime.backends.devices import Device, target_for
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.labels.label import Label
+from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 DEFAULT_REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"

@@ -13,7 +13,7 @@ from zsl_export.layers import Attention, Linear, Mlp, Norm
 from zsl_export.merging import Merge, tokens_kept
 from zsl_export.siglip import Siglip
 from zsl_export.synthetic import scenes
-from zsl_runtime.arrays import Floats, unit_length
+from zsl_runtime.core.arrays import Floats, unit_length
 
 _TOKENS_TO_FIT = 6272  # 32 scenes in the default model
 _RIDGE = 0.1

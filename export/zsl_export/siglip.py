@@ -13,9 +13,9 @@ from safetensors import SafetensorError, safe_open
 
 from zsl_export.layers import Attention, Block, Linear, Mlp, Norm, Pooling
 from zsl_export.model_files import ModelFiles
-from zsl_runtime.arrays import Floats, Pixels
-from zsl_runtime.errors import ZslError
-from zsl_runtime.manifest import FitRecipe, ImageRecipe, NameRecipe, TextRecipe
+from zsl_runtime.bundle.manifest import FitRecipe, ImageRecipe, NameRecipe, TextRecipe
+from zsl_runtime.core.arrays import Floats, Pixels
+from zsl_runtime.core.errors import ZslError
 
 # A config lists only what differs from these.
 _TOWER_DEFAULTS: dict[str, Any] = {

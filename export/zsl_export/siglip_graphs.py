@@ -12,7 +12,7 @@ from zsl_export.layers import Linear
 from zsl_export.merging import Merge, Merger
 from zsl_export.siglip import Patches, Siglip
 from zsl_export.synthetic import photo_like
-from zsl_runtime.arrays import Floats
+from zsl_runtime.core.arrays import Floats
 
 Advance = Callable[[], None]
 

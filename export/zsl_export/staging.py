@@ -11,8 +11,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from zsl_runtime.errors import BundleError, cause_of
-from zsl_runtime.sealed import FolderKind
+from zsl_runtime.bundle.checksummed import FolderKind
+from zsl_runtime.core.errors import BundleError, cause_of
 
 _STAGING_PREFIX = ".zsl-edge-partial-"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from zsl_runtime.arrays import Pixels
+from zsl_runtime.core.arrays import Pixels
 
 
 def photo_like(count: int, side: int, seed: int) -> Pixels:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from zsl_export.float_ops import OPSET
-from zsl_runtime.errors import ZslError
+from zsl_runtime.core.errors import ZslError
 
 if TYPE_CHECKING:
     import torch

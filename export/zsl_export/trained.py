@@ -11,13 +11,13 @@ from zsl_export.options import Precision, Target
 from zsl_export.staging import staged_folder
 from zsl_export.torch_graphs import write_graph
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.head import LabelRequest, load_head
-from zsl_runtime.label_vectors import choose_labels, to_stored
-from zsl_runtime.labels import Label
-from zsl_runtime.manifest import BUNDLE, NOUN_VECTORS, EncoderOrigin, EpisodicRecipe, HeadRecipe
-from zsl_runtime.progress import Progress
-from zsl_runtime.sealed import records_of
-from zsl_runtime.text_encoder import text_files
+from zsl_runtime.bundle.checksummed import records_of
+from zsl_runtime.bundle.manifest import BUNDLE, NOUN_VECTORS, EncoderOrigin, EpisodicRecipe, HeadRecipe
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.label_vectors import choose_labels, to_stored
+from zsl_runtime.encoders.text import text_files
+from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.labels.label import Label
 
 if TYPE_CHECKING:
     import torch

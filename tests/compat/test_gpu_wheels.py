@@ -61,7 +61,7 @@ def test_the_real_cuda_provider_cannot_fall_back_unnoticed(folder):
 
 
 def test_the_real_faiss_takes_our_memory_limits():
-    from zsl_runtime.nvidia.faiss_gpu import _resources
+    from zsl_runtime.backends.nvidia.faiss_gpu import _resources
 
     assert type(_resources(0)[0]).__name__ == "StandardGpuResources"
 
@@ -69,7 +69,7 @@ def test_the_real_faiss_takes_our_memory_limits():
 def test_the_kernel_compiles_for_an_orin_in_float32():
     script = """
 from numba import cuda, float32
-from zsl_runtime.nvidia.gaussian_kernel import squared_distances
+from zsl_runtime.backends.nvidia.gaussian_kernel import squared_distances
 print(cuda.compile_ptx(squared_distances, (float32[::1], float32[:, ::1], float32[::1]), cc=(8, 7))[0])
 """
     ptx = run(script, program=[sys.executable, "-c"]).stdout

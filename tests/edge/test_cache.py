@@ -14,20 +14,21 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
+from clips import panning, write_clip
 from helpers import ZSL_EDGE, flip_a_byte, run, write_noise
-from video.clips import panning, write_clip
 from zsl_edge import BundleError, Classifier
 from zsl_edge.cli.app import app
 from zsl_export.cached_encoders import _cache_entry
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions, Precision
-from zsl_runtime import embedding, file_content, store
-from zsl_runtime.cache import cache_folder
-from zsl_runtime.embedding import embed_files
-from zsl_runtime.progress import SILENT
-from zsl_runtime.store import count_entries
-from zsl_runtime.vector_cache import IMAGES, store_path
-from zsl_runtime.video import files
+from zsl_runtime.cache import file_content, store
+from zsl_runtime.cache.folder import cache_folder
+from zsl_runtime.cache.store import count_entries
+from zsl_runtime.cache.vectors import IMAGES, store_path
+from zsl_runtime.core.progress import SILENT
+from zsl_runtime.encoders import embedding
+from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.media.video import files
 
 NAMES = ["cat", "dog", "rocket"]
 
@@ -171,7 +172,7 @@ def test_runs_killed_at_random_moments_resume_to_the_rows_of_an_undisturbed_run(
     expected = CliRunner().invoke(app, [*command, "--no-cache"]).stdout
     assert not store_path(IMAGES).exists()
     # With a write for each vector, many kills land inside one.
-    script = "from zsl_runtime import store; store._WRITE_EVERY_SECONDS = 0; import zsl_edge.__main__"
+    script = "from zsl_runtime.cache import store; store._WRITE_EVERY_SECONDS = 0; import zsl_edge.__main__"
     chance = random.Random(0)
     for _ in range(4):
         with subprocess.Popen([ZSL_EDGE[0], "-c", script, *command], stdout=subprocess.PIPE) as process:

@@ -17,10 +17,10 @@ from zsl_edge.review.digest import Digest
 from zsl_edge.review.report import render_report
 from zsl_edge.review.sorting import Sorter, folder_name
 from zsl_edge.review.timeline import Timeline
-from zsl_runtime.errors import ZslError
-from zsl_runtime.labels import name_key
-from zsl_runtime.rows import Row, error_row
-from zsl_runtime.video.stills import still_at
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.labels.label import name_key
+from zsl_runtime.media.video.stills import still_at
+from zsl_runtime.pipeline.rows import Row, error_row
 
 MARKUP = '<script>"x"</script>'
 

@@ -19,15 +19,15 @@ from zsl_export.graph import graph_file
 from zsl_export.merging import Merge, Merger, tokens_kept
 from zsl_export.options import ExportOptions, Target
 from zsl_export.synthetic import scenes
-from zsl_runtime.arrays import unit_length
-from zsl_runtime.backend import OnnxRuntimeCpu
-from zsl_runtime.backend_choice import check_graphs
+from zsl_runtime.backends.choice import check_graphs
+from zsl_runtime.backends.cpu import OnnxRuntimeCpu
+from zsl_runtime.backends.nvidia.engine_builder import build_engine
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.embedding import embed_files
-from zsl_runtime.errors import BundleError, ZslError
-from zsl_runtime.nvidia.engine_builder import build_engine
-from zsl_runtime.progress import SILENT
-from zsl_runtime.sealed import records_of
+from zsl_runtime.bundle.checksummed import records_of
+from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.core.errors import BundleError, ZslError
+from zsl_runtime.core.progress import SILENT
+from zsl_runtime.encoders.embedding import embed_files
 
 WIDTH = 32
 

@@ -13,12 +13,12 @@ from skimage import data
 from helpers import SIGLIP_1
 from zsl_export.exporter import export_untrained
 from zsl_export.options import DEFAULT_ENCODER, ExportOptions, Precision
-from zsl_runtime.arrays import unit_length
-from zsl_runtime.backend import OnnxRuntimeCpu
-from zsl_runtime.decode import decode
-from zsl_runtime.image_encoder import ImageEncoder
-from zsl_runtime.label_vectors import name_vectors
-from zsl_runtime.labels import parse_labels
+from zsl_runtime.backends.cpu import OnnxRuntimeCpu
+from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.encoders.label_vectors import name_vectors
+from zsl_runtime.labels.label import parse_labels
+from zsl_runtime.media.decode import decode
 
 NAMES = ["red fox", "cup of coffee", "crème brûlée", "747 jet"]
 

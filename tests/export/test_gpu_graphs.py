@@ -16,18 +16,18 @@ from zsl_edge.training.export import export_checkpoint
 from zsl_export.cached_encoders import load_pretrained
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportChanges, ExportOptions, Target
-from zsl_runtime.arrays import unit_length
-from zsl_runtime.backend import OnnxRuntimeCpu
-from zsl_runtime.decide import Decider, Policy
-from zsl_runtime.decode import decode
-from zsl_runtime.errors import DeviceError
-from zsl_runtime.head import LabelRequest, load_head
-from zsl_runtime.labels import parse_labels
-from zsl_runtime.nvidia.engine_builder import build_engine
-from zsl_runtime.nvidia.engine_cache import CachedEngine
-from zsl_runtime.nvidia.gpus import Gpu
-from zsl_runtime.parallel import map_in_order
-from zsl_runtime.progress import SILENT
+from zsl_runtime.backends.cpu import OnnxRuntimeCpu
+from zsl_runtime.backends.nvidia.engine_builder import build_engine
+from zsl_runtime.backends.nvidia.engine_cache import CachedEngine
+from zsl_runtime.backends.nvidia.gpus import Gpu
+from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.core.errors import DeviceError
+from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.core.progress import SILENT
+from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.labels.label import parse_labels
+from zsl_runtime.media.decode import decode
+from zsl_runtime.pipeline.decide import Decider, Policy
 
 GRAPHS = {"image.onnx": "fp16", "image_fp32.onnx": "fp32"}
 

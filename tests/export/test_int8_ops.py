@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from zsl_export import int8_ops
 from zsl_export.graph import graph_file
 from zsl_export.layers import Linear, flat_rotation
-from zsl_runtime.backend import OnnxRuntimeCpu
+from zsl_runtime.backends.cpu import OnnxRuntimeCpu
 
 
 @given(st.integers(1, 200))

@@ -8,7 +8,7 @@ import pytest
 from random_siglip import write_photos, write_random_siglip
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions, Target
-from zsl_runtime.nvidia import gpus
+from zsl_runtime.backends.nvidia import gpus
 
 
 @pytest.fixture(scope="session")

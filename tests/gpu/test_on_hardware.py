@@ -7,14 +7,14 @@ import pytest
 
 from helpers import rows_of, run
 from zsl_edge import Classifier
-from zsl_runtime.arrays import unit_length
-from zsl_runtime.decode import decode
-from zsl_runtime.devices import Device
-from zsl_runtime.gaussian import GaussianScorer
-from zsl_runtime.image_encoder import ImageEncoder
-from zsl_runtime.loop import Loop, fit_loop
-from zsl_runtime.match import MatchScorer
-from zsl_runtime.nvidia.faiss_gpu import GpuIndex
+from zsl_runtime.backends.devices import Device
+from zsl_runtime.backends.nvidia.faiss_gpu import GpuIndex
+from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.heads.gaussian import GaussianScorer
+from zsl_runtime.heads.loop import Loop, fit_loop
+from zsl_runtime.heads.match import MatchScorer
+from zsl_runtime.media.decode import decode
 
 LABELS = ["cat", "dog", "bird"]
 VECTORS = unit_length(np.random.default_rng(0).standard_normal((6000, 768), np.float32))
@@ -59,7 +59,7 @@ def test_fp16_matches_the_cpu_at_any_batch_size_from_any_thread(device, bundle, 
 
 
 def test_the_fp32_fall_back_runs(device, bundle, monkeypatch):
-    monkeypatch.setattr("zsl_runtime.backend_choice._LEAST_PROBE_COSINE", {"fp16": 2, "fp32": 0.999})
+    monkeypatch.setattr("zsl_runtime.backends.choice._LEAST_PROBE_COSINE", {"fp16": 2, "fp32": 0.999})
     assert ImageEncoder(bundle, Device(device)).checked.precision == "fp32"
 
 

@@ -15,7 +15,7 @@ import typer
 from zsl_edge.cli import cache, classify, doctor, evaluate, export, train
 from zsl_edge.cli.cameras import without_credentials
 from zsl_edge.cli.terminal import say
-from zsl_runtime.errors import ZslError, cause_of
+from zsl_runtime.core.errors import ZslError, cause_of
 
 Arguments = ParamSpec("Arguments")
 

@@ -12,9 +12,9 @@ from rich.filesize import decimal
 
 from zsl_edge.cli.terminal import counted, say
 from zsl_edge.display import printable
-from zsl_runtime.cache import cache_folder
-from zsl_runtime.store import count_entries
-from zsl_runtime.vector_cache import IMAGES, SIZE_VARIABLE, TEXT, most_bytes, store_path
+from zsl_runtime.cache.folder import cache_folder
+from zsl_runtime.cache.store import count_entries
+from zsl_runtime.cache.vectors import IMAGES, SIZE_VARIABLE, TEXT, most_bytes, store_path
 
 EXAMPLES = f"""Examples:
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from zsl_runtime.video.addresses import is_camera, public_names
+from zsl_runtime.media.video.addresses import is_camera, public_names
 
 _OPTION = re.compile(r"--?[\w-]+=|")
 

@@ -32,13 +32,13 @@ from zsl_edge.cli.ray_option import hand_to_ray
 from zsl_edge.cli.review import Review
 from zsl_edge.cli.summary import Summary
 from zsl_edge.cli.terminal import Table, TerminalProgress, counted, say
-from zsl_runtime.decide import Policy
-from zsl_runtime.devices import AUTO
-from zsl_runtime.errors import ZslError
-from zsl_runtime.region import Region
-from zsl_runtime.second_pass import NOT_LIVE
-from zsl_runtime.viewing import Viewing
-from zsl_runtime.writers import WRITERS, RowWriter, jsonl_writer
+from zsl_runtime.backends.devices import AUTO
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.media.region import Region
+from zsl_runtime.pipeline.decide import Policy
+from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.pipeline.second_pass import NOT_LIVE
+from zsl_runtime.pipeline.writers import WRITERS, RowWriter, jsonl_writer
 
 EXAMPLES = """Examples:
 
@@ -111,7 +111,7 @@ def classify(
     ] = None,
     fps: Annotated[
         float, typer.Option(help="Frames to classify a second; 0 is every frame.", rich_help_panel=_VIDEO)
-    ] = Viewing.fps,
+    ] = RunOptions.fps,
     events: Annotated[
         bool,
         typer.Option("--events", help="One row for each stretch of the same label.", rich_help_panel=_VIDEO),
@@ -130,7 +130,7 @@ def classify(
     if not sources and sys.stdin.isatty():
         raise ZslError("Name what to classify, as in: zsl-edge classify ./images --classes labels.txt")
     # Built only to be checked: slips are caught before the model is loaded, or downloaded.
-    viewing = Viewing(fps, events, None if region is None else Region.parse(region), duration)
+    viewing = RunOptions(fps, events, None if region is None else Region.parse(region), duration)
     progress = TerminalProgress()
     open_classifier = partial(
         Classifier,

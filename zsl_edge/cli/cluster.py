@@ -18,10 +18,10 @@ from zsl_edge.cluster.session import check_address, connected
 from zsl_edge.cluster.settings import Settings
 from zsl_edge.cluster.storage import METADATA_SWITCH, Place, is_uri, without_options
 from zsl_edge.cluster.worker import Orders
-from zsl_runtime.decide import Policy
-from zsl_runtime.devices import CPU, Device
-from zsl_runtime.errors import ZslError
-from zsl_runtime.path_list import read_path_list
+from zsl_runtime.backends.devices import CPU, Device
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.media.path_list import read_path_list
+from zsl_runtime.pipeline.decide import Policy
 
 _MOST_PATHS_CHECKED = 100
 

@@ -12,9 +12,9 @@ from zsl_edge.evaluation.episodes import EpisodeResults, Protocol, evaluate_epis
 from zsl_edge.evaluation.evaluate import TestData
 from zsl_edge.loading import choose_bundle, describe_bundle, load_bundle
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.decide import Policy
-from zsl_runtime.errors import ZslError
-from zsl_runtime.head import LabelRequest
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.heads.loading import LabelRequest
+from zsl_runtime.pipeline.decide import Policy
 
 Ways = Annotated[
     int | None,

@@ -32,11 +32,11 @@ from zsl_edge.evaluation.evaluate import Evaluation, TestData
 from zsl_edge.evaluation.evaluate import evaluate as run_evaluation
 from zsl_edge.evaluation.report import headlines, render_report
 from zsl_edge.loading import choose_bundle, describe_bundle, gather_labels, load_bundle
+from zsl_runtime.backends.devices import AUTO, Device
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.decide import Policy
-from zsl_runtime.descriptions import table_paths
-from zsl_runtime.devices import AUTO, Device
-from zsl_runtime.head import LabelRequest
+from zsl_runtime.heads.loading import LabelRequest
+from zsl_runtime.labels.descriptions import table_paths
+from zsl_runtime.pipeline.decide import Policy
 
 EXAMPLES = """Examples:
 

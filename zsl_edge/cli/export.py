@@ -12,15 +12,15 @@ from zsl_edge.loading import DEFAULT_BUNDLE, gather_labels
 from zsl_edge.training.episodic import CONV4
 from zsl_edge.training.methods import MODELS, check_method
 from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions, Target, choose_target
-from zsl_runtime.backend_choice import open_on_gpu
+from zsl_runtime.backends.choice import open_on_gpu
+from zsl_runtime.backends.devices import CPU, ON_CPU, TENSORRT, Device
+from zsl_runtime.backends.wheels import require_train_extra
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.devices import CPU, ON_CPU, TENSORRT, Device
-from zsl_runtime.errors import DeviceError, ZslError
-from zsl_runtime.labels import with_missing
-from zsl_runtime.manifest import Manifest
-from zsl_runtime.progress import Progress
-from zsl_runtime.wheels import require_train_extra
-from zsl_runtime.wording import DEFAULT_PROMPTS
+from zsl_runtime.bundle.manifest import Manifest
+from zsl_runtime.core.errors import DeviceError, ZslError
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.labels.label import with_missing
+from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
 EXAMPLES = """Examples:
 

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from zsl_edge.cli.terminal import counted, say
-from zsl_runtime.errors import ZslError
-from zsl_runtime.path_list import read_path_list
-from zsl_runtime.sources import Finder, has_image_ending, holds_video
-from zsl_runtime.video.addresses import is_camera, location, public_name
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.media.path_list import read_path_list
+from zsl_runtime.media.sources import Finder, has_image_ending, holds_video
+from zsl_runtime.media.video.addresses import is_camera, location, public_name
 
 STDIN = "-"
 

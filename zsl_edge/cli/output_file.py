@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import TextIO
 
 from zsl_edge.cli.terminal import say
-from zsl_runtime.errors import ZslError, cause_of
-from zsl_runtime.rows import Row
-from zsl_runtime.sources import holds_video, is_image_file
-from zsl_runtime.writers import COLUMNS, WRITERS, RowWriter
+from zsl_runtime.core.errors import ZslError, cause_of
+from zsl_runtime.media.sources import holds_video, is_image_file
+from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.pipeline.writers import COLUMNS, WRITERS, RowWriter
 
 _CAPTURED = re.compile(rb'(?:"captured": "|,)\d{4}-\d\d-\d\dT[\d:.]+\+00:00[",]')
 _LONGEST_ROW_BYTES = 1 << 20

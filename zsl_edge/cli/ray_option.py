@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from zsl_runtime.errors import ZslError
+from zsl_runtime.core.errors import ZslError
 
 _REFUSED = {
     "adapt": "needs every image's vector in one place",

@@ -10,9 +10,9 @@ from zsl_edge.cli.terminal import counted, say
 from zsl_edge.review.digest import Digest
 from zsl_edge.review.report import render_report
 from zsl_edge.review.sorting import Sorter
-from zsl_runtime.progress import Progress
-from zsl_runtime.region import Region
-from zsl_runtime.rows import Row
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.media.region import Region
+from zsl_runtime.pipeline.rows import Row
 
 
 class Review:

@@ -5,7 +5,7 @@ from collections import Counter
 
 from zsl_edge.classifier import Classifier
 from zsl_edge.cli.terminal import counted
-from zsl_runtime.rows import Row
+from zsl_runtime.pipeline.rows import Row
 
 _LABELS_SHOWN = 20
 _BOTTLENECKS: dict[str | None, str] = {"decoding": ", limited by decoding", "model": ", limited by the model"}

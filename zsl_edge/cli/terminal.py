@@ -14,8 +14,8 @@ from rich.segment import ControlType
 from rich.text import Text
 
 from zsl_edge.display import clock, printable
-from zsl_runtime.progress import Progress
-from zsl_runtime.rows import Row
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.pipeline.rows import Row
 
 _LOG_EVERY_SECONDS = 30
 _WIDEST_LABEL_COLUMN = 32

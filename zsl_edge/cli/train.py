@@ -29,13 +29,13 @@ from zsl_edge.training.episodic import (
 )
 from zsl_edge.training.gates import GATES, NO_GATE, check_gate
 from zsl_edge.training.methods import DEFAULT_METHOD, MODELS, check_method
-from zsl_runtime.descriptions import table_paths
-from zsl_runtime.devices import AUTO, Device
-from zsl_runtime.errors import ZslError
-from zsl_runtime.manifest import NAMES
-from zsl_runtime.routing import Routing
-from zsl_runtime.wheels import require_train_extra
-from zsl_runtime.wording import DEFAULT_PROMPTS
+from zsl_runtime.backends.devices import AUTO, Device
+from zsl_runtime.backends.wheels import require_train_extra
+from zsl_runtime.bundle.manifest import NAMES
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.heads.routing import Routing
+from zsl_runtime.labels.descriptions import table_paths
+from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
 if TYPE_CHECKING:
     from zsl_edge.training.checkpoint import EpisodicRecord

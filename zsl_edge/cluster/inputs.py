@@ -12,11 +12,11 @@ from urllib.parse import unquote
 from pyarrow import fs
 
 from zsl_edge.cluster.storage import Place, is_uri, without_options
-from zsl_runtime.errors import ZslError, cause_of
-from zsl_runtime.parallel import map_in_order
-from zsl_runtime.rows import Row
-from zsl_runtime.sources import IMAGE_START, VIDEO_START, Finder, has_image_ending, has_video_ending
-from zsl_runtime.video.addresses import is_camera
+from zsl_runtime.core.errors import ZslError, cause_of
+from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.media.sources import IMAGE_START, VIDEO_START, Finder, has_image_ending, has_video_ending
+from zsl_runtime.media.video.addresses import is_camera
+from zsl_runtime.pipeline.rows import Row
 
 _DOWNLOAD_THREADS = 16  # they mostly wait
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -21,10 +21,10 @@ from zsl_edge.cluster.inputs import Input
 from zsl_edge.cluster.parts import Outcomes, outcomes_of, to_parquet
 from zsl_edge.cluster.settings import differences
 from zsl_edge.cluster.storage import Place, without_options
-from zsl_runtime.errors import ZslError
-from zsl_runtime.parallel import map_in_order
-from zsl_runtime.rows import Row
-from zsl_runtime.sources import has_video_ending
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.media.sources import has_video_ending
+from zsl_runtime.pipeline.rows import Row
 
 _STATE = "_job"  # readers of Parquet pass over a name that starts so
 # Parts grow with the job: a small one still spreads over the workers, and a large one has few files.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 from pyarrow import parquet
 
-from zsl_runtime.rows import Row
+from zsl_runtime.pipeline.rows import Row
 
 _TEXT, _NUMBER = pa.string(), pa.float64()
 SCHEMA = pa.schema(

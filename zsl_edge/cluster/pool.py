@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from zsl_edge.cluster.worker import Orders, Receipt, Worker
-from zsl_runtime.devices import AUTO, CPU, Device
-from zsl_runtime.errors import DeviceError, ZslError, cause_of
+from zsl_runtime.backends.devices import AUTO, CPU, Device
+from zsl_runtime.core.errors import DeviceError, ZslError, cause_of
 
 # An actor's threads share one copy of the model, but also one GIL.
 _CORES_AN_ACTOR = (4, 3, 2, 1)

@@ -10,7 +10,7 @@ from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
-from zsl_runtime.errors import ZslError, cause_of
+from zsl_runtime.core.errors import ZslError, cause_of
 
 LOCAL, AUTO = "local", "auto"
 

@@ -13,10 +13,10 @@ from zsl_edge.loading import PRETRAINED, choose_bundle, gather_labels
 from zsl_export.cached_encoders import CONVERSION
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.decode import DECODING_VERSION
-from zsl_runtime.file_content import FileVersion
-from zsl_runtime.manifest import BUNDLE
-from zsl_runtime.sealed import record_of
+from zsl_runtime.bundle.checksummed import record_of
+from zsl_runtime.bundle.manifest import BUNDLE
+from zsl_runtime.cache.file_content import FileVersion
+from zsl_runtime.media.decode import DECODING_VERSION
 
 _CHANGE_NO_ROW = ("cache", "preload")
 

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from pyarrow import fs
 
-from zsl_runtime.errors import ZslError, cause_of
+from zsl_runtime.core.errors import ZslError, cause_of
 
 # Else the AWS library asks the EC2 metadata address for a region and for credentials, on any machine.
 METADATA_SWITCH = "AWS_EC2_METADATA_DISABLED"

@@ -14,9 +14,9 @@ from zsl_edge.classifier import Classifier
 from zsl_edge.cluster.inputs import Input, on_this_disk
 from zsl_edge.cluster.job import Job
 from zsl_edge.cluster.settings import Settings, differences
-from zsl_runtime.errors import ZslError, cause_of
-from zsl_runtime.parallel import limit_cores
-from zsl_runtime.rows import Row, error_row
+from zsl_runtime.core.errors import ZslError, cause_of
+from zsl_runtime.core.parallel import limit_cores
+from zsl_runtime.pipeline.rows import Row, error_row
 
 
 @dataclass(frozen=True)

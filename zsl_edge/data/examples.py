@@ -7,14 +7,14 @@ from pathlib import Path
 
 from zsl_edge.data.features import classes_of, embed_photos
 from zsl_edge.data.photos import find_labelled_photos
+from zsl_runtime.backends.devices import Device
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.devices import Device
-from zsl_runtime.errors import DataError
-from zsl_runtime.examples.head import check_size
-from zsl_runtime.features import Features
-from zsl_runtime.head import LabelRequest
-from zsl_runtime.labels import Label, distinct_readings, with_missing
-from zsl_runtime.progress import Progress
+from zsl_runtime.core.errors import DataError
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.features import Features
+from zsl_runtime.heads.examples.head import check_size
+from zsl_runtime.heads.loading import LabelRequest
+from zsl_runtime.labels.label import Label, distinct_readings, with_missing
 
 MAX_EXAMPLES = 20_000
 

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_edge.data.photos import LabelledPhoto
+from zsl_runtime.backends.devices import ON_CPU, Device
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.devices import ON_CPU, Device
-from zsl_runtime.embedding import embed_files
-from zsl_runtime.errors import DataError, ImageError
-from zsl_runtime.features import Features
-from zsl_runtime.labels import Label
-from zsl_runtime.progress import Progress
+from zsl_runtime.core.errors import DataError, ImageError
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.encoders.features import Features
+from zsl_runtime.labels.label import Label
 
 _ERRORS_SHOWN = 10
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zsl_runtime.attributes import LABEL_HEADINGS
-from zsl_runtime.errors import DataError
-from zsl_runtime.labels import Label, name_key
-from zsl_runtime.progress import Progress
-from zsl_runtime.rows import Row
-from zsl_runtime.sources import Finder, is_image_file
-from zsl_runtime.spreadsheet import Line, read_lines
+from zsl_runtime.core.errors import DataError
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.labels.attributes import LABEL_HEADINGS
+from zsl_runtime.labels.label import Label, name_key
+from zsl_runtime.labels.spreadsheet import Line, read_lines
+from zsl_runtime.media.sources import Finder, is_image_file
+from zsl_runtime.pipeline.rows import Row
 
 _PATH_HEADINGS = (
     "path",

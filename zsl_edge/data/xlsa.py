@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from zsl_runtime.arrays import unit_length
-from zsl_runtime.errors import DataError
-from zsl_runtime.features import Features
-from zsl_runtime.labels import Label, name_key
-from zsl_runtime.manifest import ATTRIBUTES
-from zsl_runtime.table import Table
-from zsl_runtime.wheels import require_train_extra
+from zsl_runtime.backends.wheels import require_train_extra
+from zsl_runtime.bundle.manifest import ATTRIBUTES
+from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.core.errors import DataError
+from zsl_runtime.encoders.features import Features
+from zsl_runtime.labels.label import Label, name_key
+from zsl_runtime.labels.table import Table
 
 _FEATURES, _SPLITS = "res101.mat", "att_splits.mat"
 # train_loc and val_loc are not used: in some releases they include test images.

@@ -7,17 +7,17 @@ from enum import Enum
 import numpy as np
 
 from zsl_export.everyday_nouns import nouns_and_recipe
-from zsl_runtime.arrays import Floats, unit_length
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.descriptions import bundle_tables, describe
-from zsl_runtime.errors import DataError
-from zsl_runtime.head import LabelRequest
-from zsl_runtime.label_vectors import choose_labels, name_vectors, own_labels
-from zsl_runtime.labels import Label, name_key
-from zsl_runtime.manifest import ATTRIBUTES, NOUN_VECTORS, WORD_VECTORS
-from zsl_runtime.progress import Progress
-from zsl_runtime.word_vectors import read_word_vectors
-from zsl_runtime.wording import without_article
+from zsl_runtime.bundle.manifest import ATTRIBUTES, NOUN_VECTORS, WORD_VECTORS
+from zsl_runtime.core.arrays import Floats, unit_length
+from zsl_runtime.core.errors import DataError
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.label_vectors import choose_labels, name_vectors, own_labels
+from zsl_runtime.heads.loading import LabelRequest
+from zsl_runtime.labels.descriptions import bundle_tables, describe
+from zsl_runtime.labels.label import Label, name_key
+from zsl_runtime.labels.word_vectors import read_word_vectors
+from zsl_runtime.labels.wording import without_article
 
 _COMMONEST_WORDS = 20_000
 _SHOWN = 8

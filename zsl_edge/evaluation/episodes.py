@@ -10,11 +10,11 @@ from zsl_edge.data.features import digest_of
 from zsl_edge.evaluation.evaluate import TestData
 from zsl_edge.evaluation.metrics import Indices
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.errors import DataError
-from zsl_runtime.features import Features
-from zsl_runtime.head import LabelRequest, load_head
-from zsl_runtime.labels import Label
-from zsl_runtime.progress import Progress
+from zsl_runtime.core.errors import DataError
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.features import Features
+from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.labels.label import Label
 
 _QUERIES_A_CLASS = 15
 _LABELS_AT_ONCE = 200

@@ -12,18 +12,18 @@ from zsl_edge.data.features import classes_of, digest_of, embed_photos
 from zsl_edge.data.photos import by_inner_folders, find_labelled_photos
 from zsl_edge.evaluation.distractors import Distractors
 from zsl_edge.evaluation.metrics import Flags, Outcomes, auroc
-from zsl_runtime.adaptation import adapt
-from zsl_runtime.arrays import Reals
-from zsl_runtime.backend_choice import gpu_for
+from zsl_runtime.backends.choice import gpu_for
+from zsl_runtime.backends.devices import ON_CPU, Device
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.devices import ON_CPU, Device
-from zsl_runtime.errors import DataError
-from zsl_runtime.features import Features
-from zsl_runtime.head import LabelRequest, load_head
-from zsl_runtime.label_vectors import default_labels
-from zsl_runtime.labels import Label, refuse_same_class, with_missing
-from zsl_runtime.progress import Progress
-from zsl_runtime.verdict import Head
+from zsl_runtime.core.arrays import Reals
+from zsl_runtime.core.errors import DataError
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.features import Features
+from zsl_runtime.encoders.label_vectors import default_labels
+from zsl_runtime.heads.adaptation import adapt
+from zsl_runtime.heads.head import Head
+from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.labels.label import Label, refuse_same_class, with_missing
 
 _IMAGES_AT_ONCE = 256
 

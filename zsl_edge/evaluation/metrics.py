@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zsl_runtime.arrays import Reals
+from zsl_runtime.core.arrays import Reals
 
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]

@@ -10,8 +10,8 @@ from zsl_edge import pages
 from zsl_edge.evaluation.charts import curve_chart, map_chart
 from zsl_edge.evaluation.evaluate import Evaluation
 from zsl_edge.pages import escape
-from zsl_runtime.errors import ImageError
-from zsl_runtime.manifest import ImageRecipe
+from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.core.errors import ImageError
 
 _MEANINGS = {
     "accuracy": ("Accuracy", "mean over all classes"),

@@ -6,7 +6,7 @@ neighbours are the nearest images, and a class's neighbours are the images that 
 
 import numpy as np
 
-from zsl_runtime.arrays import Reals
+from zsl_runtime.core.arrays import Reals
 
 _PERPLEXITY = 20
 _STEPS, _EXAGGERATED_STEPS, _EXAGGERATION = 500, 120, 12

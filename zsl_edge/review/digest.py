@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from zsl_edge.review.timeline import Timeline
-from zsl_runtime.rows import Row, Status
+from zsl_runtime.pipeline.rows import Row, Status
 
 SHOWN_A_LABEL, UNKNOWNS_SHOWN, ERRORS_SHOWN, TIMELINES_SHOWN = 4, 16, 100, 50
 

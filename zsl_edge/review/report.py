@@ -9,11 +9,11 @@ from zsl_edge.display import clock
 from zsl_edge.pages import escape
 from zsl_edge.review.digest import Digest, Outcome
 from zsl_edge.review.timeline import Timeline
-from zsl_runtime.errors import ImageError
-from zsl_runtime.manifest import ImageRecipe
-from zsl_runtime.parallel import map_in_order
-from zsl_runtime.region import Region
-from zsl_runtime.rows import Row
+from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.core.errors import ImageError
+from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.media.region import Region
+from zsl_runtime.pipeline.rows import Row
 
 LABELS_COUNTED, LABELS_PICTURED = 300, 50
 _LONGEST_TEXT = 200
@@ -138,7 +138,7 @@ def _picture(row: Row, region: Region | None) -> str:
     try:
         if row.time is None:
             return pages.thumbnail(row.source, _shortened(row.source), _THUMBNAIL, region)
-        from zsl_runtime.video.stills import still_at
+        from zsl_runtime.media.video.stills import still_at
 
         middle = (
             row.time if row.end is None else (row.time + row.end) / 2

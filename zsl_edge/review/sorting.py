@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from zsl_edge.data.photos import UNKNOWN_FOLDER
-from zsl_runtime.errors import ZslError, cause_of
-from zsl_runtime.rows import Row
-from zsl_runtime.sealed import FileRecord, record_of
+from zsl_runtime.bundle.checksummed import FileRecord, record_of
+from zsl_runtime.core.errors import ZslError, cause_of
+from zsl_runtime.pipeline.rows import Row
 
 _NAME_MAX, _LONGEST_NAME_BYTES = 255, 200  # what file systems take, and what leaves room for a mark
 # What file systems forbid or hide gets its full-width twin, which is read back as the same label.

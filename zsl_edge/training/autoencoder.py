@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from zsl_edge.training.descent import descend
 from zsl_edge.training.gate import Gate, GateSpace
 from zsl_edge.training.model import Model, Standardiser, Task, unit
-from zsl_runtime.manifest import GRAPH
+from zsl_runtime.bundle.manifest import GRAPH
 
 CODE, HIDDEN = 4, 256  # a wider code would let the decoder ignore the description
 _ROUNDS, _BATCH_SIZE, _LEARNING_RATE = 16, 128, 3e-3

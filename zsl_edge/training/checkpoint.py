@@ -10,12 +10,19 @@ import numpy as np
 from safetensors.numpy import save
 
 from zsl_export.staging import staged_folder
-from zsl_runtime.arrays import Floats
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.errors import BundleError, ZslError
-from zsl_runtime.manifest import GATE_ARRAYS, PROBES, SEEN_CLASSES, TABLE_FILES, EpisodicRecipe, HeadRecipe
-from zsl_runtime.sealed import FileRecord, FolderKind, records_of
-from zsl_runtime.table import Table
+from zsl_runtime.bundle.checksummed import FileRecord, FolderKind, records_of
+from zsl_runtime.bundle.manifest import (
+    GATE_ARRAYS,
+    PROBES,
+    SEEN_CLASSES,
+    TABLE_FILES,
+    EpisodicRecipe,
+    HeadRecipe,
+)
+from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.errors import BundleError, ZslError
+from zsl_runtime.labels.table import Table
 
 WEIGHTS = "weights.safetensors"
 GATE_WEIGHTS = "gate_weights.safetensors"

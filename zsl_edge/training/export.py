@@ -33,11 +33,9 @@ from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportChanges, ExportOptions, Precision, Target
 from zsl_export.staging import check_replaceable
 from zsl_export.trained import FewShotHead, TrainedHead, export_episodic, export_trained
+from zsl_runtime.backends.wheels import check_wheels, require_train_extra
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.errors import ZslError
-from zsl_runtime.head import check_trained_prompts
-from zsl_runtime.labels import refuse_same_class
-from zsl_runtime.manifest import (
+from zsl_runtime.bundle.manifest import (
     BUNDLE,
     CLASS_HEAD_GRAPH,
     FEATURES,
@@ -47,9 +45,11 @@ from zsl_runtime.manifest import (
     PAIR_GRAPH,
     PROBES,
 )
-from zsl_runtime.progress import SILENT, Progress
-from zsl_runtime.wheels import check_wheels, require_train_extra
-from zsl_runtime.wording import check_prompts
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.core.progress import SILENT, Progress
+from zsl_runtime.heads.loading import check_trained_prompts
+from zsl_runtime.labels.label import refuse_same_class
+from zsl_runtime.labels.wording import check_prompts
 
 _SAME_ENCODER_COSINE = 0.999
 

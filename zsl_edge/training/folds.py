@@ -11,7 +11,7 @@ from torch import Tensor
 
 from zsl_edge.evaluation.metrics import Indices, Outcomes
 from zsl_edge.training.model import Model, Task
-from zsl_runtime.arrays import Floats, Reals
+from zsl_runtime.core.arrays import Floats, Reals
 
 FEWEST_CLASSES, FEWEST_IMAGES = 6, 4
 _MOST_FOLDS = 4

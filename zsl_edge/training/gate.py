@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from zsl_edge.training.compressor import Compressor
 from zsl_edge.training.model import Model, Shape, Task, to_array
-from zsl_runtime.arrays import Floats, Reals
-from zsl_runtime.gate import detector
-from zsl_runtime.manifest import HEAD
+from zsl_runtime.bundle.manifest import HEAD
+from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.heads.gate import detector
 
 _AXES = 48
 _IMAGES_AN_AXIS = 20  # with more axes than that, training images would sit much closer than new ones

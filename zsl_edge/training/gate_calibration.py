@@ -10,8 +10,8 @@ from zsl_edge.evaluation.metrics import auroc
 from zsl_edge.training.folds import Fold
 from zsl_edge.training.gate import Gate
 from zsl_edge.training.model import Model, Task
-from zsl_runtime.arrays import Reals
-from zsl_runtime.gate import log_odds
+from zsl_runtime.core.arrays import Reals
+from zsl_runtime.heads.gate import log_odds
 
 # Above the promised 95%, since a label's own fit rejects a few images too.
 _KEPT = 0.985

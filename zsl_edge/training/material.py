@@ -14,20 +14,20 @@ from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.training.model import Model
 from zsl_export.cached_encoders import load_encoder
 from zsl_export.options import DEFAULT_ENCODER, ExportOptions, Precision, Target, choose_target
-from zsl_runtime.arrays import Floats
+from zsl_runtime.backends.devices import ON_CPU, Device, target_for
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.descriptions import describe, read_table
-from zsl_runtime.devices import ON_CPU, Device, target_for
-from zsl_runtime.errors import DataError, LabelError
-from zsl_runtime.features import Features
-from zsl_runtime.fit import NameFit
-from zsl_runtime.label_vectors import name_vectors
-from zsl_runtime.labels import Label, refuse_same_class
-from zsl_runtime.manifest import ATTRIBUTES, WORD_VECTORS
-from zsl_runtime.progress import Progress
-from zsl_runtime.routing import Routing
-from zsl_runtime.table import Table
-from zsl_runtime.wording import DEFAULT_PROMPTS
+from zsl_runtime.bundle.manifest import ATTRIBUTES, WORD_VECTORS
+from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.errors import DataError, LabelError
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.features import Features
+from zsl_runtime.encoders.label_vectors import name_vectors
+from zsl_runtime.heads.fit import NameFit
+from zsl_runtime.heads.routing import Routing
+from zsl_runtime.labels.descriptions import describe, read_table
+from zsl_runtime.labels.label import Label, refuse_same_class
+from zsl_runtime.labels.table import Table
+from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
 Loaded = TypeVar("Loaded")
 

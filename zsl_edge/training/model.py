@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zsl_runtime.arrays import Floats
-from zsl_runtime.devices import CPU, Device
-from zsl_runtime.manifest import ATTRIBUTES, GAUSSIAN, MATCH, NAMES, PAIR
+from zsl_runtime.backends.devices import CPU, Device
+from zsl_runtime.bundle.manifest import ATTRIBUTES, GAUSSIAN, MATCH, NAMES, PAIR
+from zsl_runtime.core.arrays import Floats
 
 Settings = dict[str, Any]  # a method's hyper-parameters, as JSON holds them
 Network = TypeVar("Network", bound=nn.Module)
@@ -124,7 +124,7 @@ class Task:
 
 
 class Model(nn.Module, ABC):
-    """A scorer compares embed_images(features) with a class vector, as `zsl_runtime.trained_scorer` does."""
+    """A scorer compares embed_images(features) with a class vector, as `zsl_runtime.heads.trained` does."""
 
     always_reads_names: ClassVar[bool] = False  # otherwise a table takes their place
     needs_unseen: ClassVar[bool] = False

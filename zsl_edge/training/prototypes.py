@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from zsl_edge.training.model import Standardiser, Task, unit
-from zsl_runtime.arrays import Floats
+from zsl_runtime.core.arrays import Floats
 
 # Above the promised 95%, since new photos differ a little more than training photos do.
 _KEPT = 0.975

@@ -27,11 +27,8 @@ from zsl_edge.training.model import Model, Task, module_weights, to_array, torch
 from zsl_edge.training.prototypes import fit_arrays
 from zsl_edge.training.validation import Calibration, Validation, default_calibration, validate
 from zsl_export.staging import check_replaceable
-from zsl_runtime.arrays import Floats
-from zsl_runtime.descriptions import describe
-from zsl_runtime.errors import DataError, ZslError
-from zsl_runtime.label_vectors import to_stored
-from zsl_runtime.manifest import (
+from zsl_runtime.backends.wheels import check_wheels, require_train_extra
+from zsl_runtime.bundle.manifest import (
     FEATURES,
     FEWEST_IMAGES_FOR_A_GATE,
     GATE_ARRAYS,
@@ -41,10 +38,13 @@ from zsl_runtime.manifest import (
     GateRecipe,
     HeadRecipe,
 )
-from zsl_runtime.progress import SILENT, Progress
-from zsl_runtime.routing import Routing
-from zsl_runtime.wheels import check_wheels, require_train_extra
-from zsl_runtime.wording import check_prompts
+from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.errors import DataError, ZslError
+from zsl_runtime.core.progress import SILENT, Progress
+from zsl_runtime.encoders.label_vectors import to_stored
+from zsl_runtime.heads.routing import Routing
+from zsl_runtime.labels.descriptions import describe
+from zsl_runtime.labels.wording import check_prompts
 
 _FEWEST_GATE_IMAGES = 16
 # With fewer images, in all or in a class, a head has learned them by heart and its space misleads a gate.

@@ -11,10 +11,10 @@ from zsl_edge.training.folds import Fold, make_small_folds
 from zsl_edge.training.gate import Gate
 from zsl_edge.training.gate_calibration import GateCalibration, calibrate_gate, fit_gate
 from zsl_edge.training.model import Model, Settings, Task
-from zsl_runtime.arrays import Floats, Reals
-from zsl_runtime.manifest import HEAD
-from zsl_runtime.progress import Progress
-from zsl_runtime.routing import Routing, route
+from zsl_runtime.bundle.manifest import HEAD
+from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.heads.routing import Routing, route
 
 # Without validation, a class's usual lead over the others is worth this many logits.
 _DEFAULT_LEAD_LOGITS = 8.0

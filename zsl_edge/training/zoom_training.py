@@ -17,14 +17,14 @@ from zsl_edge.training.zoom import ZoomedEncoder, ZoomNet, enlarge, most_activat
 from zsl_edge.training.zoomed_bundle import zoomed_bundle
 from zsl_export.model_files import ModelFiles
 from zsl_export.torch_backbone import Backbone
+from zsl_runtime.backends.devices import Device
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.decode import pixels_or_error
-from zsl_runtime.devices import Device
-from zsl_runtime.embedding import embed_files
-from zsl_runtime.errors import DataError, ImageError
-from zsl_runtime.image_encoder import image_recipe
-from zsl_runtime.manifest import ImageRecipe
-from zsl_runtime.progress import Progress
+from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.core.errors import DataError, ImageError
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.encoders.image import image_recipe
+from zsl_runtime.media.decode import pixels_or_error
 
 _MOST_IMAGES = 600  # their pixels and maps stay in memory
 _BATCH_SIZE = 12

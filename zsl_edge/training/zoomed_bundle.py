@@ -15,8 +15,8 @@ from zsl_export.model_files import ModelFiles
 from zsl_export.options import Precision
 from zsl_export.torch_backbone import Backbone
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.image_encoder import image_recipe
-from zsl_runtime.progress import Progress
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.image import image_recipe
 
 
 def load_zoomed(files: ModelFiles, zoom_weights: Path) -> ZoomedEncoder:

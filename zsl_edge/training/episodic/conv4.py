@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from zsl_edge.training.episodic import ImageKind
-from zsl_runtime.manifest import ImageRecipe
+from zsl_runtime.bundle.manifest import ImageRecipe
 
 FILTERS = 64
 _SIDES = {ImageKind.DRAWINGS: 28, ImageKind.PHOTOS: 84}

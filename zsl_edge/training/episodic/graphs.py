@@ -18,8 +18,8 @@ from zsl_export.exporter import bare_manifest, finish_encoder
 from zsl_export.options import Precision
 from zsl_export.trained import Graphs
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.manifest import CLASS_HEAD_GRAPH, IMAGE_HEAD_GRAPH, PAIR_GRAPH, EncoderOrigin
-from zsl_runtime.progress import Progress
+from zsl_runtime.bundle.manifest import CLASS_HEAD_GRAPH, IMAGE_HEAD_GRAPH, PAIR_GRAPH, EncoderOrigin
+from zsl_runtime.core.progress import Progress
 
 
 def load_network(record: EpisodicRecord, weights: Path) -> EpisodicHead:

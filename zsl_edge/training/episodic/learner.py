@@ -15,7 +15,7 @@ from zsl_edge.training.episodic.pictures import vary
 from zsl_edge.training.episodic.sampler import Batch, Counts, Sampler
 from zsl_edge.training.episodic.validation import Trial
 from zsl_edge.training.model import unit
-from zsl_runtime.progress import Progress
+from zsl_runtime.core.progress import Progress
 
 _TRIALS = 10
 _WARM_UP = 0.1

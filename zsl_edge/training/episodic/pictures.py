@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from zsl_edge.data.photos import LabelledPhoto
 from zsl_edge.training.episodic import ImageKind
 from zsl_edge.training.episodic.conv4 import image_recipe
-from zsl_runtime.arrays import Pixels
-from zsl_runtime.decode import pixels_or_error
-from zsl_runtime.errors import ImageError
-from zsl_runtime.parallel import map_in_order
-from zsl_runtime.progress import Progress
+from zsl_runtime.core.arrays import Pixels
+from zsl_runtime.core.errors import ImageError
+from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.media.decode import pixels_or_error
 
 _SAMPLE = 100
 _NEARLY = 24  # of 255

@@ -31,13 +31,13 @@ from zsl_edge.training.material import TrainOptions, with_encoder, without_copie
 from zsl_edge.training.model import module_weights, torch_device
 from zsl_export.options import Precision
 from zsl_export.staging import check_replaceable
+from zsl_runtime.backends.devices import target_for
+from zsl_runtime.backends.wheels import check_wheels
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.devices import target_for
-from zsl_runtime.errors import DataError, ZslError
-from zsl_runtime.features import Features
-from zsl_runtime.manifest import EpisodicRecipe
-from zsl_runtime.progress import SILENT, Progress
-from zsl_runtime.wheels import check_wheels
+from zsl_runtime.bundle.manifest import EpisodicRecipe
+from zsl_runtime.core.errors import DataError, ZslError
+from zsl_runtime.core.progress import SILENT, Progress
+from zsl_runtime.encoders.features import Features
 
 _FEWEST_WAYS = 2
 _MOST_NUMBERS_AN_EPISODE = 250_000_000  # in its pairs, of which training keeps a few copies

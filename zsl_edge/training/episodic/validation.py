@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from zsl_edge.training.episodic.network import EpisodicHead
 from zsl_edge.training.episodic.sampler import Counts, Sampler
-from zsl_runtime.manifest import Reading
+from zsl_runtime.bundle.manifest import Reading
 
 _STEPS = 12
 _LOST_SHARE = 0.01  # of true images here, which leaves room for harder classes

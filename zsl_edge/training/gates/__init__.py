@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from typing import TYPE_CHECKING
 
-from zsl_runtime.errors import ZslError
+from zsl_runtime.core.errors import ZslError
 
 if TYPE_CHECKING:
     from zsl_edge.training.gate import Gate

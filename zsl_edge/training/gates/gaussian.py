@@ -7,7 +7,7 @@ from torch import Tensor
 
 from zsl_edge.training.gate import Gate, GateSpace
 from zsl_edge.training.model import Model, Task, to_array
-from zsl_runtime.manifest import GAUSSIAN, HEAD
+from zsl_runtime.bundle.manifest import GAUSSIAN, HEAD
 
 # A class's own variance counts as much as the common one once it has this many images.
 _PRIOR_IMAGES = 30

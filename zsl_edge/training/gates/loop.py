@@ -4,8 +4,8 @@ from torch import Tensor
 
 from zsl_edge.training.gate import Gate, GateSpace
 from zsl_edge.training.model import Model, Task, to_array
-from zsl_runtime.loop import fit_loop
-from zsl_runtime.manifest import LOOP
+from zsl_runtime.bundle.manifest import LOOP
+from zsl_runtime.heads.loop import fit_loop
 
 _NEIGHBOURS, _FEWEST_NEIGHBOURS = 20, 3
 

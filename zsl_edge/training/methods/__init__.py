@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from zsl_edge.training.episodic import EPISODIC_METHODS
-from zsl_runtime.errors import ZslError
+from zsl_runtime.core.errors import ZslError
 
 if TYPE_CHECKING:
     from zsl_edge.training.model import Model

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from zsl_edge.training.compressor import Compressor
 from zsl_edge.training.descent import DescentModel, Loss
 from zsl_edge.training.model import Settings, Shape, Standardiser, Task, unit, with_bias
-from zsl_runtime.manifest import GAUSSIAN, MATCH
+from zsl_runtime.bundle.manifest import GAUSSIAN, MATCH
 
 _INPUTS, _HIDDEN = 256, 200
 # With this variance a Gaussian peaks at 1 in any dimension, so that a penalty carries over from validation.

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from zsl_edge.training.model import Model, Settings, Shape, Standardiser, Task, unit, whitening, with_bias
-from zsl_runtime.manifest import NAMES
+from zsl_runtime.bundle.manifest import NAMES
 
 _BATCH_SIZE = 128
 _STOPPING_POINTS = (10, 20, 40, 80, 160, 320, 480)  # in steps

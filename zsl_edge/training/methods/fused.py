@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from zsl_edge.training.model import Model, Settings, Shape, Standardiser, Task, unit, whitening, with_bias
-from zsl_runtime.manifest import NAMES
+from zsl_runtime.bundle.manifest import NAMES
 
 _PROTOTYPE_WEIGHT = 25
 _SHRINKAGES = (0.4, 0.8)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from zsl_edge.training.compressor import Compressor
 from zsl_edge.training.descent import DescentModel, Loss
 from zsl_edge.training.model import Settings, Shape, Standardiser, Task, unit
-from zsl_runtime.manifest import PAIR
+from zsl_runtime.bundle.manifest import PAIR
 
 _INPUTS, _CLASS_HIDDEN, _RELATION_HIDDEN = 96, 512, 256
 _NOISE, _CLASS_NOISE = 1.0, 0.7  # without noise, it learns the seen classes by heart

@@ -1,0 +1,1 @@
+"""Runs a graph or a search on a device."""

@@ -1,0 +1,184 @@
+"""Picks what runs a bundle's image encoder. No backend is used until it has reproduced the probes."""
+
+import shlex
+from dataclasses import dataclass
+
+import numpy as np
+
+from zsl_runtime.backends.cpu import Backend, OnnxRuntimeCpu, int8_saturates
+from zsl_runtime.backends.devices import AUTO, CPU, GPU_BACKENDS, ON_CPU, TENSORRT, Device, check_installed
+from zsl_runtime.backends.nvidia.cuda_provider import OnnxRuntimeCuda
+from zsl_runtime.backends.nvidia.gpus import Gpu
+from zsl_runtime.backends.nvidia.tensorrt_backend import open_tensorrt
+from zsl_runtime.backends.wheels import has_gpu_wheel
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.bundle.manifest import FP32_IMAGE_GRAPH, IMAGE_GRAPH, INT8_CHECK_GRAPH, PROBES
+from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.core.errors import BundleError, DeviceError, PassedOverGpuError
+from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.core.progress import Progress
+
+_LEAST_PROBE_COSINE = {"int8": 0.98, "fp16": 0.998, "fp32": 0.998}
+# The probes' outputs are of the unmerged graph, so this also refuses an encoder that merging would ruin.
+_LEAST_FAST_PROBE_COSINE = 0.97
+
+
+@dataclass(frozen=True)
+class Checked:
+    backend: Backend
+    device: Device
+    gpu: Gpu | None
+    precision: str
+    cosine: float  # the lowest, of any probe at any batch size
+
+    def __str__(self) -> str:
+        return f"{self.device}{f' ({self.gpu.name})' if self.gpu else ''}, {self.precision}"
+
+
+def choose_backend(bundle: Bundle, device: Device, progress: Progress) -> Checked:
+    """A named device is used, or is an error. `auto` says why it passes over a GPU."""
+    if device.kind == CPU:
+        return _on_cpu(bundle)
+    if device.kind != AUTO:
+        try:
+            return open_on_gpu(bundle, device, progress)
+        except DeviceError as error:
+            raise device.refusal(error) from error
+    try:
+        gpu = device.gpu()
+        if gpu and bundle.manifest.target != CPU:
+            # The bundle's own target comes first: `cuda` is how a user declines to build engines.
+            backends = sorted(GPU_BACKENDS, key=lambda name: name != bundle.manifest.target)
+            return _first_that_passes(bundle, backends, gpu, progress, retry=False)
+        if gpu and (reason := _why_not(bundle, gpu)):
+            progress.note(f"Not using the GPU ({gpu.name}): {reason}.")
+        elif not gpu and (has_gpu_wheel() or bundle.manifest.target != CPU):
+            progress.note("No NVIDIA GPU is visible, so this runs on the CPU.")
+    except DeviceError as error:
+        progress.note(f"Not using the GPU: {error}.")
+        if bundle.is_cached and bundle.manifest.target != CPU:
+            raise PassedOverGpuError(str(error)) from error
+    if bundle.manifest.precision == "fp16":
+        progress.note("This bundle was made for GPUs. On a CPU, one for --target cpu is faster.")
+    return _on_cpu(bundle)
+
+
+def gpu_for(bundle: Bundle, device: Device) -> Gpu | None:
+    """The GPU that `choose_backend` will try. Large searches may go there too."""
+    try:
+        return None if device.kind == AUTO and bundle.manifest.target == CPU else device.gpu()
+    except DeviceError:  # `choose_backend` reports it
+        return None
+
+
+def open_on_gpu(bundle: Bundle, device: Device, progress: Progress) -> Checked:
+    gpu = device.gpu()
+    assert gpu
+    if bundle.manifest.precision == "int8":
+        raise DeviceError(_export_advice(bundle, device.kind))
+    return _first_that_passes(bundle, [device.kind], gpu, progress, retry=True)
+
+
+def _first_that_passes(
+    bundle: Bundle, backends: list[str], gpu: Gpu, progress: Progress, retry: bool
+) -> Checked:
+    """Any backend in fp16 before any in fp32."""
+    faults: dict[str, None] = {}
+    for precision, graph in _graphs(bundle).items():
+        for name in backends:
+            try:
+                # Held by no variable, so that one which fails frees its memory before the next is opened.
+                checked = _checked(
+                    bundle,
+                    open_tensorrt(bundle, graph, gpu, progress, retry)
+                    if name == TENSORRT
+                    else OnnxRuntimeCuda(bundle.verified_graph(graph), gpu),
+                    Device(name, gpu.index),
+                    gpu,
+                    precision,
+                )
+            except DeviceError as error:
+                faults[f"{name}: {error}" if len(backends) > 1 else str(error)] = None
+            else:
+                for fault in faults:
+                    progress.note(f"Using {checked}, because {fault}.")
+                return checked
+    raise DeviceError("; ".join(faults))
+
+
+def check_graphs(bundle: Bundle) -> None:
+    """Raises unless each of its image graphs reproduces the probes on the CPU."""
+    for precision in _graphs(bundle):
+        _on_cpu(bundle, precision)
+
+
+def _on_cpu(bundle: Bundle, precision: str | None = None) -> Checked:
+    """A CPU has no fast fp16, so by default it takes a GPU bundle's fall-back."""
+    precision = precision or list(_graphs(bundle))[-1]
+    graph = _graphs(bundle)[precision]
+    widen = precision == "int8" and int8_saturates(bundle.verified_graph(INT8_CHECK_GRAPH))
+    try:
+        return _checked(bundle, OnnxRuntimeCpu(bundle.verified_graph(graph), widen), ON_CPU, None, precision)
+    except DeviceError as error:
+        remedy = "Leave out --fast" if bundle.manifest.fast else "Export with --precision fp32"
+        raise BundleError(f"On this CPU, {error}. {remedy}.") from None
+
+
+def _graphs(bundle: Bundle) -> dict[str, str]:
+    precision = bundle.manifest.precision
+    return {precision: IMAGE_GRAPH} | ({"fp32": FP32_IMAGE_GRAPH} if precision == "fp16" else {})
+
+
+def _checked(bundle: Bundle, backend: Backend, device: Device, gpu: Gpu | None, precision: str) -> Checked:
+    """Each batch size may have kernels of its own, so each is tried, with the probes in every place."""
+    with np.load(bundle.verified(PROBES)) as probes:
+        pixels, expected = probes["pixels"], probes["vectors"]
+
+    def agreement(rows: list[int]) -> float:
+        return float((unit_length(backend.run(pixels[rows])) * expected[rows]).sum(axis=1).min())
+
+    trials = [
+        [(first + place) % len(pixels) for place in range(size)]
+        for size in backend.trial_sizes
+        for first in range(len(pixels))
+    ]
+    cosine = float(np.min(list(map_in_order(agreement, trials))))
+    least = _LEAST_FAST_PROBE_COSINE if bundle.manifest.fast else _LEAST_PROBE_COSINE[precision]
+    if not cosine >= least:  # NaN fails too
+        raise DeviceError(
+            f"the {precision} image encoder does not reproduce its reference outputs (cosine {cosine:.3f})"
+        )
+    return Checked(backend, device, gpu, precision, cosine)
+
+
+def _why_not(bundle: Bundle, gpu: Gpu) -> str | None:
+    """Of a CPU bundle. The cache holds one for the GPU too, as soon as that can be used."""
+    faults = []
+    for backend in GPU_BACKENDS:
+        try:
+            check_installed(backend, gpu)
+            return None if bundle.is_cached else _export_advice(bundle, backend)
+        except DeviceError as error:
+            faults.append(str(error))
+    return faults[0] if bundle.is_cached else f"{faults[0]}. Also, {_export_advice(bundle, TENSORRT)}"
+
+
+def _export_advice(bundle: Bundle, target: str) -> str:
+    return (
+        "this bundle is for the CPU. Export it again with its earlier options and a GPU target, as in "
+        f"`{export_command(bundle, f'--target {target}')}`"
+    )
+
+
+def export_command(bundle: Bundle, change: str) -> str:
+    """What would export the bundle again, as far as its manifest tells, with the option `change`."""
+    manifest = bundle.manifest
+    # By its checkpoint, since `--model devise` would export an untrained model if that is elsewhere.
+    source = (
+        f"--checkpoint checkpoints/{manifest.method}"
+        if manifest.head or manifest.episodic
+        else "--model devise"
+    )
+    labels = " --classes FILE" if manifest.labels else ""
+    fast = " --fast" if manifest.fast else ""
+    return f"zsl-edge export {source}{labels}{fast} {change} --output {shlex.quote(str(bundle.folder))}"

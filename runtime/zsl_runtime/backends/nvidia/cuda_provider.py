@@ -1,0 +1,98 @@
+"""ONNX Runtime's CUDA provider. Left to itself it falls back to the CPU silently, so that is checked."""
+
+import io
+import re
+import threading
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zsl_runtime.backends.nvidia.gpus import Gpu
+from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.errors import DeviceError, OutOfGpuMemoryError
+
+_PROVIDER = "CUDAExecutionProvider"
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|failed to allocate|alloc_failed|smaller than requested", re.IGNORECASE
+)
+
+
+def import_cuda_provider(gpu: Gpu) -> Any:
+    """That a provider is listed shows only that this is a GPU wheel."""
+    import onnxruntime
+
+    if _PROVIDER not in onnxruntime.get_available_providers():
+        remedy = "A Jetson uses tensorrt" if gpu.is_integrated else "Install onnxruntime-gpu in its place"
+        raise DeviceError(f"this ONNX Runtime is built for the CPU. {remedy}")
+    return onnxruntime
+
+
+class OnnxRuntimeCuda:
+    def __init__(self, graph: Path, gpu: Gpu) -> None:
+        onnxruntime = import_cuda_provider(gpu)
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # its idle threads would spin on the cores that decode
+        options.log_severity_level = 4  # what it would log, it also raises
+        settings = {"device_id": gpu.index, "cudnn_conv_algo_search": "HEURISTIC"}
+        with redirect_stdout(io.StringIO()) as printed:  # it prints its complaints among our rows
+            try:
+                onnxruntime.preload_dlls()
+                providers = [(_PROVIDER, settings), "CPUExecutionProvider"]
+                self._session = onnxruntime.InferenceSession(graph, options, providers, enable_fallback=0)
+            except Exception as error:  # its exception classes share no base
+                raise _as_device_error(error) from error
+        if self._session.get_providers()[0] != _PROVIDER:
+            missing = re.search(r"Failed to load (\S+):", printed.getvalue())
+            raise DeviceError(
+                "ONNX Runtime could not start its CUDA provider"
+                + (f", for want of {missing[1]}" if missing else "")
+                + '. It needs CUDA and cuDNN: pip install "onnxruntime-gpu[cuda,cudnn]"'
+            )
+        self._session.disable_fallback()
+        self._runs = threading.Semaphore(2)  # one copies while one computes; each takes memory
+        self._gpu, self.batch_size = gpu, gpu.batch_size
+        self._input, self._output = self._session.get_inputs()[0].name, self._session.get_outputs()[0].name
+
+    @property
+    def trial_sizes(self) -> list[int]:
+        return [1, self.batch_size]
+
+    def run(self, batch: NDArray[Any]) -> Floats:
+        outputs, start = [], 0
+        while start < len(batch):
+            part = batch[start : start + self.batch_size]
+            try:
+                with self._runs:
+                    outputs.append(self._run(part))
+                start += len(part)
+            except OutOfGpuMemoryError:
+                if len(part) == 1:
+                    raise
+                self.batch_size = min(self.batch_size, len(part) // 2)
+        return np.concatenate(outputs)
+
+    def _run(self, batch: NDArray[Any]) -> Floats:
+        pixels = np.ascontiguousarray(batch)
+        try:
+            binding = self._session.io_binding()  # one a call, so that threads can overlap
+            binding.bind_cpu_input(self._input, pixels)
+            binding.bind_output(self._output, "cuda", self._gpu.index)
+            binding.synchronize_inputs()
+            self._session.run_with_iobinding(binding)
+            binding.synchronize_outputs()
+            output: Floats = binding.copy_outputs_to_cpu()[0]
+        except Exception as error:
+            raise _as_device_error(error) from error
+        return output
+
+
+def _as_device_error(error: Exception) -> DeviceError:
+    if _OUT_OF_MEMORY.search(str(error)):
+        return OutOfGpuMemoryError()
+    return DeviceError(
+        f"ONNX Runtime's CUDA provider failed: {' '.join(str(error).split())[:400].rstrip('.')}"
+    )

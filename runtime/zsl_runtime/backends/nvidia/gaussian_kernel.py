@@ -1,0 +1,62 @@
+"""Gaussian log-densities as a numba CUDA kernel, a thread for each class."""
+
+import math
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import cuda, float32
+from numpy.typing import NDArray
+
+from zsl_runtime.backends.nvidia.gpus import Gpu
+from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.errors import DeviceError, cause_of
+
+_THREADS_A_BLOCK = 128
+
+
+def squared_distances(point: Any, columns: Any, result: Any) -> None:
+    """`columns` is (size, classes), so that neighbouring threads read neighbouring memory."""
+    row = cuda.grid(1)
+    if row < result.size:
+        total = float32(0)  # a bare literal would make it float64, which most GPUs do slowly
+        for column in range(point.size):
+            gap = point[column] - columns[column, row]
+            total += gap * gap
+        result[row] = total
+
+
+class GpuGaussians:
+    def __init__(self, means: Floats, variances: Floats, on_cpu: Callable[[Floats], Any], gpu: Gpu) -> None:
+        """Raises `DeviceError` unless it gives what `on_cpu` gives."""
+        self._variances, self._lock = variances.astype(np.float64), threading.Lock()
+        self._normalisers = means.shape[1] * np.log(math.tau * self._variances)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # that a launch this small leaves most of the GPU idle
+                self._gpu = cuda.gpus[gpu.index]
+                with self._gpu:
+                    self._columns = cuda.to_device(np.ascontiguousarray(means.T))
+                    self._point, self._result = (
+                        cuda.to_device(means[0].copy()),
+                        cuda.to_device(variances.copy()),
+                    )
+                    self._launch = cuda.jit(squared_distances)[
+                        math.ceil(len(means) / _THREADS_A_BLOCK), _THREADS_A_BLOCK
+                    ]
+                found = self.scores(means[-1])
+        except Exception as error:  # numba, NVVM and the driver each have their own
+            cause = cause_of(error).strip().splitlines()[0]
+            raise DeviceError(f"numba cannot use the GPU ({cause})") from error
+        if not np.allclose(found, on_cpu(means[-1]), rtol=1e-4, atol=1e-2):
+            raise DeviceError("numba's kernel gives other results on the GPU than on the CPU")
+
+    def scores(self, point: Floats) -> NDArray[np.float64]:
+        with self._lock, self._gpu:
+            self._point.copy_to_device(point)
+            self._launch(self._point, self._columns, self._result)
+            squared = self._result.copy_to_host()
+        densities: NDArray[np.float64] = -0.5 * (squared / self._variances + self._normalisers)
+        return densities

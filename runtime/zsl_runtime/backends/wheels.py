@@ -1,0 +1,72 @@
+"""Checks that the optional wheels are installed, and gives the command that mends it if not.
+
+The CPU and GPU wheels of ONNX Runtime and FAISS share an import folder. pip installs one over the other
+without complaint, and uninstalling either then breaks the one that is left.
+"""
+
+import platform
+import shlex
+import sys
+from contextlib import suppress
+from importlib import metadata, util
+
+from zsl_runtime.backends.nvidia import gpus
+from zsl_runtime.core.errors import DeviceError, ZslError
+
+_PIP = f"{shlex.quote(sys.executable)} -m pip"
+# The first wheel of each module is its CPU build, and the second its GPU build.
+_WHEELS = {
+    "onnxruntime": ("onnxruntime", "onnxruntime-gpu", "onnxruntime-openvino", "onnxruntime-directml"),
+    "faiss": ("faiss-cpu", "faiss-gpu", "faiss-gpu-cu11", "faiss-gpu-cu12"),
+}
+RUNTIME_WHEELS = tuple(wheel for wheels in _WHEELS.values() for wheel in wheels)
+
+
+def check_wheels() -> None:
+    """Raise, with the command that mends it, unless both libraries can be trusted to import."""
+    installed = {module: list(filter(_is_installed, wheels)) for module, wheels in _WHEELS.items()}
+    faulty = [module for module in _WHEELS if len(installed[module]) > 1 or not _has_code(module)]
+    if not faulty:
+        return
+    extra = _suitable_extra()
+    kind = 1 if extra == "gpu" and platform.machine() == "x86_64" else 0
+    install = f"{_PIP} install {' '.join(_WHEELS[module][kind] for module in faulty)}"
+    present = [wheel for module in faulty for wheel in installed[module]]
+    if not present:
+        raise ZslError(
+            f"No runtime is installed: {' and '.join(faulty)} missing. Install the {extra} extra "
+            f'(pip install ".[{extra}]" in the folder of zsl-edge), or run:\n  {install}'
+        )
+    raise ZslError(
+        f"CPU and GPU wheels were installed on top of each other ({', '.join(present)}), and they "
+        f"overwrite each other's files. Remove them and install one kind:\n"
+        f"  {_PIP} uninstall -y {' '.join(present)} && {install}"
+    )
+
+
+def has_gpu_wheel() -> bool:
+    return _is_installed("onnxruntime-gpu")
+
+
+def require_train_extra(purpose: str, *modules: str) -> None:
+    if missing := [module for module in modules if not _has_code(module)]:
+        raise ZslError(
+            f'{purpose} needs the train extra. Run pip install ".[train]" in the folder of zsl-edge, or:\n'
+            f"  {_PIP} install {' '.join(missing)}"
+        )
+
+
+def _suitable_extra() -> str:
+    with suppress(DeviceError):
+        for gpu in gpus.find_gpus():
+            return "jetson" if gpu.is_integrated else "gpu"
+    return "cpu"
+
+
+def _is_installed(wheel: str) -> bool:
+    return any(True for _ in metadata.distributions(name=wheel))
+
+
+def _has_code(module: str) -> bool:
+    spec = util.find_spec(module)
+    return spec is not None and spec.origin is not None  # an emptied folder has no origin

@@ -1,0 +1,178 @@
+"""The files of a bundle, and the record that describes it. docs/bundles.md explains each field."""
+
+from dataclasses import dataclass
+
+from zsl_runtime.bundle.checksummed import FileRecord, FolderKind
+
+IMAGE_GRAPH = "image.onnx"
+FP32_IMAGE_GRAPH = "image_fp32.onnx"  # beside an fp16 graph, whose weights it shares
+INT8_CHECK_GRAPH = "int8_check.onnx"
+TEXT_GRAPH = "text.onnx"
+TOKEN_TABLE = "token_table.npy"
+PROBES = "probes.npz"
+NOUN_VECTORS = "noun_vectors.npy"
+LABEL_VECTORS = "label_vectors.npy"
+IMAGE_HEAD_GRAPH = "image_head.onnx"
+CLASS_HEAD_GRAPH = "class_head.onnx"
+PAIR_GRAPH = "pair.onnx"
+SEEN_CLASSES = "seen_classes.safetensors"
+GATE_GRAPH = "gate.onnx"
+GATE_ARRAYS = "gate.safetensors"
+EXAMPLES = "examples.safetensors"
+
+MATCH, GAUSSIAN, PAIR = "match", "gaussian", "pair"  # scorers
+LOOP, GRAPH = "loop", "graph"  # with GAUSSIAN, what turns the output of a gate's graph into a score
+FEATURES, HEAD = "features", "head"  # the vectors that a gate may read
+# A gate cannot know a class with fewer images, so it never makes an image of one unknown.
+FEWEST_IMAGES_FOR_A_GATE = 5
+
+# What may describe a class to a trained head. Each table is kept as a file.
+NAMES, ATTRIBUTES, WORD_VECTORS = "names", "attributes", "word_vectors"
+TABLE_FILES = {ATTRIBUTES: "attributes.safetensors", WORD_VECTORS: "word_vectors.safetensors"}
+
+
+def weights_of(graph: str) -> str:
+    """The file that holds a large graph's tensors."""
+    return f"{IMAGE_GRAPH if graph == FP32_IMAGE_GRAPH else graph}.data"
+
+
+_ENCODER_GRAPHS = (IMAGE_GRAPH, INT8_CHECK_GRAPH, TEXT_GRAPH)
+BUNDLE = FolderKind(
+    noun="bundle",
+    command="export",
+    record_name="manifest.json",
+    format_version=2,
+    telltale_files=frozenset(
+        {weights_of(IMAGE_GRAPH), PROBES, NOUN_VECTORS, IMAGE_HEAD_GRAPH, CLASS_HEAD_GRAPH}
+    ),
+    other_files=frozenset(
+        {*_ENCODER_GRAPHS, *map(weights_of, _ENCODER_GRAPHS), *TABLE_FILES.values()}
+        | {TOKEN_TABLE, LABEL_VECTORS, SEEN_CLASSES, "tokenizer.model", "tokenizer.json"}
+        | {FP32_IMAGE_GRAPH, PAIR_GRAPH, GATE_GRAPH, GATE_ARRAYS, EXAMPLES}
+    ),
+)
+
+
+@dataclass(frozen=True)
+class EncoderOrigin:
+    name: str
+    revision: str | None
+
+
+@dataclass(frozen=True)
+class ImageRecipe:
+    """Photos are squashed to this size, or else scaled to `shortest_edge` and cropped at the centre."""
+
+    width: int
+    height: int
+    resample: str  # a Pillow filter
+    shortest_edge: int | None = None
+
+
+@dataclass(frozen=True)
+class TextRecipe:
+    """Text ends with `end_token` and is padded to `length`. The model reads the last position."""
+
+    tokenizer: str
+    length: int
+    end_token: str
+    pad_token: str
+
+
+@dataclass(frozen=True)
+class FitRecipe:
+    """The weights of the bar in `fit.py`, and the rows of the noun vectors that each broad kind covers."""
+
+    best_weight: float
+    leaders_weight: float
+    mean_weight: float
+    offset: float
+    leaders: int
+    kinds: dict[str, list[int]]
+
+
+@dataclass(frozen=True)
+class NameRecipe:
+    """For an image-text encoder, in which a name's logit is `logit_scale` x cosine + `logit_bias`."""
+
+    logit_scale: float
+    logit_bias: float
+    fit: FitRecipe
+
+
+@dataclass(frozen=True)
+class StoredLabel:
+    name: str
+    description: str | None
+
+
+@dataclass(frozen=True)
+class GateRecipe:
+    """The log-odds of novelty are `slope` x (the detector's score - `threshold`)."""
+
+    name: str
+    reads: str
+    detector: str
+    slope: float
+    threshold: float
+    unknown_threshold: float  # takes its place where every label is seen, and a novel image is unknown
+    routing: str
+    weight: float  # of those log-odds in routing
+
+
+@dataclass(frozen=True)
+class HeadRecipe:
+    """A trained head. A label's logit is `scale` x its scorer's output, less `seen_penalty` if it is seen."""
+
+    setting: str  # CIII, or CTII if unseen classes were known in training
+    seen: list[StoredLabel]
+    unseen: list[StoredLabel]
+    names_tell: bool  # whether most seen classes' names described their images
+    feature_size: int
+    inputs: dict[str, int]  # the parts of a class description, in order, and their sizes
+    seen_scorer: str
+    unseen_scorer: str
+    scale: float
+    seen_penalty: float
+    gate: GateRecipe | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A label's logit is `scale` x its score + `shift`. Its fit is 0.5 where that logit is `bar`."""
+
+    scale: float
+    shift: float
+    bar: float
+
+
+@dataclass(frozen=True)
+class EpisodicRecipe:
+    """A head that was trained on episodes. It knows a label only by its examples."""
+
+    classes: int  # that it was trained on
+    ways: int
+    shots: int
+    pools_examples: bool  # whether it compares with their mean, or else with each
+    one: Reading  # for a label with k examples, `one` has the weight 1/k and `many` the rest
+    many: Reading
+
+
+@dataclass(frozen=True)
+class Manifest:
+    method: str
+    training: str
+    projection: str
+    target: str
+    precision: str
+    encoder: EncoderOrigin
+    image: ImageRecipe | None
+    text: TextRecipe | None
+    prompts: list[str]
+    head: HeadRecipe | None
+    labels: list[StoredLabel] | None
+    names: NameRecipe | None
+    files: dict[str, FileRecord]
+    episodic: EpisodicRecipe | None = None
+    examples: list[StoredLabel] | None = None  # the classes of the baked examples
+    fast: bool = False  # whether the image graph merges tokens

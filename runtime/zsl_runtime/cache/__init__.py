@@ -1,0 +1,1 @@
+"""Bytes by key, in the user's cache folder."""

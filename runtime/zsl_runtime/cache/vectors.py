@@ -1,0 +1,63 @@
+"""One encoder's vectors in the user's cache, and how large that may grow."""
+
+import hashlib
+import os
+import re
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from zsl_runtime.cache.folder import cache_folder
+from zsl_runtime.cache.store import Store
+from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.core.progress import Progress
+
+IMAGES, TEXT = "images", "text"
+SIZE_VARIABLE = "ZSL_EDGE_CACHE_SIZE"
+
+_IMAGE_SIZE, _TEXT_BYTES = "5GB", 2_000_000_000
+_UNITS = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
+
+
+def store_path(kind: str) -> Path:
+    return cache_folder() / kind / "vectors.sqlite"
+
+
+def most_bytes(kind: str) -> int:
+    if kind == TEXT:
+        return _TEXT_BYTES
+    size = os.environ.get(SIZE_VARIABLE) or _IMAGE_SIZE
+    if not (match := re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmgt])b?", size.strip().lower())):
+        raise ZslError(f"{SIZE_VARIABLE} takes a size with its unit, such as 500MB or 20GB, not {size}.")
+    return round(float(match[1]) * _UNITS[match[2]])
+
+
+class VectorCache:
+    def __init__(self, kind: str, encoder: Sequence[object], progress: Progress) -> None:
+        """`encoder` lists everything besides an entry's key that its vector depends on."""
+        self._encoder = hashlib.sha256(repr(list(encoder)).encode()).digest()
+        self._store = Store(store_path(kind), most_bytes(kind), progress.note)
+        weakref.finalize(self, self._store.close)
+
+    def get(self, key: str) -> Floats | None:
+        content = self.get_bytes(key)
+        return np.frombuffer(content, np.float32) if content else None
+
+    def put(self, key: str, vector: Floats) -> None:
+        self.put_bytes(key, vector.astype(np.float32, copy=False).tobytes())
+
+    def get_bytes(self, key: str) -> bytes | None:
+        return self._store.get(self._stored_key(key))
+
+    def put_bytes(self, key: str, content: bytes) -> None:
+        self._store.put(self._stored_key(key), content)
+
+    def close(self) -> None:
+        """Writes what is pending, or else that is done when this is freed. The cache can be used again."""
+        self._store.rest()
+
+    def _stored_key(self, key: str) -> bytes:
+        return hashlib.sha256(self._encoder + key.encode()).digest()[:16]

@@ -1,0 +1,18 @@
+"""Labelled images as feature vectors: training data, test data, or a run's examples."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zsl_runtime.core.arrays import Floats
+from zsl_runtime.labels.label import Label
+
+
+@dataclass(frozen=True)
+class Features:
+    classes: list[Label]
+    vectors: Floats  # unit length
+    targets: NDArray[np.int64]  # indices into `classes`
+    paths: list[str] | None = None
+    unreadable: int = 0

@@ -1,0 +1,73 @@
+"""A run's labels and their name vectors: through the bundle's text encoder, or among its baked labels."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.bundle.manifest import LABEL_VECTORS, StoredLabel
+from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.errors import LabelError
+from zsl_runtime.core.progress import SILENT, Progress
+from zsl_runtime.encoders.text import TextEncoder
+from zsl_runtime.labels.label import Label, refuse_same_class, with_missing
+
+NO_LABELS = "No labels were given. Name them with --classes FILE, --label NAME or --examples FOLDER."
+
+
+def to_stored(labels: Iterable[Label]) -> list[StoredLabel]:
+    return [StoredLabel(label.name, label.description) for label in labels]
+
+
+def own_labels(bundle: Bundle) -> list[Label]:
+    """The baked labels, or else those that were known in training."""
+    head = bundle.manifest.head
+    stored = bundle.manifest.labels or ([*head.seen, *head.unseen] if head else [])
+    return [Label(label.name, label.description, str(bundle.folder)) for label in stored]
+
+
+def example_labels(bundle: Bundle) -> list[Label]:
+    """Those that have examples baked in."""
+    return [Label(label.name, origin=str(bundle.folder)) for label in bundle.manifest.examples or []]
+
+
+def default_labels(bundle: Bundle) -> list[Label]:
+    return with_missing(own_labels(bundle), example_labels(bundle))
+
+
+def choose_labels(bundle: Bundle, wanted: Sequence[Label]) -> list[Label]:
+    """`wanted`, each with the description that the bundle knows for it if it has none of its own."""
+    own = {label.key: label for label in own_labels(bundle)}
+    if not wanted and not own:
+        raise LabelError(NO_LABELS)
+    if bundle.manifest.labels:
+        refuse_same_class(wanted)
+        for label in wanted:
+            if label.key not in own or (label.description and label.words != own[label.key].words):
+                fault = (
+                    "has another description in" if label.key in own else "is not among the labels baked into"
+                )
+                raise label.error(f"{fault} {bundle.folder}. Export it again, or use --bundle pretrained.")
+    described = [
+        replace(label, description=label.description or own.get(label.key, label).description)
+        for label in wanted
+    ]
+    return described or list(own.values())
+
+
+def name_vectors(
+    bundle: Bundle, labels: Sequence[Label], prompts: Sequence[str] = (), progress: Progress = SILENT
+) -> Floats:
+    """(labels, dimensions), for labels from `choose_labels`. No `prompts` means the bundle's own."""
+    manifest = bundle.manifest
+    if manifest.text:
+        return TextEncoder(bundle, manifest.text, progress).encode(labels, prompts or manifest.prompts)
+    if prompts and list(prompts) != manifest.prompts:
+        raise LabelError(
+            f"The labels of {bundle.folder} were baked in with another prompt. Give --prompt to "
+            "`zsl-edge export`, or use --bundle pretrained."
+        )
+    row_of = {label.key: row for row, label in enumerate(own_labels(bundle))}
+    baked: Floats = np.load(bundle.verified(LABEL_VECTORS))
+    return baked[[row_of[label.key] for label in labels]]

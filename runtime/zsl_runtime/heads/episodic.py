@@ -1,0 +1,90 @@
+"""Scores an image against each label's examples, with a head that was trained on episodes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from zsl_runtime.backends.cpu import OnnxRuntimeCpu
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.bundle.checksummed import FileRecord
+from zsl_runtime.bundle.manifest import BUNDLE, CLASS_HEAD_GRAPH, IMAGE_HEAD_GRAPH, PAIR_GRAPH, EpisodicRecipe
+from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.errors import LabelError
+from zsl_runtime.core.progress import SILENT, Progress
+from zsl_runtime.encoders.features import Features
+from zsl_runtime.heads.examples.fusion import Fusion
+from zsl_runtime.heads.examples.head import point_out_suspects
+from zsl_runtime.heads.fit import sigmoid
+from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.labels.label import Label
+
+_GRAPHS = (IMAGE_HEAD_GRAPH, CLASS_HEAD_GRAPH, PAIR_GRAPH)
+_NUMBERS_AT_ONCE = 1 << 19
+_LARGEST_CHECK = 2_048  # the search for mislabelled examples decomposes a matrix of this side
+
+
+def episodic_head(
+    bundle: Bundle,
+    recipe: EpisodicRecipe,
+    labels: Sequence[Label],
+    examples: Features | None,
+    progress: Progress,
+) -> Head:
+    """The classes of `examples` are in the order of `labels`."""
+    if examples is None:
+        raise LabelError(
+            f"{bundle.folder} was trained on episodes, so it knows a label only by its examples. Give "
+            "--examples FOLDER, with a folder of images for each label, or use --bundle pretrained."
+        )
+    covered = {label.key for label in examples.classes}
+    for label in labels:
+        if label.key not in covered:
+            raise label.error(
+                f"has no example, and this {bundle.manifest.method} knows a label only by its examples. "
+                "Add a folder for it to --examples, or leave it out."
+            )
+    if progress is not SILENT and min(examples.vectors.shape) <= _LARGEST_CHECK:
+        # In closed form, since the network would have to run on every pair.
+        no_names = np.full((len(examples.targets), len(labels)), -np.inf)
+        point_out_suspects(Fusion(examples.vectors, examples.targets, no_names), examples, labels, progress)
+    return Head(labels, np.ones(len(labels), bool), _Scorer(bundle, recipe, examples).judge)
+
+
+class _Scorer:
+    def __init__(self, bundle: Bundle, recipe: EpisodicRecipe, examples: Features) -> None:
+        self._image_head, class_head, self._pair = (
+            _graph(bundle.folder / name, bundle.manifest.files[name]) for name in _GRAPHS
+        )
+        counts, groups = np.bincount(examples.targets), []
+        for target in range(len(counts)):
+            own = examples.vectors[examples.targets == target]
+            rows = np.concatenate([class_head.run(part) for part in _in_parts(own)])
+            groups.append(rows.mean(axis=0, keepdims=True) if recipe.pools_examples else rows)
+        self._rows, self._sizes = np.concatenate(groups), np.array([len(rows) for rows in groups])
+        weights = 1 / counts[:, None]
+        self._scales, self._shifts, self._bars = (
+            weights * astuple(recipe.one) + (1 - weights) * astuple(recipe.many)
+        ).T
+
+    def judge(self, image_vector: Floats) -> Scores:
+        image = self._image_head.run(image_vector[None])
+        pairs = (np.hstack([image.repeat(len(part), axis=0), part]) for part in _in_parts(self._rows))
+        scores = np.concatenate([self._pair.run(part) for part in pairs], dtype=np.float64)
+        means = np.add.reduceat(scores, self._sizes.cumsum() - self._sizes) / self._sizes
+        logits = self._scales * means + self._shifts
+        return Scores(logits, sigmoid((logits - self._bars).max()))
+
+
+@lru_cache(len(_GRAPHS))
+def _graph(path: Path, record: FileRecord) -> OnnxRuntimeCpu:
+    """Kept by content, since an evaluation makes a scorer for each of its episodes."""
+    return OnnxRuntimeCpu(BUNDLE.verified(path, {path.name: record}))
+
+
+def _in_parts(rows: Floats) -> Iterator[Floats]:
+    """A row may be a whole feature map, so many at once would take gigabytes."""
+    step = max(1, _NUMBERS_AT_ONCE // rows.shape[1])
+    return (rows[start : start + step] for start in range(0, len(rows), step))

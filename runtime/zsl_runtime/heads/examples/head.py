@@ -1,0 +1,108 @@
+"""A head that adds examples to what a bundle can say of the labels by itself."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.bundle.manifest import NAMES
+from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.core.errors import DataError
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.features import Features
+from zsl_runtime.encoders.label_vectors import own_labels
+from zsl_runtime.heads.examples.fusion import Fusion
+from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.labels.label import Label, distinct_readings, name_key
+
+# Choosing the blend takes about 200 bytes for each.
+MAX_EXAMPLES_TIMES_LABELS = 5_000_000
+_SUSPECTS_SHOWN = 10
+_SMALLEST_FIT = 1e-12
+
+
+def check_size(examples: int, labels: int) -> None:
+    if examples * labels > MAX_EXAMPLES_TIMES_LABELS:
+        raise DataError(
+            f"{examples:,} examples times {labels:,} labels is over the limit of "
+            f"{MAX_EXAMPLES_TIMES_LABELS:,}. Use fewer examples, or `zsl-edge train`."
+        )
+
+
+def example_head(
+    bundle: Bundle,
+    labels: Sequence[Label],
+    examples: Features,
+    load_plain: Callable[[Sequence[Label]], Head],
+    favour_unseen: float,
+    progress: Progress,
+) -> Head:
+    """`load_plain` gives the bundle's head without examples, for some of the labels."""
+    check_size(len(examples.targets), len(labels))
+    with_examples = {label.key for label in examples.classes}
+    bare = [label for label in labels if label.key not in with_examples]
+    ordered = [*examples.classes, *bare]
+    is_named = np.array(_can_be_named(bundle, examples.classes, labels))
+    named = [label for label, has_name in zip(examples.classes, is_named, strict=True) if has_name]
+    # A head for each side, since its fit is what puts its logits on the common scale.
+    sides = [(np.flatnonzero(is_named), named), (np.arange(len(is_named), len(ordered)), bare)]
+    heads = [(columns, load_plain(own)) for columns, own in sides if own]
+
+    def ask_names(vector: Floats) -> tuple[Reals, float | None]:
+        margins, novel = np.full(len(ordered), -np.inf), None
+        for columns, head in heads:
+            logits, fit, novel = head.judge(vector)
+            fit = min(max(fit, _SMALLEST_FIT), 1 - _SMALLEST_FIT)
+            margins[columns] = logits - logits.max() + np.log(fit / (1 - fit))
+        return margins, novel
+
+    names = np.stack([ask_names(vector)[0] for vector in examples.vectors])
+    fusion = Fusion(examples.vectors, examples.targets, names)
+    point_out_suspects(fusion, examples, ordered, progress)
+    is_seen = np.ones(len(ordered), bool)
+    if bare:
+        is_seen[len(is_named) :] = heads[-1][1].is_seen
+    place = {label.key: index for index, label in enumerate(ordered)}
+    order = np.array([place[label.key] for label in labels])
+
+    def judge(vector: Floats) -> Scores:
+        margins, novel = ask_names(vector)
+        logits, fit = fusion.judge(vector, margins)
+        return Scores((logits + favour_unseen * ~is_seen)[order], fit, novel)
+
+    return Head(labels, is_seen[order], judge)
+
+
+def _can_be_named(bundle: Bundle, classes: Sequence[Label], labels: Sequence[Label]) -> list[bool]:
+    """Whether the bundle can score each class without examples. The others need no name."""
+    manifest, head = bundle.manifest, bundle.manifest.head
+    trained = {name_key(label.name) for label in head.seen} if head else set()
+    known = {label.key for label in own_labels(bundle)}
+    reads_names = manifest.text is not None and (head is None or list(head.inputs) == [NAMES])
+    has_tables = head is not None and list(head.inputs) != [NAMES]
+    readings = distinct_readings(labels)
+
+    def can_be_named(label: Label) -> bool:
+        if manifest.labels and label.key not in known:
+            return False
+        if label.key in trained or (has_tables and label.key in known):
+            return True
+        is_legible = label.words in readings and not label.is_code
+        return is_legible and (reads_names or label.key in known)
+
+    return [can_be_named(label) for label in classes]
+
+
+def point_out_suspects(
+    fusion: Fusion, examples: Features, labels: Sequence[Label], progress: Progress
+) -> None:
+    assert examples.paths
+    # Baked examples have no path to act on, and were checked when they were exported.
+    suspects = [suspect for suspect in fusion.suspects() if examples.paths[suspect.example]]
+    for row, rival in suspects[:_SUSPECTS_SHOWN]:
+        progress.note(
+            f'Check {examples.paths[row]}: it is an example of "{labels[examples.targets[row]].name}", '
+            f'but looks like "{labels[rival].name}".'
+        )
+    if len(suspects) > _SUSPECTS_SHOWN:
+        progress.note(f"{len(suspects) - _SUSPECTS_SHOWN:,} more examples are less clearly in doubt.")

@@ -1,0 +1,59 @@
+"""Log-densities under isometric Gaussians. numba takes a while to load, so import this only to use it."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.util import find_spec
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from zsl_runtime.backends import flat_index
+from zsl_runtime.backends.nvidia.gpus import Gpu
+from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.errors import DeviceError
+from zsl_runtime.core.kernels import compiled
+
+
+def _log_densities(point: Floats, means: Floats, variances: Floats) -> NDArray[np.float64]:
+    count, size = means.shape
+    result = np.empty(count)
+    for row in range(count):
+        squared_distance = 0.0
+        for column in range(size):
+            gap = point[column] - means[row, column]
+            squared_distance += gap * gap
+        result[row] = -0.5 * (squared_distance / variances[row] + size * math.log(math.tau * variances[row]))
+    return result
+
+
+_kernel = compiled(_log_densities, fastmath={"reassoc", "contract"})
+
+
+class GaussianScorer:
+    """Row i scores log N(vector; means[i], variances[i] I), on as many leading columns as a mean has."""
+
+    def __init__(self, means: Floats, variances: Floats, gpu: Gpu | None = None) -> None:
+        self._means, self._variances = np.array(means, np.float32, order="C"), np.array(variances, np.float32)
+        self._score: Callable[[Floats], NDArray[np.float64]] = self._on_cpu
+        self.scores(self._means[0])  # compiles, or loads the cache, before the first image
+        if gpu and means.size >= flat_index.FEWEST_NUMBERS_FOR_A_GPU:
+            with suppress(DeviceError):  # the CPU gives the same results; `doctor` says what is wrong
+                self.move_to(gpu)
+
+    def move_to(self, gpu: Gpu) -> None:
+        # The CUDA target that numba itself ships can crash on recent drivers.
+        if not (find_spec("numba_cuda") or numba.config.ENABLE_CUDASIM):
+            raise DeviceError("numba-cuda is not installed")
+        from zsl_runtime.backends.nvidia.gaussian_kernel import GpuGaussians
+
+        self._score = GpuGaussians(self._means, self._variances, self._on_cpu, gpu).scores
+
+    def scores(self, vector: Floats) -> NDArray[np.float64]:
+        # Always a copy, since numba would compile again for a read-only or strided array.
+        return self._score(np.array(vector[: self._means.shape[1]], np.float32))
+
+    def _on_cpu(self, point: Floats) -> NDArray[np.float64]:
+        densities: NDArray[np.float64] = _kernel(point, self._means, self._variances)
+        return densities

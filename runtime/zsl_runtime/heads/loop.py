@@ -1,0 +1,44 @@
+"""Local Outlier Probabilities (Kriegel et al. 2009), over exact FAISS neighbours."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from zsl_runtime.backends.flat_index import FlatIndex
+from zsl_runtime.backends.nvidia.gpus import Gpu
+from zsl_runtime.core.arrays import Floats
+
+_EXTENT = 3
+_TINY = 1e-6  # copies of one image are at distance zero
+
+
+def fit_loop(points: Floats, neighbours: int) -> dict[str, Floats]:
+    """The arrays that `Loop` takes. No point counts as its own neighbour."""
+    import faiss
+
+    neighbours = min(neighbours, len(points) - 1)
+    squared, rows = (found[:, 1:] for found in faiss.knn(points, points, neighbours + 1))
+    reaches = _reach(squared)
+    factors = reaches / reaches[rows].mean(axis=1) - 1
+    normaliser = max(_EXTENT * math.sqrt(np.square(factors).mean()), _TINY)
+    return {"points": points, "reaches": reaches, "constants": np.array([neighbours, normaliser], np.float32)}
+
+
+class Loop:
+    def __init__(self, arrays: Mapping[str, Floats], gpu: Gpu | None = None) -> None:
+        self._index = FlatIndex(arrays["points"], by_inner_product=False, gpu=gpu)
+        self._reaches = arrays["reaches"]
+        self._neighbours, self._normaliser = int(arrays["constants"][0]), float(arrays["constants"][1])
+
+    def score(self, vector: Floats) -> float:
+        """The outlier probability is max(0, erf(score)). That saturates, so the gate calibrates the score."""
+        squared, rows = self._index.search(vector, self._neighbours)
+        factor = _reach(squared[None])[0] / self._reaches[rows].mean() - 1
+        return float(factor / (self._normaliser * math.sqrt(2)))
+
+
+def _reach(squared_distances: Floats) -> Floats:
+    """Each row's root mean square distance to its neighbours."""
+    reaches: Floats = np.sqrt(squared_distances.mean(axis=1).clip(_TINY**2))
+    return reaches

@@ -1,0 +1,1 @@
+"""Users' label files and tables."""

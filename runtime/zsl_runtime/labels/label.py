@@ -1,0 +1,140 @@
+"""Labels as users write them: one a line, each optionally followed by a tab and a description."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from zsl_runtime.core.errors import LabelError
+from zsl_runtime.core.text_files import NOT_UTF8, read_text, undecodable
+from zsl_runtime.labels.wording import canonical
+
+MAX_LABELS = 100_000
+MAX_FILE_BYTES = 16_000_000
+# Far more than any text encoder takes. It spares the tokenizer a file that is one long line.
+_MAX_LINE_CHARACTERS = 2_000
+
+
+_CODE_WORDS = ("category", "class", "code", "group", "item", "label", "part", "product", "species", "type")
+
+
+def name_key(name: str) -> str:
+    """Equal for two spellings of one class: `Red_Fox`, `red-fox` and `red fox.`, but not `A+` and `A-`."""
+    folded = unicodedata.normalize("NFKC", name).casefold().replace("_", " ")
+    return " ".join(re.sub(r"(?<=\w)-(?=\w)", " ", folded).split()).removesuffix(".")
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+    description: str | None = None
+    origin: str = field(default="", compare=False)  # such as "labels.txt, line 3", for messages
+
+    @cached_property
+    def words(self) -> str:
+        """What the encoder is told."""
+        return canonical(self.description or self.name)
+
+    @cached_property
+    def key(self) -> str:
+        return name_key(self.name)
+
+    @property
+    def is_code(self) -> bool:
+        """Whether the encoder is told only something like `sku_0412` or `class 17`."""
+        words = re.findall(r"[^\W\d]+", self.words)
+        plain = all(word.isascii() and (len(word) <= 3 or word in _CODE_WORDS) for word in words)
+        return plain and any(map(str.isdigit, self.words))
+
+    def error(self, fault: str) -> LabelError:
+        shown = self.name if len(self.name) <= 60 else f"{self.name[:57]}..."
+        return LabelError(f'{self.origin}: "{shown}" {fault}')
+
+
+def read_labels(path: Path) -> list[Label]:
+    lines = re.split(r"\r\n|\r|\n", read_text(path, MAX_FILE_BYTES, LabelError))
+    labels = _parse(lines, f"{path}, line")
+    if not labels:
+        raise LabelError(f"{path}, line 1: the file is empty. Write one label a line.")
+    return labels
+
+
+def parse_labels(lines: Iterable[str]) -> list[Label]:
+    """Labels given one by one, each written like a line of a label file."""
+    labels = _parse(lines, "label")
+    if not labels:
+        raise LabelError("The list of labels is empty.")
+    return labels
+
+
+def _parse(lines: Iterable[str], place: str) -> list[Label]:
+    labels: list[Label] = []
+    for number, line in enumerate(lines, start=1):
+        if line := line.replace("\ufeff", "").strip():  # joined files have a BOM in the middle
+            if len(labels) == MAX_LABELS:
+                raise LabelError(f"{place} {number}: over the limit of {MAX_LABELS:,} labels.")
+            labels.append(_parse_line(line, f"{place} {number}"))
+    if repeat := _first_repeat(labels, [label.name for label in labels]):
+        raise repeat[1].error(f"repeats {repeat[0].origin}. List each label once.")
+    return labels
+
+
+def _parse_line(line: str, origin: str) -> Label:
+    if undecodable(line):
+        raise LabelError(f"{origin}: {NOT_UTF8}")
+    name, *descriptions = [cell.strip() for cell in line.split("\t") if cell.strip()]
+    label = Label(name, descriptions[0] if descriptions else None, origin)
+    if len(line) > _MAX_LINE_CHARACTERS:
+        raise label.error("is too long for the encoder. Shorten it to a phrase.")
+    if len(descriptions) > 1:
+        raise label.error("has more than two columns. Write: label<TAB>description")
+    return label
+
+
+def with_missing(labels: Sequence[Label], others: Iterable[Label]) -> list[Label]:
+    keys = {label.key for label in labels}
+    return [*labels, *(label for label in others if label.key not in keys)]
+
+
+def distinct_readings(labels: Iterable[Label]) -> set[str]:
+    """The `words` that say something to the encoder, and that only one of the labels has."""
+    return {
+        words for words, count in Counter(label.words for label in labels).items() if words and count == 1
+    }
+
+
+def check_encodable(labels: Sequence[Label]) -> None:
+    """The faults that show without the text encoder, so that they can be raised before it is fetched."""
+    for label in labels:
+        if not label.words:
+            raise label.error("is only punctuation, which is ignored. Describe it: label<TAB>description")
+    refuse_twins(labels, [label.words for label in labels])
+
+
+def refuse_twins(labels: Sequence[Label], readings: Iterable[Hashable]) -> None:
+    """Raise if the encoder has the same reading of two labels, since one of them could never win."""
+    if repeat := _first_repeat(labels, readings):
+        first, second = repeat
+        raise second.error(
+            f'and "{first.name}" ({first.origin}) look the same to the encoder, which ignores case and '
+            "punctuation. Remove one, or give each its own description: label<TAB>description"
+        )
+
+
+def refuse_same_class(labels: Sequence[Label]) -> None:
+    """Where labels are looked up by name, two spellings of one name would be the same class."""
+    if repeat := _first_repeat(labels, [label.key for label in labels]):
+        first, second = repeat
+        raise second.error(f'and "{first.name}" ({first.origin}) name the same class. Remove one.')
+
+
+def _first_repeat(labels: Sequence[Label], keys: Iterable[Hashable]) -> tuple[Label, Label] | None:
+    earlier: dict[Hashable, Label] = {}
+    for label, key in zip(labels, keys, strict=True):
+        if key in earlier:
+            return earlier[key], label
+        earlier[key] = label
+    return None

@@ -1,0 +1,1 @@
+"""Sources to upright RGB pixels."""

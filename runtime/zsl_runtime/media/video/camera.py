@@ -1,0 +1,148 @@
+"""One camera for a whole run: it decodes, offers its newest frame, and reconnects."""
+
+import threading
+import time
+from collections import deque
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+from functools import partial
+
+import av
+
+from zsl_runtime.core.errors import VideoError, ZslError
+from zsl_runtime.media.video.addresses import location
+from zsl_runtime.media.video.connection import Connection
+from zsl_runtime.media.video.frames import Frame, Sampler
+from zsl_runtime.media.video.hls import Replays
+from zsl_runtime.media.video.pictures import picture_of
+from zsl_runtime.pipeline.rows import Row, error_row
+from zsl_runtime.pipeline.stats import CameraTally
+
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 8.0
+_LONGEST_WAIT_SECONDS, _FRESH_SHARE, _SMOOTHING = 0.05, 0.25, 8
+_STEADY_SECONDS = 5.0  # a camera that hangs up sooner keeps its back-off
+
+
+class Camera:
+    def __init__(self, name: str, address: str, fps: float, started: float, wake: threading.Event) -> None:
+        self.tally = CameraTally()
+        self._name, self._address, self._started, self._wake = name, address, started, wake
+        self._wanted, self._sampler = Sampler(fps), Sampler(fps)
+        self._first_arrival: float | None = None
+        self._frames_wanted = self._frames_taken = 0
+        self._lock = threading.Lock()
+        self._waiting: deque[Frame | Row] = deque()
+        self._newest: Frame | None = None
+        self._decoded_at, self._frame_seconds = (
+            started,
+            _LONGEST_WAIT_SECONDS,
+        )  # the usual time between frames
+        self._is_down = False
+        self._retry_seconds = FIRST_RETRY_SECONDS
+        self._connection: Connection | None = None
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="zsl-edge-camera", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_finished(self) -> bool:
+        return not (self._thread.is_alive() or self._waiting or self._newest)
+
+    def take(self, can_wait: bool) -> Frame | Row | None:
+        """What an outage left waiting, else the newest frame if one is due."""
+        with self._lock:
+            if self._waiting:
+                return self._waiting.popleft()
+            if can_wait and self._next_is_near():
+                return None
+            frame, self._newest = self._newest, None
+            self._frames_taken += frame is not None
+            self._count_dropped()
+            return frame
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed.set()
+        if self._connection:
+            self._connection.close()
+        self._thread.join()
+        self._count_dropped()
+
+    def _next_is_near(self) -> bool:
+        """Then a short wait gives a fresher frame than the one on offer."""
+        since = (time.monotonic() - self._decoded_at) / self._frame_seconds
+        return self._frame_seconds < _LONGEST_WAIT_SECONDS and _FRESH_SHARE < since < 1
+
+    def _run(self) -> None:
+        try:
+            where = location(self._address)
+        except ZslError as error:
+            self._report(str(error))
+            return
+        replays = Replays()
+        while True:
+            with self._lock:
+                if self._closed.is_set():
+                    return
+                self._connection = Connection(
+                    where, replays, self._first_arrival is not None, self._on_packet
+                )
+            try:
+                for frame, arrived in self._connection.frames():
+                    self._offer(frame, arrived, self._connection)
+                return
+            except VideoError as error:
+                self._report(str(error))
+                if self._connection.is_recording:
+                    return
+            finally:
+                self._connection.close()
+            self._closed.wait(self._retry_seconds)
+            self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
+
+    def _on_packet(self, arrived: float) -> None:
+        if self._first_arrival is None:
+            self._first_arrival = arrived
+        self._frames_wanted += self._wanted.takes(arrived - self._first_arrival)
+
+    def _count_dropped(self) -> None:
+        self.tally.dropped = max(0, self._frames_wanted - self._frames_taken)
+
+    def _offer(self, frame: av.VideoFrame, arrived: float, connection: Connection) -> None:
+        self.tally.reconnections += self._is_down
+        self._is_down, self.tally.fault = False, None
+        if arrived - connection.opened > _STEADY_SECONDS:
+            self._retry_seconds = FIRST_RETRY_SECONDS
+        now = time.monotonic()
+        self._frame_seconds += (now - self._decoded_at - self._frame_seconds) / _SMOOTHING
+        self._decoded_at = now
+        is_due = self._sampler.takes(arrived - (self._first_arrival or arrived))
+        with self._lock:
+            if is_due or self._newest:
+                picture = partial(picture_of, frame, connection.aspect)
+                self._newest = Frame(self._name, self._run_time(arrived), picture, _utc(arrived))
+                self._wake.set()
+
+    def _report(self, cause: str) -> None:
+        self.tally.fault = cause
+        if self._is_down:
+            return
+        self._is_down, now = True, time.monotonic()
+        with self._lock:
+            if self._newest:  # it was filmed before the outage, and goes before its row
+                self._waiting.append(self._newest)
+                self._frames_taken += 1
+            self._newest = None
+            self._waiting.append(
+                replace(error_row(self._name, cause), time=self._run_time(now), captured=_utc(now))
+            )
+        self._wake.set()
+
+    def _run_time(self, moment: float) -> float:
+        return round(moment - self._started, 3)
+
+
+def _utc(moment: float) -> str:
+    """Asks the wall clock each time: a box without a battery sets it some time after it boots."""
+    when = datetime.now(timezone.utc) - timedelta(seconds=time.monotonic() - moment)
+    return when.isoformat(timespec="milliseconds")

@@ -1,0 +1,45 @@
+"""HLS arrives a segment at a time, and repeats its last segment to whoever connects. Both are undone here."""
+
+import threading
+import time
+import zlib
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from zsl_runtime.media.video.tracks import Packet
+
+# A little faster than real time, so that the delay left by a late segment drains away.
+CATCH_UP_SPEED = 1.05
+_LONGEST_STEP_SECONDS = 2  # timestamps jump where streams are spliced
+_KEY_FRAMES_REMEMBERED = 1000
+
+
+def paced(packets: Iterable[Packet], speed: float, closed: threading.Event) -> Iterator[Packet]:
+    """Packets at the rate at which they were filmed. In a burst, all but the last would be dropped."""
+    due, previous = 0.0, None
+    for packet in packets:
+        ticks = packet.pts if packet.dts is None else packet.dts
+        if ticks is not None and packet.time_base:
+            filmed = float(ticks * packet.time_base)
+            step = 0 if previous is None else min(max(0, filmed - previous), _LONGEST_STEP_SECONDS)
+            due, previous = max(time.monotonic(), due + step / speed), filmed
+            closed.wait(due - time.monotonic())
+        yield packet
+
+
+class Replays:
+    """Outlives connections, so that a frozen playlist does not pass for a camera that is back."""
+
+    def __init__(self) -> None:
+        self._played: deque[tuple[int | None, int]] = deque(maxlen=_KEY_FRAMES_REMEMBERED)
+
+    def left_out(self, packets: Iterable[Packet]) -> Iterator[Packet]:
+        is_new = False
+        for packet in packets:
+            if packet.is_keyframe:
+                mark = (packet.pts, zlib.crc32(packet))
+                is_new = is_new or mark not in self._played
+                if is_new:
+                    self._played.append(mark)
+            if is_new:
+                yield packet

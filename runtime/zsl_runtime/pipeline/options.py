@@ -1,0 +1,31 @@
+"""Which part of its sources one run looks at, and how it reports them."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.media.region import Region
+
+MAX_FPS = 1000
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    fps: float = 1.0
+    events: bool = False
+    region: Region | None = None
+    duration: float | None = None
+    stop: threading.Event | None = None
+    adapt: bool = False
+    on_embedded: Callable[[], None] = lambda: None  # progress while `adapt` holds the rows back
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.fps <= MAX_FPS:
+            raise ZslError(f"--fps must be between 0, for every frame, and {MAX_FPS:,}, not {self.fps:g}.")
+        if self.duration is not None and not self.duration > 0:
+            raise ZslError(f"--duration must be a number of seconds above 0, not {self.duration:g}.")
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.stop is not None and self.stop.is_set()

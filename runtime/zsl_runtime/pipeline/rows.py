@@ -1,0 +1,48 @@
+"""The result for one image. Every field is always present, and None where it does not apply."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from zsl_runtime.core.arrays import Floats
+
+Status = Literal["ok", "unknown", "error"]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    label: str
+    score: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    source: str | None
+    time: float | None = None
+    end: float | None = None
+    captured: str | None = None
+    status: Status
+    label: str | None = None
+    score: float | None = None
+    fit: float | None = None
+    novelty: float | None = None
+    top: tuple[Candidate, ...] | None = None
+    error: str | None = None
+
+    @property
+    def opens_live_event(self) -> bool:
+        """In a run with events, whether another row will close this one."""
+        return bool(self.captured) and self.end is None and self.status != "error"
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """An image on its way to a row."""
+
+    source: str | None
+    time: float | None
+    captured: str | None
+    vector: Floats
+
+
+def error_row(source: str | None, cause: str) -> Row:
+    return Row(source=source, status="error", error=cause)

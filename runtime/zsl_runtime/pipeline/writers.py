@@ -1,0 +1,46 @@
+"""Rows as JSON Lines or CSV. Users' text stays text in both."""
+
+import csv
+import json
+import re
+from collections.abc import Callable
+from dataclasses import fields
+from typing import TextIO
+
+from zsl_runtime.pipeline.rows import Row
+
+RowWriter = Callable[[Row], object]
+
+COLUMNS = [field.name for field in fields(Row)]
+
+# Terminal controls, line breaks and the undecodable bytes of file names, which json leaves raw.
+_UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=vars)  # `asdict` copies deeply
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def jsonl_writer(stream: TextIO) -> RowWriter:
+    return lambda row: stream.write(_to_json(row) + "\n")
+
+
+def csv_writer(stream: TextIO) -> RowWriter:
+    table = csv.writer(stream)
+    if stream.tell() == 0:  # a file that is added to has its header
+        table.writerow(COLUMNS)
+    return lambda row: table.writerow(map(_to_cell, vars(row).values()))
+
+
+WRITERS = {".csv": csv_writer, ".jsonl": jsonl_writer}
+
+
+def _to_json(value: object) -> str:
+    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", _JSON.encode(value))
+
+
+def _to_cell(value: object) -> object:
+    if isinstance(value, tuple):
+        return _to_json(value)
+    if isinstance(value, str):
+        text = value.encode(errors="backslashreplace").decode()
+        return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+    return value

@@ -1,0 +1,70 @@
+"""Writes real video files."""
+
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image
+from skimage import data
+
+from zsl_runtime.media.video.files import read_video
+from zsl_runtime.media.video.frames import Frame
+from zsl_runtime.pipeline.rows import Row
+
+_SCENES = {"cat": data.chelsea, "rocket": data.rocket, "astronaut": data.astronaut, "wall": data.brick}
+MATRICES = {"BT.709": 1, "BT.601": 6, "BT.2020": 9}
+_CODECS = {".webm": "libvpx-vp9", ".avi": "mpeg4"}
+
+
+@cache
+def scene(name, size=(320, 240)):
+    return np.asarray(Image.fromarray(_SCENES[name]()).convert("RGB").resize(size))
+
+
+def panning(count, size=(96, 64)):
+    """Frames that all differ, and that an encoder predicts from each other."""
+    return [np.roll(scene("cat", size), number, axis=1) for number in range(count)]
+
+
+def write_clip(
+    path, pictures, *, rate=10, times=None, codec=None, options=None, muxer=None, format=None, sound=0,
+    pixels="yuv420p", matrix=None, span=None, prepare=None,
+):  # fmt: skip
+    """`matrix` and `span` set and tag colours, `prepare` is given the track, and `sound` is in seconds."""
+    with av.open(f"file:{path}", "w", format=format, container_options=muxer) as file:
+        track = file.add_stream(codec or _CODECS.get(Path(path).suffix, "libx264"), rate, options)
+        track.height, track.width = pictures[0].shape[:2]
+        track.pix_fmt = pixels
+        tick = track.codec_context.time_base = Fraction(1, 1000 if times else rate)
+        frames = [av.VideoFrame.from_ndarray(picture) for picture in pictures]
+        for frame in frames if matrix else ():
+            frame.colorspace = track.codec_context.colorspace = MATRICES[matrix]
+        exact = {"format": pixels, "interpolation": 0x40002, "dst_color_range": span, "threads": 1}
+        frames = [frame.reformat(**exact) for frame in frames]
+        if span:
+            track.codec_context.color_range = frames[0].color_range
+        if prepare:
+            prepare(track)
+        if sound:
+            add_sound(file, sound)
+        for number, frame in enumerate(frames):
+            frame.pts, frame.time_base = round(times[number] * 1000) if times else number, tick
+            file.mux(track.encode(frame))
+        file.mux(track.encode())
+    return Path(path)
+
+
+def add_sound(file, seconds):
+    track = file.add_stream("aac", 8000, layout="mono")
+    silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000 * seconds), np.float32), "fltp", "mono")
+    silence.sample_rate, silence.pts = 8000, 0
+    file.mux([*track.encode(silence), *track.encode()])
+
+
+def read(path, fps=0):
+    """The sampled frames as {time: pixels}, and the errors."""
+    items = list(read_video(str(path), fps))
+    frames = {item.time: np.asarray(item.picture()) for item in items if isinstance(item, Frame)}
+    return frames, [item.error for item in items if isinstance(item, Row)]

@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from zsl_runtime.core.progress import SILENT
+from zsl_runtime.encoders import embedding
+from zsl_runtime.encoders.embedding import embed_files
+
+
+def embed(bundle):
+    return embed_files(bundle, ["a.bmp"], SILENT)[0]
+
+
+def test_the_cache_follows_content_and_encoder(tiny, pretrained, monkeypatch):
+    Image.new("RGB", (9, 9), "red").save("a.bmp")
+    red, before = embed(tiny), Path("a.bmp").stat()
+    assert embed(pretrained).shape != red.shape
+
+    Image.new("RGB", (9, 9), "blue").save("a.bmp")
+    os.utime("a.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert not np.allclose(embed(tiny), red, atol=0.01)
+
+    Image.new("RGB", (9, 9), "red").save("a.bmp")
+    monkeypatch.setattr(embedding, "ImageEncoder", lambda *_: pytest.fail("the model was loaded"))
+    np.testing.assert_array_equal(embed(tiny), red)

@@ -1,0 +1,91 @@
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.core.errors import LabelError
+from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders import text as text_encoder
+from zsl_runtime.encoders.label_vectors import name_vectors
+from zsl_runtime.labels.label import parse_labels
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(pretrained, tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+
+def vectors(bundle, *names, prompts=()):
+    return name_vectors(bundle, parse_labels(names), prompts)
+
+
+def test_spelling_and_company_do_not_change_a_vector(pretrained, tmp_path, monkeypatch):
+    found = []
+    for number, names in enumerate(
+        [["Red Fox."], ["red_fox", "a far longer label than that"], ["red fox", "고양이"]]
+    ):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / str(number)))
+        found.append(vectors(pretrained, *names)[0].tobytes())
+    assert len(set(found)) == 1
+
+
+def test_cached_labels_need_no_model(tiny, monkeypatch):
+    first = vectors(tiny, "cat", "dog")
+    monkeypatch.delattr(text_encoder, "OnnxRuntimeCpu")
+    monkeypatch.delattr(text_encoder, "Tokenizer")
+    np.testing.assert_array_equal(vectors(tiny, "dog", "cat"), first[::-1])
+
+
+def test_encoders_do_not_share_entries(pretrained, tiny):
+    assert (vectors(tiny, "cat").shape, vectors(pretrained, "cat").shape) == ((1, 96), (1, 768))
+
+
+def test_a_damaged_or_unwritable_cache_changes_nothing(tiny, tmp_path, monkeypatch):
+    first = vectors(tiny, "cat")
+    (entry,) = tmp_path.glob("zsl-edge/text/*")
+    entry.write_bytes(entry.read_bytes()[:-100] + b"?" * 100)
+    np.testing.assert_array_equal(vectors(tiny, "cat"), first)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(entry))
+    np.testing.assert_array_equal(vectors(tiny, "cat"), first)
+
+
+def test_an_interrupted_encoding_resumes(tiny):
+    class Counting(Progress):
+        def __init__(self, most):
+            self.most, self.done = most, 0
+
+        @contextmanager
+        def stage(self, description, total):
+            self.total = total
+            yield self.advance
+
+        def advance(self):
+            self.done += 1
+            if self.done == self.most:
+                raise KeyboardInterrupt
+
+    labels = parse_labels(f"thing {number}" for number in range(50))
+    with pytest.raises(KeyboardInterrupt):
+        name_vectors(tiny, labels, progress=Counting(30))
+    assert name_vectors(tiny, labels, progress=(second := Counting(None))).shape == (50, 96)
+    assert (second.total, second.done) == (20, 20)
+
+
+def test_several_prompts_are_averaged(tiny):
+    each = [vectors(tiny, "cat", prompts=[prompt]) for prompt in ("{}", "a drawing of {}")]
+    assert not np.allclose(*each)
+    np.testing.assert_allclose(
+        vectors(tiny, "cat", prompts=["{}", "a drawing of {}"]), unit_length(sum(each)), atol=1e-6
+    )
+
+
+def test_a_long_label_is_refused_not_cut(pretrained):
+    assert vectors(pretrained, "cat " * 59).shape == (1, 768)
+    with pytest.raises(LabelError, match=r"label 2: .* 65 tokens with its prompt, and the limit is 64"):
+        vectors(pretrained, "dog", "cat " * 60)
+
+
+def test_labels_that_only_the_prompt_makes_equal_are_refused(tiny):
+    with pytest.raises(LabelError, match="look the same"):
+        vectors(tiny, "cat", "a cat")

@@ -1,0 +1,93 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from zsl_runtime.core.errors import LabelError
+from zsl_runtime.labels.label import MAX_FILE_BYTES, MAX_LABELS, Label, check_encodable, read_labels
+from zsl_runtime.labels.wording import canonical, check_prompts, fill
+
+NAMES = ["Red Fox", "crane, the bird", "café", "고양이", "熊猫"]
+
+
+def read(content):
+    Path("labels.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
+    labels = read_labels(Path("labels.txt"))
+    check_encodable(labels)
+    return labels
+
+
+@given(
+    bom=st.sampled_from(["", "\ufeff"]),
+    line_end=st.sampled_from(["\n", "\r\n", "\r", "\n\n", "\r\n \t\r\n"]),
+    padding=st.sampled_from(["", " ", "\t", "\u00a0", "\u3000"]),
+    last=st.booleans(),
+)
+def test_a_file_as_people_save_it(bom, line_end, padding, last):
+    labels = read(bom + line_end.join(padding + name + padding for name in NAMES) + line_end * last)
+    assert [(label.name, label.description) for label in labels] == [(name, None) for name in NAMES]
+
+
+def test_a_description_is_what_the_encoder_reads():
+    labels = read("C++\t Source code. \nC#\t\tsheet music\n")
+    assert [(label.name, label.words) for label in labels] == [("C++", "source code"), ("C#", "sheet music")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "labels.txt, line 1: the file is empty"),
+        ("\ufeff\r\n \n", "labels.txt, line 1: the file is empty"),
+        ("cat\r\ncafé\r\n".encode("cp1252"), "labels.txt, line 2: this is not UTF-8"),
+        ("cat".encode("utf-16"), "labels.txt, line 1: this is not UTF-8"),
+        ("cat".encode("utf-16-le"), "labels.txt, line 1: this is not UTF-8"),
+        ("C++\n\nC#", r'labels.txt, line 3: "C#" and "C\+\+" \(labels.txt, line 1\).*description'),
+        ("cat\tsmall\ncat\tbig", "line 2: .* repeats labels.txt, line 1"),
+        ("cat\n???", "line 2: .* only punctuation"),
+        ("1\tcat\tan animal", "line 1: .* more than two columns"),
+        pytest.param("word " * 1000, "line 1: .* too long", id="long line"),
+        pytest.param("a" * (MAX_FILE_BYTES + 1), "limit of 16 MB", id="large file"),
+        pytest.param("\n".join(map(str, range(MAX_LABELS + 1))), "limit of 100,000 labels", id="many labels"),
+    ],
+)
+def test_errors_name_the_file_and_line(content, message):
+    with pytest.raises(LabelError, match=message):
+        read(content)
+
+
+@given(st.binary(max_size=40) | st.text(max_size=40).map(str.encode))
+def test_any_bytes_give_distinct_labels_or_a_label_error(content):
+    try:
+        words = [label.words for label in read(content)]
+    except LabelError as error:
+        assert "labels.txt" in str(error)
+    else:
+        assert all(words) and len(set(words)) == len(words)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Red Fox.", "red fox"),
+        ("red_fox", "red fox"),
+        ("red-fox", "red fox"),
+        ("Potter\u2019s  wheel", "potters wheel"),
+        ("cafe\u0301", "café"),
+        ("熊猫。", "熊猫"),
+    ],
+)
+def test_canonical_text(text, expected):
+    assert canonical(text) == expected
+
+
+def test_codes():
+    codes, names = ["sku_0412", "Class 17", "7", "A7-x"], ["017.Cardinal", "boeing 747", "cat", "고양이 2"]
+    assert [Label(name).is_code for name in codes + names] == [True] * 4 + [False] * 4
+
+
+def test_prompts():
+    assert fill("A photo of a {}, a {kind}.", "cat") == "a photo of a cat a kind"
+    assert fill("a photo of a {}", "an old cat") == "a photo of an old cat"
+    with pytest.raises(LabelError, match="where the label goes"):
+        check_prompts(["a photo"])

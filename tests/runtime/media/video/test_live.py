@@ -1,0 +1,254 @@
+"""Real servers, and no assertion on speed: each test reads rows until it has seen what it waits for."""
+
+import base64
+import logging
+import threading
+import time
+from collections import Counter
+from contextlib import closing
+from datetime import datetime, timezone
+from itertools import groupby, islice
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from clips import panning, scene, write_clip
+from rtsp_camera import free_port
+from zsl_runtime.core.parallel import allowed_cores
+from zsl_runtime.media.video.backlog import Backlog
+from zsl_runtime.media.video.hls import paced
+from zsl_runtime.pipeline.live import watch
+from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.pipeline.stats import Stats
+
+DEADLINE = 60
+
+
+class Run:
+    def __init__(self, classifier, sources, fps=4, **options):
+        self.rows, self._stop = [], threading.Event()
+        self._coming = classifier.classify(sources, fps=fps, duration=DEADLINE, stop=self._stop, **options)
+
+    def until(self, source, outcome, times=1):
+        for row in self._coming:
+            self.rows.append(row)
+            times -= (row.source, row.label or row.status) == (source, outcome)
+            if not times:
+                return row
+        pytest.fail(f"{source} never gave {outcome}: {self.rows[-5:]}")
+
+    def story(self, source):
+        """Its outcomes in order. Repeats of a label are merged, and those of an error are not."""
+        outcomes = [row.label or row.status for row in self.rows if row.source == source]
+        return [name for name, run in groupby(outcomes) for _ in (run if name == "error" else [name])]
+
+    def close(self):
+        self._stop.set()
+        self.rows += self._coming
+
+
+def test_one_of_two_cameras_is_killed_and_returns_at_another_size(classifier, rtsp, film, quick_retries):
+    door, yard = f"rtsp://{rtsp}/door", f"rtsp://{rtsp}/yard"
+    film("door", "cat")
+    victim = film("yard", "rocket")
+    began = datetime.now(timezone.utc).replace(microsecond=0)
+    with closing(Run(classifier, [door, yard])) as run:
+        run.until(yard, "rocket")
+        victim.close()
+        run.until(yard, "error")
+        run.until(door, "cat", times=4)
+        film("yard", "astronaut", (480, 480))
+        run.until(yard, "astronaut")
+    assert (run.story(door), run.story(yard)) == (["cat"], ["rocket", "error", "astronaut"])
+    assert [classifier.cameras[name].reconnections for name in (door, yard)] == [0, 1]
+    assert classifier.cameras[door].classified == sum(row.source == door for row in run.rows)
+    times = [row.time for row in run.rows if row.source == yard]
+    assert times == sorted(times)
+    assert all(
+        began <= datetime.fromisoformat(row.captured) <= datetime.now(timezone.utc) for row in run.rows
+    )
+    assert not [thread for thread in threading.enumerate() if thread.name == "zsl-edge-camera"]
+
+
+def test_a_camera_that_is_down_at_the_start_and_then_stalls(classifier, rtsp, film, impatient):
+    late, nowhere = f"rtsp://{rtsp}/late", f"rtsp://127.0.0.1:{free_port()}/1"
+    with closing(Run(classifier, [late, nowhere])) as run:
+        assert "404" in run.until(late, "error").error
+        camera = film("late", "cat")
+        run.until(late, "cat")
+        camera.stalled = True
+        assert run.until(late, "error").error == "no video for 2 seconds"
+        camera.stalled = False
+        run.until(late, "cat")
+    assert run.story(late) == ["error", "cat", "error", "cat"]
+    assert [row.error for row in run.rows if row.source == nowhere] == ["cannot connect: Connection refused"]
+
+
+def test_a_password_opens_the_camera_and_shows_nowhere(classifier, rtsp, film, caplog, capfd):
+    film("private", "cat")
+    name = f"rtsp://{rtsp}/private"
+    logins = ["admin:p%40ss%23w", "admin:p@ss#w", "admin:wrong%40ss"]
+    caplog.set_level(1, "libav")
+    av.logging.set_level(av.logging.TRACE)
+    try:
+        with closing(Run(classifier, [f"rtsp://{login}@{rtsp}/private" for login in logins])) as run:
+            assert "401" in run.until(f"{name} (3)", "error").error
+            run.until(name, "cat")
+            run.until(f"{name} (2)", "cat")
+    finally:
+        av.logging.set_level(None)
+    shown = repr(run.rows) + repr(classifier.cameras) + caplog.text + "".join(capfd.readouterr())
+    assert logging.getLogger("libav").isEnabledFor(1)
+    assert caplog.records
+    assert not any(part in shown for part in ("admin", "40ss", "p@ss", base64.b64encode(b"admin:").decode()))
+
+
+def test_mjpeg_changes_size_and_stalls_with_its_events_closed(classifier, web, impatient):
+    name = f"http://{web.place}/mjpeg?pwd=***"
+    with closing(Run(classifier, f"http://{web.place}/mjpeg?pwd=secret", events=True)) as run:
+        run.until(name, "cat")
+        web.picture = scene("rocket", (400, 400))
+        run.until(name, "rocket")
+        web.picture = None
+        outage = run.until(name, "error")
+        web.picture = scene("cat")
+        run.until(name, "cat")
+    assert [(row.label, row.end is None) for row in run.rows] == [
+        *[(label, is_open) for label in ("cat", "rocket") for is_open in (True, False)],
+        (None, True),
+        ("cat", True),
+        ("cat", False),
+    ]
+    assert run.rows[3].end < outage.time
+    assert web.requests[0][0] == "/mjpeg?pwd=secret"
+
+
+def write_playlist(segments, ended=False):
+    lines = [f"#EXTINF:1,\n{name}\n" for name in segments] + ["#EXT-X-ENDLIST\n"] * ended
+    Path("next").write_text("#EXTM3U\n#EXT-X-TARGETDURATION:1\n" + "".join(lines))
+    Path("next").replace("live.m3u8")
+
+
+def test_hls_starts_at_its_newest_segment_and_never_repeats_one(classifier, web, impatient):
+    for start, name in enumerate(["astronaut", "cat", "rocket"]):
+        write_clip(f"{name}.ts", [scene(name)] * 10, times=[start + 1 + number / 10 for number in range(10)])
+    url = f"http://{web.place}/live.m3u8"
+    write_playlist(["astronaut.ts", "cat.ts"])
+    with closing(Run(classifier, url)) as run:
+        run.until(url, "cat")
+        run.until(url, "error")
+        deadline = time.monotonic() + DEADLINE
+        while web.requests.count(("/cat.ts", None)) < 2 and time.monotonic() < deadline:
+            time.sleep(0.02)
+        write_playlist(["astronaut.ts", "cat.ts", "rocket.ts"])
+        run.until(url, "rocket")
+    assert run.story(url) == ["cat", "error", "rocket"]
+
+
+def test_a_burst_of_packets_is_spread_over_its_own_length():
+    with av.open(write_clip("clip.ts", panning(6))) as clip:
+        packets = [packet for packet in clip.demux() if packet.size]
+        started = time.monotonic()
+        assert list(paced(packets, 2, threading.Event())) == packets
+    assert time.monotonic() - started >= 0.24
+
+
+def test_a_playlist_from_a_camera_cannot_name_a_local_file(classifier, web):
+    write_playlist([f"file://{write_clip('local.ts', [scene('cat')] * 10).resolve()}"], ended=True)
+    with closing(classifier.classify(f"http://{web.place}/live.m3u8")) as rows:
+        assert next(rows).status == "error"
+
+
+def test_files_come_first_and_a_recording_on_the_web_plays_once(classifier, web, photos):
+    write_clip("clip.mp4", [scene("rocket")] * 2, muxer={"movflags": "faststart"})
+    Image.fromarray(scene("astronaut")).save("still.jpg")
+    sources = [f"http://{web.place}/clip.mp4", f"http://{web.place}/still.jpg", "ftp://me:secret@door/1"]
+    first, *rest = classifier.classify([*sources, photos / "cat.jpg"], fps=0.01, duration=DEADLINE)
+    assert (first.label, first.captured) == ("cat", None)
+    assert sorted((row.source, row.label) for row in rest) == [
+        ("ftp://door/1", None),
+        (sources[0], "rocket"),
+        (sources[1], "astronaut"),
+    ]
+
+
+def test_a_snapshot_plays_once_and_a_cut_off_recording_says_so(classifier, web):
+    Image.fromarray(scene("cat")).save("snapshot.cgi", "PNG")
+    clip = Path(write_clip("cut.mp4", [scene("rocket")] * 40, muxer={"movflags": "faststart"}))
+    with av.open(clip) as whole:
+        third = list(whole.demux())[2].pos
+    clip.write_bytes(clip.read_bytes()[:third])
+    sources = [f"http://{web.place}/{name}" for name in ("snapshot.cgi", "cut.mp4")]
+    rows = list(classifier.classify(sources, duration=DEADLINE))
+    assert [row.label for row in rows if row.source == sources[0]] == ["cat"]
+    assert (
+        [row.error for row in rows if row.error]
+        == [classifier.cameras[sources[1]].fault]
+        == ["the recording is cut off"]
+    )
+
+
+def test_an_unplugged_device_is_an_outage(classifier):
+    with closing(classifier.classify("/dev/v4l/by-id/unplugged")) as rows:
+        assert next(rows).error == "cannot connect: No such file or directory"
+
+
+def test_raw_frames_of_a_device(classifier, monkeypatch):
+    """Endless black frames stand in for the V4L2 driver."""
+    formats, real_open = [], av.open
+
+    def open_stand_in(_, mode, format, **_options):
+        formats.append(format)
+        return real_open("/dev/zero", mode, "rawvideo", {"video_size": "320x240", "pixel_format": "rgb24"})
+
+    monkeypatch.setattr(av, "open", open_stand_in)
+    with closing(classifier.classify("/dev/video99", duration=DEADLINE)) as rows:
+        assert next(rows).top == next(classifier.classify(np.zeros((240, 320, 3), np.uint8))).top
+    assert formats == ["v4l2"]
+
+
+def test_more_cameras_than_cores_take_turns_with_their_newest_frames(web):
+    cameras, tally = [f"http://{web.place}/mjpeg/{number}" for number in range(allowed_cores() + 3)], Stats()
+
+    def slow_model(frame):
+        time.sleep(0.2)
+        return Row(source=frame.source, time=frame.time, status="unknown")
+
+    with closing(watch(cameras, slow_model, RunOptions(fps=0, duration=DEADLINE), tally)) as rows:
+        seen = set()
+        while len(seen) < len(cameras):
+            seen.add(next(rows).source)
+        turns = Counter(row.source for row in islice(rows, 3 * len(cameras)))
+    assert all(2 <= turns[camera] <= 4 for camera in cameras)
+    assert all(camera.dropped > 0 for camera in tally.cameras.values())
+
+
+def test_a_slow_reader_gets_new_frames_and_not_a_backlog(classifier, web):
+    url = f"http://{web.place}/mjpeg"
+    with closing(Run(classifier, url, fps=0)) as run:
+        run.until(url, "cat")
+        time.sleep(1)  # thirty frames of the cat
+        web.picture = scene("rocket")
+        time.sleep(1)
+        run.until(url, "rocket")
+    assert sum(row.label == "cat" for row in run.rows) <= 2 + allowed_cores()
+
+
+def test_a_decoder_that_falls_behind_starts_again_at_a_key_frame():
+    backlog = Backlog()
+
+    def waiting_after(*arrivals):
+        for arrived, is_key in arrivals:
+            packet = av.Packet(1)
+            packet.is_keyframe = is_key
+            backlog.put(packet, arrived)
+        return [arrived for _, arrived in iter(lambda: backlog.get(0), None)]
+
+    assert waiting_after((0, False), (1, True), (1.5, False)) == [1, 1.5]
+    assert waiting_after((2, False), (2.1, True), (2.2, False)) == [2.1, 2.2]
+    assert waiting_after((3, False), (4.5, False), (4.6, False)) == []
+    assert waiting_after((5, True)) == [5]

@@ -1,0 +1,131 @@
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clips import scene, write_clip
+from zsl_runtime.media.video.frames import EndOfVideo, Sampler
+from zsl_runtime.pipeline.events import events_of
+from zsl_runtime.pipeline.rows import Row
+
+
+def rows(labels, source="clip", live=False):
+    """A row a second. "?" is unknown, and "!" an error."""
+    statuses = {"?": "unknown", "!": "error"}
+    return [
+        Row(
+            source=source,
+            time=time,
+            captured=f"at {time}" if live else None,
+            status=statuses.get(label, "ok"),
+            label=None if label in statuses else label,
+        )
+        for time, label in enumerate(labels)
+    ]
+
+
+def spans(items):
+    return [(row.label or row.status, row.time, row.end) for row in events_of(items)]
+
+
+def of_file(labels):
+    return spans([*rows(labels), EndOfVideo("clip", len(labels))])
+
+
+@pytest.mark.parametrize(
+    ("labels", "events"),
+    [
+        ("aaabbb", [("a", 0, 3), ("b", 3, 6)]),
+        ("aabaa?aab", [("a", 0, 9)]),
+        ("abaa", [("a", 0, 4)]),
+        ("baaa", [("a", 1, 4)]),
+        ("aa??aa", [("a", 0, 2), ("unknown", 2, 4), ("a", 4, 6)]),
+        ("aabcbcb", [("a", 0, 2), ("b", 2, 7)]),
+        ("aabcde", [("a", 0, 2), ("b", 2, 3), ("c", 3, 4), ("d", 4, 5), ("e", 5, 6)]),
+        ("aabcdd", [("a", 0, 2), ("b", 2, 4), ("d", 4, 6)]),
+        ("a", [("a", 0, 1)]),
+        ("ab", [("a", 0, 1), ("b", 1, 2)]),
+    ],
+)
+def test_events_of_a_file(labels, events):
+    assert of_file(labels) == events
+
+
+def test_a_frame_that_stays_on_screen_is_no_flicker():
+    frames = [
+        replace(row, time=time) for row, time in zip(rows("aabaac"), [0, 1, 2, 62, 63, 64], strict=True)
+    ]
+    assert spans([*frames, EndOfVideo("clip", 70)]) == [
+        ("a", 0, 2),
+        ("b", 2, 62),
+        ("a", 62, 64),
+        ("c", 64, 70),
+    ]
+    assert [row.label for row in events_of(frames, fps=0.01)] == ["a"]
+
+
+def test_a_live_event_opens_and_closes_and_never_spans_an_outage():
+    assert spans(rows("aabbb!bb", live=True)) == [
+        ("a", 0, None),
+        ("a", 0, 2),
+        ("b", 2, None),
+        ("b", 2, 4),
+        ("error", 5, None),
+        ("b", 6, None),
+        ("b", 6, 7),
+    ]
+
+
+def test_an_event_has_the_scores_of_its_clearest_frame_and_the_time_of_its_first():
+    frames = [
+        Row(source="door", time=time, captured=f"at {time}", status="ok", label="a", score=score, fit=0.9)
+        for time, score in enumerate([0.5, 0.6, 0.9, 0.7])
+    ]
+    assert [(row.captured, row.score) for row in events_of(frames)] == [("at 0", 0.6), ("at 0", 0.9)]
+
+
+label_runs = st.text("abc", min_size=1, max_size=30)
+
+
+@given(label_runs)
+def test_events_follow_each_other_without_gaps_and_hold_every_real_stretch(labels):
+    events = of_file(labels)
+    assert events[-1][2] == len(labels)
+    assert all(earlier[2] == later[1] and earlier[0] != later[0] for earlier, later in pairwise(events))
+    for label, run in groupby(range(len(labels)), labels.__getitem__):
+        for time in list(run)[1:]:
+            assert [name for name, start, end in events if start <= time < end] == [label]
+
+
+@given(label_runs, label_runs)
+def test_cameras_do_not_disturb_each_other_and_close_what_they_open(door, yard):
+    mixed = sorted(rows(door, "door", live=True) + rows(yard, "yard", live=True), key=lambda row: row.time)
+    events = [row for row in events_of(mixed) if row.source == "door"]
+    assert events == list(events_of(rows(door, "door", live=True)))
+    for opened, closed in zip(events[::2], events[1::2], strict=True):
+        assert (opened.label, opened.time, opened.end) == (closed.label, closed.time, None)
+        assert closed.end >= closed.time
+
+
+@given(st.sets(st.integers(0, 20_000), min_size=1), st.sampled_from([1, 2, 4, 10, 25]))
+def test_the_first_frame_of_each_interval_is_sampled(milliseconds, fps):
+    sampler, times = Sampler(fps), sorted(milliseconds)
+    firsts = [next(run) for _, run in groupby(times, lambda time: time * fps // 1000)]
+    assert [time for time in times if sampler.takes(time / 1000)] == firsts
+
+
+@pytest.mark.parametrize("ending", ["mp4", "avi"])
+def test_events_of_a_real_clip_end_with_it_and_photos_keep_their_rows(classifier, photos, ending):
+    names = ["cat"] * 4 + ["wall"] * 2 + ["cat"] * 2 + ["rocket"] * 5
+    clip = write_clip(f"clip.{ending}", [scene(name) for name in names], rate=2)
+    before = classifier.classified
+    assert [
+        (row.label, row.time, row.end) for row in classifier.classify([clip, photos / "cat.jpg"], events=True)
+    ] == [
+        ("cat", 0, 4),
+        ("rocket", 4, 6.5),
+        ("cat", None, None),
+    ]
+    assert classifier.classified - before == 8
