@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from zsl_export.cached_encoders import load_pretrained
+from zsl_export.cached_encoders import cached_bundle
+from zsl_export.options import ExportOptions
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.parallel import map_in_order
-from zsl_runtime.core.progress import SILENT
-from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.encoders.label_vectors import name_vectors
 from zsl_runtime.labels.label import parse_labels
@@ -56,7 +56,7 @@ def class_folders(root: Path, most_a_class: int | None = None) -> Photos:
 
 
 def pretrained(fast: bool = False) -> Bundle:
-    return load_pretrained(lambda bundle: bundle, SILENT, fast=fast)
+    return cached_bundle(ExportOptions(fast=fast))
 
 
 def image_vectors(bundle: Bundle, paths: Sequence[str]) -> Floats:
@@ -65,7 +65,7 @@ def image_vectors(bundle: Bundle, paths: Sequence[str]) -> Floats:
 
 
 def cached_vectors(bundle: Bundle, paths: Sequence[str]) -> Floats:
-    return np.stack(embed_files(bundle, paths, SILENT))
+    return np.stack(Embedder(bundle).embed_all(paths))
 
 
 def text_vectors(bundle: Bundle, names: Sequence[str]) -> Floats:
@@ -98,7 +98,7 @@ def episode_figures(
 ) -> list[str]:
     """The accuracy for each count of ways and shots, and then the range of their unknown shares."""
     results = [
-        evaluate(bundle, data, "--ways", ways, "--shots", shots, "--episodes", episodes)
+        evaluate(Embedder(bundle), data, "--ways", ways, "--shots", shots, "--episodes", episodes)
         for ways, shots in protocols
     ]
     unknown = [result["unknown"] for result in results]

@@ -11,8 +11,7 @@ import numpy as np
 import common
 from zsl_edge.evaluation.metrics import Outcomes
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.core.progress import SILENT
-from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.heads.loading import LabelRequest, load_head
 from zsl_runtime.labels.label import read_labels
@@ -41,7 +40,7 @@ def names_only(cub: Path) -> dict[str, float]:
         [label.name for label in labels],
     )
     tests = [common.class_folders(cub / part) for part in ("test_seen", "test_unseen")]
-    vectors = embed_files(bundle, tests[0].paths + tests[1].paths, SILENT)
+    vectors = Embedder(bundle).embed_all(tests[0].paths + tests[1].paths)
     truth = np.array([names.index(name) for name in tests[0].truth + tests[1].truth])
     logits, fits, _ = zip(*map(head.judge, vectors), strict=True)
     outcomes = Outcomes.of(np.stack(logits), truth, np.isin(names, tests[0].truth))
@@ -72,7 +71,7 @@ def main() -> None:
     labels = ("--classes", cub / "labels.txt")
     baseline = names_only(cub)
     rows = [["names only, untrained", *(f"{baseline[key]:.1f}" for key in KEYS), "", ""]]
-    embed_files(common.pretrained(), paths, SILENT)
+    Embedder(common.pretrained()).embed_all(paths)
     started = time.perf_counter()
     common.image_vectors(common.pretrained(), paths[:TIMED_IMAGES])
     embedding_seconds = (time.perf_counter() - started) * len(paths) / TIMED_IMAGES
@@ -83,7 +82,7 @@ def main() -> None:
             options = ["--model", method, "--data", cub / "train", "--prompt", common.BIRD_PROMPT, *labels]
             options += ["--attributes", cub / "attributes.csv"] if with_attributes else []
             seconds = common.train_and_export(bundle, *options)
-            result = common.evaluate(bundle, cub / "test_seen", cub / "test_unseen", *labels)
+            result = common.evaluate(Embedder(bundle), cub / "test_seen", cub / "test_unseen", *labels)
             inputs = " and ".join(Bundle.open(bundle).manifest.head.inputs)
             costs = [f"{seconds:.0f} s", f"{head_share(bundle, cub, paths[:60]):.1%}"]
             rows.append([f"`{method}`, {inputs}", *(f"{result[key]:.1f}" for key in KEYS), *costs])

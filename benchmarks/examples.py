@@ -12,8 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 import common
 from zsl_edge.evaluation.metrics import auroc, harmonic_mean
-from zsl_runtime.core.progress import SILENT
-from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.encoders.embedding import Embedder
 
 SEEDS, SHOTS = range(5), (1, 4, 16)
 REGULARISATIONS = (1, 100, 10_000)
@@ -77,7 +76,7 @@ def over_seeds(measure: Callable[[int], Sequence[float]]) -> np.ndarray:
 
 
 def vectors(paths: Sequence[object]) -> np.ndarray:
-    return np.stack(embed_files(common.pretrained(), list(map(str, paths)), SILENT))
+    return np.stack(Embedder(common.pretrained()).embed_all(list(map(str, paths))))
 
 
 def accuracy_rows(data: DataSet) -> Iterator[list[object]]:

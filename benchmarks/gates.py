@@ -19,7 +19,7 @@ from zsl_edge.training.methods import METHODS
 from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.core.progress import SILENT
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.heads.loading import LabelRequest
 from zsl_runtime.labels.label import read_labels
 
@@ -37,7 +37,7 @@ def routed(bundle: Bundle, routing: str) -> Bundle:
 
 def nearest_neighbour_auroc(cub: Path) -> float:
     known, seen, unseen = (
-        embed_photos(common.pretrained(), find_labelled_photos([cub / part]), SILENT).vectors
+        embed_photos(Embedder(common.pretrained()), find_labelled_photos([cub / part])).vectors
         for part in ("train", "test_seen", "test_unseen")
     )
     distances = 1 - (np.vstack([seen, unseen]) @ known.T).max(axis=1)
@@ -54,12 +54,12 @@ def main() -> None:
     both, seen_only = TestData([cub / "test_seen", cub / "test_unseen"]), TestData([cub / "test_seen"])
 
     def harmonic(bundle: Bundle) -> str:
-        return f"{evaluate(bundle, both, LabelRequest(), 0.5, SILENT).summary()['harmonic']:.1f}"
+        return f"{evaluate(Embedder(bundle), both, LabelRequest(), 0.5).summary()['harmonic']:.1f}"
 
     def unknown(bundle: Bundle) -> str:
         """With only the seen labels: the share of seen images kept, and of unseen ones rejected."""
-        head = evaluate(bundle, seen_only, LabelRequest(seen_only.classes), 0.5, SILENT).head
-        result = evaluate(bundle, both, LabelRequest(), 0.5, SILENT)
+        head = evaluate(Embedder(bundle), seen_only, LabelRequest(seen_only.classes), 0.5).head
+        result = evaluate(Embedder(bundle), both, LabelRequest(), 0.5)
         is_kept = np.array([head.judge(vector).fit >= 0.5 for vector in result.data.vectors])
         of_seen = result.head.is_seen[result.outcomes.truth]
         return f"{100 * is_kept[of_seen].mean():.1f} / {100 - 100 * is_kept[~of_seen].mean():.1f}"
@@ -69,7 +69,7 @@ def main() -> None:
             for gate in (NO_GATE, *GATES):
                 train(method, replace(options, gate=gate), scratch / "checkpoint")
                 bundle = export_checkpoint(scratch / "checkpoint", scratch / "bundle", ExportChanges())
-                result = evaluate(bundle, both, LabelRequest(), 0.5, SILENT).summary()
+                result = evaluate(Embedder(bundle), both, LabelRequest(), 0.5).summary()
                 if gate == NO_GATE:
                     figures = ["", harmonic(with_head(bundle, seen_penalty=0)), "", ""]
                 else:

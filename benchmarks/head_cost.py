@@ -18,7 +18,6 @@ from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import GATE_ARRAYS, SEEN_CLASSES
-from zsl_runtime.core.progress import SILENT
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.heads.gate import Gate, detector
 from zsl_runtime.heads.loop import fit_loop
@@ -45,7 +44,7 @@ def cost(encoder: ImageEncoder, paths: list[str], work: Callable[[np.ndarray], o
 def with_ten_times_the_images(gate: Gate, bundle: Bundle) -> Gate:
     """Only LoOP keeps anything for each image. Its points are repeated, with noise."""
     if bundle.manifest.head.gate.detector == "loop":
-        points = np.repeat(load_file(bundle.verified(GATE_ARRAYS))["points"], 10, axis=0)
+        points = np.repeat(bundle.load(GATE_ARRAYS, load_file)["points"], 10, axis=0)
         points += 0.3 * np.random.default_rng(0).standard_normal(points.shape, np.float32)
         gate._score = detector("loop", fit_loop(points, 20))
     return gate
@@ -65,9 +64,7 @@ def main() -> None:
 
         def trained(method: str, gate: str | None) -> Bundle:
             train(method, replace(options, gate=gate), Path(scratch, "checkpoint"))
-            return export_checkpoint(
-                Path(scratch, "checkpoint"), Path(scratch, "bundle"), ExportChanges(), SILENT
-            )
+            return export_checkpoint(Path(scratch, "checkpoint"), Path(scratch, "bundle"), ExportChanges())
 
         for name in GATES:
             bundle = trained("sae", name)
@@ -79,7 +76,7 @@ def main() -> None:
         for name in ("relation", "tcn"):
             method_named(name).stops = (1,)  # the cost does not depend on the weights
             bundle = trained(name, None)
-            seen = load_file(bundle.verified(SEEN_CLASSES))["vectors"]
+            seen = bundle.load(SEEN_CLASSES, load_file)["vectors"]
             unseen = [np.resize(seen, (labels - len(seen), seen.shape[1])) for labels in (200, 2000)]
             scorers = [
                 TrainedScorer(bundle, bundle.manifest.head, seen, np.arange(len(seen)), own) for own in unseen

@@ -10,7 +10,7 @@ import common
 from zsl_edge.evaluation.distractors import DistractorKind, Distractors
 from zsl_edge.evaluation.evaluate import Evaluation, TestData, evaluate
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.core.progress import SILENT
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.heads.loading import LabelRequest
 from zsl_runtime.labels.label import parse_labels
 
@@ -52,7 +52,7 @@ def plot_distractors(axes: plt.Axes, bundle: Bundle, folder: Path, pair: tuple[s
 
     def accuracy(count: int, kind: DistractorKind, seed: int) -> float:
         added = Distractors(count, kind, seed) if count else None
-        return evaluate(bundle, test, request, 0.5, SILENT, added).summary()["zsl"]
+        return evaluate(Embedder(bundle), test, request, 0.5, added).summary()["zsl"]
 
     for kind, draws in ((DistractorKind.RANDOM, RANDOM_DRAWS), (DistractorKind.NEAREST, 1)):
         curve = [np.mean([accuracy(count, kind, seed) for seed in range(draws)]) for count in COUNTS]
@@ -79,7 +79,7 @@ def main() -> None:
             for (gate, name), axes in zip(GATES.items(), row_axes, strict=True):
                 common.train_and_export(scratch / "bundle", *options, "--gate", gate, "--routing=weighted")
                 bundle = Bundle.open(scratch / "bundle")
-                result = evaluate(bundle, TestData([cifar / "test"]), LabelRequest(), 0.5, SILENT)
+                result = evaluate(Embedder(bundle), TestData([cifar / "test"]), LabelRequest(), 0.5)
                 summary = result.summary()
                 figures = (
                     *side_accuracies(result),

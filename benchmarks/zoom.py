@@ -13,7 +13,6 @@ from zsl_edge.training.zoom import on_grid
 from zsl_edge.training.zoomed_bundle import load_zoomed
 from zsl_export.model_files import ModelFiles
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.core.progress import SILENT
 from zsl_runtime.media.decode import decode
 
 ENCODER = "microsoft/resnet-18"
@@ -41,7 +40,7 @@ def plant(data: Path, scratch: Path) -> dict[str, np.ndarray]:
 @torch.no_grad()
 def print_aim(scratch: Path, centres: dict[str, np.ndarray]) -> None:
     paths = common.class_folders(scratch / "test_unseen").paths
-    encoder = load_zoomed(ModelFiles(ENCODER, SILENT), scratch / "checkpoint" / ZOOM_WEIGHTS)
+    encoder = load_zoomed(ModelFiles(ENCODER), scratch / "checkpoint" / ZOOM_WEIGHTS)
     recipe = Bundle.open(scratch / "bundle").manifest.image
     images = (torch.tensor(decode(path, recipe))[None] for path in paths)
     squares = np.vstack([encoder.zoom(on_grid(encoder.backbone.pooled_and_maps(own)[1])) for own in images])

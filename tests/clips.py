@@ -9,9 +9,8 @@ import numpy as np
 from PIL import Image
 from skimage import data
 
+from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.video.files import read_video
-from zsl_runtime.media.video.frames import Frame
-from zsl_runtime.pipeline.rows import Row
 
 _SCENES = {"cat": data.chelsea, "rocket": data.rocket, "astronaut": data.astronaut, "wall": data.brick}
 MATRICES = {"BT.709": 1, "BT.601": 6, "BT.2020": 9}
@@ -66,5 +65,5 @@ def add_sound(file, seconds):
 def read(path, fps=0):
     """The sampled frames as {time: pixels}, and the errors."""
     items = list(read_video(str(path), fps))
-    frames = {item.time: np.asarray(item.picture()) for item in items if isinstance(item, Frame)}
-    return frames, [item.error for item in items if isinstance(item, Row)]
+    frames = {item.origin.time: np.asarray(item.content()) for item in items if isinstance(item, Picture)}
+    return frames, [item.cause for item in items if isinstance(item, Failure)]

@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 from importlib.util import find_spec
@@ -17,10 +18,9 @@ import shapes
 from helpers import LABELS, SIGLIP_1, run
 from random_siglip import write_random_siglip
 from zsl_edge import Classifier
-from zsl_export.cached_encoders import load_pretrained
+from zsl_export.cached_encoders import cached_bundle
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions
-from zsl_runtime.core.progress import SILENT
 from zsl_runtime.labels.label import parse_labels
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -29,8 +29,15 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def cache_home(tmp_path_factory):
+    """It starts with the pretrained model, which is converted once and kept between runs of the tests."""
+    kept = Path(os.environ.get("ZSL_EDGE_TEST_MODELS") or Path(__file__).parents[1] / ".models_cache")
     folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(kept))
+        model = cached_bundle(ExportOptions()).folder
+        shutil.copytree(kept / "zsl-edge/text", folder / "zsl-edge/text")  # the everyday nouns
+        (folder / "zsl-edge/bundles").mkdir()
+        (folder / "zsl-edge/bundles" / model.name).symlink_to(model)
         patch.setenv("XDG_CACHE_HOME", str(folder))
         yield folder
     shutil.rmtree(folder)
@@ -41,9 +48,17 @@ def _work_in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def notes(caplog):
+    """What the product has logged, as `notes.text`."""
+    caplog.set_level(logging.INFO, "zsl_edge")
+    caplog.handler.setFormatter(logging.Formatter())
+    return caplog
+
+
 @pytest.fixture(scope="session")
 def pretrained():
-    return load_pretrained(lambda bundle: bundle, SILENT)
+    return cached_bundle(ExportOptions())
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,10 @@
 """Zero-shot image classification: name the classes, get a label or "unknown" for each image."""
 
 from zsl_edge.classifier import Classifier
+from zsl_edge.encoder import Embedding, Encoder
 from zsl_runtime.core.errors import BundleError, DataError, DeviceError, LabelError, ZslError
+from zsl_runtime.media.video.tally import CameraTally
 from zsl_runtime.pipeline.rows import Candidate, Row
-from zsl_runtime.pipeline.stats import CameraTally
 
 __all__ = [
     "BundleError",
@@ -12,6 +13,8 @@ __all__ = [
     "Classifier",
     "DataError",
     "DeviceError",
+    "Embedding",
+    "Encoder",
     "LabelError",
     "Row",
     "ZslError",

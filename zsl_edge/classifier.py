@@ -1,38 +1,28 @@
-"""The public API."""
+"""Labels for pictures: the main entry of the Python API."""
 
-import io
 import os
 import threading
-import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeGuard
-
-import numpy as np
-from PIL import Image
 
 from zsl_edge.data.examples import ExamplePhotos
-from zsl_edge.loading import PRETRAINED, Loaded, choose_bundle, describe_bundle, gather_labels, load_bundle
-from zsl_runtime.backends.choice import gpu_for
-from zsl_runtime.backends.devices import AUTO, CPU, Device
-from zsl_runtime.bundle import Bundle
+from zsl_edge.encoder import Encoder
+from zsl_edge.loading import PRETRAINED, choose_bundle
+from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.core.errors import LabelError, ZslError
-from zsl_runtime.core.progress import SILENT, Progress
-from zsl_runtime.encoders.embedding import Embedder
-from zsl_runtime.encoders.image import ImageEncoder, image_recipe
 from zsl_runtime.encoders.label_vectors import NO_LABELS
 from zsl_runtime.heads.loading import LabelRequest, load_head
 from zsl_runtime.labels.descriptions import table_paths
+from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.label import check_encodable
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.sources import Finder, Source
-from zsl_runtime.media.video.addresses import is_camera
+from zsl_runtime.media.video.tally import CameraTally
 from zsl_runtime.pipeline.decide import Decider, Policy
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
-from zsl_runtime.pipeline.run import Pipeline
-from zsl_runtime.pipeline.second_pass import NOT_LIVE
-from zsl_runtime.pipeline.stats import CameraTally, Stats
+from zsl_runtime.pipeline.run import classify
+from zsl_runtime.pipeline.stats import Stats
 
 
 class Classifier:
@@ -43,19 +33,14 @@ class Classifier:
         classes: a label file, in place of `labels`. A baked or trained bundle needs neither.
         examples: a folder that has a folder of example photos for some or all classes. Those that are not
             among the labels are added to them.
-        bundle: a folder that `zsl-edge export` wrote, or "pretrained". By default ./zsl-model if it
-            exists, else the pretrained model, which is downloaded (1.5 GB) and converted on first use.
+        encoder: an `Encoder` to share, so that this classifier costs only its labels.
+        bundle, device, fast, cache, preload: as for `Encoder`, if none is given.
         prompts: templates with `{}` for the label. Several are averaged.
         attributes, word_vectors: files that describe new unseen labels to a bundle trained with such files.
         favour_unseen: added to the log-odds of a trained bundle's unseen labels.
         top_k: how many candidates each row lists.
         threshold: an image whose `fit` is below this is unknown.
         closed_set: always pick a label.
-        device: "auto", "cpu", "cuda" or "tensorrt"; for a second GPU, as in "cuda:1".
-        fast: merge similar parts of each image, for more speed and a little less accuracy. A bundle that
-            was exported with it is always fast.
-        cache: keep the vectors of photos and video files on disk, by content, and reuse them.
-        preload: if false, a CPU's image encoder is not loaded or checked until the cache lacks an image.
 
     Raises:
         ZslError: the labels, the bundle, the device or the installation cannot be used.
@@ -65,7 +50,6 @@ class Classifier:
     seen: tuple[str, ...]  # the labels that have examples, or had training images
     description: str  # one line: bundle, device, precision and training
     device: str  # the one in use, such as "cpu" or "tensorrt:0"
-    _pipeline: Pipeline | None
 
     def __init__(
         self,
@@ -73,6 +57,7 @@ class Classifier:
         *,
         classes: str | os.PathLike[str] | None = None,
         examples: str | os.PathLike[str] | None = None,
+        encoder: Encoder | None = None,
         bundle: str | os.PathLike[str] | None = None,
         prompts: str | Sequence[str] = (),
         attributes: str | os.PathLike[str] | None = None,
@@ -85,48 +70,32 @@ class Classifier:
         fast: bool = False,
         cache: bool = True,
         preload: bool = True,
-        progress: Progress = SILENT,
     ) -> None:
         tables = table_paths(*(Path(path) if path else None for path in (attributes, word_vectors)))
         templates = [prompts] if isinstance(prompts, str) else list(prompts)
         request = LabelRequest(gather_labels(labels, classes), templates, tables, favour_unseen)
         policy = Policy(top_k, threshold, closed_set)
         photos = ExamplePhotos(examples, request.labels)
-        choice, wanted = choose_bundle(bundle), Device.parse(device)
-        if choice == PRETRAINED:  # before a download that may take minutes
-            if not (request.labels or photos.classes):
-                raise LabelError(NO_LABELS)
-            check_encodable(photos.without_any(request.labels))
+        if encoder is None:
+            if choose_bundle(bundle) == PRETRAINED:  # before a download that may take minutes
+                if not (request.labels or photos.classes):
+                    raise LabelError(NO_LABELS)
+                check_encodable(photos.without_any(request.labels))
+            encoder = Encoder(bundle, device=device, fast=fast, cache=cache, preload=False)
+        elif (bundle, device, fast, cache, preload) != (None, AUTO, False, True, True):
+            raise ZslError("With `encoder`, give bundle, device, fast, cache and preload to the Encoder.")
+        else:
+            preload = False
 
-        self._tally = tally = Stats()
-
-        def with_bundle(use: Callable[[Bundle], Loaded]) -> Loaded:
-            return load_bundle(choice, wanted, use, progress, fast)
-
-        def load(opened: Bundle) -> Pipeline:
-            image_recipe(opened)
-            # Labels first, so that the text encoder is gone before the image encoder loads.
-            with_examples = photos.add_to(request, opened, wanted, progress, cache)
-            head = load_head(opened, with_examples, progress, gpu_for(opened, wanted))
-
-            def load_late() -> ImageEncoder:  # `with_bundle` mends a damaged cached bundle
-                started = time.perf_counter()
-                late = with_bundle(lambda _: ImageEncoder(opened, wanted, progress))
-                tally.loading_seconds = time.perf_counter() - started
-                return late
-
-            embedder = Embedder(opened, wanted, progress, cache, load_late if cache and not preload else None)
-            encoder = embedder.loaded
-            self.labels = tuple(label.name for label in head.labels)
-            self.seen = tuple(
-                label.name for label, is_seen in zip(head.labels, head.is_seen, strict=True) if is_seen
-            )
-            self.description = describe_bundle(choice, opened, encoder and encoder.checked)
-            self.device = str(encoder.checked.device) if encoder else CPU
-            return Pipeline(embedder, Decider(head, policy), tally)
-
-        self._pipeline = with_bundle(load)
-        self._finder = Finder(videos=True)
+        embedder = encoder._opened()
+        head = load_head(embedder.bundle, photos.add_to(request, embedder), embedder.gpu)
+        if preload or not cache:  # after the labels, so that the text encoder is gone by now
+            embedder.batcher.encoder()
+        self.labels = tuple(label.name for label in head.labels)
+        self.seen = tuple(name for name, is_seen in zip(self.labels, head.is_seen, strict=True) if is_seen)
+        self.description, self.device = encoder.description, encoder.device
+        self._encoder: Encoder | None = encoder
+        self._decider, self._stats, self._finder = Decider(head, policy), Stats(), Finder(videos=True)
 
     def classify(
         self,
@@ -142,9 +111,9 @@ class Classifier:
     ) -> Generator[Row, None, None]:
         """Yield one row for each image, lazily and in order. A bad image is an error row, not an exception.
 
-        A source is a photo or video file, a folder, a camera, a PIL image, or a uint8 array of shape
-        (height, width) or (height, width, 3 or 4) in RGB order. A four-dimensional array is a batch of
-        images. Cameras are watched together, after all other sources.
+        A source is a photo or video file, a folder, a camera, a photo's bytes or open file, a PIL image, or
+        a uint8 array of shape (height, width) or (height, width, 3 or 4) in RGB order. A four-dimensional
+        array is a batch of images. Cameras are watched together, after all other sources.
 
         Args:
             fps: frames to classify for each second of a video or camera; 0 is every frame.
@@ -155,23 +124,12 @@ class Classifier:
             adapt: learn from all of `sources` first, so that rows come only then. Not for cameras.
             on_embedded: with `adapt`, called for each image of that first pass, to show progress.
         """
-        if self._pipeline is None:
+        if self._encoder is None:
             raise ZslError("This classifier is closed.")
-        if isinstance(sources, bytes | io.IOBase):
-            raise ZslError("For an image held in bytes or an open file, pass PIL.Image.open(...) of it.")
-        if isinstance(sources, str | os.PathLike | Image.Image) or (
-            isinstance(sources, np.ndarray) and sources.ndim != 4
-        ):
-            sources = [sources]
-        viewing = RunOptions(
-            fps, events, None if region is None else Region.parse(region), duration, stop, adapt, on_embedded
-        )
-        if adapt and isinstance(sources, Sequence) and any(map(_is_camera, sources)):
-            raise ZslError(NOT_LIVE)
-        cameras: list[str] = []
-        return self._pipeline.run(
-            self._finder.find(_set_aside(cameras, iter(sources), adapt)), cameras, viewing
-        )
+        part = None if region is None else Region.parse(region)
+        options = RunOptions(fps, events, part, duration, stop, adapt, on_embedded)
+        batches = self._encoder._batches(sources, self._finder, options, self._stats)
+        return classify(batches, self._decider, options, self._stats)
 
     @property
     def skipped(self) -> int:
@@ -181,48 +139,34 @@ class Classifier:
     @property
     def classified(self) -> int:
         """How many photos and frames have been classified so far. With `events` there are fewer rows."""
-        return self._tally.images
+        return self._stats.images
 
     @property
     def cached(self) -> int:
         """How many of those the cache has spared the model."""
-        return self._tally.cached
+        return self._stats.cached
 
     @property
     def loading_seconds(self) -> float:
         """How long `classify` has waited for an image encoder that was not preloaded."""
-        return self._tally.loading_seconds
+        return self._stats.loading_seconds
 
     @property
     def cameras(self) -> Mapping[str, CameraTally]:
         """By `source`: the frames classified and dropped, and the reconnections, of its latest run."""
-        return self._tally.cameras
+        return self._stats.cameras
 
     @property
     def bottleneck(self) -> str | None:
         """What photos and video files have waited for most: "decoding" or "model". None if neither ran."""
-        return None if self.cached == self.classified else self._tally.waits.bottleneck
+        return None if self.cached == self.classified else self._stats.bottleneck
 
     def close(self) -> None:
-        """Free the model."""
-        self._pipeline = None
+        """Free the model, unless it is a shared encoder's."""
+        self._encoder = None
 
     def __enter__(self) -> "Classifier":
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _is_camera(source: Source) -> TypeGuard[str | os.PathLike[str]]:
-    return isinstance(source, str | os.PathLike) and is_camera(os.fsdecode(source))
-
-
-def _set_aside(cameras: list[str], sources: Iterator[Source], adapt: bool) -> Iterator[Source]:
-    for source in sources:
-        if not _is_camera(source):
-            yield source
-        elif adapt:
-            raise ZslError(NOT_LIVE)
-        else:
-            cameras.append(os.fsdecode(source))

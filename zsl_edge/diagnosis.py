@@ -3,17 +3,17 @@
 import multiprocessing
 import platform
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
-from itertools import repeat, takewhile
 from pathlib import Path
 
 import numpy as np
 
-from zsl_edge.loading import load_bundle
+from zsl_edge.loading import open_embedder
 from zsl_runtime.backends.devices import GPU_BACKENDS, ON_CPU, Device
 from zsl_runtime.backends.nvidia import gpus
 from zsl_runtime.backends.nvidia.faiss_gpu import GpuIndex
@@ -21,8 +21,7 @@ from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.backends.wheels import RUNTIME_WHEELS, check_wheels
 from zsl_runtime.core.errors import DeviceError, ZslError
 from zsl_runtime.core.parallel import allowed_cores
-from zsl_runtime.core.progress import Progress
-from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.encoders.batcher import Batcher
 
 _PACKAGES = (
     "zsl-edge",
@@ -63,7 +62,7 @@ class Diagnosis:
     problems: list[str] = field(default_factory=list)
 
 
-def diagnose(choice: str | Path, progress: Progress) -> Diagnosis:
+def diagnose(choice: str | Path) -> Diagnosis:
     found = Diagnosis(
         platform.python_version(), platform.platform(), allowed_cores(), _versions(), str(choice)
     )
@@ -78,7 +77,7 @@ def diagnose(choice: str | Path, progress: Progress) -> Diagnosis:
         return found
     indices = range(max(len(found.gpus), 1))
     for device in (ON_CPU, *(Device(kind, index) for index in indices for kind in GPU_BACKENDS)):
-        found.backends.append(_try(choice, device, progress))
+        found.backends.append(_try(choice, device))
     on_cpu, *on_gpus = found.backends
     if not on_cpu.usable:
         found.problems.append("The bundle does not run on the CPU.")
@@ -97,11 +96,11 @@ def _versions() -> dict[str, str]:
     return versions
 
 
-def _try(choice: str | Path, device: Device, progress: Progress) -> BackendResult:
+def _try(choice: str | Path, device: Device) -> BackendResult:
     try:
-        encoder = load_bundle(choice, device, lambda bundle: ImageEncoder(bundle, device, progress), progress)
-        checked = encoder.checked
-        return BackendResult(str(device), True, checked.precision, round(checked.cosine, 5), _rate(encoder))
+        batcher = open_embedder(choice, device, use_cache=False).batcher
+        checked = batcher.encoder().checked
+        return BackendResult(str(device), True, checked.precision, round(checked.cosine, 5), _rate(batcher))
     except ZslError as error:
         cause = (
             error.__cause__ if isinstance(error.__cause__, DeviceError) else error
@@ -109,12 +108,17 @@ def _try(choice: str | Path, device: Device, progress: Progress) -> BackendResul
         return BackendResult(str(device), False, error=str(cause))
 
 
-def _rate(encoder: ImageEncoder) -> float:
+def _rate(batcher: Batcher) -> float:
     """The image encoder alone."""
-    size = (encoder.recipe.height, encoder.recipe.width, 3)
-    image, started = np.random.default_rng(0).integers(0, 256, size, np.uint8), time.perf_counter()
-    images = takewhile(lambda _: time.perf_counter() - started < _TIMED_SECONDS, repeat(image))
-    count = sum(1 for _ in encoder.map_batches(encoder.encode_all, images))
+    recipe = batcher.encoder().recipe
+    image = np.random.default_rng(0).integers(0, 256, (recipe.height, recipe.width, 3), np.uint8)
+    started, count = time.perf_counter(), 0
+    waiting = deque(batcher.submit(image) for _ in range(batcher.depth))
+    while waiting:
+        waiting.popleft().result()
+        count += 1
+        if time.perf_counter() - started < _TIMED_SECONDS:
+            waiting.append(batcher.submit(image))
     return round(count / (time.perf_counter() - started), 1)
 
 

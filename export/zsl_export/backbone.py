@@ -13,7 +13,7 @@ from zsl_runtime.backends.wheels import require_train_extra
 from zsl_runtime.bundle.manifest import IMAGE_GRAPH, PROBES, ImageRecipe
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import stage
 
 if TYPE_CHECKING:
     import torch
@@ -24,20 +24,20 @@ FAMILIES = ("resnet", "dinov2")
 _SQUASHED_FROM = 384
 
 
-def write_encoder(files: ModelFiles, folder: Path, progress: Progress) -> ImageRecipe:
+def write_encoder(files: ModelFiles, folder: Path) -> ImageRecipe:
     """Write the fp32 image graph and its probes."""
     require_train_extra(f"Converting {files.name}", "torch", "transformers", "onnxscript")
     from zsl_export.torch_backbone import Backbone
 
     recipe = _recipe(files.preprocessor_config())
-    write_module(Backbone(files), recipe, folder, progress)
+    write_module(Backbone(files), recipe, folder)
     return recipe
 
 
-def write_module(module: "torch.nn.Module", recipe: ImageRecipe, folder: Path, progress: Progress) -> None:
+def write_module(module: "torch.nn.Module", recipe: ImageRecipe, folder: Path) -> None:
     import torch
 
-    with progress.stage("Converting the image encoder", 1) as advance, torch.no_grad():
+    with stage("Converting the image encoder", 1) as advance, torch.no_grad():
         pixels = probe_pixels(recipe.width)
         np.savez(
             folder / PROBES, pixels=pixels, vectors=unit_length(module(torch.from_numpy(pixels)).numpy())

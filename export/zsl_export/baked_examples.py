@@ -8,7 +8,6 @@ from zsl_export.staging import staged_folder
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import record_of
 from zsl_runtime.bundle.manifest import BUNDLE, EXAMPLES
-from zsl_runtime.core.progress import Progress
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import to_stored
 from zsl_runtime.heads.examples.baked import write_examples
@@ -16,14 +15,14 @@ from zsl_runtime.heads.loading import LabelRequest, load_head
 
 
 def export_with_examples(
-    target: Path, export: Callable[[Path], Bundle], embed: Callable[[Bundle], Features], progress: Progress
+    target: Path, export: Callable[[Path], Bundle], embed: Callable[[Bundle], Features]
 ) -> Bundle:
     """`export` writes the bundle without them. Nothing is put in place until both have succeeded."""
     with staged_folder(target, BUNDLE) as folder:
         plain = export(folder)
         examples = embed(plain)
         # Points out doubtful examples while their paths are still known.
-        load_head(plain, LabelRequest(examples=examples), progress)
+        load_head(plain, LabelRequest(examples=examples))
         write_examples(folder, examples)
         manifest = replace(
             plain.manifest,

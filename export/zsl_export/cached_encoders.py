@@ -3,60 +3,61 @@
 import filecmp
 import hashlib
 import shutil
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION, ExportOptions, Precision, Target
+from zsl_runtime.backends.devices import ON_CPU, Device
 from zsl_runtime.bundle import Bundle
+from zsl_runtime.bundle.manifest import BUNDLE, Manifest
 from zsl_runtime.cache.folder import cache_folder, one_run_at_a_time
 from zsl_runtime.core.errors import BundleError, DamagedBundleError, PassedOverGpuError, cause_of
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import log
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.text import text_files
-
-Loaded = TypeVar("Loaded")
 
 # Raise this when export changes what it writes, so that caches are converted again.
 CONVERSION = 2
 
 
-def load_pretrained(
-    load: Callable[[Bundle], Loaded], progress: Progress, target: Target = Target.CPU, fast: bool = False
-) -> Loaded:
-    return load_encoder(ExportOptions(target=target, fast=fast), load, progress)
-
-
-def load_encoder(options: ExportOptions, load: Callable[[Bundle], Loaded], progress: Progress) -> Loaded:
-    """`load` the bundle, or the CPU's if it turns out that no GPU can run it."""
+def cached_embedder(options: ExportOptions, device: Device, use_cache: bool = True) -> Embedder:
+    """On `device`, or with the CPU's bundle if it turns out that no GPU can run this one."""
     try:
-        return _load_or_convert(options, load, progress)
+        return Embedder(cached_bundle(options), device, use_cache)
     except PassedOverGpuError:
-        precision = Precision.FP32 if options.precision else None
-        return _load_or_convert(replace(options, target=Target.CPU, precision=precision), load, progress)
+        for_cpu = replace(options, target=Target.CPU, precision=Precision.FP32 if options.precision else None)
+        return Embedder(cached_bundle(for_cpu), ON_CPU, use_cache)
 
 
-def _load_or_convert(options: ExportOptions, load: Callable[[Bundle], Loaded], progress: Progress) -> Loaded:
-    """Converts it first if it is absent, or if loading finds it damaged."""
-    name, options = _cache_entry(options, progress)
+def cached_bundle(options: ExportOptions) -> Bundle:
+    """Converts it if it is absent, and again whenever one of its files is found damaged."""
+    name, options = _cache_entry(options)
     folder = cache_folder() / "bundles" / name
     seen = _identity(folder)
-    if seen:
+
+    def convert() -> None:
+        nonlocal seen
+        if seen:
+            log.warning(f"The cached bundle {folder} is damaged, so it is converted again.")
         try:
-            return load(Bundle.open(folder))
-        except DamagedBundleError:
-            progress.note(f"The cached bundle {folder} is damaged, so it is converted again.")
+            _convert(folder, seen, options)
+        except OSError as error:
+            raise BundleError(
+                f"Cannot write the cache {folder.parent}: {cause_of(error)}. Point XDG_CACHE_HOME elsewhere."
+            ) from error
+        seen = _identity(folder)
+
     try:
-        _convert(folder, seen, options, progress)
-    except OSError as error:
-        raise BundleError(
-            f"Cannot write the cache {folder.parent}: {cause_of(error)}. Point XDG_CACHE_HOME elsewhere."
-        ) from error
-    return load(Bundle.open(folder))
+        manifest = BUNDLE.read(folder, Manifest) if seen else None
+    except DamagedBundleError:
+        manifest = None
+    if manifest is None:
+        convert()
+    return Bundle(folder, manifest or BUNDLE.read(folder, Manifest), repair=convert)
 
 
-def _cache_entry(options: ExportOptions, progress: Progress) -> tuple[str, ExportOptions]:
+def _cache_entry(options: ExportOptions) -> tuple[str, ExportOptions]:
     """Its folder's name, and the options that fill it. The default needs no look at the hub."""
     if options.encoder == DEFAULT_ENCODER and options.revision in (None, DEFAULT_REVISION):
         source = f"pretrained-{DEFAULT_REVISION[:8]}"
@@ -65,8 +66,8 @@ def _cache_entry(options: ExportOptions, progress: Progress) -> tuple[str, Expor
         from zsl_export.exporter import choose_precision
         from zsl_export.model_files import ModelFiles
 
-        files = ModelFiles(options.encoder, progress, options.revision)
-        source = f"encoder-{hashlib.sha256(repr(files.fingerprint()).encode()).hexdigest()[:12]}"
+        files = ModelFiles(options.encoder, options.revision)
+        source = f"encoder-{hashlib.sha256(files.fingerprint().encode()).hexdigest()[:12]}"
         precision = choose_precision(files, options)
         options = replace(options, revision=files.origin.revision)
     # Both GPU targets get the same files.
@@ -77,17 +78,17 @@ def _cache_entry(options: ExportOptions, progress: Progress) -> tuple[str, Expor
     )
 
 
-def _convert(folder: Path, seen: int | None, options: ExportOptions, progress: Progress) -> None:
+def _convert(folder: Path, seen: int | None, options: ExportOptions) -> None:
     # Imported here so that a warm start does not pay for onnx and the hub client.
     from zsl_export.exporter import export_untrained
 
-    with one_run_at_a_time(Path(f"{folder}.lock"), "converting the model", progress):
-        if _identity(folder) == seen:  # else another run has just done it
-            progress.note(
+    with one_run_at_a_time(Path(f"{folder}.lock"), "converting the model"):
+        if _identity(folder) in (seen, None):  # else another run has just done it
+            log.info(
                 f"Converting the pretrained model for {'--fast' if options.fast else 'this machine'}, once."
             )
             shutil.rmtree(folder, ignore_errors=True)
-            _share_text_encoder(export_untrained(folder, options, progress, for_training=True))
+            _share_text_encoder(export_untrained(folder, options, for_training=True))
 
 
 def _share_text_encoder(bundle: Bundle) -> None:

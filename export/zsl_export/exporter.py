@@ -27,16 +27,14 @@ from zsl_runtime.bundle.checksummed import records_of
 from zsl_runtime.bundle.manifest import BUNDLE, EncoderOrigin, ImageRecipe, Manifest
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.core.progress import SILENT, Progress
+from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.label_vectors import to_stored
 from zsl_runtime.encoders.text import TextEncoder, text_files
 from zsl_runtime.labels.label import Label, check_encodable, refuse_same_class
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS, check_prompts
 
 
-def export_untrained(
-    target: Path, options: ExportOptions, progress: Progress = SILENT, *, for_training: bool = False
-) -> Bundle:
+def export_untrained(target: Path, options: ExportOptions, *, for_training: bool = False) -> Bundle:
     """DeViSE before any training: the encoder's own embedding, with the identity as its projection.
 
     Only `for_training` may the encoder be an image-only backbone, which cannot classify by itself.
@@ -46,7 +44,7 @@ def export_untrained(
     check_encodable(options.labels)
     refuse_same_class(options.labels)
     with staged_folder(target, BUNDLE) as folder:
-        files = ModelFiles(options.encoder, progress, options.revision)
+        files = ModelFiles(options.encoder, options.revision)
         precision = choose_precision(files, options)
         if files.family in backbone.FAMILIES and not for_training:
             raise ZslError(
@@ -55,11 +53,9 @@ def export_untrained(
             )
         try:
             if files.family in backbone.FAMILIES:
-                manifest = bare_manifest(
-                    files.origin, precision, backbone.write_encoder(files, folder, progress)
-                )
+                manifest = bare_manifest(files.origin, precision, backbone.write_encoder(files, folder))
             else:
-                manifest = _write_siglip(folder, files, precision, options, progress)
+                manifest = _write_siglip(folder, files, precision, options)
         except (ZslError, OSError):
             raise
         except Exception as error:  # configs, tokenizers and tensor shapes can disagree in countless ways
@@ -112,7 +108,7 @@ def bare_manifest(origin: EncoderOrigin, precision: Precision, image: ImageRecip
     )
 
 
-def bake_labels(bundle: Bundle, labels: Sequence[Label], progress: Progress) -> Manifest:
+def bake_labels(bundle: Bundle, labels: Sequence[Label]) -> Manifest:
     """In a staged folder, put the labels' name vectors in the text encoder's place. Seen ones need none."""
     manifest = bundle.manifest
     if manifest.text:
@@ -120,7 +116,7 @@ def bake_labels(bundle: Bundle, labels: Sequence[Label], progress: Progress) -> 
         rows = [row for row, label in enumerate(labels) if label.key not in seen]
         vectors = np.zeros((len(labels), np.load(bundle.folder / layout.NOUN_VECTORS).shape[1]), np.float32)
         if rows:
-            encoder = TextEncoder(bundle, manifest.text, progress)
+            encoder = TextEncoder(bundle, manifest.text)
             vectors[rows] = encoder.encode([labels[row] for row in rows], manifest.prompts)
         np.save(bundle.folder / layout.LABEL_VECTORS, vectors)
         for name in text_files(manifest.text):
@@ -128,13 +124,11 @@ def bake_labels(bundle: Bundle, labels: Sequence[Label], progress: Progress) -> 
     return replace(manifest, text=None, labels=to_stored(labels))
 
 
-def _write_siglip(
-    folder: Path, files: ModelFiles, precision: Precision, options: ExportOptions, progress: Progress
-) -> Manifest:
+def _write_siglip(folder: Path, files: ModelFiles, precision: Precision, options: ExportOptions) -> Manifest:
     model = Siglip(files)
     text = model.text_recipe()
     nouns, fit = nouns_and_recipe()
-    with progress.stage("Converting the text encoder", model.text.depth) as advance:
+    with stage("Converting the text encoder", model.text.depth) as advance:
         shutil.copyfile(model.tokenizer_file, folder / text.tokenizer)
         table_type = np.float32 if precision is Precision.FP32 else np.float16
         model.write_token_table(folder / layout.TOKEN_TABLE, table_type)
@@ -147,21 +141,19 @@ def _write_siglip(
         files=records_of(folder),
     )
     staged = Bundle(folder, manifest)
-    noun_vectors = TextEncoder(staged, text, progress).encode(nouns, DEFAULT_PROMPTS, "everyday nouns")
+    noun_vectors = TextEncoder(staged, text).encode(nouns, DEFAULT_PROMPTS, "everyday nouns")
     np.save(folder / layout.NOUN_VECTORS, noun_vectors)
     if options.labels:
-        manifest = bake_labels(staged, options.labels, progress)
-    _write_image_encoder(folder, model, precision, options.fast, progress)
+        manifest = bake_labels(staged, options.labels)
+    _write_image_encoder(folder, model, precision, options.fast)
     return manifest
 
 
-def _write_image_encoder(
-    folder: Path, model: Siglip, precision: Precision, fast: bool, progress: Progress
-) -> None:
+def _write_image_encoder(folder: Path, model: Siglip, precision: Precision, fast: bool) -> None:
     """The plain fp32 graph always comes first, since it gives the probes their reference outputs."""
     graph, in_int8 = folder / layout.IMAGE_GRAPH, precision is Precision.INT8
     passes = 3 if fast else 2 if in_int8 else 1
-    with progress.stage("Converting the image encoder", passes * model.vision.depth) as advance:
+    with stage("Converting the image encoder", passes * model.vision.depth) as advance:
         write_fp32_image_graph(model, graph, {}, advance)
         pixels = probe_pixels(model.image_recipe().width)
         np.savez(

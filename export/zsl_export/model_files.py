@@ -13,13 +13,12 @@ from numpy.typing import NDArray
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
 from zsl_runtime.bundle.manifest import EncoderOrigin
 from zsl_runtime.core.errors import ZslError, cause_of
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import log
 
 
 class ModelFiles:
-    def __init__(self, encoder: str, progress: Progress, revision: str | None = None) -> None:
+    def __init__(self, encoder: str, revision: str | None = None) -> None:
         self.name = encoder
-        self._progress = progress
         self._folder = Path(encoder) if Path(encoder).is_dir() else None
         if not self._folder and encoder.startswith((".", "/", "~")):
             raise ZslError(f"There is no encoder folder {encoder}.")
@@ -36,15 +35,14 @@ class ModelFiles:
     def family(self) -> str:
         return str(self.json("config.json").get("model_type"))
 
-    def fingerprint(self) -> list[object]:
-        """Changes whenever the files do."""
+    def fingerprint(self) -> str:
+        """Changes whenever the files do. It names a folder of the cache, so its form must stay."""
+        origin = f"EncoderOrigin(name={self.origin.name!r}, revision={self.origin.revision!r})"
         if not self._folder:
-            return [self.origin]
+            return f"[{origin}]"
         statuses = {path.name: path.stat() for path in sorted(self._folder.iterdir()) if path.is_file()}
-        return [
-            self.origin,
-            *((name, status.st_size, status.st_ctime_ns) for name, status in statuses.items()),
-        ]
+        files = (str((name, status.st_size, status.st_ctime_ns)) for name, status in statuses.items())
+        return f"[{', '.join([origin, *files])}]"
 
     def require(self, *names: str) -> Path:
         """The first of `names` that can be had. Mirrors and offline caches cannot tell absent from failed."""
@@ -95,7 +93,7 @@ class ModelFiles:
             return Path(known) if isinstance(known, str) else None  # else: known not to exist
         if name == "model.safetensors":
             size = " (1.5 GB)" if self.name == DEFAULT_ENCODER else ""
-            self._progress.note(f"Downloading {self.name}{size}, once.")
+            log.info(f"Downloading {self.name}{size}, once.")
         with suppress(RemoteEntryNotFoundError):
             return Path(huggingface_hub.hf_hub_download(self.name, name, revision=self._revision))
         return None

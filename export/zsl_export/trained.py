@@ -13,7 +13,7 @@ from zsl_export.torch_graphs import write_graph
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import records_of
 from zsl_runtime.bundle.manifest import BUNDLE, NOUN_VECTORS, EncoderOrigin, EpisodicRecipe, HeadRecipe
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.label_vectors import choose_labels, to_stored
 from zsl_runtime.encoders.text import text_files
 from zsl_runtime.heads.loading import LabelRequest, load_head
@@ -43,13 +43,11 @@ class FewShotHead:
     target: Target
 
 
-def export_trained(
-    target: Path, encoder: Bundle | None, head: TrainedHead, baked: Sequence[Label], progress: Progress
-) -> Bundle:
+def export_trained(target: Path, encoder: Bundle | None, head: TrainedHead, baked: Sequence[Label]) -> Bundle:
     """With no `encoder`, the bundle scores ready-made features."""
     recipe = head.recipe
     with staged_folder(target, BUNDLE) as folder:
-        _write_graphs(head.graphs, folder, progress)
+        _write_graphs(head.graphs, folder)
         for path in (*head.arrays, *(map(encoder.verified, encoder.manifest.files) if encoder else ())):
             shutil.copyfile(path, folder / path.name)
         manifest = replace(
@@ -66,21 +64,19 @@ def export_trained(
         )
         if baked:
             staged = Bundle(folder, manifest)
-            manifest = bake_labels(staged, choose_labels(staged, baked), progress)
+            manifest = bake_labels(staged, choose_labels(staged, baked))
             manifest = replace(manifest, files=records_of(folder))
-        load_head(Bundle(folder, manifest), LabelRequest(), progress)  # every label must have its description
+        load_head(Bundle(folder, manifest), LabelRequest())  # every label must have its description
         BUNDLE.write(folder, manifest)
     return Bundle(target, manifest)
 
 
-def export_episodic(
-    target: Path, encoder: Bundle, head: FewShotHead, baked: Sequence[Label], progress: Progress
-) -> Bundle:
+def export_episodic(target: Path, encoder: Bundle, head: FewShotHead, baked: Sequence[Label]) -> Bundle:
     """Such a head reads no names, so only the image side of the encoder is kept."""
     text = encoder.manifest.text
     left_out = {NOUN_VECTORS, *(text_files(text) if text else ())}
     with staged_folder(target, BUNDLE) as folder:
-        _write_graphs(head.graphs, folder, progress)
+        _write_graphs(head.graphs, folder)
         for name in encoder.manifest.files.keys() - left_out:
             shutil.copyfile(encoder.verified(name), folder / name)
         manifest = replace(
@@ -100,10 +96,10 @@ def export_episodic(
     return Bundle(target, manifest)
 
 
-def _write_graphs(graphs: Graphs, folder: Path, progress: Progress) -> None:
+def _write_graphs(graphs: Graphs, folder: Path) -> None:
     import torch
 
-    with progress.stage("Converting the head", len(graphs)) as advance:
+    with stage("Converting the head", len(graphs)) as advance:
         for name, (module, size) in graphs.items():
             write_graph(module, torch.ones(2, size), folder / name, large=False)
             advance()

@@ -25,9 +25,8 @@ from zsl_runtime.cache import file_content, store
 from zsl_runtime.cache.folder import cache_folder
 from zsl_runtime.cache.store import count_entries
 from zsl_runtime.cache.vectors import IMAGES, store_path
-from zsl_runtime.core.progress import SILENT
 from zsl_runtime.encoders import embedding
-from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.media.video import files
 
 NAMES = ["cat", "dog", "rocket"]
@@ -62,7 +61,7 @@ def test_rows_are_the_same_with_a_cold_a_half_warm_and_no_cache(classify, tiny):
     Path("in/00050 cut.png").write_bytes(paths[0].read_bytes()[:50])
     expected, _ = classify("in", cache=False)
     assert not store_path(IMAGES).exists()
-    embed_files(tiny, list(map(str, paths[:30] + paths[30::2])), SILENT)  # as `evaluate` does
+    Embedder(tiny).embed_all(list(map(str, paths[:30] + paths[30::2])))  # as `evaluate` does
     assert classify("in") == (expected, 60)
     assert classify("in") == (expected, 90)
     assert classify("in", names=NAMES[:2]) == (classify("in", cache=False, names=NAMES[:2])[0], 90)
@@ -215,7 +214,7 @@ def test_a_user_without_a_home_has_a_cache_folder(monkeypatch):
 
 def test_the_command_shows_it_and_clears_nothing_else(classify):
     classify(write_noise("in", 4))
-    name, _ = _cache_entry(ExportOptions(), SILENT)
+    name, _ = _cache_entry(ExportOptions())
     (model := Path("cache/zsl-edge/bundles", name)).mkdir(parents=True)
     others = [write_noise(f"cache/zsl-edge/{folder}/mine", 1) for folder in ("images", "bundles")]
     assert "4 vectors of photos and videos; at most 5.0 GB" in CliRunner().invoke(app, ["cache"]).stdout

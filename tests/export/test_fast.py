@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from helpers import LABELS, label_options, rows_of, run
 from zsl_edge import Classifier
-from zsl_export.cached_encoders import load_pretrained
+from zsl_export.cached_encoders import cached_bundle
 from zsl_export.exporter import export_untrained
 from zsl_export.float_ops import OPSET
 from zsl_export.graph import graph_file
@@ -26,8 +26,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import records_of
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import BundleError, ZslError
-from zsl_runtime.core.progress import SILENT
-from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.encoders.embedding import Embedder
 
 WIDTH = 32
 
@@ -111,8 +110,8 @@ def test_the_pretrained_model_keeps_its_answers(pretrained, classifier, photos):
     rows = list(Classifier(LABELS, bundle="pretrained", fast=True).classify(photos))
     assert [row.label for row in rows] == [row.label for row in classifier.classify(photos)]
 
-    fast, paths = load_pretrained(lambda own: own, SILENT, fast=True), [row.source for row in rows]
-    cosines = np.sum(np.prod([embed_files(own, paths, SILENT) for own in (pretrained, fast)], axis=0), axis=1)
+    fast, paths = cached_bundle(ExportOptions(fast=True)), [row.source for row in rows]
+    cosines = np.sum(np.prod([Embedder(own).embed_all(paths) for own in (pretrained, fast)], axis=0), axis=1)
     assert cosines.mean() > 0.975
     assert cosines.max() < 0.9999  # so the cache has kept them apart
     assert (fast.folder / "token_table.npy").samefile(pretrained.folder / "token_table.npy")

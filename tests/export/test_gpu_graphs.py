@@ -13,7 +13,7 @@ from skimage import data
 import shapes
 from zsl_edge import Classifier
 from zsl_edge.training.export import export_checkpoint
-from zsl_export.cached_encoders import load_pretrained
+from zsl_export.cached_encoders import cached_bundle
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportChanges, ExportOptions, Target
 from zsl_runtime.backends.cpu import OnnxRuntimeCpu
@@ -23,7 +23,6 @@ from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import DeviceError
 from zsl_runtime.core.parallel import map_in_order
-from zsl_runtime.core.progress import SILENT
 from zsl_runtime.heads.loading import LabelRequest, load_head
 from zsl_runtime.labels.label import parse_labels
 from zsl_runtime.media.decode import decode
@@ -34,7 +33,7 @@ GRAPHS = {"image.onnx": "fp16", "image_fp32.onnx": "fp32"}
 
 @pytest.fixture(scope="module")
 def for_gpu():
-    bundle = load_pretrained(lambda own: own, SILENT, Target.TENSORRT)
+    bundle = cached_bundle(ExportOptions(target=Target.TENSORRT))
     yield bundle
     shutil.rmtree(bundle.folder)
 
@@ -115,9 +114,7 @@ def test_a_head_trained_on_int8_keeps_its_answers_in_fp16(for_gpu, fused, task, 
 def test_nvidias_builder_builds_the_encoder(name, for_gpu, monkeypatch, tmp_path):
     trt = pytest.importorskip("tensorrt_rtx")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    engine = CachedEngine(trt, Gpu(0, "none", "9.0", 1, False, "13.0"), for_gpu, name).get(
-        SILENT, retry=False
-    )
+    engine = CachedEngine(trt, Gpu(0, "none", "9.0", 1, False, "13.0"), for_gpu, name).get(retry=False)
     shutil.rmtree("zsl-edge")
     # The size shows that the weights are kept in the graph's precision.
     assert len(engine) / 93e6 == pytest.approx(2 if GRAPHS[name] == "fp16" else 4, rel=0.15)

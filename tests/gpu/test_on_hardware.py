@@ -10,6 +10,7 @@ from zsl_edge import Classifier
 from zsl_runtime.backends.devices import Device
 from zsl_runtime.backends.nvidia.faiss_gpu import GpuIndex
 from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.heads.gaussian import GaussianScorer
 from zsl_runtime.heads.loop import Loop, fit_loop
@@ -41,7 +42,7 @@ def device(request, gpu):
 def reference(bundle, photos):
     encoder = ImageEncoder(bundle)
     images = [decode(str(path), encoder.recipe) for path in photos]
-    return np.stack(images), np.stack(list(encoder.map_batches(encoder.encode_all, images)))
+    return np.stack(images), np.stack(list(map_in_order(encoder.encode, images)))
 
 
 def test_fp16_matches_the_cpu_at_any_batch_size_from_any_thread(device, bundle, reference):

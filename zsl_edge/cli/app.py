@@ -14,7 +14,7 @@ import typer
 
 from zsl_edge.cli import cache, classify, doctor, evaluate, export, train
 from zsl_edge.cli.cameras import without_credentials
-from zsl_edge.cli.terminal import say
+from zsl_edge.cli.terminal import say, show_progress
 from zsl_runtime.core.errors import ZslError, cause_of
 
 Arguments = ParamSpec("Arguments")
@@ -85,5 +85,6 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     warnings.filterwarnings("ignore", module=r"PIL\.")  # odd metadata; real faults become error rows
+    show_progress()
     arguments, addresses = without_credentials(sys.argv[1:])
     app(arguments, prog_name="zsl-edge", obj=addresses)

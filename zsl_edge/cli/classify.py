@@ -31,7 +31,7 @@ from zsl_edge.cli.output_file import check_output, growing_file, output_file
 from zsl_edge.cli.ray_option import hand_to_ray
 from zsl_edge.cli.review import Review
 from zsl_edge.cli.summary import Summary
-from zsl_edge.cli.terminal import Table, TerminalProgress, counted, say
+from zsl_edge.cli.terminal import Table, counted, say, terminal_stage
 from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media.region import Region
@@ -131,7 +131,6 @@ def classify(
         raise ZslError("Name what to classify, as in: zsl-edge classify ./images --classes labels.txt")
     # Built only to be checked: slips are caught before the model is loaded, or downloaded.
     viewing = RunOptions(fps, events, None if region is None else Region.parse(region), duration)
-    progress = TerminalProgress()
     open_classifier = partial(
         Classifier,
         labels=labels,
@@ -149,7 +148,6 @@ def classify(
         fast=fast,
         cache=not no_cache,
         preload=False,
-        progress=progress,
     )
     named = [(context.obj or {}).get(source, source) for source in sources or [STDIN]]
     if ray is not None:
@@ -186,7 +184,7 @@ def classify(
     with (
         for_files() as write,
         interruption as stop,
-        progress.stage("Classifying", inputs.count_photos) as advance,
+        terminal_stage("Classifying", inputs.count_photos) as advance,
     ):
         for batch in [inputs.all_at_once()] if adapt else inputs.batches():
             for row in rows_of(batch, stop=stop, adapt=adapt, on_embedded=advance):
@@ -210,5 +208,5 @@ def classify(
                 if output and row.error:  # nobody may be reading the file
                     say(f"{row.source}: {row.error}", style="red")
     say(*summary.lines(classifier))
-    if not review.finish(classifier, viewing.region, progress) or summary.outcomes["error", None]:
+    if not review.finish(classifier, viewing.region) or summary.outcomes["error", None]:
         raise typer.Exit(1)

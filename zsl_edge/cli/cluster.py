@@ -10,7 +10,7 @@ import typer
 
 from zsl_edge.cli.inputs import STDIN, without_comments
 from zsl_edge.cli.summary import outcome_lines
-from zsl_edge.cli.terminal import TerminalProgress, counted, say
+from zsl_edge.cli.terminal import counted, say
 from zsl_edge.cluster.inputs import Lister, refuse_camera
 from zsl_edge.cluster.job import Job
 from zsl_edge.cluster.pool import Pool, cluster_nodes
@@ -20,6 +20,7 @@ from zsl_edge.cluster.storage import METADATA_SWITCH, Place, is_uri, without_opt
 from zsl_edge.cluster.worker import Orders
 from zsl_runtime.backends.devices import CPU, Device
 from zsl_runtime.core.errors import ZslError
+from zsl_runtime.core.progress import stage
 from zsl_runtime.media.path_list import read_path_list
 from zsl_runtime.pipeline.decide import Policy
 
@@ -41,7 +42,7 @@ def classify_on_ray(
     record = settings.record()
     job.check_settings(record | {"device": (job.record() or record)["device"]})
     check_address(address)
-    progress, lister = TerminalProgress(), Lister()
+    lister = Lister()
     with job.claimed(), connected(address):
         nodes, bundle = cluster_nodes(), settings.bundle
         pool = Pool.fitting(nodes, device, suits_gpus=not bundle or bundle.manifest.target != CPU)
@@ -49,7 +50,7 @@ def classify_on_ray(
             say("Not using the cluster's GPUs: this bundle is for the CPU. Export it with a GPU target.")
         settings = settings.on(device.kind if pool.has_gpus else CPU)
         job.begin(record := settings.record())
-        with progress.stage("Listing inputs", None) as advance:
+        with stage("Listing inputs", None) as advance:
             job.plan(lister.inputs(_with_stdin(sources)), advance)
         if not job.planned():
             raise ZslError(f"No images were found ({counted(lister.skipped, 'file')} skipped).")
@@ -57,14 +58,14 @@ def classify_on_ray(
         switches = {METADATA_SWITCH: os.environ.get(METADATA_SWITCH, "true")}
         shared = [*map(os.path.abspath, named), *job.sample_paths()]
         orders = Orders(output, settings, record, shared, switches)
-        rate = _finish(job, pool, orders, progress)
+        rate = _finish(job, pool, orders)
     outcomes = job.outcomes()
     say(*outcome_lines(outcomes, "event" if viewing["events"] else "row", lister.skipped, rate))
     if outcomes["error", None]:
         raise typer.Exit(1)
 
 
-def _finish(job: Job, pool: Pool, orders: Orders, progress: TerminalProgress) -> str:
+def _finish(job: Job, pool: Pool, orders: Orders) -> str:
     """Gives the speed, in words."""
     if not (parts := job.unfinished()):
         return "nothing was left to do"
@@ -73,7 +74,7 @@ def _finish(job: Job, pool: Pool, orders: Orders, progress: TerminalProgress) ->
     workers = counted(min(pool.actors, len(parts)), "worker")
     say(f"{counted(len(parts), 'part')} for {workers} with {each} each{earlier}.")
     images, started, described = 0, time.perf_counter(), set()
-    with progress.stage("Classifying parts", len(parts)) as advance:
+    with stage("Classifying parts", len(parts)) as advance:
         for receipt in pool.run(orders, parts):
             if receipt.fault:
                 raise ZslError(receipt.fault)

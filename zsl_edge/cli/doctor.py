@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from zsl_edge.cli.options import BundleChoice
-from zsl_edge.cli.terminal import TerminalProgress, counted
+from zsl_edge.cli.terminal import counted
 from zsl_edge.diagnosis import BackendResult, Diagnosis, diagnose
 from zsl_edge.display import printable
 from zsl_edge.loading import choose_bundle
@@ -21,7 +21,7 @@ def doctor(
 
     Like classify, it may first download the model, and build TensorRT engines.
     """
-    found = diagnose(choose_bundle(bundle), TerminalProgress())
+    found = diagnose(choose_bundle(bundle))
     print(json.dumps(asdict(found)) if as_json else "\n".join(map(printable, _lines(found))))
     if found.problems:
         raise typer.Exit(1)

@@ -7,11 +7,12 @@ from typing import Annotated
 
 import typer
 
-from zsl_edge.cli.terminal import TerminalProgress, say
+from zsl_edge.cli.terminal import say
+from zsl_edge.describe import describe_bundle
 from zsl_edge.evaluation.episodes import EpisodeResults, Protocol, evaluate_episodes
 from zsl_edge.evaluation.evaluate import TestData
-from zsl_edge.loading import choose_bundle, describe_bundle, load_bundle
-from zsl_runtime.bundle import Bundle
+from zsl_edge.loading import choose_bundle, open_embedder
+from zsl_runtime.backends.devices import Device
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.heads.loading import LabelRequest
 from zsl_runtime.pipeline.decide import Policy
@@ -52,20 +53,18 @@ def choose_protocol(
 def run_episodes(
     test: TestData,
     bundle: str | None,
+    device: Device,
     fast: bool,
     request: LabelRequest,
     protocol: Protocol,
     policy: Policy,
     as_json: bool,
 ) -> None:
-    choice, progress = choose_bundle(bundle), TerminalProgress()
-    test.use_inner_folders(progress)
-
-    def run(opened: Bundle) -> EpisodeResults:
-        say(f"{describe_bundle(choice, opened)}.")
-        return evaluate_episodes(opened, test, request, protocol, policy.threshold, progress)
-
-    results = load_bundle(choice, test.device, run, progress, fast)
+    choice = choose_bundle(bundle)
+    test.use_inner_folders()
+    embedder = open_embedder(choice, device, fast)
+    say(f"{describe_bundle(choice, embedder.bundle)}.")
+    results = evaluate_episodes(embedder, test, request, protocol, policy.threshold)
     print(json.dumps(asdict(results)) if as_json else _table(results))
     if results.errors:
         raise typer.Exit(1)

@@ -24,18 +24,20 @@ from zsl_edge.cli.options import (
     WordVectors,
 )
 from zsl_edge.cli.output_file import check_output, replacing
-from zsl_edge.cli.terminal import TerminalProgress, say
+from zsl_edge.cli.terminal import say
 from zsl_edge.data.examples import ExamplePhotos
+from zsl_edge.describe import describe_bundle
 from zsl_edge.display import printable
 from zsl_edge.evaluation.distractors import DistractorKind, Distractors
 from zsl_edge.evaluation.evaluate import Evaluation, TestData
 from zsl_edge.evaluation.evaluate import evaluate as run_evaluation
 from zsl_edge.evaluation.report import headlines, render_report
-from zsl_edge.loading import choose_bundle, describe_bundle, gather_labels, load_bundle
+from zsl_edge.loading import choose_bundle, open_embedder
 from zsl_runtime.backends.devices import AUTO, Device
-from zsl_runtime.bundle import Bundle
+from zsl_runtime.core.progress import stage
 from zsl_runtime.heads.loading import LabelRequest
 from zsl_runtime.labels.descriptions import table_paths
+from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.pipeline.decide import Policy
 
 EXAMPLES = """Examples:
@@ -87,7 +89,7 @@ def evaluate(
     """Measure a bundle on labelled photos. Accuracies are closed-set means over classes, in percent."""
     tables = table_paths(attributes, word_vectors)
     request = LabelRequest(gather_labels(labels, classes), prompts or (), tables, favour_unseen)
-    policy = Policy(threshold=threshold)
+    policy, wanted = Policy(threshold=threshold), Device.parse(device)
     others = {
         "--examples": examples,
         "--adapt": adapt,
@@ -96,7 +98,7 @@ def evaluate(
         "--report": report,
     }
     if protocol := choose_protocol(ways, shots, episodes, seed, others):
-        run_episodes(TestData(data, Device.parse(device)), bundle, fast, request, protocol, policy, as_json)
+        run_episodes(TestData(data), bundle, wanted, fast, request, protocol, policy, as_json)
         return
     if report:
         check_output(
@@ -106,22 +108,20 @@ def evaluate(
             "--report",
         )
     photos = ExamplePhotos(examples, request.labels)
-    test, choice, progress = TestData(data, Device.parse(device)), choose_bundle(bundle), TerminalProgress()
-
-    def run(opened: Bundle) -> tuple[str, Evaluation]:
-        description = describe_bundle(choice, opened)
-        say(f"{description}.")
-        added = Distractors(distractors, distractor_kind, seed) if distractors else None
-        whole = photos.add_to(request, opened, test.device, progress)
-        return description, run_evaluation(opened, test, whole, policy.threshold, progress, added, adapt)
-
-    description, evaluation = load_bundle(choice, test.device, run, progress, fast)
+    test, choice = TestData(data), choose_bundle(bundle)
+    embedder = open_embedder(choice, wanted, fast)
+    description = describe_bundle(choice, embedder.bundle)
+    say(f"{description}.")
+    added = Distractors(distractors, distractor_kind, seed) if distractors else None
+    evaluation = run_evaluation(
+        embedder, test, photos.add_to(request, embedder), policy.threshold, added, adapt
+    )
     if as_json:
         print(json.dumps(evaluation.summary() | {"classes": [asdict(row) for row in evaluation.by_class()]}))
     else:
         print(*_table(evaluation), sep="\n")
     if report:
-        with progress.stage("Drawing the report", 1), replacing(report) as stream:
+        with stage("Drawing the report", 1), replacing(report) as stream:
             stream.write(render_report(evaluation, description))
         say(f"Wrote {report}.")
     if evaluation.data.unreadable:

@@ -6,19 +6,20 @@ from typing import Annotated
 import typer
 
 from zsl_edge.cli.options import Classes, EncoderPrecision, Examples, Fast, Labels, Prompts
-from zsl_edge.cli.terminal import TerminalProgress, counted, say
+from zsl_edge.cli.terminal import counted, say
 from zsl_edge.data.examples import ExamplePhotos
-from zsl_edge.loading import DEFAULT_BUNDLE, gather_labels
+from zsl_edge.loading import DEFAULT_BUNDLE
 from zsl_edge.training.episodic import CONV4
 from zsl_edge.training.methods import MODELS, check_method
 from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions, Target, choose_target
 from zsl_runtime.backends.choice import open_on_gpu
-from zsl_runtime.backends.devices import CPU, ON_CPU, TENSORRT, Device
+from zsl_runtime.backends.devices import CPU, TENSORRT, Device
 from zsl_runtime.backends.wheels import require_train_extra
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import Manifest
 from zsl_runtime.core.errors import DeviceError, ZslError
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.label import with_missing
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
@@ -73,7 +74,7 @@ def export(
 
     With --classes, --label or --examples, those are baked in and the text encoder is left out (about 100 MB).
     """
-    baked, progress = gather_labels(labels, classes), TerminalProgress()
+    baked = gather_labels(labels, classes)
     target = choose_target(target, precision)
     photos, source = ExamplePhotos(examples, baked), _choose_checkpoint(model, checkpoint)
     if source is None:
@@ -89,28 +90,26 @@ def export(
             from zsl_edge.training.export import export_checkpoint
 
             changes = ExportChanges(encoder, precision, baked, prompts or (), target, fast)
-            return export_checkpoint(source, folder, changes, progress)
+            return export_checkpoint(source, folder, changes)
         from zsl_export.exporter import export_untrained  # onnx and the hub client load slowly
 
         options = ExportOptions(
             encoder or DEFAULT_ENCODER, precision, baked, prompts or DEFAULT_PROMPTS, target=target, fast=fast
         )
-        return export_untrained(folder, options, progress)
+        return export_untrained(folder, options)
 
     if examples:
         from zsl_export.baked_examples import export_with_examples
 
-        bundle = export_with_examples(
-            output, write, lambda plain: photos.embed(plain, ON_CPU, progress), progress
-        )
+        bundle = export_with_examples(output, write, lambda plain: photos.embed(Embedder(plain)))
     else:
         bundle = write(output)
     say(*_account(output, bundle.manifest, source))
     if bundle.manifest.image:
-        _try_on_gpu(bundle, progress)
+        _try_on_gpu(bundle)
 
 
-def _try_on_gpu(bundle: Bundle, progress: Progress) -> None:
+def _try_on_gpu(bundle: Bundle) -> None:
     """Builds the engine ahead. The bundle is good whatever happens: it may be meant for another machine."""
     target = bundle.manifest.target
     if target == CPU:
@@ -120,7 +119,7 @@ def _try_on_gpu(bundle: Bundle, progress: Progress) -> None:
             builds = " The first run on a GPU builds its engine." if target == TENSORRT else ""
             say(f"There is no GPU here to try it on.{builds}")
             return
-        checked = open_on_gpu(bundle, Device(target), progress)
+        checked = open_on_gpu(bundle, Device(target))
         say(f"It reproduces its probes on {checked} (cosine {checked.cosine:.5f}).")
     except DeviceError as error:
         say(f"It does not run with {target} on this machine: {error}.", style="yellow")

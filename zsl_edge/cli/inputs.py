@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from zsl_edge.cli.terminal import counted, say
 from zsl_runtime.core.errors import ZslError
+from zsl_runtime.media.formats import has_image_ending, holds_video
 from zsl_runtime.media.path_list import read_path_list
-from zsl_runtime.media.sources import Finder, has_image_ending, holds_video
+from zsl_runtime.media.sources import Finder
 from zsl_runtime.media.video.addresses import is_camera, location, public_name
 
 STDIN = "-"
@@ -62,7 +63,7 @@ class Inputs:
             return None
         count = 0
         for item in Finder(videos=True).find(self._paths):
-            if not has_image_ending(path := str(item.source)) and holds_video(path):
+            if not has_image_ending(path := str(item.origin.source)) and holds_video(path):
                 return None
             count += 1
         return count

@@ -14,7 +14,7 @@ from typing import TextIO
 
 from zsl_edge.cli.terminal import say
 from zsl_runtime.core.errors import ZslError, cause_of
-from zsl_runtime.media.sources import holds_video, is_image_file
+from zsl_runtime.media.formats import holds_video, is_image_file
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.writers import COLUMNS, WRITERS, RowWriter
 

@@ -10,7 +10,7 @@ from zsl_edge.cli.terminal import counted, say
 from zsl_edge.review.digest import Digest
 from zsl_edge.review.report import render_report
 from zsl_edge.review.sorting import Sorter
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import stage
 from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.rows import Row
 
@@ -37,10 +37,10 @@ class Review:
         if self._sorter:
             self._sorter.add(row)
 
-    def finish(self, classifier: Classifier, region: Region | None, progress: Progress) -> bool:
+    def finish(self, classifier: Classifier, region: Region | None) -> bool:
         """Whether all went well."""
         if self._digest and self._report:
-            with progress.stage("Drawing the report", None), replacing(self._report) as stream:
+            with stage("Drawing the report", None), replacing(self._report) as stream:
                 stream.write(
                     render_report(self._digest, classifier.description, len(classifier.labels), region)
                 )

@@ -1,5 +1,6 @@
 """What people see: messages and progress on stderr, and the table of rows. Users' text stays text."""
 
+import logging
 import sys
 import threading
 import time
@@ -14,7 +15,7 @@ from rich.segment import ControlType
 from rich.text import Text
 
 from zsl_edge.display import clock, printable
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import log, show_stages
 from zsl_runtime.pipeline.rows import Row
 
 _LOG_EVERY_SECONDS = 30
@@ -39,33 +40,37 @@ def say(*lines: str, style: str = "") -> None:
         _stderr.print(Text(printable(line), style))
 
 
-class TerminalProgress(Progress):
-    """A bar on a terminal. In a log, a line now and then."""
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
 
-    def note(self, message: str) -> None:
-        say(message)
 
-    @contextmanager
-    def stage(
-        self, description: str, total: int | Callable[[], int | None] | None
-    ) -> Iterator[Callable[[], None]]:
-        """A `total` that is a function is worked out in the background, and only for a bar."""
-        if not _stderr.is_interactive:
-            yield _logger(description, total if isinstance(total, int) else None)
-            return
-        columns = (
-            "{task.description}",
-            bars.BarColumn(),
-            bars.MofNCompleteColumn(),
-            bars.TimeRemainingColumn(),
-        )
-        with bars.Progress(
-            *columns, console=_stderr, transient=True, refresh_per_second=4, redirect_stdout=False
-        ) as display:
-            task = display.add_task(description, total=None if callable(total) else total)
-            if callable(total):
-                threading.Thread(target=lambda: display.update(task, total=total()), daemon=True).start()
-            yield lambda: display.advance(task)
+def show_progress() -> None:
+    """Notes and stages go to stderr from now on."""
+    log.handlers, log.propagate = [_Notes()], False
+    log.setLevel(logging.INFO)
+    show_stages(terminal_stage)
+
+
+@contextmanager
+def terminal_stage(
+    description: str, total: int | Callable[[], int | None] | None
+) -> Iterator[Callable[[], None]]:
+    """A bar on a terminal, and else a line now and then.
+
+    A `total` that is a function is worked out in the background, and only for a bar.
+    """
+    if not _stderr.is_interactive:
+        yield _logger(description, total if isinstance(total, int) else None)
+        return
+    columns = ("{task.description}", bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn())
+    with bars.Progress(
+        *columns, console=_stderr, transient=True, refresh_per_second=4, redirect_stdout=False
+    ) as display:
+        task = display.add_task(description, total=None if callable(total) else total)
+        if callable(total):
+            threading.Thread(target=lambda: display.update(task, total=total()), daemon=True).start()
+        yield lambda: display.advance(task)
 
 
 def _logger(description: str, total: int | None) -> Callable[[], None]:

@@ -15,8 +15,7 @@ from zsl_edge.cli.options import (
     Prompts,
     WordVectors,
 )
-from zsl_edge.cli.terminal import TerminalProgress, counted, say
-from zsl_edge.loading import gather_labels
+from zsl_edge.cli.terminal import counted, say
 from zsl_edge.training.episodic import (
     CONV4,
     EPISODIC_METHODS,
@@ -35,6 +34,7 @@ from zsl_runtime.bundle.manifest import NAMES
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.heads.routing import Routing
 from zsl_runtime.labels.descriptions import table_paths
+from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
 if TYPE_CHECKING:
@@ -174,9 +174,9 @@ def train(
     if not output:
         check_same_kind(target, on_episodes)
     if on_episodes:
-        say(*_episodic_account(train_on_episodes(model, options, wanted, target, TerminalProgress())))
+        say(*_episodic_account(train_on_episodes(model, options, wanted, target)))
     else:
-        say(*_account(run_training(model, options, target, TerminalProgress())))
+        say(*_account(run_training(model, options, target)))
     say(
         f"Wrote {target}. Next: zsl-edge export "
         + (f"--checkpoint {target}" if output else f"--model {model}")

@@ -14,9 +14,10 @@ from pyarrow import fs
 from zsl_edge.cluster.storage import Place, is_uri, without_options
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.parallel import map_in_order
-from zsl_runtime.media.sources import IMAGE_START, VIDEO_START, Finder, has_image_ending, has_video_ending
+from zsl_runtime.media.formats import IMAGE_START, VIDEO_START, has_image_ending, has_video_ending
+from zsl_runtime.media.items import Failure
+from zsl_runtime.media.sources import Finder
 from zsl_runtime.media.video.addresses import is_camera
-from zsl_runtime.pipeline.rows import Row
 
 _DOWNLOAD_THREADS = 16  # they mostly wait
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -54,9 +55,9 @@ class Lister:
                 continue
             refuse_camera(source)
             for item in self._finder.find([source]):
-                name = str(item.source)
+                name = str(item.origin.source)
                 yield Input(
-                    name, os.path.join(here, name), None, item.error if isinstance(item, Row) else None
+                    name, os.path.join(here, name), None, item.cause if isinstance(item, Failure) else None
                 )
 
     def _in_store(self, uri: str) -> Iterator[Input]:

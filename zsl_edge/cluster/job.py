@@ -23,7 +23,7 @@ from zsl_edge.cluster.settings import differences
 from zsl_edge.cluster.storage import Place, without_options
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.parallel import map_in_order
-from zsl_runtime.media.sources import has_video_ending
+from zsl_runtime.media.formats import has_video_ending
 from zsl_runtime.pipeline.rows import Row
 
 _STATE = "_job"  # readers of Parquet pass over a name that starts so

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from zsl_edge.data.photos import find_labelled_photos
-from zsl_edge.loading import PRETRAINED, choose_bundle, gather_labels
+from zsl_edge.loading import PRETRAINED, choose_bundle
 from zsl_export.cached_encoders import CONVERSION
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import record_of
 from zsl_runtime.bundle.manifest import BUNDLE
 from zsl_runtime.cache.file_content import FileVersion
+from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.media.decode import DECODING_VERSION
 
 _CHANGE_NO_ROW = ("cache", "preload")
@@ -30,7 +31,7 @@ class Settings:
     @classmethod
     def gather(cls, classifier: Mapping[str, Any], viewing: Mapping[str, Any]) -> "Settings":
         """Labels travel with the job. Other files must be at the same path on every node."""
-        options = {name: value for name, value in classifier.items() if name != "progress"}
+        options = dict(classifier)
         labels = gather_labels(options.pop("labels", None), options.pop("classes", None))
         options["labels"] = [f"{label.name}\t{label.description or ''}" for label in labels] or None
         options["bundle"] = choose_bundle(options.get("bundle"))

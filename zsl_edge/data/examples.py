@@ -7,10 +7,8 @@ from pathlib import Path
 
 from zsl_edge.data.features import classes_of, embed_photos
 from zsl_edge.data.photos import find_labelled_photos
-from zsl_runtime.backends.devices import Device
-from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.errors import DataError
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.examples.head import check_size
 from zsl_runtime.heads.loading import LabelRequest
@@ -46,19 +44,8 @@ class ExamplePhotos:
         readings = distinct_readings(with_missing(labels, self.classes))
         return [label for label in self.classes if label.words in readings]
 
-    def embed(self, bundle: Bundle, device: Device, progress: Progress, use_cache: bool = True) -> Features:
-        return embed_photos(bundle, self._photos, progress, device, use_cache)
+    def embed(self, embedder: Embedder) -> Features:
+        return embed_photos(embedder, self._photos)
 
-    def add_to(
-        self,
-        request: LabelRequest,
-        bundle: Bundle,
-        device: Device,
-        progress: Progress,
-        use_cache: bool = True,
-    ) -> LabelRequest:
-        return (
-            replace(request, examples=self.embed(bundle, device, progress, use_cache))
-            if self._photos
-            else request
-        )
+    def add_to(self, request: LabelRequest, embedder: Embedder) -> LabelRequest:
+        return replace(request, examples=self.embed(embedder)) if self._photos else request

@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_edge.data.photos import LabelledPhoto
-from zsl_runtime.backends.devices import ON_CPU, Device
-from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.errors import DataError, ImageError
-from zsl_runtime.core.progress import Progress
-from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.core.progress import log
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.labels.label import Label
 
@@ -30,20 +28,11 @@ def digest_of(array: NDArray[Any]) -> bytes:
     return hashlib.sha256(array.tobytes()).digest()
 
 
-def embed_photos(
-    bundle: Bundle,
-    photos: Sequence[LabelledPhoto],
-    progress: Progress,
-    device: Device = ON_CPU,
-    use_cache: bool = True,
-) -> Features:
-    vectors = embed_files(bundle, [photo.path for photo in photos], progress, device, use_cache)
-    return readable(photos, vectors, progress)
+def embed_photos(embedder: Embedder, photos: Sequence[LabelledPhoto]) -> Features:
+    return readable(photos, embedder.embed_all([photo.path for photo in photos]))
 
 
-def readable(
-    photos: Sequence[LabelledPhoto], arrays: Sequence[NDArray[Any] | ImageError], progress: Progress
-) -> Features:
+def readable(photos: Sequence[LabelledPhoto], arrays: Sequence[NDArray[Any] | ImageError]) -> Features:
     """Unreadable images are reported and left out, but a class must keep at least one."""
     classes = classes_of(photos)
     index_of = {label.key: index for index, label in enumerate(classes)}
@@ -55,9 +44,9 @@ def readable(
         if photo.label.key not in covered:
             raise DataError(f'The class "{photo.label.name}" has no readable image. {photo.path}: {error}.')
     for photo, error in bad[:_ERRORS_SHOWN]:
-        progress.note(f"Left out {photo.path}: {error}.")
+        log.warning(f"Left out {photo.path}: {error}.")
     if len(bad) > _ERRORS_SHOWN:
-        progress.note(f"Left out {len(bad) - _ERRORS_SHOWN:,} more unreadable images.")
+        log.warning(f"Left out {len(bad) - _ERRORS_SHOWN:,} more unreadable images.")
     good.sort(key=lambda item: (item[0].label.key, item[0].path))  # so that a table's order changes nothing
     return Features(
         classes,

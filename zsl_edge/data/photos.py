@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zsl_runtime.core.errors import DataError
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import log
 from zsl_runtime.labels.attributes import LABEL_HEADINGS
 from zsl_runtime.labels.label import Label, name_key
 from zsl_runtime.labels.spreadsheet import Line, read_lines
-from zsl_runtime.media.sources import Finder, is_image_file
-from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.media.formats import is_image_file
+from zsl_runtime.media.items import Failure
+from zsl_runtime.media.sources import Finder
 
 _PATH_HEADINGS = (
     "path",
@@ -50,7 +51,7 @@ def find_labelled_photos(sources: Sequence[Path], skip_empty: bool = False) -> l
     return list(photos.values())
 
 
-def by_inner_folders(photos: list[LabelledPhoto], progress: Progress) -> list[LabelledPhoto]:
+def by_inner_folders(photos: list[LabelledPhoto]) -> list[LabelledPhoto]:
     """Few-shot data often groups its classes, as alphabets do characters. Other photos keep their labels."""
     relabelled, groups = [], defaultdict(set)
     for path, label in photos:
@@ -61,7 +62,7 @@ def by_inner_folders(photos: list[LabelledPhoto], progress: Progress) -> list[La
         relabelled.append(LabelledPhoto(path, Label(f"{label.name} {folder.name}", origin=str(folder))))
     if min([len(groups), *map(len, groups.values())]) < _FEWEST_IN_GROUPS:
         return photos
-    progress.note(
+    log.info(
         f"Took the {sum(map(len, groups.values())):,} inner folders as the classes, such as "
         f"{relabelled[0].label.origin}. If the outer ones are, give a table of path and label."
     )
@@ -84,9 +85,9 @@ def _from_folders(root: Path, skip_empty: bool) -> Iterator[LabelledPhoto]:
                 f'The class "{folder.name}" has no image in {folder}. Add some, or remove the folder.'
             )
         for item in found:
-            if isinstance(item, Row):
-                raise DataError(f"{item.source}: {item.error}.")
-            yield LabelledPhoto(str(item.source), label)
+            if isinstance(item, Failure):
+                raise DataError(f"{item.origin.source}: {item.cause}.")
+            yield LabelledPhoto(str(item.origin.source), label)
 
 
 def _from_table(table: Path) -> Iterator[LabelledPhoto]:

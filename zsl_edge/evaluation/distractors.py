@@ -11,7 +11,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import ATTRIBUTES, NOUN_VECTORS, WORD_VECTORS
 from zsl_runtime.core.arrays import Floats, unit_length
 from zsl_runtime.core.errors import DataError
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.label_vectors import choose_labels, name_vectors, own_labels
 from zsl_runtime.heads.loading import LabelRequest
 from zsl_runtime.labels.descriptions import bundle_tables, describe
@@ -34,9 +34,7 @@ class Distractors:
     kind: DistractorKind = DistractorKind.RANDOM
     seed: int = 0
 
-    def choose(
-        self, bundle: Bundle, request: LabelRequest, tested: Sequence[Label], progress: Progress
-    ) -> list[Label]:
+    def choose(self, bundle: Bundle, request: LabelRequest, tested: Sequence[Label]) -> list[Label]:
         """`tested` are the labels that have images. A larger count extends a smaller one's choice."""
         if bundle.manifest.labels:
             raise DataError(f"{bundle.folder} has its labels baked in, so it takes no distractors.")
@@ -45,7 +43,7 @@ class Distractors:
         targets = [label for label in choose_labels(bundle, tested) if label.key not in seen]
         if not targets:
             raise DataError("Distractors compete with unseen labels, and the data has no unseen class.")
-        words, vectors, target_vectors = _vocabulary(bundle, request, targets, progress)
+        words, vectors, target_vectors = _vocabulary(bundle, request, targets)
         taken = {name for label in (*request.labels, *own_labels(bundle)) for name in _forms(label)}
         free = [
             row for row, word in enumerate(words) if taken.isdisjoint([*_forms(word), *word.words.split()])
@@ -61,19 +59,19 @@ class Distractors:
             order = np.argsort(-unit_length(vectors[free]) @ target_vectors.T, axis=0, kind="stable").ravel()
         chosen = [words[free[place]] for place in list(dict.fromkeys(order.tolist()))[: self.count]]
         listed = ", ".join(word.name for word in chosen[:_SHOWN])
-        progress.note(f"Distractors ({self.kind.value}): {listed}{', ...' if len(chosen) > _SHOWN else '.'}")
+        log.info(f"Distractors ({self.kind.value}): {listed}{', ...' if len(chosen) > _SHOWN else '.'}")
         return chosen
 
 
 def _vocabulary(
-    bundle: Bundle, request: LabelRequest, targets: Sequence[Label], progress: Progress
+    bundle: Bundle, request: LabelRequest, targets: Sequence[Label]
 ) -> tuple[list[Label], Floats, Floats]:
     """The words that the head can describe, with their vectors and the targets' in the same space."""
     head = bundle.manifest.head
     tables = bundle_tables(bundle, head, request.tables, targets) if head else {}
     if not tables:
-        nouns = np.load(bundle.verified(NOUN_VECTORS))
-        return nouns_and_recipe()[0], nouns, name_vectors(bundle, targets, request.prompts, progress)
+        nouns = bundle.load(NOUN_VECTORS, np.load)
+        return nouns_and_recipe()[0], nouns, name_vectors(bundle, targets, request.prompts)
     if WORD_VECTORS in request.tables:
         tables[WORD_VECTORS][0] = read_word_vectors(request.tables[WORD_VECTORS], targets, _COMMONEST_WORDS)
     keys = {

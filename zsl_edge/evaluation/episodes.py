@@ -9,9 +9,9 @@ import numpy as np
 from zsl_edge.data.features import digest_of
 from zsl_edge.evaluation.evaluate import TestData
 from zsl_edge.evaluation.metrics import Indices
-from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.errors import DataError
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import log, quietly, stage
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.loading import LabelRequest, load_head
 from zsl_runtime.labels.label import Label
@@ -45,29 +45,29 @@ class EpisodeResults:
 
 
 def evaluate_episodes(
-    bundle: Bundle,
+    embedder: Embedder,
     test: TestData,
     request: LabelRequest,
     protocol: Protocol,
     threshold: float,
-    progress: Progress,
 ) -> EpisodeResults:
     """Closed-set. The request's labels only give spellings and descriptions."""
     _check_enough(len(test.classes), protocol)
-    data = test.features(bundle, progress)
-    classes = _usable_classes(data, protocol, progress)
+    data = test.features(embedder)
+    classes = _usable_classes(data, protocol)
     listed = {label.key: label for label in request.labels}
     labels = [listed.get(label.key, label) for label in data.classes]
-    bundle = replace(bundle, manifest=replace(bundle.manifest, examples=None))  # they would be extra shots
+    # Baked examples would be extra shots.
+    bundle = replace(embedder.bundle, manifest=replace(embedder.bundle.manifest, examples=None))
     if bundle.manifest.text:  # or the text encoder would be loaded for each episode with a new name
         starts = range(0, len(classes), _LABELS_AT_ONCE)
-        with progress.stage("Encoding labels", len(starts)) as advance:
+        with stage("Encoding labels", len(starts)) as advance, quietly():
             for start in starts:
                 firsts = [rows[:1] for rows in classes[start : start + _LABELS_AT_ONCE]]
                 load_head(bundle, _with_examples(request, labels, data, firsts))
                 advance()
     accuracies, unknown = [], []
-    with progress.stage("Scoring episodes", protocol.episodes) as advance:
+    with stage("Scoring episodes", protocol.episodes) as advance, quietly():
         for drawn in draw_episodes(classes, protocol):
             head = load_head(
                 bundle, _with_examples(request, labels, data, [rows[: protocol.shots] for rows in drawn])
@@ -109,15 +109,15 @@ def _with_examples(
     return replace(request, labels=own, examples=Features(own, data.vectors[rows], targets))
 
 
-def _usable_classes(data: Features, protocol: Protocol, progress: Progress) -> list[Indices]:
+def _usable_classes(data: Features, protocol: Protocol) -> list[Indices]:
     """The rows of each class that has a query to spare. A copy of an example would be no test."""
     rows = np.array(sorted({digest_of(vector): row for row, vector in enumerate(data.vectors)}.values()))
     if copies := len(data.targets) - len(rows):
-        progress.note(f"Left out copies of other images: {copies:,}.")
+        log.warning(f"Left out copies of other images: {copies:,}.")
     is_small = np.bincount(data.targets[rows], minlength=len(data.classes)) <= protocol.shots
     _check_enough(int((~is_small).sum()), protocol)
     if is_small.any():
-        progress.note(
+        log.warning(
             f"Left out classes with no image to spare after {protocol.shots:,} for examples: "
             f'{is_small.sum():,}, such as "{data.classes[is_small.argmax()].name}".'
         )

@@ -12,12 +12,10 @@ from zsl_edge.data.features import classes_of, digest_of, embed_photos
 from zsl_edge.data.photos import by_inner_folders, find_labelled_photos
 from zsl_edge.evaluation.distractors import Distractors
 from zsl_edge.evaluation.metrics import Flags, Outcomes, auroc
-from zsl_runtime.backends.choice import gpu_for
-from zsl_runtime.backends.devices import ON_CPU, Device
-from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.arrays import Reals
 from zsl_runtime.core.errors import DataError
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import log, stage
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import default_labels
 from zsl_runtime.heads.adaptation import adapt
@@ -75,24 +73,22 @@ class TestData:
 
     __test__ = False  # not for pytest to collect
 
-    def __init__(self, sources: Sequence[Path], device: Device = ON_CPU) -> None:
-        """`device` will embed the photos."""
-        self.device = device
+    def __init__(self, sources: Sequence[Path]) -> None:
         folder = xlsa.xlsa_folder(sources)
         self._ready_made = xlsa.read_xlsa(folder, xlsa.TEST)[0] if folder else None
         self._photos = [] if folder else find_labelled_photos(sources)
         self.classes = self._ready_made.classes if self._ready_made else classes_of(self._photos)
 
-    def use_inner_folders(self, progress: Progress) -> None:
+    def use_inner_folders(self) -> None:
         """As classes, if the data has them in groups."""
         if self._photos:
-            self._photos = by_inner_folders(self._photos, progress)
+            self._photos = by_inner_folders(self._photos)
             self.classes = classes_of(self._photos)
 
-    def features(self, bundle: Bundle, progress: Progress) -> Features:
+    def features(self, embedder: Embedder) -> Features:
         if self._ready_made is None:
-            return embed_photos(bundle, self._photos, progress, self.device)
-        head = bundle.manifest.head
+            return embed_photos(embedder, self._photos)
+        bundle, head = embedder.bundle, embedder.bundle.manifest.head
         if bundle.manifest.image or not head or head.feature_size != self._ready_made.vectors.shape[1]:
             raise DataError(
                 f"{bundle.folder} was not trained on these xlsa17 features. Train on that folder first."
@@ -101,15 +97,15 @@ class TestData:
 
 
 def evaluate(
-    bundle: Bundle,
+    embedder: Embedder,
     test: TestData,
     request: LabelRequest,
     threshold: float,
-    progress: Progress,
     distractors: Distractors | None = None,
     adapting: bool = False,
 ) -> Evaluation:
     """Closed-set. With no labels requested, the bundle's own compete with the data's classes."""
+    bundle = embedder.bundle
     labels = list(request.labels) or with_missing(default_labels(bundle), test.classes)
     labels = with_missing(labels, request.examples.classes if request.examples else [])
     refuse_same_class(labels)
@@ -122,13 +118,11 @@ def evaluate(
     added = []
     if distractors:
         tested = [labels[index_of[label.key]] for label in test.classes]
-        added = distractors.choose(bundle, replace(request, labels=labels), tested, progress)
-    head = load_head(
-        bundle, replace(request, labels=[*labels, *added]), progress, gpu_for(bundle, test.device)
-    )
-    data = test.features(bundle, progress)
+        added = distractors.choose(bundle, replace(request, labels=labels), tested)
+    head = load_head(bundle, replace(request, labels=[*labels, *added]), embedder.gpu)
+    data = test.features(embedder)
     if request.examples and (shared := _count_shared(request.examples, data)):
-        progress.note(f"{shared:,} of the images are also examples, which flatters the result.")
+        log.warning(f"{shared:,} of the images are also examples, which flatters the result.")
     if adapting:
         head = adapt(head, data.vectors, threshold)
     truth = np.array([index_of[label.key] for label in data.classes])[data.targets]
@@ -136,7 +130,7 @@ def evaluate(
     parts, starts = [], range(0, len(truth), _IMAGES_AT_ONCE)
     fits: list[float] = []
     novelty: list[float] = []
-    with progress.stage("Scoring", len(starts)) as advance:
+    with stage("Scoring", len(starts)) as advance:
         for start in starts:
             vectors = data.vectors[start : start + _IMAGES_AT_ONCE]
             verdicts = [head.judge(vector) for vector in vectors]

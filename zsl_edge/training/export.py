@@ -28,7 +28,7 @@ from zsl_edge.training.episodic.graphs import conv4_bundle, head_graphs
 from zsl_edge.training.gates import gate_named
 from zsl_edge.training.methods import method_named
 from zsl_edge.training.model import MethodGraph, Shape
-from zsl_export.cached_encoders import load_encoder
+from zsl_export.cached_encoders import cached_bundle
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportChanges, ExportOptions, Precision, Target
 from zsl_export.staging import check_replaceable
@@ -46,7 +46,6 @@ from zsl_runtime.bundle.manifest import (
     PROBES,
 )
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.core.progress import SILENT, Progress
 from zsl_runtime.heads.loading import check_trained_prompts
 from zsl_runtime.labels.label import refuse_same_class
 from zsl_runtime.labels.wording import check_prompts
@@ -54,15 +53,13 @@ from zsl_runtime.labels.wording import check_prompts
 _SAME_ENCODER_COSINE = 0.999
 
 
-def export_checkpoint(
-    checkpoint: Path, target: Path, changes: ExportChanges, progress: Progress = SILENT
-) -> Bundle:
+def export_checkpoint(checkpoint: Path, target: Path, changes: ExportChanges) -> Bundle:
     check_wheels()
     check_prompts(changes.prompts)
     refuse_same_class(changes.labels)
     check_replaceable(target, BUNDLE)
     if CHECKPOINT.read(checkpoint, AnyRecord).episodic:
-        return _export_episodic(checkpoint, target, changes, progress)
+        return _export_episodic(checkpoint, target, changes)
     record = CHECKPOINT.read(checkpoint, CheckpointRecord)
     files = {name: CHECKPOINT.verified(checkpoint / name, record.files) for name in record.files}
     check_trained_prompts(checkpoint, record.head, record.prompts, changes.prompts)
@@ -74,25 +71,22 @@ def export_checkpoint(
     if source is None:
         if changes.encoder or changes.precision or changes.fast:
             raise ZslError(f"{checkpoint} was trained on ready-made features, so it takes no encoder.")
-        return export_trained(target, None, head, changes.labels, progress)
+        return export_trained(target, None, head, changes.labels)
 
     options = _encoder_options(checkpoint, source, changes)
+    encoder = cached_bundle(options)
+    _check_same_encoder(encoder, options, files[ENCODER_PROBES])
+    if ZOOM_WEIGHTS not in files:
+        return export_trained(target, encoder, head, changes.labels)
+    require_train_extra("Exporting a zoom net", "transformers")
+    from zsl_edge.training.zoomed_bundle import load_zoomed, zoomed_bundle
 
-    def assemble(encoder: Bundle) -> Bundle:
-        _check_same_encoder(encoder, options, files[ENCODER_PROBES])
-        if ZOOM_WEIGHTS not in files:
-            return export_trained(target, encoder, head, changes.labels, progress)
-        require_train_extra("Exporting a zoom net", "transformers")
-        from zsl_edge.training.zoomed_bundle import load_zoomed, zoomed_bundle
-
-        module = load_zoomed(ModelFiles(options.encoder, progress, options.revision), files[ZOOM_WEIGHTS])
-        with zoomed_bundle(encoder, module, progress) as zoomed:
-            return export_trained(target, zoomed, head, changes.labels, progress)
-
-    return load_encoder(options, assemble, progress)
+    module = load_zoomed(ModelFiles(options.encoder, options.revision), files[ZOOM_WEIGHTS])
+    with zoomed_bundle(encoder, module) as zoomed:
+        return export_trained(target, zoomed, head, changes.labels)
 
 
-def _export_episodic(checkpoint: Path, target: Path, changes: ExportChanges, progress: Progress) -> Bundle:
+def _export_episodic(checkpoint: Path, target: Path, changes: ExportChanges) -> Bundle:
     if changes.prompts:
         raise ZslError(f"{checkpoint} reads only examples, so --prompt does not apply.")
     record = CHECKPOINT.read(checkpoint, EpisodicRecord)
@@ -108,15 +102,12 @@ def _export_episodic(checkpoint: Path, target: Path, changes: ExportChanges, pro
             raise ZslError(
                 f"{checkpoint} holds its own encoder, {CONV4}, which runs only in fp32 and without --fast."
             )
-        with conv4_bundle(record, files[CONV4_WEIGHTS], progress) as conv4:
-            return export_episodic(target, conv4, head, changes.labels, progress)
+        with conv4_bundle(record, files[CONV4_WEIGHTS]) as conv4:
+            return export_episodic(target, conv4, head, changes.labels)
     options = _encoder_options(checkpoint, record.encoder, changes)
-
-    def assemble(encoder: Bundle) -> Bundle:
-        _check_same_encoder(encoder, options, files[ENCODER_PROBES])
-        return export_episodic(target, encoder, head, changes.labels, progress)
-
-    return load_encoder(options, assemble, progress)
+    encoder = cached_bundle(options)
+    _check_same_encoder(encoder, options, files[ENCODER_PROBES])
+    return export_episodic(target, encoder, head, changes.labels)
 
 
 def _encoder_options(checkpoint: Path, source: EncoderSource, changes: ExportChanges) -> ExportOptions:

@@ -1,9 +1,8 @@
 """Gathers what training needs: features, and a description of every class. Mistakes show before embedding."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +11,15 @@ from zsl_edge.data import xlsa
 from zsl_edge.data.features import classes_of, digest_of, embed_photos
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.training.model import Model
-from zsl_export.cached_encoders import load_encoder
+from zsl_export.cached_encoders import cached_embedder
 from zsl_export.options import DEFAULT_ENCODER, ExportOptions, Precision, Target, choose_target
 from zsl_runtime.backends.devices import ON_CPU, Device, target_for
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import ATTRIBUTES, WORD_VECTORS
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import DataError, LabelError
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import log
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import name_vectors
 from zsl_runtime.heads.fit import NameFit
@@ -28,8 +28,6 @@ from zsl_runtime.labels.descriptions import describe, read_table
 from zsl_runtime.labels.label import Label, refuse_same_class
 from zsl_runtime.labels.table import Table
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS
-
-Loaded = TypeVar("Loaded")
 
 MAX_SEEN_CLASSES = 5_000
 _IMAGES_TO_JUDGE_A_NAME = 15
@@ -76,7 +74,7 @@ class Material:
         return np.array(medians) >= 0
 
 
-def gather(options: TrainOptions, method: type[Model], progress: Progress) -> Material:
+def gather(options: TrainOptions, method: type[Model]) -> Material:
     if folder := xlsa.xlsa_folder(options.data):
         if options.encoder or options.precision or options.zoom:
             raise DataError(
@@ -90,48 +88,46 @@ def gather(options: TrainOptions, method: type[Model], progress: Progress) -> Ma
         raise DataError(_ZOOM_NEEDS)
     photos = find_labelled_photos(options.data)
     seen, unseen, tables = _describe_classes(classes_of(photos), options, [], method)
-
-    def embed(encoder: Bundle) -> Material:
-        names = None
-        if options.zoom and encoder.manifest.text:
-            raise DataError(_ZOOM_NEEDS)
-        if encoder.manifest.text:
-            try:
-                names = name_vectors(encoder, [*seen, *unseen], options.prompts, progress)
-            except LabelError:
-                if method.always_reads_names or not tables:  # else they would only have been a baseline
-                    raise
-        elif not tables:
-            raise DataError(f"{options.encoder} cannot read names. Give --attributes or --word-vectors.")
-        return Material(
-            replace(
-                without_copies(embed_photos(encoder, photos, progress, options.device), progress),
-                classes=seen,
-            ),
-            unseen,
-            tables,
-            encoder,
-            names,
-        )
-
-    return with_encoder(options, embed, progress)
+    embedder = training_embedder(options)
+    encoder = embedder.bundle
+    names = None
+    if options.zoom and encoder.manifest.text:
+        raise DataError(_ZOOM_NEEDS)
+    if encoder.manifest.text:
+        try:
+            names = name_vectors(encoder, [*seen, *unseen], options.prompts)
+        except LabelError:
+            if method.always_reads_names or not tables:  # else they would only have been a baseline
+                raise
+    elif not tables:
+        raise DataError(f"{options.encoder} cannot read names. Give --attributes or --word-vectors.")
+    return Material(
+        replace(
+            without_copies(embed_photos(embedder, photos)),
+            classes=seen,
+        ),
+        unseen,
+        tables,
+        encoder,
+        names,
+    )
 
 
-def with_encoder(options: TrainOptions, load: Callable[[Bundle], Loaded], progress: Progress) -> Loaded:
+def training_embedder(options: TrainOptions) -> Embedder:
     target_for(options.device)  # a named device that is absent is refused before a download
     target = choose_target(Target(options.device.kind), options.precision)
     wanted = ExportOptions(options.encoder or DEFAULT_ENCODER, options.precision, target=target)
-    return load_encoder(wanted, load, progress)
+    return cached_embedder(wanted, options.device)
 
 
-def without_copies(data: Features, progress: Progress) -> Features:
+def without_copies(data: Features) -> Features:
     """A copy of a training image among the held-out ones would make validation far too trusting."""
     first = {
         (data.targets[row], digest_of(data.vectors[row])): row for row in reversed(range(len(data.targets)))
     }
     rows = sorted(first.values())
     if copies := len(data.targets) - len(rows):
-        progress.note(f"Left out copies of other images of their class: {copies:,}.")
+        log.warning(f"Left out copies of other images of their class: {copies:,}.")
     paths = data.paths and [data.paths[row] for row in rows]
     return replace(data, vectors=data.vectors[rows], targets=data.targets[rows], paths=paths)
 

@@ -40,7 +40,7 @@ from zsl_runtime.bundle.manifest import (
 )
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import DataError, ZslError
-from zsl_runtime.core.progress import SILENT, Progress
+from zsl_runtime.core.progress import log, stage
 from zsl_runtime.encoders.label_vectors import to_stored
 from zsl_runtime.heads.routing import Routing
 from zsl_runtime.labels.descriptions import describe
@@ -62,32 +62,30 @@ class Trained:
 
 
 @torch.no_grad()
-def train(method_name: str, options: TrainOptions, target: Path, progress: Progress = SILENT) -> Trained:
+def train(method_name: str, options: TrainOptions, target: Path) -> Trained:
     method = method_named(method_name)
     gate_name = _choose_gate(method_name, method, options)
     check_wheels()
     check_prompts(options.prompts)
     check_replaceable(target, CHECKPOINT)
-    material = gather(options, method, progress)
+    material = gather(options, method)
     gate_kind, routing = gate_named(gate_name) if gate_name else None, options.routing or Routing.JOINT
     task = _task(material, method, options)
     if gate_kind:
-        task = replace(task, gate_reads=_gate_input(material, method, gate_kind, progress))
+        task = replace(task, gate_reads=_gate_input(material, method, gate_kind))
     arrays = {}
     if options.zoom:
-        task, arrays[ZOOM_WEIGHTS] = _with_zoom(material, task, options, progress)
+        task, arrays[ZOOM_WEIGHTS] = _with_zoom(material, task, options)
 
     torch.manual_seed(options.seed)
     folds, names = make_folds(task), None if material.names is None else material.names[: task.shape.seen]
-    validation = validate(method, gate_kind, routing, folds, names, progress) if folds else None
-    with progress.stage("Training on all seen classes", 1) as advance:
+    validation = validate(method, gate_kind, routing, folds, names) if folds else None
+    with stage("Training on all seen classes", 1) as advance:
         model = method.fit(task, validation.settings if validation else method.defaults(task.shape))
         gate = fit_gate(gate_kind, task, model) if gate_kind else None
         advance()
     calibration = (
-        validation.calibration
-        if validation
-        else default_calibration(model, gate_kind, routing, task, progress)
+        validation.calibration if validation else default_calibration(model, gate_kind, routing, task)
     )
     arrays[WEIGHTS] = module_weights(model)
     arrays[SEEN_CLASSES] = {"vectors": to_array(model.embed_seen(task.descriptions)), **fit_arrays(task)}
@@ -126,7 +124,7 @@ def _choose_gate(method_name: str, method: type[Model], options: TrainOptions) -
     return None if name == NO_GATE else name
 
 
-def _gate_input(material: Material, method: type[Model], gate: type[Gate], progress: Progress) -> str:
+def _gate_input(material: Material, method: type[Model], gate: type[Gate]) -> str:
     """Raises if there are too few images to set a threshold on."""
     sizes = np.bincount(material.data.targets)
     is_small = sizes < FEWEST_IMAGES_FOR_A_GATE
@@ -136,7 +134,7 @@ def _gate_input(material: Material, method: type[Model], gate: type[Gate], progr
             f"at least {FEWEST_IMAGES_FOR_A_GATE}. Add images, or use --gate {NO_GATE}."
         )
     if is_small.any():
-        progress.note(
+        log.info(
             f"Classes with fewer than {FEWEST_IMAGES_FOR_A_GATE} images will often look novel to the gate: "
             f'{is_small.sum():,}, such as "{material.data.classes[is_small.argmax()].name}".'
         )
@@ -168,16 +166,14 @@ def _task(material: Material, method: type[Model], options: TrainOptions) -> Tas
     )
 
 
-def _with_zoom(
-    material: Material, task: Task, options: TrainOptions, progress: Progress
-) -> tuple[Task, dict[str, Floats]]:
+def _with_zoom(material: Material, task: Task, options: TrainOptions) -> tuple[Task, dict[str, Floats]]:
     """The task with both scales' features, and the zoom net's weights."""
     require_train_extra("--zoom", "transformers")
     from zsl_edge.training.zoom_training import zoomed_features
 
     assert material.encoder and material.data.paths and options.encoder
     features, zoom = zoomed_features(
-        options.encoder, material.encoder, material.data.paths, task, options.device, progress
+        options.encoder, material.encoder, material.data.paths, task, options.device
     )
     return replace(task, features=features, scales=2), module_weights(zoom)
 

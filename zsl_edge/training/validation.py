@@ -13,7 +13,7 @@ from zsl_edge.training.gate_calibration import GateCalibration, calibrate_gate, 
 from zsl_edge.training.model import Model, Settings, Task
 from zsl_runtime.bundle.manifest import HEAD
 from zsl_runtime.core.arrays import Floats, Reals
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import stage
 from zsl_runtime.heads.routing import Routing, route
 
 # Without validation, a class's usual lead over the others is worth this many logits.
@@ -47,10 +47,9 @@ def validate(
     routing: Routing,
     folds: Sequence[Fold],
     names: Floats | None,
-    progress: Progress,
 ) -> Validation:
     """The settings with the largest area under the seen-unseen curve, then the calibration."""
-    with progress.stage("Validating", 2 * len(folds)) as advance:
+    with stage("Validating", 2 * len(folds)) as advance:
         areas = []
         for fold in folds:
             tried = [
@@ -81,14 +80,12 @@ def validate(
     return Validation(settings, calibration, len(folds), trained, names_only)
 
 
-def default_calibration(
-    model: Model, gate: type[Gate] | None, routing: Routing, task: Task, progress: Progress
-) -> Calibration:
+def default_calibration(model: Model, gate: type[Gate] | None, routing: Routing, task: Task) -> Calibration:
     """For too few classes to validate. What has no default is still found on held-out images and classes."""
     method, scale = type(model), _default_scale(model, task)
     finds_penalty = not method.has_default_penalty and bool((torch.bincount(task.targets) > 1).all())
     folds, scores, novelty = make_small_folds(task) if gate or finds_penalty else [], [], []
-    with progress.stage("Calibrating", len(folds)) as advance:
+    with stage("Calibrating", len(folds)) as advance:
         for fold in folds:
             part = fold.task()
             needs_fit = finds_penalty or task.gate_reads == HEAD

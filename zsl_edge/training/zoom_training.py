@@ -21,8 +21,8 @@ from zsl_runtime.backends.devices import Device
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.errors import DataError, ImageError
-from zsl_runtime.core.progress import Progress
-from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.core.progress import stage
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import image_recipe
 from zsl_runtime.media.decode import pixels_or_error
 
@@ -33,19 +33,17 @@ _PASSES, _LEARNING_RATE, _INTEREST_RATE = 2, 1e-3, 3e-2
 
 
 def zoomed_features(
-    encoder: str, plain: Bundle, paths: Sequence[str], task: Task, device: Device, progress: Progress
+    encoder: str, plain: Bundle, paths: Sequence[str], task: Task, device: Device
 ) -> tuple[Tensor, ZoomNet]:
     """Trains a zoom net, and embeds `paths` at both scales through the graph that will serve them."""
-    backbone = Backbone(ModelFiles(encoder, progress, plain.manifest.encoder.revision))
-    zoom = train_zoom(backbone, image_recipe(plain), paths, task, progress)
-    with zoomed_bundle(plain, ZoomedEncoder(backbone, zoom), progress) as bundle:
-        vectors = embed_files(bundle, paths, progress, device)
+    backbone = Backbone(ModelFiles(encoder, plain.manifest.encoder.revision))
+    zoom = train_zoom(backbone, image_recipe(plain), paths, task)
+    with zoomed_bundle(plain, ZoomedEncoder(backbone, zoom)) as bundle:
+        vectors = Embedder(bundle, device).embed_all(paths)
     return torch.from_numpy(_all_read(paths, vectors)).to(task.features), zoom
 
 
-def train_zoom(
-    backbone: Backbone, recipe: ImageRecipe, paths: Sequence[str], task: Task, progress: Progress
-) -> ZoomNet:
+def train_zoom(backbone: Backbone, recipe: ImageRecipe, paths: Sequence[str], task: Task) -> ZoomNet:
     """`task` has the plain backbone's features of the images in `paths`."""
     torch.manual_seed(task.seed)
     device, chosen = task.features.device, _sample(task.targets)
@@ -54,7 +52,7 @@ def train_zoom(
     pixels = torch.from_numpy(_all_read(paths, [pixels_or_error(path, recipe) for path in paths])).to(device)
     backbone.to(device).requires_grad_(False)
     batches = torch.split(torch.arange(len(pixels)), _BATCH_SIZE)
-    with progress.stage("Training the zoom net", (2 + _PASSES) * len(batches)) as advance:
+    with stage("Training the zoom net", (2 + _PASSES) * len(batches)) as advance:
         grids = []
         for batch in batches:
             grids.append(on_grid(backbone.pooled_and_maps(pixels[batch])[1]))

@@ -15,7 +15,6 @@ from zsl_export.model_files import ModelFiles
 from zsl_export.options import Precision
 from zsl_export.torch_backbone import Backbone
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.core.progress import Progress
 from zsl_runtime.encoders.image import image_recipe
 
 
@@ -27,9 +26,9 @@ def load_zoomed(files: ModelFiles, zoom_weights: Path) -> ZoomedEncoder:
 
 
 @contextmanager
-def zoomed_bundle(plain: Bundle, encoder: ZoomedEncoder, progress: Progress) -> Iterator[Bundle]:
+def zoomed_bundle(plain: Bundle, encoder: ZoomedEncoder) -> Iterator[Bundle]:
     with tempfile.TemporaryDirectory(prefix="zsl-edge-") as scratch:
-        write_module(encoder, image_recipe(plain), Path(scratch), progress)
+        write_module(encoder, image_recipe(plain), Path(scratch))
         # Never in fp16, whose rounding moves the square enough to change the second scale's features.
         manifest = replace(plain.manifest, precision=Precision.FP32.value)
         yield Bundle(Path(scratch), finish_encoder(Path(scratch), manifest))

@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from zsl_runtime.bundle.manifest import FP32_IMAGE_GRAPH, IMAGE_GRAPH, INT8_CHEC
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import BundleError, DeviceError, PassedOverGpuError
 from zsl_runtime.core.parallel import map_in_order
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import log
 
 _LEAST_PROBE_COSINE = {"int8": 0.98, "fp16": 0.998, "fp32": 0.998}
 # The probes' outputs are of the unmerged graph, so this also refuses an encoder that merging would ruin.
@@ -35,13 +36,13 @@ class Checked:
         return f"{self.device}{f' ({self.gpu.name})' if self.gpu else ''}, {self.precision}"
 
 
-def choose_backend(bundle: Bundle, device: Device, progress: Progress) -> Checked:
+def choose_backend(bundle: Bundle, device: Device) -> Checked:
     """A named device is used, or is an error. `auto` says why it passes over a GPU."""
     if device.kind == CPU:
         return _on_cpu(bundle)
     if device.kind != AUTO:
         try:
-            return open_on_gpu(bundle, device, progress)
+            return open_on_gpu(bundle, device)
         except DeviceError as error:
             raise device.refusal(error) from error
     try:
@@ -49,17 +50,17 @@ def choose_backend(bundle: Bundle, device: Device, progress: Progress) -> Checke
         if gpu and bundle.manifest.target != CPU:
             # The bundle's own target comes first: `cuda` is how a user declines to build engines.
             backends = sorted(GPU_BACKENDS, key=lambda name: name != bundle.manifest.target)
-            return _first_that_passes(bundle, backends, gpu, progress, retry=False)
+            return _first_that_passes(bundle, backends, gpu, retry=False)
         if gpu and (reason := _why_not(bundle, gpu)):
-            progress.note(f"Not using the GPU ({gpu.name}): {reason}.")
+            log.warning(f"Not using the GPU ({gpu.name}): {reason}.")
         elif not gpu and (has_gpu_wheel() or bundle.manifest.target != CPU):
-            progress.note("No NVIDIA GPU is visible, so this runs on the CPU.")
+            log.warning("No NVIDIA GPU is visible, so this runs on the CPU.")
     except DeviceError as error:
-        progress.note(f"Not using the GPU: {error}.")
+        log.warning(f"Not using the GPU: {error}.")
         if bundle.is_cached and bundle.manifest.target != CPU:
             raise PassedOverGpuError(str(error)) from error
     if bundle.manifest.precision == "fp16":
-        progress.note("This bundle was made for GPUs. On a CPU, one for --target cpu is faster.")
+        log.info("This bundle was made for GPUs. On a CPU, one for --target cpu is faster.")
     return _on_cpu(bundle)
 
 
@@ -71,17 +72,15 @@ def gpu_for(bundle: Bundle, device: Device) -> Gpu | None:
         return None
 
 
-def open_on_gpu(bundle: Bundle, device: Device, progress: Progress) -> Checked:
+def open_on_gpu(bundle: Bundle, device: Device) -> Checked:
     gpu = device.gpu()
     assert gpu
     if bundle.manifest.precision == "int8":
         raise DeviceError(_export_advice(bundle, device.kind))
-    return _first_that_passes(bundle, [device.kind], gpu, progress, retry=True)
+    return _first_that_passes(bundle, [device.kind], gpu, retry=True)
 
 
-def _first_that_passes(
-    bundle: Bundle, backends: list[str], gpu: Gpu, progress: Progress, retry: bool
-) -> Checked:
+def _first_that_passes(bundle: Bundle, backends: list[str], gpu: Gpu, retry: bool) -> Checked:
     """Any backend in fp16 before any in fp32."""
     faults: dict[str, None] = {}
     for precision, graph in _graphs(bundle).items():
@@ -90,9 +89,9 @@ def _first_that_passes(
                 # Held by no variable, so that one which fails frees its memory before the next is opened.
                 checked = _checked(
                     bundle,
-                    open_tensorrt(bundle, graph, gpu, progress, retry)
+                    open_tensorrt(bundle, graph, gpu, retry)
                     if name == TENSORRT
-                    else OnnxRuntimeCuda(bundle.verified_graph(graph), gpu),
+                    else bundle.load(graph, partial(OnnxRuntimeCuda, gpu=gpu)),
                     Device(name, gpu.index),
                     gpu,
                     precision,
@@ -101,7 +100,7 @@ def _first_that_passes(
                 faults[f"{name}: {error}" if len(backends) > 1 else str(error)] = None
             else:
                 for fault in faults:
-                    progress.note(f"Using {checked}, because {fault}.")
+                    log.warning(f"Using {checked}, because {fault}.")
                 return checked
     raise DeviceError("; ".join(faults))
 
@@ -116,9 +115,10 @@ def _on_cpu(bundle: Bundle, precision: str | None = None) -> Checked:
     """A CPU has no fast fp16, so by default it takes a GPU bundle's fall-back."""
     precision = precision or list(_graphs(bundle))[-1]
     graph = _graphs(bundle)[precision]
-    widen = precision == "int8" and int8_saturates(bundle.verified_graph(INT8_CHECK_GRAPH))
+    widen = precision == "int8" and bundle.load(INT8_CHECK_GRAPH, int8_saturates)
     try:
-        return _checked(bundle, OnnxRuntimeCpu(bundle.verified_graph(graph), widen), ON_CPU, None, precision)
+        backend = bundle.load(graph, partial(OnnxRuntimeCpu, widen_int8=widen))
+        return _checked(bundle, backend, ON_CPU, None, precision)
     except DeviceError as error:
         remedy = "Leave out --fast" if bundle.manifest.fast else "Export with --precision fp32"
         raise BundleError(f"On this CPU, {error}. {remedy}.") from None
@@ -131,8 +131,8 @@ def _graphs(bundle: Bundle) -> dict[str, str]:
 
 def _checked(bundle: Bundle, backend: Backend, device: Device, gpu: Gpu | None, precision: str) -> Checked:
     """Each batch size may have kernels of its own, so each is tried, with the probes in every place."""
-    with np.load(bundle.verified(PROBES)) as probes:
-        pixels, expected = probes["pixels"], probes["vectors"]
+    probes = bundle.load(PROBES, lambda path: dict(np.load(path)))
+    pixels, expected = probes["pixels"], probes["vectors"]
 
     def agreement(rows: list[int]) -> float:
         return float((unit_length(backend.run(pixels[rows])) * expected[rows]).sum(axis=1).min())

@@ -1,31 +1,72 @@
-"""An opened bundle."""
+"""The stored format, and a bundle opened for reading."""
 
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from zsl_runtime.bundle.manifest import BUNDLE, Manifest, weights_of
-from zsl_runtime.cache.folder import cache_folder
+from zsl_runtime.core.errors import BundleError, DamagedBundleError
+
+Loaded = TypeVar("Loaded")
 
 
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
     manifest: Manifest
+    may_change: bool = False  # whether users might export or copy another over it
+    repair: Callable[[], object] | None = None  # converts a cached bundle again
 
     @classmethod
     def open(cls, folder: Path) -> "Bundle":
-        return cls(folder, BUNDLE.read(folder, Manifest))
+        return cls(folder, BUNDLE.read(folder, Manifest), may_change=True)
 
     @property
     def is_cached(self) -> bool:
         """Whether it was converted into the user's cache, and not exported."""
-        return self.folder.is_relative_to(cache_folder())
+        return self.repair is not None
+
+    def load(self, name: str, loader: Callable[[Path], Loaded]) -> Loaded:
+        """`loader` gets the path of a verified file, beside its weights if it is a graph.
+
+        Loaders map files into memory, so where these may change they get a private copy, which is unlinked
+        on return. Windows lets nobody change a mapped file.
+        """
+        names = [name, *({weights_of(name)} & self.manifest.files.keys())]
+        with ExitStack() as stack:
+            folder = self.folder
+            if self.may_change and os.name == "posix":
+                with suppress(OSError):  # no room, or a read-only system: the originals will have to do
+                    copies = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="zsl-edge-")))
+                    for copied in names:
+                        shutil.copyfile(self.folder / copied, copies / copied)
+                    folder = copies
+            for checked in names:
+                self._verify(folder / checked)
+            return loader(folder / name)
 
     def verified(self, name: str) -> Path:
-        """The path of one of the bundle's files, after checking its content."""
-        return BUNDLE.verified(self.folder / name, self.manifest.files)
+        """The path of a file whose content has just been checked."""
+        self._verify(self.folder / name)
+        return self.folder / name
 
-    def verified_graph(self, name: str) -> Path:
-        if weights_of(name) in self.manifest.files:
-            self.verified(weights_of(name))
-        return self.verified(name)
+    def _verify(self, path: Path) -> None:
+        if self._matches(path):
+            return
+        if self.repair:
+            self.repair()
+            if self._matches(path):
+                return
+        if (self.may_change or self.repair) and BUNDLE.read(self.folder, Manifest) != self.manifest:
+            raise BundleError(f"The bundle {self.folder} was replaced while in use. Start again.")
+        raise BUNDLE.damaged(self.folder, f"{path.name} does not match its checksum")
+
+    def _matches(self, path: Path) -> bool:
+        with suppress(FileNotFoundError, DamagedBundleError):
+            return bool(BUNDLE.verified(path, self.manifest.files))
+        return False

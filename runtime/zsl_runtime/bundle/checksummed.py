@@ -71,20 +71,20 @@ class FolderKind:
                 raise ValueError("wrong checksum")
             record: Record = _build(record_type, fields)
         except (ValueError, KeyError, TypeError):
-            raise self._damaged(folder, f"{self.record_name} has changed since it was written") from None
+            raise self.damaged(folder, f"{self.record_name} has changed since it was written") from None
         for name, file in fields["files"].items():
             if not (folder / name).is_file():
-                raise self._damaged(folder, f"{name} is missing")
+                raise self.damaged(folder, f"{name} is missing")
             if (size := (folder / name).stat().st_size) != file["size_bytes"]:
-                raise self._damaged(folder, f"{name} has {size:,} bytes instead of {file['size_bytes']:,}")
+                raise self.damaged(folder, f"{name} has {size:,} bytes instead of {file['size_bytes']:,}")
         return record
 
     def verified(self, path: Path, files: dict[str, FileRecord]) -> Path:
         if record_of(path) != files[path.name]:
-            raise self._damaged(path.parent, f"{path.name} does not match its checksum")
+            raise self.damaged(path.parent, f"{path.name} does not match its checksum")
         return path
 
-    def _damaged(self, folder: Path, fault: str) -> DamagedBundleError:
+    def damaged(self, folder: Path, fault: str) -> DamagedBundleError:
         return DamagedBundleError(
             f"The {self.noun} {folder} is damaged: {fault}. Copy or {self.command} it again."
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import log
 
 
 def cache_folder() -> Path:
@@ -15,7 +15,7 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def one_run_at_a_time(lock_file: Path, doing: str, progress: Progress) -> Iterator[None]:
+def one_run_at_a_time(lock_file: Path, doing: str) -> Iterator[None]:
     """For slow work in the cache. Says so if it has to wait."""
     from filelock import FileLock, Timeout  # a warm start does not need it
 
@@ -24,7 +24,7 @@ def one_run_at_a_time(lock_file: Path, doing: str, progress: Progress) -> Iterat
     try:
         held = lock.acquire(timeout=0)
     except Timeout:
-        progress.note(f"Waiting for another run to finish {doing}.")
+        log.info(f"Waiting for another run to finish {doing}.")
         held = lock.acquire()
     with held:
         yield

@@ -14,6 +14,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from zsl_runtime.core.errors import cause_of
+from zsl_runtime.core.forks import restart_after_fork
 
 # `uses` is apart so that a hit does not rewrite its vector. A job that outgrows the store meets its entries
 # in the order of their ids, so the last is given up first: each miss would otherwise evict the next hit.
@@ -30,6 +31,8 @@ _LOCK_WAIT_SECONDS, _PAUSE_SECONDS = 5.0, 30.0
 _MOST_EVICTED_AT_ONCE = 20_000  # so that a lowered bound does not lock others out for long
 _FAULTS = (sqlite3.Error, OSError, ValueError, MemoryError)  # damage can cause the last two
 _NOT_DAMAGE = ("locked", "readonly", "full", "unable to open", "I/O error")
+# A forked child must neither use nor close its parent's connections.
+_INHERITED: list[sqlite3.Connection] = []
 
 
 class Store:
@@ -37,8 +40,14 @@ class Store:
 
     def __init__(self, path: Path, most_bytes: int, note: Callable[[str], None]) -> None:
         self._path, self._most_bytes, self._note = path, most_bytes, note
-        self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
+        restart_after_fork(self)
+
+    def restart(self) -> None:
+        self._lock = threading.Lock()
+        if self._connection:
+            _INHERITED.append(self._connection)
+        self._connection = None
         self._run = 0  # above that of every earlier run, once connected
         self._new: dict[bytes, bytes] = {}
         self._used: list[int] = []

@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 import weakref
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from zsl_runtime.cache.folder import cache_folder
 from zsl_runtime.cache.store import Store
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import log
 
 IMAGES, TEXT = "images", "text"
 SIZE_VARIABLE = "ZSL_EDGE_CACHE_SIZE"
@@ -36,10 +35,10 @@ def most_bytes(kind: str) -> int:
 
 
 class VectorCache:
-    def __init__(self, kind: str, encoder: Sequence[object], progress: Progress) -> None:
-        """`encoder` lists everything besides an entry's key that its vector depends on."""
-        self._encoder = hashlib.sha256(repr(list(encoder)).encode()).digest()
-        self._store = Store(store_path(kind), most_bytes(kind), progress.note)
+    def __init__(self, kind: str, encoder: str) -> None:
+        """`encoder` spells out everything besides an entry's key that its vector depends on."""
+        self._encoder = hashlib.sha256(encoder.encode()).digest()
+        self._store = Store(store_path(kind), most_bytes(kind), log.warning)
         weakref.finalize(self, self._store.close)
 
     def get(self, key: str) -> Floats | None:

@@ -1,19 +1,33 @@
-"""How slow steps report to whoever is watching."""
+"""Notes go to the `zsl_edge` logger, and the progress of slow steps to whoever asked to show it."""
 
+import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+Stage = AbstractContextManager[Callable[[], None]]
+Display = Callable[[str, int | None], Stage]
+
+log = logging.getLogger("zsl_edge")
+log.addHandler(logging.NullHandler())
+
+_display: Display | None = None
 
 
-class Progress:
-    """Reports nothing. The command line subclasses it to draw on stderr."""
-
-    def note(self, message: str) -> None:
-        """Say one line."""
-
-    @contextmanager
-    def stage(self, description: str, total: int | None) -> Iterator[Callable[[], None]]:
-        """Open a stage of `total` steps, if known, and yield the function that marks one step done."""
-        yield lambda: None
+def show_stages(display: Display | None) -> None:
+    global _display
+    _display = display
 
 
-SILENT = Progress()
+def stage(description: str, total: int | None) -> Stage:
+    """Opens a stage of `total` steps, if known, and gives the function that marks one step done."""
+    return _display(description, total) if _display and not log.disabled else nullcontext(lambda: None)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without notes or stages, for a step that is repeated many times."""
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = was_disabled

@@ -1,16 +1,17 @@
-"""Images to vectors, through the cache that `classify`, examples, training and evaluation share."""
+"""Pictures to vectors, through the cache that `classify`, examples, training and evaluation share."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+import time
+from collections import deque
+from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
 
+from zsl_runtime.backends.choice import gpu_for
 from zsl_runtime.backends.devices import CPU, GPU_BACKENDS, ON_CPU, Device
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import IMAGE_GRAPH, weights_of
@@ -18,150 +19,159 @@ from zsl_runtime.cache.file_content import FileVersion, digest_of, read_if_small
 from zsl_runtime.cache.vectors import IMAGES, VectorCache
 from zsl_runtime.core.arrays import Floats, Pixels
 from zsl_runtime.core.errors import ImageError
+from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import map_in_order
-from zsl_runtime.core.progress import Progress
-from zsl_runtime.encoders.image import ImageEncoder, check_finite, image_recipe
+from zsl_runtime.core.progress import stage
+from zsl_runtime.encoders import keys
+from zsl_runtime.encoders.batcher import Batcher
+from zsl_runtime.encoders.embedded import Embedded, EmbeddingStats
+from zsl_runtime.encoders.image import ImageEncoder, image_recipe
 from zsl_runtime.media.decode import DECODING_VERSION, MAX_PIXELS, decode
+from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.region import Region
-from zsl_runtime.pipeline.rows import Embedded
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+Other = TypeVar("Other")
 
 _LARGEST_PHOTO_BYTES = 8 * MAX_PIXELS  # a larger file is most likely none, and is not read to its end
+# Finished items are handed on together, so that heads score them at once, but are not held for long.
+_MOST_IN_A_BATCH, _LONGEST_HOLD_SECONDS = 256, 0.05
 
 
-@dataclass(frozen=True)
-class Decoded:
-    """An image that the model has yet to see."""
+@dataclass
+class _Miss:
+    """A picture that the cache does not have."""
 
-    source: str | None
-    time: float | None
-    captured: str | None
+    origin: Origin
     pixels: Pixels
-    key: str | None  # in the cache, if it is to be kept
+    key: str | None  # if its vector is to be kept
+    vector: Future[Floats] | None = None
 
 
 class Embedder:
-    """`prepare` gives an image's vector if the cache has it, and else its pixels, which `embed` takes."""
+    """A bundle's image encoder on one device, with its cache. Any number of threads may use it."""
 
-    def __init__(
-        self,
-        bundle: Bundle,
-        device: Device,
-        progress: Progress,
-        use_cache: bool = True,
-        load_late: Callable[[], ImageEncoder] | None = None,
-    ) -> None:
-        """`load_late` puts off loading a CPU's model until an image needs it."""
-        self.recipe = image_recipe(bundle)
-        graphs = (bundle.manifest.files.get(name) for name in (IMAGE_GRAPH, weights_of(IMAGE_GRAPH)))
-        identity: list[object] = [DECODING_VERSION, self.recipe, *graphs]
-        self._load = load_late or partial(ImageEncoder, bundle, device, progress)
-        self.loaded: ImageEncoder | None = None
-        if bundle.manifest.target != CPU or device.kind in GPU_BACKENDS:
+    def __init__(self, bundle: Bundle, device: Device = ON_CPU, use_cache: bool = True) -> None:
+        """On a CPU the model is not loaded until a picture needs it."""
+        self.bundle, self.gpu = bundle, gpu_for(bundle, device)
+        self.batcher = Batcher(partial(ImageEncoder, bundle, device))
+        self.cache: VectorCache | None = None
+        if recipe := bundle.manifest.image:
             # Only the probes show what will run, and how exactly.
-            self.loaded = ImageEncoder(bundle, device, progress)
-            identity.append(str(self.loaded.checked))
-        elif not load_late:
-            self.encoder()
-        self.cache = VectorCache(IMAGES, identity, progress) if use_cache else None
+            has_choice = bundle.manifest.target != CPU or device.kind in GPU_BACKENDS
+            backend = str(self.batcher.encoder().checked) if has_choice else None
+            if use_cache:
+                files = IMAGE_GRAPH, weights_of(IMAGE_GRAPH)
+                key = keys.image_encoder_key(DECODING_VERSION, recipe, bundle.manifest, files, backend)
+                self.cache = VectorCache(IMAGES, key)
 
-    def encoder(self) -> ImageEncoder:
-        if self.loaded is None:
-            self.loaded = self._load()
-        return self.loaded
+    def embed(
+        self,
+        items: Iterable[Picture | Other],
+        region: Region | None = None,
+        stats: EmbeddingStats | None = None,
+    ) -> Generator[list[Embedded | Failure | Other], None, None]:
+        """Lazily and in order, in batches of what is ready. Items that are not pictures pass through."""
+        stats = stats or EmbeddingStats()
+        window: deque[_Miss | Embedded | Failure | Other] = deque()
+        misses, due = 0, 0.0
 
-    def prepare(
-        self, source: str | None, content: str | Image.Image | NDArray[Any], region: Region | None = None
-    ) -> Embedded | Decoded:
-        """Only files are cached: an image in memory may well be a camera's. Raises `ImageError`."""
-        if not (self.cache and isinstance(content, str)):
-            return Decoded(source, None, None, decode(content, self.recipe, region), None)
-        held = read_if_small(content)
-        version = None if held else FileVersion.of(content, _LARGEST_PHOTO_BYTES)
-        digest = digest_of(held) if held else version.digest if version else None
-        key = f"{digest} {region}" if digest and region else digest
-        if key and (vector := self.cache.get(key)) is not None:
-            return Embedded(source, None, None, vector)
-        pixels = decode(held or content, self.recipe, region)
-        has_changed = version and version != FileVersion.of(content)
-        return Decoded(source, None, None, pixels, None if has_changed else key)
+        def prepare(item: Picture | Other) -> _Miss | Embedded | Failure | Other:
+            return self._prepare(item, region, self.cache) if isinstance(item, Picture) else item
 
-    def embed(self, batch: Sequence[Decoded | Item]) -> list[Embedded | Item]:
-        """One run of the model. Other items pass through."""
-        images = [item.pixels for item in batch if isinstance(item, Decoded)]
-        vectors = iter(self.encoder().encode_all(images) if images else [])
-        return [self._kept(item, next(vectors)) if isinstance(item, Decoded) else item for item in batch]
+        def finished() -> list[Embedded | Failure | Other]:
+            """The first item, however long that takes, and all that are ready behind it."""
+            nonlocal misses
+            batch: list[Embedded | Failure | Other] = []
+            while window and (not batch or _is_ready(window[0])):
+                if isinstance(first := window.popleft(), _Miss):
+                    started = time.perf_counter()
+                    batch.append(self._finish(first))
+                    stats.model_seconds += time.perf_counter() - started
+                    misses -= 1
+                else:
+                    batch.append(first)
+            return batch
 
-    def map_batches(
-        self, work: Callable[[list[Item]], list[Result]], items: Iterable[Item]
-    ) -> Generator[Result, None, None]:
-        """As `ImageEncoder.map_batches`, with `work` calling `embed`."""
-        remaining, first_miss = iter(items), []
-
-        def until_a_miss() -> Iterator[Item]:
-            for item in remaining:
-                if isinstance(item, Decoded):
-                    first_miss.append(item)
-                    return
-                yield item
-
+        prepared = map_in_order(prepare, items, may_be_quick=lambda _: bool(self.cache))
         try:
-            yield from map_in_order(lambda item: work([item])[0], until_a_miss(), may_be_quick=lambda _: True)
-            if first_miss:
-                rest = chain(first_miss, remaining)
-                yield from self.encoder().map_batches(work, rest, lambda item: isinstance(item, Decoded))
+            for item in stats.timing_decoding(prepared):
+                window.append(item)
+                stats.cached += isinstance(item, Embedded)
+                if isinstance(item, _Miss):
+                    started = time.perf_counter()
+                    item.vector = self.batcher.submit(item.pixels)  # the first may load the model
+                    stats.loading_seconds += time.perf_counter() - started
+                    misses += 1
+                is_full = misses >= self.batcher.depth if misses else len(window) >= _MOST_IN_A_BATCH
+                is_due = _is_ready(window[0]) and (misses or time.monotonic() >= due)
+                if is_full or is_due or len(window) > misses + _MOST_IN_A_BATCH:
+                    yield finished()
+                    due = time.monotonic() + _LONGEST_HOLD_SECONDS
+            while window:
+                yield finished()
         finally:
+            for item in window:
+                if isinstance(item, _Miss) and item.vector:
+                    item.vector.cancel()
+            prepared.close()
             if self.cache:
                 self.cache.close()
 
-    def _kept(self, image: Decoded, vector: Floats) -> Embedded:
-        if self.cache and image.key and np.isfinite(vector).all():
-            self.cache.put(image.key, vector)
-        return Embedded(image.source, image.time, image.captured, vector)
+    def embed_live(self, frame: Picture, region: Region | None) -> Embedded | Failure:
+        """A camera's frame, ahead of all other work and past the cache."""
+        prepared = self._prepare(frame, region, None)
+        if not isinstance(prepared, _Miss):
+            return prepared
+        prepared.vector = self.batcher.submit(prepared.pixels, is_live=True)
+        return self._finish(prepared)
 
-
-def embed_files(
-    bundle: Bundle, paths: Sequence[str], progress: Progress, device: Device = ON_CPU, use_cache: bool = True
-) -> list[Floats | ImageError]:
-    """A vector for each file, or why it has none."""
-    embedder = Embedder(bundle, device, progress, use_cache, partial(ImageEncoder, bundle, device, progress))
-    if embedder.loaded:
-        progress.note(f"The image encoder runs on {embedder.loaded.checked}.")
-
-    def prepare(path: str) -> Embedded | Decoded | ImageError:
-        try:
-            return embedder.prepare(path, path)
-        except ImageError as error:
-            return error
-
-    def vector_of(item: Embedded | ImageError) -> Floats | ImageError:
-        try:
-            return item if isinstance(item, ImageError) else check_finite(item.vector)
-        except ImageError as error:
-            return error
-
-    vectors: list[Floats | ImageError] = []
-    advance: Callable[[], None] | None = None
-    with ExitStack() as stack:
-
-        def with_a_stage_from_the_first_miss(items: Iterable[Item]) -> Iterator[Item]:
-            nonlocal advance
-            for item in items:
-                if advance is None and isinstance(item, Decoded):
-                    advance = stack.enter_context(
-                        progress.stage("Embedding images", len(paths) - len(vectors))
-                    )
-                yield item
-
-        prepared = stack.enter_context(
-            closing(map_in_order(prepare, paths, may_be_quick=lambda _: use_cache))
-        )
-        embedded = embedder.map_batches(embedder.embed, with_a_stage_from_the_first_miss(prepared))
-        with closing(embedded):
-            for item in embedded:
-                vectors.append(vector_of(item))
+    def embed_all(self, pictures: Sequence[str | Picture]) -> list[Floats | ImageError]:
+        """A vector for each photo's path or picture, or why it has none."""
+        items = (Picture(Origin(item), item) if isinstance(item, str) else item for item in pictures)
+        vectors: list[Floats | ImageError] = []
+        stats, advance = EmbeddingStats(), None
+        with closing(self.embed(items, stats=stats)) as batches, ExitStack() as stack:
+            for item in (item for batch in batches for item in batch):
+                if advance is None and stats.model_seconds:  # a cached run is too quick to need one
+                    advance = stack.enter_context(stage("Embedding images", len(pictures) - len(vectors)))
+                vectors.append(item.vector if isinstance(item, Embedded) else ImageError(item.cause))
                 if advance:
                     advance()
-    return vectors
+        return vectors
+
+    def _prepare(
+        self, picture: Picture, region: Region | None, cache: VectorCache | None
+    ) -> Embedded | _Miss | Failure:
+        """Files and their frames are cached. An image in memory may well be a camera's, so it is not."""
+        origin, content, recipe = picture.origin, picture.content, image_recipe(self.bundle)
+        key, pixels, version = None, None, None
+        try:
+            if callable(content):
+                pixels = decode(content(), recipe, region)
+                key = keys.frame_key(digest_of(pixels.tobytes())) if cache else None
+            elif cache and isinstance(content, str):
+                held = read_if_small(content)
+                version = None if held else FileVersion.of(content, _LARGEST_PHOTO_BYTES)
+                digest = digest_of(held) if held else version.digest if version else None
+                key, content = keys.photo_key(digest, region) if digest else None, held or content
+            if cache and key and (vector := cache.get(key)) is not None:
+                return Embedded(origin, vector, key)
+            if not callable(content):
+                pixels = decode(content, recipe, region)
+        except ImageError as error:
+            return Failure(origin, str(error))
+        assert pixels is not None
+        has_changed = version and version != FileVersion.of(str(content))
+        return _Miss(origin, pixels, None if has_changed else key)
+
+    def _finish(self, miss: _Miss) -> Embedded | Failure:
+        assert miss.vector
+        if not np.isfinite(vector := miss.vector.result()).all():
+            return Failure(miss.origin, "the encoder gave a non-finite embedding")
+        if self.cache and miss.key:
+            self.cache.put(miss.key, vector)
+        return Embedded(miss.origin, vector, miss.key)
+
+
+def _is_ready(item: object) -> bool:
+    return not (isinstance(item, _Miss) and item.vector) or item.vector.done()

@@ -9,7 +9,6 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import LABEL_VECTORS, StoredLabel
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import LabelError
-from zsl_runtime.core.progress import SILENT, Progress
 from zsl_runtime.encoders.text import TextEncoder
 from zsl_runtime.labels.label import Label, refuse_same_class, with_missing
 
@@ -56,18 +55,16 @@ def choose_labels(bundle: Bundle, wanted: Sequence[Label]) -> list[Label]:
     return described or list(own.values())
 
 
-def name_vectors(
-    bundle: Bundle, labels: Sequence[Label], prompts: Sequence[str] = (), progress: Progress = SILENT
-) -> Floats:
+def name_vectors(bundle: Bundle, labels: Sequence[Label], prompts: Sequence[str] = ()) -> Floats:
     """(labels, dimensions), for labels from `choose_labels`. No `prompts` means the bundle's own."""
     manifest = bundle.manifest
     if manifest.text:
-        return TextEncoder(bundle, manifest.text, progress).encode(labels, prompts or manifest.prompts)
+        return TextEncoder(bundle, manifest.text).encode(labels, prompts or manifest.prompts)
     if prompts and list(prompts) != manifest.prompts:
         raise LabelError(
             f"The labels of {bundle.folder} were baked in with another prompt. Give --prompt to "
             "`zsl-edge export`, or use --bundle pretrained."
         )
     row_of = {label.key: row for row, label in enumerate(own_labels(bundle))}
-    baked: Floats = np.load(bundle.verified(LABEL_VECTORS))
+    baked: Floats = bundle.load(LABEL_VECTORS, np.load)
     return baked[[row_of[label.key] for label in labels]]

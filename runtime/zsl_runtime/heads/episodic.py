@@ -1,19 +1,18 @@
 """Scores an image against each label's examples, with a head that was trained on episodes."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
-from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 
 from zsl_runtime.backends.cpu import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import FileRecord
-from zsl_runtime.bundle.manifest import BUNDLE, CLASS_HEAD_GRAPH, IMAGE_HEAD_GRAPH, PAIR_GRAPH, EpisodicRecipe
+from zsl_runtime.bundle.manifest import CLASS_HEAD_GRAPH, IMAGE_HEAD_GRAPH, PAIR_GRAPH, EpisodicRecipe
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import LabelError
-from zsl_runtime.core.progress import SILENT, Progress
+from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.examples.fusion import Fusion
 from zsl_runtime.heads.examples.head import point_out_suspects
@@ -22,6 +21,7 @@ from zsl_runtime.heads.head import Head, Scores
 from zsl_runtime.labels.label import Label
 
 _GRAPHS = (IMAGE_HEAD_GRAPH, CLASS_HEAD_GRAPH, PAIR_GRAPH)
+_latest_graphs: dict[str, tuple[FileRecord, OnnxRuntimeCpu]] = {}
 _NUMBERS_AT_ONCE = 1 << 19
 _LARGEST_CHECK = 2_048  # the search for mislabelled examples decomposes a matrix of this side
 
@@ -31,7 +31,6 @@ def episodic_head(
     recipe: EpisodicRecipe,
     labels: Sequence[Label],
     examples: Features | None,
-    progress: Progress,
 ) -> Head:
     """The classes of `examples` are in the order of `labels`."""
     if examples is None:
@@ -46,18 +45,16 @@ def episodic_head(
                 f"has no example, and this {bundle.manifest.method} knows a label only by its examples. "
                 "Add a folder for it to --examples, or leave it out."
             )
-    if progress is not SILENT and min(examples.vectors.shape) <= _LARGEST_CHECK:
+    if log.isEnabledFor(logging.INFO) and min(examples.vectors.shape) <= _LARGEST_CHECK:
         # In closed form, since the network would have to run on every pair.
         no_names = np.full((len(examples.targets), len(labels)), -np.inf)
-        point_out_suspects(Fusion(examples.vectors, examples.targets, no_names), examples, labels, progress)
+        point_out_suspects(Fusion(examples.vectors, examples.targets, no_names), examples, labels)
     return Head(labels, np.ones(len(labels), bool), _Scorer(bundle, recipe, examples).judge)
 
 
 class _Scorer:
     def __init__(self, bundle: Bundle, recipe: EpisodicRecipe, examples: Features) -> None:
-        self._image_head, class_head, self._pair = (
-            _graph(bundle.folder / name, bundle.manifest.files[name]) for name in _GRAPHS
-        )
+        self._image_head, class_head, self._pair = (_graph(bundle, name) for name in _GRAPHS)
         counts, groups = np.bincount(examples.targets), []
         for target in range(len(counts)):
             own = examples.vectors[examples.targets == target]
@@ -78,10 +75,12 @@ class _Scorer:
         return Scores(logits, sigmoid((logits - self._bars).max()))
 
 
-@lru_cache(len(_GRAPHS))
-def _graph(path: Path, record: FileRecord) -> OnnxRuntimeCpu:
+def _graph(bundle: Bundle, name: str) -> OnnxRuntimeCpu:
     """Kept by content, since an evaluation makes a scorer for each of its episodes."""
-    return OnnxRuntimeCpu(BUNDLE.verified(path, {path.name: record}))
+    record = bundle.manifest.files[name]
+    if (latest := _latest_graphs.get(name)) is None or latest[0] != record:
+        latest = _latest_graphs[name] = record, bundle.load(name, OnnxRuntimeCpu)
+    return latest[1]
 
 
 def _in_parts(rows: Floats) -> Iterator[Floats]:

@@ -44,7 +44,7 @@ class NameFit:
     ) -> None:
         self._recipe = recipe.fit
         self._labels = _name_scorer(vectors, recipe, gpu)
-        nouns = np.load(bundle.verified(NOUN_VECTORS))
+        nouns = bundle.load(NOUN_VECTORS, np.load)
         self._nouns = _name_scorer(nouns, recipe)
         # The encoder gives a dog a low logit for "animal", so the nouns of a kind stand in for its name.
         self._stands_in = np.zeros(len(nouns), bool)

@@ -40,8 +40,8 @@ class Gate:
         self, bundle: Bundle, recipe: GateRecipe, only_seen_labels: bool, gpu: Gpu | None = None
     ) -> None:
         self._recipe = recipe
-        self._graph = OnnxRuntimeCpu(bundle.verified_graph(GATE_GRAPH))
-        self._score = detector(recipe.detector, load_file(bundle.verified(GATE_ARRAYS)), gpu)
+        self._graph = bundle.load(GATE_GRAPH, OnnxRuntimeCpu)
+        self._score = detector(recipe.detector, bundle.load(GATE_ARRAYS, load_file), gpu)
         self._threshold = recipe.unknown_threshold if only_seen_labels else recipe.threshold
 
     def log_odds(self, features: Floats, head_vector: Floats) -> float:

@@ -19,7 +19,7 @@ from zsl_runtime.bundle.manifest import (
 )
 from zsl_runtime.core.arrays import Floats, unit_length
 from zsl_runtime.core.errors import BundleError, LabelError
-from zsl_runtime.core.progress import SILENT, Progress
+from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import choose_labels, default_labels, name_vectors
 from zsl_runtime.heads.episodic import episodic_head
@@ -51,9 +51,7 @@ class LabelRequest:
             )
 
 
-def load_head(
-    bundle: Bundle, request: LabelRequest, progress: Progress = SILENT, gpu: Gpu | None = None
-) -> Head:
+def load_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None = None) -> Head:
     """Its graphs are small, and run on the CPU. Only searches among very many labels use the `gpu`."""
     episodic = bundle.manifest.episodic
     if episodic and (request.prompts or request.tables or request.favour_unseen):
@@ -61,32 +59,32 @@ def load_head(
             f"{bundle.folder} reads only examples, so prompts, tables and --favour-unseen do not apply."
         )
     if not (request.examples or bundle.manifest.examples or episodic):
-        return _plain_head(bundle, request, progress, gpu)
+        return _plain_head(bundle, request, gpu)
     labels = with_missing(
         request.labels or default_labels(bundle), request.examples.classes if request.examples else []
     )
     refuse_same_class(labels)
     examples = gather_examples(bundle, request.examples, labels)
     if episodic:
-        return episodic_head(bundle, episodic, labels, examples, progress)
+        return episodic_head(bundle, episodic, labels, examples)
     if examples is None:
-        return _plain_head(bundle, request, progress, gpu)
+        return _plain_head(bundle, request, gpu)
 
     def load_plain(some: Sequence[Label]) -> Head:
-        return _plain_head(bundle, replace(request, labels=some, favour_unseen=0), progress, gpu)
+        return _plain_head(bundle, replace(request, labels=some, favour_unseen=0), gpu)
 
-    return example_head(bundle, labels, examples, load_plain, request.favour_unseen, progress)
+    return example_head(bundle, labels, examples, load_plain, request.favour_unseen)
 
 
-def _plain_head(bundle: Bundle, request: LabelRequest, progress: Progress, gpu: Gpu | None) -> Head:
+def _plain_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None) -> Head:
     labels = choose_labels(bundle, request.labels)
     if recipe := bundle.manifest.head:
         if request.tables and not request.labels:
-            progress.note("A table only describes labels. To use its new classes, list them with --classes.")
-        return _trained_head(bundle, recipe, labels, request, progress, gpu)
+            log.info("A table only describes labels. To use its new classes, list them with --classes.")
+        return _trained_head(bundle, recipe, labels, request, gpu)
     if request.tables:
         raise LabelError("Attributes and word vectors need a bundle that was trained with them.")
-    return name_head(bundle, labels, name_vectors(bundle, labels, request.prompts, progress), gpu)
+    return name_head(bundle, labels, name_vectors(bundle, labels, request.prompts), gpu)
 
 
 def name_head(bundle: Bundle, labels: Sequence[Label], vectors: Floats, gpu: Gpu | None = None) -> Head:
@@ -107,13 +105,12 @@ def _trained_head(
     recipe: HeadRecipe,
     labels: Sequence[Label],
     request: LabelRequest,
-    progress: Progress,
     gpu: Gpu | None,
 ) -> Head:
     manifest = bundle.manifest
     check_trained_prompts(bundle.folder, recipe, manifest.prompts, request.prompts)
     refuse_same_class(labels)
-    stored = load_file(bundle.verified(SEEN_CLASSES))
+    stored = bundle.load(SEEN_CLASSES, load_file)
     row_of = {name_key(label.name): row for row, label in enumerate(recipe.seen)}
     is_seen = np.array([label.key in row_of for label in labels])
     rows = np.array([row_of[label.key] for label in labels if label.key in row_of], np.intp)
@@ -128,11 +125,11 @@ def _trained_head(
         codes = np.array([bool(tables) and label.is_code for label in unseen])
         nameless = codes | (bool(tables) and not recipe.names_tell)
         if manifest.names:
-            names = name_vectors(bundle, unseen, request.prompts, progress)
+            names = name_vectors(bundle, unseen, request.prompts)
             fits.append(NameFit(bundle, manifest.names, unseen, names, gpu))
             parts[NAMES] = names * ~codes[:, None]  # zeros tell the head that there is no name
         descriptions = np.hstack([parts[kind] for kind in recipe.inputs])
-        classes = OnnxRuntimeCpu(bundle.verified_graph(CLASS_HEAD_GRAPH)).run(descriptions)
+        classes = bundle.load(CLASS_HEAD_GRAPH, OnnxRuntimeCpu).run(descriptions)
         if nameless.any():
             table_rows = np.hstack([parts[kind][nameless] for kind in tables])
             expected = unit_length(table_rows @ stored["prototype_weight"] + stored["prototype_bias"])

@@ -27,9 +27,9 @@ class TrainedScorer:
     ) -> None:
         """`seen` and `unseen` are class vectors. The run's seen labels are the `listed` rows of the first."""
         self._recipe, self._listed = recipe, listed
-        self._image_head = OnnxRuntimeCpu(bundle.verified_graph(IMAGE_HEAD_GRAPH))
+        self._image_head = bundle.load(IMAGE_HEAD_GRAPH, OnnxRuntimeCpu)
         has_pairs = PAIR in (recipe.seen_scorer, recipe.unseen_scorer)
-        pair = OnnxRuntimeCpu(bundle.verified_graph(PAIR_GRAPH)) if has_pairs else None
+        pair = bundle.load(PAIR_GRAPH, OnnxRuntimeCpu) if has_pairs else None
         # On the CPU, which leaves out no tail: the listed classes might all be in it.
         self._seen = _scorer(pair, recipe.seen_scorer, seen if len(listed) else seen[:0], None)
         self._unseen = _scorer(pair, recipe.unseen_scorer, unseen, gpu)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,7 @@ def bundle_tables(
         raise DataError(f"{bundle.folder} was not trained with {_OPTIONS[kind]}, so it cannot use them.")
     tables = {}
     for kind in filter(TABLE_FILES.__contains__, recipe.inputs):
-        own = Table.load(kind, bundle.verified(TABLE_FILES[kind]))
+        own = replace(bundle.load(TABLE_FILES[kind], partial(Table.load, kind)), source=str(bundle.folder))
         tables[kind] = [_aligned(read_table(kind, paths[kind], labels), own), own] if kind in paths else [own]
     return tables
 

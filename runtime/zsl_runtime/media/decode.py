@@ -3,7 +3,6 @@
 import io
 import os
 import stat
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, BinaryIO
@@ -16,6 +15,7 @@ from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.arrays import Pixels
 from zsl_runtime.core.errors import ImageError, cause_of
+from zsl_runtime.core.forks import ForkSafeLock
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.media.colour import depth_mender, opaque_8_bit, to_srgb
 from zsl_runtime.media.jpeg.loading import load_jpeg, reduction_for, resize_reduced
@@ -43,7 +43,7 @@ _REVERSING = [[_TURNS[orientation] for orientation in own] for own in ((2, 3, 7,
 _TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels, or {MAX_SIDE:,} pixels a side"
 # Photos above this size take 120 MB to 1 GB each, so only half of the cores decode one at a time.
 _HUGE_PIXELS = 30_000_000
-_huge_photos = threading.Semaphore(max(1, allowed_cores() // 2))
+_huge_photos = ForkSafeLock(max(1, allowed_cores() // 2))
 
 pillow_heif.register_heif_opener()
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # editors write megabytes of XMP
@@ -63,7 +63,7 @@ def decode(
         # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles it if it is rotated.
         with _opened(content) as file, Image.open(file, formats=_FORMATS) as image:
             _check_size(image)
-            with _huge_photos if image.width * image.height > _HUGE_PIXELS else nullcontext():
+            with _huge_photos.lock if image.width * image.height > _HUGE_PIXELS else nullcontext():
                 if image.format in ("JPEG", "MPO"):
                     return _decode_jpeg(file, image, recipe, region)
                 return _resize(*_load(image), recipe, region)

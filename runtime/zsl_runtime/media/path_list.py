@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.media.sources import IMAGE_START, VIDEO_START, ListedPath
+from zsl_runtime.media.formats import IMAGE_START, VIDEO_START
+from zsl_runtime.media.sources import ListedPath
 
 _READ_BYTES = 1 << 20
 _LONGEST_PATH_BYTES = 32_768

@@ -1,16 +1,21 @@
 """An image vector to a row: the best labels, and whether any of them fits."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import Floats
-from zsl_runtime.core.errors import ImageError, ZslError
-from zsl_runtime.encoders.image import check_finite
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.core.origin import Origin
+from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.heads.fit import sigmoid
 from zsl_runtime.heads.head import Head
-from zsl_runtime.pipeline.rows import Candidate, Embedded, Row, error_row
+from zsl_runtime.media.items import EndOfVideo, Failure
+from zsl_runtime.pipeline.rows import Candidate, Row
+
+Batch = Sequence[Embedded | Failure | EndOfVideo]
 
 _DECIMALS = 6
 
@@ -33,15 +38,18 @@ class Decider:
     head: Head
     policy: Policy
 
-    def decide(self, image: Embedded) -> Row:
-        row = self.row(image.source, image.vector)
-        return row if image.time is None else replace(row, time=image.time, captured=image.captured)
+    def rows(self, batch: Batch) -> list[Row | EndOfVideo]:
+        return [
+            self.row(item.origin, item.vector)
+            if isinstance(item, Embedded)
+            else Row(**vars(item.origin), status="error", error=item.cause)
+            if isinstance(item, Failure)
+            else item
+            for item in batch
+        ]
 
-    def row(self, source: str | None, image_vector: Floats) -> Row:
-        try:
-            logits, fit, novel = self.head.judge(check_finite(image_vector))
-        except ImageError as error:
-            return error_row(source, str(error))
+    def row(self, origin: Origin, image_vector: Floats) -> Row:
+        logits, fit, novel = self.head.judge(image_vector)
         best = _best_first(logits, self.policy.top_k)
         odds = np.exp(logits - logits[best[0]])
         top = tuple(
@@ -52,7 +60,7 @@ class Decider:
         fit, novelty = round(fit, _DECIMALS), None if novel is None else round(sigmoid(novel), _DECIMALS)
         fits = self.policy.closed_set or fit >= self.policy.threshold
         return Row(
-            source=source,
+            **vars(origin),
             status="ok" if fits else "unknown",
             label=top[0].label if fits else None,
             score=top[0].score,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from zsl_runtime.media.video.frames import EndOfVideo
+from zsl_runtime.media.items import EndOfVideo
 from zsl_runtime.pipeline.rows import Row
 
 _MOST_ODD_FRAMES = 2
@@ -85,8 +85,8 @@ def events_of(items: Iterable[Row | EndOfVideo], fps: float = 1) -> Iterator[Row
     timelines: dict[str | None, _Timeline] = {}
     for item in items:
         if isinstance(item, EndOfVideo):
-            if timeline := timelines.pop(item.source, None):
-                yield from timeline.close(item.time)
+            if timeline := timelines.pop(item.origin.source, None):
+                yield from timeline.close(max(item.origin.time or 0, timeline.latest))
         elif item.time is None:
             yield item
         elif item.status == "error":

@@ -9,44 +9,50 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 from zsl_runtime.core.parallel import allowed_cores
+from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.video.addresses import public_names
 from zsl_runtime.media.video.camera import Camera
-from zsl_runtime.media.video.frames import Frame
 from zsl_runtime.pipeline.options import RunOptions
-from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.stats import Stats
 
 _STOP_CHECK_SECONDS = 0.1
 
 
 def watch(
-    addresses: Iterable[str], classify: Callable[[Frame | Row], Row], viewing: RunOptions, tally: Stats
-) -> Generator[Row, None, None]:
-    """Rows as they are ready, each camera's in order, until the duration is over or the run is stopped."""
+    addresses: Iterable[str],
+    embed: Callable[[Picture], Embedded | Failure],
+    options: RunOptions,
+    stats: Stats,
+) -> Generator[Embedded | Failure, None, None]:
+    """Frames as they are ready, each camera's in order, until the duration is over or the run is stopped."""
     cores, started, wake = allowed_cores(), time.monotonic(), threading.Event()
-    deadline = started + (viewing.duration or math.inf)
+    deadline = started + (options.duration or math.inf)
     most_each = max(1, cores // 2)  # decoding needs cores too, and frames would age while they compete
     turns: list[Camera] = []  # the one that has waited longest comes first
-    working: deque[tuple[Camera, Future[Row]]] = deque()
+    working: deque[tuple[Camera, Future[Embedded | Failure]]] = deque()
 
-    def finish() -> Row:
+    def work(item: Picture | Failure) -> Embedded | Failure:
+        return embed(item) if isinstance(item, Picture) else item
+
+    def finish() -> Embedded | Failure:
         camera, result = working.popleft()
-        row = result.result()
-        camera.tally.classified += row.status != "error"
-        return row
+        item = result.result()
+        camera.tally.classified += isinstance(item, Embedded)
+        return item
 
     with ThreadPoolExecutor(cores, thread_name_prefix="zsl-edge") as pool, ExitStack() as cameras:
         for name, address in public_names(addresses).items():
-            turns.append(cameras.enter_context(closing(Camera(name, address, viewing.fps, started, wake))))
-            tally.cameras[name] = turns[-1].tally
-        while time.monotonic() < deadline and not viewing.is_stopped:
+            turns.append(cameras.enter_context(closing(Camera(name, address, options.fps, started, wake))))
+            stats.cameras[name] = turns[-1].tally
+        while time.monotonic() < deadline and not options.is_stopped:
             wake.clear()
             while working and working[0][1].done():
                 yield finish()
             for camera in turns.copy():
                 has_room = len(working) < cores and sum(busy is camera for busy, _ in working) < most_each
                 if has_room and (item := camera.take(can_wait=len(turns) <= cores)):
-                    working.append((camera, pool.submit(classify, item)))
+                    working.append((camera, pool.submit(work, item)))
                     working[-1][1].add_done_callback(lambda _: wake.set())
                     turns.remove(camera)
                     turns.append(camera)

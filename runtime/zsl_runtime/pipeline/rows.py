@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from zsl_runtime.core.arrays import Floats
-
 Status = Literal["ok", "unknown", "error"]
 
 
@@ -32,16 +30,6 @@ class Row:
     def opens_live_event(self) -> bool:
         """In a run with events, whether another row will close this one."""
         return bool(self.captured) and self.end is None and self.status != "error"
-
-
-@dataclass(frozen=True)
-class Embedded:
-    """An image on its way to a row."""
-
-    source: str | None
-    time: float | None
-    captured: str | None
-    vector: Floats
 
 
 def error_row(source: str | None, cause: str) -> Row:

@@ -1,49 +1,65 @@
 """Holds a run's images back until all are embedded, and then labels them with the adapted head."""
 
 import tempfile
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import ZslError, cause_of
+from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.heads.adaptation import adapt
-from zsl_runtime.media.video.frames import EndOfVideo
-from zsl_runtime.pipeline.decide import Decider
-from zsl_runtime.pipeline.rows import Embedded, Row
+from zsl_runtime.media.items import EndOfVideo, Failure
+from zsl_runtime.pipeline.decide import Batch, Decider
+from zsl_runtime.pipeline.rows import Row
 
 NOT_LIVE = "--adapt needs all of its images before the first row, so it cannot watch cameras."
 _ON_DISK = np.zeros(0, np.float32)
+_AT_ONCE = 256
 
 
 def adapted_rows(
-    items: Iterable[Embedded | Row | EndOfVideo], decider: Decider, advance: Callable[[], None]
-) -> Generator[Row | EndOfVideo, None, None]:
+    batches: Iterable[Batch], decider: Decider, advance: Callable[[], None]
+) -> Iterator[Row | EndOfVideo]:
     """`advance` is called for each item that comes in. The vectors wait in a temporary file."""
-    waiting: list[Embedded | Row | EndOfVideo] = []
-    with tempfile.TemporaryFile(buffering=0) as spool:
+    waiting: list[Embedded | Failure | EndOfVideo] = []
+    with _reporting_disk_faults():
+        spill = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+    with spill:
         size = 0
-        for item in items:
+        for item in (item for batch in batches for item in batch):
             if isinstance(item, Embedded):
-                size = item.vector.nbytes
-                try:
-                    item.vector.tofile(spool)
-                except OSError as error:
-                    raise ZslError(
-                        f"--adapt cannot keep its vectors in {tempfile.gettempdir()}: {cause_of(error)}. "
-                        "Point TMPDIR elsewhere."
-                    ) from error
-                item = replace(item, vector=_ON_DISK)
+                size, unwritten = item.vector.nbytes, item.vector.tobytes()
+                with _reporting_disk_faults():
+                    while unwritten:  # a full disk first takes a part, and only then refuses
+                        unwritten = unwritten[spill.write(unwritten) :]
+                item = Embedded(item.origin, _ON_DISK)
             waiting.append(item)
             advance()
 
         def read_back() -> Iterator[Floats]:
-            spool.seek(0)
-            while content := spool.read(size):
+            spill.seek(0)
+            while content := spill.read(size):
                 yield np.frombuffer(content, np.float32)
 
         decider = replace(decider, head=adapt(decider.head, read_back(), decider.policy.threshold))
         vectors = read_back()
-        for item in waiting:
-            yield decider.decide(replace(item, vector=next(vectors))) if isinstance(item, Embedded) else item
+        for start in range(0, len(waiting), _AT_ONCE):
+            yield from decider.rows(
+                [
+                    replace(item, vector=next(vectors)) if isinstance(item, Embedded) else item
+                    for item in waiting[start : start + _AT_ONCE]
+                ]
+            )
+
+
+@contextmanager
+def _reporting_disk_faults() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ZslError(
+            f"--adapt cannot keep its vectors in a temporary file: {cause_of(error)}. Point TMPDIR elsewhere."
+        ) from error

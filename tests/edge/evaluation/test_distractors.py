@@ -13,7 +13,6 @@ from zsl_edge.training.material import TrainOptions
 from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.core.progress import SILENT
 from zsl_runtime.heads.loading import LabelRequest
 from zsl_runtime.labels import word_vectors
 from zsl_runtime.labels.label import parse_labels
@@ -22,7 +21,7 @@ from zsl_runtime.labels.label import parse_labels
 def choose(bundle, names, count, kind="random", seed=0, tables=None):
     labels = parse_labels(names)
     chosen = Distractors(count, DistractorKind(kind), seed).choose(
-        bundle, LabelRequest(labels, tables=tables or {}), labels, SILENT
+        bundle, LabelRequest(labels, tables=tables or {}), labels
     )
     return [label.name for label in chosen]
 

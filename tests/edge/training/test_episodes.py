@@ -27,18 +27,10 @@ from zsl_edge.training.material import TrainOptions
 from zsl_edge.training.model import unit
 from zsl_export.options import ExportChanges
 from zsl_runtime.core.errors import DataError
-from zsl_runtime.core.progress import SILENT, Progress
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.heads import episodic
 from zsl_runtime.heads.loading import LabelRequest, load_head
 from zsl_runtime.media.decode import decode
-
-
-class Notes(Progress):
-    def __init__(self):
-        self.text = ""
-
-    def note(self, message):
-        self.text += message
 
 
 @given(
@@ -96,7 +88,9 @@ def test_exported_scores_are_pytorchs(method, reads, tiny_encoder, tmp_path, mon
     assert not any("text" in name or "token" in name for name in bundle.manifest.files)
 
     counts = [1, 4, 2]
-    examples = embed_photos(bundle, find_labelled_photos([write_glyphs(tmp_path / "few", counts, 1)]), SILENT)
+    examples = embed_photos(
+        Embedder(bundle), find_labelled_photos([write_glyphs(tmp_path / "few", counts, 1)])
+    )
     vectors = torch.from_numpy(examples.vectors)
     with torch.no_grad():
         if reads:
@@ -127,11 +121,11 @@ def test_exported_scores_are_pytorchs(method, reads, tiny_encoder, tmp_path, mon
     assert np.allclose(logits(examples.classes), whole, atol=1e-4)
 
 
-def test_a_seed_fixes_the_checkpoint_and_small_classes_take_part(tmp_path):
+def test_a_seed_fixes_the_checkpoint_and_small_classes_take_part(tmp_path, notes):
     folder = write_glyphs(tmp_path / "seen", [1, 2, 3, 7, 7, 4], 0)
     (folder / "glyph_0_03/broken.png").write_bytes(b"not an image")
-    options, wanted, notes = TrainOptions([folder], encoder="conv4"), EpisodeOptions(5, 3, 12), Notes()
-    record = train_on_episodes("relation", options, wanted, tmp_path / "checkpoint", notes)
+    options, wanted = TrainOptions([folder], encoder="conv4"), EpisodeOptions(5, 3, 12)
+    record = train_on_episodes("relation", options, wanted, tmp_path / "checkpoint")
     assert (record.episodic.classes, record.episodic.ways, record.validation["classes"]) == (3, 3, 2)
     for words in ("look like drawings", "broken.png", 'one image: 1, such as "glyph_0_00"', "have 3 ways"):
         assert words in notes.text

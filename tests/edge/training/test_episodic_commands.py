@@ -15,7 +15,7 @@ from zsl_edge.evaluation.episodes import Protocol, draw_episodes, evaluate_episo
 from zsl_edge.evaluation.evaluate import TestData
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.errors import DataError, LabelError
-from zsl_runtime.core.progress import SILENT
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.heads.loading import LabelRequest
 
 COUNTS = {"glyph_1_00": 1, "glyph_1_01": 2, "glyph_1_02": 5, "glyph_1_03": 3}
@@ -74,7 +74,7 @@ def test_baked_examples_give_the_same_rows_and_stay_out_of_episodes(home, tmp_pa
         assert list(baked.classify(home / "new")) == list(given.classify(home / "new"))
     plain, with_examples = (
         evaluate_episodes(
-            Bundle.open(folder), TestData([home / "new"]), LabelRequest(), Protocol(5, 1, 8), 0.5, SILENT
+            Embedder(Bundle.open(folder)), TestData([home / "new"]), LabelRequest(), Protocol(5, 1, 8), 0.5
         )
         for folder in (home / "zsl-model", tmp_path / "baked")
     )
@@ -123,7 +123,7 @@ def test_episodes_take_their_classes_from_within_groups(home, tmp_path):
     assert json.loads(result.stdout)["classes"] == 16
     shutil.rmtree(tmp_path / "alphabets/0/glyph_2_00")
     test = TestData([tmp_path / "alphabets"])
-    test.use_inner_folders(SILENT)
+    test.use_inner_folders()
     assert len(test.classes) == 4
 
 
@@ -132,7 +132,7 @@ def test_copies_are_left_out_of_episodes(home, tmp_path):
     for name in ("glyph_1_04", "glyph_1_05"):
         shutil.copy(new / "glyph_1_04/0.png", new / name / "copy.png")
     bundle = Bundle.open(home / "zsl-model")
-    copied = evaluate_episodes(bundle, TestData([new]), LabelRequest(), Protocol(6, 4, 20), 0.5, SILENT)
+    copied = evaluate_episodes(Embedder(bundle), TestData([new]), LabelRequest(), Protocol(6, 4, 20), 0.5)
     assert copied.images == 6 * 11 - sum(COUNTS.values())
 
 
@@ -144,9 +144,9 @@ def test_episodes_of_any_bundle_are_scored_as_classify_would(tiny, home, tmp_pat
         return drawn
 
     monkeypatch.setattr(episodes, "draw_episodes", keep)
-    result = evaluate_episodes(tiny, test, LabelRequest(), protocol, 0.5, SILENT)
+    result = evaluate_episodes(Embedder(tiny), test, LabelRequest(), protocol, 0.5)
     assert result.classes == 5  # one has no image to spare
-    data, accuracies = test.features(tiny, SILENT), []
+    data, accuracies = test.features(Embedder(tiny)), []
     for number, episode in enumerate(drawn):
         queries = {}
         for rows in episode:
@@ -164,7 +164,7 @@ def test_episodes_of_any_bundle_are_scored_as_classify_would(tiny, home, tmp_pat
     assert result.accuracy == pytest.approx(np.mean(accuracies))
     assert result.interval == pytest.approx(1.96 * np.std(accuracies, ddof=1) / 2)
     with pytest.raises(DataError, match=r"needs 6 classes of 7 images or more, .* 5"):
-        evaluate_episodes(tiny, test, LabelRequest(), Protocol(6, 6), 0.5, SILENT)
+        evaluate_episodes(Embedder(tiny), test, LabelRequest(), Protocol(6, 6), 0.5)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,6 @@ from zsl_edge.training.methods import METHODS, method_named
 from zsl_edge.training.train import train
 from zsl_edge.training.validation import default_calibration
 from zsl_export.options import ExportChanges
-from zsl_runtime.core.progress import SILENT
 from zsl_runtime.heads.routing import Routing
 from zsl_runtime.labels.label import parse_labels
 
@@ -60,7 +59,7 @@ def test_with_few_classes_the_threshold_keeps_new_images_of_them(name, classes, 
     is_new = torch.arange(len(whole.targets)) >= 12 * classes
     task = whole.part(whole.telling, ~is_new)
     model = method.fit(task, method.defaults(task.shape))
-    calibration = default_calibration(model, kind, Routing.JOINT, task, SILENT)
+    calibration = default_calibration(model, kind, Routing.JOINT, task)
     scores = fit_gate(kind, task, model).scores(whole.features[is_new], model)
     assert np.mean(scores <= calibration.gate.unknown_threshold) >= 0.95
     assert calibration.routing is (Routing.WEIGHTED if name == "cmt" else Routing.JOINT)

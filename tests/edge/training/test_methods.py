@@ -28,8 +28,7 @@ from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.backends.nvidia.engine_builder import build_engine
 from zsl_runtime.bundle.manifest import CLASS_HEAD_GRAPH, GATE_GRAPH, IMAGE_HEAD_GRAPH, PAIR_GRAPH
-from zsl_runtime.core.progress import SILENT
-from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.heads.routing import Routing
 from zsl_runtime.labels.label import parse_labels
 
@@ -81,9 +80,7 @@ def test_the_bundle_gives_the_pytorch_scores_without_pytorch(
     shutil.rmtree("zsl-model")
 
     model, head, own = trained.model, trained.record.head, trained.task
-    features = torch.tensor(np.stack(embed_files(pretrained, list(map(str, photos)), SILENT))).to(
-        own.features
-    )
+    features = torch.tensor(np.stack(Embedder(pretrained).embed_all(list(map(str, photos))))).to(own.features)
     with torch.no_grad():
         logits = head.scale * model.scores(features, own.descriptions, own.unseen).cpu().double()
         odds = trained.gate and torch.tensor(

@@ -19,7 +19,6 @@ from zsl_edge.training.zoom import enlarge, on_grid
 from zsl_edge.training.zoomed_bundle import load_zoomed
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportChanges
-from zsl_runtime.core.progress import SILENT
 
 SIDE, OBJECT_SIDE = 96, 28
 
@@ -64,7 +63,7 @@ def test_the_zoom_net_finds_a_planted_object_and_is_exported(task):
     )
     trained = train("ldf", options, Path("checkpoint"))
 
-    encoder = load_zoomed(ModelFiles("small", SILENT), Path("checkpoint", ZOOM_WEIGHTS))
+    encoder = load_zoomed(ModelFiles("small"), Path("checkpoint", ZOOM_WEIGHTS))
     pixels = torch.tensor(np.stack([Image.open(path) for path in centres]))
     squares = encoder.zoom(on_grid(encoder.backbone.pooled_and_maps(pixels)[1])).numpy()
     gaps = np.abs(squares[:, :2] - list(centres.values())).max(axis=1)

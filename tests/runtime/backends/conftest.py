@@ -13,7 +13,6 @@ from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions, Target
 from zsl_runtime.backends.nvidia import gpus
 from zsl_runtime.backends.nvidia.gpus import Gpu
-from zsl_runtime.core.progress import Progress
 from zsl_runtime.labels.label import parse_labels
 
 
@@ -31,18 +30,6 @@ def for_gpu(small_encoder):
 @pytest.fixture(scope="session")
 def many_photos(tmp_path_factory):
     return write_photos(tmp_path_factory.mktemp("many") / "photos", 100)
-
-
-class Notes(Progress):
-    text = ""
-
-    def note(self, message):
-        self.text += message + "\n"
-
-
-@pytest.fixture
-def notes():
-    return Notes()
 
 
 @pytest.fixture

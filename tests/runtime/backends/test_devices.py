@@ -15,18 +15,18 @@ from helpers import flip_a_byte, run
 from zsl_edge import Classifier, DeviceError
 from zsl_edge.cli.app import app
 from zsl_edge.diagnosis import diagnose
-from zsl_export.cached_encoders import load_encoder
+from zsl_export.cached_encoders import cached_embedder
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions, Precision, Target, choose_target
 from zsl_runtime.backends.devices import Device
 from zsl_runtime.backends.nvidia.cuda_provider import OnnxRuntimeCuda
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
 
 
-def opened(bundle, notes, device="auto"):
-    return str(ImageEncoder(bundle, Device.parse(device), notes).checked)
+def opened(bundle, device="auto"):
+    return str(ImageEncoder(bundle, Device.parse(device)).checked)
 
 
 @pytest.fixture
@@ -72,9 +72,7 @@ def cuda_provider(fake, monkeypatch):
 def test_auto_takes_tensorrt_and_gives_the_rows_of_the_cpu_in_order(fake, for_gpu, many_photos, notes):
     Path("empty.jpg").touch()
     sources = [*many_photos[:30], "empty.jpg", *many_photos[30:]]
-    on_gpu, on_cpu = (
-        Classifier(bundle=for_gpu.folder, device=own, cache=False, progress=notes) for own in ("auto", "CPU")
-    )
+    on_gpu, on_cpu = (Classifier(bundle=for_gpu.folder, device=own, cache=False) for own in ("auto", "CPU"))
     assert (on_gpu.device, on_cpu.device) == ("tensorrt:0", "cpu")
     assert "tensorrt:0 (Test GPU), fp16" in on_gpu.description
     assert "cpu, fp32" in on_cpu.description
@@ -85,7 +83,7 @@ def test_auto_takes_tensorrt_and_gives_the_rows_of_the_cpu_in_order(fake, for_gp
     assert np.std(scores[0]) > 0.05
 
     paths = list(map(str, many_photos))
-    vectors = [np.stack(embed_files(for_gpu, paths, notes, Device(own))) for own in ("auto", "cpu")]
+    vectors = [np.stack(Embedder(for_gpu, Device(own)).embed_all(paths)) for own in ("auto", "cpu")]
     np.testing.assert_allclose(*vectors, atol=2e-3)
     assert not np.array_equal(*vectors)  # the cache keeps them apart
 
@@ -97,7 +95,7 @@ def test_auto_takes_tensorrt_and_gives_the_rows_of_the_cpu_in_order(fake, for_gp
 def test_an_engine_is_rebuilt_only_when_something_changes(fake, for_gpu, notes, monkeypatch):
     def builds(bundle=for_gpu, device="tensorrt"):
         before = len(fake.builds())
-        opened(bundle, notes, device)
+        opened(bundle, device)
         return len(fake.builds()) - before
 
     assert [builds(), builds(), builds(device="tensorrt:1")] == [1, 0, 0]
@@ -114,29 +112,29 @@ def test_an_engine_is_rebuilt_only_when_something_changes(fake, for_gpu, notes, 
 
 def test_an_fp16_engine_that_drifts_is_rebuilt_in_fp32_or_refused(fake, for_gpu, notes):
     fake.fail("fp16-drift")
-    assert opened(for_gpu, notes, "tensorrt") == "tensorrt:0 (Test GPU), fp32"
+    assert opened(for_gpu, "tensorrt") == "tensorrt:0 (Test GPU), fp32"
     assert "because the fp16 image encoder does not reproduce its reference outputs (cosine 0." in notes.text
     for fault in ("drift", "large-drift"):
         fake.fail(fault)
         with pytest.raises(
             DeviceError, match=r"Cannot use tensorrt:0: the fp16 .*; the fp32 .* --device cpu"
         ):
-            opened(for_gpu, notes, "tensorrt")
-    assert opened(for_gpu, notes) == "cpu, fp32"
+            opened(for_gpu, "tensorrt")
+    assert opened(for_gpu) == "cpu, fp32"
     assert "Not using the GPU: tensorrt: the fp16 image encoder does not reproduce" in notes.text
     assert fake.machine.held == 0
 
 
 def test_a_builder_that_crashes_is_survived_and_auto_does_not_repeat_it(fake, for_gpu, notes):
     fake.fail("crash")
-    assert [opened(for_gpu, notes), opened(for_gpu, notes), len(fake.builds())] == [
+    assert [opened(for_gpu), opened(for_gpu), len(fake.builds())] == [
         "cpu, fp32",
         "cpu, fp32",
         2,
     ]
     assert "builder crashed" in notes.text
     fake.fail("small-memory")
-    assert opened(for_gpu, notes, "tensorrt") == opened(for_gpu, notes) == "tensorrt:0 (Test GPU), fp16"
+    assert opened(for_gpu, "tensorrt") == opened(for_gpu) == "tensorrt:0 (Test GPU), fp16"
     assert [build["most"][0] for build in fake.builds()[2:]] == [64, 16]
     assert "batches hold 16 images" in notes.text
 
@@ -145,12 +143,12 @@ def test_cuda_comes_next_and_its_silent_fall_back_is_noticed(
     fake, cuda_provider, for_gpu, notes, monkeypatch
 ):
     fake.fail("fp16-drift")
-    assert opened(for_gpu, notes) == "cuda:0 (Test GPU), fp16"
+    assert opened(for_gpu) == "cuda:0 (Test GPU), fp16"
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     cuda_provider.works = False
     with pytest.raises(DeviceError, match=r"could not start its CUDA provider.*cudnn"):
-        opened(for_gpu, notes, "cuda")
-    assert opened(for_gpu, notes) == "cpu, fp32"
+        opened(for_gpu, "cuda")
+    assert opened(for_gpu) == "cpu, fp32"
     assert "TensorRT cannot be loaded" in notes.text
 
 
@@ -167,11 +165,11 @@ def test_cuda_halves_its_batch_after_running_out_of_memory(fake, cuda_provider, 
 
 def test_a_cpu_bundle_on_a_gpu_machine_prints_an_export_command_that_works(fake, small_encoder, notes):
     bundle = export_untrained(Path("my model"), ExportOptions(str(small_encoder)))
-    assert opened(bundle, notes) == "cpu, int8"
+    assert opened(bundle) == "cpu, int8"
     command = notes.text.split("`")[1]
     assert command == "zsl-edge export --model devise --target tensorrt --output 'my model'"
     with pytest.raises(DeviceError, match="--target tensorrt"):
-        opened(bundle, notes, "tensorrt")
+        opened(bundle, "tensorrt")
 
     result = CliRunner().invoke(app, f"{command.removeprefix('zsl-edge')} --encoder {small_encoder}")
     assert "reproduces its probes on tensorrt:0" in result.stderr
@@ -209,7 +207,7 @@ def test_a_named_device_is_refused_with_its_remedy_before_any_download(
 def test_a_cached_encoder_that_no_gpu_runs_gives_way_to_the_cpus(fake, small_encoder, notes):
     fake.fail("drift")
     options = ExportOptions(str(small_encoder), target=Target.TENSORRT)
-    assert load_encoder(options, lambda bundle: opened(bundle, notes), notes) == "cpu, int8"
+    assert str(cached_embedder(options, Device()).batcher.encoder().checked) == "cpu, int8"
     assert notes.text.count("Not using the GPU") == 1
 
 
@@ -228,7 +226,7 @@ def test_the_target_follows_the_machine_and_the_precision(fake):
 def test_doctor_tries_every_backend(fake, for_gpu, notes, monkeypatch):
     monkeypatch.setattr("zsl_edge.diagnosis._TIMED_SECONDS", 0.05)
     fake.cards.pop()
-    found = diagnose(for_gpu.folder, notes)
+    found = diagnose(for_gpu.folder)
     assert [(own.device, own.precision) for own in found.backends] == [
         ("cpu", "fp32"),
         ("tensorrt:0", "fp16"),

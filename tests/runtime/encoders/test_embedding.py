@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from zsl_runtime.core.progress import SILENT
 from zsl_runtime.encoders import embedding
-from zsl_runtime.encoders.embedding import embed_files
+from zsl_runtime.encoders.embedding import Embedder
 
 
 def embed(bundle):
-    return embed_files(bundle, ["a.bmp"], SILENT)[0]
+    return Embedder(bundle).embed_all(["a.bmp"])[0]
 
 
 def test_the_cache_follows_content_and_encoder(tiny, pretrained, monkeypatch):
@@ -26,3 +25,11 @@ def test_the_cache_follows_content_and_encoder(tiny, pretrained, monkeypatch):
     Image.new("RGB", (9, 9), "red").save("a.bmp")
     monkeypatch.setattr(embedding, "ImageEncoder", lambda *_: pytest.fail("the model was loaded"))
     np.testing.assert_array_equal(embed(tiny), red)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 0])
+def test_a_non_finite_embedding_is_an_error(tiny, value, monkeypatch):
+    Image.effect_noise((9, 9), 50).save("a.bmp")
+    embedder = Embedder(tiny, use_cache=False)
+    monkeypatch.setattr(embedder.batcher.encoder().checked.backend, "run", lambda _: np.full((1, 96), value))
+    assert "non-finite" in str(embedder.embed_all(["a.bmp"])[0])

@@ -5,7 +5,7 @@ import pytest
 
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import LabelError
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import show_stages
 from zsl_runtime.encoders import text as text_encoder
 from zsl_runtime.encoders.label_vectors import name_vectors
 from zsl_runtime.labels.label import parse_labels
@@ -50,8 +50,8 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(tiny, tmp_path, monkeypat
     np.testing.assert_array_equal(vectors(tiny, "cat"), first)
 
 
-def test_an_interrupted_encoding_resumes(tiny):
-    class Counting(Progress):
+def test_an_interrupted_encoding_resumes(tiny, monkeypatch):
+    class Counting:
         def __init__(self, most):
             self.most, self.done = most, 0
 
@@ -66,9 +66,11 @@ def test_an_interrupted_encoding_resumes(tiny):
                 raise KeyboardInterrupt
 
     labels = parse_labels(f"thing {number}" for number in range(50))
+    monkeypatch.setattr("zsl_runtime.core.progress._display", Counting(30).stage)
     with pytest.raises(KeyboardInterrupt):
-        name_vectors(tiny, labels, progress=Counting(30))
-    assert name_vectors(tiny, labels, progress=(second := Counting(None))).shape == (50, 96)
+        name_vectors(tiny, labels)
+    show_stages((second := Counting(None)).stage)
+    assert name_vectors(tiny, labels).shape == (50, 96)
     assert (second.total, second.done) == (20, 20)
 
 

@@ -18,7 +18,7 @@ def touch(*names):
 
 def find(*sources):
     finder = Finder()
-    return [item.source for item in finder.find(sources)], finder.skipped
+    return [item.origin.source for item in finder.find(sources)], finder.skipped
 
 
 def test_folders_are_walked_in_order_and_the_rest_is_counted():

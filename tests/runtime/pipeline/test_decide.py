@@ -1,10 +1,10 @@
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
 from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.core.origin import Origin
 from zsl_runtime.heads.loading import Head, Scores, name_head
 from zsl_runtime.labels.label import Label
 from zsl_runtime.pipeline.decide import Decider, Policy
@@ -21,7 +21,7 @@ def random_case(bundle, seed, count, policy):
 )
 def test_scores_are_a_softmax_over_all_labels(pretrained, seed, count, top_k, threshold):
     decider, image, vectors = random_case(pretrained, seed, count, Policy(top_k, threshold))
-    row = decider.row("a", image)
+    row = decider.row(Origin("a"), image)
     expected = softmax(vectors @ image * pretrained.manifest.names.logit_scale)
     order = np.argsort(-expected)[:top_k]
     assert [candidate.label for candidate in row.top] == list(map(str, order))
@@ -34,13 +34,5 @@ def test_scores_are_a_softmax_over_all_labels(pretrained, seed, count, top_k, th
 def test_tied_labels_keep_their_order(logits, top_k):
     labels = [Label(str(number)) for number in range(len(logits))]
     head = Head(labels, np.zeros(len(labels), bool), lambda _: Scores(np.array(logits, float), 1))
-    top = Decider(head, Policy(top_k)).row("a", np.ones(1, np.float32)).top
+    top = Decider(head, Policy(top_k)).row(Origin("a"), np.ones(1, np.float32)).top
     assert [int(own.label) for own in top] == sorted(range(len(logits)), key=lambda own: -logits[own])[:top_k]
-
-
-@pytest.mark.parametrize("value", [np.nan, np.inf, 0])
-def test_a_non_finite_embedding_is_an_error_row(pretrained, value):
-    decider, image, _ = random_case(pretrained, 0, 3, Policy(closed_set=True))
-    row = decider.row("a", unit_length(np.full_like(image, value)))
-    assert (row.status, row.label, row.score) == ("error", None, None)
-    assert "non-finite" in row.error

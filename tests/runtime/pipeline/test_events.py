@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clips import scene, write_clip
-from zsl_runtime.media.video.frames import EndOfVideo, Sampler
+from zsl_runtime.core.origin import Origin
+from zsl_runtime.media.items import EndOfVideo
+from zsl_runtime.media.video.sampler import Sampler
 from zsl_runtime.pipeline.events import events_of
 from zsl_runtime.pipeline.rows import Row
 
@@ -31,7 +33,7 @@ def spans(items):
 
 
 def of_file(labels):
-    return spans([*rows(labels), EndOfVideo("clip", len(labels))])
+    return spans([*rows(labels), EndOfVideo(Origin("clip", len(labels)))])
 
 
 @pytest.mark.parametrize(
@@ -57,7 +59,7 @@ def test_a_frame_that_stays_on_screen_is_no_flicker():
     frames = [
         replace(row, time=time) for row, time in zip(rows("aabaac"), [0, 1, 2, 62, 63, 64], strict=True)
     ]
-    assert spans([*frames, EndOfVideo("clip", 70)]) == [
+    assert spans([*frames, EndOfVideo(Origin("clip", 70))]) == [
         ("a", 0, 2),
         ("b", 2, 62),
         ("a", 62, 64),

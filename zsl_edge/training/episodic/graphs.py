@@ -19,7 +19,6 @@ from zsl_export.options import Precision
 from zsl_export.trained import Graphs
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import CLASS_HEAD_GRAPH, IMAGE_HEAD_GRAPH, PAIR_GRAPH, EncoderOrigin
-from zsl_runtime.core.progress import Progress
 
 
 def load_network(record: EpisodicRecord, weights: Path) -> EpisodicHead:
@@ -43,12 +42,12 @@ def head_graphs(record: EpisodicRecord, weights: Path) -> Graphs:
 
 
 @contextmanager
-def conv4_bundle(record: EpisodicRecord, weights: Path, progress: Progress) -> Iterator[Bundle]:
+def conv4_bundle(record: EpisodicRecord, weights: Path) -> Iterator[Bundle]:
     """The encoder alone, in a scratch folder."""
     kind = ImageKind(record.settings["images"])
     encoder, recipe = Conv4(kind).eval(), image_recipe(kind)
     encoder.load_state_dict(load_file(weights))
     with tempfile.TemporaryDirectory(prefix="zsl-edge-") as scratch:
-        write_module(encoder, recipe, Path(scratch), progress)
+        write_module(encoder, recipe, Path(scratch))
         manifest = bare_manifest(EncoderOrigin(CONV4, None), Precision.FP32, recipe)
         yield Bundle(Path(scratch), finish_encoder(Path(scratch), manifest))

@@ -15,7 +15,7 @@ from zsl_edge.training.episodic.pictures import vary
 from zsl_edge.training.episodic.sampler import Batch, Counts, Sampler
 from zsl_edge.training.episodic.validation import Trial
 from zsl_edge.training.model import unit
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import stage
 
 _TRIALS = 10
 _WARM_UP = 0.1
@@ -75,9 +75,7 @@ class Learner(nn.Module):
         balance = same + (1 - same) / (ways - 1)
         return nn.functional.binary_cross_entropy_with_logits(scores, same, ways * balance)
 
-    def learn(
-        self, inputs: Tensor, sampler: Sampler, steps: int, held_out: Tensor, trial: Trial, progress: Progress
-    ) -> Best:
+    def learn(self, inputs: Tensor, sampler: Sampler, steps: int, held_out: Tensor, trial: Trial) -> Best:
         """The `trial`'s rows are those of `held_out`."""
         rate, random = SCHEDULES[self.kind].learning_rate, np.random.default_rng(torch.initial_seed())
         optimiser = torch.optim.AdamW(self.parameters(), rate, weight_decay=_WEIGHT_DECAY, fused=True)
@@ -87,7 +85,7 @@ class Learner(nn.Module):
         counts = Counts.MIXED if self.head.comparer.pools_examples else Counts.ONE
         stops = {math.ceil(steps * (number + 1) / _TRIALS) for number in range(_TRIALS)}
         best, weights = Best(0, -1, -1), self.state_dict()
-        with progress.stage("Training on episodes", steps) as advance:
+        with stage("Training on episodes", steps) as advance:
             for step in range(1, steps + 1):
                 optimiser.zero_grad()
                 with torch.enable_grad():

@@ -13,7 +13,7 @@ from zsl_edge.training.episodic.conv4 import image_recipe
 from zsl_runtime.core.arrays import Pixels
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.parallel import map_in_order
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import stage
 from zsl_runtime.media.decode import pixels_or_error
 
 _SAMPLE = 100
@@ -37,12 +37,10 @@ def _is_drawing(pixels: Pixels) -> bool:
     return bool(blank >= _LEAST_BLANK and np.ptp(pixels, axis=2).max() < _NEARLY)
 
 
-def read_pixels(
-    photos: Sequence[LabelledPhoto], kind: ImageKind, progress: Progress
-) -> list[Pixels | ImageError]:
+def read_pixels(photos: Sequence[LabelledPhoto], kind: ImageKind) -> list[Pixels | ImageError]:
     """Through the runtime's decoder, so that training sees what the bundle will."""
     recipe, results = image_recipe(kind), []
-    with progress.stage("Reading images", len(photos)) as advance:
+    with stage("Reading images", len(photos)) as advance:
         for result in map_in_order(lambda photo: pixels_or_error(photo.path, recipe), photos):
             results.append(result)
             advance()

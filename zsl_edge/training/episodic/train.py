@@ -27,7 +27,7 @@ from zsl_edge.training.episodic.network import EpisodicHead, Whitener
 from zsl_edge.training.episodic.pictures import kind_of, read_pixels
 from zsl_edge.training.episodic.sampler import Sampler
 from zsl_edge.training.episodic.validation import Trial
-from zsl_edge.training.material import TrainOptions, with_encoder, without_copies
+from zsl_edge.training.material import TrainOptions, training_embedder, without_copies
 from zsl_edge.training.model import module_weights, torch_device
 from zsl_export.options import Precision
 from zsl_export.staging import check_replaceable
@@ -36,7 +36,7 @@ from zsl_runtime.backends.wheels import check_wheels
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import EpisodicRecipe
 from zsl_runtime.core.errors import DataError, ZslError
-from zsl_runtime.core.progress import SILENT, Progress
+from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.features import Features
 
 _FEWEST_WAYS = 2
@@ -54,13 +54,13 @@ class _Material:
 
 @torch.no_grad()
 def train_on_episodes(
-    method: str, options: TrainOptions, wanted: EpisodeOptions, target: Path, progress: Progress = SILENT
+    method: str, options: TrainOptions, wanted: EpisodeOptions, target: Path
 ) -> EpisodicRecord:
     check_wheels()
     check_replaceable(target, CHECKPOINT)
-    material = _gather(options, wanted, progress)
+    material = _gather(options, wanted)
     inputs, kind = torch.from_numpy(material.data.vectors), material.kind
-    sampler, held_out = _split(material.data, wanted, options.seed, progress)
+    sampler, held_out = _split(material.data, wanted, options.seed)
     starts = np.cumsum([0, *map(len, held_out)])
     tried = Sampler(
         list(map(np.arange, starts[:-1], starts[1:])),
@@ -77,7 +77,7 @@ def train_on_episodes(
         head.prepare.fit([inputs[rows] for rows in sampler.classes])
     learner = Learner(head, kind, torch_device(options.device))
     steps = math.ceil((wanted.episodes or 0) / sampler.episodes_a_step) or SCHEDULES[kind].steps(sampler)
-    best = learner.learn(inputs, sampler, steps, held_out_inputs, trial, progress)
+    best = learner.learn(inputs, sampler, steps, held_out_inputs, trial)
 
     arrays, source = {COMPARER_WEIGHTS: module_weights(head)}, None
     if material.encoder:
@@ -108,28 +108,22 @@ def train_on_episodes(
     return record
 
 
-def _gather(options: TrainOptions, wanted: EpisodeOptions, progress: Progress) -> _Material:
+def _gather(options: TrainOptions, wanted: EpisodeOptions) -> _Material:
     if folder := xlsa.xlsa_folder(options.data):
         raise DataError(f"{folder} holds ready-made features, and training on episodes takes photos.")
-    photos = by_inner_folders(find_labelled_photos(options.data), progress)
+    photos = by_inner_folders(find_labelled_photos(options.data))
     _check_enough(np.unique([photo.label.key for photo in photos], return_counts=True)[1], wanted)
     if options.encoder != CONV4:
-        return with_encoder(
-            options,
-            lambda encoder: _Material(
-                without_copies(embed_photos(encoder, photos, progress, options.device), progress),
-                encoder=encoder,
-            ),
-            progress,
-        )
+        embedder = training_embedder(options)
+        return _Material(without_copies(embed_photos(embedder, photos)), encoder=embedder.bundle)
     if options.precision not in (None, Precision.FP32):
         raise ZslError(f"{CONV4} runs in fp32 only.")
     target_for(options.device)  # a named device that is absent is refused
     kind = wanted.images or kind_of(photos)
     if not wanted.images:
-        progress.note(f"These images look like {kind.value}. If they are not, say so with --images.")
-    data = readable(photos, read_pixels(photos, kind, progress), progress)
-    return _Material(without_copies(data, progress), kind)
+        log.info(f"These images look like {kind.value}. If they are not, say so with --images.")
+    data = readable(photos, read_pixels(photos, kind))
+    return _Material(without_copies(data), kind)
 
 
 def _check_enough(sizes: Indices, wanted: EpisodeOptions) -> None:
@@ -146,15 +140,13 @@ def _check_enough(sizes: Indices, wanted: EpisodeOptions) -> None:
         )
 
 
-def _split(
-    data: Features, wanted: EpisodeOptions, seed: int, progress: Progress
-) -> tuple[Sampler, list[Indices]]:
+def _split(data: Features, wanted: EpisodeOptions, seed: int) -> tuple[Sampler, list[Indices]]:
     """What draws the training episodes, and the rows of each held-out class."""
     sizes, random = np.bincount(data.targets), np.random.default_rng(seed)
     _check_enough(sizes, wanted)
     if (sizes < 2).any():
         example = data.classes[sizes.argmin()].name
-        progress.note(f'Left out classes of one image: {(sizes < 2).sum():,}, such as "{example}".')
+        log.warning(f'Left out classes of one image: {(sizes < 2).sum():,}, such as "{example}".')
     classes = [
         np.flatnonzero(data.targets == index) for index in random.permutation(np.flatnonzero(sizes > 1))
     ]
@@ -163,7 +155,7 @@ def _split(
     held = max(held, _FEWEST_WAYS)
     ways = min(wanted.ways or DEFAULT_WAYS, count - held)
     if ways < (wanted.ways or 0):
-        progress.note(f"Episodes have {ways} ways, since {held} of the {count} classes are held out.")
+        log.info(f"Episodes have {ways} ways, since {held} of the {count} classes are held out.")
     shots = wanted.shots or min(DEFAULT_SHOTS, max(map(len, classes[held:])) - 1)
     held_out = [random.permutation(rows)[: max(_MOST_HELD_OUT_A_CLASS, shots + 1)] for rows in classes[:held]]
     return Sampler(classes[held:], ways, shots), held_out

@@ -9,7 +9,7 @@ from zsl_runtime.backends.nvidia.engine_runner import EngineRunner
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.errors import DeviceError, OutOfGpuMemoryError, cause_of
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import log
 
 _OLDEST = (10, 3)
 
@@ -31,10 +31,10 @@ def import_tensorrt(gpu: Gpu) -> tuple[Any, Any]:
     return trt, runtime
 
 
-def open_tensorrt(bundle: Bundle, graph: str, gpu: Gpu, progress: Progress, retry: bool) -> EngineRunner:
+def open_tensorrt(bundle: Bundle, graph: str, gpu: Gpu, retry: bool) -> EngineRunner:
     trt, runtime = import_tensorrt(gpu)
     cached = CachedEngine(trt, gpu, bundle, graph)
-    engine = cached.get(progress, retry)
+    engine = cached.get(retry)
     try:
         runner = EngineRunner(trt, runtime, gpu.index, engine)
     except OutOfGpuMemoryError:
@@ -42,7 +42,7 @@ def open_tensorrt(bundle: Bundle, graph: str, gpu: Gpu, progress: Progress, retr
     except DeviceError as error:
         raise DeviceError(f"{error}. To build it anew, delete {cached.path}") from error
     if runner.batch_size < gpu.batch_size:
-        progress.note(
+        log.info(
             f"For want of GPU memory, batches hold {runner.batch_size} images at most. "
             f"If more is free now, delete {cached.path}."
         )

@@ -24,7 +24,7 @@ def gather_examples(bundle: Bundle, given: Features | None, labels: Sequence[Lab
     """Those of `labels`, with copies counted once. Classes are in that order, and baked paths are empty."""
     parts = [given] if given else []
     if bundle.manifest.examples:
-        stored = load_file(bundle.verified(EXAMPLES))
+        stored = bundle.load(EXAMPLES, load_file)
         parts.append(Features(example_labels(bundle), stored["vectors"], stored["targets"]))
     found: dict[str, dict[bytes, str]] = {label.key: {} for label in labels}
     first: dict[bytes, tuple[Label, str]] = {}

@@ -8,7 +8,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NAMES
 from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.core.errors import DataError
-from zsl_runtime.core.progress import Progress
+from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import own_labels
 from zsl_runtime.heads.examples.fusion import Fusion
@@ -35,7 +35,6 @@ def example_head(
     examples: Features,
     load_plain: Callable[[Sequence[Label]], Head],
     favour_unseen: float,
-    progress: Progress,
 ) -> Head:
     """`load_plain` gives the bundle's head without examples, for some of the labels."""
     check_size(len(examples.targets), len(labels))
@@ -58,7 +57,7 @@ def example_head(
 
     names = np.stack([ask_names(vector)[0] for vector in examples.vectors])
     fusion = Fusion(examples.vectors, examples.targets, names)
-    point_out_suspects(fusion, examples, ordered, progress)
+    point_out_suspects(fusion, examples, ordered)
     is_seen = np.ones(len(ordered), bool)
     if bare:
         is_seen[len(is_named) :] = heads[-1][1].is_seen
@@ -93,16 +92,14 @@ def _can_be_named(bundle: Bundle, classes: Sequence[Label], labels: Sequence[Lab
     return [can_be_named(label) for label in classes]
 
 
-def point_out_suspects(
-    fusion: Fusion, examples: Features, labels: Sequence[Label], progress: Progress
-) -> None:
+def point_out_suspects(fusion: Fusion, examples: Features, labels: Sequence[Label]) -> None:
     assert examples.paths
     # Baked examples have no path to act on, and were checked when they were exported.
     suspects = [suspect for suspect in fusion.suspects() if examples.paths[suspect.example]]
     for row, rival in suspects[:_SUSPECTS_SHOWN]:
-        progress.note(
+        log.warning(
             f'Check {examples.paths[row]}: it is an example of "{labels[examples.targets[row]].name}", '
             f'but looks like "{labels[rival].name}".'
         )
     if len(suspects) > _SUSPECTS_SHOWN:
-        progress.note(f"{len(suspects) - _SUSPECTS_SHOWN:,} more examples are less clearly in doubt.")
+        log.info(f"{len(suspects) - _SUSPECTS_SHOWN:,} more examples are less clearly in doubt.")

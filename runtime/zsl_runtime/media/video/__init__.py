@@ -1,4 +1,4 @@
-"""Video files and cameras to frames, and frames' rows to events.
+"""Video files and cameras to frames.
 
-PyAV costs start-up time and memory, so `files` and `live` are imported only when they are needed.
+PyAV costs start-up time and memory, so `files` and `camera` are imported only when they are needed.
 """

@@ -3,20 +3,20 @@
 import threading
 import time
 from collections import deque
-from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from functools import partial
 
 import av
 
 from zsl_runtime.core.errors import VideoError, ZslError
+from zsl_runtime.core.origin import Origin
+from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.video.addresses import location
 from zsl_runtime.media.video.connection import Connection
-from zsl_runtime.media.video.frames import Frame, Sampler
 from zsl_runtime.media.video.hls import Replays
 from zsl_runtime.media.video.pictures import picture_of
-from zsl_runtime.pipeline.rows import Row, error_row
-from zsl_runtime.pipeline.stats import CameraTally
+from zsl_runtime.media.video.sampler import Sampler
+from zsl_runtime.media.video.tally import CameraTally
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 8.0
 _LONGEST_WAIT_SECONDS, _FRESH_SHARE, _SMOOTHING = 0.05, 0.25, 8
@@ -31,8 +31,8 @@ class Camera:
         self._first_arrival: float | None = None
         self._frames_wanted = self._frames_taken = 0
         self._lock = threading.Lock()
-        self._waiting: deque[Frame | Row] = deque()
-        self._newest: Frame | None = None
+        self._waiting: deque[Picture | Failure] = deque()
+        self._newest: Picture | None = None
         self._decoded_at, self._frame_seconds = (
             started,
             _LONGEST_WAIT_SECONDS,
@@ -48,7 +48,7 @@ class Camera:
     def is_finished(self) -> bool:
         return not (self._thread.is_alive() or self._waiting or self._newest)
 
-    def take(self, can_wait: bool) -> Frame | Row | None:
+    def take(self, can_wait: bool) -> Picture | Failure | None:
         """What an outage left waiting, else the newest frame if one is due."""
         with self._lock:
             if self._waiting:
@@ -120,7 +120,7 @@ class Camera:
         with self._lock:
             if is_due or self._newest:
                 picture = partial(picture_of, frame, connection.aspect)
-                self._newest = Frame(self._name, self._run_time(arrived), picture, _utc(arrived))
+                self._newest = Picture(self._origin(arrived), picture)
                 self._wake.set()
 
     def _report(self, cause: str) -> None:
@@ -133,13 +133,11 @@ class Camera:
                 self._waiting.append(self._newest)
                 self._frames_taken += 1
             self._newest = None
-            self._waiting.append(
-                replace(error_row(self._name, cause), time=self._run_time(now), captured=_utc(now))
-            )
+            self._waiting.append(Failure(self._origin(now), cause))
         self._wake.set()
 
-    def _run_time(self, moment: float) -> float:
-        return round(moment - self._started, 3)
+    def _origin(self, moment: float) -> Origin:
+        return Origin(self._name, round(moment - self._started, 3), _utc(moment))
 
 
 def _utc(moment: float) -> str:

@@ -8,14 +8,15 @@ import av
 from av.container import InputContainer
 
 from zsl_runtime.core.errors import ZslError, cause_of
+from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.media.decode import check_file
+from zsl_runtime.media.items import EndOfVideo, Failure, Picture
 from zsl_runtime.media.video.containers import FORMATS, is_whole
-from zsl_runtime.media.video.frames import EndOfVideo, Frame, Sampler
 from zsl_runtime.media.video.pictures import picture_of
+from zsl_runtime.media.video.sampler import Sampler
 from zsl_runtime.media.video.skipping import Skip, can_skip, with_skips
 from zsl_runtime.media.video.tracks import DECODER_OPTIONS, Packet, pixel_aspect, video_track
-from zsl_runtime.pipeline.rows import Row, error_row
 
 # FFmpeg goes by content, and would follow a playlist named clip.mp4 to other files and hosts.
 _OPEN_OPTIONS = {"format_whitelist": FORMATS, "protocol_whitelist": "file"}
@@ -31,26 +32,28 @@ def open_video(path: str) -> InputContainer:
     )
 
 
-def read_video(path: str, fps: float) -> Iterator[Frame | EndOfVideo | Row]:
-    """The sampled frames that can be read, their end, and then an error row if anything was amiss."""
+def read_video(path: str, fps: float) -> Iterator[Picture | EndOfVideo | Failure]:
+    """The sampled frames that can be read, their end, and then a failure if anything was amiss."""
     try:
         with open_video(path) as container:
             reader = _Reader(container, fps)
             sampled = False
             for time, frame in reader.sampled_frames():
                 sampled = True
-                yield Frame(path, time, partial(picture_of, frame, reader.aspect))
-            yield EndOfVideo(path, reader.end)
+                yield Picture(Origin(path, time), partial(picture_of, frame, reader.aspect))
+            yield EndOfVideo(Origin(path, reader.end))
             if reader.damaged or not is_whole(path, container.format.name):
-                yield error_row(path, "the video is cut off or damaged, so frames may be missing")
+                yield Failure(Origin(path), "the video is cut off or damaged, so frames may be missing")
             elif not sampled:
-                yield error_row(path, "the video has no frame that can be decoded")
+                yield Failure(Origin(path), "the video has no frame that can be decoded")
     except ZslError as error:
-        yield error_row(path, str(error))
+        yield Failure(Origin(path), str(error))
     except av.FFmpegError:
-        yield error_row(path, "not an MP4, MOV, MKV, WebM or AVI video, or its header is cut off or damaged")
+        yield Failure(
+            Origin(path), "not an MP4, MOV, MKV, WebM or AVI video, or its header is cut off or damaged"
+        )
     except OSError as error:
-        yield error_row(path, f"cannot read the file: {cause_of(error)}")
+        yield Failure(Origin(path), f"cannot read the file: {cause_of(error)}")
 
 
 class _Reader:

@@ -1,27 +1,9 @@
-"""What files and cameras hand to the pipeline."""
+"""Which frames of a video or camera are classified."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-
-from PIL import Image
 
 # Matroska rounds times to milliseconds, so a frame can seem to come just before its interval.
 _ROUNDING_SECONDS = 0.0006
-
-
-@dataclass(frozen=True)
-class Frame:
-    source: str
-    time: float
-    picture: Callable[[], Image.Image]  # converts on demand: upright RGB, or raises `ImageError`
-    captured: str | None = None
-
-
-@dataclass(frozen=True)
-class EndOfVideo:
-    source: str
-    time: float
 
 
 class Sampler:

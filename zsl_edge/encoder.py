@@ -1,0 +1,160 @@
+"""The model, apart from any labels."""
+
+import io
+import os
+import threading
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from zsl_edge.describe import describe_bundle
+from zsl_edge.loading import choose_bundle, open_embedder
+from zsl_runtime.backends.devices import AUTO, CPU, Device
+from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.errors import BundleError, ZslError
+from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.encoders.image import image_recipe
+from zsl_runtime.encoders.text import TextEncoder
+from zsl_runtime.media.items import Failure
+from zsl_runtime.media.region import Region
+from zsl_runtime.media.sources import Finder, Source
+from zsl_runtime.media.video.addresses import is_camera
+from zsl_runtime.pipeline.decide import Batch
+from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.pipeline.run import embed_sources
+from zsl_runtime.pipeline.second_pass import NOT_LIVE
+from zsl_runtime.pipeline.stats import Stats
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Embedding:
+    """One photo or frame: a float32 `vector` of unit length, or else an `error`."""
+
+    source: str | None
+    time: float | None
+    captured: str | None
+    vector: Floats | None = None
+    error: str | None = None
+
+
+class Encoder:
+    """Turns pictures and text into vectors. Any number of classifiers and threads can share one.
+
+    Args:
+        bundle: a folder that `zsl-edge export` wrote, or "pretrained". By default ./zsl-model if it
+            exists, else the pretrained model, which is downloaded (1.5 GB) and converted on first use.
+        device: "auto", "cpu", "cuda" or "tensorrt"; for a second GPU, as in "cuda:1".
+        fast: merge similar parts of each image, for more speed and a little less accuracy. A bundle that
+            was exported with it is always fast.
+        cache: keep the vectors of photos and video files on disk, by content, and reuse them.
+        preload: if false, a CPU's image encoder is not loaded or checked until the cache lacks an image.
+
+    Raises:
+        ZslError: the bundle, the device or the installation cannot be used.
+    """
+
+    description: str  # one line: bundle, device, precision and training
+    device: str  # the one in use, such as "cpu" or "tensorrt:0"
+
+    def __init__(
+        self,
+        bundle: str | os.PathLike[str] | None = None,
+        *,
+        device: str = AUTO,
+        fast: bool = False,
+        cache: bool = True,
+        preload: bool = True,
+    ) -> None:
+        choice = choose_bundle(bundle)
+        embedder = open_embedder(choice, Device.parse(device), fast, cache)
+        image_recipe(embedder.bundle)
+        if preload:
+            embedder.batcher.encoder()
+        checked = embedder.batcher.loaded.checked if embedder.batcher.loaded else None
+        self.description = describe_bundle(choice, embedder.bundle, checked)
+        self.device = str(checked.device) if checked else CPU
+        self._embedder: Embedder | None = embedder
+
+    def embed_images(
+        self,
+        sources: Source | Iterable[Source],
+        *,
+        fps: float = RunOptions.fps,
+        region: str | Sequence[float] | None = None,
+        duration: float | None = None,
+        stop: threading.Event | None = None,
+    ) -> Generator[Embedding, None, None]:
+        """Yield one `Embedding` for each photo or frame, lazily and in order.
+
+        The sources and options are those of `Classifier.classify`. A bad image is not an exception.
+        """
+        part = None if region is None else Region.parse(region)
+        options = RunOptions(fps, region=part, duration=duration, stop=stop)
+        return _embeddings(self._batches(sources, Finder(videos=True), options, Stats()))
+
+    def embed_texts(self, texts: str | Iterable[str]) -> Floats:
+        """(texts, dimensions), float32 and of unit length, in the pictures' space. No prompt is added."""
+        bundle = self._opened().bundle
+        if bundle.manifest.text is None:
+            raise BundleError(
+                f"The bundle {bundle.folder} has no text encoder: its labels are baked in, or its encoder "
+                'reads only pictures. Use bundle="pretrained", or export it without labels.'
+            )
+        return TextEncoder(bundle, bundle.manifest.text).encode_texts(
+            [texts] if isinstance(texts, str) else texts
+        )
+
+    def close(self) -> None:
+        """Free the model, once the runs that are under way have ended."""
+        self._embedder = None
+
+    def __enter__(self) -> "Encoder":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _opened(self) -> Embedder:
+        if (embedder := self._embedder) is None:
+            raise ZslError("This encoder is closed.")
+        return embedder
+
+    def _batches(
+        self, sources: Source | Iterable[Source], finder: Finder, options: RunOptions, stats: Stats
+    ) -> Generator[Batch, None, None]:
+        """Checks its arguments at once, and does the rest lazily."""
+        embedder = self._opened()
+        listed: Iterable[Source] = [sources] if _is_one_source(sources) else sources  # type: ignore[list-item,assignment]
+        cameras: list[str] = []
+
+        def files(listed: Iterable[Source]) -> Iterator[Source]:
+            for source in listed:
+                if not (isinstance(source, str | os.PathLike) and is_camera(os.fsdecode(source))):
+                    yield source
+                elif options.adapt:
+                    raise ZslError(NOT_LIVE)
+                else:
+                    cameras.append(os.fsdecode(source))
+
+        found = list(files(listed)) if options.adapt and isinstance(listed, Sequence) else files(iter(listed))
+        return embed_sources(embedder, finder.find(found), cameras, options, stats)
+
+
+def _is_one_source(sources: object) -> bool:
+    if isinstance(sources, np.ndarray):
+        return sources.ndim != 4
+    is_file = isinstance(sources, io.IOBase) or hasattr(sources, "read")
+    return is_file or isinstance(sources, str | bytes | bytearray | memoryview | os.PathLike | Image.Image)
+
+
+def _embeddings(batches: Generator[Batch, None, None]) -> Generator[Embedding, None, None]:
+    with closing(batches):
+        for item in (item for batch in batches for item in batch):
+            if isinstance(item, Embedded):
+                yield Embedding(**vars(item.origin), vector=item.vector.copy())
+            elif isinstance(item, Failure):
+                yield Embedding(**vars(item.origin), error=item.cause)
