@@ -1,4 +1,3 @@
-import errno
 import os
 import shutil
 from html.parser import HTMLParser
@@ -15,10 +14,7 @@ from helpers import run
 from zsl_edge import Classifier
 from zsl_edge.review.digest import Digest
 from zsl_edge.review.report import render_report
-from zsl_edge.review.sorting import Sorter, folder_name
 from zsl_edge.review.timeline import Timeline
-from zsl_runtime.core.errors import ZslError
-from zsl_runtime.labels.label import name_key
 from zsl_runtime.media.video.stills import still_at
 from zsl_runtime.pipeline.rows import Row, error_row
 
@@ -66,7 +62,8 @@ def test_a_run_gives_a_page_and_folders_that_serve_as_examples(photos, pretraine
     assert page.tags.count("img") == 6 and all(link.startswith("data:image/jpeg") for link in page.links)
     assert f"{MARKUP}: 0:00.00 to 0:01.00" in page.text and "rocket: 0:01.00 to 0:02.00" in page.text
 
-    assert Path("sorted/(unknown)/wall.jpg").samefile("in/wall.jpg") and not Path("up").exists()
+    assert Path("sorted/(unknown)/wall.jpg").read_bytes() == Path("in/wall.jpg").read_bytes()
+    assert not Path("up").exists()
     again = Classifier({MARKUP: "cat", "rocket": "", "../up": "astronaut"}, examples="sorted")
     assert again.labels == again.seen == (MARKUP, "rocket", "../up")
 
@@ -108,44 +105,5 @@ def test_a_frame_is_found_again_by_its_time(ending):
     assert levels == pytest.approx([0, 60, 180, 240], abs=5)
 
 
-@given(st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1, max_size=40))
-def test_a_labels_folder_is_one_visible_name_that_reads_back_as_the_label(label):
-    name = folder_name(label)
-    assert "/" not in name and not name.startswith(".") and name_key(name) == name_key(label)
-
-
-@pytest.mark.parametrize("can_link", [True, False])
-def test_sorting_overwrites_nothing_and_respects_corrections(can_link, monkeypatch):
-    def no_links(*_):
-        raise OSError(errno.EXDEV, "another file system")
-
-    if not can_link:
-        monkeypatch.setattr(os, "link", no_links)
-    for path in ("a/1.jpg", "b/1.jpg", "b/2.jpg", "sorted/cat/1.jpg"):
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_text(path)
-
-    def sort():
-        sorter = Sorter(Path("sorted"), ["a", "b"])
-        for path in ("a/1.jpg", "b/1.jpg", "b/2.jpg", "gone.jpg"):
-            sorter.add(ok(path, "cat"))
-        return sorter.placed, sorter.already_there, sorter.failures
-
-    assert sort() == (3, 0, 1)
-    os.renames("sorted/cat/2.jpg", "sorted/dog/renamed.jpg")
-    assert sort() == (0, 3, 1)
-    assert sorted(path.read_text() for path in Path("sorted/cat").iterdir()) == [
-        "a/1.jpg",
-        "b/1.jpg",
-        "sorted/cat/1.jpg",
-    ]
-    assert Path("a/1.jpg").read_text() == "a/1.jpg"
-
-
-def test_places_that_cannot_serve_are_refused_first(photos):
-    for folder, source in (("sorted", "."), (photos.parent, photos)):
-        with pytest.raises(ZslError, match="overlaps"):
-            Sorter(Path(folder), [source])
-    with pytest.raises(ZslError, match="not a folder"):
-        Sorter(photos / "cat.jpg", [])
+def test_a_report_is_an_html_file(photos):
     assert "must end in .html" in run("classify", photos, "--label=cat", "--report", "report.csv").stderr

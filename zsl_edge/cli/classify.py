@@ -93,7 +93,7 @@ def classify(
     ] = None,
     sort_into: Annotated[
         Path | None,
-        typer.Option(metavar="FOLDER", help="Also link or copy each photo into its label's folder."),
+        typer.Option(metavar="FOLDER", help="Also copy each photo into its label's folder."),
     ] = None,
     region: Annotated[
         str | None,
@@ -161,7 +161,7 @@ def classify(
         read += [path.stat() for path in (classes, examples, attributes, word_vectors) if path]
     if output:
         check_output(output, read, tuple(WRITERS), "--output")
-    review = Review(report, sort_into, [*(sources or []), str(examples or "")], read, events)
+    review = Review(report, sort_into, named, examples, read, events)
     classifier = open_classifier()
     seen = f", {len(classifier.seen):,} of them seen in examples or training" if examples else ""
     say(f"{classifier.description}; {counted(len(classifier.labels), 'label')}{seen}.")

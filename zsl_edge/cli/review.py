@@ -7,6 +7,7 @@ from pathlib import Path
 from zsl_edge.classifier import Classifier
 from zsl_edge.cli.output_file import check_output, replacing
 from zsl_edge.cli.terminal import counted, say
+from zsl_edge.data.photos import UNKNOWN_FOLDER
 from zsl_edge.review.digest import Digest
 from zsl_edge.review.report import render_report
 from zsl_edge.review.sorting import Sorter
@@ -21,6 +22,7 @@ class Review:
         report: Path | None,
         sort_into: Path | None,
         sources: Sequence[str],
+        examples: Path | None,
         read: Sequence[os.stat_result],
         events: bool,
     ) -> None:
@@ -29,7 +31,7 @@ class Review:
             check_output(report, read, (".html", ".htm"), "--report")
         self._report, self._sort_into = report, sort_into
         self._digest = Digest(events) if report else None
-        self._sorter = Sorter(sort_into, sources) if sort_into else None
+        self._sorter = Sorter(sort_into, sources, examples) if sort_into else None
 
     def add(self, row: Row) -> None:
         if self._digest:
@@ -47,8 +49,11 @@ class Review:
             say(f"Wrote {self._report}.")
         if not (sorter := self._sorter):
             return True
+        moved = f"; {sorter.moved:,} moved out of {UNKNOWN_FOLDER}" if sorter.moved else ""
         earlier = f"; {sorter.already_there:,} there already" if sorter.already_there else ""
-        say(f"Sorted {counted(sorter.placed, 'photo')} into {self._sort_into}{earlier}.")
+        say(f"Sorted {counted(sorter.placed, 'photo')} into {self._sort_into}{moved}{earlier}.")
+        if sorter.links_replaced:
+            say(f"Replaced {counted(sorter.links_replaced, 'hard link')} by copies, which are safe to edit.")
         if sorter.failures:
             say(f"Could not sort {counted(sorter.failures, 'photo')}. {sorter.first_failure}.", style="red")
         return not sorter.failures

@@ -1,112 +1,131 @@
-"""`--sort-into`: each photo linked or copied into its label's folder. Nothing is moved or overwritten."""
+"""`--sort-into`: a copy of each photo in its label's folder. The photos themselves are only read."""
 
 import hashlib
 import itertools
 import os
 import re
-import shutil
-from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from zsl_edge.data.photos import UNKNOWN_FOLDER
+from zsl_edge.review.sorted_folder import SortedFolder
 from zsl_runtime.bundle.checksummed import FileRecord, record_of
 from zsl_runtime.core.errors import ZslError, cause_of
+from zsl_runtime.media.clutter import is_clutter
 from zsl_runtime.pipeline.rows import Row
 
-_NAME_MAX, _LONGEST_NAME_BYTES = 255, 200  # what file systems take, and what leaves room for a mark
+_NAME_MAX, _LONGEST_NAME_BYTES = 255, 200  # what file systems take, and what leaves room for a suffix
 # What file systems forbid or hide gets its full-width twin, which is read back as the same label.
-_UNSAFE = re.compile(r'[\\/:*?"<>|]|^\.|\.$|^\((?=unknown\)$)')
+_UNSAFE = re.compile(r'[\\/:*?"<>|]|^\.|\.$|^\((?=(?:unknown|none)\)$)', re.IGNORECASE)
 _TO_FULL_WIDTH = 0xFEE0
 
 
 def folder_name(label: str | None) -> str:
     if label is None:
         return UNKNOWN_FOLDER
-    name = _UNSAFE.sub(lambda mark: chr(ord(mark[0]) + _TO_FULL_WIDTH), re.sub("[\x00-\x1f\x7f]", " ", label))
-    return name if len(os.fsencode(name)) <= _NAME_MAX else _marked(name, label)
+    name = _UNSAFE.sub(_full_width, re.sub("[\x00-\x1f\x7f]", " ", label))
+    if is_clutter(name):
+        name = re.sub("^[!-~]|[.]", _full_width, name)
+    return name if len(os.fsencode(name)) <= _NAME_MAX else _with_suffix(name, label)
 
 
 class Sorter:
-    def __init__(self, folder: Path, sources: Iterable[str]) -> None:
-        """Refuses a folder that overlaps one of the `sources` that the run reads."""
-        real = Path(os.path.realpath(folder))
-        for source in filter(os.path.isdir, sources):
-            other = Path(os.path.realpath(source))
-            if real.is_relative_to(other) or other.is_relative_to(real):
-                raise ZslError(
-                    f"--sort-into {folder} overlaps {source}, which is read. Choose a folder beside it."
-                )
-        nearest = next(path for path in (real, *real.parents) if path.exists())
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            raise ZslError(f"Cannot sort into {folder}: {nearest} is not a folder that you can write to.")
-        self._folder = folder
-        self.placed = self.already_there = 0
+    def __init__(self, folder: Path, sources: Sequence[str], examples: Path | None = None) -> None:
+        """Refuses a folder that overlaps one that the run reads."""
+        self._folder, self._real_folder = folder, Path(os.path.realpath(folder))
+        _check_folder(folder, self._real_folder, [*sources, str(examples or "")])
+        self._top = _common_folder(sources)
+        self._sorted = SortedFolder(folder)
+        self.placed = self.moved = self.already_there = self.links_replaced = 0
         self.failures, self.first_failure = 0, ""
-        # A photo that the user has since moved to the right folder must not come back in the wrong one.
-        self._earlier = _Contents(path for path in folder.glob("*/*") if path.is_file())
 
     def add(self, row: Row) -> None:
         """Frames and error rows have no photo to sort. A failure is counted, and the run goes on."""
         if row.source is None or row.time is not None or row.status == "error":
             return
         try:
-            self._place(Path(row.source), self._folder / folder_name(row.label))
+            self._sort(Path(row.source), row.label)
         except OSError as error:
             self.failures += 1
             self.first_failure = self.first_failure or f"{row.source}: {cause_of(error)}"
 
-    def _place(self, photo: Path, folder: Path) -> None:
-        if self._earlier.include(photo):
+    def _sort(self, photo: Path, label: str | None) -> None:
+        if Path(os.path.realpath(photo)).is_relative_to(self._real_folder):  # as `find .` lists them
             self.already_there += 1
             return
-        # A hidden name would be passed over as an example. Marks keep apart the photos that share a name.
-        stem, ending = photo.stem.lstrip(".") or "photo", photo.suffix[:20]
-        marked = (_marked(stem, f"{photo}\0{attempt}") for attempt in itertools.count())
-        targets = (folder / f"{name}{ending}" for name in itertools.chain([stem], marked))
-        folder.mkdir(parents=True, exist_ok=True)
-        _link_or_copy(photo, next(target for target in targets if not os.path.lexists(target)))
-        self.placed += 1
+        content, folder = record_of(photo), self._folder / folder_name(label)
+        copies = self._sorted.earlier_copies(content)
+        for copy in copies:
+            if os.path.samestat(copy.lstat(), photo.stat()):  # a hard link, as version 0.1 made them
+                self._sorted.replace_link(copy)
+                self.links_replaced += 1
+        if label is not None and (waiting := self._untouched_unknown(copies, content)):
+            wanted = folder / waiting.relative_to(self._folder / UNKNOWN_FOLDER)
+            self._sorted.move(waiting, next(path for path in _names(wanted) if not os.path.lexists(path)))
+            self.moved += 1
+        elif copies or self._sorted.has_edited_copy(content):
+            self.already_there += 1
+        else:
+            self._copy(photo, content, folder / self._inner_path(photo))
+
+    def _copy(self, photo: Path, content: FileRecord, wanted: Path) -> None:
+        for target in _names(wanted):
+            if not os.path.lexists(target):
+                self._sorted.add(photo, content, target)
+                self.placed += 1
+                return
+            if self._sorted.is_logged(target, content) and record_of(target) == content:  # named twice
+                self.already_there += 1
+                return
+
+    def _untouched_unknown(self, copies: Sequence[Path], content: FileRecord) -> Path | None:
+        """None if the user has filed any of them. It is read, since an editor may keep a size and a date."""
+        if not all(map(self._sorted.is_where_it_was_put, copies)):
+            return None
+        unknown = (copy for copy in copies if copy.is_relative_to(self._folder / UNKNOWN_FOLDER))
+        return next((copy for copy in unknown if record_of(copy) == content), None)
+
+    def _inner_path(self, photo: Path) -> Path:
+        """With the subfolders that tell cameras apart, and no name that `--examples` would pass over."""
+        path = Path(os.path.abspath(photo))
+        parts = path.relative_to(self._top if path.is_relative_to(self._top) else path.anchor).parts
+        return Path(*(f"_{part}" if is_clutter(part) else part for part in parts))
 
 
-class _Contents:
-    """Files, known by what they hold. One is read only when a photo of its size is not a link to any."""
-
-    def __init__(self, paths: Iterable[Path]) -> None:
-        self._inodes: set[tuple[int, int]] = set()
-        self._unread: dict[int, list[Path]] = defaultdict(list)
-        self._records: set[FileRecord] = set()
-        for path in paths:
-            status = path.stat()
-            self._inodes.add((status.st_dev, status.st_ino))
-            self._unread[status.st_size].append(path)
-
-    def include(self, photo: Path) -> bool:
-        status = photo.stat()
-        if (status.st_dev, status.st_ino) in self._inodes:
-            return True
-        if status.st_size not in self._unread:
-            return False
-        while unread := self._unread[status.st_size]:
-            with suppress(OSError):  # moved or deleted meanwhile
-                self._records.add(record_of(unread.pop()))
-        return record_of(photo) in self._records
+def _check_folder(folder: Path, real: Path, read: Sequence[str]) -> None:
+    for source in filter(os.path.isdir, read):
+        other = Path(os.path.realpath(source))
+        if real.is_relative_to(other) or other.is_relative_to(real):
+            raise ZslError(
+                f"--sort-into {folder} overlaps {source}, which is read. Choose a folder beside it."
+            )
+    nearest = next(path for path in (real, *real.parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise ZslError(f"Cannot sort into {folder}: {nearest} is not a folder that you can write to.")
 
 
-def _marked(name: str, identity: str) -> str:
+def _common_folder(sources: Sequence[str]) -> Path:
+    """The working directory for a list on stdin, whose paths are not known ahead."""
+    paths = [os.path.abspath(source) for source in sources if os.path.isdir(source) or os.path.isfile(source)]
+    try:
+        return Path(
+            os.path.commonpath([path if os.path.isdir(path) else os.path.dirname(path) for path in paths])
+        )
+    except ValueError:  # there are none, or they are on several drives
+        return Path.cwd()
+
+
+def _names(wanted: Path) -> Iterator[Path]:
+    """Suffixes keep apart the photos that share a name."""
+    yield wanted
+    for attempt in itertools.count():
+        yield wanted.with_name(_with_suffix(wanted.stem, f"{wanted.name}\0{attempt}") + wanted.suffix[:20])
+
+
+def _with_suffix(name: str, identity: str) -> str:
     shortened = os.fsencode(name)[:_LONGEST_NAME_BYTES].decode(errors="ignore")
     return f"{shortened}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]}"
 
 
-def _link_or_copy(photo: Path, target: Path) -> None:
-    try:
-        os.link(os.path.realpath(photo), target)
-    except OSError:  # another file system, or one without links
-        with photo.open("rb") as source, target.open("xb") as copy:
-            try:
-                shutil.copyfileobj(source, copy)
-                copy.flush()
-            except BaseException:
-                target.unlink()
-                raise
+def _full_width(character: re.Match[str]) -> str:
+    return chr(ord(character[0]) + _TO_FULL_WIDTH)

@@ -1,0 +1,166 @@
+import errno
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from zsl_edge.review.sorted_folder import LOG_NAME
+from zsl_edge.review.sorting import Sorter, folder_name
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.labels.label import name_key
+from zsl_runtime.media.clutter import is_clutter
+from zsl_runtime.pipeline.rows import Row
+
+
+def write(*paths, text=None):
+    for path in paths:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_text(text or path)
+
+
+def sort(label, *photos, sources=("in",)):
+    sorter = Sorter(Path("sorted"), sources)
+    for photo in photos or sorted(Path("in").rglob("*.jpg")):
+        sorter.add(Row(source=str(photo), status="ok" if label else "unknown", label=label))
+    return sorter
+
+
+def sorted_files():
+    files = (path for path in Path("sorted").rglob("*") if path.is_file() and path.name != LOG_NAME)
+    return {path.relative_to("sorted").as_posix(): path.read_text() for path in files}
+
+
+@given(st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1, max_size=40))
+@example("#recycle")
+@example("(none)")
+@example("(Unknown)")
+def test_a_labels_folder_is_one_visible_name_that_reads_back_as_the_label(label):
+    name = folder_name(label)
+    assert "/" not in name and not is_clutter(name) and name.lower() not in ("(none)", "(unknown)")
+    assert name_key(name) == name_key(label)
+
+
+def test_a_copy_has_the_photos_date_and_editing_it_leaves_the_photo_alone():
+    write("in/1.jpg")
+    os.utime("in/1.jpg", (1e9, 1e9))
+    os.chmod("in/1.jpg", 0o440)
+    sort("cat")
+    copy = Path("sorted/cat/1.jpg")
+    assert (copy.stat().st_mtime, copy.stat().st_mode & 0o777) == (1e9, 0o640)
+    copy.write_text("edited")
+    assert Path("in/1.jpg").read_text() == "in/1.jpg"
+
+
+@pytest.mark.parametrize(
+    ("sources", "above"),
+    [(["in"], ""), (["in/a", "in/b"], ""), (["in/a/1.jpg", "in/b/1.jpg"], ""), (["-"], "in/")],
+)
+def test_cameras_subfolders_stay_apart(sources, above):
+    write("in/a/1.jpg", "in/b/1.jpg")
+    sort("cat", sources=sources)
+    assert sorted_files() == {f"cat/{above}{name}": f"in/{name}" for name in ("a/1.jpg", "b/1.jpg")}
+
+
+def test_a_listed_photo_outside_the_working_directory_stays_inside_the_folder(tmp_path, monkeypatch):
+    write(".cards/1.jpg", "work/empty")
+    monkeypatch.chdir("work")
+    sort("cat", "../.cards/1.jpg", sources=["-"])
+    assert list(sorted_files()) == [f"cat{tmp_path}/_.cards/1.jpg"]
+
+
+def test_nothing_is_overwritten_or_copied_twice():
+    write("in/1.jpg", "sorted/cat/1.jpg")
+    sorter = sort("cat", "in/1.jpg", "in/1.jpg", "sorted/cat/1.jpg", "gone.jpg")
+    assert (sorter.placed, sorter.already_there, sorter.failures) == (1, 2, 1)
+    assert sorted(sorted_files().values()) == ["in/1.jpg", "sorted/cat/1.jpg"]
+    assert sort("dog").placed == 0
+
+
+def test_a_rerun_moves_only_untouched_copies_out_of_unknown():
+    names = ["untouched", "moved", "renamed", "edited", "same_date", "both", "copied", "deleted"]
+    write(*(f"in/a/{name}.jpg" for name in names))
+    sort(None)
+    unknown = Path("sorted/(unknown)/a")
+    os.renames(unknown / "moved.jpg", "sorted/dog/moved.jpg")
+    os.rename(unknown / "renamed.jpg", unknown / "mine.jpg")
+    write(unknown / "edited.jpg", text="cropped")
+    write(unknown / "same_date.jpg", text="IN/A/SAME_DATE.JPG")
+    shutil.copystat("in/a/same_date.jpg", unknown / "same_date.jpg")
+    os.remove(unknown / "both.jpg")
+    write("sorted/dog/both.jpg", text="moved and cropped")
+    shutil.copy(unknown / "copied.jpg", "sorted/dog")
+    os.remove(unknown / "deleted.jpg")
+    expected = sorted_files() | {"cat/a/deleted.jpg": "in/a/deleted.jpg"}
+    expected["cat/a/untouched.jpg"] = expected.pop("(unknown)/a/untouched.jpg")
+
+    sorter = sort("cat")
+    assert (sorter.placed, sorter.moved, sorter.already_there) == (1, 1, 6)
+    assert sorted_files() == expected
+    assert sort("fox").already_there == len(names)
+    assert sorted_files() == expected
+
+
+@pytest.mark.parametrize("labels", [["cat"], [None, "cat"]])
+def test_what_the_user_moves_into_unknown_stays_there(labels):
+    write("in/1.jpg")
+    for label in labels:
+        sort(label)
+    os.renames("sorted/cat/1.jpg", "sorted/(unknown)/1.jpg")
+    sort("cat")
+    assert list(sorted_files()) == ["(unknown)/1.jpg"]
+
+
+def test_identical_photos_each_leave_unknown():
+    write("in/a/1.jpg", "in/b/1.jpg", text="the same")
+    sort(None)
+    sort("cat")
+    assert sorted(sorted_files()) == ["cat/a/1.jpg", "cat/b/1.jpg"]
+
+
+def test_a_deleted_copy_is_not_mistaken_for_another_cameras_edited_one():
+    write("in/a/1.jpg", "in/b/1.jpg")
+    sort("cat")
+    os.remove("sorted/cat/a/1.jpg")
+    write("sorted/cat/b/1.jpg", text="cropped")
+    sort("cat")
+    assert sorted_files() == {"cat/a/1.jpg": "in/a/1.jpg", "cat/b/1.jpg": "cropped"}
+
+
+def test_hard_links_of_the_first_version_become_copies_where_they_are():
+    write("in/a/1.jpg", "in/a/2.jpg")
+    for photo, link in (("in/a/1.jpg", "sorted/dog/1.jpg"), ("in/a/2.jpg", "sorted/(unknown)/2.jpg")):
+        Path(link).parent.mkdir(parents=True)
+        os.link(photo, link)
+    before = sorted_files()
+    assert sort("cat").links_replaced == 2
+    assert sorted_files() == before
+    write("sorted/dog/1.jpg", "sorted/(unknown)/2.jpg", text="cropped")
+    assert [path.read_text() for path in sorted(Path("in/a").iterdir())] == ["in/a/1.jpg", "in/a/2.jpg"]
+    assert sort("cat").already_there == 2
+
+
+def test_a_copy_that_fails_leaves_nothing_and_is_made_by_the_next_run(monkeypatch):
+    def disk_full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    write("in/1.jpg")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", disk_full)
+        assert sort("cat").first_failure == "in/1.jpg: No space left on device"
+    assert sorted_files() == {}
+    write(f"sorted/{LOG_NAME}", text='\n["cat/1.jpg", 8, "cut')
+    sort(None)
+    sort("cat")
+    assert sorted_files() == {"cat/1.jpg": "in/1.jpg"}
+
+
+def test_places_that_cannot_serve_are_refused_first():
+    write("in/1.jpg", "few/cat/1.jpg")
+    for folder in ("in/sorted", ".", "few"):
+        with pytest.raises(ZslError, match="overlaps"):
+            Sorter(Path(folder), ["in"], Path("few"))
+    with pytest.raises(ZslError, match="not a folder"):
+        Sorter(Path("in/1.jpg"), [])
