@@ -1,4 +1,4 @@
-"""Tells cameras from files, and keeps a camera's credentials out of its name."""
+"""Tells cameras from files, and keeps credentials out of the names of cameras and stores."""
 
 import os
 import re
@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from urllib.parse import quote
 
 from zsl_runtime.core.errors import ZslError
+from zsl_runtime.media.formats import has_image_ending, has_video_ending
+from zsl_runtime.media.video.safe_paths import HIDDEN, safe_path
 
 _SCHEMES = ("rtsp", "rtsps", "http", "https")
 _HOST = r"(?:[\w.-]+|\[[\w:.%]+\])(?::\d{1,5})?"
@@ -21,12 +23,12 @@ _AFTER_SCHEME = re.compile(
     rf"(?P<place>{_HOST}(?:[/?][^@]*|(?=[/?])[^@]*(?:[?&][\w-]+|password)=.*)?|\A[\w.-]+/.*)",
     re.DOTALL,
 )
-# Some cameras take these in the path, as in /user=admin_password=1234_channel=1.
-_SECRET_PARAMETER = re.compile(
-    r"((?:pass|pwd|pw|psw|secret|token|key|auth|sig|cred|session|jwt|user|usr|login|account)[\w-]{0,20}="
-    r"|\b[pu]=).*?(?=[&;][\w-]+=|_(?:channel|stream)=|\Z)",
-    re.IGNORECASE | re.DOTALL,
-)
+_LOGIN_PARAMETER = re.compile(r"[^@]*(?:user|usr|login|pass|pwd|token|key)\w*=", re.IGNORECASE)
+_DRIVE = re.compile(r"[a-z]:[/\\]", re.IGNORECASE)
+_DOCUMENT_ENDING = re.compile(r"\.(csv|tsv|jsonl?|html?|txt|ya?ml)\Z", re.IGNORECASE)
+_STORE = re.compile(r"(?:s3|gs|gcs|abfss?|hdfs|viewfs|file)://", re.IGNORECASE)
+# A key's secret may hold a raw /. Only Hadoop's addresses have a port, which could be taken for its start.
+_STORE_LOGIN = re.compile(r"(?!(?:hdfs|viewfs)://[\w.-]+:\d+/)(\w+://)[^/:?]*:.*@", re.IGNORECASE)
 
 
 def is_device(source: str) -> bool:
@@ -40,25 +42,51 @@ def is_camera(source: str) -> bool:
     """Also true of a mistyped address, so that its password is not reported as the name of a missing file."""
     if is_device(source):
         return True
-    looks_so = any(pattern.match(source) for pattern in (_SCHEME, _NO_SCHEME, _AFTER_OTHER_TEXT))
-    return looks_so and not os.path.lexists(source)
+    looks_so = _SCHEME.match(source) or _AFTER_OTHER_TEXT.match(source) or _lacks_only_a_scheme(source)
+    return bool(looks_so) and not os.path.lexists(source)
+
+
+def _lacks_only_a_scheme(source: str) -> bool:
+    """As admin:password@door/1 does, unlike the files 12:30@2x.png and C:/photos/me@home/1.jpg."""
+    if not _NO_SCHEME.match(source) or _DRIVE.match(source) or os.path.isdir(os.path.dirname(source)):
+        return False
+    end = source.rpartition("@")[2]
+    is_file_name = has_image_ending(end) or has_video_ending(end) or _DOCUMENT_ENDING.search(end)
+    return "/" in end or not is_file_name
 
 
 def public_name(address: str) -> str:
-    """The address without its login, and with *** for the value of any parameter that may be secret."""
+    """The address without its login, and with *** for each other part that is not known to be safe."""
     if is_device(address):
         return address
+    if _STORE.match(address):
+        return public_uri(address)
     if other_text := not _SCHEME.match(address) and _AFTER_OTHER_TEXT.match(address):
         address = address[other_text.end() :]
     scheme, login, place = _split(address)
-    place = _SECRET_PARAMETER.sub(r"\1***", place)
-    if not place or ("@" in place and (login or ":" in place)):  # that @ may be where the password ends
-        place = "***"
+    path = re.sub(_HOST, "", place, count=1)
+    place = place.removesuffix(path) + safe_path(path.rstrip("\"'"))
+    may_end_password = "@" in path and (login or ":" in place) and not _LOGIN_PARAMETER.match(path)
+    if not place or may_end_password:
+        place = HIDDEN
     return f"{scheme}://{place}" if scheme else place
 
 
+def public_uri(uri: str) -> str:
+    """A store's address without its login and options. Its path names files, so that stays."""
+    if not _STORE.match(uri):
+        return uri
+    login = _STORE_LOGIN.match(uri)
+    return (login[1] + uri[login.end() :] if login else uri).partition("?")[0]
+
+
+def has_password(uri: str) -> bool:
+    """Of a store's address. A standard parser misses one that holds a slash."""
+    return bool(_STORE_LOGIN.match(uri))
+
+
 def public_names(addresses: Iterable[str]) -> dict[str, str]:
-    """Each address once, by a name of its own: those that differ only in their secrets are numbered."""
+    """Each address once, by a different name: those that differ only in what is hidden are numbered."""
     named: dict[str, str] = {}
     uses: Counter[str] = Counter()
     for address in dict.fromkeys(addresses):

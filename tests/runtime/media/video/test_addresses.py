@@ -1,5 +1,6 @@
 import string
 from pathlib import Path
+from random import Random
 from urllib.parse import quote, unquote, urlsplit
 
 import pytest
@@ -8,7 +9,14 @@ from hypothesis import strategies as st
 
 from zsl_edge import ZslError
 from zsl_edge.cli.cameras import without_credentials
-from zsl_runtime.media.video.addresses import is_camera, location, public_name, public_names
+from zsl_runtime.media.video.addresses import (
+    has_password,
+    is_camera,
+    location,
+    public_name,
+    public_names,
+    public_uri,
+)
 
 
 @pytest.mark.parametrize(
@@ -24,7 +32,7 @@ from zsl_runtime.media.video.addresses import is_camera, location, public_name, 
         ("rtsp://admin:secret@door/cam?channel=1&subtype=0", "rtsp://door/cam?channel=1&subtype=0"),
         (
             "http://door:81/video?user=me@example.com&pwd=p@s&s&n=2",
-            "http://door:81/video?user=***&pwd=***&n=2",
+            "http://door:81/video?user=***&pwd=***&n=***",
         ),
         ("http://admin:secret@door/a.m3u8?access_token=a@b", "http://door/a.m3u8?access_token=***"),
         ("rtsp://door/user=admin_password=secret_channel=1", "rtsp://door/user=***_channel=1"),
@@ -36,9 +44,24 @@ from zsl_runtime.media.video.addresses import is_camera, location, public_name, 
         ("rtsp//admin:secret@door/1", "rtsp://door/1"),
         ("admin:secret@door/1", "door/1"),
         ("door rtsp://admin:secret@door/1", "rtsp://door/1"),
-        ('"rtsp://admin:secret@door/1"', 'rtsp://door/1"'),
+        ('"rtsp://admin:secret@door/1"', "rtsp://door/1"),
         ("rtsp://admin:1234/ab&c=d@door/1", "rtsp://***"),
         ("rtsp://admin:p@ss/w?x=1@door/1", "rtsp://***"),
+        ("rtsp://admin:p@ss/w?x=1@door", "rtsp://***"),
+        (
+            "http://door/video?accessCode=4821&pin=77&channel=2",
+            "http://door/video?accessCode=***&pin=***&channel=2",
+        ),
+        ("http://door/video?channel=Zx81kQp0&dXNlcjpwYXNz=", "http://door/video?channel=***"),
+        ("http://door/video?9f8e7d6c", "http://door/video?***"),
+        ("http://door/video;jsessionid=A1#anything", "http://door/video;jsessionid=***"),
+        ("http://door/482193/video", "http://door/***/video"),
+        ("http://door/pin/4821/video", "http://door/***/***/video"),
+        ("rtsp://hub/live/abcd-efgh-ijkl-mnop", "rtsp://hub/live/***259b"),
+        ("rtsps://nvr:7441/5nPr7RCmueGTKMP7?enableSrtp", "rtsps://nvr:7441/***db40?enableSrtp"),
+        ("admin:secret@door/snapshot.jpg", "door/snapshot.jpg"),
+        ("admin:secret@door.local", "door.local"),
+        ("s3://KEY:abc/def@bucket/IMG_20240101.jpg?region=x", "s3://bucket/IMG_20240101.jpg"),
         ("/dev/video9", "/dev/video9"),
         ("/dev/v4l/by-id/usb-Cam:1@2-video-index0", "/dev/v4l/by-id/usb-Cam:1@2-video-index0"),
     ],
@@ -49,10 +72,62 @@ def test_names_have_no_credentials(address, name):
 
 
 @pytest.mark.parametrize(
-    "path", ["a.jpg", "in//a.jpg", "in//a@2x.png", "C:/a.jpg", "/dev/null", "12:30@2x.png"]
+    "path",
+    [
+        "/Streaming/Channels/1601",
+        "/h264Preview_01_main",
+        "/axis-cgi/mjpg/video.cgi?resolution=640x480&fps=5",
+        "/webcam/?action=stream",
+        "/api/stream.mjpeg?src=front_door",
+        "/unicast/c1/s0/live.sdp",
+        "/hls/Workshop2/index.m3u8",
+        "/front%20porch",
+        "/Küche",
+    ],
 )
-def test_paths_are_not_cameras(path):
-    Path("12:30@2x.png").touch()
+def test_plain_addresses_stay_as_they_are(path):
+    assert public_name(f"http://door:81{path}") == f"http://door:81{path}"
+
+
+@pytest.mark.parametrize(
+    "place", ["/{}", "/live/{}/index.m3u8", "/{}.jpg", "/a?{}", "/a?new={}", "/a?src={}"]
+)
+def test_tokens_are_hidden_wherever_they_stand(place):
+    random = Random(0)
+    for alphabet in (string.hexdigits, string.ascii_lowercase, string.ascii_letters + string.digits + "-_"):
+        for token in ("".join(random.choices(alphabet, k=20)) for _ in range(100)):
+            assert token[:8] not in public_name(f"https://hub{place.format(token)}")
+
+
+def test_cameras_that_differ_by_token_keep_their_names_in_any_order():
+    cameras = ["rtsps://nvr/5nPr7RCmueGTKMP7", "rtsps://nvr/Qm3xT9bLw2ZpKd8v"]
+    assert public_names(cameras) == public_names(reversed(cameras))
+
+
+@pytest.mark.parametrize(
+    ("uri", "shown"),
+    [
+        ("s3://KEY:abc/d+f@bucket/photos", "s3://bucket/photos"),
+        ("s3://KEY:123/d@f@bucket", "s3://bucket"),
+        ("s3://bucket/12:30@2x.png", None),
+        ("hdfs://node:8020/icon@2x.png", None),
+        ("abfs://container@account/photos", None),
+        ("photos/what?.jpg", None),
+    ],
+)
+def test_a_stores_address_loses_its_password_and_keeps_its_path(uri, shown):
+    assert (public_uri(uri), has_password(uri)) == (shown or uri, bool(shown))
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("a.jpg", "in//a.jpg", "in//a@2x.png", "C:/a.jpg", "/dev/null", "here:1@home.d/a"),
+        *("12:30@2x.png", "T12:30:00@door.MP4", "run:1@door.csv", r"C:\in\a@2x.png", "C:/me@home/a.jpg"),
+    ],
+)
+def test_paths_are_not_cameras_even_if_they_are_missing(path):
+    Path("here:1@home.d").mkdir()
     assert not is_camera(path)
 
 
