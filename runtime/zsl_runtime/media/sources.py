@@ -1,9 +1,12 @@
 """Expands what the user points at into single images and files, in a stable order."""
 
+import io
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,23 +14,25 @@ from PIL import Image
 
 from zsl_runtime.core.errors import ImageError, cause_of
 from zsl_runtime.core.origin import Origin
+from zsl_runtime.media.clutter import is_clutter, is_system_name
 from zsl_runtime.media.decode import upright_copy
-from zsl_runtime.media.formats import is_image_file, is_image_or_video_file
+from zsl_runtime.media.formats import VIDEO_START, is_image_file, is_image_or_video_file
 from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.listing import sorted_entries
+from zsl_runtime.media.live_photos import is_live_photo_clip
 
-Source = str | os.PathLike[str] | Image.Image | NDArray[Any]
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | NDArray[Any]
 
 
 class ListedPath(str):
-    """A path from a generated list. Like a file in a folder, it is skipped if it is hidden or no image."""
+    """A path from a generated list. Like a file in a folder, it is skipped if it is clutter or no image."""
 
 
 class Finder:
     """Yields photos, and a failure for each folder that cannot be listed. Counts what it skips."""
 
     def __init__(self, videos: bool = False) -> None:
-        self._accepts: Callable[[str], bool] = is_image_or_video_file if videos else is_image_file
+        self._videos = videos
         self.skipped = 0
         self._listed_folders: set[Path] = set()
 
@@ -37,6 +42,10 @@ class Finder:
                 yield Picture(Origin(None), source.copy())  # the caller may refill its buffer while we work
             elif isinstance(source, Image.Image):
                 yield _snapshot(source)
+            elif isinstance(source, bytes | bytearray | memoryview):
+                yield _in_memory(None, bytes(source))
+            elif hasattr(source, "read") and not isinstance(source, str | os.PathLike):
+                yield _read(source)
             elif isinstance(source, ListedPath):
                 yield from self._listed(str(source))
             elif os.path.isdir(path := os.fsdecode(source)):
@@ -47,8 +56,11 @@ class Finder:
     def _listed(self, path: str) -> Iterator[Picture | Failure]:
         if self._listed_folders and not self._listed_folders.isdisjoint(Path(os.path.abspath(path)).parents):
             return  # `find` lists a folder and then what is in it
-        if os.path.isdir(path):
+        if is_folder := os.path.isdir(path):
             self._listed_folders.add(Path(os.path.abspath(path)))
+        if any(map(is_system_name, Path(path).parts)):
+            self.skipped += 1
+        elif is_folder:
             yield from self._walk(path)
         elif os.path.exists(path) and not self._is_wanted(path):
             self.skipped += 1
@@ -68,7 +80,9 @@ class Finder:
                     yield Picture(Origin(path), path)
                 else:
                     self.skipped += 1
-            elif path != root and (_is_hidden(path) or _leads_back(Path(path), real_root, visited)):
+            elif path != root and (
+                is_clutter(os.path.basename(path)) or _leads_back(Path(path), real_root, visited)
+            ):
                 self.skipped += 1
             else:
                 visited.add(Path(path).resolve())
@@ -78,11 +92,34 @@ class Finder:
                     yield Failure(Origin(path), f"cannot read the folder: {cause_of(error)}")
 
     def _is_wanted(self, path: str) -> bool:
-        return not _is_hidden(path) and self._accepts(path)
+        if is_clutter(os.path.basename(path)):
+            return False
+        return (
+            is_image_or_video_file(path) and not is_live_photo_clip(path)
+            if self._videos
+            else is_image_file(path)
+        )
 
 
-def _is_hidden(path: str) -> bool:
-    return os.path.basename(path).startswith(".")
+def without_swept_up_clutter(paths: Sequence[str]) -> list[str]:
+    """A shell's `folder/*` names the recycle bin too. Such paths become listed ones, which are skipped."""
+    named: dict[Path, set[Path]] = defaultdict(set)
+    for path in map(Path, paths):
+        named[path.parent].add(path)
+
+    @cache
+    def is_all_named(folder: Path) -> bool:
+        names = named[folder]
+        is_only_folders = all(path.is_dir() for path in names)  # as `folder/*/` gives them
+        others = (path for path in folder.glob("[!.]*") if path not in names)
+        return len(names) > 1 and not any(path.is_dir() or not is_only_folders for path in others)
+
+    def is_swept_up(path: str) -> bool:
+        return (is_system_name(Path(path).name) or is_live_photo_clip(path)) and is_all_named(
+            Path(path).parent
+        )
+
+    return [ListedPath(path) if is_swept_up(path) else path for path in paths]
 
 
 def _leads_back(folder: Path, root: Path, visited: set[Path]) -> bool:
@@ -93,7 +130,7 @@ def _leads_back(folder: Path, root: Path, visited: set[Path]) -> bool:
     if not folder.is_symlink():
         return False
     if target.is_relative_to(root):
-        return not any(map(_is_hidden, target.relative_to(root).parts))
+        return not any(map(is_clutter, target.relative_to(root).parts))
     return root.is_relative_to(target) or folder.parent.resolve().is_relative_to(target)
 
 
@@ -104,3 +141,23 @@ def _snapshot(image: Image.Image) -> Picture | Failure:
         return Picture(Origin(source), upright_copy(image))
     except ImageError as error:
         return Failure(Origin(source), str(error))
+
+
+def _read(file: IO[bytes]) -> Picture | Failure:
+    """Read now, from where it stands: the caller may close the file before a thread gets to it."""
+    name = getattr(file, "name", None)  # a number, if it was opened by descriptor
+    source = os.fsdecode(name) if isinstance(name, str | bytes | os.PathLike) else None
+    if isinstance(file, io.TextIOBase):
+        return Failure(Origin(source), 'the file is open as text. Open it with "rb"')
+    try:
+        return _in_memory(source, file.read())
+    except (OSError, ValueError) as error:  # the second if it is closed
+        return Failure(Origin(source), f"cannot read the file: {cause_of(error)}")
+
+
+def _in_memory(source: str | None, content: bytes) -> Picture | Failure:
+    if not content:
+        return Failure(Origin(source), "the file is empty, or has already been read to its end")
+    if VIDEO_START.match(content):
+        return Failure(Origin(source), "a video is read from its path, not from bytes or an open file")
+    return Picture(Origin(source), content)

@@ -1,13 +1,17 @@
+import io
 import os
+from glob import glob
 from pathlib import Path
 
+import av
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media import listing
+from zsl_runtime.media.items import Failure
 from zsl_runtime.media.path_list import read_path_list
-from zsl_runtime.media.sources import Finder, ListedPath
+from zsl_runtime.media.sources import Finder, ListedPath, without_swept_up_clutter
 
 
 def touch(*names):
@@ -17,7 +21,7 @@ def touch(*names):
 
 
 def find(*sources):
-    finder = Finder()
+    finder = Finder(videos=True)
     return [item.origin.source for item in finder.find(sources)], finder.skipped
 
 
@@ -68,6 +72,90 @@ def test_what_is_named_is_never_skipped_but_what_is_listed_may_be():
 def test_a_listed_folder_and_its_listed_content_give_each_photo_once():
     touch("t/a/x.jpg", "u.jpg")
     assert find(*map(ListedPath, ["t", "t/a", "t/a/x.jpg", "t/../u.jpg"]))[0] == ["t/a/x.jpg", "t/../u.jpg"]
+
+
+CLUTTER = [
+    "@eaDir/a.jpg",
+    "#recycle",
+    "$Recycle.Bin/S-1-5",
+    "@Recycle",
+    ".@__thumb",
+    ".Trash-1000/files",
+    "__MACOSX",
+]
+
+
+@pytest.mark.parametrize("how", ["in", "in/*", "in/*/", "find", "find -type f"])
+def test_thumbnails_and_recycle_bins_are_skipped(how):
+    wanted = ["in/@home/a.jpg", "in/recycler/a.jpg"]
+    touch(*wanted, *(f"in/{folder}/b.jpg" for folder in CLUTTER), "in/clip.THM")
+    if how.startswith("find"):
+        sources = [
+            ListedPath(path) for path in sorted(Path("in").rglob("*")) if how == "find" or path.is_file()
+        ]
+    else:
+        sources = without_swept_up_clutter(sorted(glob(how)))
+    assert find(*sources)[0] == wanted
+
+
+def test_a_recycle_bin_is_read_if_it_is_asked_for():
+    touch("in/#recycle/a.jpg", "in/one/b.jpg", "in/other/c.jpg", ".local/d.jpg")
+    assert len(find(*without_swept_up_clutter(["in/#recycle", "in/one"]))[0]) == 2
+    assert find(ListedPath(".local/d.jpg"))[0] == [".local/d.jpg"]
+
+
+def write_still_and_clip(still, clip, in_still, in_clip):
+    Path("in").mkdir()
+    exif = Image.Exif()
+    if in_still:
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.MakerNote] = b"Apple iOS\0\0\1MM" + in_still.encode()
+    Image.new("RGB", (16, 16)).save(still, "JPEG", exif=exif)
+    with av.open(clip, "w", container_options={"movflags": "use_metadata_tags"}) as file:
+        if in_clip:
+            file.metadata["com.apple.quicktime.content.identifier"] = in_clip
+        track = file.add_stream("mpeg4", rate=5, width=16, height=16)
+        file.mux([*track.encode(av.VideoFrame(16, 16, "yuv420p")), *track.encode()])
+
+
+@pytest.mark.parametrize(
+    ("clip", "in_still", "in_clip", "is_kept"),
+    [
+        ("in/IMG_1.MOV", "4F0C-A1", "4F0C-A1", False),
+        ("in/IMG_1_HEVC.mp4", None, "4F0C-A1", False),
+        ("in/IMG_1.MOV", "77D2-B9", "4F0C-A1", True),
+        ("in/IMG_2.MOV", "4F0C-A1", "4F0C-A1", True),
+        ("in/IMG_1.MOV", None, None, True),
+    ],
+    ids=["live photo", "converted", "another phone's", "no still", "trail camera"],
+)
+def test_a_live_photo_counts_once(clip, in_still, in_clip, is_kept):
+    write_still_and_clip("in/IMG_1.JPG", clip, in_still, in_clip)
+    both = ["in/IMG_1.JPG", clip]
+    expected = (both, 0) if is_kept else (both[:1], 1)
+    assert find("in") == find(*map(ListedPath, both)) == find(*without_swept_up_clutter(both)) == expected
+    assert find(clip)[0] == [clip]
+
+
+def test_a_broken_clip_beside_a_photo_is_kept_to_be_reported():
+    touch("in/a.jpg", "in/a.mov")
+    assert find("in")[0] == ["in/a.jpg", "in/a.mov"]
+
+
+def test_bytes_and_open_files_are_read_at_once():
+    touch("a.jpg")
+    buffer = bytearray(b"text")
+    with open("a.jpg", "rb") as file, open(os.open("a.jpg", os.O_RDONLY), "rb") as nameless:
+        found = list(Finder().find([b"text", buffer, io.BytesIO(b"text"), nameless, file]))
+    buffer.clear()
+    assert [item.content for item in found] == [b"text"] * 5
+    assert [item.origin.source for item in found] == [None] * 4 + ["a.jpg"]
+
+
+def test_bytes_and_open_files_that_hold_no_photo_say_why():
+    (closed := io.BytesIO()).close()
+    causes = {"closed": closed, "empty": b"", '"rb"': io.StringIO("a"), "video": b"\0\0\0\x18ftypisom"}
+    for cause, item in zip(causes, Finder().find(causes.values()), strict=True):
+        assert isinstance(item, Failure) and cause in item.cause
 
 
 def listed(content):
