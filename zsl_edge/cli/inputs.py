@@ -68,6 +68,12 @@ class Inputs:
             count += 1
         return count
 
+    def names(self) -> Iterator[str]:
+        """Of the cameras and files that are known ahead."""
+        yield from map(public_name, self.cameras)
+        for item in Finder(videos=True).find(path for path in self._paths if path != STDIN):
+            yield str(item.origin.source)
+
     def nothing_found(self, skipped: int) -> ZslError:
         places = ", ".join("the list on stdin" if path == STDIN else path for path in self._paths)
         return ZslError(f"No images were found in {places} ({counted(skipped, 'file')} skipped).")

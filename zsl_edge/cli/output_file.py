@@ -3,11 +3,13 @@
 A live run is never complete, so it adds to the target itself.
 """
 
+import codecs
 import os
 import re
 import secrets
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -46,7 +48,7 @@ def replacing(path: Path, has_rows: Callable[[], bool] = lambda: False) -> Itera
     partial = target.with_name(f".{target.stem[:100]}.partial-{secrets.token_hex(4)}{path.suffix}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("x", encoding="utf-8", newline="", buffering=1) as stream:
+        with partial.open("x+", encoding="utf-8", newline="", buffering=1) as stream:
             if target.exists():
                 shutil.copymode(target, partial)
             yield stream
@@ -78,21 +80,45 @@ def output_file(path: Path) -> Iterator[RowWriter]:
     with replacing(path, lambda: started) as stream:
         write_row = WRITERS[path.suffix.lower()](stream)
         yield write
+        if path.suffix.lower() == ".csv":
+            stream.seek(0)
+            if _needs_bom(stream):
+                _prepend_bom(stream, Path(stream.name).parent)
 
 
 @contextmanager
-def growing_file(path: Path) -> Iterator[RowWriter]:
-    """Each row is added at once, after those of earlier runs, so neither a kill nor a restart loses any."""
+def growing_file(path: Path, names: Iterable[str] = ()) -> Iterator[RowWriter]:
+    """Each row is added at once, after those of earlier runs, so neither a kill nor a restart loses any.
+
+    Programs follow the file, so its start never changes: the `names` that rows will hold decide on a BOM.
+    """
     ending = path.suffix.lower()
     try:
         Path(os.path.realpath(path)).parent.mkdir(parents=True, exist_ok=True)
         with path.open("a", encoding="utf-8", newline="", buffering=1) as stream:
             if stream.tell():
                 stream.write(_end_of_last_row(path, is_csv=ending == ".csv"))
+            elif ending == ".csv" and _needs_bom(names):
+                stream.buffer.write(codecs.BOM_UTF8)
             yield WRITERS[ending](stream)
             os.fsync(stream.fileno())
     except OSError as error:
         raise ZslError(f"Cannot write {path}: {cause_of(error)}.") from error
+
+
+def _needs_bom(texts: Iterable[str]) -> bool:
+    """Excel garbles all but ASCII without one. Other programs take it for part of the first column's name."""
+    return not all(text.isascii() for text in texts)
+
+
+def _prepend_bom(stream: TextIO, folder: Path) -> None:
+    with tempfile.TemporaryFile(dir=folder) as rows:
+        stream.buffer.seek(0)
+        shutil.copyfileobj(stream.buffer, rows)
+        rows.seek(0)
+        stream.seek(0)
+        stream.buffer.write(codecs.BOM_UTF8)
+        shutil.copyfileobj(rows, stream.buffer)
 
 
 def _tail(path: Path) -> bytes:

@@ -1,5 +1,6 @@
 """Rows as JSON Lines or CSV. Users' text stays text in both."""
 
+import codecs
 import csv
 import json
 import re
@@ -25,7 +26,7 @@ def jsonl_writer(stream: TextIO) -> RowWriter:
 
 def csv_writer(stream: TextIO) -> RowWriter:
     table = csv.writer(stream)
-    if stream.tell() == 0:  # a file that is added to has its header
+    if stream.tell() <= len(codecs.BOM_UTF8):  # a file that is added to has its header
         table.writerow(COLUMNS)
     return lambda row: table.writerow(map(_to_cell, vars(row).values()))
 

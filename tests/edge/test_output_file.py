@@ -1,0 +1,46 @@
+import codecs
+import csv
+from pathlib import Path
+
+import pytest
+
+from zsl_edge.cli.output_file import growing_file, output_file
+from zsl_runtime.pipeline.rows import Row
+
+CSV = Path("rows.csv")
+
+
+def write(opened, *sources):
+    with opened as write_row:
+        for source in sources:
+            write_row(Row(source=source, status="unknown"))
+
+
+def sources(encoding):
+    with CSV.open(encoding=encoding, newline="") as file:
+        return [row["source"] for row in csv.DictReader(file)]
+
+
+@pytest.mark.parametrize("is_live", [False, True])
+def test_a_csv_has_a_bom_only_if_excel_needs_one(is_live):
+    plain = [f"{number}.jpg" for number in range(5000)]
+    write(growing_file(CSV, plain) if is_live else output_file(CSV), *plain)
+    assert sources("utf-8") == plain
+    CSV.unlink()
+    accented = [*plain, "café.jpg", "last.jpg"]
+    write(growing_file(CSV, accented) if is_live else output_file(CSV), *accented)
+    assert CSV.read_bytes().startswith(codecs.BOM_UTF8) and sources("utf-8-sig") == accented
+    assert list(Path().iterdir()) == [CSV]
+
+
+@pytest.mark.parametrize(("first", "encoding"), [("door", "utf-8"), ("Küche", "utf-8-sig")])
+def test_a_live_csv_keeps_the_start_that_it_has(first, encoding):
+    write(growing_file(CSV, [first]), first)
+    write(growing_file(CSV, ["café"]), "café")
+    assert sources(encoding) == [first, "café"]
+
+
+def test_json_lines_have_no_bom():
+    write(output_file(Path("rows.jsonl")), "café")
+    write(growing_file(Path("live.jsonl"), ["café"]), "café")
+    assert {path.read_bytes()[:1] for path in Path().iterdir()} == {b"{"}
