@@ -1,4 +1,5 @@
 import csv
+import fcntl
 import json
 import os
 import pty
@@ -6,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import termios
 import time
 from contextlib import suppress
 from importlib import metadata
@@ -138,6 +140,19 @@ def test_a_stopped_run_keeps_the_old_output_and_its_own_rows(quick, stop):
     assert process.returncode in (130, -signal.SIGKILL)
     assert Path("rows.jsonl").read_text() == "old"
     assert len(next(Path().glob(".rows*")).read_text().splitlines()) == 4
+
+
+@pytest.mark.parametrize("options", [[], ["--adapt"]])
+def test_sigterm_ends_a_run_with_events_that_waits_for_stdin(quick, options):
+    with start(*quick, "--events", *options) as process:
+        assert b"1 label" in process.stderr.readline()
+        process.stdin.write(b"images/cat.jpg\n")
+        if not options:
+            process.stdout.readline()
+        while fcntl.ioctl(process.stdin, termios.FIONREAD, bytes(4)) != bytes(4):  # until it has been read
+            time.sleep(0.02)
+        process.terminate()
+        assert process.wait(60) == 130
 
 
 def test_a_full_disk_keeps_the_old_output(quick):

@@ -14,6 +14,7 @@ import typer
 
 from zsl_edge.cli import cache, classify, doctor, evaluate, export, train
 from zsl_edge.cli.cameras import without_credentials
+from zsl_edge.cli.parsing import Command, Group
 from zsl_edge.cli.terminal import say, show_progress
 from zsl_runtime.core.errors import ZslError, cause_of
 
@@ -22,6 +23,7 @@ Arguments = ParamSpec("Arguments")
 _FAILED, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 app = typer.Typer(
+    cls=Group,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -69,12 +71,16 @@ def _without_tracebacks(command: Callable[Arguments, None]) -> Callable[Argument
     return run
 
 
-app.command("classify", epilog=classify.EXAMPLES)(_without_tracebacks(classify.classify))
-app.command("train", epilog=train.EXAMPLES)(_without_tracebacks(train.train))
-app.command("export", epilog=export.EXAMPLES)(_without_tracebacks(export.export))
-app.command("evaluate", epilog=evaluate.EXAMPLES)(_without_tracebacks(evaluate.evaluate))
-app.command("cache", epilog=cache.EXAMPLES)(_without_tracebacks(cache.cache))
-app.command("doctor")(_without_tracebacks(doctor.doctor))
+def _add(command: Callable[..., None], examples: str | None = None) -> None:
+    app.command(cls=Command, epilog=examples)(_without_tracebacks(command))
+
+
+_add(classify.classify, classify.EXAMPLES)
+_add(evaluate.evaluate, evaluate.EXAMPLES)
+_add(train.train, train.EXAMPLES)
+_add(export.export, export.EXAMPLES)
+_add(cache.cache, cache.EXAMPLES)
+_add(doctor.doctor)
 
 
 def main() -> None:

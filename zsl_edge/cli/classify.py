@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -28,6 +29,7 @@ from zsl_edge.cli.options import (
     WordVectors,
 )
 from zsl_edge.cli.output_file import check_output, growing_file, output_file
+from zsl_edge.cli.parsing import expand_wildcards
 from zsl_edge.cli.ray_option import hand_to_ray
 from zsl_edge.cli.review import Review
 from zsl_edge.cli.summary import Summary
@@ -35,8 +37,10 @@ from zsl_edge.cli.terminal import Table, counted, say, terminal_stage
 from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media.region import Region
+from zsl_runtime.media.sources import without_swept_up_clutter
 from zsl_runtime.pipeline.decide import Policy
 from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.second_pass import NOT_LIVE
 from zsl_runtime.pipeline.writers import WRITERS, RowWriter, jsonl_writer
 
@@ -150,6 +154,7 @@ def classify(
         preload=False,
     )
     named = [(context.obj or {}).get(source, source) for source in sources or [STDIN]]
+    named = without_swept_up_clutter(expand_wildcards(named))
     if ray is not None:
         hand_to_ray(context, ray, named, open_classifier.keywords)
         return
@@ -173,26 +178,25 @@ def classify(
     for_files: _Output
     for_cameras: _Output
     if output:
-        for_cameras = partial(growing_file, output)
+        for_cameras = partial(growing_file, output, chain(classifier.labels, inputs.names()))
         for_files = for_cameras if inputs.is_live() else partial(output_file, output)
     else:
         stdout = Table(classifier.labels, events).write if sys.stdout.isatty() else jsonl_writer(sys.stdout)
         for_files = for_cameras = lambda: nullcontext(stdout)
 
-    # Events are written as they close, so an interruption must close the open one first.
-    interruption = stop_signals() if events else nullcontext(threading.Event())
-    with (
-        for_files() as write,
-        interruption as stop,
-        terminal_stage("Classifying", inputs.count_photos) as advance,
-    ):
+    def report_row(row: Row, write: RowWriter) -> None:
+        write(row)
+        summary.add(row)
+        review.add(row)
+
+    with for_files() as write, terminal_stage("Classifying", inputs.count_photos) as advance:
         for batch in [inputs.all_at_once()] if adapt else inputs.batches():
-            for row in rows_of(batch, stop=stop, adapt=adapt, on_embedded=advance):
-                write(row)
-                summary.add(row)
-                review.add(row)
-                if not adapt:
-                    advance()
+            # A signal must close the open event first. While stdin is awaited none is open, so it interrupts.
+            with stop_signals() if events and not adapt else nullcontext(threading.Event()) as stop:
+                for row in rows_of(batch, stop=stop, adapt=adapt, on_embedded=advance):
+                    report_row(row, write)
+                    if not adapt:
+                        advance()
             if stop.is_set():
                 raise KeyboardInterrupt
         if not (summary.outcomes or inputs.cameras):
@@ -202,9 +206,7 @@ def classify(
             until = f"for {duration:g} seconds" if duration else "until Ctrl-C"
             say(f"Watching {counted(len(set(inputs.cameras)), 'camera')} {until}.")
             for row in rows_of(inputs.cameras, stop=stop):
-                write(row)
-                summary.add(row)
-                review.add(row)
+                report_row(row, write)
                 if output and row.error:  # nobody may be reading the file
                     say(f"{row.source}: {row.error}", style="red")
     say(*summary.lines(classifier))

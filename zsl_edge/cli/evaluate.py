@@ -24,6 +24,7 @@ from zsl_edge.cli.options import (
     WordVectors,
 )
 from zsl_edge.cli.output_file import check_output, replacing
+from zsl_edge.cli.parsing import expand_wildcards
 from zsl_edge.cli.terminal import say
 from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.describe import describe_bundle
@@ -87,6 +88,7 @@ def evaluate(
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")] = None,
 ) -> None:
     """Measure a bundle on labelled photos. Accuracies are closed-set means over classes, in percent."""
+    data = [Path(path) for path in expand_wildcards(map(str, data))]
     tables = table_paths(attributes, word_vectors)
     request = LabelRequest(gather_labels(labels, classes), prompts or (), tables, favour_unseen)
     policy, wanted = Policy(threshold=threshold), Device.parse(device)
