@@ -1,14 +1,14 @@
 """Ordered, bounded work on threads. Pillow, ONNX Runtime and FAISS release the GIL."""
 
-import math
 import os
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
+
+from zsl_runtime.core.cgroups import quota_in_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,12 +33,7 @@ def limit_cores(count: int) -> None:
 def allowed_cores() -> int:
     """The cores that this process may use: its affinity, capped by a container's CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cores = min(cores, _most_cores or cores)
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):  # no cgroup, or a quota of "max"
-        return cores
+    return min(cores, _most_cores or cores, quota_in_cores() or cores)
 
 
 def map_in_order(
