@@ -1,11 +1,14 @@
 """The user's cache folder."""
 
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from zsl_runtime.core.progress import log
+
+_GROUP_AND_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 def cache_folder() -> Path:
@@ -14,12 +17,21 @@ def cache_folder() -> Path:
     return (base if base.is_absolute() else home / ".cache") / "zsl-edge"
 
 
+def make_private_folder(folder: Path) -> None:
+    """Vectors tell what is in the user's photos. An existing cache is closed to others too."""
+    for level in filter(folder.is_relative_to, (cache_folder(), folder)):
+        level.mkdir(stat.S_IRWXU, parents=True, exist_ok=True)
+        if (mode := stat.S_IMODE(level.stat().st_mode)) & _GROUP_AND_OTHERS:
+            with suppress(OSError):  # another user's, or on a read-only disk
+                level.chmod(mode & ~_GROUP_AND_OTHERS)
+
+
 @contextmanager
 def one_run_at_a_time(lock_file: Path, doing: str) -> Iterator[None]:
     """For slow work in the cache. Says so if it has to wait."""
     from filelock import FileLock, Timeout  # a warm start does not need it
 
-    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    make_private_folder(lock_file.parent)
     lock = FileLock(lock_file)
     try:
         held = lock.acquire(timeout=0)

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
+from zsl_runtime.cache.folder import make_private_folder
 from zsl_runtime.core.errors import cause_of
 from zsl_runtime.core.forks import restart_after_fork
 
@@ -57,9 +58,9 @@ class Store:
 
     def get(self, key: bytes) -> bytes | None:
         with self._lock:
-            sealed = self._new.get(key) or self._read(key)
+            entry = self._new.get(key) or self._read(key)
             self._write_if_due()
-        return sealed[4:] if sealed and sealed[:4] == _checksum(key, sealed[4:]) else None
+        return entry[4:] if entry and entry[:4] == _checksum(key, entry[4:]) else None
 
     def put(self, key: bytes, value: bytes) -> None:
         with self._lock:
@@ -88,9 +89,9 @@ class Store:
             return None
         try:
             query = "SELECT id, CAST(value AS BLOB) FROM entries WHERE key = ?"
-            for number, sealed in self._connect().execute(query, (key,)).fetchall():
+            for number, entry in self._connect().execute(query, (key,)).fetchall():
                 self._used.append(number)
-                return bytes(sealed or b"")
+                return bytes(entry or b"")
         except _FAULTS as fault:
             self._no_reads_until = self._no_writes_until = self._recover(fault)
         return None
@@ -120,15 +121,15 @@ class Store:
                 break
         else:
             return
-        for key, sealed in new.items():
+        for key, entry in new.items():
             # Another run has added it, or it was damaged.
             if earlier := database.execute("SELECT id FROM entries WHERE key = ?", (key,)).fetchone():
                 _delete(database, earlier[0])
-            while _bytes_in_use(database) + len(sealed) > self._most_bytes:
+            while _bytes_in_use(database) + len(entry) > self._most_bytes:
                 if not self._evict(database):
                     self._note_once("This run has filled the cache, so the rest is not kept.")
                     return
-            number = database.execute("INSERT INTO entries VALUES (NULL, ?, ?)", (key, sealed)).lastrowid
+            number = database.execute("INSERT INTO entries VALUES (NULL, ?, ?)", (key, entry)).lastrowid
             database.execute("REPLACE INTO uses VALUES (?, ?)", (number, self._run))
 
     def _evict(self, database: sqlite3.Connection) -> bool:
@@ -139,7 +140,7 @@ class Store:
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            make_private_folder(self._path.parent)
             self._connection = database = sqlite3.connect(
                 self._path, _LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
@@ -160,7 +161,7 @@ class Store:
     def _recover(self, fault: Exception, is_worth_a_note: bool = True) -> float:
         """When to try again. That opens the file anew, since another run may have replaced it."""
         self._disconnect()
-        is_damaged = not isinstance(fault, OSError) and not any(own in str(fault) for own in _NOT_DAMAGE)
+        is_damaged = not isinstance(fault, OSError) and not any(word in str(fault) for word in _NOT_DAMAGE)
         if is_damaged:
             with suppress(OSError):
                 self._path.unlink(missing_ok=True)
