@@ -16,6 +16,7 @@ from zsl_runtime.core.errors import BundleError, cause_of
 
 _STAGING_PREFIX = ".zsl-edge-partial-"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_READ_AND_WRITE = 0o666
 
 
 def check_replaceable(target: Path, kind: FolderKind) -> None:
@@ -56,7 +57,11 @@ def _stage(target: Path, kind: FolderKind) -> Iterator[Path]:
         staged = Path(scratch, "bundle")
         staged.mkdir()
         yield staged
+        # safetensors writes for the owner alone. The new folder shows what the umask allows.
+        mode = staged.stat().st_mode & _READ_AND_WRITE
         for path in staged.iterdir():
+            with suppress(OSError):  # FAT and some network shares keep no modes
+                path.chmod(mode)
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
         check_replaceable(target, kind)
