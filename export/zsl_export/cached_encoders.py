@@ -11,6 +11,7 @@ from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION, ExportOptions,
 from zsl_runtime.backends.devices import ON_CPU, Device
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import BUNDLE, Manifest
+from zsl_runtime.cache.file_content import change_time_ns
 from zsl_runtime.cache.folder import cache_folder, one_run_at_a_time
 from zsl_runtime.core.errors import BundleError, DamagedBundleError, PassedOverGpuError, cause_of
 from zsl_runtime.core.progress import log
@@ -108,5 +109,5 @@ def _share_text_encoder(bundle: Bundle) -> None:
 
 def _identity(folder: Path) -> int | None:
     with suppress(OSError):
-        return folder.stat().st_ctime_ns
+        return change_time_ns(folder.stat())
     return None

@@ -1,7 +1,9 @@
 """An encoder's files, from a local folder or the Hugging Face hub. Only what export reads is downloaded."""
 
 import json
-from contextlib import suppress
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
 from zsl_runtime.bundle.manifest import EncoderOrigin
+from zsl_runtime.cache.file_content import change_time_ns
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.progress import log
 
@@ -41,7 +44,7 @@ class ModelFiles:
         if not self._folder:
             return f"[{origin}]"
         statuses = {path.name: path.stat() for path in sorted(self._folder.iterdir()) if path.is_file()}
-        files = (str((name, status.st_size, status.st_ctime_ns)) for name, status in statuses.items())
+        files = (str((name, status.st_size, change_time_ns(status))) for name, status in statuses.items())
         return f"[{', '.join([origin, *files])}]"
 
     def require(self, *names: str) -> Path:
@@ -94,6 +97,21 @@ class ModelFiles:
         if name == "model.safetensors":
             size = " (1.5 GB)" if self.name == DEFAULT_ENCODER else ""
             log.info(f"Downloading {self.name}{size}, once.")
-        with suppress(RemoteEntryNotFoundError):
+        with suppress(RemoteEntryNotFoundError), _socks_as_socks5():
             return Path(huggingface_hub.hf_hub_download(self.name, name, revision=self._revision))
         return None
+
+
+@contextmanager
+def _socks_as_socks5() -> Iterator[None]:
+    """GNOME's settings give `all_proxy=socks://`. The hub's client refuses to start with that."""
+    proxies = {
+        name: address
+        for name, address in os.environ.items()
+        if name.lower().endswith("_proxy") and address.startswith("socks://")
+    }
+    os.environ.update({name: address.replace("socks", "socks5h", 1) for name, address in proxies.items()})
+    try:
+        yield
+    finally:
+        os.environ.update(proxies)

@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 import stat
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +45,11 @@ class FileVersion:
         return None
 
 
+def change_time_ns(status: os.stat_result) -> int:
+    """`st_ctime` moves even if a tool puts the file's date back, but on Windows it is the creation time."""
+    return status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+
+
 def _stamp(path: str) -> tuple[int, ...]:
     status = os.stat(path)
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return status.st_ino, status.st_size, status.st_mtime_ns, change_time_ns(status)
