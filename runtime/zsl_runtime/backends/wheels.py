@@ -1,4 +1,4 @@
-"""Checks that the optional wheels are installed, and gives the command that mends it if not.
+"""Checks that the optional wheels are installed and can load, and says what to do if not.
 
 The CPU and GPU wheels of ONNX Runtime and FAISS share an import folder. pip installs one over the other
 without complaint, and uninstalling either then breaks the one that is left.
@@ -6,9 +6,11 @@ without complaint, and uninstalling either then breaks the one that is left.
 
 import platform
 import shlex
+import subprocess
 import sys
 from contextlib import suppress
 from importlib import metadata, util
+from pathlib import Path
 
 from zsl_runtime.backends.nvidia import gpus
 from zsl_runtime.core.errors import DeviceError, ZslError
@@ -20,13 +22,16 @@ _WHEELS = {
     "faiss": ("faiss-cpu", "faiss-gpu", "faiss-gpu-cu11", "faiss-gpu-cu12"),
 }
 RUNTIME_WHEELS = tuple(wheel for wheels in _WHEELS.values() for wheel in wheels)
+_CPUS = Path("/sys/devices/system/cpu")
+_FIRST_WITHOUT_THE_CRASH = (1, 27)  # microsoft/onnxruntime#24092
 
 
 def check_wheels() -> None:
-    """Raise, with the command that mends it, unless both libraries can be trusted to import."""
+    """Raises, with the remedy, unless both libraries can be trusted to import."""
     installed = {module: list(filter(_is_installed, wheels)) for module, wheels in _WHEELS.items()}
     faulty = [module for module in _WHEELS if len(installed[module]) > 1 or not _has_code(module)]
     if not faulty:
+        _check_offline_cores(installed["onnxruntime"])
         return
     extra = _suitable_extra()
     kind = 1 if extra == "gpu" and platform.machine() == "x86_64" else 0
@@ -54,6 +59,29 @@ def require_train_extra(purpose: str, *modules: str) -> None:
             f'{purpose} needs the train extra. Run pip install ".[train]" in the folder of zsl-edge, or:\n'
             f"  {_PIP} install {' '.join(missing)}"
         )
+
+
+def _check_offline_cores(wheels: list[str]) -> None:
+    """Whether an offline core aborts the import depends on which it is, so another process tries it."""
+    if sys.platform != "linux" or platform.machine() != "aarch64" or not _has_offline_cores():
+        return
+    releases = [tuple(map(int, metadata.version(wheel).split(".")[:2])) for wheel in wheels]
+    if "onnxruntime" in sys.modules or min(releases, default=()) >= _FIRST_WITHOUT_THE_CRASH:
+        return
+    trial = subprocess.run([sys.executable, "-c", "import onnxruntime"], capture_output=True, check=False)
+    if trial.returncode < 0:
+        raise ZslError(
+            "This ONNX Runtime crashes while some of the CPU's cores are switched off, as a Jetson's lower "
+            "power modes do. Choose a mode with every core (sudo nvpmodel), or switch them on:\n"
+            f"  echo 1 | sudo tee {_CPUS}/cpu*/online\n"
+            "ONNX Runtime 1.27 and later have no such fault, but need Python 3.11 or later."
+        )
+
+
+def _has_offline_cores() -> bool:
+    with suppress(OSError):
+        return (_CPUS / "online").read_text() != (_CPUS / "present").read_text()
+    return False
 
 
 def _suitable_extra() -> str:
