@@ -58,9 +58,7 @@ def cuda_provider(fake, monkeypatch):
             self.rows = len(array)
             super().bind_cpu_input(name, array)
 
-        def bind_output(self, name, device_type, device_id):
-            assert device_type == "cuda"
-            super().bind_output(name)
+        synchronize_inputs = synchronize_outputs = None  # they would wait for the GPU with the GIL held
 
     monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
     monkeypatch.setattr(

@@ -23,12 +23,12 @@ class Cuda:
         self._check(self._api.cudaSetDevice(self._index))
 
     def allocate(self, size_bytes: int) -> int:
-        return int(self._own(self._api.cudaMalloc(size_bytes), self._api.cudaFree))
+        return int(self._acquire(self._api.cudaMalloc(size_bytes), self._api.cudaFree))
 
     def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         """Host memory that can be copied while the GPU computes. The array dies with this object."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        address = int(self._own(self._api.cudaMallocHost(size), self._api.cudaFreeHost))
+        address = int(self._acquire(self._api.cudaMallocHost(size), self._api.cudaFreeHost))
         array: NDArray[Any] = (
             np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address)).view(dtype).reshape(shape)
         )
@@ -37,11 +37,11 @@ class Cuda:
 
     def stream(self) -> Any:
         api = self._api
-        return self._own(api.cudaStreamCreateWithFlags(api.cudaStreamNonBlocking), api.cudaStreamDestroy)
+        return self._acquire(api.cudaStreamCreateWithFlags(api.cudaStreamNonBlocking), api.cudaStreamDestroy)
 
     def event(self) -> Any:
         api = self._api
-        return self._own(api.cudaEventCreateWithFlags(api.cudaEventDisableTiming), api.cudaEventDestroy)
+        return self._acquire(api.cudaEventCreateWithFlags(api.cudaEventDisableTiming), api.cudaEventDestroy)
 
     def upload(self, target: int, source: NDArray[Any], stream: Any) -> None:
         way = self._api.cudaMemcpyKind.cudaMemcpyHostToDevice
@@ -75,9 +75,11 @@ class Cuda:
         )
         enqueued = enqueue()
         try:
-            graph = self._own(api.cudaStreamEndCapture(stream), api.cudaGraphDestroy)
+            graph = self._acquire(api.cudaStreamEndCapture(stream), api.cudaGraphDestroy)
             return (
-                self._own(api.cudaGraphInstantiate(graph, 0), api.cudaGraphExecDestroy) if enqueued else None
+                self._acquire(api.cudaGraphInstantiate(graph, 0), api.cudaGraphExecDestroy)
+                if enqueued
+                else None
             )
         except DeviceError:
             return None
@@ -94,7 +96,7 @@ class Cuda:
         self.drain()
         self._undo.close()
 
-    def _own(self, result: tuple[Any, ...], release: Callable[[Any], object]) -> Any:
+    def _acquire(self, result: tuple[Any, ...], release: Callable[[Any], object]) -> Any:
         self._check(result)
         self._undo.callback(release, result[1])
         return result[1]

@@ -54,7 +54,7 @@ class OnnxRuntimeCuda:
             )
         self._session.disable_fallback()
         self._runs = threading.Semaphore(2)  # one copies while one computes; each takes memory
-        self._gpu, self.batch_size = gpu, gpu.batch_size
+        self.batch_size = gpu.batch_size
         self._input, self._output = self._session.get_inputs()[0].name, self._session.get_outputs()[0].name
 
     @property
@@ -78,12 +78,12 @@ class OnnxRuntimeCuda:
     def _run(self, batch: NDArray[Any]) -> Floats:
         pixels = np.ascontiguousarray(batch)
         try:
+            # Only the run releases the GIL, so it does the waiting and the download. The binding's
+            # `synchronize_*` calls would hold the GIL until the other thread's batch is done too.
             binding = self._session.io_binding()  # one a call, so that threads can overlap
-            binding.bind_cpu_input(self._input, pixels)
-            binding.bind_output(self._output, "cuda", self._gpu.index)
-            binding.synchronize_inputs()
+            binding.bind_cpu_input(self._input, pixels)  # uploaded when this returns
+            binding.bind_output(self._output, "cpu")
             self._session.run_with_iobinding(binding)
-            binding.synchronize_outputs()
             output: Floats = binding.copy_outputs_to_cpu()[0]
         except Exception as error:
             raise _as_device_error(error) from error

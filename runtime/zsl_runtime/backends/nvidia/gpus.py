@@ -51,8 +51,8 @@ def find_gpus() -> tuple[Gpu, ...]:
         _check(driver.cuDeviceGetName(name, len(name), device))
         _check(driver.cuDeviceTotalMem_v2(ctypes.byref(memory), device))
         major, minor, integrated = (
-            number("cuDeviceGetAttribute", own, device)
-            for own in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR, _INTEGRATED)
+            number("cuDeviceGetAttribute", attribute, device)
+            for attribute in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR, _INTEGRATED)
         )
         version = number("cuDriverGetVersion")
         cuda = f"{version // 1000}.{version % 1000 // 10}"
