@@ -1,0 +1,105 @@
+"""What a release wrote must always open, whole, and give the rows that it gave then."""
+
+import json
+import shutil
+import tarfile
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from zsl_edge import Classifier
+from zsl_edge.cli.app import app
+from zsl_edge.training.checkpoint import CHECKPOINT, CheckpointRecord, EpisodicRecord
+from zsl_runtime.bundle.checksummed import records_of
+from zsl_runtime.bundle.manifest import BUNDLE, Manifest
+
+UNTRAINED = ["untrained", "int8", "gpu", "fast", "baked-labels", "baked-examples"]
+TRAINED = ["fused", "devise-ae1", "sae-ae2-hard", "cmt-gaussian-weighted", "tcn-gaussian", "relation-loop"]
+TRAINED += ["ldf-zoom", "xlsa", "episodic-relation", "episodic-siamese", "episodic-conv4"]
+# CPUs round floats differently, which can move an int8 activation by a whole step.
+TOLERANCE, INT8_TOLERANCE = 1e-4, 0.02
+
+
+@pytest.fixture(
+    scope="module", params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name
+)
+def release(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+    for path in request.param.iterdir():
+        with tarfile.open(path) as archive:
+            archive.extractall(folder, filter="data")
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def expected(release, monkeypatch):
+    monkeypatch.chdir(release)
+    return json.loads(Path("expected.json").read_text())
+
+
+def command(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def assert_holds(found, wanted, tolerance=0):
+    """A later release may add fields."""
+    if isinstance(wanted, dict):
+        for key, value in wanted.items():
+            assert_holds(found[key], value, tolerance)
+    elif isinstance(wanted, list):
+        for pair in zip(found, wanted, strict=True):
+            assert_holds(*pair, tolerance)
+    else:
+        assert found == pytest.approx(wanted, abs=tolerance)
+
+
+def assert_opens_whole(kind, folder, record_type):
+    stored, record = json.loads((folder / kind.record_name).read_text()), kind.read(folder, record_type)
+    del stored["format_version"], stored["checksum"]
+    assert_holds(asdict(record), stored)
+    assert record.files == {
+        name: file for name, file in records_of(folder).items() if name != kind.record_name
+    }
+    assert record.files.keys() <= kind.telltale_files | kind.other_files
+
+
+def assert_gives_its_rows(bundle, expected, tolerance=TOLERANCE):
+    if "evaluation" in expected:
+        found = json.loads(command("evaluate", "xlsa", "--json", "--bundle", bundle))
+        assert_holds(found, expected["evaluation"], tolerance)
+    for run in expected["runs"]:
+        classifier = Classifier(bundle=bundle, **run["options"])
+        assert (list(classifier.labels), list(classifier.seen)) == (run["labels"], run["seen"])
+        for row, wanted in zip(classifier.classify("pictures"), run["rows"], strict=True):
+            # Nearly equal runners-up may change places.
+            found, top = asdict(row), [{"score": candidate["score"]} for candidate in wanted["top"]]
+            assert_holds(found, wanted | {"top": top}, tolerance)
+
+
+def test_every_stored_kind_is_tested(expected):
+    assert list(expected) == UNTRAINED + TRAINED
+
+
+@pytest.mark.parametrize("name", UNTRAINED + TRAINED)
+def test_a_bundle_opens_whole_and_gives_its_rows(name, expected):
+    bundle = Path("bundles", name)
+    assert_opens_whole(BUNDLE, bundle, Manifest)
+    assert_gives_its_rows(bundle, expected[name], INT8_TOLERANCE if name == "int8" else TOLERANCE)
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_a_checkpoint_opens_whole_and_exports_a_bundle_with_the_same_rows(name, expected, tmp_path):
+    checkpoint, record_type = (
+        Path("checkpoints", name),
+        EpisodicRecord if "episodic" in name else CheckpointRecord,
+    )
+    assert_opens_whole(CHECKPOINT, checkpoint, record_type)
+    source = CHECKPOINT.read(checkpoint, record_type).encoder
+    encoder = ["--encoder", source.encoder.replace("example/", "encoders/")] if source else []
+    command("export", "--checkpoint", checkpoint, *encoder, *expected[name]["export"], "--output", tmp_path)
+    assert_gives_its_rows(tmp_path, expected[name])
