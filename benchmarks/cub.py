@@ -13,7 +13,8 @@ from zsl_edge.evaluation.metrics import Outcomes
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
-from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.heads.loading import load_head
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import read_labels
 from zsl_runtime.media.decode import decode
 from zsl_runtime.pipeline.decide import Decider, Policy
@@ -42,8 +43,9 @@ def names_only(cub: Path) -> dict[str, float]:
     tests = [common.class_folders(cub / part) for part in ("test_seen", "test_unseen")]
     vectors = Embedder(bundle).embed_all(tests[0].paths + tests[1].paths)
     truth = np.array([names.index(name) for name in tests[0].truth + tests[1].truth])
-    logits, fits, _ = zip(*map(head.judge, vectors), strict=True)
-    outcomes = Outcomes.of(np.stack(logits), truth, np.isin(names, tests[0].truth))
+    scores = head.score(np.stack(vectors))
+    logits, fits = scores.logits, scores.fit
+    outcomes = Outcomes.of(logits, truth, np.isin(names, tests[0].truth))
     return asdict(outcomes.metrics()) | {"unknown": 100 * np.mean(np.array(fits) < 0.5)}
 
 
@@ -57,7 +59,7 @@ def head_share(folder: Path, cub: Path, paths: list[str]) -> float:
         started = time.perf_counter()
         vector = encoder.encode(decode(path, encoder.recipe))
         encoded = time.perf_counter()
-        decider.row(path, vector)
+        next(decider.decide(vector[None]))
         shares.append((time.perf_counter() - encoded) / (encoded - started))
     return float(np.median(shares))
 

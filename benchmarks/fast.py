@@ -16,7 +16,8 @@ from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.encoders.features import Features
-from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.heads.loading import load_head
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import parse_labels
 from zsl_runtime.pipeline.decide import Decider, Policy
 
@@ -47,7 +48,7 @@ class Trial:
             examples = Features(labels, vectors_of(tuple(self.examples.paths), fast), targets)
         head = load_head(self.trained or encoder, LabelRequest(labels, self.prompts, examples=examples))
         decider = Decider(head, Policy())
-        rows = [decider.row(None, vector) for vector in vectors_of(tuple(self.test.paths), fast)]
+        rows = list(decider.decide(vectors_of(tuple(self.test.paths), fast)))
         return np.array([row.top[0].label for row in rows]), np.array([row.status == "ok" for row in rows])
 
 

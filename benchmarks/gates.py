@@ -20,7 +20,7 @@ from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.encoders.embedding import Embedder
-from zsl_runtime.heads.loading import LabelRequest
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import read_labels
 
 
@@ -60,7 +60,7 @@ def main() -> None:
         """With only the seen labels: the share of seen images kept, and of unseen ones rejected."""
         head = evaluate(Embedder(bundle), seen_only, LabelRequest(seen_only.classes), 0.5).head
         result = evaluate(Embedder(bundle), both, LabelRequest(), 0.5)
-        is_kept = np.array([head.judge(vector).fit >= 0.5 for vector in result.data.vectors])
+        is_kept = head.score(result.data.vectors).fit >= 0.5
         of_seen = result.head.is_seen[result.outcomes.truth]
         return f"{100 * is_kept[of_seen].mean():.1f} / {100 - 100 * is_kept[~of_seen].mean():.1f}"
 

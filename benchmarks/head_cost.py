@@ -35,7 +35,7 @@ def cost(encoder: ImageEncoder, paths: list[str], work: Callable[[np.ndarray], o
         started = time.perf_counter()
         features = encoder.encode(decode(path, encoder.recipe))
         encoded = time.perf_counter()
-        work(features)
+        work(features[None])
         seconds.append((encoded - started, time.perf_counter() - encoded))
     encoding, working = np.median(seconds, axis=0)
     return f"{1000 * working:.2f} ms, {working / encoding:.1%}"

@@ -11,7 +11,7 @@ from zsl_edge.evaluation.distractors import DistractorKind, Distractors
 from zsl_edge.evaluation.evaluate import Evaluation, TestData, evaluate
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.encoders.embedding import Embedder
-from zsl_runtime.heads.loading import LabelRequest
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import parse_labels
 
 PAIRS = [("cat", "truck"), ("cat", "dog")]

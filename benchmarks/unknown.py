@@ -15,7 +15,7 @@ import common
 from zsl_export.everyday_nouns import nouns_and_recipe
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NOUN_VECTORS
-from zsl_runtime.heads.loading import name_head
+from zsl_runtime.heads.names import name_head
 from zsl_runtime.labels.label import parse_labels
 from zsl_runtime.pipeline.decide import Decider, Policy
 
@@ -35,7 +35,7 @@ def margins(bundle: Bundle, trial: Trial) -> np.ndarray:
     """(rules, images). An image is kept at 0 or above."""
     recipe, labels = bundle.manifest.names, parse_labels(trial.names)
     decider = Decider(name_head(bundle, labels, trial.vectors), Policy())
-    ours = np.array([decider.row(None, image).fit for image in trial.images]) - Policy.threshold
+    ours = np.array([row.fit for row in decider.decide(trial.images)]) - Policy.threshold
 
     listed = {label.words for label in labels}
     nouns = bundle.load(NOUN_VECTORS, np.load)[[noun.words not in listed for noun in nouns_and_recipe()[0]]]

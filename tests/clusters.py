@@ -1,6 +1,7 @@
 """Embeddings drawn from a seed, with a shared direction, nuisance directions and names of any quality."""
 
 import numpy as np
+from scipy.special import logit
 
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.heads.head import Head, Scores
@@ -31,4 +32,9 @@ class World:
 
     def head(self, fit=lambda vector: 1.0):
         labels = [Label(f"class {index}") for index in range(self.classes)]
-        return Head(labels, np.zeros(self.classes, bool), lambda v: Scores(self.margins(v[None])[0], fit(v)))
+
+        def score(vectors):
+            fits = logit([[fit(vector)] * self.classes for vector in vectors])
+            return Scores(self.margins(vectors), fits)
+
+        return Head(labels, np.zeros(self.classes, bool), score)

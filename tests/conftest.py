@@ -7,6 +7,7 @@ from pathlib import Path
 # The tests get their own zsl-edge cache, but share the user's downloads.
 os.environ.setdefault("HF_HOME", f"{os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache'}/huggingface")
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1")
+os.environ["OMP_NUM_THREADS"] = "1"  # the last bits of a converted model depend on the number of threads
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # these tests expect the CPU; `make test-gpu` has the others
 
 import pytest

@@ -11,7 +11,8 @@ from zsl_edge.loading import PRETRAINED, choose_bundle
 from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.core.errors import LabelError, ZslError
 from zsl_runtime.encoders.label_vectors import NO_LABELS
-from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.heads.loading import load_head
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.descriptions import table_paths
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.label import check_encodable

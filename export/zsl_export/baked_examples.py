@@ -11,7 +11,8 @@ from zsl_runtime.bundle.manifest import BUNDLE, EXAMPLES
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import to_stored
 from zsl_runtime.heads.examples.baked import write_examples
-from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.heads.loading import load_head
+from zsl_runtime.heads.request import LabelRequest
 
 
 def export_with_examples(

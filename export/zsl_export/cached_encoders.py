@@ -48,6 +48,8 @@ def cached_bundle(options: ExportOptions) -> Bundle:
                 f"Cannot write the cache {folder.parent}: {cause_of(error)}. Point XDG_CACHE_HOME elsewhere."
             ) from error
         seen = _identity(folder)
+        if manifest:  # in use by now, and the last bits of a conversion depend on the machine's threads
+            manifest.files.update(BUNDLE.read(folder, Manifest).files)
 
     try:
         manifest = BUNDLE.read(folder, Manifest) if seen else None
@@ -55,7 +57,8 @@ def cached_bundle(options: ExportOptions) -> Bundle:
         manifest = None
     if manifest is None:
         convert()
-    return Bundle(folder, manifest or BUNDLE.read(folder, Manifest), repair=convert)
+        manifest = BUNDLE.read(folder, Manifest)
+    return Bundle(folder, manifest, repair=convert)
 
 
 def _cache_entry(options: ExportOptions) -> tuple[str, ExportOptions]:

@@ -1,4 +1,4 @@
-"""The nouns and constants that `zsl_runtime.heads.fit` judges "unknown" by."""
+"""The nouns and constants that `zsl_runtime.heads.names` sets its bar by."""
 
 from collections import defaultdict
 from importlib import resources

@@ -16,7 +16,8 @@ from zsl_runtime.bundle.manifest import BUNDLE, NOUN_VECTORS, EncoderOrigin, Epi
 from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.label_vectors import choose_labels, to_stored
 from zsl_runtime.encoders.text import text_files
-from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.heads.loading import load_head
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import Label
 
 if TYPE_CHECKING:

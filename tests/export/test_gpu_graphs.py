@@ -23,7 +23,8 @@ from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import DeviceError
 from zsl_runtime.core.parallel import map_in_order
-from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.heads.loading import load_head
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import parse_labels
 from zsl_runtime.media.decode import decode
 from zsl_runtime.pipeline.decide import Decider, Policy
@@ -101,7 +102,7 @@ def test_a_head_trained_on_int8_keeps_its_answers_in_fp16(for_gpu, fused, task, 
     shutil.rmtree(bundle.folder)
 
     def row(path):
-        return decider.row(None, unit_length(graph.run(decode(str(path), bundle.manifest.image)[None])[0]))
+        return next(decider.decide(unit_length(graph.run(decode(str(path), bundle.manifest.image)[None]))))
 
     pairs = zip(map_in_order(row, sources), expected, strict=True)
     assert (

@@ -87,7 +87,7 @@ def test_faiss_on_the_gpu(gpu):
     scorer, expected = MatchScorer(VECTORS, 0, gpu), VECTORS @ VECTORS[0]
     assert isinstance(scorer._index._index, GpuIndex)
     best = np.argsort(-expected)[:2000]
-    np.testing.assert_allclose(scorer.scores(VECTORS[0])[best], expected[best], atol=1e-4)
+    np.testing.assert_allclose(scorer.scores(VECTORS[:1])[0, best], expected[best], atol=1e-4)
     arrays, point = fit_loop(VECTORS, 20), 1.2 * VECTORS[0]
     assert Loop(arrays, gpu).score(point) == pytest.approx(Loop(arrays).score(point), rel=1e-2)
 

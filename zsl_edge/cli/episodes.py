@@ -14,7 +14,7 @@ from zsl_edge.evaluation.evaluate import TestData
 from zsl_edge.loading import choose_bundle, open_embedder
 from zsl_runtime.backends.devices import Device
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.heads.loading import LabelRequest
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.pipeline.decide import Policy
 
 Ways = Annotated[

@@ -36,7 +36,7 @@ from zsl_edge.evaluation.report import headlines, render_report
 from zsl_edge.loading import choose_bundle, open_embedder
 from zsl_runtime.backends.devices import AUTO, Device
 from zsl_runtime.core.progress import stage
-from zsl_runtime.heads.loading import LabelRequest
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.descriptions import table_paths
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.pipeline.decide import Policy

@@ -11,7 +11,7 @@ from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.examples.head import check_size
-from zsl_runtime.heads.loading import LabelRequest
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import Label, distinct_readings, with_missing
 
 MAX_EXAMPLES = 20_000

@@ -44,7 +44,7 @@ def map_chart(evaluation: Evaluation) -> str:
     each = _MAPPED_IMAGES // len(classes)
     sample = np.concatenate([random.permutation(np.flatnonzero(truth == index))[:each] for index in classes])
     vectors = evaluation.data.vectors[sample]
-    logits = np.stack([head.judge(vector).logits for vector in vectors])
+    logits = head.score(vectors).logits
     log_shares = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
     points = (map_images_and_classes(vectors, log_shares[:, classes].T) * [820, 560] + [70, 25]).round(1)
 

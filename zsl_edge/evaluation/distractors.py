@@ -13,7 +13,7 @@ from zsl_runtime.core.arrays import Floats, unit_length
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.label_vectors import choose_labels, name_vectors, own_labels
-from zsl_runtime.heads.loading import LabelRequest
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.descriptions import bundle_tables, describe
 from zsl_runtime.labels.label import Label, name_key
 from zsl_runtime.labels.word_vectors import read_word_vectors

@@ -13,7 +13,8 @@ from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.progress import log, quietly, stage
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
-from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.heads.loading import load_head
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import Label
 
 _QUERIES_A_CLASS = 15
@@ -74,9 +75,9 @@ def evaluate_episodes(
             )
             shares = []
             for target, rows in enumerate(drawn):
-                verdicts = [head.judge(vector) for vector in data.vectors[rows[protocol.shots :]]]
-                shares.append(np.mean([verdict.logits.argmax() == target for verdict in verdicts]))
-                unknown += [verdict.fit < threshold for verdict in verdicts]
+                scores = head.score(data.vectors[rows[protocol.shots :]])
+                shares.append(np.mean(scores.logits.argmax(axis=1) == target))
+                unknown += (scores.fit < threshold).tolist()
             accuracies.append(100 * np.mean(shares))
             advance()
     return EpisodeResults(

@@ -20,10 +20,9 @@ from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import default_labels
 from zsl_runtime.heads.adaptation import adapt
 from zsl_runtime.heads.head import Head
-from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.heads.loading import load_head
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import Label, refuse_same_class, with_missing
-
-_IMAGES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -127,18 +126,16 @@ def evaluate(
         head = adapt(head, data.vectors, threshold)
     truth = np.array([index_of[label.key] for label in data.classes])[data.targets]
 
-    parts, starts = [], range(0, len(truth), _IMAGES_AT_ONCE)
+    parts: list[Outcomes] = []
     fits: list[float] = []
     novelty: list[float] = []
-    with stage("Scoring", len(starts)) as advance:
-        for start in starts:
-            vectors = data.vectors[start : start + _IMAGES_AT_ONCE]
-            verdicts = [head.judge(vector) for vector in vectors]
-            logits = np.stack([verdict.logits for verdict in verdicts])
-            parts.append(Outcomes.of(logits, truth[start : start + len(vectors)], head.is_seen))
-            fits += (verdict.fit for verdict in verdicts)
-            novelty += (verdict.novel_log_odds for verdict in verdicts if verdict.novel_log_odds is not None)
-            advance()
+    with stage("Scoring", len(truth)) as advance:
+        for scores in head.in_batches(data.vectors):
+            parts.append(Outcomes.of(scores.logits, truth[len(fits) :][: len(scores.logits)], head.is_seen))
+            fits += scores.fit.tolist()
+            novelty += [] if scores.novelty_log_odds is None else scores.novelty_log_odds.tolist()
+            for _ in scores.logits:
+                advance()
     is_unknown = np.array(fits) < threshold
     return Evaluation(
         head, data, Outcomes.joined(parts), is_unknown, np.array(novelty) if novelty else None, added

@@ -46,7 +46,7 @@ from zsl_runtime.bundle.manifest import (
     PROBES,
 )
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.heads.loading import check_trained_prompts
+from zsl_runtime.heads.trained import check_trained_prompts
 from zsl_runtime.labels.label import refuse_same_class
 from zsl_runtime.labels.wording import check_prompts
 

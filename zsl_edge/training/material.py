@@ -22,7 +22,7 @@ from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import name_vectors
-from zsl_runtime.heads.fit import NameFit
+from zsl_runtime.heads.names import NameScorer
 from zsl_runtime.heads.routing import Routing
 from zsl_runtime.labels.descriptions import describe, read_table
 from zsl_runtime.labels.label import Label, refuse_same_class
@@ -65,12 +65,12 @@ class Material:
         classes, encoder = self.data.classes, self.encoder
         if self.names is None or not encoder or not encoder.manifest.names:
             return np.zeros(len(classes), bool)
-        fit = NameFit(encoder, encoder.manifest.names, classes, self.names[: len(classes)])
+        fit = NameScorer(encoder, classes, self.names[: len(classes)])
         medians = []
         for index in range(len(classes)):
             own = self.data.vectors[self.data.targets == index]
             sample = own[:: max(1, len(own) // _IMAGES_TO_JUDGE_A_NAME)]
-            medians.append(np.median([fit.margins(vector)[index] for vector in sample]))
+            medians.append(np.median(fit.margins(sample)[:, index]))
         return np.array(medians) >= 0
 
 

@@ -12,6 +12,7 @@ from zsl_runtime.core.errors import DeviceError
 
 # A core scans this many numbers in about a millisecond, which is well above the cost of a call to the GPU.
 FEWEST_NUMBERS_FOR_A_GPU = 4_000_000
+_FEWEST_FOR_BLAS = 16  # more than a CPU's encoder finishes at once
 
 
 class FlatIndex:
@@ -29,15 +30,23 @@ class FlatIndex:
     def is_on_gpu(self) -> bool:
         return isinstance(self._index, GpuIndex)
 
-    def products(self, vector: Floats) -> Floats:
-        """With every row, in their order, on the CPU. `search` would spend half its time sorting them."""
+    def products(self, vectors: Floats) -> Floats:
+        """(vectors, rows), on the CPU. `search` would spend half its time sorting them.
+
+        Each vector goes alone, so that its last digits do not depend on its neighbours and no BLAS thread
+        competes with the encoder. But an index too large for the CPU's cache is read once for a whole batch.
+        """
         index, pointer = self._index, self._faiss.swig_ptr
-        query, products = np.ascontiguousarray(vector, np.float32), np.empty(index.ntotal, np.float32)
-        if query.shape != (index.d,):  # FAISS would read past its end
-            raise ValueError(f"a vector of shape {query.shape} for an index of {index.d} dimensions")
-        self._faiss.fvec_inner_products_ny(
-            pointer(products), pointer(query), index.get_xb(), len(query), len(products)
-        )
+        queries = np.ascontiguousarray(vectors, np.float32)
+        if queries.shape[1:] != (index.d,):  # FAISS would read past their end
+            raise ValueError(f"vectors of shape {queries.shape} for an index of {index.d} dimensions")
+        rows, count, size = index.get_xb(), index.ntotal, index.d
+        if count * size >= FEWEST_NUMBERS_FOR_A_GPU and len(queries) >= _FEWEST_FOR_BLAS:
+            products: Floats = queries @ self._faiss.rev_swig_ptr(rows, count * size).reshape(count, size).T
+            return products
+        products = np.empty((len(queries), count), np.float32)
+        for query, result in zip(queries, products, strict=True):
+            self._faiss.fvec_inner_products_ny(pointer(result), pointer(query), rows, size, count)
         return products
 
     def search(self, vector: Floats, count: int) -> tuple[Floats, Any]:

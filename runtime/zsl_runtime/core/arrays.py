@@ -23,3 +23,8 @@ def softmax(logits: NDArray[Real]) -> NDArray[Real]:
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
     scores: NDArray[Real] = odds / odds.sum(axis=-1, keepdims=True)
     return scores
+
+
+def sigmoid(logits: Any) -> Reals:
+    shares: Reals = 0.5 + 0.5 * np.tanh(np.asarray(logits, np.float64) / 2)  # this form cannot overflow
+    return shares

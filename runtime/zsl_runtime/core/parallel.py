@@ -8,6 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.core.cgroups import quota_in_cores
 
 Item = TypeVar("Item")
@@ -82,3 +86,11 @@ def map_in_order(
             yield first()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def map_rows(work: Callable[[Floats], ArrayLike], rows: Floats) -> Reals:
+    """Stacks the results of a kernel that takes one vector. If it is slow, all cores share the rows."""
+    results = (
+        map(work, rows) if len(rows) <= _QUICK_STREAK else map_in_order(work, rows, None, lambda _: True)
+    )
+    return np.array(list(results))

@@ -9,6 +9,7 @@ import hashlib
 import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -30,6 +31,7 @@ _FREQUENCY_WEIGHTS = (0.25, 0.9)  # with no clusters to hold in check, and with 
 _ROUNDS, _WHITENING_ROUNDS, _RIDGE = 5, (0, 2), 12.0
 _CENTRING = 0.9  # short of the whole mean, so that a folder of one class does not look like many
 _USUAL_BOUNDARY = 0.3
+_IMAGES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,8 @@ def adapt(head: Head, vectors: Iterable[Floats], threshold: float) -> Head:
     sample = _sample(head, vectors, threshold)
     if len(sample) <= _IMAGES_A_LABEL[0] or len(head.labels) < 2:
         return head
-    labels, logits = _likeliest_labels(head, list(sample.values()))
     images = np.stack(list(sample.values()))
+    labels, logits = _likeliest_labels(head, images)
     centre = _CENTRING * images.mean(axis=0)
     images -= centre
     weights = _weights(logits)
@@ -71,17 +73,20 @@ def adapt(head: Head, vectors: Iterable[Floats], threshold: float) -> Head:
             whitened = whiten(images)
         clusters = _Clusters(whiten, shares.T @ whitened, sizes, *weights)
         gains = clusters.gains(whitened, shares)
-    gains_of = dict(zip(sample, gains, strict=True))
+    gains_of: dict[int, Floats] = dict(zip(sample, gains, strict=True))
 
-    def judge(vector: Floats) -> Scores:
-        verdict, own = head.judge(vector), gains_of.get(_key(vector))
-        if own is None:
-            own = clusters.gains(clusters.whiten(vector[None] - centre), np.zeros((1, 1), np.float32))[0]
-        adapted = verdict.logits.copy()
-        adapted[labels] += own
-        return verdict._replace(logits=adapted)
+    def gains_for(vector: Floats) -> Floats:
+        if (known := gains_of.get(_key(vector))) is None:
+            known = clusters.gains(clusters.whiten(vector[None] - centre), np.zeros((1, 1), np.float32))[0]
+        return known
 
-    return replace(head, judge=judge)
+    def score(vectors: Floats) -> Scores:
+        scores = head.score(vectors)
+        adapted = scores.logits.astype(np.float64)
+        adapted[:, labels] += np.stack(list(map(gains_for, vectors)))
+        return scores._replace(logits=adapted)
+
+    return replace(head, score=score)
 
 
 def _key(vector: Floats) -> int:
@@ -92,25 +97,29 @@ def _sample(head: Head, vectors: Iterable[Floats], threshold: float) -> dict[int
     """The known images with the highest hashes, so that neither their order nor copies matter."""
     chosen: dict[int, Floats] = {}
     lowest_first: list[int] = []
-    for vector in vectors:
-        key = _key(vector)
-        if key in chosen or (len(chosen) == _MOST_IMAGES and key < lowest_first[0]):
-            continue
-        if np.isfinite(vector).all() and head.judge(vector).fit >= threshold:
-            chosen[key] = vector
-            heapq.heappush(lowest_first, key)
-            if len(chosen) > _MOST_IMAGES:
-                del chosen[heapq.heappop(lowest_first)]
+    remaining = iter(vectors)
+    while batch := {_key(vector): vector for vector in islice(remaining, _IMAGES_AT_ONCE)}:
+        floor = lowest_first[0] if len(chosen) == _MOST_IMAGES else -1
+        keys = [key for key in batch if key not in chosen and key > floor]
+        scored = head.in_batches(np.array([batch[key] for key in keys]))
+        for key, fit in zip(keys, (fit for scores in scored for fit in scores.fit), strict=True):
+            if fit >= threshold:
+                chosen[key] = batch[key]
+                heapq.heappush(lowest_first, key)
+                if len(chosen) > _MOST_IMAGES:
+                    del chosen[heapq.heappop(lowest_first)]
     return dict(sorted(chosen.items()))
 
 
-def _likeliest_labels(head: Head, images: list[Floats]) -> tuple[slice | list[int], Floats]:
+def _likeliest_labels(head: Head, images: Floats) -> tuple[slice | list[int], Floats]:
     """The labels that take part, and each image's logits for them."""
     labels: slice | list[int] = np.s_[:]
     if len(head.labels) > _MOST_LABELS:
-        mass = sum(softmax(head.judge(image).logits) for image in images)
+        mass = sum(softmax(scores.logits).sum(axis=0) for scores in head.in_batches(images))
         labels = np.argsort(mass)[-_MOST_LABELS:].tolist()
-    return labels, np.stack([head.judge(image).logits[labels] for image in images], dtype=np.float32)
+    return labels, np.concatenate(
+        [scores.logits[:, labels] for scores in head.in_batches(images)], dtype=np.float32
+    )
 
 
 def _weights(logits: Floats) -> tuple[float, float]:

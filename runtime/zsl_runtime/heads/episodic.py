@@ -10,13 +10,13 @@ from zsl_runtime.backends.cpu import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import FileRecord
 from zsl_runtime.bundle.manifest import CLASS_HEAD_GRAPH, IMAGE_HEAD_GRAPH, PAIR_GRAPH, EpisodicRecipe
-from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.core.errors import LabelError
+from zsl_runtime.core.parallel import map_rows
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.examples.fusion import Fusion
 from zsl_runtime.heads.examples.head import point_out_suspects
-from zsl_runtime.heads.fit import sigmoid
 from zsl_runtime.heads.head import Head, Scores
 from zsl_runtime.labels.label import Label
 
@@ -49,7 +49,7 @@ def episodic_head(
         # In closed form, since the network would have to run on every pair.
         no_names = np.full((len(examples.targets), len(labels)), -np.inf)
         point_out_suspects(Fusion(examples.vectors, examples.targets, no_names), examples, labels)
-    return Head(labels, np.ones(len(labels), bool), _Scorer(bundle, recipe, examples).judge)
+    return Head(labels, np.ones(len(labels), bool), _Scorer(bundle, recipe, examples).score)
 
 
 class _Scorer:
@@ -57,8 +57,8 @@ class _Scorer:
         self._image_head, class_head, self._pair = (_graph(bundle, name) for name in _GRAPHS)
         counts, groups = np.bincount(examples.targets), []
         for target in range(len(counts)):
-            own = examples.vectors[examples.targets == target]
-            rows = np.concatenate([class_head.run(part) for part in _in_parts(own)])
+            members = examples.vectors[examples.targets == target]
+            rows = np.concatenate([class_head.run(part) for part in _in_parts(members)])
             groups.append(rows.mean(axis=0, keepdims=True) if recipe.pools_examples else rows)
         self._rows, self._sizes = np.concatenate(groups), np.array([len(rows) for rows in groups])
         weights = 1 / counts[:, None]
@@ -66,13 +66,16 @@ class _Scorer:
             weights * astuple(recipe.one) + (1 - weights) * astuple(recipe.many)
         ).T
 
-    def judge(self, image_vector: Floats) -> Scores:
-        image = self._image_head.run(image_vector[None])
+    def score(self, vectors: Floats) -> Scores:
+        logits = self._scales * map_rows(self._mean_scores, vectors) + self._shifts
+        return Scores(logits, logits - self._bars)
+
+    def _mean_scores(self, vector: Floats) -> Reals:
+        image = self._image_head.run(vector[None])
         pairs = (np.hstack([image.repeat(len(part), axis=0), part]) for part in _in_parts(self._rows))
         scores = np.concatenate([self._pair.run(part) for part in pairs], dtype=np.float64)
-        means = np.add.reduceat(scores, self._sizes.cumsum() - self._sizes) / self._sizes
-        logits = self._scales * means + self._shifts
-        return Scores(logits, sigmoid((logits - self._bars).max()))
+        means: Reals = np.add.reduceat(scores, self._sizes.cumsum() - self._sizes) / self._sizes
+        return means
 
 
 def _graph(bundle: Bundle, name: str) -> OnnxRuntimeCpu:

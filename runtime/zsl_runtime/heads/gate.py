@@ -11,7 +11,8 @@ from zsl_runtime.backends.cpu import OnnxRuntimeCpu
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import FEATURES, GATE_ARRAYS, GATE_GRAPH, GAUSSIAN, LOOP, GateRecipe
-from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.core.parallel import map_rows
 from zsl_runtime.heads.loop import Loop
 
 # Densities fall without bound, but no gate is that sure, and --favour-unseen must be able to outweigh it.
@@ -44,9 +45,8 @@ class Gate:
         self._score = detector(recipe.detector, bundle.load(GATE_ARRAYS, load_file), gpu)
         self._threshold = recipe.unknown_threshold if only_seen_labels else recipe.threshold
 
-    def log_odds(self, features: Floats, head_vector: Floats) -> float:
-        """That the image is of no seen class."""
-        read = features if self._recipe.reads == FEATURES else head_vector
-        return float(
-            log_odds(self._score(self._graph.run(read[None])[0]), self._recipe.slope, self._threshold)
-        )
+    def log_odds(self, features: Floats, head_vectors: Floats) -> Reals:
+        """That each image is of no seen class."""
+        points = self._graph.run(features if self._recipe.reads == FEATURES else head_vectors)
+        odds: Reals = log_odds(map_rows(self._score, points), self._recipe.slope, self._threshold)
+        return odds

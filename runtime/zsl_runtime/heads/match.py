@@ -1,11 +1,11 @@
 """The match scorer: exact inner-product search in FAISS."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from zsl_runtime.backends.flat_index import FlatIndex
 from zsl_runtime.backends.nvidia.gpus import Gpu
-from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.arrays import Floats, Reals
 
 _LEFT_OUT = -1e4  # the score of a row beyond those that a GPU returns, from the lowest of them
 
@@ -20,13 +20,20 @@ class MatchScorer:
             vectors, self._biases = np.column_stack([vectors, self._biases]).astype(np.float32), np.zeros(())
         self._index = FlatIndex(vectors, by_inner_product=True, gpu=gpu)
 
-    def scores(self, image_vector: Floats) -> NDArray[np.float64]:
-        query = np.append(image_vector, np.float32(1)) if self._has_bias_column else image_vector
-        if self._index.is_on_gpu:
-            products, rows = self._index.search(query, self._count)
-            scores: NDArray[np.float64] = np.full(self._count, float(products[-1]) + _LEFT_OUT)
-            scores[rows] = products
-        else:
-            scores = self._index.products(query).astype(np.float64)
-        scores += self._biases
+    def scores(self, images: Floats) -> Reals:
+        """(images, rows), in float32 unless each row has a bias of its own."""
+        if self._has_bias_column:
+            images = np.column_stack([images, np.ones(len(images), np.float32)])
+        products = (
+            np.stack(list(map(self._search, images)))
+            if self._index.is_on_gpu
+            else self._index.products(images)
+        )
+        scores: Reals = products + (self._biases if self._biases.ndim else float(self._biases))
         return scores
+
+    def _search(self, image: Floats) -> Floats:
+        best, rows = self._index.search(image, self._count)
+        products = np.full(self._count, best[-1] + _LEFT_OUT, np.float32)
+        products[rows] = best
+        return products

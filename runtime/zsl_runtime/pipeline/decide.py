@@ -1,16 +1,16 @@
-"""An image vector to a row: the best labels, and whether any of them fits."""
+"""Image vectors to rows: the best labels, and whether any of them fits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.arrays import Floats, Reals, sigmoid
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.embedded import Embedded
-from zsl_runtime.heads.fit import sigmoid
 from zsl_runtime.heads.head import Head
 from zsl_runtime.media.items import EndOfVideo, Failure
 from zsl_runtime.pipeline.rows import Candidate, Row
@@ -38,26 +38,31 @@ class Decider:
     head: Head
     policy: Policy
 
-    def rows(self, batch: Batch) -> list[Row | EndOfVideo]:
-        return [
-            self.row(item.origin, item.vector)
-            if isinstance(item, Embedded)
-            else Row(**vars(item.origin), status="error", error=item.cause)
-            if isinstance(item, Failure)
-            else item
-            for item in batch
-        ]
+    def rows(self, batch: Batch) -> Iterator[Row | EndOfVideo]:
+        images = [item for item in batch if isinstance(item, Embedded)]
+        rows = self.decide(np.array([image.vector for image in images]), [image.origin for image in images])
+        for item in batch:
+            if isinstance(item, Failure):
+                yield Row(**vars(item.origin), status="error", error=item.cause)
+            else:
+                yield next(rows) if isinstance(item, Embedded) else item
 
-    def row(self, origin: Origin, image_vector: Floats) -> Row:
-        logits, fit, novel = self.head.judge(image_vector)
+    def decide(self, vectors: Floats, origins: Iterable[Origin] | None = None) -> Iterator[Row]:
+        remaining = repeat(Origin(None)) if origins is None else iter(origins)
+        for scores in self.head.in_batches(vectors):
+            novelty = scores.novelty_log_odds
+            novelties = repeat(None) if novelty is None else sigmoid(novelty).tolist()
+            for logits, fit, novel in zip(scores.logits, scores.fit.tolist(), novelties, strict=False):
+                yield self._row(next(remaining), logits, fit, novel)
+
+    def _row(self, origin: Origin, logits: Reals, fit: float, novelty: float | None) -> Row:
         best = _best_first(logits, self.policy.top_k)
         odds = np.exp(logits - logits[best[0]])
         top = tuple(
             Candidate(self.head.labels[index].name, round(score, _DECIMALS))
             for index, score in zip(best.tolist(), (odds[best] / odds.sum()).tolist(), strict=True)
         )
-        # Rounded first, so that the printed fit and the status always agree.
-        fit, novelty = round(fit, _DECIMALS), None if novel is None else round(sigmoid(novel), _DECIMALS)
+        fit = round(fit, _DECIMALS)  # first, so that the printed fit and the status always agree
         fits = self.policy.closed_set or fit >= self.policy.threshold
         return Row(
             **vars(origin),
@@ -65,12 +70,12 @@ class Decider:
             label=top[0].label if fits else None,
             score=top[0].score,
             fit=fit,
-            novelty=novelty,
+            novelty=None if novelty is None else round(novelty, _DECIMALS),
             top=top,
         )
 
 
-def _best_first(logits: NDArray[np.float64], count: int) -> NDArray[np.intp]:
+def _best_first(logits: Reals, count: int) -> NDArray[np.intp]:
     """The start of a stable sort, without sorting the rest."""
     place = max(0, len(logits) - count)
     leaders: NDArray[np.intp] = (~(logits < np.partition(logits, place)[place])).nonzero()[0]

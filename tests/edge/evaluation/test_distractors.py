@@ -13,7 +13,7 @@ from zsl_edge.training.material import TrainOptions
 from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.heads.loading import LabelRequest
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels import word_vectors
 from zsl_runtime.labels.label import parse_labels
 

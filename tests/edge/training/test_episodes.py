@@ -29,7 +29,8 @@ from zsl_export.options import ExportChanges
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.heads import episodic
-from zsl_runtime.heads.loading import LabelRequest, load_head
+from zsl_runtime.heads.loading import load_head
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.media.decode import decode
 
 
@@ -111,7 +112,9 @@ def test_exported_scores_are_pytorchs(method, reads, tiny_encoder, tmp_path, mon
     expected = weights * (one.scale * scores + one.shift) + (1 - weights) * (many.scale * scores + many.shift)
 
     def logits(labels):
-        return load_head(bundle, LabelRequest(labels, examples=examples)).judge(examples.vectors[6]).logits
+        return (
+            load_head(bundle, LabelRequest(labels, examples=examples)).score(examples.vectors[6:7]).logits[0]
+        )
 
     assert np.ptp(expected) > 1e-3
     assert np.allclose(logits(examples.classes), expected, atol=1e-3 * np.ptp(expected) + 1e-4)

@@ -16,7 +16,7 @@ from zsl_edge.evaluation.evaluate import TestData
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.errors import DataError, LabelError
 from zsl_runtime.encoders.embedding import Embedder
-from zsl_runtime.heads.loading import LabelRequest
+from zsl_runtime.heads.request import LabelRequest
 
 COUNTS = {"glyph_1_00": 1, "glyph_1_01": 2, "glyph_1_02": 5, "glyph_1_03": 3}
 

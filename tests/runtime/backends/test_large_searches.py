@@ -55,7 +55,7 @@ def moved(monkeypatch):
 
 def test_a_large_match_on_the_gpu_leaves_out_only_the_lowest_scores(moved):
     biases = np.linspace(30, 0, len(VECTORS))
-    expected, found = VECTORS @ VECTORS[0] + biases, MatchScorer(VECTORS, biases, GPU).scores(VECTORS[0])
+    expected, found = VECTORS @ VECTORS[0] + biases, MatchScorer(VECTORS, biases, GPU).scores(VECTORS[:1])[0]
     best, rest = np.split(np.argsort(-expected), [2048])
     np.testing.assert_allclose(found[best], expected[best], atol=1e-4)
     assert found[rest].max() < found[best].min() - 100
@@ -70,7 +70,7 @@ def test_only_a_large_index_on_a_sound_discrete_gpu_moves(moved):
     assert len(moved) == 1
     type(moved[0]).error = 1
     np.testing.assert_allclose(
-        MatchScorer(VECTORS, 0, GPU).scores(VECTORS[0]), VECTORS @ VECTORS[0], atol=1e-4
+        MatchScorer(VECTORS, 0, GPU).scores(VECTORS[:1])[0], VECTORS @ VECTORS[0], atol=1e-4
     )
 
 

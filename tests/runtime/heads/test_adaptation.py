@@ -7,7 +7,7 @@ from zsl_runtime.heads.adaptation import adapt
 
 
 def logits_of(head, vectors):
-    return np.stack([head.judge(vector).logits for vector in vectors])
+    return head.score(vectors).logits
 
 
 def gain(world, counts):
@@ -41,7 +41,7 @@ def test_order_copies_and_unknown_images_change_nothing():
     alone, among = adapt(head, vectors, 0.5), adapt(head, mixed, 0.5)
     assert np.array_equal(logits_of(alone, vectors), logits_of(among, vectors))
     assert not np.allclose(logits_of(alone, vectors), logits_of(head, vectors))
-    assert among.judge(strangers[0]).fit == 0.1
+    assert among.score(strangers[:1]).fit == pytest.approx([0.1])
 
 
 def test_images_and_labels_beyond_the_sample_are_still_helped(monkeypatch):

@@ -1,21 +1,30 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from clusters import World
-from zsl_runtime.heads.examples import votes
+from zsl_runtime.core.arrays import sigmoid
+from zsl_runtime.heads.examples import kernel_ridge
 from zsl_runtime.heads.examples.fusion import Fusion
 from zsl_runtime.heads.examples.space import ExampleSpace
 
 
-def judged(world, counts, vectors, nameless=False, spoil=None):
+def scored(fusion, vector, names):
+    """One image's logits, and its best fit."""
+    logits, odds = fusion.score(vector[None], names[None])
+    return logits[0], sigmoid(names[odds.shape[1] :].max(initial=odds.max()))
+
+
+def predicted(world, counts, vectors, nameless=False, spoil=None):
     examples, targets = world.draw(counts)
     if spoil:
         spoil(examples)
     blank = np.where(nameless & (np.broadcast_to(counts, world.classes) > 0), -np.inf, 0)
     fusion = Fusion(examples, targets, world.margins(examples) + blank)
-    logits, fits = zip(*map(fusion.judge, vectors, world.margins(vectors) + blank), strict=True)
+    logits, fits = zip(*map(partial(scored, fusion), vectors, world.margins(vectors) + blank), strict=True)
     return np.argmax(logits, axis=1), np.array(fits), fusion
 
 
@@ -37,7 +46,7 @@ def test_any_counts_give_finite_verdicts_even_for_identical_examples(counts, bar
     blank = np.r_[np.full(len(counts), -np.inf if nameless else 0), np.zeros(bare)]
     fusion = Fusion(examples, targets, world.margins(examples) + blank)
     for vector in (examples[0], world.draw(1)[0][-1]):
-        logits, fit = fusion.judge(vector, world.margins(vector[None])[0] + blank)
+        logits, fit = scored(fusion, vector, world.margins(vector[None])[0] + blank)
         assert np.isfinite(logits).all() and len(logits) == world.classes and 0 <= fit <= 1
 
 
@@ -46,7 +55,7 @@ def test_examples_lift_poor_names(counts, gain):
     world = World(name_noise=3)
     vectors, truth = world.draw(40)
     by_names = np.mean(world.margins(vectors).argmax(axis=1) == truth)
-    assert np.mean(judged(world, counts, vectors)[0] == truth) > by_names + gain
+    assert np.mean(predicted(world, counts, vectors)[0] == truth) > by_names + gain
 
 
 @pytest.mark.parametrize("shots", [1, 3])
@@ -59,13 +68,13 @@ def test_wrong_examples_do_not_ruin_good_names(shots):
 
     by_names = np.mean(world.margins(vectors).argmax(axis=1) == truth)
     assert by_names > 0.9
-    assert np.mean(judged(world, shots, vectors, spoil=swap)[0] == truth) > by_names - 0.05
+    assert np.mean(predicted(world, shots, vectors, spoil=swap)[0] == truth) > by_names - 0.05
 
 
 def test_the_mislabelled_example_is_pointed_out_with_its_true_class():
     world = World()
     stray = world.draw([0, 0, 0, 1, 0, 0, 0, 0])[0][0]
-    fusion = judged(world, 6, stray[None], spoil=lambda examples: examples.__setitem__(2, stray))[2]
+    fusion = predicted(world, 6, stray[None], spoil=lambda examples: examples.__setitem__(2, stray))[2]
     assert fusion.suspects()[0] == (2, 3) and len(fusion.suspects()) <= 2
 
 
@@ -74,7 +83,7 @@ def test_the_mislabelled_example_is_pointed_out_with_its_true_class():
 def test_neither_side_is_starved(shots, nameless):
     world = World(name_noise=0.5)
     vectors, truth = world.draw(40)
-    right = judged(world, [shots] * 4 + [0] * 4, vectors, nameless)[0] == truth
+    right = predicted(world, [shots] * 4 + [0] * 4, vectors, nameless)[0] == truth
     by_names = world.margins(vectors).argmax(axis=1) == truth
     assert right[truth >= 4].mean() > by_names[truth >= 4].mean() - (0.2 if nameless else 0.1)
     assert right[truth < 4].mean() > (0.3 if nameless else by_names[truth < 4].mean() - 0.1)
@@ -85,26 +94,26 @@ def test_fit_keeps_members_and_rejects_look_alikes_that_have_no_names():
     vectors, truth = world.draw(100)
     examples, targets = world.draw([16] * 4 + [0] * 4)
     fusion = Fusion(examples, targets, np.full((len(targets), 4), -np.inf))
-    fits = np.array([fusion.judge(vector, np.full(4, -np.inf))[1] for vector in vectors])
+    fits = np.array([scored(fusion, vector, np.full(4, -np.inf))[1] for vector in vectors])
     assert np.mean(fits[truth < 4] >= 0.5) > 0.93 and np.mean(fits[truth >= 4] < 0.5) > 0.3
-    assert fusion.judge(World(seed=1).draw(1)[0][0], np.full(4, -np.inf))[1] < 0.01
+    assert scored(fusion, World(seed=1).draw(1)[0][0], np.full(4, -np.inf))[1] < 0.01
 
 
 def test_a_class_with_few_examples_does_not_swallow_one_with_many():
     world = World(classes=2)
     vectors, truth = world.draw(100)
-    right = judged(world, [2, 16], vectors, nameless=True)[0] == truth
+    right = predicted(world, [2, 16], vectors, nameless=True)[0] == truth
     assert min(right[truth == 0].mean(), right[truth == 1].mean()) > 0.7
 
 
 def test_a_row_that_only_one_side_fits_gets_a_label_of_that_side():
     world = World(name_noise=1)
     vectors = world.draw(30)[0]
-    fusion = judged(world, [8] * 4 + [0] * 4, vectors[:1])[2]
+    fusion = predicted(world, [8] * 4 + [0] * 4, vectors[:1])[2]
     checked = 0
     for vector, names in zip(vectors, world.margins(vectors), strict=True):
-        logits, fit = fusion.judge(vector, names)
-        if fit >= 0.5 and fusion.judge(vector, np.r_[names[:4], [-30] * 4])[1] < 0.5:
+        logits, fit = scored(fusion, vector, names)
+        if fit >= 0.5 and scored(fusion, vector, np.r_[names[:4], [-30] * 4])[1] < 0.5:
             checked += 1
             assert logits.argmax() >= 4
     assert checked > 10
@@ -120,9 +129,9 @@ def test_a_lone_example_is_doubted_by_its_name():
 
 def test_held_out_votes_are_those_of_examples_that_did_not_vote(monkeypatch):
     vectors, targets = World(classes=3).draw(12)
-    everyone = votes.Votes(vectors, targets)
-    monkeypatch.setattr(votes, "_MOST_VOTERS", 35)
-    without_last = votes.Votes(vectors, targets)
+    everyone = kernel_ridge.KernelRidge(vectors, targets)
+    monkeypatch.setattr(kernel_ridge, "_MOST_VOTERS", 35)
+    without_last = kernel_ridge.KernelRidge(vectors, targets)
     assert everyone.held_out[-1] == pytest.approx(without_last.of(vectors[-1]), abs=0.02)
     assert without_last.held_out[-1] == pytest.approx(without_last.of(vectors[-1]), abs=1e-4)
     assert everyone.of(vectors[-1])[2] > everyone.held_out[-1][2] + 0.1

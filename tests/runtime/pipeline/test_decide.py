@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from zsl_runtime.core.arrays import unit_length
-from zsl_runtime.core.origin import Origin
-from zsl_runtime.heads.loading import Head, Scores, name_head
+from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.names import name_head
 from zsl_runtime.labels.label import Label
 from zsl_runtime.pipeline.decide import Decider, Policy
 
@@ -21,7 +21,7 @@ def random_case(bundle, seed, count, policy):
 )
 def test_scores_are_a_softmax_over_all_labels(pretrained, seed, count, top_k, threshold):
     decider, image, vectors = random_case(pretrained, seed, count, Policy(top_k, threshold))
-    row = decider.row(Origin("a"), image)
+    (row,) = decider.decide(image[None])
     expected = softmax(vectors @ image * pretrained.manifest.names.logit_scale)
     order = np.argsort(-expected)[:top_k]
     assert [candidate.label for candidate in row.top] == list(map(str, order))
@@ -33,6 +33,6 @@ def test_scores_are_a_softmax_over_all_labels(pretrained, seed, count, top_k, th
 @given(logits=st.lists(st.integers(-2, 2), min_size=1, max_size=30), top_k=st.integers(1, 40))
 def test_tied_labels_keep_their_order(logits, top_k):
     labels = [Label(str(number)) for number in range(len(logits))]
-    head = Head(labels, np.zeros(len(labels), bool), lambda _: Scores(np.array(logits, float), 1))
-    top = Decider(head, Policy(top_k)).row(Origin("a"), np.ones(1, np.float32)).top
+    head = Head(labels, np.zeros(len(labels), bool), lambda _: Scores(*np.array([[logits]] * 2, float)))
+    top = next(Decider(head, Policy(top_k)).decide(np.ones((1, 1), np.float32))).top
     assert [int(own.label) for own in top] == sorted(range(len(logits)), key=lambda own: -logits[own])[:top_k]

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import Reals
 from zsl_runtime.heads.examples.ranking import Ranking, Signs
-from zsl_runtime.heads.examples.sides import Sides
+from zsl_runtime.heads.examples.seen_unseen import SeenUnseenOdds
 from zsl_runtime.heads.examples.space import HeldOut, evidence_of, trust_in
 
 # Where a member's contrast ends and a stranger's begins, as quantiles of each; and with neither to go by.
@@ -33,29 +33,27 @@ class Blend:
         members = Signs(
             names, bias, evidence_of(held_out.member.contrast, trust_without, self._boundary), votes
         )
-        self._ranking, self._sides = Ranking(members, targets, goodness), None
+        self._ranking, self._seen_odds = Ranking(members, targets, goodness), None
         # Examples show the bias of other labels' names too, but it matters only if names are poor.
         self._bias_weight = self._ranking.bias_weight * (1 - goodness)
         if names.shape[1] > len(counts):
             evidence = evidence_of(held_out.stranger.contrast, self._trust, self._boundary)
-            self._sides = Sides(names, targets, is_described, self._trust, goodness)
-            self._sides.learn(
+            self._seen_odds = SeenUnseenOdds(names, targets, is_described, self._trust, goodness)
+            self._seen_odds.learn(
                 members, members._replace(evidence=evidence), self._ranking.logits(members), targets
             )
         self.held_out_logits = self._logits(members, np.zeros(len(names)))
 
-    def logits(self, names: Reals, contrast: Reals, votes: Reals, fit_odds: float) -> Reals:
-        """For one image. `fit_odds` is how well any label with examples fits it."""
+    def logits(self, names: Reals, contrast: Reals, votes: Reals, fit_odds: Reals) -> Reals:
+        """`fit_odds` is how well any label with examples fits each image."""
         evidence = evidence_of(contrast, self._trust, self._boundary)
-        signs = Signs(names[None], self._bias[None], evidence[None], votes[None])
-        logits: Reals = self._logits(signs, np.array([fit_odds]))[0]
-        return logits
+        return self._logits(Signs(names, np.broadcast_to(self._bias, names.shape), evidence, votes), fit_odds)
 
     def _logits(self, signs: Signs, fit_odds: Reals) -> Reals:
         ranks = self._ranking.logits(signs)
-        if self._sides is None:
+        if self._seen_odds is None:
             return ranks
-        odds = self._sides.log_odds(signs, ranks, fit_odds)
+        odds = self._seen_odds.log_odds(signs, ranks, fit_odds)
         rest = (signs.names - self._bias_weight * signs.bias)[:, ranks.shape[1] :]
         ranks, rest = (side - side.max(axis=1, keepdims=True) for side in (ranks, rest))
         return np.hstack([ranks + odds[:, None], rest])

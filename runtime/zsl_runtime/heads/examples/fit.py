@@ -67,15 +67,18 @@ class ExampleFit:
         ]
         self._bar = -_DEVIATIONS - _DEVIATIONS_IN_DOUBT / len(rows)
 
-    def log_odds(self, likeness: Likeness, names: Reals) -> float:
+    def log_odds(self, likeness: Likeness, names: Reals) -> Reals:
+        """(images, classes)."""
         lone = np.where(self._is_described, names, _LOGITS_A_COSINE * (likeness.plain - self._lone_bar))
         if self._is_lone.all():
-            return float(lone.max())
+            return lone
         standard = self._standard(likeness, names)
         # Weights that suit look-alikes must not let in what is plainly something else.
-        depths = np.minimum(np.sum(standard * self._weights, axis=1), standard[:, 1] - self._bar) - self._bar
+        depths = (
+            np.minimum(np.sum(standard * self._weights, axis=-1), standard[..., 1] - self._bar) - self._bar
+        )
         odds = np.minimum(_LOGITS_A_DEVIATION * depths, names - self._name_bars)
-        return float(np.where(self._is_lone, lone, odds).max())
+        return np.where(self._is_lone, lone, odds)
 
     def _standard(self, likeness: Likeness, names: Reals) -> Reals:
         standard: Reals = (_signs(likeness, names) - self._levels) / self._spreads * self._counted

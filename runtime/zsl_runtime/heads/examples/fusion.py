@@ -1,4 +1,4 @@
-"""Names and examples as one judge of an image."""
+"""Names and examples as one scorer."""
 
 from typing import NamedTuple
 
@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from zsl_runtime.core.arrays import Floats, Reals, softmax
 from zsl_runtime.heads.examples.blend import Blend
 from zsl_runtime.heads.examples.fit import ExampleFit
-from zsl_runtime.heads.examples.sides import NAME_NOISE
-from zsl_runtime.heads.examples.space import ExampleSpace
-from zsl_runtime.heads.examples.votes import Votes
-from zsl_runtime.heads.fit import sigmoid
+from zsl_runtime.heads.examples.kernel_ridge import KernelRidge
+from zsl_runtime.heads.examples.seen_unseen import NAME_NOISE
+from zsl_runtime.heads.examples.space import ExampleSpace, Likeness
 
 # One example that its name does not describe may be mislabelled, so its label stays this far behind.
 _LONE_LAG = 2.5
@@ -44,17 +43,21 @@ class Fusion:
         self._ceilings[: self._classes] = np.bincount(targets, _best(names)[:, 0]) / counts + NAME_NOISE
         self._misnamed = _misnamed(names, own, (has_name & (counts == 1))[targets])
         held_out, floored = self._space.held_out(), self._floored(names)
-        self._votes = Votes(vectors, targets)
+        self._votes = KernelRidge(vectors, targets)
         goodness = float(np.interp(_lead(names, own), _POOR_AND_GOOD_LEAD, (0, 1)))
         self._blend = Blend(held_out, self._votes.held_out, targets, floored, is_described, goodness)
         self._fit = ExampleFit(held_out, targets, floored[:, : self._classes], is_described)
 
-    def judge(self, vector: Floats, names: Reals) -> tuple[Reals, float]:
-        """Every label's logit, and the best fit. A label with examples is judged by them."""
-        likeness, floored = self._space.likeness(vector), self._floored(names)
-        odds = self._fit.log_odds(likeness, floored[: self._classes])
-        logits = self._blend.logits(floored, likeness.contrast, self._votes.of(vector), odds)
-        return logits, sigmoid(names[self._classes :].max(initial=odds))
+    def score(self, vectors: Floats, names: Reals) -> tuple[Reals, Reals]:
+        """Every label's logits, and the log-odds that each label with examples fits."""
+        apart = vectors[:, None]  # a product for each image, so that no last digit depends on the batch
+        likeness, floored = (
+            Likeness(*(part[:, 0] for part in self._space.likeness(apart))),
+            self._floored(names),
+        )
+        odds = self._fit.log_odds(likeness, floored[:, : self._classes])
+        votes = self._votes.of(apart)[:, 0]
+        return self._blend.logits(floored, likeness.contrast, votes, odds.max(axis=1)), odds
 
     def suspects(self) -> list[Suspect]:
         """The most doubtful first."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NAMES
-from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.features import Features
@@ -18,7 +18,7 @@ from zsl_runtime.labels.label import Label, distinct_readings, name_key
 # Choosing the blend takes about 200 bytes for each.
 MAX_EXAMPLES_TIMES_LABELS = 5_000_000
 _SUSPECTS_SHOWN = 10
-_SMALLEST_FIT = 1e-12
+_MOST_LOG_ODDS = 27.631
 
 
 def check_size(examples: int, labels: int) -> None:
@@ -45,17 +45,18 @@ def example_head(
     named = [label for label, has_name in zip(examples.classes, is_named, strict=True) if has_name]
     # A head for each side, since its fit is what puts its logits on the common scale.
     sides = [(np.flatnonzero(is_named), named), (np.arange(len(is_named), len(ordered)), bare)]
-    heads = [(columns, load_plain(own)) for columns, own in sides if own]
+    heads = [(columns, load_plain(side)) for columns, side in sides if side]
 
-    def ask_names(vector: Floats) -> tuple[Reals, float | None]:
-        margins, novel = np.full(len(ordered), -np.inf), None
+    def by_names(vectors: Floats) -> Scores:
+        """With logits as margins: a side's best is the log-odds that the side fits."""
+        (margins, fits), novelty = np.full((2, len(vectors), len(ordered)), -np.inf), None
         for columns, head in heads:
-            logits, fit, novel = head.judge(vector)
-            fit = min(max(fit, _SMALLEST_FIT), 1 - _SMALLEST_FIT)
-            margins[columns] = logits - logits.max() + np.log(fit / (1 - fit))
-        return margins, novel
+            logits, fit, novelty = head.score(vectors)
+            best_fit = fit.max(axis=1, keepdims=True).clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)
+            margins[:, columns], fits[:, columns] = logits - logits.max(axis=1, keepdims=True) + best_fit, fit
+        return Scores(margins, fits, novelty)
 
-    names = np.stack([ask_names(vector)[0] for vector in examples.vectors])
+    names = by_names(examples.vectors).logits
     fusion = Fusion(examples.vectors, examples.targets, names)
     point_out_suspects(fusion, examples, ordered)
     is_seen = np.ones(len(ordered), bool)
@@ -64,12 +65,12 @@ def example_head(
     place = {label.key: index for index, label in enumerate(ordered)}
     order = np.array([place[label.key] for label in labels])
 
-    def judge(vector: Floats) -> Scores:
-        margins, novel = ask_names(vector)
-        logits, fit = fusion.judge(vector, margins)
-        return Scores((logits + favour_unseen * ~is_seen)[order], fit, novel)
+    def score(vectors: Floats) -> Scores:
+        margins, fits, novelty = by_names(vectors)
+        logits, fits[:, : len(is_named)] = fusion.score(vectors, margins)
+        return Scores((logits + favour_unseen * ~is_seen)[:, order], fits[:, order], novelty)
 
-    return Head(labels, is_seen[order], judge)
+    return Head(labels, is_seen[order], score)
 
 
 def _can_be_named(bundle: Bundle, classes: Sequence[Label], labels: Sequence[Label]) -> list[bool]:

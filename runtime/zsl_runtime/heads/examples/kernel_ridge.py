@@ -10,7 +10,7 @@ _MOST_VOTERS = 2_500  # fitting takes their cube
 _SHARPNESS, _RIDGE = 0.1, 0.15
 
 
-class Votes:
+class KernelRidge:
     """About 1 for an image's class, and about 0 for the others."""
 
     def __init__(self, vectors: Floats, targets: NDArray[np.int64]) -> None:

@@ -19,7 +19,7 @@ _GOOD_MARGIN = 1.0
 _MOST_FOR_NUMBERS = 0.8  # in logits, for the labels with examples where they are the majority
 
 
-class Sides:
+class SeenUnseenOdds:
     def __init__(
         self,
         names: Reals,

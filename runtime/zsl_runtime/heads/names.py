@@ -1,0 +1,60 @@
+"""Scores labels by their names alone. docs/design/unknown.md has the method and figures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from zsl_runtime.backends.nvidia.gpus import Gpu
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.bundle.manifest import NOUN_VECTORS
+from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.core.errors import BundleError
+from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.match import MatchScorer
+from zsl_runtime.labels.label import Label
+from zsl_runtime.labels.wording import without_article
+
+
+def name_head(bundle: Bundle, labels: Sequence[Label], vectors: Floats, gpu: Gpu | None = None) -> Head:
+    return Head(labels, np.zeros(len(labels), bool), NameScorer(bundle, labels, vectors, gpu).score)
+
+
+class NameScorer:
+    """A softmax cannot say "none of these", and a fixed floor on the logit suits either clear photos or vague
+    ones. So each image sets its own bar, from how it matches some hundreds of everyday nouns: the more those
+    stand out, the more a true label is expected to.
+    """
+
+    def __init__(
+        self, bundle: Bundle, labels: Sequence[Label], vectors: Floats, gpu: Gpu | None = None
+    ) -> None:
+        if (recipe := bundle.manifest.names) is None:
+            raise BundleError(f"The encoder of {bundle.folder} cannot read names.")
+        self._recipe, scale = recipe.fit, np.float32(recipe.logit_scale)
+        self._labels = MatchScorer(vectors * scale, recipe.logit_bias, gpu)
+        self._nouns = MatchScorer(bundle.load(NOUN_VECTORS, np.load) * scale, recipe.logit_bias)
+        # The encoder gives a dog a low logit for "animal", so the nouns of a kind stand in for its name.
+        kinds = recipe.fit.kinds
+        self._stand_ins = {
+            column: rows
+            for column, kind in enumerate(without_article(label.words) for label in labels)
+            if (rows := kinds.get(kind) or kinds.get(kind.removesuffix("s")))
+        }
+
+    def score(self, vectors: Floats) -> Scores:
+        logits, nouns = self._labels.scores(vectors), self._nouns.scores(vectors)
+        bar = self._bar(nouns)
+        margins = logits - bar[:, None]
+        for column, rows in self._stand_ins.items():
+            margins[:, column] = np.maximum(margins[:, column], nouns[:, rows].max(axis=1) - bar)
+        return Scores(logits, margins)
+
+    def margins(self, vectors: Floats) -> Reals:
+        """How far each label's logit is above the bar, with no noun standing in."""
+        return self._labels.scores(vectors) - self._bar(self._nouns.scores(vectors))[:, None]
+
+    def _bar(self, nouns: Reals) -> Reals:
+        recipe, leaders = self._recipe, np.sort(nouns)[:, -self._recipe.leaders :]
+        weighted = recipe.best_weight * leaders[:, -1] + recipe.leaders_weight * leaders.mean(axis=1)
+        bar: Reals = weighted + recipe.mean_weight * nouns.mean(axis=1) + recipe.offset
+        return bar
