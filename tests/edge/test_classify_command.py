@@ -44,7 +44,7 @@ def test_the_main_job():
         ("./images/wall.jpg", None),
     ]
     assert all(list(row) == FIELDS and len(row["top"]) == 2 for row in rows)
-    assert "Bundle pretrained (google/siglip2-base-patch16-224), cpu, int8, untrained" in result.stderr
+    assert "Bundle pretrained (google/siglip2-base-patch16-224), cpu, int8; 4 labels." in result.stderr
     assert "4 rows: 3 labelled, 1 unknown, 0 errors; 1 file skipped" in result.stderr
     assert "1  rocket" in result.stderr
 

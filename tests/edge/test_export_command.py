@@ -13,7 +13,7 @@ from helpers import ZSL_EDGE, contents, label_options, rows_of, run
 def test_export_then_classify_uses_it(pretrained, photos):
     exported = run("export", "--model", "devise")
     assert exported.returncode == 0
-    assert "untrained" in exported.stderr
+    assert "holds the pretrained model" in exported.stderr
     manifest = json.loads(Path("zsl-model/manifest.json").read_text())
     assert (manifest["method"], manifest["training"], manifest["projection"]) == (
         "devise",

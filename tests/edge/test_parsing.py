@@ -1,3 +1,5 @@
+import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -53,3 +55,15 @@ def test_wildcards_that_the_shell_left_are_expanded():
         Path(name).touch()
     literal = ["what?.jpg", "none*.png", "-", "http://door/video?channel=1"]
     assert expand_wildcards(["[2024]/*.jpg", *literal]) == ["[2024]/a.jpg", "[2024]/b.jpg", *literal]
+
+
+@pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)], ids=str)
+def test_help_shows_no_python_types(command):
+    text = shown(*command, "--help")
+    assert "--help" in text and not re.search(r"<(bool|int|float|str|path|list)", text, re.IGNORECASE)
+
+
+@pytest.mark.parametrize("command", ["classify", "evaluate", "train", "export"])
+def test_long_lists_of_options_are_in_short_panels(command):
+    panels = Counter(param.rich_help_panel for param in COMMANDS[command].params if not param.hidden)
+    assert max(panels.values()) <= 6

@@ -28,7 +28,7 @@ zsl-edge cache --clear
 _VECTORS = {IMAGES: "photos and videos", TEXT: "labels"}
 _MODELS = {"bundles": "converted models", "engines": "TensorRT engines"}
 # Its folders may be links or mounts that hold other things too. Locks stay, since a run may hold them.
-_OWN_NAME = re.compile(
+_CACHE_NAME = re.compile(
     r"vectors\.sqlite(-journal)?|(pretrained|encoder)-[0-9a-f]{8,}(-\w+)+|[0-9a-f]{24}\.(engine|timing|fault)"
 )
 
@@ -41,7 +41,10 @@ def cache(
         bool, typer.Option("--clear-all", help="Also delete the converted models and TensorRT engines.")
     ] = False,
 ) -> None:
-    """Show what the cache holds, or clear it. Whatever is deleted is made again when it is needed."""
+    """Show what the cache holds, or clear it.
+
+    Whatever is deleted is made again when it is needed.
+    """
     if clear or clear_all:
         folders = [cache_folder() / name for name in [*_VECTORS, *(_MODELS if clear_all else ())]]
         before = sum(map(_size, folders))
@@ -71,7 +74,7 @@ def _size(folder: Path) -> int:
 
 
 def _empty(folder: Path) -> None:
-    for path in (own for own in folder.glob("*") if _OWN_NAME.fullmatch(own.name)):
+    for path in (entry for entry in folder.glob("*") if _CACHE_NAME.fullmatch(entry.name)):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:

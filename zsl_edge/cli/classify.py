@@ -15,6 +15,9 @@ from zsl_edge.classifier import Classifier
 from zsl_edge.cli.cameras import stop_signals
 from zsl_edge.cli.inputs import STDIN, Inputs
 from zsl_edge.cli.options import (
+    DECISION,
+    MODEL,
+    OUTPUT,
     Adapt,
     Attributes,
     BundleChoice,
@@ -27,6 +30,9 @@ from zsl_edge.cli.options import (
     Prompts,
     Threshold,
     WordVectors,
+    flag,
+    option,
+    paths,
 )
 from zsl_edge.cli.output_file import check_output, growing_file, output_file
 from zsl_edge.cli.parsing import expand_wildcards
@@ -58,7 +64,7 @@ zsl-edge classify rtsp://door/1 /dev/video0 --classes labels.txt --events
 
 find . -mtime -1 -type f | zsl-edge classify - --classes labels.txt --output rows.csv
 
-Exit status: 0 all read, 1 finished with error rows, 2 could not start or finish.
+Exit status: 0 if all was read, 1 if there are error rows, 2 if it could not start or finish.
 """
 
 _Output = Callable[[], AbstractContextManager[RowWriter]]
@@ -68,66 +74,65 @@ _VIDEO = "Videos and cameras"
 
 def classify(
     context: typer.Context,
-    sources: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="SOURCES", help="Photos, videos, folders and cameras, or - for a list of them on stdin."
-        ),
-    ] = None,
+    sources: Annotated[list[str] | None, paths("SOURCES")] = None,
     classes: Classes = None,
     labels: Labels = None,
-    examples: Examples = None,
-    adapt: Adapt = False,
-    bundle: BundleChoice = None,
-    device: DeviceChoice = AUTO,
-    fast: Fast = False,
     prompts: Prompts = None,
-    attributes: Attributes = None,
-    word_vectors: WordVectors = None,
-    favour_unseen: FavourUnseen = 0,
-    top_k: Annotated[int, typer.Option(help="How many candidates each row lists.")] = Policy.top_k,
-    threshold: Threshold = Policy.threshold,
-    closed_set: Annotated[bool, typer.Option("--closed-set", help="Always pick a label.")] = False,
     destination: Annotated[  # no Path, which would drop a slash of s3://
-        str | None,
-        typer.Option("--output", metavar="FILE", help="Write a .csv or .jsonl file instead of stdout."),
+        str | None, option("--output", "FILE", OUTPUT, "Write a .csv or .jsonl file instead of printing.")
     ] = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write an HTML page for checking the run by eye.")
+        Path | None,
+        option("--report", "FILE", OUTPUT, "Also write an HTML page for checking the run by eye."),
     ] = None,
     sort_into: Annotated[
         Path | None,
-        typer.Option(metavar="FOLDER", help="Also copy each photo into its label's folder."),
+        option("--sort-into", "FOLDER", OUTPUT, "Also copy each photo into a folder for its label."),
     ] = None,
+    top_k: Annotated[
+        int, option("--top-k", "N", OUTPUT, "How many of the best labels each row lists.")
+    ] = Policy.top_k,
+    threshold: Threshold = Policy.threshold,
+    closed_set: Annotated[
+        bool, flag("--closed-set", DECISION, "Always pick a label, never unknown.")
+    ] = False,
     region: Annotated[
         str | None,
-        typer.Option(metavar="X,Y,W,H", help="Classify only this part, in pixels or as fractions."),
+        option("--region", "X,Y,W,H", DECISION, "Look only at this part, in pixels or as fractions."),
     ] = None,
+    favour_unseen: FavourUnseen = 0,
+    examples: Examples = None,
+    adapt: Adapt = False,
+    fps: Annotated[
+        float, option("--fps", "RATE", _VIDEO, "Frames to classify a second; 0 is every frame.")
+    ] = RunOptions.fps,
+    events: Annotated[
+        bool, flag("--events", _VIDEO, "One row for each stretch of the same label, not for each frame.")
+    ] = False,
+    duration: Annotated[
+        float | None, option("--duration", "SECONDS", _VIDEO, "Stop watching cameras after this long.")
+    ] = None,
+    bundle: BundleChoice = None,
+    device: DeviceChoice = AUTO,
+    fast: Fast = False,
     no_cache: Annotated[
-        bool, typer.Option("--no-cache", help="Neither reuse nor keep the vectors of photos and videos.")
+        bool, flag("--no-cache", MODEL, "Neither reuse nor keep what the model computes for each file.")
     ] = False,
     ray: Annotated[
         str | None,
-        typer.Option(
-            metavar="ADDRESS",
-            help="Run on a Ray cluster: HOST:PORT, auto or local. --output is then a folder, for Parquet.",
+        option(
+            "--ray",
+            "ADDRESS",
+            MODEL,
+            "Run on a Ray cluster: HOST:PORT, auto or local. --output is then a folder, for Parquet files.",
         ),
     ] = None,
-    fps: Annotated[
-        float, typer.Option(help="Frames to classify a second; 0 is every frame.", rich_help_panel=_VIDEO)
-    ] = RunOptions.fps,
-    events: Annotated[
-        bool,
-        typer.Option("--events", help="One row for each stretch of the same label.", rich_help_panel=_VIDEO),
-    ] = False,
-    duration: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SECONDS", help="Stop watching cameras after this long.", rich_help_panel=_VIDEO
-        ),
-    ] = None,
+    attributes: Attributes = None,
+    word_vectors: WordVectors = None,
 ) -> None:
     """Give each photo or video frame one of your labels, or "unknown".
+
+    SOURCES are photos, videos, folders and cameras, or - for a list of them on stdin.
 
     Prints a table on a terminal and JSON Lines in a pipe. The first run downloads the model (1.5 GB).
     """

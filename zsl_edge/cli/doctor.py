@@ -2,24 +2,22 @@
 
 import json
 from dataclasses import asdict
-from typing import Annotated
 
 import typer
 
-from zsl_edge.cli.options import BundleChoice
+from zsl_edge.cli.options import AsJson, BundleChoice
 from zsl_edge.cli.terminal import counted
 from zsl_edge.diagnosis import BackendResult, Diagnosis, diagnose
 from zsl_edge.display import printable
 from zsl_edge.loading import choose_bundle
 
 
-def doctor(
-    bundle: BundleChoice = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
-) -> None:
-    """Show versions and devices, and try the bundle on every backend. Exits with 1 if there is a problem.
+def doctor(bundle: BundleChoice = None, as_json: AsJson = False) -> None:
+    """Check the installation, and try the model on every device.
 
-    Like classify, it may first download the model, and build TensorRT engines.
+    Like classify, it may first download the model and build TensorRT engines.
+
+    Exit status: 1 if it finds a problem.
     """
     found = diagnose(choose_bundle(bundle))
     print(json.dumps(asdict(found)) if as_json else "\n".join(map(printable, _lines(found))))

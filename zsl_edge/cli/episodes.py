@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from zsl_edge.cli.options import EPISODES, option
 from zsl_edge.cli.terminal import say
 from zsl_edge.describe import describe_bundle
 from zsl_edge.evaluation.episodes import EpisodeResults, Protocol, evaluate_episodes
@@ -19,22 +20,17 @@ from zsl_runtime.pipeline.decide import Policy
 
 Ways = Annotated[
     int | None,
-    typer.Option(
-        "--ways", min=2, metavar="N", help=f"Score episodes of N classes; {Protocol.ways} by default."
-    ),
+    option("--ways", "N", EPISODES, f"Score random tasks of N classes; {Protocol.ways} by default.", min=2),
 ]
 Shots = Annotated[
     int | None,
-    typer.Option(
-        "--shots",
-        min=1,
-        metavar="K",
-        help=f"Score episodes of K examples a class; {Protocol.shots} by default.",
+    option(
+        "--shots", "K", EPISODES, f"Examples of each class in a task; {Protocol.shots} by default.", min=1
     ),
 ]
 Episodes = Annotated[
     int | None,
-    typer.Option("--episodes", min=2, metavar="N", help=f"How many; {Protocol.episodes} by default."),
+    option("--episodes", "N", EPISODES, f"How many tasks; {Protocol.episodes} by default.", min=2),
 ]
 
 

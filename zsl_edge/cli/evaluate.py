@@ -10,7 +10,9 @@ from rich.cells import cell_len, set_cell_size
 
 from zsl_edge.cli.episodes import Episodes, Shots, Ways, choose_protocol, run_episodes
 from zsl_edge.cli.options import (
+    OUTPUT,
     Adapt,
+    AsJson,
     Attributes,
     BundleChoice,
     Classes,
@@ -22,6 +24,8 @@ from zsl_edge.cli.options import (
     Prompts,
     Threshold,
     WordVectors,
+    option,
+    paths,
 )
 from zsl_edge.cli.output_file import check_output, replacing
 from zsl_edge.cli.parsing import expand_wildcards
@@ -54,40 +58,52 @@ zsl-edge evaluate ./test --distractors 20 --distractor-kind nearest
 zsl-edge evaluate ./test --ways 5 --shots 1
 """
 
+_DISTRACTORS = "Distractors"
+
 
 def evaluate(
-    data: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="DATA", help="Folders of class folders, CSVs of path and label, or an xlsa17 folder."
-        ),
-    ],
+    data: Annotated[list[Path], paths("DATA")],
     classes: Classes = None,
     labels: Labels = None,
+    prompts: Prompts = None,
+    as_json: AsJson = False,
+    report: Annotated[
+        Path | None, option("--report", "FILE", OUTPUT, "Also write an HTML page with mistakes and charts.")
+    ] = None,
+    threshold: Threshold = Policy.threshold,
+    favour_unseen: FavourUnseen = 0,
     examples: Examples = None,
     adapt: Adapt = False,
     bundle: BundleChoice = None,
     device: DeviceChoice = AUTO,
     fast: Fast = False,
-    prompts: Prompts = None,
-    attributes: Attributes = None,
-    word_vectors: WordVectors = None,
-    favour_unseen: FavourUnseen = 0,
-    threshold: Threshold = Policy.threshold,
     distractors: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Add N words to the unseen labels. A win is a mistake.")
+        int, option("--distractors", "N", _DISTRACTORS, "Add N labels that no photo belongs to.", min=0)
     ] = 0,
     distractor_kind: Annotated[
-        DistractorKind, typer.Option(help="Random words, or the nearest to the unseen classes in the data.")
+        DistractorKind,
+        option(
+            "--distractor-kind",
+            "KIND",
+            _DISTRACTORS,
+            "Which words: random, or nearest to the unseen classes.",
+        ),
     ] = DistractorKind.RANDOM,
     ways: Ways = None,
     shots: Shots = None,
     episodes: Episodes = None,
-    seed: Annotated[int, typer.Option(min=0, help="Picks the random distractors, or the episodes.")] = 0,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
-    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")] = None,
+    attributes: Attributes = None,
+    word_vectors: WordVectors = None,
+    seed: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Picks the random distractors, or the episodes.")
+    ] = 0,
 ) -> None:
-    """Measure a bundle on labelled photos. Accuracies are closed-set means over classes, in percent."""
+    """Measure how often the labels are right, on photos whose classes you know.
+
+    DATA is a folder with a folder of photos for each class, a CSV of path and label, or an xlsa17 folder.
+
+    Accuracy is in percent, averaged over classes, and counts the best label even for an unknown photo.
+    """
     data = [Path(path) for path in expand_wildcards(map(str, data))]
     tables = table_paths(attributes, word_vectors)
     request = LabelRequest(gather_labels(labels, classes), prompts or (), tables, favour_unseen)
@@ -135,12 +151,14 @@ def _table(evaluation: Evaluation) -> list[str]:
     rows, summary = evaluation.by_class(), evaluation.summary()
     names = [printable(row.label) for row in rows]
     width = max(map(cell_len, ["class", *names]))
+    # Without examples or training every class is unseen, which says nothing.
+    kinds = ["kind", *("seen" if row.seen else "unseen" for row in rows)]
+    heading, *kinds = (f"{kind:<8}" if evaluation.head.is_seen.any() else "" for kind in kinds)
     return [
-        f"{'class':<{width}}  kind    images  accuracy  unknown",
+        f"{'class':<{width}}  {heading}images  accuracy  unknown",
         *(
-            f"{set_cell_size(name, width)}  {'seen' if row.seen else 'unseen':<6}  {row.images:>6,}  "
-            f"{row.accuracy:>8.1f}  {row.unknown:>7.1f}"
-            for name, row in zip(names, rows, strict=True)
+            f"{set_cell_size(name, width)}  {kind}{row.images:>6,}  {row.accuracy:>8.1f}  {row.unknown:>7.1f}"
+            for name, kind, row in zip(names, kinds, rows, strict=True)
         ),
         "",
         *(f"{name:<9}{figure:>6}  {meaning}" for name, figure, meaning in headlines(summary)),

@@ -3,11 +3,20 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from zsl_edge.cli.options import Classes, EncoderPrecision, Examples, Fast, Labels, Prompts
+from zsl_edge.cli.options import (
+    MODEL,
+    OUTPUT,
+    Classes,
+    EncoderPrecision,
+    Examples,
+    Fast,
+    Labels,
+    Prompts,
+    option,
+)
 from zsl_edge.cli.terminal import counted, say
 from zsl_edge.data.examples import ExamplePhotos
+from zsl_edge.describe import describe_training
 from zsl_edge.loading import DEFAULT_BUNDLE
 from zsl_edge.training.episodic import CONV4
 from zsl_edge.training.methods import MODELS, check_method
@@ -25,54 +34,66 @@ from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
 EXAMPLES = """Examples:
 
-zsl-edge export --model devise
+zsl-edge export
 
-zsl-edge export --model devise --classes labels.txt --output ./for-device
+zsl-edge export --classes labels.txt --output ./for-device
 
-zsl-edge export --model devise --examples ./few
+zsl-edge export --examples ./few
 
-zsl-edge export --model devise --target tensorrt
+zsl-edge export --target tensorrt
 
 zsl-edge export --checkpoint ./my-checkpoint
 """
 
-_UNTRAINED_METHOD = "devise"
+_METHOD_WITHOUT_TRAINING = "devise"
+_TRAINED = "After training"
 
 
 def export(
+    output: Annotated[Path, option("--output", "FOLDER", OUTPUT, "Where the bundle goes.")] = DEFAULT_BUNDLE,
+    classes: Classes = None,
+    labels: Labels = None,
+    prompts: Prompts = None,
+    examples: Examples = None,
     model: Annotated[
         str | None,
-        typer.Option(
-            metavar="|".join(MODELS),
-            help="The method. By default the one that has a checkpoint, else devise.",
+        option(
+            "--model",
+            "METHOD",
+            _TRAINED,
+            f"Whose checkpoint in ./checkpoints, if there are several: {', '.join(MODELS)}. "
+            f"{_METHOD_WITHOUT_TRAINING} also works without one.",
         ),
     ] = None,
     checkpoint: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="What train wrote. By default ./checkpoints/MODEL.")
+        Path | None, option("--checkpoint", "FOLDER", _TRAINED, "What train wrote, if it lies elsewhere.")
     ] = None,
     encoder: Annotated[
         str | None,
-        typer.Option(
-            metavar="ID|FOLDER", help="A hub id or local folder. By default the checkpoint's, else SigLIP 2."
+        option(
+            "--encoder",
+            "ID|FOLDER",
+            MODEL,
+            "A Hugging Face model or a local folder. By default the checkpoint's, else SigLIP 2.",
         ),
     ] = None,
     target: Annotated[
         Target,
-        typer.Option(help="The device that will run it; auto is this machine's best. No GPU is needed."),
+        option(
+            "--target",
+            "NAME",
+            MODEL,
+            "What will run it: cpu, cuda, tensorrt, or auto for this machine's best. Exporting needs no GPU.",
+        ),
     ] = Target.AUTO,
     precision: EncoderPrecision = None,
     fast: Fast = False,
-    classes: Classes = None,
-    labels: Labels = None,
-    examples: Examples = None,
-    prompts: Prompts = None,
-    output: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the bundle goes.")] = DEFAULT_BUNDLE,
 ) -> None:
     """Write a bundle: a folder that classifies offline, here or on another machine.
 
-    With no checkpoint, devise is exported untrained.
+    It holds what train learnt, if there is a checkpoint, and otherwise the pretrained model.
 
-    With --classes, --label or --examples, those are baked in and the text encoder is left out (about 100 MB).
+    With --classes, --label or --examples, its labels are fixed and it shrinks to about 100 MB.
     """
     baked = gather_labels(labels, classes)
     target = choose_target(target, precision)
@@ -133,7 +154,7 @@ def _choose_checkpoint(model: str | None, checkpoint: Path | None) -> Path | Non
     if checkpoint is None:
         trained = [name for name in ([model] if model else MODELS) if default_checkpoint(name).exists()]
         if not trained:
-            if model in (None, _UNTRAINED_METHOD):
+            if model in (None, _METHOD_WITHOUT_TRAINING):
                 return None
             raise ZslError(
                 f"{model} has no checkpoint. Train it:\n  zsl-edge train --model {model} --data ./seen"
@@ -152,22 +173,15 @@ def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[
     takes = f"{counted(len(manifest.labels), 'label')} baked in" if manifest.labels else "takes new labels"
     if manifest.examples:
         takes += f", with examples of {len(manifest.examples):,}"
-    head = manifest.head
-    method = manifest.method + (f" with the {head.gate.name} gate" if head and head.gate else "")
-    wrote = (
+    lines = [
         f"Wrote {output} ({megabytes:,.0f} MB): {manifest.encoder.name}, "
         f"{manifest.precision} for {manifest.target}, {'fast, ' if manifest.fast else ''}{takes}."
-    )
-    if manifest.episodic:
-        return [
-            wrote,
-            f"This {method} is from {checkpoint}: trained on episodes of "
-            f"{manifest.episodic.classes:,} classes. It knows a label only by its --examples.",
-        ]
-    return [
-        wrote,
-        f"This {method} is from {checkpoint}: trained on {len(head.seen):,} classes, {head.setting}."
-        if head
-        else f"This {manifest.method} is untrained: the pretrained embedding, "
-        "with the identity as its projection.",
     ]
+    if training := describe_training(manifest):
+        setting = f" ({manifest.head.setting})" if manifest.head else ""
+        lines.append(f"It holds {checkpoint}: {training}{setting}.")
+    else:
+        lines.append("It holds the pretrained model, which needs no training.")
+    if manifest.episodic:
+        lines.append("It knows a label only by its --examples.")
+    return lines

@@ -1,74 +1,97 @@
-"""Options that several commands share."""
+"""Options that several commands share, and the panels that help shows them in."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from zsl_export.options import Precision
 
+LABELS, LEARNING, DECISION = "Labels", "Learning from photos", "Choosing a label"
+MODEL, OUTPUT, EPISODES = "Model and speed", "Output", "Few-shot episodes"
+TABLES = "Attributes and word vectors (with training)"
+
+
+def option(name: str, metavar: str | None, panel: str, description: str, **limits: Any) -> Any:
+    return typer.Option(name, metavar=metavar, rich_help_panel=panel, help=description, **limits)
+
+
+def flag(name: str, panel: str, description: str) -> Any:
+    return option(name, None, panel, description)
+
+
+def paths(metavar: str) -> Any:
+    """The command's description says what they are, since Typer would list them with a Python type."""
+    return typer.Argument(metavar=metavar, hidden=True)
+
+
 Classes = Annotated[
     Path | None,
-    typer.Option("--classes", metavar="FILE", help="One label a line, or label<TAB>description."),
+    option("--classes", "FILE", LABELS, "A file with one label a line, or label<TAB>description."),
 ]
 Labels = Annotated[
-    list[str] | None,
-    typer.Option("--label", metavar="NAME", help="A label. Repeat it for each, in place of --classes."),
-]
-Examples = Annotated[
-    Path | None,
-    typer.Option("--examples", metavar="FOLDER", help="A few photos of some classes, in a folder for each."),
-]
-Adapt = Annotated[
-    bool, typer.Option("--adapt", help="Learn from the unlabelled images themselves, in a second pass.")
+    list[str] | None, option("--label", "NAME", LABELS, "A label. Repeat it for each, in place of --classes.")
 ]
 Prompts = Annotated[
     list[str] | None,
-    typer.Option(
+    option(
         "--prompt",
-        metavar="TEMPLATE",
-        help='Text around each label, "a photo of a {}" by default. Repeat it to average several.',
+        "TEMPLATE",
+        LABELS,
+        'Text around each label, "a photo of a {}" by default. Repeat it to average several.',
+    ),
+]
+Examples = Annotated[
+    Path | None,
+    option("--examples", "FOLDER", LEARNING, "A few photos of some labels, in a folder named after each."),
+]
+Adapt = Annotated[
+    bool, flag("--adapt", LEARNING, "Also learn from the images being classified. Results come at the end.")
+]
+Threshold = Annotated[
+    float,
+    option("--threshold", "0..1", DECISION, "How well a label must fit. Raise it to get more unknowns."),
+]
+FavourUnseen = Annotated[
+    float,
+    option(
+        "--favour-unseen",
+        "X",
+        DECISION,
+        "Favour the labels that had no examples or training photos, by adding X to their log-odds.",
     ),
 ]
 BundleChoice = Annotated[
     str | None,
-    typer.Option(
+    option(
         "--bundle",
-        metavar="FOLDER",
-        help='What export wrote, or "pretrained". By default ./zsl-model if it exists, else pretrained.',
-    ),
-]
-Threshold = Annotated[float, typer.Option("--threshold", help="A fit below this is unknown; 0 to 1.")]
-Attributes = Annotated[
-    Path | None,
-    typer.Option("--attributes", metavar="CSV", help="A row for each class: its label, then numbers."),
-]
-WordVectors = Annotated[
-    Path | None,
-    typer.Option("--word-vectors", metavar="FILE", help="GloVe or word2vec vectors, as text."),
-]
-FavourUnseen = Annotated[
-    float,
-    typer.Option(
-        "--favour-unseen", metavar="X", help="Add X to the log-odds of labels without examples or training."
-    ),
-]
-Fast = Annotated[
-    bool,
-    typer.Option("--fast", help="Merge similar parts of each image: faster, and a little less accurate."),
-]
-EncoderPrecision = Annotated[
-    Precision | None,
-    typer.Option(
-        "--precision",
-        help="Of the image encoder. By default fp16 for GPUs; for CPUs int8 if SigLIP, else fp32.",
+        "FOLDER",
+        MODEL,
+        'A model that export wrote, or "pretrained". By default ./zsl-model if it exists, else pretrained.',
     ),
 ]
 DeviceChoice = Annotated[
     str,
-    typer.Option(
-        "--device",
-        metavar="auto|cpu|cuda|tensorrt",
-        help="What runs the image encoder; auto takes the fastest that works. cuda:1 is a second GPU.",
+    option(
+        "--device", "NAME", MODEL, "cpu, cuda, tensorrt, or auto for the fastest. cuda:1 is a second GPU."
     ),
 ]
+Fast = Annotated[
+    bool, flag("--fast", MODEL, "Merge similar parts of each image: faster, and a little less accurate.")
+]
+EncoderPrecision = Annotated[
+    Precision | None,
+    option(
+        "--precision",
+        "NAME",
+        MODEL,
+        "int8, fp16 or fp32. By default fp16 for GPUs; for CPUs, int8 with SigLIP and fp32 with others.",
+    ),
+]
+Attributes = Annotated[
+    Path | None, option("--attributes", "CSV", TABLES, "A row for each class: its label, then its numbers.")
+]
+WordVectors = Annotated[
+    Path | None, option("--word-vectors", "FILE", TABLES, "GloVe or word2vec vectors, as text.")
+]
+AsJson = Annotated[bool, flag("--json", OUTPUT, "Print JSON instead of text.")]

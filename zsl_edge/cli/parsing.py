@@ -12,7 +12,12 @@ from zsl_runtime.media.video.addresses import is_camera
 
 class Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
-        return _without_types_of_flags(super().get_params(ctx))
+        params = _without_types_of_flags(super().get_params(ctx))
+        without_panel = [param for param in params if not getattr(param, "rich_help_panel", None)]
+        if len(without_panel) < len(params):
+            for param in without_panel:  # which would come first
+                param.rich_help_panel = "Other options"
+        return params
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Typer would keep the last value of an option that takes one, and drop the others in silence."""

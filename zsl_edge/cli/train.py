@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from zsl_edge.cli.options import (
+    EPISODES,
+    MODEL,
     Attributes,
     Classes,
     DeviceChoice,
@@ -14,7 +14,10 @@ from zsl_edge.cli.options import (
     Labels,
     Prompts,
     WordVectors,
+    flag,
+    option,
 )
+from zsl_edge.cli.parsing import expand_wildcards
 from zsl_edge.cli.terminal import counted, say
 from zsl_edge.training.episodic import (
     CONV4,
@@ -53,80 +56,101 @@ zsl-edge train --model sae --data photos.csv --encoder facebook/dinov2-small --w
 
 zsl-edge train --model relation --data ./seen --ways 5 --shots 5 --encoder conv4
 """
+_TRAINING, _GATE = "Training", "Telling new classes from seen ones"
 _FEW_CLASSES_ADVICE = f"So few classes teach little about unseen labels. {DEFAULT_METHOD} copes best."
 
 
 def train(
     data: Annotated[
         list[Path],
-        typer.Option(
-            metavar="PATH", help="A folder of class folders, a CSV of path and label, or an xlsa17 folder."
+        option(
+            "--data",
+            "PATH",
+            _TRAINING,
+            "A folder with a folder of photos for each class, a CSV of path and label, or an xlsa17 folder.",
         ),
     ],
     model: Annotated[
         str | None,
-        typer.Option(
-            metavar="|".join(MODELS),
-            help=f"The method. By default {DEFAULT_METHOD}, or relation on episodes.",
+        option(
+            "--model",
+            "METHOD",
+            _TRAINING,
+            f"One of {', '.join(MODELS)}. By default {DEFAULT_METHOD}, or {RELATION} on episodes.",
         ),
     ] = None,
-    ways: Annotated[
-        int | None,
-        typer.Option(
-            min=2,
-            max=MOST_WAYS,
-            metavar="N",
-            help="Train on episodes of N classes, to classify from --examples.",
+    output: Annotated[
+        Path | None,
+        option(
+            "--output", "FOLDER", _TRAINING, "Where the checkpoint goes. By default ./checkpoints/METHOD."
         ),
     ] = None,
-    shots: Annotated[
-        int | None,
-        typer.Option(
-            min=1, max=MOST_SHOTS, metavar="K", help="Train on episodes of up to K examples a class."
-        ),
-    ] = None,
-    episodes: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="How many to train on. By default, it grows with the data."),
-    ] = None,
-    images: Annotated[
-        ImageKind | None,
-        typer.Option(help="For conv4: 28 pixels in grey, or 84 in colour. By default judged from the data."),
-    ] = None,
+    zoom: Annotated[
+        bool,
+        flag("--zoom", _TRAINING, "For ldf: learn where to zoom in. Needs a ResNet or DINOv2 --encoder."),
+    ] = False,
+    seed: Annotated[
+        int, option("--seed", "N", _TRAINING, "Fixes every random choice.", min=0, max=2**32)
+    ] = 0,
+    classes: Classes = None,
+    labels: Labels = None,
+    prompts: Prompts = None,
+    attributes: Attributes = None,
+    word_vectors: WordVectors = None,
     gate: Annotated[
         str | None,
-        typer.Option(
-            metavar="|".join([*GATES, NO_GATE]),
-            help="Tells seen classes from new ones. By default gaussian for cmt, else none.",
+        option(
+            "--gate",
+            "NAME",
+            _GATE,
+            f"The novelty detector: {', '.join(GATES)} or {NO_GATE}. By default gaussian for cmt, else none.",
         ),
     ] = None,
     routing: Annotated[
         Routing | None,
-        typer.Option(help="The gate picks seen or unseen with the method (joint, the default), or alone."),
+        option(
+            "--routing",
+            "|".join(routing.value for routing in Routing),
+            _GATE,
+            "The gate decides with the method (joint, the default), or alone.",
+        ),
     ] = None,
-    zoom: Annotated[
-        bool, typer.Option("--zoom", help="For ldf: add the zoom net. Needs a ResNet or DINOv2 --encoder.")
-    ] = False,
-    attributes: Attributes = None,
-    word_vectors: WordVectors = None,
-    classes: Classes = None,
-    labels: Labels = None,
-    prompts: Prompts = None,
+    ways: Annotated[
+        int | None,
+        option("--ways", "N", EPISODES, "Train on random tasks of N classes.", min=2, max=MOST_WAYS),
+    ] = None,
+    shots: Annotated[
+        int | None,
+        option("--shots", "K", EPISODES, "Most examples of each class in a task.", min=1, max=MOST_SHOTS),
+    ] = None,
+    episodes: Annotated[
+        int | None,
+        option("--episodes", "N", EPISODES, "How many tasks. By default, it grows with the data.", min=1),
+    ] = None,
+    images: Annotated[
+        ImageKind | None,
+        option(
+            "--images",
+            "|".join(kind.value for kind in ImageKind),
+            EPISODES,
+            "For conv4: 28 pixels in grey, or 84 in colour. By default chosen from the data.",
+        ),
+    ] = None,
     encoder: Annotated[
         str | None,
-        typer.Option(
-            metavar="ID|FOLDER",
-            help="SigLIP, SigLIP 2 (the default), ResNet, DINOv2, or conv4 to train one on episodes.",
+        option(
+            "--encoder",
+            "ID|FOLDER",
+            MODEL,
+            "A SigLIP, SigLIP 2 (the default), ResNet or DINOv2 model, or conv4 to train one on episodes.",
         ),
     ] = None,
     precision: EncoderPrecision = None,
     device: DeviceChoice = AUTO,
-    seed: Annotated[int, typer.Option(min=0, max=2**32, help="Fixes every random choice.")] = 0,
-    output: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="By default ./checkpoints/MODEL.")
-    ] = None,
 ) -> None:
-    """Learn from photos of seen classes, to classify those and unseen ones better. Writes a checkpoint.
+    """Learn from labelled photos, to classify their classes and new ones better.
+
+    Writes a checkpoint, which export turns into a bundle for classify.
 
     Classes are described by their names, or by --attributes or --word-vectors.
 
@@ -149,7 +173,7 @@ def train(
         }
         _check_episodic(model, zero_shot_options)
     if images and encoder != CONV4:
-        raise ZslError(f"--images goes with --encoder {CONV4}. Other encoders have a size of their own.")
+        raise ZslError(f"--images goes with --encoder {CONV4}. Other encoders have a fixed size.")
     check_gate(gate or NO_GATE)
     require_train_extra("Training", "torch", "onnxscript")
     from zsl_edge.training.checkpoint import check_same_kind, default_checkpoint
@@ -158,7 +182,7 @@ def train(
     from zsl_edge.training.train import train as run_training
 
     options = TrainOptions(
-        data=data,
+        data=[Path(path) for path in expand_wildcards(map(str, data))],
         tables=table_paths(attributes, word_vectors),
         labels=gather_labels(labels, classes),
         prompts=prompts or DEFAULT_PROMPTS,
@@ -246,10 +270,13 @@ def _account(trained: "Trained") -> list[str]:
         f"{'Validation, %':<24}{'ZSL':>7}{'U':>7}{'S':>7}{'H':>7}",
     ]
     baseline = validation.names_only
-    for name, metrics in ((record.method, validation.trained), ("names only, untrained", baseline)):
+    for name, metrics in ((record.method, validation.trained), ("names only, no training", baseline)):
         if metrics:
             figures = (metrics.zsl, metrics.unseen, metrics.seen, metrics.harmonic)
             lines.append(f"{name:<24}" + "".join(f"{figure:7.1f}" for figure in figures))
+    lines.append(
+        "ZSL: unseen classes alone. U, S: unseen and seen, among all labels. H: their harmonic mean."
+    )
     if baseline is None:
         lines.append("There is no names-only result to compare with, since the names could not be encoded.")
     elif (baseline.harmonic or 0) > (validation.trained.harmonic or 0):

@@ -36,11 +36,17 @@ img { margin: 0 3px 3px 0 }
 
 
 def headlines(summary: Mapping[str, Any]) -> list[tuple[str, str, str]]:
-    """Each metric that applies: its name, figure and meaning."""
+    """Each metric that applies: its name, figure and meaning. None only repeats the accuracy."""
+    has_both_kinds = summary["harmonic"] is not None
+    repeats = (
+        []
+        if has_both_kinds
+        else [key for key in ("zsl", "unseen", "seen") if summary[key] == summary["accuracy"]]
+    )
     return [
         (name, f"{summary[key]:.{3 if key == 'gate_auroc' else 1}f}", meaning)
         for key, (name, meaning) in _MEANINGS.items()
-        if summary[key] is not None
+        if summary[key] is not None and key not in repeats
     ]
 
 

@@ -46,7 +46,8 @@ def test_the_pretrained_model_needs_no_labels(task):
     assert result.returncode == 0
     assert "Red_Circle" in result.stdout
     assert "\nAccuracy" in result.stdout
-    assert "AUSUC" not in result.stdout
+    totals = result.stdout.partition("\n\n")[2].splitlines()
+    assert [line.split()[0] for line in totals] == ["Accuracy", "Unknown"]
 
 
 def test_a_class_outside_the_labels_is_refused(task):

@@ -25,7 +25,7 @@ def labels_of(classifier, source):
 def test_train_reports_validation_beside_names_only_and_writes_no_pickle(fused):
     log = (fused / "train.log").read_text()
     assert "80 images of 10 classes, described by names and attributes (CIII" in log
-    assert "names only, untrained" in log
+    assert "names only, no training" in log
     assert {Path(name).suffix for name in os.listdir(fused / "checkpoints/fused")} == {
         ".json",
         ".safetensors",

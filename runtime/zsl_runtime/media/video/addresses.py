@@ -38,6 +38,11 @@ def is_device(source: str) -> bool:
     )
 
 
+def is_uri(source: str) -> bool:
+    """Whether it is a place in a store, such as s3://bucket/photos."""
+    return bool(_STORE.match(source))
+
+
 def is_camera(source: str) -> bool:
     """Also true of a mistyped address, so that its password is not reported as the name of a missing file."""
     if is_device(source):
@@ -59,7 +64,7 @@ def public_name(address: str) -> str:
     """The address without its login, and with *** for each other part that is not known to be safe."""
     if is_device(address):
         return address
-    if _STORE.match(address):
+    if is_uri(address):
         return public_uri(address)
     if other_text := not _SCHEME.match(address) and _AFTER_OTHER_TEXT.match(address):
         address = address[other_text.end() :]
@@ -74,7 +79,7 @@ def public_name(address: str) -> str:
 
 def public_uri(uri: str) -> str:
     """A store's address without its login and options. Its path names files, so that stays."""
-    if not _STORE.match(uri):
+    if not is_uri(uri):
         return uri
     login = _STORE_LOGIN.match(uri)
     return (login[1] + uri[login.end() :] if login else uri).partition("?")[0]
@@ -101,6 +106,8 @@ def location(address: str) -> str:
     if is_device(address):
         return address
     scheme, login, place = _split(address)
+    if is_uri(address):
+        raise ZslError("no such file. An address of this kind is read only with --ray")
     if scheme not in _SCHEMES:
         raise ZslError(
             "no such file, and a camera's address starts with rtsp://, rtsps://, http:// or https://"
