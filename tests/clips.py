@@ -34,16 +34,17 @@ def write_clip(
     """`matrix` and `span` set and tag colours, `prepare` is given the track, and `sound` is in seconds."""
     with av.open(f"file:{path}", "w", format=format, container_options=muxer) as file:
         track = file.add_stream(codec or _CODECS.get(Path(path).suffix, "libx264"), rate, options)
-        track.height, track.width = pictures[0].shape[:2]
-        track.pix_fmt = pixels
-        tick = track.codec_context.time_base = Fraction(1, 1000 if times else rate)
+        encoder = track.codec_context
+        encoder.height, encoder.width = pictures[0].shape[:2]
+        encoder.pix_fmt = pixels
+        tick = encoder.time_base = Fraction(1, 1000 if times else rate)
         frames = [av.VideoFrame.from_ndarray(picture) for picture in pictures]
         for frame in frames if matrix else ():
-            frame.colorspace = track.codec_context.colorspace = MATRICES[matrix]
+            frame.colorspace = encoder.colorspace = MATRICES[matrix]
         exact = {"format": pixels, "interpolation": 0x40002, "dst_color_range": span, "threads": 1}
         frames = [frame.reformat(**exact) for frame in frames]
         if span:
-            track.codec_context.color_range = frames[0].color_range
+            encoder.color_range = frames[0].color_range
         if prepare:
             prepare(track)
         if sound:

@@ -5,12 +5,14 @@ import re
 import stat
 
 _IMAGE_ENDING = re.compile(
-    r"\.(jpe?g|jpe|jfif|mpo|a?png|gif|webp|bmp|dib|tiff?|hei[cf]s?|hif|avifs?|jp2|j2k|p[bgpn]m)\Z",
+    r"\.(jpe?g|jpe|jfif|mpo|a?png|gif|webp|bmp|dib|tiff?|hei[cf]s?|hif|avifs?|jp2|j2k|jxl|p[bgpn]m)\Z",
     re.IGNORECASE,
 )
 # For files under other names. TIFF is left out because camera RAW files start the same way.
 IMAGE_START = re.compile(
-    rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|....ftyp(hei[cx]|mif1|avi[fs])", re.DOTALL
+    rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|....ftyp(hei[cx]|mif1|avi[fs])"
+    rb"|\xff\x0a|\0\0\0\x0cJXL \r\n",  # JPEG XL, bare and in its container
+    re.DOTALL,
 )
 _VIDEO_ENDING = re.compile(r"\.(mp4|m4v|mov|qt|3gp|mkv|webm|avi)\Z", re.IGNORECASE)
 # By brand, because HEIF, AVIF and Canon's RAW photos share MP4's container.

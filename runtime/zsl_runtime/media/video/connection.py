@@ -18,9 +18,10 @@ from av.stream import Discard
 from zsl_runtime.core.errors import VideoError
 from zsl_runtime.media.video.addresses import is_device
 from zsl_runtime.media.video.backlog import Backlog
+from zsl_runtime.media.video.ffmpeg import open_input
 from zsl_runtime.media.video.hls import CATCH_UP_SPEED, Replays, paced
 from zsl_runtime.media.video.receivers import start_receiver
-from zsl_runtime.media.video.tracks import DECODER_OPTIONS, Packet, pixel_aspect, video_track
+from zsl_runtime.media.video.tracks import Packet, pixel_aspect, video_track
 
 CONNECT_SECONDS = 10.0
 STALL_SECONDS = 5.0
@@ -29,6 +30,7 @@ _MOST_MISSING_SECONDS = 1.0  # a recording's sound may outlast its video
 
 _NETWORK_OPTIONS = {
     "protocol_whitelist": "http,https,httpproxy,tcp,tls,crypto",  # a playlist must not name local files
+    "tls_verify": "0",  # most cameras sign their own certificates
     "rtsp_transport": "tcp",
     "allowed_media_types": "video",
     "live_start_index": "-1",
@@ -97,13 +99,10 @@ class Connection:
                 self.close()
 
     def _open(self) -> InputContainer:
-        return av.open(
+        return open_input(
             self._location,
-            "r",
+            {} if self._on_device else _NETWORK_OPTIONS,
             format="v4l2" if self._on_device else None,
-            options=DECODER_OPTIONS,
-            container_options=None if self._on_device else _NETWORK_OPTIONS,
-            metadata_errors="replace",
             # Later than our own, so that what FFmpeg flushes as it gives up is not taken for a new frame.
             timeout=(CONNECT_SECONDS + 2, (LONG_STALL_SECONDS if self._on_web else STALL_SECONDS) + 2),
         )

@@ -13,10 +13,11 @@ from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.media.decode import check_file
 from zsl_runtime.media.items import EndOfVideo, Failure, Picture
 from zsl_runtime.media.video.containers import FORMATS, is_whole
+from zsl_runtime.media.video.ffmpeg import open_input
 from zsl_runtime.media.video.pictures import picture_of
 from zsl_runtime.media.video.sampler import Sampler
 from zsl_runtime.media.video.skipping import Skip, can_skip, with_skips
-from zsl_runtime.media.video.tracks import DECODER_OPTIONS, Packet, pixel_aspect, video_track
+from zsl_runtime.media.video.tracks import Packet, pixel_aspect, video_track
 
 # FFmpeg goes by content, and would follow a playlist named clip.mp4 to other files and hosts.
 _OPEN_OPTIONS = {"format_whitelist": FORMATS, "protocol_whitelist": "file"}
@@ -27,9 +28,7 @@ _DECIMALS = 6
 def open_video(path: str) -> InputContainer:
     check_file(path)
     # With its protocol, a name such as "concat:a.mp4" is only a name.
-    return av.open(
-        f"file:{path}", options=DECODER_OPTIONS, container_options=_OPEN_OPTIONS, metadata_errors="replace"
-    )
+    return open_input(f"file:{path}", _OPEN_OPTIONS)
 
 
 def read_video(path: str, fps: float) -> Iterator[Picture | EndOfVideo | Failure]:
@@ -59,8 +58,8 @@ def read_video(path: str, fps: float) -> Iterator[Picture | EndOfVideo | Failure
 class _Reader:
     def __init__(self, container: InputContainer, fps: float) -> None:
         self._container, self._track, self._sampler = container, video_track(container), Sampler(fps)
-        self._track.thread_type = "AUTO"
-        self._track.thread_count = min(allowed_cores(), _MOST_DECODER_THREADS)
+        self._track.codec_context.thread_type = "AUTO"
+        self._track.codec_context.thread_count = min(allowed_cores(), _MOST_DECODER_THREADS)
         self._tick = self._track.time_base or Fraction(1, av.time_base)
         # Players count from the file's first timestamp. Audio may start below zero, with padding.
         self._origin = round(Fraction(max(0, container.start_time or 0), av.time_base) / self._tick)

@@ -25,15 +25,18 @@ def video_track(container: InputContainer) -> av.VideoStream:
     if not tracks:
         raise VideoError("it has no video track")
     track = max(tracks, key=lambda track: Disposition.default in track.disposition)
-    if not track.codec_context:
+    decoder = track.codec_context
+    if not decoder:
         raise VideoError("its video codec is not supported")
-    if track.width * track.height > MAX_FRAME_PIXELS:
+    if decoder.width * decoder.height > MAX_FRAME_PIXELS:
         limit = f"{MAX_FRAME_PIXELS // 10**6} megapixels"
-        raise VideoError(f"{track.width} x {track.height} pixels is over the limit of {limit} a frame")
-    track.codec_context.options = dict(DECODER_OPTIONS)
+        raise VideoError(f"{decoder.width} x {decoder.height} pixels is over the limit of {limit} a frame")
+    decoder.options = dict(DECODER_OPTIONS)
     return track
 
 
 def pixel_aspect(track: av.VideoStream) -> Fraction:
     aspect = track.sample_aspect_ratio
-    return aspect if aspect and 1 / _MOST_STRETCH <= aspect <= _MOST_STRETCH else Fraction(1)
+    if aspect and 1 / _MOST_STRETCH <= aspect <= _MOST_STRETCH:
+        return Fraction(aspect.numerator, aspect.denominator)  # PyAV 19 has its own type
+    return Fraction(1)

@@ -181,3 +181,10 @@ def test_videos_are_found_among_photos_by_ending_or_content(classifier, photos):
         ("d.mp4", None, "cat"),
     ]
     assert classifier.skipped - skipped == 2
+
+
+def test_a_title_in_another_encoding_is_no_fault():
+    clip = write_clip("clip.mkv", panning(2), prepare=lambda track: track.metadata.update(title="cafe!"))
+    clip.write_bytes(clip.read_bytes().replace(b"cafe!", b"caf\xe9!"))
+    frames, errors = read(clip)
+    assert (list(frames), errors) == ([0, 0.1], [])

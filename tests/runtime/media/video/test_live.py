@@ -22,7 +22,6 @@ from zsl_runtime.media.video.backlog import Backlog
 from zsl_runtime.media.video.hls import paced
 from zsl_runtime.pipeline.live import watch
 from zsl_runtime.pipeline.options import RunOptions
-from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.stats import Stats
 
 DEADLINE = 60
@@ -216,7 +215,7 @@ def test_more_cameras_than_cores_take_turns_with_their_newest_frames(web):
 
     def slow_model(frame):
         time.sleep(0.2)
-        return Row(source=frame.source, time=frame.time, status="unknown")
+        return frame.origin
 
     with closing(watch(cameras, slow_model, RunOptions(fps=0, duration=DEADLINE), tally)) as rows:
         seen = set()
