@@ -1,15 +1,16 @@
-"""The HTML page about an evaluation."""
+"""The HTML page about an evaluation. Samples and limits keep its size bounded."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from zsl_edge import pages
-from zsl_edge.evaluation.charts import curve_chart, map_chart
 from zsl_edge.evaluation.evaluate import Evaluation
-from zsl_edge.pages import escape
+from zsl_edge.evaluation.metrics import Curve, Indices
+from zsl_edge.evaluation.tsne import map_images_and_classes
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.errors import ImageError
 
@@ -26,13 +27,8 @@ _MEANINGS = {
 
 _CONFUSIONS, _MISTAKES_SHOWN, _EXAMPLES_SHOWN = 12, 3, 2
 _THUMBNAIL = ImageRecipe(96, 96, "bilinear", shortest_edge=96)
-_STYLE = """
-td:has(img) { white-space: nowrap }
-img { margin: 0 3px 3px 0 }
-.grid { stroke: #e3e3e3; fill: none } .area { fill: #2563eb; opacity: .1 }
-.line { stroke: #2563eb; stroke-width: 2; fill: none } .here { fill: #d9480f }
-.name { paint-order: stroke; stroke: #fff; stroke-width: 3px }
-"""
+_CURVE_POINTS = 400
+_MAPPED_CLASSES, _MAPPED_IMAGES, _MAP_SIZE = 200, 1000, (820, 560)
 
 
 def headlines(summary: Mapping[str, Any]) -> list[tuple[str, str, str]]:
@@ -51,65 +47,63 @@ def headlines(summary: Mapping[str, Any]) -> list[tuple[str, str, str]]:
 
 
 def render_report(evaluation: Evaluation, bundle_description: str) -> str:
-    summary = evaluation.summary()
-    curve = evaluation.outcomes.curve()
-    classes = pages.table(
-        ["Class", "Kind", "Images", "Accuracy, %", "Unknown, %"],
-        (
-            [
-                escape(row.label),
-                "seen" if row.seen else "unseen",
-                row.images,
-                f"{row.accuracy:.1f}",
-                f"{row.unknown:.1f}",
-            ]
-            for row in sorted(evaluation.by_class(), key=lambda row: row.accuracy)
-        ),
+    summary, curve = evaluation.summary(), evaluation.outcomes.curve()
+    return pages.render(
+        "evaluation.html",
+        description=bundle_description,
+        summary=summary,
+        label_count=len(evaluation.head.labels),
+        headlines=headlines(summary),
+        confusions=list(_confusions(evaluation)),
+        curve=curve and _curve_points(curve),
+        map=list(_map(evaluation)),
+        classes=evaluation.by_class(),
     )
-    body = f"""<h1>Evaluation</h1>
-<p>{escape(bundle_description)}. {summary["images"]:,} images, {summary["errors"]:,} unreadable;
-{len(evaluation.head.labels):,} labels. Accuracies are closed-set means over classes, in percent.</p>
-{pages.tiles(headlines(summary))}
-<h2>Most confused classes</h2>{_confusions(evaluation)}
-<h2>Seen against unseen</h2>
-{_CURVE_NOTE + curve_chart(curve, evaluation.outcomes.metrics()) if curve else _NO_CURVE}
-<h2>Map of images and classes</h2>
-<p>t-SNE of a sample. Dots are images, coloured by true class. Each diamond is a class vector, placed among
-the images that it scores highest: filled if seen, white if unseen. Point at a mark for its name.</p>
-{map_chart(evaluation)}
-<h2>Classes, weakest first</h2>{classes}"""
-    return pages.page("evaluation", _STYLE, body)
 
 
-_CURVE_NOTE = "<p>The dot is this run. A larger <code>--favour-unseen</code> moves it to the right.</p>"
-_NO_CURVE = "<p>The curve needs examples or a trained bundle, and images of both seen and unseen classes.</p>"
-
-
-def _confusions(evaluation: Evaluation) -> str:
+def _confusions(evaluation: Evaluation) -> Iterator[dict[str, object]]:
     truth, predicted = evaluation.outcomes.truth, evaluation.outcomes.predictions()
-    pairs = Counter(zip(truth[truth != predicted], predicted[truth != predicted], strict=True))
-    if not pairs:
-        return "<p>No image was given a wrong label.</p>"
     labels, paths = evaluation.head.labels, evaluation.data.paths
-    rows = []
+    pairs = Counter(zip(truth[truth != predicted], predicted[truth != predicted], strict=True))
     for (true, taken), count in pairs.most_common(_CONFUSIONS):
-        row = [
-            escape(labels[true].name),
-            escape(labels[taken].name),
-            f"{count}&nbsp;of&nbsp;{np.sum(truth == true)}",
-        ]
-        if paths:
-            mistakes = np.flatnonzero((truth == true) & (predicted == taken))[:_MISTAKES_SHOWN]
-            examples = np.flatnonzero(truth == taken)[:_EXAMPLES_SHOWN]
-            row += ["".join(_thumbnail(paths[index]) for index in own) for own in (mistakes, examples)]
-        rows.append(row)
-    return pages.table(
-        ["Class", "Taken for", "Images", *(["Mistaken images", "The other class"] if paths else [])], rows
-    )
+        mistakes = np.flatnonzero((truth == true) & (predicted == taken))[:_MISTAKES_SHOWN]
+        examples = np.flatnonzero(truth == taken)[:_EXAMPLES_SHOWN]
+        yield {
+            "label": labels[true].name,
+            "taken_for": labels[taken].name,
+            "count": count,
+            "images": np.sum(truth == true),
+            "thumbnails": [_thumbnails(paths, rows) for rows in (mistakes, examples)] if paths else [],
+        }
 
 
-def _thumbnail(path: str) -> str:
-    try:
-        return pages.thumbnail(path, path, _THUMBNAIL)
-    except ImageError:
-        return ""
+def _thumbnails(paths: Sequence[str], rows: Indices) -> dict[str, str]:
+    found = {}
+    for row in rows:
+        with suppress(ImageError):
+            found[paths[row]] = pages.thumbnail(paths[row], _THUMBNAIL)
+    return found
+
+
+def _curve_points(curve: Curve) -> list[tuple[float, float]]:
+    shown = np.unique(np.linspace(0, len(curve.seen) - 1, _CURVE_POINTS).astype(int))
+    return list(zip(curve.unseen[shown].tolist(), curve.seen[shown].tolist(), strict=True))
+
+
+def _map(evaluation: Evaluation) -> Iterator[dict[str, object]]:
+    """For each class of a seeded sample, its place and those of its images."""
+    head, truth, random = evaluation.head, evaluation.outcomes.truth, np.random.default_rng(0)
+    classes = np.sort(random.permutation(np.unique(truth))[:_MAPPED_CLASSES])
+    each = _MAPPED_IMAGES // len(classes)
+    sample = np.concatenate([random.permutation(np.flatnonzero(truth == index))[:each] for index in classes])
+    vectors = evaluation.data.vectors[sample]
+    logits = head.score(vectors).logits
+    log_shares = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+    points = (map_images_and_classes(vectors, log_shares[:, classes].T) * _MAP_SIZE).round(1)
+    for index, place in zip(classes, points[len(sample) :], strict=True):
+        yield {
+            "label": head.labels[index].name,
+            "seen": head.is_seen[index],
+            "place": place,
+            "images": points[: len(sample)][truth[sample] == index],
+        }

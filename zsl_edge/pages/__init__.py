@@ -1,0 +1,41 @@
+"""Renders the HTML reports from `templates/`. Each is one self-contained page that loads nothing."""
+
+import base64
+import io
+
+from PIL import Image
+
+from zsl_edge.display import clock, printable
+from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.media.decode import decode
+from zsl_runtime.media.region import Region
+
+_LONGEST_TEXT = 200
+
+
+def render(template: str, **values: object) -> str:
+    """Every string among the values is shown as text, whatever characters it holds."""
+    import jinja2  # only a run with a report pays for it
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__),
+        autoescape=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,  # markup is a subclass
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(clock=clock, shortened=_shortened, thousands="{:,}".format)
+    return environment.get_template(template).render(values)
+
+
+def thumbnail(picture: str | Image.Image, size: ImageRecipe, region: Region | None = None) -> str:
+    """As a data URI. Raises `ImageError` if the file has gone since it was scored."""
+    jpeg = io.BytesIO()
+    Image.fromarray(decode(picture, size, region)).save(jpeg, "JPEG", quality=80, optimize=True)
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+
+
+def _shortened(text: str) -> str:
+    half = _LONGEST_TEXT // 2
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}...{text[-half:]}"
