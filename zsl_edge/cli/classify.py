@@ -139,7 +139,7 @@ def classify(
     if not sources and sys.stdin.isatty():
         raise ZslError("Name what to classify, as in: zsl-edge classify ./images --classes labels.txt")
     # Built only to be checked: slips are caught before the model is loaded, or downloaded.
-    viewing = RunOptions(fps, events, None if region is None else Region.parse(region), duration)
+    run_options = RunOptions(fps, events, None if region is None else Region.parse(region), duration)
     open_classifier = partial(
         Classifier,
         labels=labels,
@@ -215,5 +215,5 @@ def classify(
                 if output and row.error:  # nobody may be reading the file
                     say(f"{row.source}: {row.error}", style="red")
     say(*summary.lines(classifier))
-    if not review.finish(classifier, viewing.region) or summary.outcomes["error", None]:
+    if not review.finish(classifier, run_options.region) or summary.outcomes["error", None]:
         raise typer.Exit(1)

@@ -42,7 +42,7 @@ def choose_protocol(
         return None
     for name, given in others.items():
         if given:
-            raise ZslError(f"{name} does not go with episodes, which draw their own labels and examples.")
+            raise ZslError(f"{name} does not go with episodes, which draw labels and examples from the data.")
     return Protocol(ways or Protocol.ways, shots or Protocol.shots, episodes or Protocol.episodes, seed)
 
 

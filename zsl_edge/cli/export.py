@@ -178,8 +178,7 @@ def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[
         f"{manifest.precision} for {manifest.target}, {'fast, ' if manifest.fast else ''}{takes}."
     ]
     if training := describe_training(manifest):
-        setting = f" ({manifest.head.setting})" if manifest.head else ""
-        lines.append(f"It holds {checkpoint}: {training}{setting}.")
+        lines.append(f"It holds {checkpoint}: {training}.")
     else:
         lines.append("It holds the pretrained model, which needs no training.")
     if manifest.episodic:

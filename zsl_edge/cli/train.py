@@ -242,7 +242,8 @@ def _account(trained: "Trained") -> list[str]:
     lines = [
         f"Trained {record.method} on {len(task.targets):,} images of {len(head.seen):,} classes, "
         f"described by {' and '.join(head.inputs).replace('_', ' ')} "
-        f"({head.setting}, on {task.features.device.type})."
+        f"({head.setting}: {'with' if head.unseen else 'without'} unseen labels known in advance), "
+        f"on {task.features.device.type}."
     ]
     if head.gate and trained.calibration.gate:
         area = trained.calibration.gate.auroc

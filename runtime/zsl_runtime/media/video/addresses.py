@@ -24,7 +24,7 @@ _AFTER_SCHEME = re.compile(
     re.DOTALL,
 )
 _LOGIN_PARAMETER = re.compile(r"[^@]*(?:user|usr|login|pass|pwd|token|key)\w*=", re.IGNORECASE)
-_DRIVE = re.compile(r"[a-z]:[/\\]", re.IGNORECASE)
+_DRIVE_OR_TIME = re.compile(r"[a-z]:[/\\]|[^:]*\d\d(?::\d\d){1,2}Z?@", re.IGNORECASE)
 _DOCUMENT_ENDING = re.compile(r"\.(csv|tsv|jsonl?|html?|txt|ya?ml)\Z", re.IGNORECASE)
 _STORE = re.compile(r"(?:s3|gs|gcs|abfss?|hdfs|viewfs|file)://", re.IGNORECASE)
 # A key's secret may hold a raw /. Only Hadoop's addresses have a port, which could be taken for its start.
@@ -53,7 +53,7 @@ def is_camera(source: str) -> bool:
 
 def _lacks_only_a_scheme(source: str) -> bool:
     """As admin:password@door/1 does, unlike the files 12:30@2x.png and C:/photos/me@home/1.jpg."""
-    if not _NO_SCHEME.match(source) or _DRIVE.match(source) or os.path.isdir(os.path.dirname(source)):
+    if not _NO_SCHEME.match(source) or _DRIVE_OR_TIME.match(source) or os.path.isdir(os.path.dirname(source)):
         return False
     end = source.rpartition("@")[2]
     is_file_name = has_image_ending(end) or has_video_ending(end) or _DOCUMENT_ENDING.search(end)

@@ -123,7 +123,14 @@ def test_a_stores_address_loses_its_password_and_keeps_its_path(uri, shown):
     "path",
     [
         *("a.jpg", "in//a.jpg", "in//a@2x.png", "C:/a.jpg", "/dev/null", "here:1@home.d/a"),
-        *("12:30@2x.png", "T12:30:00@door.MP4", "run:1@door.csv", r"C:\in\a@2x.png", "C:/me@home/a.jpg"),
+        *(
+            "12:30@2x.png",
+            "2024-01-02T12:30:00@door.lan/1.raw",
+            "take:2@door.MP4",
+            "run:1@door.csv",
+            r"C:\in\a@2x.png",
+            "C:/me@home/a.jpg",
+        ),
     ],
 )
 def test_paths_are_not_cameras_even_if_they_are_missing(path):
