@@ -16,27 +16,32 @@ from zsl_edge.cluster.job import Job
 from zsl_edge.cluster.pool import Pool, cluster_nodes
 from zsl_edge.cluster.session import check_address, connected
 from zsl_edge.cluster.settings import Settings
-from zsl_edge.cluster.storage import METADATA_SWITCH, Place, is_uri, without_options
-from zsl_edge.cluster.worker import Orders
+from zsl_edge.cluster.storage import METADATA_SWITCH, Location, is_uri
+from zsl_edge.cluster.worker import WorkerConfig
 from zsl_runtime.backends.devices import CPU, Device
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import stage
 from zsl_runtime.media.path_list import read_path_list
+from zsl_runtime.media.video.addresses import public_uri
 from zsl_runtime.pipeline.decide import Policy
 
 _MOST_PATHS_CHECKED = 100
 
 
 def classify_on_ray(
-    address: str, sources: Sequence[str], output: str, options: Mapping[str, Any], viewing: Mapping[str, Any]
+    address: str,
+    sources: Sequence[str],
+    output: str,
+    options: Mapping[str, Any],
+    run_options: Mapping[str, Any],
 ) -> None:
-    """`options` are the keyword arguments of `Classifier`, and `viewing` those of its `classify`."""
+    """`options` are the keyword arguments of `Classifier`, and `run_options` those of its `classify`."""
     output = output if is_uri(output) else os.path.abspath(output)
     _check_sources(sources)
     Policy(options["top_k"], options["threshold"])
     if (device := Device.parse(options["device"])).index:
         raise ZslError(f"Ray gives each worker its GPU, so write --device {device.kind}.")
-    settings, job = Settings.gather(options, viewing), Job(output)
+    settings, job = Settings.gather(options, run_options), Job(output)
     job.check_folder()
     # Before Ray starts, but for the device, which depends on the cluster.
     record = settings.record()
@@ -54,18 +59,18 @@ def classify_on_ray(
             job.plan(lister.inputs(_with_stdin(sources)), advance)
         if not job.planned():
             raise ZslError(f"No images were found ({counted(lister.skipped, 'file')} skipped).")
-        named = [own for own in sources if own != STDIN and not is_uri(own)][:_MOST_PATHS_CHECKED]
+        named = [path for path in sources if path != STDIN and not is_uri(path)][:_MOST_PATHS_CHECKED]
         switches = {METADATA_SWITCH: os.environ.get(METADATA_SWITCH, "true")}
         shared = [*map(os.path.abspath, named), *job.sample_paths()]
-        orders = Orders(output, settings, record, shared, switches)
-        rate = _finish(job, pool, orders)
+        config = WorkerConfig(output, settings, record, shared, switches)
+        rate = _finish(job, pool, config)
     outcomes = job.outcomes()
-    say(*outcome_lines(outcomes, "event" if viewing["events"] else "row", lister.skipped, rate))
+    say(*outcome_lines(outcomes, "event" if run_options["events"] else "row", lister.skipped, rate))
     if outcomes["error", None]:
         raise typer.Exit(1)
 
 
-def _finish(job: Job, pool: Pool, orders: Orders) -> str:
+def _finish(job: Job, pool: Pool, config: WorkerConfig) -> str:
     """Gives the speed, in words."""
     if not (parts := job.unfinished()):
         return "nothing was left to do"
@@ -75,13 +80,13 @@ def _finish(job: Job, pool: Pool, orders: Orders) -> str:
     say(f"{counted(len(parts), 'part')} for {workers} with {each} each{earlier}.")
     images, started, described = 0, time.perf_counter(), set()
     with stage("Classifying parts", len(parts)) as advance:
-        for receipt in pool.run(orders, parts):
-            if receipt.fault:
-                raise ZslError(receipt.fault)
-            if receipt.description not in described:
-                described.add(receipt.description)
-                say(f"{receipt.description}; {counted(receipt.labels, 'label')}.")
-            images += receipt.images
+        for result in pool.run(config, parts):
+            if result.fault:
+                raise ZslError(result.fault)
+            if result.description not in described:
+                described.add(result.description)
+                say(f"{result.description}; {counted(result.labels, 'label')}.")
+            images += result.images
             advance()
     if lost := job.unfinished():
         raise ZslError(
@@ -95,8 +100,8 @@ def _check_sources(sources: Sequence[str]) -> None:
     for source in sources:
         refuse_camera(source)
         if is_uri(source):
-            if not Place.of(source).exists():
-                raise ZslError(f"There is nothing at {without_options(source)}.")
+            if not Location.of(source).exists():
+                raise ZslError(f"There is nothing at {public_uri(source)}.")
         elif source != STDIN:
             os.stat(source)
 

@@ -33,5 +33,5 @@ def hand_to_ray(
     from zsl_edge.cli.cluster import classify_on_ray
 
     output = (context.obj or {}).get(given["destination"], given["destination"])
-    viewing = {name: given[name] for name in ("fps", "events", "region")}
-    classify_on_ray(address, sources, output, options, viewing)
+    run_options = {name: given[name] for name in ("fps", "events", "region")}
+    classify_on_ray(address, sources, output, options, run_options)

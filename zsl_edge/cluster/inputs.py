@@ -5,24 +5,27 @@ import os
 import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import lru_cache
-from pathlib import PurePosixPath
+from pathlib import PurePath, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from pyarrow import fs
 
-from zsl_edge.cluster.storage import Place, is_uri, without_options
+from zsl_edge.cluster.storage import Location, is_uri
+from zsl_runtime.cache.file_content import change_time_ns
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.media.clutter import is_clutter, is_system_name
 from zsl_runtime.media.formats import IMAGE_START, VIDEO_START, has_image_ending, has_video_ending
 from zsl_runtime.media.items import Failure
+from zsl_runtime.media.live_photos import is_live_photo_clip
 from zsl_runtime.media.sources import Finder
-from zsl_runtime.media.video.addresses import is_camera
+from zsl_runtime.media.video.addresses import is_camera, public_uri
 
 _DOWNLOAD_THREADS = 16  # they mostly wait
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-_root_of = lru_cache(maxsize=64)(Place.of)  # opening a store may take a request
+_root_of = lru_cache(maxsize=64)(Location.of)  # opening a store may take a request
 
 
 class Input(NamedTuple):
@@ -30,11 +33,17 @@ class Input(NamedTuple):
     path: str  # absolute, or else from `root`
     root: str | None = None  # a URI
     error: str | None = None
+    stamp: str | None = None  # its size and times when it was listed
 
     @property
     def identity(self) -> str:
         """Equal for two spellings of one input."""
         return self.source if self.root else os.path.normpath(self.path)
+
+    def is_clutter(self) -> bool:
+        """Whether a listing would now skip it, though an earlier release's did not."""
+        in_system_folder = any(map(is_system_name, PurePath(self.source).parts))
+        return in_system_folder or (self.root is None and is_live_photo_clip(self.path))
 
 
 class Lister:
@@ -56,18 +65,17 @@ class Lister:
             refuse_camera(source)
             for item in self._finder.find([source]):
                 name = str(item.origin.source)
-                yield Input(
-                    name, os.path.join(here, name), None, item.cause if isinstance(item, Failure) else None
-                )
+                path, error = os.path.join(here, name), item.cause if isinstance(item, Failure) else None
+                yield Input(name, path, None, error, _local_stamp(path))
 
     def _in_store(self, uri: str) -> Iterator[Input]:
-        root, name = _root_of(uri), unquote(without_options(uri)).rstrip("/")
-        if root.kind() != fs.FileType.Directory:
-            yield Input(name, "", uri)
+        root, name = _root_of(uri), unquote(public_uri(uri)).rstrip("/")
+        if (info := root.info()).type != fs.FileType.Directory:
+            yield Input(name, "", uri, None, _store_stamp(info))
             return
-        for path in root.walk():
+        for path, info in root.walk():
             if _is_wanted(root / path):
-                yield Input(f"{name}/{path}", path, uri)
+                yield Input(f"{name}/{path}", path, uri, None, _store_stamp(info))
             else:
                 self._skipped += 1
 
@@ -77,10 +85,22 @@ def refuse_camera(source: str) -> None:
         raise ZslError("--ray takes files, folders and addresses such as s3://bucket/photos, but no cameras.")
 
 
-def _is_wanted(file: Place) -> bool:
+def _local_stamp(path: str) -> str | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):  # the worker will name the cause
+        return None
+    return f"{status.st_size} {status.st_mtime_ns} {change_time_ns(status)}"
+
+
+def _store_stamp(info: fs.FileInfo) -> str:
+    return f"{info.size} {info.mtime_ns}"
+
+
+def _is_wanted(file: Location) -> bool:
     """By its ending. Only a file with none is opened, since that takes a request."""
     name = PurePosixPath(file.path)
-    if name.name.startswith("."):
+    if is_clutter(name.name):
         return False
     if name.suffix:
         return has_image_ending(name.name) or has_video_ending(name.name)

@@ -2,15 +2,16 @@
 
 Each input is written down in one numbered list before any worker sees it, and list N becomes part N, whole
 or not at all. So work that is done twice, after a crash or by a worker thought dead, only replaces a part.
+An input that has changed leaves its part and its list, in that order, before it joins a new list.
 """
 
 import json
 import os
 import re
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -18,12 +19,15 @@ from filelock import FileLock, Timeout
 from pyarrow import fs
 
 from zsl_edge.cluster.inputs import Input
-from zsl_edge.cluster.parts import Outcomes, outcomes_of, to_parquet
-from zsl_edge.cluster.settings import differences
-from zsl_edge.cluster.storage import Place, without_options
+from zsl_edge.cluster.inventory import Inventory
+from zsl_edge.cluster.parts import Outcomes, outcomes_of, to_parquet, without_sources
+from zsl_edge.cluster.settings import DECODING, differences
+from zsl_edge.cluster.storage import Location
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.core.progress import log
 from zsl_runtime.media.formats import has_video_ending
+from zsl_runtime.media.video.addresses import public_uri
 from zsl_runtime.pipeline.rows import Row
 
 _STATE = "_job"  # readers of Parquet pass over a name that starts so
@@ -36,11 +40,11 @@ _PARTS_SAMPLED = 100
 
 class Job:
     def __init__(self, output: str) -> None:
-        self.name, self._folder = without_options(output), Place.of(output)
+        self.name, self._folder = public_uri(output), Location.of(output)
         self._state = self._folder / _STATE
 
     def check_folder(self) -> None:
-        kind = self._folder.kind()
+        kind = self._folder.info().type
         if kind == fs.FileType.File or self._folder.path.lower().endswith((".csv", ".jsonl")):
             raise ZslError(
                 f"With --ray, --output names a folder for Parquet parts, not a file like {self.name}."
@@ -70,7 +74,8 @@ class Job:
 
     def check_settings(self, record: Mapping[str, str]) -> None:
         """A job with no part yet may change, since its first try may have failed on a slip in the labels."""
-        if (changed := differences(record, self.record() or {})) and self.finished():
+        earlier = {**(self.record() or {}), DECODING: record[DECODING]}  # `begin` deals with that one
+        if (changed := differences(record, earlier)) and self.finished():
             raise ZslError(
                 f"{self.name} holds rows that were made with other settings. These differ: {changed}. "
                 "Run it as before, or choose another --output."
@@ -80,30 +85,24 @@ class Job:
         self.check_settings(record)
         if not self.finished():
             for number in self.planned():
-                self._state.system.delete_file(self._list(number).path)
+                self._list(number).delete()
+        elif (decoding := (self.record() or record)[DECODING]) != record[DECODING]:
+            self._start_over(self._state / f"superseded-{decoding}")
         (self._state / "settings.json").write(json.dumps(record, indent=2).encode())
 
     def plan(self, inputs: Iterable[Input], advance: Callable[[], None]) -> None:
-        """Adds lists for the inputs that are in none yet."""
+        """Adds lists for the inputs that are in none yet, or have changed."""
         earlier = self.planned()
         if orphans := set(self.finished()) - set(earlier):  # their inputs would get a second row
             raise ZslError(
                 f"{self._part(min(orphans)).path} has lost its list of inputs. Delete it and run again."
             )
-        number, count = max(earlier, default=-1) + 1, 0
-        # A nameless database on disk, since the names of millions of inputs would not fit in memory.
-        with closing(sqlite3.connect("")) as seen:
-            seen.execute("CREATE TABLE inputs (identity BLOB PRIMARY KEY) WITHOUT ROWID")
-
-            def is_new(item: Input) -> bool:
-                identity = item.identity.encode(errors="surrogatepass")
-                return bool(seen.execute("INSERT OR IGNORE INTO inputs VALUES (?)", (identity,)).rowcount)
-
-            for listed in map_in_order(self.inputs_of, earlier, _READING_THREADS):
-                count += sum(map(is_new, listed))
-            for part in _in_parts(filter(is_new, inputs), count, advance):
-                self._list(number).write(json.dumps(part).encode())
-                number += 1
+        with closing(Inventory()) as inventory:
+            lists = zip(earlier, map_in_order(self.inputs_of, earlier, _READING_THREADS), strict=True)
+            count = sum(inventory.add(item, number) for number, listed in lists for item in listed)
+            to_do = chain(filter(inventory.add, inputs), self._withdraw_changed(inventory))
+            for number, part in enumerate(_in_parts(to_do, count, advance), max(earlier, default=-1) + 1):
+                self._write_list(number, part)
 
     def planned(self) -> list[int]:
         return _numbers(self._state, r"inputs-(\d+)\.json")
@@ -121,7 +120,7 @@ class Job:
         """Of unfinished inputs that are here, by which a worker knows whether it sees their folders."""
         parts = self.unfinished()
         lists = map_in_order(self.inputs_of, parts[:: len(parts) // _PARTS_SAMPLED + 1], _READING_THREADS)
-        return [own[0].path for own in lists if own[0].root is None and os.path.exists(own[0].path)]
+        return [first.path for first, *_ in lists if first.root is None and os.path.exists(first.path)]
 
     def write_part(self, number: int, rows: Iterable[Row]) -> None:
         self._part(number).write(to_parquet(rows))
@@ -130,23 +129,65 @@ class Job:
         """Of all its rows, as read back."""
 
         def read(number: int) -> Outcomes:
-            try:
-                return outcomes_of(self._part(number).read())
-            except pa.ArrowException:
-                raise ZslError(f"{self._part(number).path} is damaged. Delete it and run again.") from None
+            with self._opened_part(number) as part:
+                return outcomes_of(part)
 
         total: Outcomes = Counter()
-        for own in map_in_order(read, self.finished(), _READING_THREADS):
-            total.update(own)
+        for outcomes in map_in_order(read, self.finished(), _READING_THREADS):
+            total.update(outcomes)
         return total
 
-    def _list(self, number: int) -> Place:
+    def _start_over(self, archive: Location) -> None:
+        """Nothing in a row tells whether its file was misread, so none is kept. The lists are."""
+        log.warning(
+            f"{self.name} was begun by a release that reads pictures differently, so its inputs are "
+            f"classified again. Its earlier rows are moved to {archive.path}."
+        )
+        archive.make_folder()
+        for number in self.finished():
+            part = self._part(number)
+            (archive / part.path.rpartition("/")[2]).write(part.read())
+            part.delete()
+        for number in self.planned():
+            self._write_list(number, [item for item in self.inputs_of(number) if not item.is_clutter()])
+
+    def _withdraw_changed(self, inventory: Inventory) -> Iterator[Input]:
+        """Gives those that need a new list. The other rows of their parts stay."""
+        finished = set(self.finished())
+        for number, changed in inventory.changed():
+            listed = self.inputs_of(number)
+            if number not in finished or len(changed) == len(listed):  # no row to keep
+                if number in finished:
+                    self._part(number).delete()
+                self._write_list(number, [changed.get(item.identity, item) for item in listed])
+                continue
+            stale = [item for item in listed if item.identity in changed]
+            with self._opened_part(number) as part:
+                kept = without_sources(part, (item.source for item in stale))
+            self._part(number).write(kept)
+            self._write_list(number, [item for item in listed if item.identity not in changed])
+            yield from (changed[item.identity] for item in stale)
+
+    def _write_list(self, number: int, inputs: list[Input]) -> None:
+        if inputs:
+            self._list(number).write(json.dumps(inputs).encode())
+        else:
+            self._list(number).delete()
+
+    @contextmanager
+    def _opened_part(self, number: int) -> Iterator[bytes]:
+        try:
+            yield self._part(number).read()
+        except pa.ArrowException:
+            raise ZslError(f"{self._part(number).path} is damaged. Delete it and run again.") from None
+
+    def _list(self, number: int) -> Location:
         return self._state / f"inputs-{number:06}.json"
 
-    def _part(self, number: int) -> Place:
+    def _part(self, number: int) -> Location:
         return self._folder / f"part-{number:06}.parquet"
 
-    def _read_json(self, file: Place) -> Any:
+    def _read_json(self, file: Location) -> Any:
         try:
             return json.loads(file.read())
         except ValueError:
@@ -169,5 +210,5 @@ def _in_parts(inputs: Iterable[Input], earlier: int, advance: Callable[[], None]
         yield part
 
 
-def _numbers(folder: Place, pattern: str) -> list[int]:
+def _numbers(folder: Location, pattern: str) -> list[int]:
     return sorted(int(match[1]) for name in folder.names() if (match := re.fullmatch(pattern, name)))

@@ -30,14 +30,24 @@ Outcomes = Counter[tuple[str, str | None]]  # by status and label
 
 def to_parquet(rows: Iterable[Row]) -> bytes:
     records = [{name: _to_cell(value) for name, value in vars(row).items()} for row in rows]
-    buffer = pa.BufferOutputStream()
-    parquet.write_table(pa.Table.from_pylist(records, SCHEMA), buffer, compression="zstd")
-    return bytes(buffer.getvalue())
+    return _to_bytes(pa.Table.from_pylist(records, SCHEMA))
+
+
+def without_sources(part: bytes, sources: Iterable[str]) -> bytes:
+    table, dropped = parquet.ParquetFile(pa.BufferReader(part)).read(), set(map(_to_cell, sources))
+    is_kept = [source not in dropped for source in table["source"].to_pylist()]
+    return _to_bytes(table.filter(pa.array(is_kept, pa.bool_())))
 
 
 def outcomes_of(part: bytes) -> Outcomes:
     table = parquet.ParquetFile(pa.BufferReader(part)).read(["status", "label"], use_threads=False)
     return Counter(zip(table["status"].to_pylist(), table["label"].to_pylist(), strict=True))
+
+
+def _to_bytes(table: pa.Table) -> bytes:
+    buffer = pa.BufferOutputStream()
+    parquet.write_table(table, buffer, compression="zstd")
+    return bytes(buffer.getvalue())
 
 
 def _to_cell(value: object) -> object:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from zsl_edge.cluster.worker import Orders, Receipt, Worker
+from zsl_edge.cluster.worker import PartResult, Worker, WorkerConfig
 from zsl_runtime.backends.devices import AUTO, CPU, Device
 from zsl_runtime.core.errors import DeviceError, ZslError, cause_of
 
@@ -31,10 +31,10 @@ class Pool:
         counts = [int(node.get("CPU", 0)) for node in nodes]
         if not sum(counts):
             raise ZslError("The cluster has no node with a CPU to give. Start its workers first.")
-        cores = next(own for own in _CORES_AN_ACTOR if math.gcd(*counts) % own == 0)
+        cores = next(size for size in _CORES_AN_ACTOR if math.gcd(*counts) % size == 0)
         return cls(sum(counts) // cores, cores, False)
 
-    def run(self, orders: Orders, parts: Sequence[int]) -> Iterator[Receipt]:
+    def run(self, config: WorkerConfig, parts: Sequence[int]) -> Iterator[PartResult]:
         """One for each part, as it is written. Ray gives a lost worker's to another."""
         import ray.data
 
@@ -44,10 +44,10 @@ class Pool:
         context.execution_no_progress_timeout_s = -1  # a long video is one part
         # A second part in the queue saves an actor the wait for its next, but fails with the first.
         queued = 2 if len(parts) > _FEW_PARTS_AN_ACTOR * self.actors else 1
-        numbers = ray.data.from_items([{"part": own} for own in parts], override_num_blocks=len(parts))
+        numbers = ray.data.from_items([{"part": part} for part in parts], override_num_blocks=len(parts))
         results = numbers.map_batches(
             Worker,
-            fn_constructor_args=(orders, max(1, self.cores)),
+            fn_constructor_args=(config, max(1, self.cores)),
             batch_size=1,
             compute=ray.data.ActorPoolStrategy(
                 size=min(self.actors, len(parts)), max_tasks_in_flight_per_actor=queued
@@ -58,7 +58,7 @@ class Pool:
         )
         try:
             for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-                yield from (Receipt(**fields) for fields in batch.to_pylist())
+                yield from (PartResult(**fields) for fields in batch.to_pylist())
         except Exception as error:  # Ray wraps them in many kinds
             raise ZslError(f"Ray gave up: {cause_of(error).strip().splitlines()[-1]}") from error
 

@@ -31,14 +31,15 @@ _CONNECT_SECONDS = 5
 
 
 @contextmanager
-def keeping_to_itself() -> Iterator[None]:
+def without_telemetry() -> Iterator[None]:
     """Enter it before Ray is imported, and start nodes inside it."""
     os.environ.update(_SWITCHES)
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # it prints harmless things as errors
     from ray._private.node import Node
 
     # Ray starts the dashboard's process even without a dashboard. It then asks three clouds' metadata
-    # servers where it runs, whether or not reports are off, and no setting prevents that.
+    # servers where it runs, whether or not reports are off, and no setting prevents that. The method
+    # is private, so pyproject.toml admits only the releases of Ray that this was checked against.
     with mock.patch.object(Node, "start_api_server"):
         yield
 
@@ -65,7 +66,7 @@ def check_address(address: str) -> None:
 def connected(address: str) -> Iterator[None]:
     if address != LOCAL:  # else 20 long tries of a port that is not Ray's, or of a cluster that has ended
         os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "1")
-    with keeping_to_itself(), warnings.catch_warnings():
+    with without_telemetry(), warnings.catch_warnings():
         import ray
         import ray.data
 

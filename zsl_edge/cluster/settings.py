@@ -1,6 +1,7 @@
 """What every worker of a job is told, and the record by which a restart knows the same job."""
 
 import hashlib
+import inspect
 import json
 import os
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from zsl_edge.classifier import Classifier
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.loading import PRETRAINED, choose_bundle
 from zsl_export.cached_encoders import CONVERSION
@@ -19,23 +21,43 @@ from zsl_runtime.cache.file_content import FileVersion
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.media.decode import DECODING_VERSION
 
+DECODING = "decoding"
+# Every job's record has these entries: the keyword that each is read from, and its name there. Changing a
+# name, or the form of a value, refuses the jobs that users have begun.
+_ALWAYS_RECORDED = {
+    "attributes": "attributes",
+    "bundle": "bundle",
+    "closed_set": "closed_set",
+    "device": "device",
+    "events": "events",
+    "examples": "examples",
+    "fast": "fast",
+    "favour_unseen": "favour_unseen",
+    "fps": "fps",
+    "labels": "labels",
+    "prompts": "prompts",
+    "region": "region",
+    "threshold": "threshold",
+    "top_k": "top_k",
+    "word_vectors": "word_vectors",
+}
 _CHANGE_NO_ROW = ("cache", "preload")
 
 
 @dataclass(frozen=True)
 class Settings:
     classifier: Mapping[str, Any]  # the keyword arguments of `Classifier`, with each path as a `Path`
-    viewing: Mapping[str, Any]  # those of its `classify`
+    run_options: Mapping[str, Any]  # those of its `classify`
     folder: str  # the driver's working folder, which paths start from
 
     @classmethod
-    def gather(cls, classifier: Mapping[str, Any], viewing: Mapping[str, Any]) -> "Settings":
+    def gather(cls, classifier: Mapping[str, Any], run_options: Mapping[str, Any]) -> "Settings":
         """Labels travel with the job. Other files must be at the same path on every node."""
         options = dict(classifier)
         labels = gather_labels(options.pop("labels", None), options.pop("classes", None))
         options["labels"] = [f"{label.name}\t{label.description or ''}" for label in labels] or None
         options["bundle"] = choose_bundle(options.get("bundle"))
-        return cls(options, viewing, os.getcwd())
+        return cls(options, run_options, os.getcwd())
 
     @property
     def bundle(self) -> Bundle | None:
@@ -51,18 +73,23 @@ class Settings:
         bundle = self.bundle
         options = {
             **self.classifier,
-            **self.viewing,
+            **self.run_options,
             "bundle": bundle.folder / BUNDLE.record_name
             if bundle
             else [DEFAULT_ENCODER, DEFAULT_REVISION, CONVERSION],
-            "decoding": DECODING_VERSION,
         }
         if options.get("examples"):
             options["examples"] = _examples_in(options["examples"])
+        # A later option counts only where it is used, so that a job from before it can go on.
+        defaults = _defaults()
+        values = {
+            _ALWAYS_RECORDED.get(keyword, keyword): value
+            for keyword, value in options.items()
+            if keyword in _ALWAYS_RECORDED or (keyword not in _CHANGE_NO_ROW and value != defaults[keyword])
+        }
         return {
             name: hashlib.sha256(json.dumps(value, default=_content).encode()).hexdigest()[:16]
-            for name, value in options.items()
-            if name not in _CHANGE_NO_ROW
+            for name, value in (values | {DECODING: DECODING_VERSION}).items()
         }
 
 
@@ -70,6 +97,11 @@ def differences(record: Mapping[str, str], other: Mapping[str, str]) -> str:
     """Their names, in words; empty if there are none."""
     names = sorted(name for name in {*record, *other} if record.get(name) != other.get(name))
     return ", ".join(name.replace("_", "-") for name in names)
+
+
+def _defaults() -> dict[str, Any]:
+    signatures = inspect.signature(Classifier), inspect.signature(Classifier.classify)
+    return {name: found.default for signature in signatures for name, found in signature.parameters.items()}
 
 
 def _examples_in(source: Path) -> list[tuple[str, str | None]]:

@@ -6,11 +6,13 @@ import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs
 
 from pyarrow import fs
 
 from zsl_runtime.core.errors import ZslError, cause_of
+from zsl_runtime.media.clutter import is_clutter
+from zsl_runtime.media.video.addresses import has_password, public_uri
 
 # Else the AWS library asks the EC2 metadata address for a region and for credentials, on any machine.
 METADATA_SWITCH = "AWS_EC2_METADATA_DISABLED"
@@ -24,49 +26,50 @@ def is_uri(source: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     system: fs.FileSystem
     path: str
 
     @classmethod
-    def of(cls, location: str) -> "Place":
+    def of(cls, location: str) -> "Location":
         """A local path or a URI."""
         if not is_uri(location):
             return cls(fs.LocalFileSystem(), os.path.abspath(location))
-        parts = urlsplit(location)
-        if parts.password or "sig" in parse_qs(parts.query):  # it would be stored with the job
+        if has_password(location) or "sig" in parse_qs(location.partition("?")[2]):  # the job would store it
             raise ZslError("Give a store's credentials in each node's environment, not in its address.")
         os.environ.setdefault(METADATA_SWITCH, "true")
         try:
             system, path = fs.FileSystem.from_uri(location)
         except (OSError, ValueError, NotImplementedError) as error:
-            raise ZslError(f"Cannot open {without_options(location)}: {cause_of(error)}") from error
+            name = public_uri(location)
+            raise ZslError(f"Cannot open {name}: {cause_of(error).replace(location, name)}") from None
         return cls(system, path.rstrip("/") or "/")
 
     @property
     def is_local(self) -> bool:
         return isinstance(self.system, fs.LocalFileSystem)
 
-    def __truediv__(self, name: str) -> "Place":
-        return Place(self.system, f"{self.path}/{name}")
+    def __truediv__(self, name: str) -> "Location":
+        return Location(self.system, f"{self.path}/{name}")
 
-    def kind(self) -> fs.FileType:
-        return self.system.get_file_info(self.path).type
+    def info(self) -> fs.FileInfo:
+        return self.system.get_file_info(self.path)
 
     def exists(self) -> bool:
-        return bool(self.kind() != fs.FileType.NotFound)
+        return bool(self.info().type != fs.FileType.NotFound)
 
     def names(self) -> list[str]:
         """Sorted; none if the folder is absent."""
         return [entry.base_name for entry in self._entries()]
 
-    def walk(self) -> Iterator[str]:
-        """The paths from here of the files below, in the order of a local walk, and of hidden folders."""
+    def walk(self) -> Iterator[tuple[str, fs.FileInfo]]:
+        """The files and the skipped folders below, by path from here, in a local walk's order."""
         for entry in self._entries():
-            if entry.type == fs.FileType.Directory and not entry.base_name.startswith("."):
-                yield from (f"{entry.base_name}/{path}" for path in (self / entry.base_name).walk())
+            name = entry.base_name
+            if entry.type == fs.FileType.Directory and not is_clutter(name):
+                yield from ((f"{name}/{path}", info) for path, info in (self / name).walk())
             else:
-                yield entry.base_name
+                yield name, entry
 
     def read(self, most_bytes: int | None = None) -> bytes:
         with self.system.open_input_file(self.path) as file:
@@ -98,14 +101,17 @@ class Place:
         is_direct = self.system.type_name in _WHOLE_OR_ABSENT
         with self.system.open_output_stream(self.path if is_direct else partial, compression=None) as stream:
             stream.write(content)
-        if not is_direct:
+        if is_direct:
+            return
+        try:
             self.system.move(partial, self.path)
+        except NotImplementedError:  # on most Azure accounts, where a direct write shows an empty file first
+            self.system.copy_file(partial, self.path)
+            self.system.delete_file(partial)
+
+    def delete(self) -> None:
+        self.system.delete_file(self.path)
 
     def _entries(self) -> list[fs.FileInfo]:
         entries = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return sorted(entries, key=lambda entry: entry.base_name)
-
-
-def without_options(uri: str) -> str:
-    """As rows and messages show it."""
-    return uri.partition("?")[0] if is_uri(uri) else uri

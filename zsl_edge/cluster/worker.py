@@ -20,7 +20,7 @@ from zsl_runtime.pipeline.rows import Row, error_row
 
 
 @dataclass(frozen=True)
-class Orders:
+class WorkerConfig:
     output: str
     settings: Settings
     record: Mapping[str, str]
@@ -28,7 +28,7 @@ class Orders:
     environment: Mapping[str, str]
 
 
-class Receipt(NamedTuple):
+class PartResult(NamedTuple):
     """Of one part."""
 
     images: int = 0
@@ -40,34 +40,34 @@ class Receipt(NamedTuple):
 class Worker:
     """Faults go back as text: raised, they would reach the user inside Ray's tracebacks."""
 
-    def __init__(self, orders: Orders, cores: int) -> None:
-        self._orders = orders
-        os.environ.update(orders.environment)
+    def __init__(self, config: WorkerConfig, cores: int) -> None:
+        self._config = config
+        os.environ.update(config.environment)
         limit_cores(cores)
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, list[Any]]:
         (number,) = batch["part"]
         try:
             images = self._write_part(int(number))
-            receipt = Receipt(images, self._classifier.description, len(self._classifier.labels))
+            result = PartResult(images, self._classifier.description, len(self._classifier.labels))
         except (ZslError, OSError) as error:
             place = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
             fault = f"On {platform.node()}: {place}{cause_of(error)}"
-            receipt = Receipt(fault=fault.encode(errors="backslashreplace").decode())
-        return {name: [value] for name, value in receipt._asdict().items()}
+            result = PartResult(fault=fault.encode(errors="backslashreplace").decode())
+        return {name: [value] for name, value in result._asdict().items()}
 
     @cached_property
     def _job(self) -> Job:
-        return Job(self._orders.output)
+        return Job(self._config.output)
 
     @cached_property
     def _classifier(self) -> Classifier:
-        orders = self._orders
-        _check_shared(orders.shared, os.path.exists)
+        config = self._config
+        _check_shared(config.shared, os.path.exists)
         with suppress(OSError):  # a job that names no local file does not need it
-            os.chdir(orders.settings.folder)
-        classifier = Classifier(**orders.settings.classifier)
-        if changed := differences(orders.settings.record(), orders.record):
+            os.chdir(config.settings.folder)
+        classifier = Classifier(**config.settings.classifier)
+        if changed := differences(config.settings.record(), config.record):
             raise ZslError(f"These differ from what the job was started with: {changed}.")
         return classifier
 
@@ -78,8 +78,8 @@ class Worker:
         inputs, before = self._job.inputs_of(number), self._classifier.classified
         rows = list(self._rows(inputs))
         if any(row.error for row in rows):  # a file may have been deleted since, but not its whole share
-            _check_shared(map(os.path.dirname, self._orders.shared), _has_entries)
-        if (self._job.record(), self._job.inputs_of(number)) != (self._orders.record, inputs):
+            _check_shared(map(os.path.dirname, self._config.shared), _has_entries)
+        if (self._job.record(), self._job.inputs_of(number)) != (self._config.record, inputs):
             raise ZslError(f"Another run has taken over {self._job.name}.")
         self._job.write_part(number, rows)
         return self._classifier.classified - before
@@ -107,14 +107,14 @@ class Worker:
             tempfile.TemporaryDirectory(prefix="zsl-edge-") as scratch,
             closing(on_this_disk(inputs, scratch)) as local,
         ):
-            for row in self._classifier.classify(paths(local), **self._orders.settings.viewing):
+            for row in self._classifier.classify(paths(local), **self._config.settings.run_options):
                 yield from pass_over(row.source)
                 yield replace(row, source=waiting[0].source)
             yield from pass_over(None)
 
 
 def _check_shared(paths: Iterable[str], is_there: Callable[[str], bool]) -> None:
-    """Else each photo there would get an error row, which no restart mends."""
+    """Else each photo there would get an error row, which a restart would keep."""
     for path in paths:
         if not is_there(path):
             raise ZslError(f"There is nothing at {path}. Every node needs it at the same path.")

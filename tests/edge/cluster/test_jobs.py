@@ -1,26 +1,32 @@
 """What needs no running cluster."""
 
+import json
 import os
 import shutil
 import socket
+import sys
 from dataclasses import fields
 from pathlib import Path
 
+import pyarrow
 import pytest
-from pyarrow import parquet
+from pyarrow import fs, parquet
 
 from clips import panning, write_clip
-from helpers import write_noise
+from helpers import contents, write_noise
 from zsl_edge import Classifier, DeviceError, Row, ZslError
 from zsl_edge.cli.app import app
+from zsl_edge.cluster import settings as settings_module
 from zsl_edge.cluster.inputs import Lister
 from zsl_edge.cluster.job import Job
 from zsl_edge.cluster.parts import SCHEMA
 from zsl_edge.cluster.pool import Pool
 from zsl_edge.cluster.settings import Settings
-from zsl_edge.cluster.worker import Orders, Worker
+from zsl_edge.cluster.storage import Location
+from zsl_edge.cluster.worker import Worker, WorkerConfig
 from zsl_runtime.backends.devices import Device
 from zsl_runtime.core import parallel
+from zsl_runtime.pipeline.rows import error_row
 
 
 @pytest.fixture
@@ -28,14 +34,16 @@ def work(tiny, monkeypatch):
     """Does a job in this process. Gives the workers' faults."""
     monkeypatch.setattr(parallel, "_most_cores", None)
 
-    def run(*sources, output="out", viewing=None, before_work=lambda: None, **options):
-        settings = Settings.gather({"labels": ["cat", "dog"], "bundle": tiny.folder} | options, viewing or {})
+    def run(*sources, output="out", run_options=None, before_work=lambda: None, **options):
+        settings = Settings.gather(
+            {"labels": ["cat", "dog"], "bundle": tiny.folder} | options, run_options or {}
+        )
         job = Job(output)
         job.check_folder()
         with job.claimed():
             job.begin(record := settings.record())
             job.plan(Lister().inputs(sources), lambda: None)
-            worker = Worker(Orders(output, settings, record, job.sample_paths(), {}), 1)
+            worker = Worker(WorkerConfig(output, settings, record, job.sample_paths(), {}), 1)
             before_work()
             return {worker({"part": [number]})["fault"][0] for number in job.unfinished()} - {""}
 
@@ -61,7 +69,8 @@ def test_an_input_gets_one_row_however_it_is_named_again(work):
 
 def test_a_store_gives_the_rows_of_its_files(work, tiny):
     write_noise("in/a b", 20)
-    write_noise("in/.hidden", 1)
+    for clutter in (".hidden", "@eaDir", "a b/#recycle"):
+        write_noise(f"in/{clutter}", 1)
     write_clip("in/clip.mp4", panning(15))
     shutil.copy("in/a b/00000.png", "in/no ending")
     for name in ("in/broken.mov", "in/notes.txt", "in/gone.png"):
@@ -69,16 +78,164 @@ def test_a_store_gives_the_rows_of_its_files(work, tiny):
     expected = list(Classifier(["cat", "dog"], bundle=tiny.folder).classify("in", fps=2))
     here = Path.cwd().as_uri()
     assert not work(
-        f"{here}/in", output=f"{here}/out", viewing={"fps": 2}, before_work=Path("in/gone.png").unlink
+        f"{here}/in", output=f"{here}/out", run_options={"fps": 2}, before_work=Path("in/gone.png").unlink
     )
     assert column("source") == [f"{here}/{row.source}" for row in expected]
     for name in ("time", "status", "score"):
         assert column(name) == [getattr(row, name) for row in expected]
 
 
+def parts():
+    return {path.name: path.stat().st_ino for path in Path("out").glob("part-*")}
+
+
+def scores():
+    rows = list(zip(column("source"), column("time"), column("score"), strict=True))
+    assert len(rows) == len({row[:2] for row in rows})
+    return {(Path(source).name, time): score for source, time, score in rows}
+
+
+def local_scores(bundle, folder):
+    rows = Classifier(["cat", "dog"], bundle=bundle.folder, cache=False).classify(folder)
+    return {(Path(row.source).name, row.time): row.score for row in rows}
+
+
+@pytest.mark.parametrize("in_store", [False, True])
+def test_a_changed_file_gets_new_rows_and_the_others_keep_theirs(in_store, work, tiny):
+    write_noise("in", 40)
+    source = Path("in").absolute().as_uri() if in_store else "in"
+    write_clip("in/clip.mp4", panning(35))
+    assert not work(source)
+    before, earlier = scores(), parts()
+    assert not work(source)
+    assert parts() == earlier
+
+    dates = os.stat("in/00003.png")
+    shutil.copy("in/00030.png", "in/00003.png")
+    if not in_store:  # some tools put the date back, which only a file system can tell
+        os.utime("in/00003.png", ns=(dates.st_atime_ns, dates.st_mtime_ns))
+    write_clip("in/clip.mp4", panning(15))
+    Path("in/00004.png").unlink()
+    assert not work(source)
+    assert scores() == local_scores(tiny, "in") | {("00004.png", None): before["00004.png", None]}
+    assert scores()["00003.png", None] == before["00030.png", None] != before["00003.png", None]
+    assert parts().items() & earlier.items() == {("part-000001.parquet", earlier["part-000001.parquet"])}
+
+
+@pytest.mark.parametrize("writes", range(4))
+def test_a_rerun_that_dies_at_any_write_leaves_one_current_row_for_each_file(writes, work, tiny, monkeypatch):
+    write_noise("in", 3)
+    assert not work("in")
+    shutil.copy("in/00000.png", "in/00001.png")
+    allowed = iter([Location.write] * (1 + writes))
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Location, "write", lambda *arguments: next(allowed, lambda *_: sys.exit())(*arguments))
+        work("in")
+    assert not work("in")
+    assert scores() == local_scores(tiny, "in")
+
+
+def test_a_job_of_the_first_release_is_finished_without_its_rows(work, tiny, monkeypatch, notes):
+    write_noise("in", 20)
+    write_noise("in/@eaDir", 1)
+    write_noise("more", 1, seed=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(settings_module, "DECODING_VERSION", 1)
+        assert not work("in", "more", "in/@eaDir")
+    for path in Path("out/_job").glob("inputs-*"):  # it kept no stamps
+        path.write_text(json.dumps([fields[:4] for fields in json.loads(path.read_text())]))
+    Path("out/part-000001.parquet").unlink()
+    Job("out").write_part(0, [error_row("in/00000.png", "misread")])
+    with pytest.raises(ZslError, match=r"These differ: labels\."):
+        work("in", labels=["bird"])
+
+    assert not work("in")
+    assert column("source") == [*(f"in/{number:05}.png" for number in range(20)), "more/00000.png"]
+    assert column("error") == [None] * 21
+    (archive,) = Path("out/_job").glob("superseded-*")
+    assert parquet.read_table(archive)["error"].to_pylist() == ["misread"]
+    assert f"moved to {archive.absolute()}" in notes.text
+
+
+FIRST_RELEASE_RECORD = {
+    "attributes": "74234e98afe7498f",
+    "bundle": "95c5129b7efef38c",
+    "closed_set": "fcbcf165908dd18a",
+    "decoding": "d4735e3a265e16ee",
+    "device": "c4fc787d1d3b4cac",
+    "events": "fcbcf165908dd18a",
+    "examples": "74234e98afe7498f",
+    "fast": "fcbcf165908dd18a",
+    "favour_unseen": "8aed642bf5118b9d",
+    "fps": "d0ff5974b6aa52cf",
+    "labels": "d24cbd3ea4f7cddd",
+    "prompts": "4f53cda18c2baa0c",
+    "region": "74234e98afe7498f",
+    "threshold": "d2cbad71ff333de6",
+    "top_k": "ef2d127de37b942b",
+    "word_vectors": "74234e98afe7498f",
+}
+
+
+@pytest.mark.parametrize(
+    ("option", "entry"),
+    [
+        ("--no-cache", {}),
+        ("--prompt={}", {"prompts": "06d303a9b27b9a13"}),
+        ("--favour-unseen=1", {"favour_unseen": "d0ff5974b6aa52cf"}),
+        ("--top-k=2", {"top_k": "d4735e3a265e16ee"}),
+        ("--threshold=0.25", {"threshold": "a30a043314fa8929"}),
+        ("--closed-set", {"closed_set": "b5bea41b6c623f7c"}),
+        ("--fast", {"fast": "b5bea41b6c623f7c"}),
+        ("--fps=2", {"fps": "d84bdb34d4eeef40"}),
+        ("--events", {"events": "b5bea41b6c623f7c"}),
+        ("--region=0,0,0.5,1", {"region": "1c2d46636e42deff"}),
+    ],
+)
+def test_a_command_has_the_record_that_the_first_release_gave_it(option, entry, monkeypatch):
+    monkeypatch.setattr(settings_module, "DECODING_VERSION", 2)
+    monkeypatch.setattr(Job, "check_settings", lambda _, record: sys.exit(record))  # before Ray starts
+    with pytest.raises(SystemExit) as ended:
+        app(
+            [
+                "classify",
+                ".",
+                "--label=cat",
+                "--label=dog",
+                "--device=cpu",
+                "--ray=local",
+                "--output=out",
+                option,
+            ]
+        )
+    assert ended.value.code == FIRST_RELEASE_RECORD | entry
+
+
+def test_a_later_option_is_recorded_only_where_it_is_used():
+    without, at_default, used = (
+        Settings.gather({"labels": ["cat"]}, options).record()
+        for options in ({}, {"duration": None}, {"duration": 1})
+    )
+    assert without == at_default
+    assert used.keys() - without.keys() == {"duration"}
+
+
+def test_a_store_that_cannot_move_gets_whole_files(tmp_path):
+    class FlatAzure(fs.LocalFileSystem):
+        def move(self, *_):
+            raise pyarrow.ArrowNotImplementedError
+
+    class Remote(Location):
+        is_local = False
+
+    for content in (b"first", b"second"):
+        Remote(FlatAzure(), str(tmp_path / "part")).write(content)
+        assert contents(tmp_path) == {"part": content}
+
+
 def test_a_restart_is_refused_if_anything_that_shapes_rows_has_changed(work):
     write_noise("in", 2)
-    assert "is too long" in work("in", labels=["cat " * 100]).pop()  # no part yet, so it may be mended
+    assert "is too long" in work("in", labels=["cat " * 100]).pop()  # no part yet, so it may be corrected
     Path("labels.txt").write_text("cat\ndog\n")
     assert not work("in")
     assert not work("in", labels=None, classes=Path("labels.txt"), cache=False)
@@ -86,7 +243,7 @@ def test_a_restart_is_refused_if_anything_that_shapes_rows_has_changed(work):
         "labels": {"labels": ["cat", "dog\ta wolf"]},
         "bundle": {"bundle": "pretrained"},
         "closed-set": {"closed_set": True},
-        "region": {"viewing": {"region": "0,0,1,1"}},
+        "region": {"run_options": {"region": "0,0,1,1"}},
     }.items():
         with pytest.raises(ZslError, match=f"These differ: {name}\\."):
             work("in", **options)
@@ -150,6 +307,9 @@ def test_the_pool_has_an_actor_a_gpu_or_else_fills_the_cores():
         ("in --ray=local --output=out --device=cuda:1", "write --device cuda"),
         ("file:///no/such/folder --ray=local --output=out", "nothing at"),
         ("file:///in?sig=secret --ray=local --output=out", "credentials"),
+        ("s3://KEY:secret/secret@bucket/in --ray=local --output=out", "credentials"),
+        ("in --ray=local --output=s3://KEY:secret/secret@bucket/out", "credentials"),
+        ("file://host/in?token=secret --ray=local --output=out", "Cannot open file://host/in"),
         ("in --ray=nowhere --output=out", "HOST:PORT"),
         ("in --ray=127.0.0.1:{port} --output=out", "No Ray cluster answers"),
     ],
@@ -160,5 +320,6 @@ def test_slips_are_refused_before_ray_starts(arguments, message, monkeypatch, ca
     with socket.socket() as deaf, pytest.raises(SystemExit) as ended:
         deaf.bind(("127.0.0.1", 0))
         app(["classify", "--label=cat", *arguments.format(port=deaf.getsockname()[1]).split()])
-    assert (ended.value.code, message in capsys.readouterr().err) == (2, True)
+    printed = capsys.readouterr().err
+    assert (ended.value.code, message in printed, "secret" in printed) == (2, True, False)
     assert not Path("out").exists()

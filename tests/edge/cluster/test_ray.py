@@ -42,7 +42,13 @@ def cluster(ray_folder):
 
 @pytest.fixture
 def command(tiny):
-    return ["classify", "in", f"--bundle={tiny.folder}", *(f"--label={own}" for own in NAMES), "--output=out"]
+    return [
+        "classify",
+        "in",
+        f"--bundle={tiny.folder}",
+        *(f"--label={name}" for name in NAMES),
+        "--output=out",
+    ]
 
 
 def written():

@@ -3,12 +3,12 @@
 import json
 import sys
 
-from zsl_edge.cluster.session import QUIET_NODE, keeping_to_itself
+from zsl_edge.cluster.session import QUIET_NODE, without_telemetry
 
 # So that a lost node is noticed in seconds.
 HEALTH_CHECKS = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
 
-with keeping_to_itself():
+with without_telemetry():
     from ray.cluster_utils import Cluster
 
     cluster = Cluster()
