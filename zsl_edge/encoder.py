@@ -15,6 +15,7 @@ from zsl_edge.loading import choose_bundle, open_embedder
 from zsl_runtime.backends.devices import AUTO, CPU, Device
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import BundleError, ZslError
+from zsl_runtime.core.forks import in_one_process
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import image_recipe
@@ -141,7 +142,7 @@ class Encoder:
                     cameras.append(os.fsdecode(source))
 
         found = list(files(listed)) if options.adapt and isinstance(listed, Sequence) else files(iter(listed))
-        return embed_sources(embedder, finder.find(found), cameras, options, stats)
+        return in_one_process(embed_sources(embedder, finder.find(found), cameras, options, stats))
 
 
 def _is_one_source(sources: object) -> bool:

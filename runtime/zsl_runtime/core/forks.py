@@ -3,7 +3,13 @@
 import os
 import threading
 import weakref
-from typing import Protocol
+from collections.abc import Generator
+from contextlib import closing
+from typing import Protocol, TypeVar
+
+from zsl_runtime.core.errors import ZslError
+
+Item = TypeVar("Item")
 
 
 class Restartable(Protocol):
@@ -27,6 +33,16 @@ class ForkSafeLock:
 
     def restart(self) -> None:
         self.lock = threading.Semaphore(self._holders)
+
+
+def in_one_process(run: Generator[Item, None, None]) -> Generator[Item, None, None]:
+    """A child cannot go on with a run that its parent began: it would wait for the parent's threads."""
+    with closing(run):
+        process = os.getpid()
+        for item in run:
+            yield item
+            if os.getpid() != process:
+                raise ZslError("This run began before the process forked. Start a new one in the child.")
 
 
 def _restart_all() -> None:
