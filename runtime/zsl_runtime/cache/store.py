@@ -142,7 +142,7 @@ class Store:
         if self._connection is None:
             make_private_folder(self._path.parent)
             self._connection = database = sqlite3.connect(
-                self._path, _LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                self._path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
             database.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF;")
             if not database.execute("SELECT 1 FROM sqlite_master").fetchall():
@@ -181,7 +181,7 @@ def count_entries(path: Path) -> int | None:
     """None if the file cannot be read."""
     if not path.exists():
         return 0
-    with suppress(*_FAULTS), closing(sqlite3.connect(path, _LOCK_WAIT_SECONDS)) as database:
+    with suppress(*_FAULTS), closing(sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS)) as database:
         return int(database.execute("SELECT count(*) FROM uses").fetchone()[0])
     return None
 
