@@ -5,10 +5,11 @@ Every file's size is checked on opening, and its content when it is about to be 
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from types import UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar
+
+import msgspec
 
 from zsl_runtime.core.errors import BundleError, DamagedBundleError
 
@@ -43,13 +44,8 @@ class FolderKind:
     other_files: frozenset[str]
 
     def write(self, folder: Path, record: Any) -> None:
-        fields = {"format_version": self.format_version, **asdict(record)}
-        # One line a field keeps the long lists from burying the rest.
-        lines = [
-            f'  "{key}": {json.dumps(value)}'
-            for key, value in (fields | {"checksum": _checksum(fields)}).items()
-        ]
-        (folder / self.record_name).write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+        fields = {"format_version": self.format_version, **msgspec.to_builtins(record)}
+        (folder / self.record_name).write_text(json.dumps(fields | {"checksum": _checksum(fields)}, indent=2))
 
     def read(self, folder: Path, record_type: type[Record]) -> Record:
         if not folder.is_dir():
@@ -69,8 +65,8 @@ class FolderKind:
                 )
             if fields.pop("checksum") != _checksum(fields):
                 raise ValueError("wrong checksum")
-            record: Record = _build(record_type, fields)
-        except (ValueError, KeyError, TypeError):
+            record = msgspec.convert(fields, record_type)
+        except (ValueError, KeyError, TypeError, msgspec.ValidationError):
             raise self.damaged(folder, f"{self.record_name} has changed since it was written") from None
         for name, file in fields["files"].items():
             if not (folder / name).is_file():
@@ -91,21 +87,5 @@ class FolderKind:
 
 
 def _checksum(fields: dict[str, Any]) -> str:
+    """Of the standard library's JSON, whose spacing and escapes are thereby part of the format."""
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
-
-
-def _build(kind: Any, value: Any) -> Any:
-    """The reverse of `dataclasses.asdict`."""
-    origin, parts = get_origin(kind), get_args(kind)
-    if value is None:
-        return None
-    if origin is UnionType:
-        return _build(parts[0], value)
-    if origin is list:
-        return [_build(parts[0], item) for item in value]
-    if origin is dict:
-        return {key: _build(parts[1], item) for key, item in value.items()}
-    if is_dataclass(kind) and isinstance(kind, type):
-        hints = get_type_hints(kind)  # a field that an older format lacks takes its default
-        return kind(**{name: _build(hints[name], item) for name, item in value.items() if name in hints})
-    return value

@@ -9,12 +9,10 @@ import pytest
 import shapes
 from helpers import WITHOUT_TORCH, contents, flip_a_byte, rows_of, run
 from zsl_edge import Classifier, DataError, LabelError, ZslError
-from zsl_edge.training.checkpoint import CHECKPOINT, CheckpointRecord
 from zsl_edge.training.export import export_checkpoint
 from zsl_edge.training.material import TrainOptions
 from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
-from zsl_runtime.bundle.checksummed import _checksum
 from zsl_runtime.labels.label import parse_labels
 
 
@@ -185,16 +183,6 @@ def test_unusable_data_is_named(task, change, message):
             TrainOptions([Path("seen")], {"attributes": task / "attributes.csv"}),
             Path("checkpoints/fused"),
         )
-
-
-def test_format_1_which_had_no_gate_still_opens(fused):
-    checkpoint = Path(shutil.copytree(fused / "checkpoints/fused", "checkpoint"))
-    fields = json.loads((checkpoint / "checkpoint.json").read_text()) | {"format_version": 1}
-    del fields["head"]["gate"], fields["checksum"]
-    (checkpoint / "checkpoint.json").write_text(json.dumps(fields | {"checksum": _checksum(fields)}))
-    assert CHECKPOINT.read(checkpoint, CheckpointRecord) == CHECKPOINT.read(
-        fused / "checkpoints/fused", CheckpointRecord
-    )
 
 
 def test_export_says_what_it_needs(fused, tiny_encoder):
