@@ -21,7 +21,7 @@ import common
 import peers
 import speed_report
 from zsl_edge import Classifier
-from zsl_export.graph import graph_file
+from zsl_export.graphs.builder import graph_file
 from zsl_runtime.backends.cpu import OnnxRuntimeCpu
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.parallel import map_in_order

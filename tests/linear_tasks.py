@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from zsl_edge.training.model import Task, unit
+from zsl_edge.training.core.task import Task, unit
 
 
 def linear_task(classes, images_a_class, kind="attributes", size=6):

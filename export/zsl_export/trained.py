@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from zsl_export.exporter import bake_labels, bare_manifest
+from zsl_export.graphs.from_torch import write_graph
 from zsl_export.options import Precision, Target
 from zsl_export.staging import staged_folder
-from zsl_export.torch_graphs import write_graph
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import records_of
 from zsl_runtime.bundle.manifest import BUNDLE, NOUN_VECTORS, EncoderOrigin, EpisodicRecipe, HeadRecipe

@@ -14,10 +14,10 @@ from helpers import LABELS, label_options, rows_of, run
 from zsl_edge import Classifier
 from zsl_export.cached_encoders import cached_bundle
 from zsl_export.exporter import export_untrained
-from zsl_export.float_ops import OPSET
-from zsl_export.graph import graph_file
-from zsl_export.merging import Merge, Merger, tokens_kept
+from zsl_export.graphs.builder import graph_file
 from zsl_export.options import ExportOptions, Target
+from zsl_export.siglip.float_ops import OPSET
+from zsl_export.siglip.merging import Merge, Merger, tokens_kept
 from zsl_export.synthetic import scenes
 from zsl_runtime.backends.choice import check_graphs
 from zsl_runtime.backends.cpu import OnnxRuntimeCpu

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zsl_export import int8_ops
-from zsl_export.graph import graph_file
-from zsl_export.layers import Linear, flat_rotation
+from zsl_export.graphs.builder import graph_file
+from zsl_export.siglip import int8_ops
+from zsl_export.siglip.layers import Linear, flat_rotation
 from zsl_runtime.backends.cpu import OnnxRuntimeCpu
 
 

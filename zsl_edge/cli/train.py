@@ -177,8 +177,8 @@ def train(
     check_gate(gate or NO_GATE)
     require_train_extra("Training", "torch", "onnxscript")
     from zsl_edge.training.checkpoint import check_same_kind, default_checkpoint
+    from zsl_edge.training.data import TrainOptions
     from zsl_edge.training.episodic.train import train_on_episodes
-    from zsl_edge.training.material import TrainOptions
     from zsl_edge.training.train import train as run_training
 
     options = TrainOptions(
@@ -234,7 +234,7 @@ def _episodic_account(record: "EpisodicRecord") -> list[str]:
 
 
 def _account(trained: "Trained") -> list[str]:
-    from zsl_edge.training.folds import FEWEST_CLASSES, FEWEST_IMAGES
+    from zsl_edge.training.validation.folds import FEWEST_CLASSES, FEWEST_IMAGES
 
     record, task, validation = trained.record, trained.task, trained.validation
     head = record.head

@@ -23,11 +23,11 @@ from zsl_edge.training.checkpoint import (
     EncoderSource,
     EpisodicRecord,
 )
+from zsl_edge.training.core.task import MethodGraph, Shape
 from zsl_edge.training.episodic import CONV4
 from zsl_edge.training.episodic.graphs import conv4_bundle, head_graphs
 from zsl_edge.training.gates import gate_named
 from zsl_edge.training.methods import method_named
-from zsl_edge.training.model import MethodGraph, Shape
 from zsl_export.cached_encoders import cached_bundle
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportChanges, ExportOptions, Precision, Target

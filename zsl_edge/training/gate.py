@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.compressor import Compressor
-from zsl_edge.training.model import Model, Shape, Task, to_array
+from zsl_edge.training.core.preprocessing import Compressor
+from zsl_edge.training.core.task import Model, Shape, Task, to_array
 from zsl_runtime.bundle.manifest import HEAD
 from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.heads.gate import detector

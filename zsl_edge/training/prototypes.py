@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zsl_edge.training.model import Standardiser, Task, unit
+from zsl_edge.training.core.task import Standardiser, Task, unit
 from zsl_runtime.core.arrays import Floats
 
 # Above the promised 95%, since new photos differ a little more than training photos do.

@@ -17,15 +17,15 @@ from zsl_edge.training.checkpoint import (
     encoder_source,
     write_checkpoint,
 )
-from zsl_edge.training.folds import make_folds
+from zsl_edge.training.core.task import Model, Task, module_weights, to_array, torch_device
+from zsl_edge.training.data import Material, TrainOptions, gather
 from zsl_edge.training.gate import Gate
-from zsl_edge.training.gate_calibration import fit_gate
 from zsl_edge.training.gates import NO_GATE, check_gate, gate_named
-from zsl_edge.training.material import Material, TrainOptions, gather
 from zsl_edge.training.methods import method_named
-from zsl_edge.training.model import Model, Task, module_weights, to_array, torch_device
 from zsl_edge.training.prototypes import fit_arrays
-from zsl_edge.training.validation import Calibration, Validation, default_calibration, validate
+from zsl_edge.training.validation.calibration import Calibration, Validation, default_calibration, validate
+from zsl_edge.training.validation.folds import make_folds
+from zsl_edge.training.validation.gate_calibration import fit_gate
 from zsl_export.staging import check_replaceable
 from zsl_runtime.backends.wheels import check_wheels, require_train_extra
 from zsl_runtime.bundle.manifest import (
@@ -169,7 +169,7 @@ def _task(material: Material, method: type[Model], options: TrainOptions) -> Tas
 def _with_zoom(material: Material, task: Task, options: TrainOptions) -> tuple[Task, dict[str, Floats]]:
     """The task with both scales' features, and the zoom net's weights."""
     require_train_extra("--zoom", "transformers")
-    from zsl_edge.training.zoom_training import zoomed_features
+    from zsl_edge.training.zoom.train import zoomed_features
 
     assert material.encoder and material.data.paths and options.encoder
     features, zoom = zoomed_features(

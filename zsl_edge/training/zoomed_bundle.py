@@ -8,12 +8,12 @@ from pathlib import Path
 
 from safetensors.torch import load_file
 
-from zsl_edge.training.zoom import ZoomedEncoder, ZoomNet
-from zsl_export.backbone import write_module
+from zsl_edge.training.zoom.network import ZoomedEncoder, ZoomNet
+from zsl_export.backbones.encoders import write_module
+from zsl_export.backbones.module import Backbone
 from zsl_export.exporter import finish_encoder
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import Precision
-from zsl_export.torch_backbone import Backbone
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.encoders.image import image_recipe
 

@@ -16,6 +16,8 @@ from helpers import contents
 from zsl_edge.data.features import embed_photos
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.training.checkpoint import COMPARER_WEIGHTS, CONV4_WEIGHTS
+from zsl_edge.training.core.task import unit
+from zsl_edge.training.data import TrainOptions
 from zsl_edge.training.episodic import EpisodeOptions, ImageKind
 from zsl_edge.training.episodic.conv4 import Conv4
 from zsl_edge.training.episodic.graphs import load_network
@@ -23,8 +25,6 @@ from zsl_edge.training.episodic.pictures import kind_of, vary
 from zsl_edge.training.episodic.sampler import Counts, Sampler
 from zsl_edge.training.episodic.train import train_on_episodes
 from zsl_edge.training.export import export_checkpoint
-from zsl_edge.training.material import TrainOptions
-from zsl_edge.training.model import unit
 from zsl_export.options import ExportChanges
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.embedding import Embedder

@@ -12,14 +12,14 @@ from helpers import WITHOUT_TORCH, rows_of, run
 from linear_tasks import linear_task, split_task
 from zsl_edge import Classifier, ZslError
 from zsl_edge.evaluation.metrics import auroc
+from zsl_edge.training.data import TrainOptions
 from zsl_edge.training.export import export_checkpoint
-from zsl_edge.training.folds import make_small_folds
-from zsl_edge.training.gate_calibration import fit_gate
 from zsl_edge.training.gates import GATES, gate_named
-from zsl_edge.training.material import TrainOptions
 from zsl_edge.training.methods import METHODS, method_named
 from zsl_edge.training.train import train
-from zsl_edge.training.validation import default_calibration
+from zsl_edge.training.validation.calibration import default_calibration
+from zsl_edge.training.validation.folds import make_small_folds
+from zsl_edge.training.validation.gate_calibration import fit_gate
 from zsl_export.options import ExportChanges
 from zsl_runtime.heads.routing import Routing
 from zsl_runtime.labels.label import parse_labels

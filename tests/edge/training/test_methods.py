@@ -14,17 +14,17 @@ from scipy.linalg import solve_sylvester
 import shapes
 from helpers import WITHOUT_TORCH, rows_of, run
 from linear_tasks import linear_task, split_task
+from zsl_edge.training.core.task import unit
+from zsl_edge.training.data import TrainOptions
 from zsl_edge.training.export import export_checkpoint
-from zsl_edge.training.folds import make_folds
 from zsl_edge.training.gates import GATES
-from zsl_edge.training.material import TrainOptions
 from zsl_edge.training.methods import METHODS, method_named
 from zsl_edge.training.methods.devise import hinge_rank_loss
 from zsl_edge.training.methods.ldf import triplet_loss
 from zsl_edge.training.methods.sae import sylvester_solver
 from zsl_edge.training.methods.tcn import class_similarity
-from zsl_edge.training.model import unit
 from zsl_edge.training.train import train
+from zsl_edge.training.validation.folds import make_folds
 from zsl_export.options import ExportChanges
 from zsl_runtime.backends.nvidia.engine_builder import build_engine
 from zsl_runtime.bundle.manifest import CLASS_HEAD_GRAPH, GATE_GRAPH, IMAGE_HEAD_GRAPH, PAIR_GRAPH

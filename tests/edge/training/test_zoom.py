@@ -11,11 +11,11 @@ from PIL import Image
 import shapes
 from helpers import WITHOUT_TORCH, rows_of, run
 from zsl_edge.training.checkpoint import ZOOM_WEIGHTS
+from zsl_edge.training.core.task import unit
+from zsl_edge.training.data import TrainOptions
 from zsl_edge.training.export import export_checkpoint
-from zsl_edge.training.material import TrainOptions
-from zsl_edge.training.model import unit
 from zsl_edge.training.train import train
-from zsl_edge.training.zoom import enlarge, on_grid
+from zsl_edge.training.zoom.network import enlarge, on_grid
 from zsl_edge.training.zoomed_bundle import load_zoomed
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportChanges

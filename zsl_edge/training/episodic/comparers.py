@@ -7,8 +7,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
+from zsl_edge.training.core.task import unit
 from zsl_edge.training.episodic.conv4 import FILTERS, block
-from zsl_edge.training.model import unit
 
 _MAP_HIDDEN, _VECTOR_HIDDEN = 32, 256
 _SMALL_MAP = 5  # which is padded, or two blocks would leave nothing of it

@@ -9,11 +9,11 @@ import torch
 from safetensors.torch import load_file
 
 from zsl_edge.training.checkpoint import EpisodicRecord
+from zsl_edge.training.core.task import MethodGraph
 from zsl_edge.training.episodic import CONV4, ImageKind
 from zsl_edge.training.episodic.conv4 import Conv4, image_recipe
 from zsl_edge.training.episodic.network import EpisodicHead
-from zsl_edge.training.model import MethodGraph
-from zsl_export.backbone import write_module
+from zsl_export.backbones.encoders import write_module
 from zsl_export.exporter import bare_manifest, finish_encoder
 from zsl_export.options import Precision
 from zsl_export.trained import Graphs

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from zsl_edge.training.core.task import unit
 from zsl_edge.training.episodic import ImageKind
 from zsl_edge.training.episodic.conv4 import Conv4
 from zsl_edge.training.episodic.network import EpisodicHead
 from zsl_edge.training.episodic.pictures import vary
 from zsl_edge.training.episodic.sampler import Batch, Counts, Sampler
 from zsl_edge.training.episodic.validation import Trial
-from zsl_edge.training.model import unit
 from zsl_runtime.core.progress import stage
 
 _TRIALS = 10

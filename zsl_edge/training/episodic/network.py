@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from zsl_edge.training.core.task import unit, whitening
 from zsl_edge.training.episodic import SIAMESE, ImageKind
 from zsl_edge.training.episodic.comparers import Comparer, MapRelation, Siamese, VectorRelation
 from zsl_edge.training.episodic.conv4 import map_side, vector_size
-from zsl_edge.training.model import unit, whitening
 
 _SHRINKAGE = 0.8
 _SIAMESE_UNITS_FOR_MAPS, _SIAMESE_UNITS_FOR_VECTORS = 256, 1024

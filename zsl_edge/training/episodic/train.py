@@ -21,14 +21,14 @@ from zsl_edge.training.checkpoint import (
     encoder_source,
     write_checkpoint,
 )
+from zsl_edge.training.core.task import module_weights, torch_device
+from zsl_edge.training.data import TrainOptions, training_embedder, without_copies
 from zsl_edge.training.episodic import CONV4, DEFAULT_SHOTS, DEFAULT_WAYS, EpisodeOptions, ImageKind
 from zsl_edge.training.episodic.learner import SCHEDULES, Learner
 from zsl_edge.training.episodic.network import EpisodicHead, Whitener
 from zsl_edge.training.episodic.pictures import kind_of, read_pixels
 from zsl_edge.training.episodic.sampler import Sampler
 from zsl_edge.training.episodic.validation import Trial
-from zsl_edge.training.material import TrainOptions, training_embedder, without_copies
-from zsl_edge.training.model import module_weights, torch_device
 from zsl_export.options import Precision
 from zsl_export.staging import check_replaceable
 from zsl_runtime.backends.devices import target_for

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from zsl_edge.training.gate import Gate
 
 NO_GATE = "none"
-GATES = [module.name for module in pkgutil.iter_modules(__path__)]
+GATES = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
 
 
 def check_gate(name: str) -> None:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from zsl_edge.training.autoencoder import AutoencoderGate, cosine, squared_error
+from zsl_edge.training.gates._autoencoder import AutoencoderGate, cosine, squared_error
 
 _MOST_WRONG_COSINE = 0.0
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from zsl_edge.training.core.task import Model, Task, to_array
 from zsl_edge.training.gate import Gate, GateSpace
-from zsl_edge.training.model import Model, Task, to_array
 from zsl_runtime.bundle.manifest import GAUSSIAN, HEAD
 
 # A class's own variance counts as much as the common one once it has this many images.

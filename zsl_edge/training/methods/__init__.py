@@ -9,7 +9,7 @@ from zsl_edge.training.episodic import EPISODIC_METHODS
 from zsl_runtime.core.errors import ZslError
 
 if TYPE_CHECKING:
-    from zsl_edge.training.model import Model
+    from zsl_edge.training.core.task import Model
 
 DEFAULT_METHOD = "fused"
 METHODS = [module.name for module in pkgutil.iter_modules(__path__)]

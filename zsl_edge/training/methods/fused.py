@@ -11,7 +11,7 @@ from itertools import product
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.model import Model, Settings, Shape, Standardiser, Task, unit, whitening, with_bias
+from zsl_edge.training.core.task import Model, Settings, Shape, Standardiser, Task, unit, whitening, with_bias
 from zsl_runtime.bundle.manifest import NAMES
 
 _PROTOTYPE_WEIGHT = 25

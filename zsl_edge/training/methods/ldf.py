@@ -11,9 +11,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.compressor import Compressor
-from zsl_edge.training.descent import DescentModel, Loss, ridge_weights
-from zsl_edge.training.model import Model, Settings, Shape, Standardiser, Task, unit, with_bias
+from zsl_edge.training.core.descent import DescentModel, Loss, ridge_weights
+from zsl_edge.training.core.preprocessing import Compressor
+from zsl_edge.training.core.task import Model, Settings, Shape, Standardiser, Task, unit, with_bias
 
 _INPUTS, _LATENT = 256, 128
 _MARGIN = 1.0

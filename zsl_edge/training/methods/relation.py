@@ -9,9 +9,9 @@ import math
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.compressor import Compressor
-from zsl_edge.training.descent import DescentModel, Loss
-from zsl_edge.training.model import Settings, Shape, Standardiser, Task, unit
+from zsl_edge.training.core.descent import DescentModel, Loss
+from zsl_edge.training.core.preprocessing import Compressor
+from zsl_edge.training.core.task import Settings, Shape, Standardiser, Task, unit
 from zsl_runtime.bundle.manifest import PAIR
 
 _INPUTS, _CLASS_HIDDEN, _RELATION_HIDDEN = 96, 512, 256

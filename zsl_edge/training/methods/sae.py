@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from zsl_edge.training.model import Model, Settings, Shape, Standardiser, Task, unit, with_bias
+from zsl_edge.training.core.task import Model, Settings, Shape, Standardiser, Task, unit, with_bias
 
 _WEIGHTS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0, 1000.0)
 

@@ -6,8 +6,8 @@ The backbone stays frozen and serves both scales. The exported encoder gives the
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.model import unit
-from zsl_export.torch_backbone import Backbone
+from zsl_edge.training.core.task import unit
+from zsl_export.backbones.module import Backbone
 
 _GRID, _HIDDEN = 7, 64
 SIDE = 0.5  # of the squares that pre-training points at, as a share of the image

@@ -10,13 +10,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from zsl_edge.training.descent import descend
+from zsl_edge.training.core.descent import descend
+from zsl_edge.training.core.task import Task, unit
 from zsl_edge.training.methods import ldf
-from zsl_edge.training.model import Task, unit
-from zsl_edge.training.zoom import ZoomedEncoder, ZoomNet, enlarge, most_activated, on_grid
+from zsl_edge.training.zoom.network import ZoomedEncoder, ZoomNet, enlarge, most_activated, on_grid
 from zsl_edge.training.zoomed_bundle import zoomed_bundle
+from zsl_export.backbones.module import Backbone
 from zsl_export.model_files import ModelFiles
-from zsl_export.torch_backbone import Backbone
 from zsl_runtime.backends.devices import Device
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import ImageRecipe

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from zsl_export.graph import ONNX_RUNTIME, Graph, Value, graph_file
-from zsl_export.layers import Linear
+from zsl_export.graphs.builder import ONNX_RUNTIME, Graph, Value, graph_file
+from zsl_export.siglip.layers import Linear
 from zsl_runtime.core.arrays import Floats
 
 OPSET = 23

@@ -7,7 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.model import Model, Settings, Shape, Task
+from zsl_edge.training.core.task import Model, Settings, Shape, Task
 
 Loss = Callable[[Tensor], Tensor]  # of the images with these indices
 

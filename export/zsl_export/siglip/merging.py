@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import TensorProto
 
-from zsl_export.graph import Graph, Value
+from zsl_export.graphs.builder import Graph, Value
 from zsl_runtime.core.arrays import Floats
 
 # The tokens left in these blocks, counted from 1. Others are scaled to it. Early blocks bear merging worst.

@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 from safetensors import SafetensorError, safe_open
 
-from zsl_export.layers import Attention, Block, Linear, Mlp, Norm, Pooling
 from zsl_export.model_files import ModelFiles
+from zsl_export.siglip.layers import Attention, Block, Linear, Mlp, Norm, Pooling
 from zsl_runtime.bundle.manifest import FitRecipe, ImageRecipe, NameRecipe, TextRecipe
 from zsl_runtime.core.arrays import Floats, Pixels
 from zsl_runtime.core.errors import ZslError

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from zsl_edge.evaluation.metrics import Indices, Outcomes
-from zsl_edge.training.model import Model, Task
+from zsl_edge.training.core.task import Model, Task
 from zsl_runtime.core.arrays import Floats, Reals
 
 FEWEST_CLASSES, FEWEST_IMAGES = 6, 4

@@ -9,9 +9,9 @@ from itertools import islice
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.descent import descend
+from zsl_edge.training.core.descent import descend
+from zsl_edge.training.core.task import Model, Standardiser, Task, unit
 from zsl_edge.training.gate import Gate, GateSpace
-from zsl_edge.training.model import Model, Standardiser, Task, unit
 from zsl_runtime.bundle.manifest import GRAPH
 
 CODE, HIDDEN = 4, 256  # a wider code would let the decoder ignore the description

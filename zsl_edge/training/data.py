@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from zsl_edge.data import xlsa
 from zsl_edge.data.features import classes_of, digest_of, embed_photos
 from zsl_edge.data.photos import find_labelled_photos
-from zsl_edge.training.model import Model
+from zsl_edge.training.core.task import Model
 from zsl_export.cached_encoders import cached_embedder
 from zsl_export.options import DEFAULT_ENCODER, ExportOptions, Precision, Target, choose_target
 from zsl_runtime.backends.devices import ON_CPU, Device, target_for

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.model import Task, whitening
+from zsl_edge.training.core.task import Task, whitening
 
 _MOST_WHITENING, _IMAGES_A_FEATURE = 0.5, 4
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from zsl_export.layers import Attention, Linear, Mlp, Norm
-from zsl_export.merging import Merge, tokens_kept
-from zsl_export.siglip import Siglip
+from zsl_export.siglip.layers import Attention, Linear, Mlp, Norm
+from zsl_export.siglip.merging import Merge, tokens_kept
+from zsl_export.siglip.weights import Siglip
 from zsl_export.synthetic import scenes
 from zsl_runtime.core.arrays import Floats, unit_length
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
+from zsl_export.graphs.from_torch import write_graph
 from zsl_export.model_files import ModelFiles
 from zsl_export.synthetic import probe_pixels
-from zsl_export.torch_graphs import write_graph
 from zsl_runtime.backends.wheels import require_train_extra
 from zsl_runtime.bundle.manifest import IMAGE_GRAPH, PROBES, ImageRecipe
 from zsl_runtime.core.arrays import unit_length
@@ -27,7 +27,7 @@ _SQUASHED_FROM = 384
 def write_encoder(files: ModelFiles, folder: Path) -> ImageRecipe:
     """Write the fp32 image graph and its probes."""
     require_train_extra(f"Converting {files.name}", "torch", "transformers", "onnxscript")
-    from zsl_export.torch_backbone import Backbone
+    from zsl_export.backbones.module import Backbone
 
     recipe = _recipe(files.preprocessor_config())
     write_module(Backbone(files), recipe, folder)

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto
 
-from zsl_export import float_ops, int8_ops, int8_tower
-from zsl_export.graph import Graph, Value, graph_file
-from zsl_export.layers import Linear
-from zsl_export.merging import Merge, Merger
-from zsl_export.siglip import Patches, Siglip
+from zsl_export.graphs.builder import Graph, Value, graph_file
+from zsl_export.siglip import float_ops, int8_ops, int8_tower
+from zsl_export.siglip.layers import Linear
+from zsl_export.siglip.merging import Merge, Merger
+from zsl_export.siglip.weights import Patches, Siglip
 from zsl_export.synthetic import photo_like
 from zsl_runtime.core.arrays import Floats
 

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from zsl_export.float_ops import OPSET
+from zsl_export.siglip.float_ops import OPSET
 from zsl_runtime.core.errors import ZslError
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from zsl_export import float_ops, int8_ops
-from zsl_export.graph import ONNX_RUNTIME, Graph, Value
-from zsl_export.int8_ops import Product
-from zsl_export.layers import Attention, Block, Linear, Mlp, Norm, Pooling, flat_rotation
-from zsl_export.merging import Merger
+from zsl_export.graphs.builder import ONNX_RUNTIME, Graph, Value
+from zsl_export.siglip import float_ops, int8_ops
+from zsl_export.siglip.int8_ops import Product
+from zsl_export.siglip.layers import Attention, Block, Linear, Mlp, Norm, Pooling, flat_rotation
+from zsl_export.siglip.merging import Merger
 from zsl_runtime.core.arrays import Floats
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from zsl_edge.evaluation.metrics import auroc
-from zsl_edge.training.folds import Fold
+from zsl_edge.training.core.task import Model, Task
 from zsl_edge.training.gate import Gate
-from zsl_edge.training.model import Model, Task
+from zsl_edge.training.validation.folds import Fold
 from zsl_runtime.core.arrays import Reals
 from zsl_runtime.heads.gate import log_odds
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from zsl_export.graph import Graph, Value
-from zsl_export.layers import Block, Linear, Mlp, Norm, Pooling
-from zsl_export.merging import Merger
+from zsl_export.graphs.builder import Graph, Value
+from zsl_export.siglip.layers import Block, Linear, Mlp, Norm, Pooling
+from zsl_export.siglip.merging import Merger
 
 OPSET = 20
 

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from zsl_edge.evaluation.metrics import Curve, Metrics, Outcomes
-from zsl_edge.training.folds import Fold, make_small_folds
+from zsl_edge.training.core.task import Model, Settings, Task
 from zsl_edge.training.gate import Gate
-from zsl_edge.training.gate_calibration import GateCalibration, calibrate_gate, fit_gate
-from zsl_edge.training.model import Model, Settings, Task
+from zsl_edge.training.validation.folds import Fold, make_small_folds
+from zsl_edge.training.validation.gate_calibration import GateCalibration, calibrate_gate, fit_gate
 from zsl_runtime.bundle.manifest import HEAD
 from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.core.progress import stage

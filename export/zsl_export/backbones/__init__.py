@@ -1,0 +1,1 @@
+"""Image-only encoders, which are exported through PyTorch."""

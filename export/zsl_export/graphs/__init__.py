@@ -1,0 +1,1 @@
+"""Writes and converts ONNX graphs, whatever model they hold."""

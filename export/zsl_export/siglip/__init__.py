@@ -1,0 +1,1 @@
+"""SigLIP's weights to ONNX graphs, without PyTorch."""

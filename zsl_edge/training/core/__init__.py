@@ -1,0 +1,1 @@
+"""What methods, gates and episodic networks are built from."""

@@ -1,0 +1,1 @@
+"""Chooses settings and calibrates scores on held-out images and classes."""

@@ -1,0 +1,1 @@
+"""LDF's zoom net, which is part of the image encoder."""
