@@ -1,40 +1,43 @@
 PYTHON ?= python3
+# The oldest, and the newest for which ONNX Runtime has wheels. tests/edge/test_install.py names them too.
+PYTHONS := .pythons/3.10 .pythons/3.14
 PYTHON_310 ?= python3.10
+# Two files at a time, on one PyTorch thread each: most tests keep only one core busy.
+PYTEST := OMP_NUM_THREADS=1 .venv-dev/bin/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test lint benchmark-setup test-oldest test-compat test-gpu
+.PHONY: demo test test-quick test-tools lint benchmark-setup test-compat test-gpu
 
 # What a user installs, without PyTorch, plus scikit-image for its photos.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --editable ".[cpu]" scikit-image
+	.venv/bin/python -m pip install --quiet --editable ".[cpu,demo]"
 	touch $@
 
 .venv-dev/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-dev
 	.venv-dev/bin/python -m pip install --quiet "pip>=25.1"
-	.venv-dev/bin/python -m pip install --quiet --editable ".[cpu]" --group dev
+	.venv-dev/bin/python -m pip install --quiet --no-compile --editable ".[cpu]" --group dev
 	touch $@
 
 demo: .venv/installed
-	.venv/bin/python scripts/write_demo.py demo
+	.venv/bin/python scripts/write_demo.py
 	.venv/bin/zsl-edge classify demo/images --classes demo/labels.txt --bundle pretrained
 
 # A real RTSP server. Without it, the tests that need one are skipped and say so.
 .mediamtx/bin/mediamtx:
 	-micromamba create --quiet --yes --prefix "$(CURDIR)/.mediamtx" --override-channels -c conda-forge "mediamtx=1.17"
 
-# Two files at a time, on one PyTorch thread each: most tests keep only one core busy.
-test: .venv-dev/installed .mediamtx/bin/mediamtx
-	OMP_NUM_THREADS=1 .venv-dev/bin/python -m pytest --numprocesses 2 --dist loadfile
+# The wheel is tried on these. One on PATH serves too, and without either those tests are skipped and say so.
+.pythons/%:
+	-micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --override-channels -c conda-forge "python=$*"
 
-# Python 3.10 stops at ONNX Runtime 1.23 and PyAV 17, which lack things that later versions have.
-test-oldest:
-	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/python -m pip install --quiet --editable ".[cpu]" "onnxruntime==1.23.*" "av==17.1.*" scikit-image
-	.venv-oldest/bin/python scripts/write_demo.py demo
-	.venv-oldest/bin/zsl-edge export --classes demo/labels.txt --output demo/bundle
-	.venv-oldest/bin/zsl-edge classify demo/images/chelsea.jpg --bundle demo/bundle | grep '"ok", "label": "cat"'
-	.venv-oldest/bin/zsl-edge classify demo/clip.mp4 --bundle demo/bundle --events | grep '"ok", "label": "cat"'
+test-tools: .venv-dev/installed .mediamtx/bin/mediamtx $(PYTHONS)
+
+test: test-tools
+	$(PYTEST)
+
+test-quick: .venv-dev/installed
+	$(PYTEST) -m "not slow"
 
 # The real GPU wheels on a machine with no GPU, and the runtime on JetPack 6's Python. It downloads 3 GB.
 # TensorRT's own wheel is left out: it fetches its libraries from NVIDIA while it installs.

@@ -1,11 +1,15 @@
 """Writes a label file, a few of the freely licensed photos that scikit-image ships, and a clip of them."""
 
-import sys
+import argparse
 from pathlib import Path
 
 import av
 from PIL import Image, ImageOps
-from skimage import data
+
+try:
+    from skimage import data
+except ModuleNotFoundError:
+    raise SystemExit('The photos come with scikit-image. Run pip install ".[demo]" first.') from None
 
 # NASA and SpaceX (public domain); Stefan van der Walt, Rachel Michetti and CC0Textures (CC0).
 PHOTOS = ("astronaut", "rocket", "chelsea", "coffee", "brick")
@@ -19,7 +23,7 @@ def write_clip(path: Path) -> None:
         track = clip.add_stream(
             "libx264", RATE, {"g": str(RATE), "tune": "zerolatency", "preset": "veryfast"}
         )
-        track.width, track.height = SIZE
+        track.codec_context.width, track.codec_context.height = SIZE
         for name, seconds in SCENE_SECONDS.items():
             picture = ImageOps.fit(Image.fromarray(getattr(data, name)()), SIZE)
             for _ in range(seconds * RATE):
@@ -36,4 +40,6 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, nargs="?", default=Path("demo"))
+    main(parser.parse_args().folder)
