@@ -12,6 +12,9 @@ from zsl_runtime.core.errors import LabelError
 from zsl_runtime.core.text_files import NOT_UTF8, read_text, undecodable
 from zsl_runtime.labels.wording import canonical
 
+# Marks pictures that show none of the labels. It is never a label itself.
+NONE_LABEL = "(none)"
+
 MAX_LABELS = 100_000
 MAX_FILE_BYTES = 16_000_000
 # Far more than any text encoder takes. It spares the tokenizer a file that is one long line.
@@ -41,6 +44,10 @@ class Label:
     @cached_property
     def key(self) -> str:
         return name_key(self.name)
+
+    @property
+    def is_none(self) -> bool:
+        return self.key == NONE_LABEL
 
     @property
     def is_code(self) -> bool:
