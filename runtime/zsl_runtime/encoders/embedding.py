@@ -26,8 +26,9 @@ from zsl_runtime.encoders import keys
 from zsl_runtime.encoders.batcher import Batcher
 from zsl_runtime.encoders.embedded import Embedded, EmbeddingStats
 from zsl_runtime.encoders.image import ImageEncoder, image_recipe
-from zsl_runtime.media.decode import DECODING_VERSION, MAX_PIXELS, decode
+from zsl_runtime.media.decode import DECODING_VERSION, decode
 from zsl_runtime.media.items import Failure, Picture
+from zsl_runtime.media.readers.raster import MAX_PIXELS
 from zsl_runtime.media.region import Region
 
 Other = TypeVar("Other")

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from PIL import Image
-
 from zsl_runtime.core.errors import ImageError, ZslError
 
 
@@ -42,9 +40,6 @@ class Region:
     @property
     def _in_fractions(self) -> bool:
         return max(self.x, self.y, self.width, self.height) <= 1
-
-    def crop(self, picture: Image.Image) -> Image.Image:
-        return picture.crop(self.box(*picture.size))
 
     def box(self, width: int, height: int) -> tuple[int, int, int, int]:
         """Its corners in a picture. Raises `ImageError` rather than give another part than was asked for."""

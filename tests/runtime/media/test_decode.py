@@ -1,5 +1,7 @@
 import os
 import struct
+import subprocess
+import sys
 import zlib
 from pathlib import Path
 
@@ -7,11 +9,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageColor, ImageDraw
+from PIL.PngImagePlugin import PngInfo
 
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.media.decode import decode
+from zsl_runtime.media.region import Region
 
 RECIPE = ImageRecipe(32, 32, "bilinear")
 WHITE = [255, 255, 255]
@@ -49,6 +53,9 @@ def write_png(name, width, height, depth, colour_type, scanlines, key=None):
 def test_formats(ending):
     Image.fromarray(PICTURE).save(f"a.{ending}")
     np.testing.assert_allclose(corners_of(f"a.{ending}"), CORNERS, atol=8)
+    np.testing.assert_array_equal(
+        decode(Path(f"a.{ending}").read_bytes(), RECIPE), decode(f"a.{ending}", RECIPE)
+    )
 
 
 @pytest.mark.parametrize("ending", ["jpg", "png", "tif", "webp", "avif", "heic"])
@@ -131,7 +138,7 @@ def test_a_transparent_palette_entry_is_white(ending):
 @pytest.mark.parametrize(
     ("depth", "colour_type", "keyed_then_other", "key", "other"),
     [
-        (1, 0, b"\x40", b"\0\0", 255),
+        (1, 0, b"\x80", b"\0\1", 0),
         (2, 0, b"\x60", b"\0\1", 170),
         (4, 0, b"\x38", b"\0\3", 136),
         (8, 0, b"\x10\x80", b"\0\x10", 128),
@@ -184,7 +191,6 @@ def test_a_jpeg_that_really_is_grey_is_read(options, padding):
     np.testing.assert_array_equal(corners_of("a.jpg"), 128)
 
 
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("size", [(16_000, 16_000), (60_000, 60_000), (200_000, 1)])
 def test_an_oversized_image_is_refused_from_its_header(size):
     write_png("a.png", *size, 8, 0, b"")
@@ -198,6 +204,70 @@ def test_a_200_megapixel_photo_is_read():
     np.testing.assert_allclose(corners_of("a.jpg"), 77, atol=1)
 
 
+def test_the_import_leaves_pillows_limits_alone():
+    limits = "(Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)"
+    script = (
+        f"from PIL import Image, PngImagePlugin; before = {limits}; "
+        f"import zsl_runtime.media.decode, zsl_runtime.media.readers.png; assert {limits} == before"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ending", ["jpg", "png", "gif", "bmp", "avif", "heic", "ppm", "jp2"])
+def test_the_programs_limit_on_pixels_neither_counts_nor_changes(ending, monkeypatch):
+    Image.fromarray(PICTURE).save(f"a.{ending}")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    part = decode(f"a.{ending}", RECIPE, Region.parse("0,0,50,40"))
+    np.testing.assert_allclose(part[16, 16], CORNERS[0, 0], atol=8)
+    assert Image.MAX_IMAGE_PIXELS == 100
+
+
+@pytest.mark.parametrize("add", [PngInfo.add_text, PngInfo.add_itxt])
+def test_a_png_with_megabytes_of_text_is_read(add):
+    text, exif = PngInfo(), Image.Exif()
+    add(text, "XML:com.adobe.xmp", "history " * 500_000, zip=True)
+    exif[274] = 6
+    Image.fromarray(STORED[6](PICTURE)).save("a.png", pnginfo=text, exif=exif)
+    np.testing.assert_array_equal(corners_of("a.png"), CORNERS)
+
+
+def drawing(ink, outline=None, size=96):
+    picture = Image.new("RGBA", (size, size))
+    ImageDraw.Draw(picture).ellipse([size / 4] * 2 + [size * 3 / 4] * 2, ink, outline, size // 30)
+    return picture
+
+
+@pytest.mark.parametrize("ending", ["png", "gif", "webp", "tif"])
+@pytest.mark.parametrize(
+    ("ink", "outline", "background"),
+    [
+        ("white", None, 0),
+        ("#c8c8c8", None, 0),
+        ("lightyellow", None, 0),
+        ("black", None, 255),
+        ("red", None, 255),
+        ("white", "black", 255),
+        ("navy", "white", 255),  # a cut-out with a fringe
+    ],
+)
+def test_a_drawing_stands_out_from_its_background(ink, outline, background, ending):
+    drawing(ink, outline).save(f"a.{ending}", lossless=True)
+    pixels = decode(f"a.{ending}", RECIPE)
+    assert (pixels[0, 0].tolist(), tuple(pixels[16, 16])) == ([background] * 3, ImageColor.getrgb(ink))
+
+
+def test_white_and_black_ink_both_show():
+    pixels = decode(np.hstack([drawing("white"), drawing("black")]), RECIPE)
+    assert pixels[16, [8, 16, 24], 0].tolist() == [255, 128, 0]
+
+
+def test_thin_white_lines_on_a_large_page_show():
+    page = np.zeros((1500, 1500, 4), np.uint8)
+    page[701] = 255
+    assert np.ptp(decode(page, RECIPE)) > 0
+
+
 def test_a_pipe_is_refused_without_waiting():
     os.mkfifo("a.jpg")
     with pytest.raises(ImageError, match="not a regular file"):
@@ -206,7 +276,7 @@ def test_a_pipe_is_refused_without_waiting():
 
 @pytest.mark.filterwarnings("ignore")
 @given(
-    st.sampled_from(["jpg", "png", "gif", "webp"]),
+    st.sampled_from(["jpg", "png", "gif", "webp", "tif", "bmp", "ppm"]),
     st.dictionaries(st.integers(0, 200), st.integers(0, 255), max_size=4),
 )
 def test_any_damage_gives_pixels_or_an_image_error(ending, damage):

@@ -16,7 +16,7 @@ from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.media.decode import decode, upright_copy
-from zsl_runtime.media.jpeg import huffman
+from zsl_runtime.media.jpeg import huffman, loading
 from zsl_runtime.media.jpeg.eighth import decode_eighth
 from zsl_runtime.media.region import Region
 
@@ -126,6 +126,38 @@ def test_half_a_large_jpeg_is_an_error(ending):
     Path("a.jpg").write_bytes(whole[: len(whole) // 2] + ending)
     with pytest.raises(ImageError, match="truncated"):
         decode("a.jpg", RECIPE)
+
+
+KINDS = [{}, {"optimize": True}, {"restart_marker_rows": 1}, {"progressive": True}]
+TRAILERS = {"none": b"", "zeros": bytes(5000), "data": np.random.default_rng(0).bytes(3000) + b"SEFT"}
+
+
+@pytest.mark.parametrize("options", KINDS)
+@pytest.mark.parametrize("trailer", TRAILERS)
+@pytest.mark.parametrize("size", [(60, 45), (400, 300)])
+def test_a_jpeg_that_lacks_only_its_end_marker_is_read(size, trailer, options):
+    whole = jpeg_of(PHOTO.resize(size), subsampling="4:4:4", **options)
+    pixels = decode(whole[:-2] + TRAILERS[trailer], RECIPE)
+    np.testing.assert_allclose(pixels.astype(int), decode(whole, RECIPE), atol=1)
+
+
+@pytest.mark.parametrize("options", KINDS)
+@pytest.mark.parametrize("trailer", TRAILERS)
+@pytest.mark.parametrize("share", [0.3, 0.6, 0.9])
+def test_a_cut_off_jpeg_is_an_error_whatever_follows(share, trailer, options):
+    whole = jpeg_of(PHOTO, **options)
+    with pytest.raises(ImageError, match="truncated"):
+        decode(whole[: int(share * len(whole))] + TRAILERS[trailer], RECIPE)
+
+
+@pytest.mark.parametrize("subsampling", ["4:4:4", "4:2:0"])
+def test_a_very_large_progressive_jpeg_is_read_from_its_first_scan(subsampling, monkeypatch):
+    content = jpeg_of(PHOTO, progressive=True, subsampling=subsampling, quality=90)
+    by_libjpeg = decode(content, RECIPE).astype(int)
+    monkeypatch.setattr(loading, "_MOST_PROGRESSIVE_PIXELS", 0)
+    assert 0 < np.abs(decode(content, RECIPE) - by_libjpeg).mean() < 1
+    with pytest.raises(ImageError, match="truncated"):
+        decode(content[: len(content) // 2], RECIPE)
 
 
 def test_a_damaged_kernel_cache_costs_no_photo(monkeypatch):

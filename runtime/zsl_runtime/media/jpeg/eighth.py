@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from PIL import Image
 
-from zsl_runtime.media.jpeg.huffman import read_means, tables_of
+from zsl_runtime.media.jpeg.huffman import NO_AC, read_means, tables_of
+from zsl_runtime.media.jpeg.segments import BASELINE, END, PROGRESSIVE, SCAN, end_of_scan, segments
 
-_BASELINE, _HUFFMAN, _QUANTISATION, _RESTART, _SCAN, _ADOBE = 0xC0, 0xC4, 0xDB, 0xDD, 0xDA, 0xEE
+_HUFFMAN, _QUANTISATION, _RESTART, _ADOBE = 0xC4, 0xDB, 0xDD, 0xEE
 _METADATA = {*range(0xE0, 0xF0), 0xFE}
 _YCBCR_IDS = (b"\1\2\3", b"\0\1\2")
-_ALL_COEFFICIENTS = b"\0\x3f\0"
+_ALL_COEFFICIENTS, _MEANS_ONLY = b"\0\x3f", b"\0\0"
 # From YCbCr (ITU-T T.871). Pillow's own conversion rounds down, which darkens a picture by half a level.
 _TO_RGB = tuple(
     weight
@@ -24,6 +25,7 @@ _TO_RGB = tuple(
 @dataclass
 class _Header:
     frame: bytes = b""
+    is_progressive: bool = False
     scan: bytes = b""
     scan_start: int = 0
     restart: int = 0  # units between restart markers
@@ -32,7 +34,10 @@ class _Header:
 
 
 def decode_eighth(content: bytes, size: tuple[int, int]) -> Image.Image | None:
-    """RGB. None unless the file is a whole, baseline, YCbCr JPEG of `size`, in one scan."""
+    """RGB. None unless the file is a YCbCr JPEG of `size`, whose first scan is whole and has all the means.
+
+    The later scans of a progressive file are not looked at.
+    """
     try:
         return _decode(content, _read_header(content), size)
     except Exception:  # also from numba, if its cache is damaged or its disk is full
@@ -40,16 +45,13 @@ def decode_eighth(content: bytes, size: tuple[int, int]) -> Image.Image | None:
 
 
 def _read_header(content: bytes) -> _Header:
-    header, place = _Header(), 2
-    while not header.scan:
-        lead, marker, length = struct.unpack_from(">BBH", content, place)
-        if lead != 0xFF or length < 2:
-            raise ValueError("no segment")
-        body, place = content[place + 4 : place + 2 + length], place + 2 + length
-        if marker == _BASELINE:
-            header.frame = body
-        elif marker == _SCAN:
-            header.scan, header.scan_start = body, place
+    header = _Header()
+    for marker, body, end in segments(content):
+        if marker in (BASELINE, PROGRESSIVE):
+            header.frame, header.is_progressive = body, marker == PROGRESSIVE
+        elif marker == SCAN:
+            header.scan, header.scan_start = body, end
+            break
         elif marker == _RESTART:
             (header.restart,) = struct.unpack(">H", body)
         elif marker == _HUFFMAN:
@@ -72,20 +74,32 @@ def _decode(content: bytes, header: _Header, size: tuple[int, int]) -> Image.Ima
         and ids in _YCBCR_IDS
         and {across, down} <= {1, 2}
         and sampling[1:] == b"\x11\x11"
-        and (scan[0], scan[1:7:2], scan[7:]) == (3, ids, _ALL_COEFFICIENTS)
+        and (scan[0], scan[1:7:2]) == (3, ids)
+        and scan[7:9] == (_MEANS_ONLY if header.is_progressive else _ALL_COEFFICIENTS)
     ):
         raise ValueError("another layout")
     components = [0] * (across * down) + [1, 2]
     names = [(choice >> 4, 16 | choice & 15) for choice in scan[2:7:2]]
     used = sorted({name for pair in names for name in pair})
-    tables = np.stack([tables_of(header.codes[name], name >= 16) for name in used])
+    data, bits_left_out = content, 0
+    if header.is_progressive:
+        data, bits_left_out = content[: end_of_scan(content, header.scan_start)] + END, scan[9] & 15
+    tables = np.stack(
+        [
+            NO_AC if name >= 16 and header.is_progressive else tables_of(header.codes[name], name >= 16)
+            for name in used
+        ]
+    )
     blocks = np.array(
-        [[own, *map(used.index, names[own]), header.dc_steps[quantisers[own]]] for own in components],
+        [
+            [index, *map(used.index, names[index]), header.dc_steps[quantisers[index]] << bits_left_out]
+            for index in components
+        ],
         np.int64,
     )
     rows, columns = math.ceil(height / 8 / down), math.ceil(width / 8 / across)
     means = read_means(
-        np.frombuffer(content, np.uint8, offset=header.scan_start),
+        np.frombuffer(data, np.uint8, offset=header.scan_start),
         tables,
         blocks,
         rows * columns,
@@ -94,6 +108,8 @@ def _decode(content: bytes, header: _Header, size: tuple[int, int]) -> Image.Ima
     means = means.reshape(rows, columns, -1)
     whole = columns * across, rows * down
     brightness = means[..., :-2].reshape(rows, columns, down, across).swapaxes(1, 2).reshape(whole[::-1])
-    colours = (Image.fromarray(means[..., own]).resize(whole, Image.Resampling.NEAREST) for own in (-2, -1))
+    colours = (
+        Image.fromarray(means[..., index]).resize(whole, Image.Resampling.NEAREST) for index in (-2, -1)
+    )
     picture = Image.merge("RGB", [Image.fromarray(brightness), *colours])
     return picture.crop((0, 0, math.ceil(width / 8), math.ceil(height / 8))).convert("RGB", _TO_RGB)

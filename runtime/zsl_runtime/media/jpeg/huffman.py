@@ -22,6 +22,9 @@ _SHIFT, _BITS = 5, 31  # of an entry's two fields
 _INVALID, _END_OF_BLOCK = 100, 256  # as counts of coefficients
 _MARGIN_BYTES = 512  # more than one block can read, whatever the data
 
+# For a scan of means alone: each block ends at once, with no bit read.
+NO_AC = np.full((1 << _CODE_BITS) + (1 << _RUN_BITS), _END_OF_BLOCK << _SHIFT, np.uint16)
+
 
 @lru_cache(maxsize=16)
 def tables_of(definition: bytes, is_ac: bool) -> Table:

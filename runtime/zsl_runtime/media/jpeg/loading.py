@@ -1,36 +1,43 @@
 """Loads a JPEG at 1/1, 1/2, 1/4 or 1/8 of its size, and refuses one that was cut off."""
 
 import io
+import math
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image, ImageFilter, JpegImagePlugin
+
+from zsl_runtime.media.jpeg.segments import END, scans_of
 
 # Reduction averages over squares, which blurs and aliases unless this much resizing is left to do after it.
 # 1/8 gets less room, since it is what makes 12 megapixels cheap.
 _LEAST_SHRINKAGE_LEFT = {8: 1.5, 4: 2, 2: 2}
 _MOST_BYTES_A_PIXEL = 2  # a larger file is mostly not its picture, and is not read into memory
+# Pillow takes 4 bytes for each pixel, and libjpeg up to 6 more for a progressive file, however it is reduced.
+_MOST_PIXELS_WHOLE, _MOST_PROGRESSIVE_PIXELS = 128_000_000, 64_000_000
 _LOOKAHEAD_BYTES = 16
+_NOISE = bytes(range(1, 255)) * 4
 
 
-def reduction_for(shrinkage: float) -> int:
+def reduction_for(shrinkage: float, size: tuple[int, int]) -> int:
     """For a picture that has `shrinkage` times the pixels that are needed, along its tighter side."""
-    return next((factor for factor, least in _LEAST_SHRINKAGE_LEFT.items() if shrinkage >= factor * least), 1)
+    fitting = (factor for factor, least in _LEAST_SHRINKAGE_LEFT.items() if shrinkage >= factor * least)
+    return next(fitting, 2 if math.prod(size) > _MOST_PIXELS_WHOLE else 1)
 
 
 def load_jpeg(file: BinaryIO, jpeg: Image.Image, reduction: int) -> Image.Image:
     """`jpeg` was opened from `file`, and is not loaded yet. Its sides are divided and rounded up."""
-    if reduction == 8 and file.seek(0, os.SEEK_END) <= _MOST_BYTES_A_PIXEL * jpeg.width * jpeg.height:
-        from zsl_runtime.media.jpeg.eighth import decode_eighth  # numba loads slowly
-
-        file.seek(0)
-        if picture := decode_eighth(file.read(), jpeg.size):
-            return picture
-    _load(jpeg, reduction)
-    _check_not_filled_in(file, jpeg, reduction)
-    return jpeg
+    if reduction == 8 and (picture := _block_means(file, jpeg)):
+        return picture
+    with suppress(OSError):  # it may lack only its end marker
+        _load(jpeg, reduction)
+        if not _may_be_filled_in(file, jpeg):
+            return jpeg
+    file.seek(0)
+    return _load_if_whole(file.read(), reduction)
 
 
 def resize_reduced(
@@ -46,24 +53,51 @@ def resize_reduced(
     return picture.resize(list(size), resample, box).filter(ImageFilter.Kernel((3, 3), weights))
 
 
-def _load(jpeg: Image.Image, reduction: int) -> None:
+def _block_means(file: BinaryIO, jpeg: Image.Image) -> Image.Image | None:
+    pixels, is_progressive = jpeg.width * jpeg.height, jpeg.info.get("progressive")
+    if file.seek(0, os.SEEK_END) > _MOST_BYTES_A_PIXEL * pixels:
+        return None
+    if is_progressive and pixels <= _MOST_PROGRESSIVE_PIXELS:  # libjpeg also reads the means' last bit
+        return None
+    from zsl_runtime.media.jpeg.eighth import decode_eighth  # numba loads slowly
+
+    file.seek(0)
+    content = file.read()
+    return (
+        None if is_progressive and not scans_of(content).has_end_marker else decode_eighth(content, jpeg.size)
+    )
+
+
+def _load(jpeg: Image.Image, reduction: int) -> Image.Image:
     if reduction > 1:
         jpeg.draft(None, (jpeg.width // reduction, jpeg.height // reduction))
     jpeg.load()
+    return jpeg
 
 
-def _check_not_filled_in(file: BinaryIO, jpeg: Image.Image, reduction: int) -> None:
-    """libjpeg invents the rest of a cut-off file that was closed with an end marker, or padded with zeros.
-
-    A file that looks so is decoded again without that ending. Only a whole picture survives that.
-    """
+def _may_be_filled_in(file: BinaryIO, jpeg: Image.Image) -> bool:
+    """libjpeg invents the rest of a cut-off file that was closed with a marker, or padded with zeros."""
     file.seek(-_LOOKAHEAD_BYTES, os.SEEK_END)
     last_pixel = np.array(jpeg.getpixel((jpeg.width - 1, jpeg.height - 1)))
-    ends_in_grey = np.isin(last_pixel, (127, 128)).all()
-    if any(file.read()) and not ends_in_grey:
-        return
-    file.seek(0)
-    content = file.read().rstrip(b"\0")
-    if not jpeg.info.get("progressive"):  # those cannot be decoded without their end marker
-        content = content.removesuffix(b"\xff\xd9") + bytes(_LOOKAHEAD_BYTES)
-    _load(Image.open(io.BytesIO(content)), reduction)
+    return not any(file.read()) or bool(np.isin(last_pixel, (127, 128)).all())
+
+
+def _load_if_whole(content: bytes, reduction: int) -> Image.Image:
+    """Decodes the scans without whatever follows them."""
+    if content.endswith(bytes(_LOOKAHEAD_BYTES)):
+        content = content.rstrip(b"\0")
+    scans = scans_of(content)
+
+    def ending_in(ending: bytes, reduction: int = reduction) -> Image.Image:
+        return _load(JpegImagePlugin.JpegImageFile(io.BytesIO(content[: scans.end] + ending)), reduction)
+
+    def last_scan_is_whole() -> bool:
+        """Noise after it then changes nothing, even in the fine detail."""
+        plain, noisy = (ending_in(ending, min(reduction, 2)).histogram() for ending in (END, _NOISE + END))
+        return plain == noisy
+
+    if scans.number == 1 and scans.are_all_begun:
+        return ending_in(bytes(_LOOKAHEAD_BYTES))  # with no marker to stop at, libjpeg misses what is cut off
+    if scans.has_end_marker or (scans.are_all_begun and last_scan_is_whole()):
+        return ending_in(END)  # several scans give no picture without it
+    raise OSError("image file is truncated")

@@ -2,22 +2,19 @@
 
 import struct
 from fractions import Fraction
-from functools import cache
 
 import av
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer, Type
-from av.video.reformatter import ColorTrc
-from PIL import Image, ImageFilter
+from PIL import Image
 
+from zsl_runtime.core.arrays import Pixels
 from zsl_runtime.core.errors import ImageError
+from zsl_runtime.media.hdr import Cicp, tone_mapped
+from zsl_runtime.media.orientation import turned
 
 # Bilinear, accurate rounding and full chroma. The default is a level darker than the original.
 _EXACT_CONVERSION = 0x2 | 0x40000 | 0x2000
-_BT2020_TO_BT709 = np.array(
-    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]]
-)
-_WHITE_NITS, _KNEE, _TABLE_SIDE = 203, 0.75, 49
 # By whether a display matrix swaps the axes, and whether it then reverses x and y.
 _TURNS = {
     (False, True, False): Image.Transpose.FLIP_LEFT_RIGHT,
@@ -33,28 +30,16 @@ _TURNS = {
 def picture_of(frame: av.VideoFrame, aspect: Fraction) -> Image.Image:
     """Upright RGB with square pixels, at full size: shrinking is left to the filter that photos get."""
     width = max(1, round(frame.width * aspect))
+    picture = Image.fromarray(converted(frame, "rgb24", width))
+    return turned(tone_mapped(picture, Cicp(frame.color_primaries, frame.color_trc)), _turn_of(frame))
+
+
+def converted(frame: av.VideoFrame, pixel_format: str, width: int | None = None) -> Pixels:
     try:
-        rgb = frame.reformat(width=width, format="rgb24", interpolation=_EXACT_CONVERSION, threads=1)
+        result = frame.reformat(width=width, format=pixel_format, interpolation=_EXACT_CONVERSION, threads=1)
     except av.FFmpegError as error:
         raise ImageError(f"cannot convert the frame's colours: {error.strerror}") from error
-    picture, turn = Image.fromarray(rgb.to_ndarray()), _turn_of(frame)
-    if (
-        frame.color_trc == ColorTrc.SMPTE2084
-    ):  # it would look washed out, whereas HLG is made to be shown as is
-        picture = picture.filter(_hdr10_to_sdr())
-    return picture if turn is None else picture.transpose(turn)
-
-
-@cache
-def _hdr10_to_sdr() -> ImageFilter.Color3DLUT:
-    """By BT.2100's curve, with highlights rolled off. PyAV cannot do this before version 18."""
-    signal = np.linspace(0, 1, _TABLE_SIDE) ** (1 / 78.84375)
-    nits = 10_000 * ((signal - 0.8359375).clip(0) / (18.8515625 - 18.6875 * signal)) ** (1 / 0.1593017578125)
-    blue, green, red = np.meshgrid(nits, nits, nits, indexing="ij")
-    light = (np.stack([red, green, blue], axis=-1) @ _BT2020_TO_BT709.T / _WHITE_NITS).clip(0)
-    peak = light.max(axis=-1, keepdims=True).clip(_KNEE)
-    light *= (1 - (1 - _KNEE) ** 2 / (peak + 1 - 2 * _KNEE)) / peak
-    return ImageFilter.Color3DLUT(_TABLE_SIDE, (light ** (1 / 2.4)).astype(np.float32))
+    return np.asarray(result.to_ndarray(), np.uint8)
 
 
 def _turn_of(frame: av.VideoFrame) -> Image.Transpose | None:

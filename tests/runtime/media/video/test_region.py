@@ -56,9 +56,8 @@ spans = st.lists(st.integers(0, 1000), min_size=2, max_size=2, unique=True).map(
 @given(spans, spans, st.integers(1, 500), st.integers(1, 500))
 def test_fractions_fit_any_picture_to_within_a_pixel(across, down, width, height):
     thousandths = [across[0], down[0], across[1] - across[0], down[1] - down[0]]
-    part = Region.parse([value / 1000 for value in thousandths]).crop(Image.new("L", (width, height), 1))
-    assert np.asarray(part).all()
-    assert min(part.size) >= 1
-    assert part.size == pytest.approx(
+    left, top, right, bottom = Region.parse([value / 1000 for value in thousandths]).box(width, height)
+    assert 0 <= left < right <= width and 0 <= top < bottom <= height
+    assert (right - left, bottom - top) == pytest.approx(
         (thousandths[2] * width / 1000, thousandths[3] * height / 1000), abs=1.001
     )

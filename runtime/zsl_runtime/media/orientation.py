@@ -1,0 +1,52 @@
+"""How a stored picture is turned or mirrored to stand upright."""
+
+from typing import TypeVar
+
+from PIL import ExifTags, Image
+
+Turn = Image.Transpose | None
+Number = TypeVar("Number", int, float)
+
+# By EXIF orientation.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_SIDEWAYS = [TURNS[orientation] for orientation in (5, 6, 7, 8)]
+_REVERSING_COLUMNS = [TURNS[orientation] for orientation in (2, 3, 7, 8)]
+_REVERSING_ROWS = [TURNS[orientation] for orientation in (3, 4, 6, 7)]
+
+
+def exif_turn(image: Image.Image) -> Turn:
+    try:
+        return TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # viewers show a photo whose metadata is broken
+        return None
+
+
+def turned(image: Image.Image, turn: Turn) -> Image.Image:
+    return image if turn is None else image.transpose(turn)
+
+
+def turned_size(size: tuple[int, int], turn: Turn) -> tuple[int, int]:
+    return size[::-1] if turn in _SIDEWAYS else size
+
+
+def stored_box(
+    upright: tuple[Number, Number, Number, Number], stored_size: tuple[int, int], turn: Turn
+) -> tuple[Number, Number, Number, Number]:
+    """Where a box of the upright picture lies before the turn."""
+    left, top, right, bottom = upright
+    width, height = stored_size
+    if turn in _SIDEWAYS:
+        left, top, right, bottom = top, left, bottom, right
+    if turn in _REVERSING_COLUMNS:
+        left, right = width - right, width - left
+    if turn in _REVERSING_ROWS:
+        top, bottom = height - bottom, height - top
+    return left, top, right, bottom
