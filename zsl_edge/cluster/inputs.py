@@ -16,7 +16,14 @@ from zsl_runtime.cache.file_content import change_time_ns
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.media.clutter import is_clutter, is_system_name
-from zsl_runtime.media.formats import IMAGE_START, VIDEO_START, has_image_ending, has_video_ending
+from zsl_runtime.media.formats import (
+    IMAGE_START,
+    START_BYTES,
+    has_image_ending,
+    has_shared_ending,
+    has_video_ending,
+    is_video,
+)
 from zsl_runtime.media.items import Failure
 from zsl_runtime.media.live_photos import is_live_photo_clip
 from zsl_runtime.media.sources import Finder
@@ -98,17 +105,17 @@ def _store_stamp(info: fs.FileInfo) -> str:
 
 
 def _is_wanted(file: Location) -> bool:
-    """By its ending. Only a file with none is opened, since that takes a request."""
+    """By its ending. A file is opened only if that does not tell, since that takes a request."""
     name = PurePosixPath(file.path)
     if is_clutter(name.name):
         return False
-    if name.suffix:
+    if name.suffix and not has_shared_ending(name.name):
         return has_image_ending(name.name) or has_video_ending(name.name)
     try:
-        start = file.read(16)
+        start = file.read(START_BYTES)
     except OSError:
         return True  # so that it gets an error row
-    return bool(IMAGE_START.match(start) or VIDEO_START.match(start))
+    return bool(IMAGE_START.match(start) or is_video(name.name, start))
 
 
 def on_this_disk(inputs: Sequence[Input], scratch: str) -> Generator[Input, None, None]:

@@ -1,6 +1,7 @@
-"""Whether a video file is all there. FFmpeg takes a cut for the end, and passes over holes in silence.
+"""The formats of video files, and whether a file is all there.
 
-Each format is a tree of elements that state their length, so the lengths are followed to the end of the file.
+FFmpeg takes a cut for the end, and passes over holes in silence. Where a format is a tree of elements that
+state their length, the lengths are followed to the end of the file. A mere stream may end anywhere.
 """
 
 import os
@@ -8,10 +9,13 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
-_HEADER_BYTES = 16
+from av.container import InputContainer
+
+_HEADER_BYTES = 24
 _MP4_CONTENT = (b"mdat", b"moof", b"moov")
 _MATROSKA_SEGMENT, _MATROSKA_CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
 _AVI_UNKNOWN_LENGTH = 0xFFFFFFFF
+_ASF_HEADER_AND_DATA = (b"\x30\x26\xb2\x75", b"\x36\x26\xb2\x75")  # how their GUIDs start
 
 
 class _Element(NamedTuple):
@@ -20,8 +24,15 @@ class _Element(NamedTuple):
     is_root: bool = False
 
 
-def is_whole(path: str, format_name: str) -> bool:
-    read_element = _READERS[format_name.split(",")[0]]
+class Format(NamedTuple):
+    has_index: bool = True  # else it is read from its start, and its clock may start again on the way
+    has_pts: bool = True  # else FFmpeg guesses presentation times, out of order if there are B-frames
+    read_element: Callable[[bytes], _Element | None] | None = None
+
+
+def is_whole(path: str, format: Format) -> bool:
+    if not (read_element := format.read_element):
+        return True
     with open(path, "rb") as file:
         position, size = 0, os.fstat(file.fileno()).st_size
         root_end = 0
@@ -41,7 +52,7 @@ def is_whole(path: str, format_name: str) -> bool:
 
 
 def _mp4_box(header: bytes) -> _Element:
-    length, kind, long_length = struct.unpack(">I4sQ", header)
+    length, kind, long_length = struct.unpack_from(">I4sQ", header)
     length = long_length if length == 1 else length
     return _Element(length if kind in _MP4_CONTENT else 0, length)
 
@@ -66,9 +77,21 @@ def _avi_chunk(header: bytes) -> _Element | None:
     return _Element(0 if body == _AVI_UNKNOWN_LENGTH else 8 + body, step, name == b"RIFF")
 
 
-_READERS: dict[str, Callable[[bytes], _Element | None]] = {
-    "mov": _mp4_box,
-    "matroska": _matroska_element,
-    "avi": _avi_chunk,
+def _asf_object(header: bytes) -> _Element:
+    name, length = struct.unpack("<4s12xQ", header)
+    return _Element(length, length) if name in _ASF_HEADER_AND_DATA else _Element(0, 0)
+
+
+_STREAM, _BARE_STREAM = Format(has_index=False), Format(has_index=False, has_pts=False)
+FORMATS = {  # by the name of FFmpeg's demuxer
+    "mov": Format(read_element=_mp4_box),
+    "matroska": Format(read_element=_matroska_element),
+    "avi": Format(has_pts=False, read_element=_avi_chunk),
+    "asf": Format(has_index=False, has_pts=False, read_element=_asf_object),
+    **dict.fromkeys(("mpegts", "mpeg", "dhav", "flv"), _STREAM),
+    **dict.fromkeys(("h264", "hevc", "mpegvideo", "m4v"), _BARE_STREAM),
 }
-FORMATS = ",".join(_READERS)
+
+
+def format_of(container: InputContainer) -> Format:
+    return FORMATS[container.format.name.split(",")[0]]

@@ -9,6 +9,7 @@ from PIL import Image
 
 from clips import add_sound, panning, read, scene, write_clip
 from zsl_runtime.media.video import files, tracks
+from zsl_runtime.media.video.sampler import Sampler
 
 CONTAINERS = ["mp4", "mov", "mkv", "webm", "avi"]
 TENTHS = [number / 10 for number in range(25)]
@@ -65,9 +66,9 @@ def test_skipping_frames_changes_no_pixel(settings, fps):
 
 def test_frames_that_are_not_sampled_are_not_converted_and_few_are_decoded(classifier, monkeypatch):
     clip = write_clip("clip.mp4", panning(90), rate=30, options={"x264-params": "keyint=30:scenecut=0"})
-    converted, decoded, convert, takes = [], [], files.picture_of, files.Sampler.takes
+    converted, decoded, convert, takes = [], [], files.picture_of, Sampler.takes
     monkeypatch.setattr(files, "picture_of", lambda *given: converted.append(1) or convert(*given))
-    monkeypatch.setattr(files.Sampler, "takes", lambda *given: decoded.append(1) or takes(*given))
+    monkeypatch.setattr(Sampler, "takes", lambda *given: decoded.append(1) or takes(*given))
     assert [row.time for row in classifier.classify(clip)] == [0, 1, 2]
     assert len(converted) == 3
     assert len(decoded) < 15
@@ -143,10 +144,11 @@ def test_a_playlist_in_disguise_opens_nothing_else(web):
     Path("list.m3u8").write_text(
         f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nhttp://{web.place}/other.ts\n"
     )
-    for name in ("concat.mp4", "list.m3u8"):
+    Path("list.ts").write_bytes(Path("list.m3u8").read_bytes() + b"\0")
+    for name in ("concat.mp4", "list.m3u8", "list.ts"):
         frames, (error,) = read(name)
         assert not frames
-        assert "not an MP4" in error
+        assert "not a video in a supported format" in error
     assert web.requests == []
 
 
