@@ -69,8 +69,9 @@ def test_the_real_faiss_takes_our_memory_limits():
 def test_the_kernel_compiles_for_an_orin_in_float32():
     script = """
 from numba import cuda, float32
-from zsl_runtime.backends.nvidia.gaussian_kernel import squared_distances
-print(cuda.compile_ptx(squared_distances, (float32[::1], float32[:, ::1], float32[::1]), cc=(8, 7))[0])
+from zsl_runtime.backends.nvidia.gaussian_kernel import squared_distances, with_row_stack
+with with_row_stack():
+    print(cuda.compile_ptx(squared_distances, (float32[::1], float32[:, ::1], float32[::1]), cc=(8, 7))[0])
 """
     ptx = run(script, program=[sys.executable, "-c"]).stdout
     assert "sm_87" in ptx

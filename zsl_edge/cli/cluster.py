@@ -16,13 +16,13 @@ from zsl_edge.cluster.job import Job
 from zsl_edge.cluster.pool import Pool, cluster_nodes
 from zsl_edge.cluster.session import check_address, connected
 from zsl_edge.cluster.settings import Settings
-from zsl_edge.cluster.storage import METADATA_SWITCH, Location, is_uri
+from zsl_edge.cluster.storage import METADATA_SWITCH, Location
 from zsl_edge.cluster.worker import WorkerConfig
 from zsl_runtime.backends.devices import CPU, Device
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import stage
 from zsl_runtime.media.path_list import read_path_list
-from zsl_runtime.media.video.addresses import public_uri
+from zsl_runtime.media.video.addresses import is_uri, public_uri
 from zsl_runtime.pipeline.decide import Policy
 
 _MOST_PATHS_CHECKED = 100

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from pyarrow import fs
 
-from zsl_edge.cluster.storage import Location, is_uri
+from zsl_edge.cluster.storage import Location
 from zsl_runtime.cache.file_content import change_time_ns
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.parallel import map_in_order
@@ -27,7 +27,7 @@ from zsl_runtime.media.formats import (
 from zsl_runtime.media.items import Failure
 from zsl_runtime.media.live_photos import is_live_photo_clip
 from zsl_runtime.media.sources import Finder
-from zsl_runtime.media.video.addresses import is_camera, public_uri
+from zsl_runtime.media.video.addresses import is_camera, is_uri, public_uri
 
 _DOWNLOAD_THREADS = 16  # they mostly wait
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

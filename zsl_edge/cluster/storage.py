@@ -1,7 +1,6 @@
 """Folders and files on any of pyarrow's file systems."""
 
 import os
-import re
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,17 +11,12 @@ from pyarrow import fs
 
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.media.clutter import is_clutter
-from zsl_runtime.media.video.addresses import has_password, public_uri
+from zsl_runtime.media.video.addresses import has_password, is_uri, public_uri
 
 # Else the AWS library asks the EC2 metadata address for a region and for credentials, on any machine.
 METADATA_SWITCH = "AWS_EC2_METADATA_DISABLED"
 
-_URI = re.compile(r"(s3|gs|gcs|abfss?|hdfs|viewfs|file)://", re.IGNORECASE)
 _WHOLE_OR_ABSENT = ("s3", "gcs")  # an object appears only when all of it is written
-
-
-def is_uri(source: str) -> bool:
-    return bool(_URI.match(source))
 
 
 @dataclass(frozen=True)

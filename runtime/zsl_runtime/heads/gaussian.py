@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from importlib.util import find_spec
 
 import numba
@@ -12,8 +11,9 @@ from numpy.typing import NDArray
 from zsl_runtime.backends import flat_index
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.core.arrays import Floats
-from zsl_runtime.core.errors import DeviceError
+from zsl_runtime.core.errors import DeviceError, cause_of
 from zsl_runtime.core.kernels import compiled
+from zsl_runtime.core.progress import log
 
 
 def _log_densities(point: Floats, means: Floats, variances: Floats) -> NDArray[np.float64]:
@@ -39,15 +39,19 @@ class GaussianScorer:
         self._score: Callable[[Floats], NDArray[np.float64]] = self._on_cpu
         self.scores(self._means[0])  # compiles, or loads the cache, before the first image
         if gpu and means.size >= flat_index.FEWEST_NUMBERS_FOR_A_GPU:
-            with suppress(DeviceError):  # the CPU gives the same results; `doctor` says what is wrong
+            try:
                 self.move_to(gpu)
+            except DeviceError as error:
+                log.warning(f"Scoring {len(means):,} Gaussians on the CPU, since {error}.")
 
     def move_to(self, gpu: Gpu) -> None:
         # The CUDA target that numba itself ships can crash on recent drivers.
         if not (find_spec("numba_cuda") or numba.config.ENABLE_CUDASIM):
             raise DeviceError("numba-cuda is not installed")
-        from zsl_runtime.backends.nvidia.gaussian_kernel import GpuGaussians
-
+        try:
+            from zsl_runtime.backends.nvidia.gaussian_kernel import GpuGaussians
+        except Exception as error:  # it breaks in many ways beside a newer numba, NumPy or CUDA
+            raise DeviceError(f"numba-cuda cannot be loaded ({cause_of(error).splitlines()[0]})") from error
         self._score = GpuGaussians(self._means, self._variances, self._on_cpu, gpu).scores
 
     def scores(self, vector: Floats) -> NDArray[np.float64]:

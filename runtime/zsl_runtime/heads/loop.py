@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from zsl_runtime.backends.flat_index import FlatIndex
+from zsl_runtime.backends.flat_index import FlatIndex, nearest_neighbours
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.core.arrays import Floats
 
@@ -15,10 +15,8 @@ _TINY = 1e-6  # copies of one image are at distance zero
 
 def fit_loop(points: Floats, neighbours: int) -> dict[str, Floats]:
     """The arrays that `Loop` takes. No point counts as its own neighbour."""
-    import faiss
-
     neighbours = min(neighbours, len(points) - 1)
-    squared, rows = (found[:, 1:] for found in faiss.knn(points, points, neighbours + 1))
+    squared, rows = (found[:, 1:] for found in nearest_neighbours(points, neighbours + 1))
     reaches = _reach(squared)
     factors = reaches / reaches[rows].mean(axis=1) - 1
     normaliser = max(_EXTENT * math.sqrt(np.square(factors).mean()), _TINY)

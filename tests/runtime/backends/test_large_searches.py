@@ -61,23 +61,40 @@ def test_a_large_match_on_the_gpu_leaves_out_only_the_lowest_scores(moved):
     assert found[rest].max() < found[best].min() - 100
 
 
-def test_only_a_large_index_on_a_sound_discrete_gpu_moves(moved):
+def test_only_a_large_index_on_a_sound_discrete_gpu_moves(moved, notes):
     arrays = fit_loop(VECTORS, 20)
     assert Loop(arrays, GPU).score(VECTORS[0] + 1) == pytest.approx(Loop(arrays).score(VECTORS[0] + 1))
     assert [index.searches for index in moved] == [2]
     MatchScorer(VECTORS[:100], 0, GPU)
     MatchScorer(VECTORS, 0, Gpu(0, "Orin", "8.7", 8 << 30, True, "12.6"))
     assert len(moved) == 1
+    assert notes.text == "Searching 3,000 vectors on the CPU, since FAISS has no GPU build for a Jetson.\n"
     type(moved[0]).error = 1
     np.testing.assert_allclose(
         MatchScorer(VECTORS, 0, GPU).scores(VECTORS[:1])[0], VECTORS @ VECTORS[0], atol=1e-4
     )
+    assert "since FAISS gives other results" in notes.text
 
 
-def test_gaussians_stay_on_the_cpu_where_numba_has_no_gpu(moved):
+def test_gaussians_stay_on_the_cpu_where_numba_has_no_gpu(moved, notes):
     variances = np.ones(len(VECTORS), np.float32)
-    found, expected = (GaussianScorer(VECTORS, variances, own).scores(VECTORS[0]) for own in (GPU, None))
+    found, expected = (GaussianScorer(VECTORS, variances, gpu).scores(VECTORS[0]) for gpu in (GPU, None))
     assert np.array_equal(found, expected)
+    assert notes.text.startswith("Scoring 3,000 Gaussians on the CPU, since numba")
+
+
+def test_without_faiss_numpy_gives_the_same_scores(monkeypatch):
+    def scores():
+        arrays = fit_loop(VECTORS[:600], 20)
+        novelty = [Loop(arrays).score(vector) for vector in VECTORS[595:605]]
+        matches = MatchScorer(VECTORS, 0.5).scores(VECTORS[:5])
+        assert np.array_equal(matches[2], MatchScorer(VECTORS, 0.5).scores(VECTORS[2:3])[0])
+        return np.concatenate([arrays["reaches"], arrays["constants"], novelty, matches.ravel()])
+
+    expected = scores()
+    monkeypatch.setattr(flat_index, "_USES_FAISS", False)
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    np.testing.assert_allclose(scores(), expected, atol=1e-4)
 
 
 def test_the_cuda_kernel_agrees_with_scipy_in_the_simulator():

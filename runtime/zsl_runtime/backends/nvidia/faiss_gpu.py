@@ -22,7 +22,7 @@ class GpuIndex:
         import faiss
 
         if gpu.is_integrated:
-            raise DeviceError("a Jetson searches on its CPU")
+            raise DeviceError("FAISS has no GPU build for a Jetson")
         if float(gpu.capability) < _OLDEST_CAPABILITY:  # FAISS would abort the process
             raise DeviceError("FAISS has no kernels for a GPU this old")
         if not hasattr(faiss, "StandardGpuResources") or faiss.get_num_gpus() <= gpu.index:

@@ -4,7 +4,9 @@ import math
 import threading
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from numba import cuda, float32
@@ -28,13 +30,20 @@ def squared_distances(point: Any, columns: Any, result: Any) -> None:
         result[row] = total
 
 
+def with_row_stack() -> AbstractContextManager[object]:
+    """numba-cuda's first compilation looks up this alias, which NumPy 2.5 dropped (NVIDIA/numba-cuda#907)."""
+    if hasattr(np, "row_stack"):
+        return nullcontext()
+    return mock.patch.object(np, "row_stack", np.vstack, create=True)
+
+
 class GpuGaussians:
     def __init__(self, means: Floats, variances: Floats, on_cpu: Callable[[Floats], Any], gpu: Gpu) -> None:
         """Raises `DeviceError` unless it gives what `on_cpu` gives."""
         self._variances, self._lock = variances.astype(np.float64), threading.Lock()
         self._normalisers = means.shape[1] * np.log(math.tau * self._variances)
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), with_row_stack():
                 warnings.simplefilter("ignore")  # that a launch this small leaves most of the GPU idle
                 self._gpu = cuda.gpus[gpu.index]
                 with self._gpu:

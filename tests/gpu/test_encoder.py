@@ -1,41 +1,49 @@
+"""The default encoder's architecture, with random weights, on TensorRT and on the CUDA provider."""
+
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
-from importlib import metadata
 
 import numpy as np
 import pytest
 
+pytest.importorskip("zsl_edge", exc_type=ModuleNotFoundError)
+
 from helpers import rows_of, run
+from random_siglip import write_photos, write_random_siglip
 from zsl_edge import Classifier
+from zsl_export.exporter import export_untrained
+from zsl_export.options import ExportOptions, Target
 from zsl_runtime.backends.devices import Device
-from zsl_runtime.backends.nvidia.faiss_gpu import GpuIndex
-from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.backends.wheels import has_gpu_wheel
 from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.encoders.image import ImageEncoder
-from zsl_runtime.heads.gaussian import GaussianScorer
-from zsl_runtime.heads.loop import Loop, fit_loop
-from zsl_runtime.heads.match import MatchScorer
 from zsl_runtime.media.decode import decode
 
 LABELS = ["cat", "dog", "bird"]
-VECTORS = unit_length(np.random.default_rng(0).standard_normal((6000, 768), np.float32))
-
-
-def need(wheel):
-    try:
-        metadata.version(wheel)
-    except metadata.PackageNotFoundError:
-        pytest.skip(f"{wheel} is not installed")
 
 
 @pytest.fixture(scope="module", params=["tensorrt", "cuda"])
 def device(request, gpu):
-    if request.param == "cuda":
-        need("onnxruntime-gpu")
-    else:
+    if request.param == "tensorrt":
         pytest.importorskip("tensorrt")
         pytest.importorskip("cuda.bindings.runtime")
+    elif not has_gpu_wheel():
+        pytest.skip("onnxruntime-gpu is not installed")
     return request.param
+
+
+@pytest.fixture(scope="module")
+def bundle(gpu, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    encoder = write_random_siglip(folder / "encoder")
+    yield export_untrained(folder / "bundle", ExportOptions(str(encoder), target=Target.TENSORRT))
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    return write_photos(tmp_path_factory.mktemp("photos") / "photos", 100)
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +60,7 @@ def test_fp16_matches_the_cpu_at_any_batch_size_from_any_thread(device, bundle, 
     batches = [random.permutation(len(images))[:size] for size in [1, 2, 4, 5, 16, 17, 64, 100] * 5]
     with ThreadPoolExecutor(4) as pool:
         for rows, found in zip(
-            batches, pool.map(lambda own: encoder.encode_all(list(images[own])), batches), strict=True
+            batches, pool.map(lambda rows: encoder.encode_all(list(images[rows])), batches), strict=True
         ):
             cosines = np.stack(found) @ expected.T
             assert cosines[range(len(rows)), rows].min() >= 0.999
@@ -79,23 +87,4 @@ def test_the_command_gives_the_rows_of_the_cpu(device, bundle, photos):
 def test_auto_and_doctor_find_the_gpu(device, bundle):
     assert Classifier(LABELS, bundle=bundle.folder).device != "cpu"
     found = json.loads(run("doctor", "--json", "--bundle", bundle.folder).stdout)
-    assert next(own for own in found["backends"] if own["device"] == f"{device}:0")["usable"]
-
-
-def test_faiss_on_the_gpu(gpu):
-    need("faiss-gpu")
-    scorer, expected = MatchScorer(VECTORS, 0, gpu), VECTORS @ VECTORS[0]
-    assert isinstance(scorer._index._index, GpuIndex)
-    best = np.argsort(-expected)[:2000]
-    np.testing.assert_allclose(scorer.scores(VECTORS[:1])[0, best], expected[best], atol=1e-4)
-    arrays, point = fit_loop(VECTORS, 20), 1.2 * VECTORS[0]
-    assert Loop(arrays, gpu).score(point) == pytest.approx(Loop(arrays).score(point), rel=1e-2)
-
-
-def test_the_gaussian_kernel_on_the_gpu(gpu):
-    need("numba-cuda")
-    scorer = GaussianScorer(VECTORS, np.full(len(VECTORS), 0.1, np.float32))
-    expected = scorer.scores(VECTORS[1])
-    scorer.move_to(gpu)
-    with ThreadPoolExecutor(2) as pool:
-        np.testing.assert_allclose(pool.submit(scorer.scores, VECTORS[1]).result(), expected, rtol=1e-4)
+    assert next(result for result in found["backends"] if result["device"] == f"{device}:0")["usable"]
