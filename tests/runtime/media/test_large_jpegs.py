@@ -151,11 +151,13 @@ def test_a_cut_off_jpeg_is_an_error_whatever_follows(share, trailer, options):
 
 
 @pytest.mark.parametrize("subsampling", ["4:4:4", "4:2:0"])
-def test_a_very_large_progressive_jpeg_is_read_from_its_first_scan(subsampling, monkeypatch):
+@pytest.mark.parametrize("region", [None, "500,500,200,200", "800,550,100,100", "400,180,40,30"])
+def test_a_very_large_progressive_jpeg_is_built_on_its_first_scan(region, subsampling, monkeypatch):
+    region = region and Region.parse(region)
     content = jpeg_of(PHOTO, progressive=True, subsampling=subsampling, quality=90)
-    by_libjpeg = decode(content, RECIPE).astype(int)
+    by_libjpeg = decode(content, RECIPE, region).astype(int)
     monkeypatch.setattr(loading, "_MOST_PROGRESSIVE_PIXELS", 0)
-    assert 0 < np.abs(decode(content, RECIPE) - by_libjpeg).mean() < 1
+    assert 0 < np.abs(decode(content, RECIPE, region) - by_libjpeg).mean() < 3
     with pytest.raises(ImageError, match="truncated"):
         decode(content[: len(content) // 2], RECIPE)
 

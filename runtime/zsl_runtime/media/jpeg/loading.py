@@ -10,6 +10,7 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image, ImageFilter, JpegImagePlugin
 
+from zsl_runtime.media.jpeg.progressive import brightness_detail, with_detail
 from zsl_runtime.media.jpeg.segments import END, scans_of
 
 # Reduction averages over squares, which blurs and aliases unless this much resizing is left to do after it.
@@ -17,7 +18,7 @@ from zsl_runtime.media.jpeg.segments import END, scans_of
 _LEAST_SHRINKAGE_LEFT = {8: 1.5, 4: 2, 2: 2}
 _MOST_BYTES_A_PIXEL = 2  # a larger file is mostly not its picture, and is not read into memory
 # Pillow takes 4 bytes for each pixel, and libjpeg up to 6 more for a progressive file, however it is reduced.
-_MOST_PIXELS_WHOLE, _MOST_PROGRESSIVE_PIXELS = 128_000_000, 64_000_000
+_MOST_PIXELS_WHOLE, _MOST_PROGRESSIVE_PIXELS = 128_000_000, 65_000_000
 _LOOKAHEAD_BYTES = 16
 _NOISE = bytes(range(1, 255)) * 4
 
@@ -30,7 +31,7 @@ def reduction_for(shrinkage: float, size: tuple[int, int]) -> int:
 
 def load_jpeg(file: BinaryIO, jpeg: Image.Image, reduction: int) -> Image.Image:
     """`jpeg` was opened from `file`, and is not loaded yet. Its sides are divided and rounded up."""
-    if reduction == 8 and (picture := _block_means(file, jpeg)):
+    if picture := _from_block_means(file, jpeg, reduction):
         return picture
     with suppress(OSError):  # it may lack only its end marker
         _load(jpeg, reduction)
@@ -53,19 +54,26 @@ def resize_reduced(
     return picture.resize(list(size), resample, box).filter(ImageFilter.Kernel((3, 3), weights))
 
 
-def _block_means(file: BinaryIO, jpeg: Image.Image) -> Image.Image | None:
+def _from_block_means(file: BinaryIO, jpeg: Image.Image, reduction: int) -> Image.Image | None:
+    """Quicker than libjpeg for a baseline file at 1/8, and smaller for a very large progressive one."""
     pixels, is_progressive = jpeg.width * jpeg.height, jpeg.info.get("progressive")
-    if file.seek(0, os.SEEK_END) > _MOST_BYTES_A_PIXEL * pixels:
-        return None
-    if is_progressive and pixels <= _MOST_PROGRESSIVE_PIXELS:  # libjpeg also reads the means' last bit
+    is_better = pixels > _MOST_PROGRESSIVE_PIXELS if is_progressive else reduction == 8
+    if not is_better or file.seek(0, os.SEEK_END) > _MOST_BYTES_A_PIXEL * pixels:
         return None
     from zsl_runtime.media.jpeg.eighth import decode_eighth  # numba loads slowly
 
     file.seek(0)
     content = file.read()
-    return (
-        None if is_progressive and not scans_of(content).has_end_marker else decode_eighth(content, jpeg.size)
-    )
+    if is_progressive and not scans_of(content).has_end_marker:
+        return None
+    means = decode_eighth(content, jpeg.size)
+    if means is None or reduction == 8:
+        return means
+    return with_detail(means, _load(_opened(brightness_detail(content)), reduction), reduction)
+
+
+def _opened(content: bytes) -> Image.Image:
+    return JpegImagePlugin.JpegImageFile(io.BytesIO(content))
 
 
 def _load(jpeg: Image.Image, reduction: int) -> Image.Image:
@@ -89,7 +97,7 @@ def _load_if_whole(content: bytes, reduction: int) -> Image.Image:
     scans = scans_of(content)
 
     def ending_in(ending: bytes, reduction: int = reduction) -> Image.Image:
-        return _load(JpegImagePlugin.JpegImageFile(io.BytesIO(content[: scans.end] + ending)), reduction)
+        return _load(_opened(content[: scans.end] + ending), reduction)
 
     def last_scan_is_whole() -> bool:
         """Noise after it then changes nothing, even in the fine detail."""

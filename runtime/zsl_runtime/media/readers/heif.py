@@ -20,7 +20,7 @@ _MOST_PIXELS_WHOLE = 52_000_000  # their libraries take up to 12 bytes for each
 def open_raster(file: BinaryIO) -> Raster:
     content = file.read()
     item = primary_item(content)
-    is_avif = (item.tiles or [item])[0].find(b"av1C") or content[8:12] == b"avis"
+    is_avif = (item.tiles or [item])[0].find(b"av1C") or content[8:11] == b"avi"
     raster = from_pillow((AvifImagePlugin.AvifImageFile if is_avif else HeifImageFile)(io.BytesIO(content)))
     if math.prod(raster.size) > _MOST_PIXELS_WHOLE:
         from zsl_runtime.media.readers.heif_tiles import from_tiles  # PyAV loads slowly

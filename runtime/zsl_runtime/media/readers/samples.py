@@ -33,7 +33,7 @@ class Samples:
     def read(self, crop: Crop) -> Image.Image:
         held = None if is_large(self.size) else list(self.strips())
         levels = Levels(0, self.full_scale)
-        if not (self.is_hdr or 1 < self.full_scale <= 255):
+        if not (self.is_hdr or self.mode == "CMYK" or 1 < self.full_scale <= 255):
             levels = levels_of(np.concatenate([*map(self._sample, held or self.strips())]), self.full_scale)
         return crop_strips((self._image(strip, levels) for strip in held or self.strips()), self.size, crop)
 

@@ -56,7 +56,7 @@ def open_raster(file: BinaryIO) -> Raster:
         raise _too_many_bands(size[0])  # tifffile writes such an array as a page for each row
     is_jpeg = (page.photometric, page.compression) == (PHOTOMETRIC.YCBCR, COMPRESSION.JPEG)
     mode = "RGB" if is_jpeg else _MODES.get(page.photometric)
-    is_plain = page.dtype in (np.uint8, np.bool_) and page.samplesperpixel == len(mode or "")
+    is_plain = page.dtype in (np.uint8, np.bool_) and (mode == "P" or page.samplesperpixel == len(mode or ""))
     if mode is None or (is_plain and not is_large(size)):
         file.seek(0)
         return from_pillow(TiffImagePlugin.TiffImageFile(file))
