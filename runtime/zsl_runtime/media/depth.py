@@ -40,6 +40,12 @@ def levels_of(samples: NDArray[Any], full_scale: float) -> Levels:
     return Levels(low, high)
 
 
+def opacity_levels(samples: NDArray[Any], full_scale: float) -> Levels:
+    """Tools that leave colour in fewer bits than the file has often do so with transparency too."""
+    most = np.nan_to_num(samples).max()
+    return Levels(0, next((white for white in _USUAL_WHITES if 0 < most <= white), full_scale))
+
+
 def _span(values: NDArray[np.float64]) -> tuple[float, float]:
     """Without the outer percent, or a least or greatest value far from the rest, however common it is."""
     least, greatest = values.min(), values.max()

@@ -60,6 +60,7 @@ def test_an_interlaced_deep_png(size):
         ("u2", 7800, 1.5),
         ("u2", 29300, 4),
         ("i2", -500, 3),
+        ("i1", -128, 1),
         ("u4", 10**6, 90),
         ("f4", 20, 0.05),
         ("f8", 0, 1e-6),
@@ -95,8 +96,9 @@ def test_a_wide_border_of_no_data_does_not_flatten_the_rest(dtype, no_data):
     assert_shows_the_cat(tiff(heights), np.s_[:, 50:])
 
 
-def test_deep_transparency_keeps_its_own_scale():
-    samples = np.dstack([CAT.astype(np.uint16) * 4, np.full(GREY.shape, 65535, np.uint16)])
+@pytest.mark.parametrize("opaque", [255, 1023, 65535])
+def test_deep_transparency_has_a_scale_apart(opaque):
+    samples = np.dstack([CAT.astype(np.uint16) * 4, np.full(GREY.shape, opaque, np.uint16)])
     samples[:8] = 65535, 65535, 65535, 0
     pixels = decode(png(samples), FULL_SIZE)
     np.testing.assert_allclose(pixels[8:].astype(int), CAT[8:], atol=1)

@@ -79,7 +79,7 @@ def _samples(file: BinaryIO, page: TiffPage, mode: str, is_hdr: bool) -> Samples
         size,
         lambda: (strip.take(bands, axis=2) for strip in _strips(file, page)),
         mode,
-        1 if np.dtype(page.dtype).kind == "f" else 2**page.bitspersample - 1,
+        {"f": 1, "i": 65535}.get(np.dtype(page.dtype).kind, 2**page.bitspersample - 1),
         is_hdr=is_hdr,
         is_negative=page.photometric == PHOTOMETRIC.MINISWHITE,
         no_data=None if no_data is None else page.nodata,

@@ -1,0 +1,80 @@
+"""Peak memory of `zsl-edge classify` on one 200-megapixel photo, by format. Linux only.
+
+python benchmarks/large_photos.py FOLDER    # writes the photos there first, which takes 3 GB of memory
+"""
+
+import os
+import subprocess
+import sys
+from multiprocessing import Process
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pillow_heif
+import tifffile
+from PIL import Image
+from skimage import data
+
+SIZE = (16320, 12240)
+REGIONS = {"whole": [], "400 x 400": ["--region", "5000,5000,400,400"]}
+
+
+def write_photos(folder):
+    """Stored sideways, with an orientation tag where Pillow writes the file."""
+    photo = Image.fromarray(data.chelsea()).rotate(90, expand=True).resize(SIZE, Image.Resampling.BILINEAR)
+    exif = Image.Exif()
+    exif[274] = 6
+    pillow_heif.register_heif_opener(grid_tile_size=512)  # as phones store it
+    for name, options in {
+        "baseline.jpg": {},
+        "progressive.jpg": {"progressive": True, "subsampling": "4:4:4"},
+        "rgb.png": {"compress_level": 1},
+        "uncompressed.tif": {},
+        "grid.heic": {"enc_params": {"preset": "ultrafast"}},
+    }.items():
+        photo.save(folder / name, exif=exif.tobytes(), **options)
+    tifffile.imwrite(folder / "16_bit.tif", np.asarray(photo) * np.uint16(16), compression="zstd")
+    (folder / "lossless.jxl").write_bytes(
+        imagecodecs.jpegxl_encode(np.asarray(photo), lossless=True, effort=1)
+    )
+    photo.putalpha(Image.linear_gradient("L").resize(SIZE))
+    photo.save(folder / "alpha.png", exif=exif.tobytes(), compress_level=1)
+
+
+def peak_megabytes(photo, options):
+    command = [
+        sys.executable,
+        "-m",
+        "zsl_edge",
+        "classify",
+        photo,
+        "--label",
+        "cat",
+        "--no-cache",
+        *options,
+    ]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    return "failed" if status else str(round(usage.ru_maxrss * 1024 / 1e6))
+
+
+def main():
+    folder = Path(sys.argv[1])
+    if not folder.exists():
+        folder.mkdir()
+        writer = Process(target=write_photos, args=[folder])  # a child starts with its parent's peak
+        writer.start()
+        writer.join()
+    print("| MB |", " | ".join(REGIONS), "|\n|---|---|---|")
+    for photo in sorted(folder.iterdir()):
+        print(
+            f"| {photo.name} |",
+            " | ".join(peak_megabytes(photo, way) for way in REGIONS.values()),
+            "|",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
