@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from zsl_edge.data.photos import LabelledPhoto
 from zsl_runtime.core.errors import DataError, ImageError
 from zsl_runtime.core.progress import log
+from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.labels.label import Label
@@ -29,10 +30,12 @@ def digest_of(array: NDArray[Any]) -> bytes:
 
 
 def embed_photos(embedder: Embedder, photos: Sequence[LabelledPhoto]) -> Features:
-    return readable(photos, embedder.embed_all([photo.path for photo in photos]))
+    return readable(photos, embedder.embed_each([photo.path for photo in photos]))
 
 
-def readable(photos: Sequence[LabelledPhoto], arrays: Sequence[NDArray[Any] | ImageError]) -> Features:
+def readable(
+    photos: Sequence[LabelledPhoto], arrays: Sequence[Embedded | NDArray[Any] | ImageError]
+) -> Features:
     """Unreadable images are reported and left out, but a class must keep at least one."""
     classes = classes_of(photos)
     index_of = {label.key: index for index, label in enumerate(classes)}
@@ -50,8 +53,9 @@ def readable(photos: Sequence[LabelledPhoto], arrays: Sequence[NDArray[Any] | Im
     good.sort(key=lambda item: (item[0].label.key, item[0].path))  # so that a table's order changes nothing
     return Features(
         classes,
-        np.stack([vector for _, vector in good]),
+        np.stack([item.vector if isinstance(item, Embedded) else item for _, item in good]),
         np.array([index_of[photo.label.key] for photo, _ in good]),
         [photo.path for photo, _ in good],
         len(bad),
+        np.array([isinstance(item, Embedded) and item.is_blank for _, item in good]),
     )

@@ -75,7 +75,9 @@ def evaluate_episodes(
             )
             shares = []
             for target, rows in enumerate(drawn):
-                scores = head.score(data.vectors[rows[protocol.shots :]])
+                queries = rows[protocol.shots :]
+                is_blank = None if data.is_blank is None else data.is_blank[queries]
+                (scores,) = head.in_batches(data.vectors[queries], is_blank)
                 shares.append(np.mean(scores.logits.argmax(axis=1) == target))
                 unknown += (scores.fit < threshold).tolist()
             accuracies.append(100 * np.mean(shares))

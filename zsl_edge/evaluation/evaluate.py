@@ -123,14 +123,14 @@ def evaluate(
     if request.examples and (shared := _count_shared(request.examples, data)):
         log.warning(f"{shared:,} of the images are also examples, which flatters the result.")
     if adapting:
-        head = adapt(head, data.vectors, threshold)
+        head = adapt(head, data.with_content(), threshold)
     truth = np.array([index_of[label.key] for label in data.classes])[data.targets]
 
     parts: list[Outcomes] = []
     fits: list[float] = []
     novelty: list[float] = []
     with stage("Scoring", len(truth)) as advance:
-        for scores in head.in_batches(data.vectors):
+        for scores in head.in_batches(data.vectors, data.is_blank):
             parts.append(Outcomes.of(scores.logits, truth[len(fits) :][: len(scores.logits)], head.is_seen))
             fits += scores.fit.tolist()
             novelty += [] if scores.novelty_log_odds is None else scores.novelty_log_odds.tolist()

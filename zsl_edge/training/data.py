@@ -129,7 +129,7 @@ def without_copies(data: Features) -> Features:
     if copies := len(data.targets) - len(rows):
         log.warning(f"Left out copies of other images of their class: {copies:,}.")
     paths = data.paths and [data.paths[row] for row in rows]
-    return replace(data, vectors=data.vectors[rows], targets=data.targets[rows], paths=paths)
+    return replace(data, vectors=data.vectors[rows], targets=data.targets[rows], paths=paths, is_blank=None)
 
 
 def _describe_classes(

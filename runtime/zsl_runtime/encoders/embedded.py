@@ -5,6 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
+
+from zsl_runtime.cache.vectors import VectorCache
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.origin import Origin
 
@@ -16,6 +19,16 @@ class Embedded:
     origin: Origin
     vector: Floats  # finite, and of unit length
     key: str | None = None  # in the cache
+    is_blank: bool = False  # whether its pixels have no content
+
+    def to_cache(self) -> bytes:
+        return self.vector.astype(np.float32, copy=False).tobytes() + bytes([self.is_blank])
+
+    @classmethod
+    def from_cache(cls, cache: VectorCache, key: str, origin: Origin) -> "Embedded | None":
+        if not (content := cache.get_bytes(key)):
+            return None
+        return cls(origin, np.frombuffer(content, np.float32, len(content) // 4), key, bool(content[-1]))
 
 
 @dataclass

@@ -26,6 +26,7 @@ from zsl_runtime.encoders import keys
 from zsl_runtime.encoders.batcher import Batcher
 from zsl_runtime.encoders.embedded import Embedded, EmbeddingStats
 from zsl_runtime.encoders.image import ImageEncoder, image_recipe
+from zsl_runtime.media.blank import is_blank
 from zsl_runtime.media.decode import DECODING_VERSION, decode
 from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.readers.raster import MAX_PIXELS
@@ -45,6 +46,7 @@ class _Miss:
     origin: Origin
     pixels: Pixels
     key: str | None  # if its vector is to be kept
+    is_blank: bool
     vector: Future[Floats] | None = None
 
 
@@ -128,17 +130,21 @@ class Embedder:
 
     def embed_all(self, pictures: Sequence[str | Picture]) -> list[Floats | ImageError]:
         """A vector for each photo's path or picture, or why it has none."""
+        return [item.vector if isinstance(item, Embedded) else item for item in self.embed_each(pictures)]
+
+    def embed_each(self, pictures: Sequence[str | Picture]) -> list[Embedded | ImageError]:
+        """As `embed_all`, with all that is known of each picture."""
         items = (Picture(Origin(item), item) if isinstance(item, str) else item for item in pictures)
-        vectors: list[Floats | ImageError] = []
+        results: list[Embedded | ImageError] = []
         stats, advance = EmbeddingStats(), None
         with closing(self.embed(items, stats=stats)) as batches, ExitStack() as stack:
             for item in (item for batch in batches for item in batch):
                 if advance is None and stats.model_seconds:  # a cached run is too quick to need one
-                    advance = stack.enter_context(stage("Embedding images", len(pictures) - len(vectors)))
-                vectors.append(item.vector if isinstance(item, Embedded) else ImageError(item.cause))
+                    advance = stack.enter_context(stage("Embedding images", len(pictures) - len(results)))
+                results.append(item if isinstance(item, Embedded) else ImageError(item.cause))
                 if advance:
                     advance()
-        return vectors
+        return results
 
     def _prepare(
         self, picture: Picture, region: Region | None, cache: VectorCache | None
@@ -155,23 +161,24 @@ class Embedder:
                 version = None if held else FileVersion.of(content, _LARGEST_PHOTO_BYTES)
                 digest = digest_of(held) if held else version.digest if version else None
                 key, content = keys.photo_key(digest, region) if digest else None, held or content
-            if cache and key and (vector := cache.get(key)) is not None:
-                return Embedded(origin, vector, key)
+            if cache and key and (cached := Embedded.from_cache(cache, key, origin)):
+                return cached
             if not callable(content):
                 pixels = decode(content, recipe, region)
         except ImageError as error:
             return Failure(origin, str(error))
         assert pixels is not None
         has_changed = version and version != FileVersion.of(str(content))
-        return _Miss(origin, pixels, None if has_changed else key)
+        return _Miss(origin, pixels, None if has_changed else key, is_blank(pixels))
 
     def _finish(self, miss: _Miss) -> Embedded | Failure:
         assert miss.vector
         if not np.isfinite(vector := miss.vector.result()).all():
             return Failure(miss.origin, "the encoder gave a non-finite embedding")
+        embedded = Embedded(miss.origin, vector, miss.key, miss.is_blank)
         if self.cache and miss.key:
-            self.cache.put(miss.key, vector)
-        return Embedded(miss.origin, vector, miss.key)
+            self.cache.put_bytes(miss.key, embedded.to_cache())
+        return embedded
 
 
 def _is_ready(item: object) -> bool:

@@ -16,3 +16,7 @@ class Features:
     targets: NDArray[np.int64]  # indices into `classes`
     paths: list[str] | None = None
     unreadable: int = 0
+    is_blank: NDArray[np.bool_] | None = None  # of each picture, where that is known
+
+    def with_content(self) -> Floats:
+        return self.vectors if self.is_blank is None else self.vectors[~self.is_blank]

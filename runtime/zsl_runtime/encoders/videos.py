@@ -61,9 +61,9 @@ class VideoReader:
         if cache and key and (listed := cache.get_bytes(key)):
             *frames, (end, _) = _FRAME.iter_unpack(listed)
             for time, digest in frames:
-                if (vector := cache.get(frame_key(digest.hex()))) is None:  # evicted
-                    break
-                yield Embedded(Origin(path, time), vector, frame_key(digest.hex()))
+                if not (frame := Embedded.from_cache(cache, frame_key(digest.hex()), Origin(path, time))):
+                    break  # evicted
+                yield frame
                 replayed += 1
             else:
                 yield EndOfVideo(Origin(path, end))

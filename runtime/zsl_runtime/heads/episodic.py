@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from zsl_runtime.core.errors import LabelError
 from zsl_runtime.core.parallel import map_rows
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.features import Features
+from zsl_runtime.heads.blank import limits_by_likeness
 from zsl_runtime.heads.examples.fusion import Fusion
 from zsl_runtime.heads.examples.head import point_out_suspects
 from zsl_runtime.heads.head import Head, Scores
@@ -49,7 +51,10 @@ def episodic_head(
         # In closed form, since the network would have to run on every pair.
         no_names = np.full((len(examples.targets), len(labels)), -np.inf)
         point_out_suspects(Fusion(examples.vectors, examples.targets, no_names), examples, labels)
-    return Head(labels, np.ones(len(labels), bool), _Scorer(bundle, recipe, examples).score)
+    limits = partial(
+        limits_by_likeness, references=examples.vectors, targets=examples.targets, labels=len(labels)
+    )
+    return Head(labels, np.ones(len(labels), bool), _Scorer(bundle, recipe, examples).score, limits)
 
 
 class _Scorer:

@@ -25,14 +25,32 @@ class Scores(NamedTuple):
         """Of each image's best-fitting label, from 0 to 1."""
         return sigmoid(self.fit_log_odds.max(axis=1))
 
+    def limited(self, limits: Reals) -> "Scores":
+        """With no fit above its limit. A label that a limit rules out falls behind those that still fit."""
+        fits = np.minimum(self.fit_log_odds, limits)
+        best = self.logits.max(axis=1, keepdims=True, where=fits >= 0, initial=-np.inf)
+        is_behind = (limits < 0) & (self.logits > best) & np.isfinite(best)
+        return self._replace(
+            logits=np.where(is_behind, best + np.minimum(limits, 0), self.logits), fit_log_odds=fits
+        )
+
 
 @dataclass(frozen=True)
 class Head:
     labels: Sequence[Label]
     is_seen: NDArray[np.bool_]
     score: Callable[[Floats], Scores]  # takes (images, dimensions). No image's row depends on another's
+    blank_limits: Callable[[Floats], Reals] | None = (
+        None  # the most fit log-odds, for pictures with no content
+    )
 
-    def in_batches(self, vectors: Floats) -> Iterator[Scores]:
+    def in_batches(self, vectors: Floats, is_blank: NDArray[np.bool_] | None = None) -> Iterator[Scores]:
         """For any number of images, in bounded memory."""
         size = min(_MOST_IMAGES_AT_ONCE, 1 + _MOST_LOGITS_AT_ONCE // len(self.labels))
-        return (self.score(vectors[start : start + size]) for start in range(0, len(vectors), size))
+        for part in (np.s_[start : start + size] for start in range(0, len(vectors), size)):
+            scores = self.score(vectors[part])
+            if self.blank_limits and is_blank is not None and (blank := is_blank[part]).any():
+                limits = np.full_like(scores.fit_log_odds, np.inf)
+                limits[blank] = self.blank_limits(vectors[part][blank])
+                scores = scores.limited(limits.astype(scores.logits.dtype))
+            yield scores

@@ -16,6 +16,7 @@ from zsl_runtime.core.arrays import Floats, Reals, unit_length
 from zsl_runtime.core.errors import LabelError
 from zsl_runtime.core.parallel import map_rows
 from zsl_runtime.encoders.label_vectors import name_vectors
+from zsl_runtime.heads.blank import limits_by_likeness
 from zsl_runtime.heads.gate import Gate
 from zsl_runtime.heads.head import Head, Scores
 from zsl_runtime.heads.match import MatchScorer
@@ -46,7 +47,7 @@ def trained_head(
     is_seen = np.array([label.key in row_of for label in labels])
     rows = np.array([row_of[label.key] for label in labels if label.key in row_of], np.intp)
     unseen = [label for label in labels if label.key not in row_of]
-    classes, unseen_fit = _unseen_classes(bundle, recipe, stored, unseen, request, gpu)
+    classes, unseen_fit, by_name = _unseen_classes(bundle, recipe, stored, unseen, request, gpu)
     seen_fit = _prototype_fit(stored["prototypes"][rows], stored["radii"][rows])
     scorer = TrainedScorer(bundle, recipe, stored["vectors"], rows, classes, gpu)
     is_gated = stored["sizes"][rows] >= layout.FEWEST_IMAGES_FOR_A_GATE if recipe.gate else False
@@ -59,7 +60,15 @@ def trained_head(
             fits = np.where(is_gated, np.minimum(fits, -novelty[:, None]), fits)
         return Scores(logits, fits, novelty)
 
-    return Head(labels, is_seen, score)
+    def blank_limits(features: Floats) -> Reals:
+        limits = limits_by_likeness(
+            features, stored["prototypes"][rows], np.flatnonzero(is_seen), len(labels)
+        )
+        if by_name:
+            limits[:, ~is_seen] = by_name.blank_limits(features)
+        return limits
+
+    return Head(labels, is_seen, score, blank_limits)
 
 
 def _unseen_classes(
@@ -69,11 +78,11 @@ def _unseen_classes(
     labels: Sequence[Label],
     request: LabelRequest,
     gpu: Gpu | None,
-) -> tuple[Floats, Scorer]:
-    """Their class vectors, and the log-odds that each fits."""
+) -> tuple[Floats, Scorer, NameScorer | None]:
+    """Their class vectors, the log-odds that each fits, and what scores their names."""
     tables = bundle_tables(bundle, recipe, request.tables, labels)
     if not labels:
-        return stored["vectors"][:0], _no_classes
+        return stored["vectors"][:0], _no_classes, None
     parts = {kind: describe(labels, found) for kind, found in tables.items()}
     # A name tells fit far better than a predicted prototype, so that is only for labels without one.
     codes = np.array([bool(tables) and label.is_code for label in labels])
@@ -98,7 +107,7 @@ def _unseen_classes(
         return fits
 
     descriptions = np.hstack([parts[kind] for kind in recipe.inputs])
-    return bundle.load(layout.CLASS_HEAD_GRAPH, OnnxRuntimeCpu).run(descriptions), fit
+    return bundle.load(layout.CLASS_HEAD_GRAPH, OnnxRuntimeCpu).run(descriptions), fit, by_name
 
 
 def _prototype_fit(prototypes: Floats, radii: Floats) -> Scorer:

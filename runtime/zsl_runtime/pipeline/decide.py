@@ -40,16 +40,22 @@ class Decider:
 
     def rows(self, batch: Batch) -> Iterator[Row | EndOfVideo]:
         images = [item for item in batch if isinstance(item, Embedded)]
-        rows = self.decide(np.array([image.vector for image in images]), [image.origin for image in images])
+        vectors, is_blank = np.array([image.vector for image in images]), [image.is_blank for image in images]
+        rows = self.decide(vectors, [image.origin for image in images], np.array(is_blank))
         for item in batch:
             if isinstance(item, Failure):
                 yield Row(**vars(item.origin), status="error", error=item.cause)
             else:
                 yield next(rows) if isinstance(item, Embedded) else item
 
-    def decide(self, vectors: Floats, origins: Iterable[Origin] | None = None) -> Iterator[Row]:
+    def decide(
+        self,
+        vectors: Floats,
+        origins: Iterable[Origin] | None = None,
+        is_blank: NDArray[np.bool_] | None = None,
+    ) -> Iterator[Row]:
         remaining = repeat(Origin(None)) if origins is None else iter(origins)
-        for scores in self.head.in_batches(vectors):
+        for scores in self.head.in_batches(vectors, is_blank):
             novelty = scores.novelty_log_odds
             novelties = repeat(None) if novelty is None else sigmoid(novelty).tolist()
             for logits, fit, novel in zip(scores.logits, scores.fit.tolist(), novelties, strict=False):

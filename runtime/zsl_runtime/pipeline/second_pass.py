@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def adapted_rows(
                 with _reporting_disk_faults():
                     while unwritten:  # a full disk first takes a part, and only then refuses
                         unwritten = unwritten[spill.write(unwritten) :]
-                item = Embedded(item.origin, _ON_DISK)
+                item = Embedded(item.origin, _ON_DISK, is_blank=item.is_blank)
             waiting.append(item)
             advance()
 
@@ -44,7 +45,9 @@ def adapted_rows(
             while content := spill.read(size):
                 yield np.frombuffer(content, np.float32)
 
-        decider = replace(decider, head=adapt(decider.head, read_back(), decider.policy.threshold))
+        has_content = (not item.is_blank for item in waiting if isinstance(item, Embedded))
+        head = adapt(decider.head, compress(read_back(), has_content), decider.policy.threshold)
+        decider = replace(decider, head=head)
         vectors = read_back()
         for start in range(0, len(waiting), _AT_ONCE):
             yield from decider.rows(

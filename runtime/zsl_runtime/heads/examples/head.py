@@ -6,11 +6,12 @@ import numpy as np
 
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NAMES
-from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import own_labels
+from zsl_runtime.heads.blank import limits_by_likeness
 from zsl_runtime.heads.examples.fusion import Fusion
 from zsl_runtime.heads.head import Head, Scores
 from zsl_runtime.labels.label import Label, distinct_readings, name_key
@@ -70,7 +71,14 @@ def example_head(
         logits, fits[:, : len(is_named)] = fusion.score(vectors, margins)
         return Scores((logits + favour_unseen * ~is_seen)[:, order], fits[:, order], novelty)
 
-    return Head(labels, is_seen[order], score)
+    def blank_limits(vectors: Floats) -> Reals:
+        limits = limits_by_likeness(vectors, examples.vectors, examples.targets, len(ordered))
+        for columns, head in heads:
+            if head.blank_limits:
+                limits[:, columns] = np.maximum(limits[:, columns], head.blank_limits(vectors))
+        return limits[:, order]
+
+    return Head(labels, is_seen[order], score, blank_limits)
 
 
 def _can_be_named(bundle: Bundle, classes: Sequence[Label], labels: Sequence[Label]) -> list[bool]:

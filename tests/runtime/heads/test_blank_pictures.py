@@ -1,0 +1,87 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from skimage import data
+from typer.testing import CliRunner
+
+import shapes
+from clips import write_clip
+from frames import blank, dimmed, stamped
+from zsl_edge import Classifier
+from zsl_edge.cli.app import app
+from zsl_runtime.heads.head import Scores
+
+BLACK, WHITE, SEA = blank(0), blank(255), blank((40, 70, 92), 1)
+BLANKS = [BLACK, WHITE, blank(12, 6), blank(128, 40), stamped(blank(90, 3, 0.3), "2024-05-17 03:12")]
+
+
+def labels_of(classifier, sources, **options):
+    return [row.label for row in classifier.classify(sources, **options)]
+
+
+def save(folder, images):
+    Path(folder).mkdir(parents=True)
+    for number, image in enumerate(images):
+        image.save(f"{folder}/{number}.png")
+
+
+@pytest.fixture(scope="module")
+def watcher(pretrained):
+    return Classifier(["cat", "person", "carpet", "door"], bundle="pretrained")
+
+
+def test_blank_photos_and_frames_are_unknown_also_from_the_cache(watcher):
+    save("night", BLANKS)
+    write_clip("night/clip.mp4", [np.asarray(BLACK)] * 2, rate=1)
+    before = watcher.cached
+    for adapt in (False, False, True):
+        assert labels_of(watcher, "night", adapt=adapt) == [None] * 7
+    assert watcher.cached - before >= 14
+
+
+def test_a_dim_photo_is_still_read(watcher):
+    photos = [dimmed(data.chelsea(), 0.1), dimmed(data.chelsea(), 0.04), dimmed(data.astronaut(), 0.05)]
+    assert labels_of(watcher, photos) == ["cat", "cat", "person"]
+
+
+def test_closed_set_still_picks_a_label(pretrained):
+    (row,) = Classifier(["cat", "person"], bundle="pretrained", closed_set=True).classify(BLACK)
+    assert row.label == "person"
+    assert row.fit < 0.1
+
+
+@pytest.mark.parametrize(
+    ("label", "picture"),
+    [("black screen", BLACK), ("no signal", BLACK), ("lake or sea", SEA), ("green", blank((0, 128, 0)))],
+)
+def test_a_label_for_a_blank_picture_wins_it(pretrained, label, picture):
+    assert labels_of(Classifier(["person", label], bundle="pretrained"), picture) == [label]
+
+
+def test_only_examples_of_blank_frames_take_blank_frames(pretrained):
+    random = np.random.default_rng(0)
+    for name in ("red circle", "blue square"):
+        save(f"few/{name[:3]}1", [shapes.draw(name, random).resize((16, 16))])
+    assert labels_of(Classifier(examples="few", bundle="pretrained"), BLANKS[:3]) == [None] * 3
+    save("few/fault7", [blank(10, 6, seed=seed) for seed in (1, 2, 3)])
+    assert labels_of(Classifier(examples="few", bundle="pretrained"), BLANKS[2]) == ["fault7"]
+
+
+def test_baked_and_trained_bundles_reject_them(baked, fused):
+    for bundle in (baked.folder, fused / "zsl-model"):
+        assert labels_of(Classifier(bundle=bundle), BLANKS[:3]) == [None] * 3
+
+
+def test_evaluate_counts_them_as_unknown(pretrained):
+    save("test/person", BLANKS)
+    result = CliRunner().invoke(app, ["evaluate", "test", "--label=person", "--label=cat", "--json"])
+    assert json.loads(result.stdout)["unknown"] == 100
+
+
+def test_a_label_that_is_ruled_out_falls_behind_only_one_that_fits():
+    scores = Scores(np.array([[5.0, 1.0]] * 2), np.array([[3.0, 2.0], [3.0, -1.0]]))
+    limited = scores.limited(np.array([[-2, np.inf]] * 2))
+    assert limited.logits.tolist() == [[-1, 1], [5, 1]]
+    assert limited.fit_log_odds.tolist() == [[-2, 2], [-2, -1]]
