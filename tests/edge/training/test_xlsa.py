@@ -6,24 +6,14 @@ import pytest
 from scipy.io import savemat
 
 from helpers import run
+from xlsa_folders import write_xlsa
 from zsl_edge import DataError
 from zsl_edge.data import xlsa
 
 
 @pytest.fixture
 def folder():
-    """Laid out like the real files: counted from 1, narrow integers, one column an image, names in cells."""
-    random = np.random.default_rng(0)
-    attributes, truth = random.random((8, 30)), random.permutation(np.arange(30).repeat(20))
-    features = random.random((64, 8)) @ attributes[:, truth] + 0.03 * random.random((64, 600))
-    seen, unseen = np.flatnonzero(truth < 25), np.flatnonzero(truth >= 25)
-    parts = {"trainval_loc": seen[100:], "test_seen_loc": seen[:100], "test_unseen_loc": unseen}
-    names = np.array([[f"{number + 1:03}.Kind_of+bird{number}"] for number in range(30)], object)
-    Path("CUB").mkdir()
-    savemat("CUB/res101.mat", {"features": features, "labels": (truth[:, None] + 1).astype(np.uint8)})
-    locations = {key: (rows[:, None] + 1).astype(np.uint16) for key, rows in parts.items()}
-    savemat("CUB/att_splits.mat", {"att": attributes, "allclasses_names": names, **locations})
-    return Path("CUB")
+    return write_xlsa(Path("CUB"))
 
 
 def test_train_export_evaluate_but_not_classify(folder, photos, pretrained):
