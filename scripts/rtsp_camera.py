@@ -28,8 +28,13 @@ def free_port() -> int:
 
 
 @contextmanager
-def rtsp_server(port: int, password: str | None = None) -> Iterator[None]:
-    """With a password, paths that start with "private" are read only by the user admin."""
+def rtsp_server(
+    port: int, password: str | None = None, tls: tuple[int, Path] | None = None
+) -> Iterator[None]:
+    """With a password, paths that start with "private" are read only by the user admin.
+
+    `tls` is a port for RTSPS, and a file with a certificate and its key.
+    """
     open_to_all = [{"action": "publish"}, {"action": "read", "path": "~^[^p]" if password else ""}]
     users = [{"user": "any", "permissions": open_to_all}]
     if password:
@@ -43,11 +48,14 @@ def rtsp_server(port: int, password: str | None = None) -> Iterator[None]:
         "authInternalUsers": users,
         "paths": {"all_others": {}},
     }
+    if tls:
+        settings |= {"rtspEncryption": "optional", "rtspsAddress": f"127.0.0.1:{tls[0]}"}
+        settings |= dict.fromkeys(("rtspServerCert", "rtspServerKey"), str(tls[1]))
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "mediamtx.yml").write_text(json.dumps(settings))
         with subprocess.Popen([MEDIAMTX, "mediamtx.yml"], cwd=folder) as server:
             try:
-                while not _is_listening(port):
+                while not _is_listening(tls[0] if tls else port):
                     if server.poll() is not None:
                         raise RuntimeError("mediamtx did not start")
                     time.sleep(0.02)

@@ -1,45 +1,101 @@
 """MJPEG, HLS and plain files from a real web server on loopback."""
 
+import hashlib
 import io
+import ssl
+import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.request import parse_http_list, parse_keqv_list
 
 from PIL import Image
+
+PASSWORD = "s3cret"
+
+
+def challenge(algorithm):
+    return f'Digest realm="camera", nonce="1234", qop="auth", algorithm={algorithm}'
+
+
+def is_admin(method, authorization, algorithm):
+    """Whether the header answers `challenge` with `PASSWORD`."""
+
+    def digest(*parts):
+        return hashlib.new(algorithm.replace("-", ""), ":".join(parts).encode()).hexdigest()
+
+    if not (authorization or "").startswith("Digest "):
+        return False
+    given = parse_keqv_list(parse_http_list(authorization[7:]))
+    secret, request = digest("admin", "camera", PASSWORD), digest(method, given["uri"])
+    return given["response"] == digest(secret, "1234", given["nc"], given["cnonce"], "auth", request)
 
 
 class _Handler(SimpleHTTPRequestHandler):
     def do_GET(self):
-        self.server.requests.append((self.path, self.headers["Authorization"]))
-        with suppress(ConnectionError):
-            if self.path.startswith("/mjpeg"):
-                self._send_mjpeg()
+        authorization, algorithm = self.headers["Authorization"], self.server.digest
+        self.server.requests.append((self.path, authorization))
+        with suppress(OSError):
+            if algorithm and not is_admin("GET", authorization, algorithm):
+                self._start(401, {"WWW-Authenticate": challenge(algorithm), "Content-Length": "0"})
+            elif self.path in self.server.moved:
+                self._start(302, {"Location": self.server.moved[self.path], "Content-Length": "0"})
+            elif self.path.startswith("/mjpeg"):
+                self._start(200, {"Content-Type": "multipart/x-mixed-replace; boundary=frame"})
+                for jpeg in self._jpegs():
+                    head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
+                    self.wfile.write(head.encode() + jpeg + b"\r\n")
+            elif self.path.startswith("/jpegs"):
+                self._start(200, {"Content-Type": "image/jpeg"})
+                self.wfile.writelines(self._jpegs())
             else:
                 super().do_GET()
 
-    def _send_mjpeg(self):
-        self.send_response(200)
-        self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+    def send_header(self, name, value):
+        if name != "Content-Length" or "no_length" not in self.path:
+            super().send_header(name, value)
+
+    def _start(self, status, headers):
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
         self.end_headers()
+
+    def _jpegs(self):
         while not self.server.closing:
+            time.sleep(self.server.frame_seconds)
             if (picture := self.server.picture) is not None:
                 Image.fromarray(picture).save(jpeg := io.BytesIO(), "JPEG", quality=90)
-                head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {jpeg.tell()}\r\n\r\n"
-                self.wfile.write(head.encode() + jpeg.getvalue() + b"\r\n")
-            time.sleep(1 / 30)
+                yield jpeg.getvalue()
 
     def log_message(self, *_):
         pass
 
 
+def write_certificate(folder):
+    """A self-signed one, in one file with its key."""
+    path = folder / "camera.pem"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=camera"
+    subprocess.run([*command.split(), "-keyout", path, "-out", path], check=True, capture_output=True)
+    return path
+
+
 @contextmanager
-def web_server(folder):
-    """Serves `folder`, and its `picture` at /mjpeg. With None for a picture, that stream stalls."""
+def web_server(folder, certificate=None):
+    """Serves `folder`, and its `picture` at /mjpeg and as bare JPEGs at /jpegs.
+
+    With None for a picture, those streams stall. `digest` names an algorithm, and `moved` holds redirects.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=folder)) as server:
         server.picture, server.closing, server.requests = None, False, []
+        server.frame_seconds, server.digest, server.moved = 1 / 30, None, {}
         server.place = f"127.0.0.1:{server.server_port}"
+        if certificate:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(certificate)
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield server

@@ -33,10 +33,8 @@ class Camera:
         self._lock = threading.Lock()
         self._waiting: deque[Picture | Failure] = deque()
         self._newest: Picture | None = None
-        self._decoded_at, self._frame_seconds = (
-            started,
-            _LONGEST_WAIT_SECONDS,
-        )  # the usual time between frames
+        self._decoded_at = started
+        self._frame_seconds = _LONGEST_WAIT_SECONDS  # the usual time between frames
         self._is_down = False
         self._retry_seconds = FIRST_RETRY_SECONDS
         self._connection: Connection | None = None
@@ -93,7 +91,7 @@ class Camera:
                 return
             except VideoError as error:
                 self._report(str(error))
-                if self._connection.is_recording:
+                if self._connection.is_file:
                     return
             finally:
                 self._connection.close()
@@ -108,7 +106,7 @@ class Camera:
     def _count_dropped(self) -> None:
         self.tally.dropped = max(0, self._frames_wanted - self._frames_taken)
 
-    def _offer(self, frame: av.VideoFrame, arrived: float, connection: Connection) -> None:
+    def _offer(self, frame: av.VideoFrame | bytes, arrived: float, connection: Connection) -> None:
         self.tally.reconnections += self._is_down
         self._is_down, self.tally.fault = False, None
         if arrived - connection.opened > _STEADY_SECONDS:
@@ -119,8 +117,8 @@ class Camera:
         is_due = self._sampler.takes(arrived - (self._first_arrival or arrived))
         with self._lock:
             if is_due or self._newest:
-                picture = partial(picture_of, frame, connection.aspect)
-                self._newest = Picture(self._origin(arrived), picture)
+                content = frame if isinstance(frame, bytes) else partial(picture_of, frame, connection.aspect)
+                self._newest = Picture(self._origin(arrived), content)
                 self._wake.set()
 
     def _report(self, cause: str) -> None:

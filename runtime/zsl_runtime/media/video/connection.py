@@ -4,7 +4,6 @@ FFmpeg cannot be interrupted in a name look-up or a device read. So time-outs ar
 which leaves a stuck thread behind.
 """
 
-import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,28 +15,15 @@ from av.container import InputContainer
 from av.stream import Discard
 
 from zsl_runtime.core.errors import VideoError
+from zsl_runtime.media.video import web_files
 from zsl_runtime.media.video.addresses import is_device
 from zsl_runtime.media.video.backlog import Backlog
 from zsl_runtime.media.video.ffmpeg import open_input
 from zsl_runtime.media.video.hls import CATCH_UP_SPEED, Replays, paced
+from zsl_runtime.media.video.network import cause_of_refusal, download, open_stream
 from zsl_runtime.media.video.receivers import start_receiver
 from zsl_runtime.media.video.tracks import Packet, pixel_aspect, video_track
-
-CONNECT_SECONDS = 10.0
-STALL_SECONDS = 5.0
-LONG_STALL_SECONDS = 30.0  # between HLS segments, and until a key frame comes
-_MOST_MISSING_SECONDS = 1.0  # a recording's sound may outlast its video
-
-_NETWORK_OPTIONS = {
-    "protocol_whitelist": "http,https,httpproxy,tcp,tls,crypto",  # a playlist must not name local files
-    "tls_verify": "0",  # most cameras sign their own certificates
-    "rtsp_transport": "tcp",
-    "allowed_media_types": "video",
-    "live_start_index": "-1",
-    # What is read while FFmpeg studies the stream is stale by the time that it is handed over.
-    "analyzeduration": "500000",
-    "fpsprobesize": "0",
-}
+from zsl_runtime.media.video.watchdog import Watchdog
 
 
 class Connection:
@@ -47,24 +33,25 @@ class Connection:
     def __init__(
         self, location: str, replays: Replays, was_live: bool, on_packet: Callable[[float], None]
     ) -> None:
-        self._location, self._replays = location, replays
-        self._was_live, self._on_packet = was_live, on_packet
+        self._location, self._replays, self._on_packet = location, replays, on_packet
         self._on_device, self._on_web = is_device(location), location.startswith("http")
-        self._backlog = Backlog()
-        self._heard, self._patience = time.monotonic(), CONNECT_SECONDS
+        self._may_be_file = self._on_web and not was_live
+        self._backlog, self._watchdog = Backlog(), Watchdog(may_be_slow=self._on_web)
+        self._photo: bytes | None = None
         self._fault: str | None = None
-        self.opened, self.is_recording = time.monotonic(), False
+        self.opened = time.monotonic()
+        self.is_file = False  # a photo or a recording on a web server, which is not tried again
         start_receiver(self._receive)
 
-    def frames(self) -> Iterator[tuple[av.VideoFrame, float]]:
+    def frames(self) -> Iterator[tuple[av.VideoFrame | bytes, float]]:
         """Each with the `time.monotonic()` of its arrival, until `VideoError`.
 
-        Only a recording, such as an MP4 file on a web server, ends without an error.
+        Only a file ends without an error. A photo comes as its bytes, to be decoded like any other.
         """
         last_frame = time.monotonic()
         while True:
             has_ended = self._backlog.closed.is_set()
-            if oldest := self._backlog.get(timeout=STALL_SECONDS / 10):
+            if oldest := self._backlog.get(timeout=self._watchdog.check_seconds):
                 packet, arrived = oldest
                 with suppress(av.FFmpegError):
                     for frame in self._decoder.decode(packet):
@@ -73,12 +60,11 @@ class Connection:
                             yield frame, arrived
             elif has_ended:
                 break
-            if time.monotonic() - self._heard > self._patience:
-                raise VideoError(f"no video for {self._patience:g} seconds")
-            if self._heard - last_frame > CONNECT_SECONDS + LONG_STALL_SECONDS:
-                raise VideoError("its video cannot be decoded")
+            self._watchdog.check(last_frame)
         if self._fault:
             raise VideoError(self._fault)
+        if self._photo is not None:
+            yield self._photo, time.monotonic()
 
     def close(self) -> None:
         self._backlog.close()
@@ -88,64 +74,82 @@ class Connection:
         # FFmpeg's messages quote the address. They are off unless the host program has switched them on.
         with av.logging.Capture() as self._messages:
             try:
-                with self._open() as container:
-                    fault = self._relay(container)
+                self._read()
+                fault = None
             except av.FFmpegError as error:
-                fault = f"cannot connect: {error.strerror}"  # str(error) holds the password
+                self.is_file |= isinstance(error, av.HTTPClientError) and self._names_file()
+                fault = (
+                    f"cannot connect: {cause_of_refusal(self._location, error, self._watchdog.reply_seconds)}"
+                )
             except VideoError as error:
                 fault = str(error)
             finally:
                 self._fault = fault
                 self.close()
 
-    def _open(self) -> InputContainer:
-        return open_input(
-            self._location,
-            {} if self._on_device else _NETWORK_OPTIONS,
-            format="v4l2" if self._on_device else None,
-            # Later than our own, so that what FFmpeg flushes as it gives up is not taken for a new frame.
-            timeout=(CONNECT_SECONDS + 2, (LONG_STALL_SECONDS if self._on_web else STALL_SECONDS) + 2),
-        )
+    def _names_file(self) -> bool:
+        """A stream that a server refuses may yet come up."""
+        names = (web_files.names_photo, web_files.names_recording)
+        return self._may_be_file and any(names_it(self._location) for names_it in names)
 
-    def _relay(self, container: InputContainer) -> str | None:
-        """Why it ended. No packet outlives this call, since a device's packets point into its buffers."""
-        track, is_hls = video_track(container), container.format.name == "hls"
+    def _read(self) -> None:
+        try:
+            with self._open() as container:
+                if self._play(container):
+                    return
+        except (av.InvalidDataError, av.EOFError):  # the photo decoder knows other formats, and more causes
+            if not (self._may_be_file and web_files.names_photo(self._location)):
+                raise
+        self.is_file = True
+        self._photo = download(self._location, self._watchdog.ffmpeg_timeouts)
+
+    def _open(self) -> InputContainer:
+        if self._on_device:
+            return open_input(self._location, {}, format="v4l2", timeout=self._watchdog.ffmpeg_timeouts)
+        return open_stream(self._location, self._watchdog.ffmpeg_timeouts)
+
+    def _play(self, container: InputContainer) -> bool:
+        """False if it is a photo. No packet outlives this call: a device's packets point into its buffers."""
+        packets = self._packets(container)
+        if self._may_be_file:
+            if (video := web_files.unless_photo(container, packets)) is None:
+                return False
+            packets = video
+        track = video_track(container)
         self._decoder, self.aspect = track.codec_context, pixel_aspect(track)
-        # A live stream of MP4 fragments has the duration of those read so far, but no size.
-        is_recording = self._on_web and bool(container.duration) and (is_hls or (container.size or 0) > 0)
-        if is_recording and self._was_live:
-            return "the stream ended"
-        self.is_recording = is_recording
-        self._heard, self._patience = time.monotonic(), LONG_STALL_SECONDS if is_hls else STALL_SECONDS
-        packets = self._packets(container, track)
-        if is_recording:
-            packets = paced(packets, 1, self._backlog.closed)
-        elif is_hls:
-            packets = paced(self._replays.left_out(packets), CATCH_UP_SPEED, self._backlog.closed)
-        count, first, last = 0, math.inf, -math.inf
+        is_hls = container.format.name == "hls"
+        self._watchdog.start(in_segments=is_hls)
+        if not (self._on_web and web_files.is_recording(container)):
+            if is_hls:
+                packets = paced(self._replays.left_out(packets), CATCH_UP_SPEED, self._backlog.closed)
+            self._relay(packets)
+        elif self._may_be_file:
+            self._play_recording(web_files.Playback(container, track), packets)
+            return True
+        raise VideoError("the stream ended")
+
+    def _play_recording(self, playback: web_files.Playback, packets: Iterator[Packet]) -> None:
+        self.is_file = True
+        self._relay(paced(playback.measured(packets), 1, self._backlog.closed))
+        self._backlog.put(Packet(), time.monotonic())  # drains the decoder
+        if playback.is_cut_off:
+            raise VideoError("the recording is cut off")
+
+    def _relay(self, packets: Iterator[Packet]) -> None:
+        """To the decoding side, from the first key frame on."""
+        has_begun = False
         try:
             for packet in packets:
-                self._heard = time.monotonic()
-                if (count or packet.is_keyframe) and not self._backlog.closed.is_set():
-                    count += 1
-                    seconds = float((packet.pts or packet.dts or 0) * (track.time_base or 0))
-                    first, last = (
-                        min(first, seconds),
-                        max(last, seconds + float((packet.duration or 0) * (track.time_base or 0))),
-                    )
-                    self._on_packet(self._heard)
-                    self._backlog.put(_copy(packet) if self._on_device else packet, self._heard)
+                arrived = self._watchdog.feed()
+                has_begun |= packet.is_keyframe
+                if has_begun and not self._backlog.closed.is_set():
+                    self._on_packet(arrived)
+                    self._backlog.put(_copy(packet) if self._on_device else packet, arrived)
         except av.FFmpegError as error:
-            return f"the connection was lost: {error.strerror}"
-        is_still = count == 1 and container.format.name.endswith(("_pipe", "image2"))
-        if not (is_recording or is_still):
-            return "the stream ended"
-        self._backlog.put(Packet(), self._heard)  # drains the decoder
-        stated = float(track.duration * track.time_base) if track.duration and track.time_base else None
-        missing = (stated or (container.duration or 0) / av.time_base) - (last - first)
-        return "the recording is cut off" if not is_still and missing > _MOST_MISSING_SECONDS else None
+            raise VideoError(f"the connection was lost: {error.strerror}") from None
 
-    def _packets(self, container: InputContainer, track: av.VideoStream) -> Iterator[Packet]:
+    def _packets(self, container: InputContainer) -> Iterator[Packet]:
+        track = video_track(container)
         for other in container.streams:  # or HLS would fetch every size that it offers
             if other.index != track.index:
                 other.discard = Discard.all

@@ -16,4 +16,7 @@ _LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if PYAV_VERSION < (19,
 def open_input(location: str, options: Mapping[str, str], **arguments: Any) -> InputContainer:
     """`options` go to whichever protocol, demuxer or decoder knows them. The rest is for `av.open`."""
     # Not as `container_options`, which warns of each one that the format has no use for.
-    return av.open(location, "r", options={**DECODER_OPTIONS, **options}, **_LENIENT, **arguments)
+    container: InputContainer = av.open(
+        location, "r", options={**DECODER_OPTIONS, **options}, **_LENIENT, **arguments
+    )
+    return container

@@ -13,9 +13,9 @@ from zsl_runtime.media.video.sampler import Sampler
 from zsl_runtime.media.video.skipping import Skip, can_skip, with_skips
 from zsl_runtime.media.video.timeline import Timeline
 from zsl_runtime.media.video.tracks import Packet, pixel_aspect, video_track
+from zsl_runtime.media.video.transport import with_damage_flagged
 
 _MOST_DECODER_THREADS = 8
-_JOIN_FLAG_LEAD = 2  # packets
 
 
 class Reader:
@@ -93,7 +93,7 @@ class Reader:
             packet for packet in self._container.demux(self._track) if packet.size
         )
         if self._container.format.name == "mpegts":
-            packets = _with_joins_cleared(packets)
+            packets = with_damage_flagged(packets)
         try:
             for packet in packets:
                 if packet.is_corrupt:
@@ -109,20 +109,3 @@ class Reader:
             if packet.pts is not None and not packet.is_discard:
                 self.timeline.extend_to(packet.pts + (packet.duration or 0))
             yield packet
-
-
-def _with_joins_cleared(packets: Iterable[Packet]) -> Iterator[Packet]:
-    """Where transport streams are joined, their counter jumps and FFmpeg flags a sound packet just before."""
-    held: deque[Packet] = deque()
-    for packet in packets:
-        if (
-            held
-            and packet.is_keyframe
-            and (packet.dts or 0) - (held[-1].dts or 0) < 2 * (packet.duration or 0)
-        ):
-            for earlier in held:  # no frame is missing
-                earlier.is_corrupt = False
-        held.append(packet)
-        if len(held) > _JOIN_FLAG_LEAD:
-            yield held.popleft()
-    yield from held

@@ -3,6 +3,9 @@
 PyAV checks its time-outs by calling into Python, which crashes the process if the interpreter is gone.
 Waiting them out would delay the exit by half a minute, and PyAV has no way to cancel a read. So as Python
 exits, the clock that PyAV reads is made to race, and every time-out expires.
+
+That clock is no public part of PyAV, hence the cap on its version. FFmpeg's socket time-outs would need no
+Python, but they do not end a stalled RTSP session, so each retry would hold another of the camera's few.
 """
 
 import atexit

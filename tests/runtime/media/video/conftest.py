@@ -6,7 +6,7 @@ import pytest
 from clips import scene, write_clip
 from rtsp_camera import MEDIAMTX, NO_SERVER, Camera, free_port, rtsp_server
 from web_cameras import web_server
-from zsl_runtime.media.video import camera, connection
+from zsl_runtime.media.video import camera, watchdog
 
 
 @pytest.fixture(scope="session")
@@ -49,4 +49,4 @@ def quick_retries(monkeypatch):
 @pytest.fixture
 def impatient(monkeypatch, quick_retries):
     for name in ("CONNECT_SECONDS", "STALL_SECONDS", "LONG_STALL_SECONDS"):
-        monkeypatch.setattr(connection, name, 2)
+        monkeypatch.setattr(watchdog, name, 2)

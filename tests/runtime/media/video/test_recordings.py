@@ -132,6 +132,7 @@ def test_a_recording_may_start_anywhere_but_a_hole_is_damage(name):
     frames, (error,) = read(clip)
     assert "damaged" in error
     assert {0, 1, 4, 5.9} <= set(frames)
+    assert all(np.array_equal(frame, whole[round(10 * time)]) for time, frame in frames.items())
 
 
 def test_a_cut_off_asf_file_says_so():
