@@ -15,7 +15,7 @@ from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
-from zsl_runtime.labels.label import read_labels
+from zsl_runtime.labels.gather import read_labels
 from zsl_runtime.media.decode import decode
 from zsl_runtime.pipeline.decide import Decider, Policy
 

@@ -21,7 +21,7 @@ from zsl_export.options import ExportChanges
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.heads.request import LabelRequest
-from zsl_runtime.labels.label import read_labels
+from zsl_runtime.labels.gather import read_labels
 
 
 def with_head(bundle: Bundle, **changes: Any) -> Bundle:

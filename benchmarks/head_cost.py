@@ -22,7 +22,7 @@ from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.heads.gate import Gate, detector
 from zsl_runtime.heads.loop import fit_loop
 from zsl_runtime.heads.trained import TrainedScorer
-from zsl_runtime.labels.label import read_labels
+from zsl_runtime.labels.gather import read_labels
 from zsl_runtime.media.decode import decode
 
 TIMED_IMAGES = 60

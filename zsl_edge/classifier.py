@@ -14,7 +14,7 @@ from zsl_runtime.encoders.label_vectors import NO_LABELS
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.descriptions import table_paths
-from zsl_runtime.labels.gather import gather_labels
+from zsl_runtime.labels.gather import GivenLabels, gather_labels
 from zsl_runtime.labels.label import check_encodable
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.sources import Finder, Source
@@ -54,7 +54,7 @@ class Classifier:
 
     def __init__(
         self,
-        labels: Iterable[str] | Mapping[str, str] | None = None,
+        labels: GivenLabels | None = None,
         *,
         classes: str | os.PathLike[str] | None = None,
         examples: str | os.PathLike[str] | None = None,

@@ -30,7 +30,7 @@ def digest_of(array: NDArray[Any]) -> bytes:
 
 
 def embed_photos(embedder: Embedder, photos: Sequence[LabelledPhoto]) -> Features:
-    return readable(photos, embedder.embed_each([photo.path for photo in photos]))
+    return readable(photos, embedder.embed_each([photo.picture() for photo in photos]))
 
 
 def readable(
@@ -45,12 +45,13 @@ def readable(
     covered = {photo.label.key for photo, _ in good}
     for photo, error in bad:
         if photo.label.key not in covered:
-            raise DataError(f'The class "{photo.label.name}" has no readable image. {photo.path}: {error}.')
+            raise DataError(f'The class "{photo.label.name}" has no readable image. {photo.place}: {error}.')
     for photo, error in bad[:_ERRORS_SHOWN]:
-        log.warning(f"Left out {photo.path}: {error}.")
+        log.warning(f"Left out {photo.place}: {error}.")
     if len(bad) > _ERRORS_SHOWN:
         log.warning(f"Left out {len(bad) - _ERRORS_SHOWN:,} more unreadable images.")
-    good.sort(key=lambda item: (item[0].label.key, item[0].path))  # so that a table's order changes nothing
+    # So that a table's order changes nothing.
+    good.sort(key=lambda item: (item[0].label.key, item[0].path, item[0].time or 0))
     return Features(
         classes,
         np.stack([item.vector if isinstance(item, Embedded) else item for _, item in good]),

@@ -1,51 +1,63 @@
 """Finds labelled photos: in a folder a class, or through a table of path and label."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from zsl_runtime.core.errors import DataError
+from zsl_edge.data.photo_tables import read_photo_table
+from zsl_runtime.core.errors import DataError, cause_of
+from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.progress import log
-from zsl_runtime.labels.attributes import LABEL_HEADINGS
 from zsl_runtime.labels.label import Label, name_key
-from zsl_runtime.labels.spreadsheet import Line, read_lines
+from zsl_runtime.media.clutter import is_clutter
 from zsl_runtime.media.formats import is_image_file
-from zsl_runtime.media.items import Failure
+from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.sources import Finder
 
-_PATH_HEADINGS = (
-    "path",
-    "file",
-    "filename",
-    "file name",
-    "filepath",
-    "file path",
-    "image",
-    "image path",
-    "photo",
-    "source",
-)
 UNKNOWN_FOLDER = "(unknown)"  # where --sort-into puts the photos that have no label
-_CLUTTER = ("__MACOSX", "@eaDir", UNKNOWN_FOLDER)  # the first two are made by archivers and file servers
 _FEWEST_IN_GROUPS = 4  # of groups, and of classes in each. Fewer folders are more often splits or cameras
+_SPLIT = re.compile(
+    r"(?:seg |images? )?(?:(?P<training>train(?:ing| ?val)?)|(?P<test>test(?:ing)?|eval(?:uation)?|holdout)"
+    r"|(?P<validation>val(?:id(?:ation)?)?|dev))(?: ?(?:set|data|images|split|seen|unseen|\d{4}))?"
+)
 
 
 class LabelledPhoto(NamedTuple):
     path: str
     label: Label
+    time: float | None = None  # of a frame: seconds into the video at `path`
+
+    @property
+    def place(self) -> str:
+        """For messages."""
+        return self.path if self.time is None else f"{self.path} at {self.time:g} s"
+
+    def picture(self) -> Picture:
+        if self.time is None:
+            return Picture(Origin(self.path), self.path)
+        from zsl_runtime.media.video.stills import still_at  # PyAV is slow to import
+
+        return Picture(Origin(self.path, self.time), partial(still_at, self.path, self.time))
 
 
-def find_labelled_photos(sources: Sequence[Path], skip_empty: bool = False) -> list[LabelledPhoto]:
-    """Each file once, however often it is listed. A class folder with no image is an error, or skipped."""
-    photos: dict[str, LabelledPhoto] = {}
+def find_labelled_photos(
+    sources: Sequence[Path], skip_empty: bool = False, held_out: bool = False
+) -> list[LabelledPhoto]:
+    """Each once, however often it is listed. A class folder with no image is an error, or skipped.
+
+    Of a folder of splits this takes the training one, or if `held_out` the test or else the validation one.
+    """
+    photos: dict[tuple[str, float | None], LabelledPhoto] = {}
     for source in sources:
-        for photo in _from_folders(source, skip_empty) if source.is_dir() else _from_table(source):
-            earlier = photos.setdefault(os.path.abspath(photo.path), photo).label
+        for photo in _from_splits(source, skip_empty, held_out) if source.is_dir() else _from_table(source):
+            earlier = photos.setdefault((os.path.abspath(photo.path), photo.time), photo).label
             if earlier.key != photo.label.key:
                 raise DataError(
-                    f'{photo.label.origin}: {photo.path} is already labelled "{earlier.name}" '
+                    f'{photo.label.origin}: {photo.place} is already labelled "{earlier.name}" '
                     f"({earlier.origin})."
                 )
     return list(photos.values())
@@ -54,7 +66,7 @@ def find_labelled_photos(sources: Sequence[Path], skip_empty: bool = False) -> l
 def by_inner_folders(photos: list[LabelledPhoto]) -> list[LabelledPhoto]:
     """Few-shot data often groups its classes, as alphabets do characters. Other photos keep their labels."""
     relabelled, groups = [], defaultdict(set)
-    for path, label in photos:
+    for path, label, _ in photos:
         folder = Path(path).parent
         if str(folder.parent) != label.origin:  # which is the class's folder, unless a table gave the label
             return photos
@@ -69,15 +81,58 @@ def by_inner_folders(photos: list[LabelledPhoto]) -> list[LabelledPhoto]:
     return relabelled
 
 
-def _from_folders(root: Path, skip_empty: bool) -> Iterator[LabelledPhoto]:
-    entries = [path for path in sorted(root.iterdir()) if not path.name.startswith((".", *_CLUTTER))]
-    if loose := [path for path in entries if not path.is_dir() and is_image_file(str(path))]:
+def _from_table(table: Path) -> list[LabelledPhoto]:
+    photos = [LabelledPhoto(*row) for row in read_photo_table(table) if not _is_unknown(row[1].name)]
+    if not photos:
+        raise DataError(f"No row of {table} has a label other than {UNKNOWN_FOLDER}.")
+    return photos
+
+
+def _from_splits(root: Path, skip_empty: bool, held_out: bool) -> Iterator[LabelledPhoto]:
+    chosen, splits = [root], _splits_in(root)
+    if splits:
+        kinds = ("test", "validation") if held_out else ("training",)
+        with_classes = ([split for split in splits.get(kind, []) if _folders_in(split)] for kind in kinds)
+        chosen = next(filter(None, with_classes), [])
+        found = ", ".join(split.name for same_kind in splits.values() for split in same_kind)
+        if not chosen:
+            raise DataError(
+                f"{root} holds the splits of a data set ({found}), and no {' or '.join(kinds)} split with a "
+                "folder for each class. Give the folder that holds the class folders, or a table of path and "
+                "label."
+            )
+        log.info(f"{root} holds the splits of a data set ({found}). Using {', '.join(map(str, chosen))}.")
+    for folder in chosen:
+        yield from _from_class_folders(folder, skip_empty)
+
+
+def _splits_in(root: Path) -> dict[str, list[Path]]:
+    """By kind. There are none if such folders may be classes, as `train` is beside `bus`."""
+    folders, splits = _folders_in(root), defaultdict(list)
+    for folder in folders:
+        if match := _SPLIT.fullmatch(name_key(folder.name)):
+            splits[str(match.lastgroup)].append(folder)
+    named = [folder for same_kind in splits.values() for folder in same_kind]
+    if not named:
+        return {}
+    are_alone = not any(Finder().find(folder for folder in folders if folder not in named))
+    signs = len(named) > 1, are_alone, any(map(_folders_in, named))
+    return splits if sum(signs) >= 2 else {}
+
+
+def _from_class_folders(root: Path, skip_empty: bool) -> Iterator[LabelledPhoto]:
+    if loose := [path for path in _entries_in(root) if not path.is_dir() and is_image_file(str(path))]:
         raise DataError(
             f"{loose[0]} has no class. Put each image in a folder named after its class, inside {root}."
         )
-    folders = [path for path in entries if path.is_dir()]
+    folders = _folders_in(root)
     if not folders:
         raise DataError(f"{root} has no folders. It needs one folder of images for each class.")
+    if {name_key(folder.name) for folder in folders} in ({"images", "labels"}, {"images", "annotations"}):
+        raise DataError(
+            f"{root} is laid out for object detection. Give a folder of images for each class, or a table of "
+            "path and label."
+        )
     for folder in folders:
         label, found = Label(folder.name, origin=str(folder)), list(Finder().find([folder]))
         if not (found or skip_empty):
@@ -85,49 +140,26 @@ def _from_folders(root: Path, skip_empty: bool) -> Iterator[LabelledPhoto]:
                 f'The class "{folder.name}" has no image in {folder}. Add some, or remove the folder.'
             )
         for item in found:
+            path = str(item.origin.source)
             if isinstance(item, Failure):
-                raise DataError(f"{item.origin.source}: {item.cause}.")
-            yield LabelledPhoto(str(item.origin.source), label)
+                raise DataError(f"{path}: {item.cause}.")
+            if not any(map(_is_unknown, path.removeprefix(str(folder)).split(os.sep))):
+                yield LabelledPhoto(path, label)
 
 
-def _from_table(table: Path) -> Iterator[LabelledPhoto]:
-    header, lines, path_column, label_column = _columns(read_lines(table), table)
-    written = [line.cells[path_column] for line in lines]
-    base = _base_folder(table, written)
-    for line, path in zip(lines, written, strict=True):
-        if line.cells == header:  # repeated where files were joined
-            continue
-        if not (path and line.cells[label_column]):
-            raise DataError(f"{line.place}: the row has no {'label' if path else 'path'}.")
-        yield LabelledPhoto(_locate(base, path), Label(line.cells[label_column], origin=line.place))
-
-
-def _columns(lines: list[Line], table: Path) -> tuple[list[str], list[Line], int, int]:
-    """The header, the rows under it, and the columns of path and label."""
-    for index, line in enumerate(lines[:-1]):
-        headings = list(map(name_key, line.cells))
-        paths, labels = (
-            [headings.index(name) for name in names if name in headings]
-            for names in (_PATH_HEADINGS, LABEL_HEADINGS)
+def _entries_in(folder: Path) -> list[Path]:
+    try:
+        return sorted(
+            path for path in folder.iterdir() if not (is_clutter(path.name) or _is_unknown(path.name))
         )
-        if paths and labels:
-            return line.cells, lines[index + 1 :], paths[0], labels[0]
-        if images := [
-            column for column, cell in enumerate(line.cells) if is_image_file(_locate(table.parent, cell))
-        ]:
-            if len(line.cells) == 2 and len(images) == 1:
-                return [], lines[index:], images[0], 1 - images[0]
-            break
-    raise DataError(f'{table} needs a header with the columns "path" and "label", and rows under it.')
+    except OSError as error:
+        raise DataError(f"Cannot read {folder}: {cause_of(error)}.") from None
 
 
-def _base_folder(table: Path, paths: Sequence[str]) -> Path:
-    """Paths start at the table's folder, or at the working directory if only that finds any."""
-    for base in (table.parent, Path()):
-        if any(os.path.isfile(_locate(base, path)) for path in paths):
-            return base
-    raise DataError(f"None of the files in {table} exists, such as {_locate(table.parent, paths[0])}.")
+def _folders_in(folder: Path) -> list[Path]:
+    return [path for path in _entries_in(folder) if path.is_dir()]
 
 
-def _locate(base: Path, path: str) -> str:
-    return str(base / path if os.path.exists(base / path) else base / path.replace("\\", "/"))
+def _is_unknown(name: str) -> bool:
+    """The product's own guess, which is never learnt from. A file manager's copy has more after the name."""
+    return name.casefold().startswith(UNKNOWN_FOLDER)

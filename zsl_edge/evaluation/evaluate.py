@@ -75,7 +75,7 @@ class TestData:
     def __init__(self, sources: Sequence[Path]) -> None:
         folder = xlsa.xlsa_folder(sources)
         self._ready_made = xlsa.read_xlsa(folder, xlsa.TEST)[0] if folder else None
-        self._photos = [] if folder else find_labelled_photos(sources)
+        self._photos = [] if folder else find_labelled_photos(sources, held_out=True)
         self.classes = self._ready_made.classes if self._ready_made else classes_of(self._photos)
 
     def use_inner_folders(self) -> None:

@@ -1,7 +1,7 @@
 """Reads a table of attributes: a class a row, with its label first and then numbers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 from pathlib import Path
 
@@ -9,12 +9,19 @@ import numpy as np
 
 from zsl_runtime.bundle.manifest import ATTRIBUTES
 from zsl_runtime.core.errors import DataError
+from zsl_runtime.labels.columns import (
+    LABEL_HEADINGS,
+    columns_headed,
+    heading,
+    is_id_heading,
+    is_row_number,
+    name_column,
+)
 from zsl_runtime.labels.label import name_key
 from zsl_runtime.labels.spreadsheet import Line, read_lines
 from zsl_runtime.labels.table import Table
 
-LABEL_HEADINGS = ("label", "labels", "class", "class name", "classname", "category", "species", "name")
-_INDEX_HEADINGS = ("", "#", "id", "index", "no", "unnamed: 0")
+_NOTE_HEADINGS = ("description", "note", "notes", "remark", "remarks", "comment", "comments")
 
 _WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?)\s*(%?)", re.ASCII)
@@ -22,8 +29,9 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _LARGEST = 1e15
 
 
-def read_attributes(path: Path) -> Table:
-    lines = _label_first(read_lines(path))
+def read_attributes(path: Path, trained_columns: Sequence[str] = ()) -> Table:
+    """`trained_columns` are attributes even if they look like class numbers."""
+    lines = _label_first(read_lines(path), set(map(heading, trained_columns)))
     header = _header(lines)
     columns = header.cells[1:] if header else None
     data = (
@@ -42,21 +50,44 @@ def read_attributes(path: Path) -> Table:
     return Table(ATTRIBUTES, str(path), list(rows), np.array(list(rows.values()), np.float32), columns)
 
 
-def _label_first(lines: list[Line]) -> list[Line]:
-    """A column headed as the label's moves to the front, and row numbers before it are dropped."""
-    for line in lines:
-        headings = list(map(name_key, line.cells))
-        found = [headings.index(heading) for heading in LABEL_HEADINGS if heading in headings]
-        if found and all(_number(cell) is None for cell in line.cells):
-            rest = [
+def _label_first(lines: list[Line], attributes: Collection[str]) -> list[Line]:
+    """The label's column moves to the front. Row numbers, class numbers and notes are dropped."""
+    for index, line in enumerate(lines):
+        if is_row_number(line.cells[0]) or columns_headed(line.cells, LABEL_HEADINGS):
+            rows = list({tuple(row.cells) for row in lines[index + 1 :] if row.cells != line.cells})
+            label = _label_column(line.cells, rows)
+            kept = [
                 column
-                for column, heading in enumerate(headings)
-                if column > found[0] or (column < found[0] and heading not in _INDEX_HEADINGS)
+                for column, title in enumerate(line.cells)
+                if column != label
+                and (
+                    heading(title) in attributes
+                    or _is_attribute(title, [row[column] for row in rows], column < label)
+                )
             ]
-            return [own._replace(cells=[own.cells[column] for column in (found[0], *rest)]) for own in lines]
+            if not kept:
+                raise DataError(f"{line.place}: the table has no column of attributes.")
+            return [row._replace(cells=[row.cells[column] for column in (label, *kept)]) for row in lines]
         if _is_data(line):
             break
     return lines
+
+
+def _label_column(header: Sequence[str], rows: Sequence[Sequence[str]]) -> int:
+    if (column := name_column(header, rows)) is not None:
+        return column
+    texts = (c for c in range(len(header)) if all(row[c] and _number(row[c]) is None for row in rows))
+    return next(texts, 0)
+
+
+def _is_attribute(title: str, cells: Sequence[str], precedes_label: bool) -> bool:
+    if precedes_label and is_row_number(title):
+        return False
+    if heading(title) in _NOTE_HEADINGS:
+        return any(_number(cell) is not None for cell in cells)
+    if is_id_heading(title) or heading(title) in LABEL_HEADINGS:
+        return not (all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells))
+    return True
 
 
 def _header(lines: Sequence[Line]) -> Line | None:
@@ -69,7 +100,7 @@ def _is_data(line: Line) -> bool:
     """By majority, so that a first row with one bad cell is reported and not taken for the header."""
     label, *cells = line.cells
     numbers = sum(_number(cell) is not None for cell in cells)
-    return name_key(label) not in ("", *LABEL_HEADINGS) and numbers >= max(1, len(cells) / 2)
+    return heading(label) not in ("", *LABEL_HEADINGS) and numbers >= max(1, len(cells) / 2)
 
 
 def _number(cell: str) -> float | None:

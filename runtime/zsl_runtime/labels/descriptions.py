@@ -12,9 +12,9 @@ from zsl_runtime.bundle.manifest import ATTRIBUTES, TABLE_FILES, WORD_VECTORS, H
 from zsl_runtime.core.arrays import Floats, unit_length
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.labels.attributes import read_attributes
-from zsl_runtime.labels.label import Label, name_key
+from zsl_runtime.labels.label import Label, name_key, split_at_hyphens
 from zsl_runtime.labels.table import Table
-from zsl_runtime.labels.word_vectors import label_vector, read_word_vectors
+from zsl_runtime.labels.word_vectors import label_vector, phrase_of, read_word_vectors
 
 _OPTIONS = {ATTRIBUTES: "--attributes", WORD_VECTORS: "--word-vectors"}
 
@@ -23,8 +23,8 @@ def table_paths(attributes: Path | None, word_vectors: Path | None) -> dict[str,
     return {kind: path for kind, path in ((ATTRIBUTES, attributes), (WORD_VECTORS, word_vectors)) if path}
 
 
-def read_table(kind: str, path: Path, labels: Sequence[Label]) -> Table:
-    return read_attributes(path) if kind == ATTRIBUTES else read_word_vectors(path, labels)
+def read_table(kind: str, path: Path, labels: Sequence[Label], columns: Sequence[str] = ()) -> Table:
+    return read_attributes(path, columns) if kind == ATTRIBUTES else read_word_vectors(path, labels)
 
 
 def describe(labels: Sequence[Label], tables: Sequence[Table]) -> Floats:
@@ -49,8 +49,12 @@ def bundle_tables(
         raise DataError(f"{bundle.folder} was not trained with {_OPTIONS[kind]}, so it cannot use them.")
     tables = {}
     for kind in filter(TABLE_FILES.__contains__, recipe.inputs):
-        own = replace(bundle.load(TABLE_FILES[kind], partial(Table.load, kind)), source=str(bundle.folder))
-        tables[kind] = [_aligned(read_table(kind, paths[kind], labels), own), own] if kind in paths else [own]
+        stored = bundle.load(TABLE_FILES[kind], partial(Table.load, kind))
+        keys = list(map(split_at_hyphens, stored.keys))  # earlier versions left some hyphens in
+        tables[kind] = [trained := replace(stored, source=str(bundle.folder), keys=keys)]
+        if kind in paths:
+            given = read_table(kind, paths[kind], labels, trained.columns or ())
+            tables[kind].insert(0, _aligned(given, trained))
     return tables
 
 
@@ -62,8 +66,8 @@ def _lack(label: Label, tables: Sequence[Table]) -> str:
     sources = " or ".join(table.source for table in tables)
     if tables[0].kind == ATTRIBUTES:
         return f"there is no row of attributes for it in {sources}"
-    unknown = [word for word in label.words.split() if word not in tables[0].rows]
-    return f'there is no word vector for "{(unknown or [label.words])[0]}" in {sources}'
+    unknown = [word for word in phrase_of(label).split() if word not in tables[0].rows]
+    return f'there is no word vector for "{(unknown or [phrase_of(label)])[0]}" in {sources}'
 
 
 def _advice(label: Label, table: Table) -> str:
@@ -76,7 +80,7 @@ def _advice(label: Label, table: Table) -> str:
 
 def _aligned(table: Table, trained: Table) -> Table:
     """`table` in the columns that the head was trained on."""
-    wanted, given = ([name_key(column) for column in own.columns or ()] for own in (trained, table))
+    wanted, given = ([name_key(column) for column in each.columns or ()] for each in (trained, table))
     if wanted and given and wanted != given:
         for key, column in zip(wanted, trained.columns or (), strict=True):
             if given.count(key) != 1:
@@ -88,7 +92,7 @@ def _aligned(table: Table, trained: Table) -> Table:
         )
     if table.kind == WORD_VECTORS and (shared := list(table.rows.keys() & trained.rows.keys())):
         ours, theirs = (
-            unit_length(np.stack([own.rows[word] for word in shared])) for own in (table, trained)
+            unit_length(np.stack([each.rows[word] for word in shared])) for each in (table, trained)
         )
         if np.nanmean(np.sum(ours * theirs, axis=1)) < 0.9:
             raise DataError(f"{table.source} holds other word vectors than those used in training.")

@@ -1,4 +1,4 @@
-"""Labels as users write them: one a line, each optionally followed by a tab and a description."""
+"""A label, and the checks on a list of them."""
 
 import re
 import unicodedata
@@ -6,17 +6,14 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 from zsl_runtime.core.errors import LabelError
-from zsl_runtime.core.text_files import NOT_UTF8, read_text, undecodable
+from zsl_runtime.core.text_files import NOT_UTF8, undecodable
 from zsl_runtime.labels.wording import canonical
 
 MAX_LABELS = 100_000
-MAX_FILE_BYTES = 16_000_000
 # Far more than any text encoder takes. It spares the tokenizer a file that is one long line.
-_MAX_LINE_CHARACTERS = 2_000
-
+MAX_LINE_CHARACTERS = 2_000
 
 _CODE_WORDS = ("category", "class", "code", "group", "item", "label", "part", "product", "species", "type")
 
@@ -24,7 +21,14 @@ _CODE_WORDS = ("category", "class", "code", "group", "item", "label", "part", "p
 def name_key(name: str) -> str:
     """Equal for two spellings of one class: `Red_Fox`, `red-fox` and `red fox.`, but not `A+` and `A-`."""
     folded = unicodedata.normalize("NFKC", name).casefold().replace("_", " ")
-    return " ".join(re.sub(r"(?<=\w)-(?=\w)", " ", folded).split()).removesuffix(".")
+    return " ".join(split_at_hyphens(folded).split()).removesuffix(".")
+
+
+def split_at_hyphens(text: str) -> str:
+    """Only between words. Thai and Indic ones often end in a vowel sign, which is a mark and no letter."""
+    return re.sub(
+        r"(?<=(.))-(?=\w)", lambda hyphen: " " if unicodedata.category(hyphen[1])[0] in "LMN" else "-", text
+    )
 
 
 @dataclass(frozen=True)
@@ -54,44 +58,46 @@ class Label:
         return LabelError(f'{self.origin}: "{shown}" {fault}')
 
 
-def read_labels(path: Path) -> list[Label]:
-    lines = re.split(r"\r\n|\r|\n", read_text(path, MAX_FILE_BYTES, LabelError))
-    labels = _parse(lines, f"{path}, line")
-    if not labels:
-        raise LabelError(f"{path}, line 1: the file is empty. Write one label a line.")
-    return labels
-
-
 def parse_labels(lines: Iterable[str]) -> list[Label]:
-    """Labels given one by one, each written like a line of a label file."""
-    labels = _parse(lines, "label")
+    """Labels given one by one, each as `label` or `label<TAB>description`, and taken as typed."""
+    cells = (line.replace("\ufeff", "").split("\t") for line in lines)
+    labels = checked_labels(label_of(row, f"label {number}") for number, row in enumerate(cells, start=1))
     if not labels:
         raise LabelError("The list of labels is empty.")
     return labels
 
 
-def _parse(lines: Iterable[str], place: str) -> list[Label]:
+def label_of(cells: Iterable[str], origin: str) -> Label:
+    """From a name and perhaps a description, among empty cells."""
+    name, *descriptions = [cell.strip() for cell in cells if cell.strip()] or [""]
+    label = Label(name, descriptions[0] if descriptions else None, origin)
+    if len(descriptions) > 1:
+        raise label.error(
+            "has more than two columns. Write label<TAB>description, or head those two columns "
+            '"label" and "description".'
+        )
+    return label
+
+
+def checked_labels(candidates: Iterable[Label]) -> list[Label]:
+    """Those that are not blank."""
     labels: list[Label] = []
-    for number, line in enumerate(lines, start=1):
-        if line := line.replace("\ufeff", "").strip():  # joined files have a BOM in the middle
-            if len(labels) == MAX_LABELS:
-                raise LabelError(f"{place} {number}: over the limit of {MAX_LABELS:,} labels.")
-            labels.append(_parse_line(line, f"{place} {number}"))
+    for label in (label for label in candidates if label.name):
+        text = label.name + (label.description or "")
+        if len(labels) == MAX_LABELS:
+            raise too_many_labels(label.origin)
+        if undecodable(text):
+            raise LabelError(f"{label.origin}: {NOT_UTF8}")
+        if len(text) > MAX_LINE_CHARACTERS:
+            raise label.error("is too long for the encoder. Shorten it to a phrase.")
+        labels.append(label)
     if repeat := _first_repeat(labels, [label.name for label in labels]):
         raise repeat[1].error(f"repeats {repeat[0].origin}. List each label once.")
     return labels
 
 
-def _parse_line(line: str, origin: str) -> Label:
-    if undecodable(line):
-        raise LabelError(f"{origin}: {NOT_UTF8}")
-    name, *descriptions = [cell.strip() for cell in line.split("\t") if cell.strip()]
-    label = Label(name, descriptions[0] if descriptions else None, origin)
-    if len(line) > _MAX_LINE_CHARACTERS:
-        raise label.error("is too long for the encoder. Shorten it to a phrase.")
-    if len(descriptions) > 1:
-        raise label.error("has more than two columns. Write: label<TAB>description")
-    return label
+def too_many_labels(origin: str) -> LabelError:
+    return LabelError(f"{origin}: over the limit of {MAX_LABELS:,} labels.")
 
 
 def with_missing(labels: Sequence[Label], others: Iterable[Label]) -> list[Label]:

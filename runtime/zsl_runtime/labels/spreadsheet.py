@@ -2,50 +2,79 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from itertools import dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from zsl_runtime.core.errors import DataError
+from zsl_runtime.core.errors import DataError, ZslError
 from zsl_runtime.core.text_files import NOT_UTF8, read_text, undecodable
 
 MAX_TABLE_BYTES = 256_000_000
 # On a tie the first wins: "a;1,5;2,5" splits evenly at its commas too.
 _SEPARATORS = "\t;,|"
 _SAMPLE_ROWS = 200
+_WRAPPING = re.compile(r"^(```\w*|sep=.) *$", re.MULTILINE)  # Markdown's fences, and Excel's hint
+_DOCUMENTS = {
+    r"\{\\rtf": "an RTF document (in TextEdit, choose Format > Make Plain Text)",
+    "%PDF-": "a PDF document",
+    "PK\3\4|\udcd0\udccf\x11": "a workbook, an office document or an archive",
+    r"(?i)\s*<(\?xml|!doctype|html)": "an XML or HTML document",
+}
 
 
 class Line(NamedTuple):
-    place: str  # such as "table.csv, line 3"
+    path: Path
+    number: int
     cells: list[str]
     separator: str
 
+    @property
+    def place(self) -> str:
+        return f"{self.path}, line {self.number}"
+
+
+def read_plain_text(path: Path, limit_bytes: int, error_type: type[ZslError]) -> str:
+    text = read_text(path, limit_bytes, error_type)
+    for start, kind in _DOCUMENTS.items():
+        if re.match(start, text):
+            raise error_type(f"{path} is {kind}, not plain text. Save it as text or CSV (UTF-8).")
+    if bad := undecodable(text):
+        raise error_type(f"{path}, line {len((text[: bad.start()] + '.').splitlines())}: {NOT_UTF8}")
+    text = text.replace("\ufeff", "")  # joined files have a BOM in the middle
+    return _WRAPPING.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
+
 
 def read_lines(path: Path) -> list[Line]:
-    """The rows that have content, stripped and all of one width, from the first with two cells or more."""
-    text = read_text(path, MAX_TABLE_BYTES, DataError)
-    if text.startswith(("PK\3\4", "\udcd0\udccf")):
-        raise DataError(f"{path} is a workbook, not text. Save it as CSV (UTF-8).")
-    if bad := undecodable(text):
-        raise DataError(f"{path}, line {len((text[: bad.start()] + '.').splitlines())}: {NOT_UTF8}")
-    reader = csv.reader(
-        io.StringIO(text, newline=""),
-        delimiter=max(_SEPARATORS, key=lambda mark: _evenness(text, mark)),
-        skipinitialspace=True,
-    )
-    lines, start = [], 1
-    try:
-        for row in reader:
-            cells = [cell.replace("\ufeff", "").strip() for cell in row]
-            if any(cells):
-                lines.append(Line(f"{path}, line {start}", cells, reader.dialect.delimiter))
-            start = reader.line_num + 1
-    except csv.Error as error:
-        raise DataError(f"{path}, line {start}: {error}. Is a quote left open?") from None
+    """As `split_lines`, from the first row with two cells or more."""
+    lines = split_lines(read_plain_text(path, MAX_TABLE_BYTES, DataError), path, DataError)
     lines = list(dropwhile(lambda line: sum(map(bool, line.cells)) < 2, lines))
     if not lines:
         raise DataError(f"{path} holds no table: it needs rows of two or more cells, such as label,value.")
+    return without_empty_columns(lines)
+
+
+def split_lines(text: str, path: Path, error_type: type[ZslError]) -> list[Line]:
+    """The rows that have content, with their cells stripped."""
+    separator = max(_SEPARATORS, key=lambda mark: _evenness(text, mark))
+    reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True)
+    lines, start = [], 1
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells):
+                lines.append(Line(path, start, cells, separator))
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise error_type(f"{path}, line {start}: {error}. Is a quote left open?") from None
+    if row and lines:  # the empty line that was added is inside a cell
+        raise error_type(f"{lines[-1].place}: a quote is left open.")
+    return lines
+
+
+def without_empty_columns(lines: list[Line]) -> list[Line]:
+    """And all of one width."""
     used = sorted({column for line in lines for column, cell in enumerate(line.cells) if cell})
     return [
         line._replace(cells=[line.cells[column] if column < len(line.cells) else "" for column in used])

@@ -12,7 +12,7 @@ from zsl_runtime.core.errors import DataError, cause_of
 from zsl_runtime.core.text_files import NOT_UTF8
 from zsl_runtime.labels.label import Label
 from zsl_runtime.labels.table import Table
-from zsl_runtime.labels.wording import canonical, without_article
+from zsl_runtime.labels.wording import without_article, word_key
 
 # A file up to this size is kept whole. From a larger one only the labels' words are taken.
 KEPT_WHOLE_BYTES = 20_000_000
@@ -21,11 +21,11 @@ _FORMAT = "Word vectors must be text: on each line a word, then its numbers, sep
 
 
 def read_word_vectors(path: Path, labels: Sequence[Label], first_words: int = 0) -> Table:
-    """Keys are canonical, so `Red_Fox` serves "red fox". Of several spellings the plainest wins.
+    """`Red_Fox` serves "red fox". Of several spellings the plainest wins.
 
     Of a large file, only the labels' words are kept, and the `first_words`, which are the commonest.
     """
-    needed = {key for label in labels for key in (_phrase(label), *_phrase(label).split())}
+    needed = {key for label in labels for key in (phrase_of(label), *phrase_of(label).split())}
     vectors: dict[str, Floats] = {}
     plain: set[str] = set()
     size = 0
@@ -38,7 +38,7 @@ def read_word_vectors(path: Path, labels: Sequence[Label], first_words: int = 0)
                     continue
                 size = len(_numbers(place, fields[1:]))
             word = line.split(None, 1)[0].decode(errors="replace")
-            key = canonical(word)
+            key = word_key(word)
             if key and key not in plain and (keep_all or key in needed or len(vectors) < first_words):
                 spelling, *numbers = line.rsplit(None, size)
                 if len(numbers) != size:
@@ -59,15 +59,15 @@ def read_word_vectors(path: Path, labels: Sequence[Label], first_words: int = 0)
 
 def label_vector(label: Label, table: Table) -> Floats | None:
     """The whole phrase's vector, or else the mean of its words' directions; None if a word is missing."""
-    phrase = _phrase(label)
+    phrase = phrase_of(label)
     words = [phrase] if phrase in table.rows else phrase.split()
     if not words or not all(word in table.rows and table.rows[word].any() for word in words):
         return None
     return unit_length(np.mean([unit_length(table.rows[word]) for word in words], axis=0))
 
 
-def _phrase(label: Label) -> str:
-    return without_article(label.words)
+def phrase_of(label: Label) -> str:
+    return without_article(word_key(label.description or label.name))
 
 
 def _lines(path: Path) -> Iterator[tuple[str, bytes]]:

@@ -1,6 +1,7 @@
 import csv
 import io
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,8 +10,9 @@ from hypothesis import strategies as st
 
 from zsl_runtime.core.errors import DataError, LabelError, ZslError
 from zsl_runtime.labels import word_vectors
-from zsl_runtime.labels.descriptions import describe, read_table
+from zsl_runtime.labels.descriptions import bundle_tables, describe, read_table
 from zsl_runtime.labels.label import name_key, parse_labels
+from zsl_runtime.labels.table import Table
 
 
 def look_up(kind, content, *names):
@@ -40,8 +42,53 @@ def test_attributes_as_spreadsheets_save_them(separator, decimal, above, header,
     np.testing.assert_array_equal(found, [[2, -12.5, 0.5], [4, 0.5, 1]])
 
 
-def test_the_label_column_may_be_anywhere():
-    np.testing.assert_array_equal(look_up("attributes", ",a,Class,b\n0,1,cat,2\n1,3,dog,4", "dog"), [[3, 4]])
+@pytest.mark.parametrize(
+    "content",
+    [
+        ",a,Class,b\n0,1,cat,2\n1,3,dog,4",
+        "class_id,class_name,a,b\n1,cat,1,2\n2,dog,3,4",
+        "className,a,b,classId\ncat,1,2,7\ndog,3,4,8",
+        "label,name,a,b\n0,cat,1,2\n1,dog,3,4",
+        "No,animal,taxon_id,a,b\n1,cat,9685,1,2\n2,dog,9615,3,4",
+        "id,label,1,2\n1,cat,1,2\n2,dog,3,4",
+        "label,a,Notes,b\ncat,1,checked,2\ndog,3,,4",
+        "label,index,b\ncat,1.33,2\ndog,3,4",
+    ],
+)
+def test_the_label_may_be_anywhere_and_class_numbers_are_no_attributes(content):
+    np.testing.assert_array_equal(look_up("attributes", content, "dog"), [[3, 4]])
+
+
+def test_numbers_are_the_classes_if_there_are_no_names():
+    np.testing.assert_array_equal(look_up("attributes", "id,legs,striped\n1,4,yes\n2,2,no", "2"), [[2, 0]])
+
+
+def look_up_in_bundle(stored, name, paths):
+    bundle = SimpleNamespace(folder=Path("bundle"), load=lambda *_: stored)
+    labels = parse_labels([name])
+    return describe(
+        labels, bundle_tables(bundle, SimpleNamespace(inputs=[stored.kind]), paths, labels)[stored.kind]
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "name"),
+    [
+        ("attributes", "1.5 v", "1.5_V"),
+        ("attributes", "น้\u0e4d\u0e32", "น้ำ"),
+        ("attributes", "काली-बिल्ली", "काली-बिल्ली"),
+        ("word_vectors", "1 5 v", "1.5 V"),
+        ("word_vectors", "น้\u0e4d\u0e32", "น้ำ"),
+    ],
+)
+def test_keys_that_format_2_stored_still_match(kind, key, name):
+    np.testing.assert_array_equal(look_up_in_bundle(Table(kind, "", [key], np.eye(1, 2)), name, {}), [[1, 0]])
+
+
+def test_a_class_number_that_was_trained_on_is_still_read():
+    Path("new.csv").write_text("label,class_id,legs\ndog,2,4")
+    stored = Table("attributes", "", ["cat"], np.ones((1, 2)), ["class_id", "legs"])
+    np.testing.assert_array_equal(look_up_in_bundle(stored, "dog", {"attributes": Path("new.csv")}), [[2, 4]])
 
 
 @pytest.mark.parametrize(
@@ -105,3 +152,5 @@ def test_faults_in_word_vectors_are_named(content, message):
 def test_names_match_across_case_and_underscores_but_no_further():
     assert len({name_key(name) for name in ("Red_Fox", "red fox", "RED-FOX", " red  fox.")}) == 1
     assert len({name_key(name) for name in ("C", "C++", "C#", "C-")}) == 4
+    assert len({name_key(name) for name in ("1.5 V", "15 V", "1 5 V", "-1.5 V")}) == 4
+    assert name_key("काली-बिल्ली") == name_key("काली_बिल्ली")

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zsl_runtime.core.errors import LabelError
-from zsl_runtime.labels.label import MAX_FILE_BYTES, MAX_LABELS, Label, check_encodable, read_labels
+from zsl_runtime.labels.gather import MAX_FILE_BYTES, read_labels
+from zsl_runtime.labels.label import MAX_LABELS, Label, check_encodable
 from zsl_runtime.labels.wording import canonical, check_prompts, fill
 
 NAMES = ["Red Fox", "crane, the bird", "café", "고양이", "熊猫"]
@@ -45,7 +46,7 @@ def test_a_description_is_what_the_encoder_reads():
         ("C++\n\nC#", r'labels.txt, line 3: "C#" and "C\+\+" \(labels.txt, line 1\).*description'),
         ("cat\tsmall\ncat\tbig", "line 2: .* repeats labels.txt, line 1"),
         ("cat\n???", "line 2: .* only punctuation"),
-        ("1\tcat\tan animal", "line 1: .* more than two columns"),
+        ("cat\ta pet\tan animal", "line 1: .* more than two columns"),
         pytest.param("word " * 1000, "line 1: .* too long", id="long line"),
         pytest.param("a" * (MAX_FILE_BYTES + 1), "limit of 16 MB", id="large file"),
         pytest.param("\n".join(map(str, range(MAX_LABELS + 1))), "limit of 100,000 labels", id="many labels"),
@@ -75,10 +76,43 @@ def test_any_bytes_give_distinct_labels_or_a_label_error(content):
         ("Potter\u2019s  wheel", "potters wheel"),
         ("cafe\u0301", "café"),
         ("熊猫。", "熊猫"),
+        ("\uff23\uff21\uff34 \ufb01sh", "cat fish"),
+        ("Potter\u00b4s wheel", "potters wheel"),
+        ("İnek", "inek"),
+        ("AA (1.5 V).", "aa 1.5 v"),
+        ("017.Cardinal, No.5, 3-4", "017 cardinal no 5 3 4"),
     ],
 )
 def test_canonical_text(text, expected):
     assert canonical(text) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "น้ำ",
+        "ໝາ ດຳ",
+        "ㅋ",
+        "\u05d2\u05f3\u05d9\u05e4",
+        "ཞི་མི",
+        "col·legi",
+        "1,5 l",
+        "3/4",
+        "16:9",
+        "-5 °c",
+        ".22",
+        "2% milk",
+        "1½",
+        "10²",
+    ],
+)
+def test_spelling_and_numbers_reach_the_encoder(text):
+    assert fill("a photo of a {}", Label(text).words) == f"a photo of a {text}"
+
+
+@given(st.text("al1 .,-%(_'·İำ²\u05f3\uff0e", max_size=10))
+def test_cleaning_twice_changes_nothing(text):
+    assert canonical(canonical(text)) == canonical(text)
 
 
 def test_codes():

@@ -1,0 +1,186 @@
+"""Reads a table of path and label: a user's own, or the CSV that `classify` wrote."""
+
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from zsl_runtime.core.errors import DataError
+from zsl_runtime.core.progress import log
+from zsl_runtime.labels.columns import LABEL_HEADINGS, are_numbers, columns_headed, heading, is_row_number
+from zsl_runtime.labels.label import Label, name_key
+from zsl_runtime.labels.spreadsheet import Line, read_lines
+from zsl_runtime.media.formats import has_image_ending, has_video_ending, holds_video, is_image_or_video_file
+from zsl_runtime.media.video.addresses import is_camera
+
+_PATH_HEADINGS = (
+    "path",
+    "file",
+    "filename",
+    "filepath",
+    "image",
+    "imagepath",
+    "imagename",
+    "photo",
+    "source",
+)
+_CLASS_HEADINGS = (*(name for name in LABEL_HEADINGS if name != "name"), "target", "truelabel", "groundtruth")
+_SAMPLE_ROWS = 50
+
+
+def read_photo_table(table: Path) -> Iterator[tuple[str, Label, float | None]]:
+    """Each row's file and label, and the time of its frame if the file is a video."""
+    header, rows = _split_header(read_lines(table), table)
+    # `classify` wrote it. Its paths start where that ran, and its unknown and error rows have no label.
+    is_output = {"source", "label"} <= set(map(heading, header.cells))
+    folders = [table.parent, Path(), *(table.absolute().parents[1:] if is_output else ())]
+    path_column = _path_column(header, rows, folders)
+    label_column = _label_column(header, rows, path_column)
+    time_columns = columns_headed(header.cells, ["time"])
+    if is_output and heading(header.cells[path_column]) == "source":
+        rows = _without_cameras([row for row in rows if row.cells[label_column]], path_column)
+        if not rows:
+            raise DataError(f'No row of {table} has a label for a file. Fill in its column "label".')
+    base = _base_folder(table, [row.cells[path_column] for row in rows], folders)
+    for row in rows:
+        written, name = row.cells[path_column], _unescaped(row.cells[label_column])
+        if not (written and name):
+            raise DataError(f"{row.place}: the row has no {'label' if written else 'path'}.")
+        path = _locate(base, written)
+        is_frame = time_columns and row.cells[time_columns[0]] and holds_video(path)
+        yield path, Label(name, origin=row.place), _seconds(row, time_columns[0]) if is_frame else None
+
+
+def _split_header(lines: list[Line], table: Path) -> tuple[Line, list[Line]]:
+    """The header is the best-known row above the first file. Two columns need none."""
+
+    def names_a_file(line: Line) -> bool:
+        return any(is_image_or_video_file(_locate(table.parent, cell)) for cell in line.cells if cell)
+
+    def known(line: Line) -> int:
+        return sum(bool(columns_headed(line.cells, names)) for names in (_PATH_HEADINGS, _CLASS_HEADINGS))
+
+    above: list[Line] = []
+    for line in lines[:_SAMPLE_ROWS]:
+        if known(line) == 2 or not names_a_file(line):
+            above.append(line)
+        if known(line) == 2 or line not in above:
+            break
+    header = max(reversed(above), key=known, default=lines[0]._replace(cells=[""] * len(lines[0].cells)))
+    below = lines[lines.index(header) + 1 :] if above else lines
+    if rows := [line for line in below if line.cells != header.cells]:  # repeated where files were joined
+        return header, rows
+    raise _needs_header(header)
+
+
+def _path_column(header: Line, rows: Sequence[Line], folders: Sequence[Path]) -> int:
+    """The one that names files which exist. Headings decide only between several such, or none."""
+    sample = rows[:: len(rows) // _SAMPLE_ROWS + 1]
+
+    def count_files(column: int) -> int:
+        cells = [row.cells[column] for row in sample if row.cells[column]]
+        paths = ([_locate(folder, cell) for cell in cells] for folder in folders)
+        return max(sum(os.path.isfile(p) and is_image_or_video_file(p) for p in found) for found in paths)
+
+    counts = list(map(count_files, range(len(header.cells))))
+    columns = [column for column, count in enumerate(counts) if 2 * count > max(counts)] or [
+        column
+        for column in range(len(counts))
+        if any(has_image_ending(row.cells[column]) or has_video_ending(row.cells[column]) for row in sample)
+    ]
+    headed = [
+        column for column in columns_headed(header.cells, _PATH_HEADINGS) if column in columns or not columns
+    ]
+    if len(columns) > 1 and not headed and any(header.cells):
+        raise _doubt(header, columns, "picture", "path")
+    if not headed and len(columns) != 1:
+        raise _needs_header(header)
+    return (headed or columns)[0]
+
+
+def _label_column(header: Line, rows: Sequence[Line], path_column: int) -> int:
+    def values(column: int) -> list[str]:
+        return [row.cells[column] for row in rows]
+
+    def group_alike(first: int, second: int) -> bool:
+        pairs = {
+            (name_key(one), name_key(other))
+            for one, other in set(zip(values(first), values(second), strict=True))
+        }
+        return len(pairs) == len(dict(pairs)) == len({other for _, other in pairs})
+
+    others = [column for column in range(len(header.cells)) if column != path_column]
+    headed = [column for column in columns_headed(header.cells, _CLASS_HEADINGS) if column in others]
+    # "name" is as often the picture's own. A class has several pictures.
+    for column in set(columns_headed(header.cells, ["name"])) & set(others):
+        is_wanted = not headed or (are_numbers(values(headed[0])) and group_alike(headed[0], column))
+        if is_wanted and len(set(values(column))) < len(rows):
+            headed.append(column)
+    if not headed:
+        unnumbered = [
+            column for column in others if not (header.cells[column] and is_row_number(header.cells[column]))
+        ]
+        named = [column for column in unnumbered if not are_numbers(values(column))]
+        if len(others) == 1 or (len(named) == 1 and heading(header.cells[named[0]]) == "name"):
+            return (named or others)[0]
+        raise _needs_header(header)
+    first, *rest = [column for column in headed if any(values(column))] or headed
+    rest = [column for column in rest if not are_numbers(values(column))]
+    if are_numbers(values(first)):  # class numbers give way to their names
+        names = columns_headed(header.cells, ("classname", "labelname"))
+        return next((column for column in rest if column in names or group_alike(first, column)), first)
+    rivals = [column for column in rest if not group_alike(first, column)]
+    if rivals and columns_headed(header.cells, ["label"]) != [first]:
+        raise _doubt(header, [first, *rivals], "class", "label")
+    return first
+
+
+def _without_cameras(rows: list[Line], path_column: int) -> list[Line]:
+    kept = [row for row in rows if not is_camera(row.cells[path_column])]
+    if len(kept) < len(rows):
+        log.warning(f"Left out {len(rows) - len(kept):,} rows of cameras, whose frames were not saved.")
+    return kept
+
+
+def _doubt(header: Line, columns: Sequence[int], role: str, wanted: str) -> DataError:
+    names = " or ".join(f'"{header.cells[column]}"' for column in columns)
+    return DataError(f'{header.place}: the {role} may be in {names}. Head only the right column "{wanted}".')
+
+
+def _needs_header(header: Line) -> DataError:
+    return DataError(f'{header.place}: the table needs the columns "path" and "label", with rows under them.')
+
+
+def _base_folder(table: Path, paths: Sequence[str], folders: Sequence[Path]) -> Path:
+    """The first of `folders` from which a relative path leads to a file."""
+    relative = [path for path in paths if not os.path.isabs(path)]
+    for candidates in (relative, paths):
+        for folder in folders:
+            if any(os.path.isfile(_locate(folder, path)) for path in candidates):
+                return folder
+    raise DataError(f"None of the files in {table} exists, such as {_locate(table.parent, paths[0])}.")
+
+
+def _locate(base: Path, cell: str) -> str:
+    """As written if that exists, and else without a CSV's escapes or with Windows' slashes turned."""
+    plain = re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda byte: chr(int(byte[1], 16)), _unescaped(cell))
+    spellings = [os.fspath(base / path) for path in dict.fromkeys([cell, plain, plain.replace("\\", "/")])]
+    return next(filter(os.path.exists, spellings[:-1]), spellings[-1])
+
+
+def _unescaped(cell: str) -> str:
+    """Without the quote that keeps a spreadsheet from taking the cell for a formula."""
+    return re.sub(r"^'(?=[=+\-@\t\r])", "", cell)
+
+
+def _seconds(row: Line, column: int) -> float:
+    try:
+        seconds = float(row.cells[column].replace(",", "."))
+    except ValueError:
+        seconds = math.nan
+    if not 0 <= seconds < 1e9:
+        raise DataError(
+            f'{row.place}: the time "{row.cells[column]}" is not a number of seconds into the video.'
+        )
+    return seconds
