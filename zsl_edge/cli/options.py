@@ -27,7 +27,7 @@ def paths(metavar: str) -> Any:
 
 Classes = Annotated[
     Path | None,
-    option("--classes", "FILE", LABELS, "A file with one label a line, or label<TAB>description."),
+    option("--classes", "FILE", LABELS, "One label or label<TAB>description a line; or CSV, JSON or YAML."),
 ]
 Labels = Annotated[
     list[str] | None, option("--label", "NAME", LABELS, "A label. Repeat it for each, in place of --classes.")
