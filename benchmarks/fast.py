@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 import common
-from zsl_edge.training.data import TrainOptions
 from zsl_edge.training.export import export_checkpoint
+from zsl_edge.training.options import TrainOptions
 from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.bundle import Bundle

@@ -12,10 +12,8 @@ from zsl_edge.data.features import embed_photos
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.evaluation.evaluate import TestData, evaluate
 from zsl_edge.evaluation.metrics import auroc
-from zsl_edge.training.data import TrainOptions
 from zsl_edge.training.export import export_checkpoint
-from zsl_edge.training.gates import GATES, NO_GATE
-from zsl_edge.training.methods import METHODS
+from zsl_edge.training.options import GATES, METHODS, NO_GATE, TrainOptions
 from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.bundle import Bundle

@@ -10,10 +10,9 @@ import numpy as np
 from safetensors.numpy import load_file
 
 import common
-from zsl_edge.training.data import TrainOptions
 from zsl_edge.training.export import export_checkpoint
-from zsl_edge.training.gates import GATES
 from zsl_edge.training.methods import method_named
+from zsl_edge.training.options import GATES, TrainOptions
 from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.bundle import Bundle

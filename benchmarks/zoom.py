@@ -9,8 +9,7 @@ from PIL import Image
 
 import common
 from zsl_edge.training.checkpoint import ZOOM_WEIGHTS
-from zsl_edge.training.zoom.network import on_grid
-from zsl_edge.training.zoomed_bundle import load_zoomed
+from zsl_edge.training.zoom.network import load_zoomed, on_grid
 from zsl_export.model_files import ModelFiles
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.media.decode import decode

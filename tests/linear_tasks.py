@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import torch
 
-from zsl_edge.training.core.task import Task, unit
+from zsl_edge.training.core.task import Task
+from zsl_edge.training.core.tensors import unit
 
 
 def linear_task(classes, images_a_class, kind="attributes", size=6):
@@ -16,13 +17,13 @@ def linear_task(classes, images_a_class, kind="attributes", size=6):
         mixing = 4 * torch.eye(32)
     targets = torch.arange(classes).repeat(images_a_class)
     features = unit(descriptions[targets] @ mixing + 0.1 * torch.randn(len(targets), 32, generator=random))
-    inputs, telling = {kind: descriptions.shape[1]}, torch.ones(classes, dtype=torch.bool)
-    return Task(features, targets, descriptions, inputs, telling, 100, -10, 0, unseen=descriptions[:0])
+    inputs, informative = {kind: descriptions.shape[1]}, torch.ones(classes, dtype=torch.bool)
+    return Task(features, targets, descriptions, inputs, informative, 100, -10, 0, unseen=descriptions[:0])
 
 
 def split_task(kind):
     """Forty seen classes, and six unseen."""
     whole = linear_task(46, 10, kind)
-    is_seen, of_seen = torch.arange(46) < 40, whole.targets < 40
-    unseen = whole.part(~is_seen, ~of_seen)
-    return replace(whole.part(is_seen, of_seen), unseen=unseen.descriptions), unseen
+    of_seen = whole.targets < 40
+    unseen = whole.subset(~of_seen)
+    return replace(whole.subset(of_seen), unseen=unseen.descriptions), unseen

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zsl_export.backbones import encoders as backbone
+from zsl_export.backbones.encoders import BACKBONES, write_backbone
 from zsl_export.everyday_nouns import nouns_and_recipe
 from zsl_export.graphs.fp16 import convert_to_fp16
 from zsl_export.model_files import ModelFiles
@@ -30,12 +30,12 @@ from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.label_vectors import to_stored
 from zsl_runtime.encoders.text import TextEncoder, text_files
-from zsl_runtime.labels.label import Label, check_encodable, refuse_same_class
+from zsl_runtime.labels.label import Label, check_encodable, name_key, refuse_same_class
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS, check_prompts
 
 
 def export_untrained(target: Path, options: ExportOptions, *, for_training: bool = False) -> Bundle:
-    """DeViSE before any training: the encoder's own embedding, with the identity as its projection.
+    """DeViSE before any training: the encoder's embedding, with the identity as its projection.
 
     Only `for_training` may the encoder be an image-only backbone, which cannot classify by itself.
     """
@@ -46,21 +46,22 @@ def export_untrained(target: Path, options: ExportOptions, *, for_training: bool
     with staged_folder(target, BUNDLE) as folder:
         files = ModelFiles(options.encoder, options.revision)
         precision = choose_precision(files, options)
-        if files.family in backbone.FAMILIES and not for_training:
+        if files.family in BACKBONES and not for_training:
             raise ZslError(
                 f"{files.name} cannot read names, so it must be trained first:\n"
                 f"  zsl-edge train --encoder {files.name} --data ./seen --attributes attributes.csv"
             )
         try:
-            if files.family in backbone.FAMILIES:
-                manifest = bare_manifest(files.origin, precision, backbone.write_encoder(files, folder))
+            if files.family in BACKBONES:
+                manifest = bare_manifest(files.origin, write_backbone(files, folder))
             else:
                 manifest = _write_siglip(folder, files, precision, options)
         except (ZslError, OSError):
             raise
         except Exception as error:  # configs, tokenizers and tensor shapes can disagree in countless ways
             raise ZslError(f"The encoder {options.encoder} cannot be converted: {error!r}") from error
-        manifest = finish_encoder(folder, replace(manifest, target=options.target.value, fast=options.fast))
+        manifest = replace(manifest, target=options.target.value, precision=precision.value)
+        manifest = finish_encoder(folder, replace(manifest, fast=options.fast))
         BUNDLE.write(folder, manifest)
     return Bundle(target, manifest)
 
@@ -75,7 +76,7 @@ def finish_encoder(folder: Path, manifest: Manifest) -> Manifest:
 
 
 def choose_precision(files: ModelFiles, options: ExportOptions) -> Precision:
-    if files.family not in ("siglip", *backbone.FAMILIES):
+    if files.family not in ("siglip", *BACKBONES):
         raise ZslError(
             f"The encoder {files.name} is a '{files.family}' model. zsl-edge takes SigLIP, fixed-resolution "
             "SigLIP 2 (not NaFlex), ResNet and DINOv2."
@@ -89,14 +90,14 @@ def choose_precision(files: ModelFiles, options: ExportOptions) -> Precision:
     return options.precision_for(Precision.INT8 if files.family == "siglip" else Precision.FP32)
 
 
-def bare_manifest(origin: EncoderOrigin, precision: Precision, image: ImageRecipe | None) -> Manifest:
+def bare_manifest(origin: EncoderOrigin, image: ImageRecipe | None) -> Manifest:
     """For an encoder with no text side."""
     return Manifest(
         method="devise",
         training="untrained",
         projection="identity",
         target="cpu",
-        precision=precision.value,
+        precision="fp32",
         encoder=origin,
         image=image,
         text=None,
@@ -112,7 +113,7 @@ def bake_labels(bundle: Bundle, labels: Sequence[Label]) -> Manifest:
     """In a staged folder, put the labels' name vectors in the text encoder's place. Seen ones need none."""
     manifest = bundle.manifest
     if manifest.text:
-        seen = {Label(label.name).key for label in manifest.head.seen} if manifest.head else set()
+        seen = {name_key(label.name) for label in manifest.head.seen} if manifest.head else set()
         rows = [row for row, label in enumerate(labels) if label.key not in seen]
         vectors = np.zeros((len(labels), np.load(bundle.folder / layout.NOUN_VECTORS).shape[1]), np.float32)
         if rows:
@@ -134,7 +135,7 @@ def _write_siglip(folder: Path, files: ModelFiles, precision: Precision, options
         model.write_token_table(folder / layout.TOKEN_TABLE, table_type)
         write_text_graph(model, folder / layout.TEXT_GRAPH, advance)
     manifest = replace(
-        bare_manifest(files.origin, precision, model.image_recipe()),
+        bare_manifest(files.origin, model.image_recipe()),
         text=text,
         prompts=list(options.prompts),
         names=model.name_recipe(fit),

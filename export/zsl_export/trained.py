@@ -1,106 +1,87 @@
 """Assembles a bundle from an encoder and a trained head. It knows nothing of how the head works."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from zsl_export.exporter import bake_labels, bare_manifest
-from zsl_export.graphs.from_torch import write_graph
-from zsl_export.options import Precision, Target
+from zsl_export.backbones.encoders import write_module
+from zsl_export.exporter import bake_labels, finish_encoder
+from zsl_export.graphs.from_torch import Graphs, write_graph
+from zsl_export.options import ExportChanges
 from zsl_export.staging import staged_folder
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import records_of
-from zsl_runtime.bundle.manifest import BUNDLE, NOUN_VECTORS, EncoderOrigin, EpisodicRecipe, HeadRecipe
+from zsl_runtime.bundle.manifest import (
+    BUNDLE,
+    NOUN_VECTORS,
+    EpisodicRecipe,
+    HeadRecipe,
+    Manifest,
+)
 from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.label_vectors import choose_labels, to_stored
 from zsl_runtime.encoders.text import text_files
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
-from zsl_runtime.labels.label import Label
 
 if TYPE_CHECKING:
     import torch
-
-Graphs = Mapping[str, "tuple[torch.nn.Module, int]"]  # for each file, its module and its input's width
 
 
 @dataclass(frozen=True)
 class TrainedHead:
     method: str
-    recipe: HeadRecipe
-    prompts: Sequence[str]
+    recipe: HeadRecipe | EpisodicRecipe
+    prompts: list[str]
     graphs: Graphs
-    target: Target
     arrays: Sequence[Path]  # files that go into the bundle as they are
 
 
-@dataclass(frozen=True)
-class FewShotHead:
-    method: str
-    recipe: EpisodicRecipe
-    graphs: Graphs
-    target: Target
-
-
-def export_trained(target: Path, encoder: Bundle | None, head: TrainedHead, baked: Sequence[Label]) -> Bundle:
-    """With no `encoder`, the bundle scores ready-made features."""
-    recipe = head.recipe
+def export_trained(target: Path, encoder: Bundle, head: TrainedHead, changes: ExportChanges) -> Bundle:
+    manifest, copied = encoder.manifest, set(encoder.manifest.files)
+    if isinstance(head.recipe, HeadRecipe):
+        manifest = replace(manifest, head=head.recipe)
+    else:  # it reads no names, so only the image side of the encoder is kept
+        copied -= {NOUN_VECTORS, *(text_files(manifest.text) if manifest.text else ())}
+        labels = to_stored(changes.labels) or None
+        manifest = replace(manifest, episodic=head.recipe, text=None, names=None, labels=labels)
     with staged_folder(target, BUNDLE) as folder:
-        _write_graphs(head.graphs, folder)
-        for path in (*head.arrays, *(map(encoder.verified, encoder.manifest.files) if encoder else ())):
+        with stage("Converting the head", len(head.graphs)) as advance:
+            for name, (module, example) in head.graphs.items():
+                write_graph(module, example, folder / name, large=False)
+                advance()
+        for path in (*head.arrays, *map(encoder.verified, copied)):
             shutil.copyfile(path, folder / path.name)
         manifest = replace(
-            encoder.manifest
-            if encoder
-            else bare_manifest(EncoderOrigin("ready-made features", None), Precision.FP32, None),
+            manifest,
             method=head.method,
             training="trained",
             projection="learned",
-            target=head.target.value,
-            prompts=list(head.prompts),
-            head=recipe,
+            target=changes.target.value,
+            prompts=head.prompts,
             files=records_of(folder),
         )
-        if baked:
-            staged = Bundle(folder, manifest)
-            manifest = bake_labels(staged, choose_labels(staged, baked))
-            manifest = replace(manifest, files=records_of(folder))
-        load_head(Bundle(folder, manifest), LabelRequest())  # every label must have its description
+        if manifest.head:
+            if changes.labels:
+                staged = Bundle(folder, manifest)
+                manifest = bake_labels(staged, choose_labels(staged, changes.labels))
+                manifest = replace(manifest, files=records_of(folder))
+            load_head(Bundle(folder, manifest), LabelRequest())  # every label must have its description
         BUNDLE.write(folder, manifest)
     return Bundle(target, manifest)
 
 
-def export_episodic(target: Path, encoder: Bundle, head: FewShotHead, baked: Sequence[Label]) -> Bundle:
-    """Such a head reads no names, so only the image side of the encoder is kept."""
-    text = encoder.manifest.text
-    left_out = {NOUN_VECTORS, *(text_files(text) if text else ())}
-    with staged_folder(target, BUNDLE) as folder:
-        _write_graphs(head.graphs, folder)
-        for name in encoder.manifest.files.keys() - left_out:
-            shutil.copyfile(encoder.verified(name), folder / name)
-        manifest = replace(
-            encoder.manifest,
-            method=head.method,
-            training="trained",
-            projection="learned",
-            target=head.target.value,
-            text=None,
-            prompts=[],
-            labels=to_stored(baked) or None,
-            names=None,
-            episodic=head.recipe,
-            files=records_of(folder),
-        )
-        BUNDLE.write(folder, manifest)
-    return Bundle(target, manifest)
+@contextmanager
+def module_as_encoder(module: "torch.nn.Module", manifest: Manifest) -> Iterator[Bundle]:
+    """A trained image encoder as a scratch bundle.
 
-
-def _write_graphs(graphs: Graphs, folder: Path) -> None:
-    import torch
-
-    with stage("Converting the head", len(graphs)) as advance:
-        for name, (module, size) in graphs.items():
-            write_graph(module, torch.ones(2, size), folder / name, large=False)
-            advance()
+    Never in fp16, whose rounding moves a zoom net's square enough to change the second scale's features.
+    """
+    assert manifest.image
+    with tempfile.TemporaryDirectory(prefix="zsl-edge-") as scratch:
+        write_module(module, manifest.image, Path(scratch))
+        yield Bundle(Path(scratch), finish_encoder(Path(scratch), replace(manifest, precision="fp32")))

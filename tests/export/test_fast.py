@@ -16,7 +16,6 @@ from zsl_export.cached_encoders import cached_bundle
 from zsl_export.exporter import export_untrained
 from zsl_export.graphs.builder import graph_file
 from zsl_export.options import ExportOptions, Target
-from zsl_export.siglip.float_ops import OPSET
 from zsl_export.siglip.merging import Merge, Merger, tokens_kept
 from zsl_export.synthetic import scenes
 from zsl_runtime.backends.choice import check_graphs
@@ -39,7 +38,7 @@ def tiny_for_gpu(tiny_encoder, tmp_path_factory):
 
 def merged(tokens, kept, salience=(0.0,) * WIDTH):
     """The tokens that are left, and for how many each counts."""
-    with graph_file(Path("merge.onnx"), OPSET) as graph:
+    with graph_file(Path("merge.onnx")) as graph:
         merger = Merger(graph, len(tokens), {0: Merge(kept, np.array(salience, np.float32))})
         left = merger.merge(graph.input("tokens", np.float32, [1, *tokens.shape]), 0)
         sizes = graph.op("Exp", merger.by_size(graph.constant(np.zeros((1, kept))), rank=2))

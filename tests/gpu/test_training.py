@@ -18,8 +18,7 @@ from typer.testing import CliRunner
 from glyphs import write_glyphs
 from xlsa_folders import write_xlsa
 from zsl_edge.cli.app import app
-from zsl_edge.training.gates import GATES
-from zsl_edge.training.methods import METHODS
+from zsl_edge.training.options import GATES, METHODS
 
 
 @pytest.fixture(autouse=True)

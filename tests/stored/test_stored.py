@@ -6,12 +6,13 @@ import tarfile
 from dataclasses import asdict
 from pathlib import Path
 
+import msgspec
 import pytest
 from typer.testing import CliRunner
 
 from zsl_edge import Classifier
 from zsl_edge.cli.app import app
-from zsl_edge.training.checkpoint import CHECKPOINT, CheckpointRecord, EpisodicRecord
+from zsl_edge.training.checkpoint import CHECKPOINT, Checkpoint
 from zsl_runtime.bundle.checksummed import records_of
 from zsl_runtime.bundle.manifest import BUNDLE, Manifest
 
@@ -61,7 +62,7 @@ def assert_holds(found, wanted, tolerance=0):
 def assert_opens_whole(kind, folder, record_type):
     stored, record = json.loads((folder / kind.record_name).read_text()), kind.read(folder, record_type)
     del stored["format_version"], stored["checksum"]
-    assert_holds(asdict(record), stored)
+    assert_holds(msgspec.to_builtins(record), stored)
     assert record.files == {
         name: file for name, file in records_of(folder).items() if name != kind.record_name
     }
@@ -94,12 +95,9 @@ def test_a_bundle_opens_whole_and_gives_its_rows(name, expected):
 
 @pytest.mark.parametrize("name", TRAINED)
 def test_a_checkpoint_opens_whole_and_exports_a_bundle_with_the_same_rows(name, expected, tmp_path):
-    checkpoint, record_type = (
-        Path("checkpoints", name),
-        EpisodicRecord if "episodic" in name else CheckpointRecord,
-    )
-    assert_opens_whole(CHECKPOINT, checkpoint, record_type)
-    source = CHECKPOINT.read(checkpoint, record_type).encoder
+    checkpoint = Path("checkpoints", name)
+    assert_opens_whole(CHECKPOINT, checkpoint, Checkpoint)
+    source = CHECKPOINT.read(checkpoint, Checkpoint).encoder
     encoder = ["--encoder", source.encoder.replace("example/", "encoders/")] if source else []
     command("export", "--checkpoint", checkpoint, *encoder, *expected[name]["export"], "--output", tmp_path)
     assert_gives_its_rows(tmp_path, expected[name])

@@ -18,8 +18,7 @@ from zsl_edge.cli.terminal import counted, say
 from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.describe import describe_training
 from zsl_edge.loading import DEFAULT_BUNDLE
-from zsl_edge.training.episodic import CONV4
-from zsl_edge.training.methods import MODELS, check_method
+from zsl_edge.training.options import CONV4, MODELS, check_choice
 from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions, Target, choose_target
 from zsl_runtime.backends.choice import open_on_gpu
 from zsl_runtime.backends.devices import CPU, TENSORRT, Device
@@ -147,10 +146,10 @@ def _try_on_gpu(bundle: Bundle) -> None:
 
 
 def _choose_checkpoint(model: str | None, checkpoint: Path | None) -> Path | None:
-    from zsl_edge.training.checkpoint import CHECKPOINT, AnyRecord, default_checkpoint
+    from zsl_edge.training.checkpoint import CHECKPOINT, Checkpoint, default_checkpoint
 
     if model:
-        check_method(model)
+        check_choice("method", model, MODELS)
     if checkpoint is None:
         trained = [name for name in ([model] if model else MODELS) if default_checkpoint(name).exists()]
         if not trained:
@@ -162,7 +161,7 @@ def _choose_checkpoint(model: str | None, checkpoint: Path | None) -> Path | Non
         if len(trained) > 1:
             raise ZslError(f"There are checkpoints of {' and '.join(trained)}. Choose one with --model.")
         checkpoint = default_checkpoint(trained[0])
-    method = CHECKPOINT.read(checkpoint, AnyRecord).method
+    method = CHECKPOINT.read(checkpoint, Checkpoint).method
     if model and model != method:
         raise ZslError(f"{checkpoint} is a checkpoint of {method}, not of {model}.")
     return checkpoint

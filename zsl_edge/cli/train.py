@@ -19,18 +19,22 @@ from zsl_edge.cli.options import (
 )
 from zsl_edge.cli.parsing import expand_wildcards
 from zsl_edge.cli.terminal import counted, say
-from zsl_edge.training.episodic import (
+from zsl_edge.training.options import (
     CONV4,
+    DEFAULT_METHOD,
     EPISODIC_METHODS,
+    GATES,
+    MODELS,
     MOST_SHOTS,
     MOST_WAYS,
+    NO_GATE,
     RELATION,
     SIAMESE,
     EpisodeOptions,
     ImageKind,
+    TrainOptions,
+    check_choice,
 )
-from zsl_edge.training.gates import GATES, NO_GATE, check_gate
-from zsl_edge.training.methods import DEFAULT_METHOD, MODELS, check_method
 from zsl_runtime.backends.devices import AUTO, Device
 from zsl_runtime.backends.wheels import require_train_extra
 from zsl_runtime.bundle.manifest import NAMES
@@ -41,7 +45,7 @@ from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
 if TYPE_CHECKING:
-    from zsl_edge.training.checkpoint import EpisodicRecord
+    from zsl_edge.training.checkpoint import Checkpoint
     from zsl_edge.training.train import Trained
 
 EXAMPLES = """Examples:
@@ -159,7 +163,7 @@ def train(
     wanted = EpisodeOptions(ways, shots, episodes, images)
     on_episodes = wanted != EpisodeOptions() or encoder == CONV4 or model == SIAMESE
     model = model or (RELATION if on_episodes else DEFAULT_METHOD)
-    check_method(model)
+    check_choice("method", model, MODELS)
     if on_episodes:
         zero_shot_options = {
             "--gate": gate not in (None, NO_GATE),
@@ -174,10 +178,9 @@ def train(
         _check_episodic(model, zero_shot_options)
     if images and encoder != CONV4:
         raise ZslError(f"--images goes with --encoder {CONV4}. Other encoders have a fixed size.")
-    check_gate(gate or NO_GATE)
+    check_choice("gate", gate or NO_GATE, [*GATES, NO_GATE])
     require_train_extra("Training", "torch", "onnxscript")
     from zsl_edge.training.checkpoint import check_same_kind, default_checkpoint
-    from zsl_edge.training.data import TrainOptions
     from zsl_edge.training.episodic.train import train_on_episodes
     from zsl_edge.training.train import train as run_training
 
@@ -220,8 +223,9 @@ def _check_episodic(model: str, zero_shot_options: Mapping[str, object]) -> None
             )
 
 
-def _episodic_account(record: "EpisodicRecord") -> list[str]:
+def _episodic_account(record: "Checkpoint") -> list[str]:
     recipe, best = record.episodic, record.validation
+    assert recipe and best
     encoder = record.encoder.encoder if record.encoder else f"{CONV4} for {record.settings['images']}"
     shots = f"up to {recipe.shots} shots" if recipe.pools_examples and recipe.shots > 1 else "1 shot"
     most = f", {best['most_shots']:.1f}% with {best['shots']}" if best["shots"] > 1 else ""
@@ -236,11 +240,10 @@ def _episodic_account(record: "EpisodicRecord") -> list[str]:
 def _account(trained: "Trained") -> list[str]:
     from zsl_edge.training.validation.folds import FEWEST_CLASSES, FEWEST_IMAGES
 
-    record, task, validation = trained.record, trained.task, trained.validation
-    head = record.head
-    settings = ", ".join(f"{key} {value}" for key, value in record.settings.items()).replace("_", " ")
+    method, head, task, validation = trained.method, trained.head, trained.task, trained.validation
+    settings = ", ".join(f"{key} {value}" for key, value in trained.model.settings.items()).replace("_", " ")
     lines = [
-        f"Trained {record.method} on {len(task.targets):,} images of {len(head.seen):,} classes, "
+        f"Trained {method} on {len(task.targets):,} images of {len(head.seen):,} classes, "
         f"described by {' and '.join(head.inputs).replace('_', ' ')} "
         f"({head.setting}: {'with' if head.unseen else 'without'} unseen labels known in advance), "
         f"on {task.features.device.type}."
@@ -255,8 +258,8 @@ def _account(trained: "Trained") -> list[str]:
         lines.append(f"Gate {head.gate.name}, with {head.gate.routing} routing: {measured}.")
     if head.seen_penalty:
         settings += f", seen-class penalty {head.seen_penalty:.2f}"
-    if NAMES in head.inputs and not task.telling.all():
-        vague = [label.name for label, tells in zip(head.seen, task.telling, strict=True) if not tells]
+    if NAMES in head.inputs and not task.informative.all():
+        vague = [label.name for label, tells in zip(head.seen, task.informative, strict=True) if not tells]
         lines.append(f'Names that say little about their images: {len(vague):,}, such as "{vague[0]}".')
     if validation is None:
         return [
@@ -264,14 +267,14 @@ def _account(trained: "Trained") -> list[str]:
             f"Too few classes or images to validate: that takes {FEWEST_CLASSES} classes with a description "
             f"and {FEWEST_IMAGES} images or more.",
             f"Using the defaults: {settings}.",
-            *([_FEW_CLASSES_ADVICE] if record.method != DEFAULT_METHOD else []),
+            *([_FEW_CLASSES_ADVICE] if method != DEFAULT_METHOD else []),
         ]
     lines += [
         f"Chosen on held-out seen classes and images ({validation.folds} folds): {settings}.",
         f"{'Validation, %':<24}{'ZSL':>7}{'U':>7}{'S':>7}{'H':>7}",
     ]
     baseline = validation.names_only
-    for name, metrics in ((record.method, validation.trained), ("names only, no training", baseline)):
+    for name, metrics in ((method, validation.trained), ("names only, no training", baseline)):
         if metrics:
             figures = (metrics.zsl, metrics.unseen, metrics.seen, metrics.harmonic)
             lines.append(f"{name:<24}" + "".join(f"{figure:7.1f}" for figure in figures))

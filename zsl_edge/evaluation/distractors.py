@@ -75,14 +75,14 @@ def _vocabulary(
     if WORD_VECTORS in request.tables:
         tables[WORD_VECTORS][0] = read_word_vectors(request.tables[WORD_VECTORS], targets, _COMMONEST_WORDS)
     keys = {
-        kind: {key: None for table in own for key, row in table.rows.items() if row.any()}
-        for kind, own in tables.items()
+        kind: {key: None for table in of_kind for key, row in table.rows.items() if row.any()}
+        for kind, of_kind in tables.items()
     }
     kind = ATTRIBUTES if ATTRIBUTES in tables else WORD_VECTORS
     words = [
         Label(key, origin="--distractors")
         for key in keys[kind]
-        if all(key in own for own in keys.values()) and (kind == ATTRIBUTES or key.isalpha())
+        if all(key in known for known in keys.values()) and (kind == ATTRIBUTES or key.isalpha())
     ]
     vectors = describe([*words, *targets], tables[kind])
     if kind == ATTRIBUTES:

@@ -79,11 +79,11 @@ class Outcomes:
         )
         return cls(parts[0].is_seen, *map(np.concatenate, columns))
 
-    def predictions(self, penalty: float = 0) -> Indices:
-        return np.where(self.lead >= penalty, self.best_seen, self.best_unseen)
+    def predictions(self) -> Indices:
+        return np.where(self.lead >= 0, self.best_seen, self.best_unseen)
 
-    def metrics(self, penalty: float = 0) -> Metrics:
-        right, of_seen = self.predictions(penalty) == self.truth, self.is_seen[self.truth]
+    def metrics(self) -> Metrics:
+        right, of_seen = self.predictions() == self.truth, self.is_seen[self.truth]
         seen, unseen = self._mean(right, of_seen), self._mean(right, ~of_seen)
         curve = self.curve()
         return Metrics(

@@ -46,8 +46,7 @@ def _neighbour_shares(similarity: Reals, perplexity: float) -> Reals:
         log_sharpness = (low + high) / 2
         shares: Reals = np.exp(gaps * np.exp(log_sharpness))
         shares /= shares.sum(axis=1, keepdims=True)
-        too_flat = -np.sum(shares * np.log(shares + 1e-30), axis=1, keepdims=True) > np.log(
-            max(perplexity, 1.5)
-        )
+        entropy = -np.sum(shares * np.log(shares + 1e-30), axis=1, keepdims=True)
+        too_flat = entropy > np.log(max(perplexity, 1.5))
         low, high = np.where(too_flat, log_sharpness, low), np.where(too_flat, high, log_sharpness)
     return shares

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from safetensors.numpy import save
 
+from zsl_edge.training.options import TrainOptions
 from zsl_export.staging import staged_folder
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import FileRecord, FolderKind, records_of
@@ -51,70 +53,57 @@ class EncoderSource:
     precision: str
 
 
-@dataclass(frozen=True)
-class CheckpointRecord:
+class Checkpoint(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A zero-shot one has `prompts` and `head`, and a few-shot one `episodic`."""
+
     method: str
     settings: dict[str, Any]
     seed: int
-    encoder: EncoderSource | None
-    prompts: list[str]
-    head: HeadRecipe
+    encoder: EncoderSource | None  # none for ready-made features, and for conv4, which the checkpoint holds
+    prompts: list[str] | None = None
+    head: HeadRecipe | None = None
+    episodic: EpisodicRecipe | None = None
     validation: dict[str, Any] | None
     files: dict[str, FileRecord]
-
-
-@dataclass(frozen=True)
-class EpisodicRecord:
-    method: str
-    settings: dict[str, Any]
-    seed: int
-    encoder: EncoderSource | None  # none for conv4, which the checkpoint holds
-    episodic: EpisodicRecipe
-    validation: dict[str, Any]
-    files: dict[str, FileRecord]
-
-
-@dataclass(frozen=True)
-class AnyRecord:
-    """What tells the two kinds of record apart."""
-
-    method: str
-    episodic: EpisodicRecipe | None = None
 
 
 def check_same_kind(target: Path, on_episodes: bool) -> None:
     """The zero-shot and the few-shot `relation` share a default folder, and neither outdates the other."""
     with suppress(BundleError):  # absent or damaged
-        if bool(CHECKPOINT.read(target, AnyRecord).episodic) != on_episodes:
+        if bool(CHECKPOINT.read(target, Checkpoint).episodic) != on_episodes:
             raise ZslError(
                 f"{target} holds a {'zero' if on_episodes else 'few'}-shot model, which this would replace. "
                 f"Give another --output, or --output {target} to replace it."
             )
 
 
-def encoder_source(encoder: Bundle, given: str | None) -> tuple[EncoderSource, dict[str, Floats]]:
-    """Where export will find the encoder that was `given`, and the probes by which it will know it."""
-    origin = encoder.manifest.encoder
-    where = origin.name if origin.revision else str(Path(given or "").resolve())
-    probes = {"vectors": np.load(encoder.verified(PROBES))["vectors"]}
-    return EncoderSource(where, origin.revision, encoder.manifest.precision), probes
-
-
-def check_finite_weights(method: str, arrays: dict[str, dict[str, Floats]]) -> None:
-    if not all(np.isfinite(array).all() for file in arrays.values() for array in file.values()):
-        raise ZslError(f"Training {method} gave non-finite weights. Are the classes' images all the same?")
-
-
 def write_checkpoint(
     target: Path,
-    record: CheckpointRecord | EpisodicRecord,
     arrays: dict[str, dict[str, Floats]],
+    encoder: Bundle | None,
+    options: TrainOptions,
     tables: Sequence[Table] = (),
-) -> None:
-    """`arrays` holds the content of each safetensors file."""
+    **fields: Any,
+) -> Checkpoint:
+    """`arrays` holds the content of each safetensors file, and `fields` are the rest of the record."""
+    if not all(np.isfinite(array).all() for file in arrays.values() for array in file.values()):
+        raise ZslError("Training gave non-finite weights. Are the classes' images all the same?")
+    source = None
+    if encoder:  # where export will find it, and the probes by which export will know it
+        origin = encoder.manifest.encoder
+        where = origin.name if origin.revision else str(Path(options.encoder or "").resolve())
+        source = EncoderSource(where, origin.revision, encoder.manifest.precision)
+        arrays = arrays | {ENCODER_PROBES: {"vectors": probe_vectors(encoder)}}
     with staged_folder(target, CHECKPOINT) as folder:
         for name, content in arrays.items():
             (folder / name).write_bytes(save(content))
         for table in tables:
             table.save(folder / TABLE_FILES[table.kind])
-        CHECKPOINT.write(folder, replace(record, files=records_of(folder)))
+        record = Checkpoint(seed=options.seed, encoder=source, files=records_of(folder), **fields)
+        CHECKPOINT.write(folder, record)
+    return record
+
+
+def probe_vectors(encoder: Bundle) -> Floats:
+    vectors: Floats = np.load(encoder.verified(PROBES))["vectors"]
+    return vectors

@@ -1,8 +1,7 @@
 """Gathers what training needs: features, and a description of every class. Mistakes show before embedding."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +9,11 @@ from numpy.typing import NDArray
 from zsl_edge.data import xlsa
 from zsl_edge.data.features import classes_of, digest_of, embed_photos
 from zsl_edge.data.photos import find_labelled_photos
-from zsl_edge.training.core.task import Model
+from zsl_edge.training.methods import Model
+from zsl_edge.training.options import TrainOptions
 from zsl_export.cached_encoders import cached_embedder
-from zsl_export.options import DEFAULT_ENCODER, ExportOptions, Precision, Target, choose_target
-from zsl_runtime.backends.devices import ON_CPU, Device, target_for
+from zsl_export.options import DEFAULT_ENCODER, ExportOptions, Target, choose_target
+from zsl_runtime.backends.devices import target_for
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import ATTRIBUTES, WORD_VECTORS
 from zsl_runtime.core.arrays import Floats
@@ -23,14 +23,12 @@ from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import name_vectors
 from zsl_runtime.heads.names import NameScorer
-from zsl_runtime.heads.routing import Routing
 from zsl_runtime.labels.descriptions import describe, read_table
 from zsl_runtime.labels.label import Label, refuse_same_class
 from zsl_runtime.labels.table import Table
-from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
 MAX_SEEN_CLASSES = 5_000
-_IMAGES_TO_JUDGE_A_NAME = 15
+_IMAGES_TO_TEST_A_NAME = 15
 _ZOOM_NEEDS = (
     "--zoom trains through a ResNet or DINOv2 encoder. "
     "Give one, such as --encoder microsoft/resnet-18, with --attributes or --word-vectors."
@@ -38,43 +36,28 @@ _ZOOM_NEEDS = (
 
 
 @dataclass(frozen=True)
-class TrainOptions:
-    data: Sequence[Path]
-    tables: Mapping[str, Path] = field(default_factory=dict)
-    labels: Sequence[Label] = ()  # descriptions for seen classes, and unseen classes known in advance
-    prompts: Sequence[str] = DEFAULT_PROMPTS
-    encoder: str | None = None
-    precision: Precision | None = None
-    seed: int = 0
-    gate: str | None = None  # None is the method's default
-    routing: Routing | None = None
-    zoom: bool = False
-    device: Device = ON_CPU
-
-
-@dataclass(frozen=True)
-class Material:
-    data: Features  # its classes are the seen ones
+class TrainingData:
+    images: Features  # its classes are the seen ones
     unseen: list[Label]
     tables: list[Table]
     encoder: Bundle | None = None
     names: Floats | None = None  # of the seen classes and then the unseen ones, if the encoder reads text
 
-    def telling_names(self) -> NDArray[np.bool_]:
+    def informative_names(self) -> NDArray[np.bool_]:
         """For each seen class, whether its name alone would keep most of its images from being unknown."""
-        classes, encoder = self.data.classes, self.encoder
+        classes, encoder = self.images.classes, self.encoder
         if self.names is None or not encoder or not encoder.manifest.names:
             return np.zeros(len(classes), bool)
-        fit = NameScorer(encoder, classes, self.names[: len(classes)])
+        scorer = NameScorer(encoder, classes, self.names[: len(classes)])
         medians = []
         for index in range(len(classes)):
-            own = self.data.vectors[self.data.targets == index]
-            sample = own[:: max(1, len(own) // _IMAGES_TO_JUDGE_A_NAME)]
-            medians.append(np.median(fit.margins(sample)[:, index]))
+            vectors = self.images.vectors[self.images.targets == index]
+            sample = vectors[:: max(1, len(vectors) // _IMAGES_TO_TEST_A_NAME)]
+            medians.append(np.median(scorer.margins(sample)[:, index]))
         return np.array(medians) >= 0
 
 
-def gather(options: TrainOptions, method: type[Model]) -> Material:
+def gather_data(options: TrainOptions, method: type[Model]) -> TrainingData:
     if folder := xlsa.xlsa_folder(options.data):
         if options.encoder or options.precision or options.zoom:
             raise DataError(
@@ -82,15 +65,14 @@ def gather(options: TrainOptions, method: type[Model]) -> Material:
             )
         data, attributes = xlsa.read_xlsa(folder, xlsa.TRAINING)
         seen, unseen, tables = _describe_classes(data.classes, options, [attributes], method)
-        return Material(replace(data, classes=seen), unseen, tables)
+        return TrainingData(replace(data, classes=seen), unseen, tables)
 
     if options.zoom and not options.encoder:  # before a download
         raise DataError(_ZOOM_NEEDS)
     photos = find_labelled_photos(options.data)
     seen, unseen, tables = _describe_classes(classes_of(photos), options, [], method)
     embedder = training_embedder(options)
-    encoder = embedder.bundle
-    names = None
+    encoder, names = embedder.bundle, None
     if options.zoom and encoder.manifest.text:
         raise DataError(_ZOOM_NEEDS)
     if encoder.manifest.text:
@@ -101,16 +83,8 @@ def gather(options: TrainOptions, method: type[Model]) -> Material:
                 raise
     elif not tables:
         raise DataError(f"{options.encoder} cannot read names. Give --attributes or --word-vectors.")
-    return Material(
-        replace(
-            without_copies(embed_photos(embedder, photos)),
-            classes=seen,
-        ),
-        unseen,
-        tables,
-        encoder,
-        names,
-    )
+    images = without_copies(embed_photos(embedder, photos))
+    return TrainingData(replace(images, classes=seen), unseen, tables, encoder, names)
 
 
 def training_embedder(options: TrainOptions) -> Embedder:

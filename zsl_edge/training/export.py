@@ -1,14 +1,13 @@
 """Turns a checkpoint into a bundle."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import safetensors.numpy
-import safetensors.torch
 import torch
-from torch import nn
+from safetensors.torch import load_file
+from torch import Tensor, nn
 
 from zsl_edge.training.checkpoint import (
     CHECKPOINT,
@@ -18,21 +17,23 @@ from zsl_edge.training.checkpoint import (
     GATE_WEIGHTS,
     WEIGHTS,
     ZOOM_WEIGHTS,
-    AnyRecord,
-    CheckpointRecord,
+    Checkpoint,
     EncoderSource,
-    EpisodicRecord,
+    probe_vectors,
 )
-from zsl_edge.training.core.task import MethodGraph, Shape
-from zsl_edge.training.episodic import CONV4
-from zsl_edge.training.episodic.graphs import conv4_bundle, head_graphs
+from zsl_edge.training.core.task import Shape
+from zsl_edge.training.episodic.conv4 import Conv4, image_recipe
+from zsl_edge.training.episodic.network import EpisodicHead
 from zsl_edge.training.gates import gate_named
-from zsl_edge.training.methods import method_named
+from zsl_edge.training.methods import Model, method_named
+from zsl_edge.training.options import CONV4, ImageKind
 from zsl_export.cached_encoders import cached_bundle
+from zsl_export.exporter import bare_manifest
+from zsl_export.graphs.from_torch import Graphs
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportChanges, ExportOptions, Precision, Target
 from zsl_export.staging import check_replaceable
-from zsl_export.trained import FewShotHead, TrainedHead, export_episodic, export_trained
+from zsl_export.trained import TrainedHead, export_trained, module_as_encoder
 from zsl_runtime.backends.wheels import check_wheels, require_train_extra
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import (
@@ -43,71 +44,78 @@ from zsl_runtime.bundle.manifest import (
     IMAGE_HEAD_GRAPH,
     PAIR,
     PAIR_GRAPH,
-    PROBES,
+    EncoderOrigin,
+    HeadRecipe,
 )
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.heads.trained import check_trained_prompts
 from zsl_runtime.labels.label import refuse_same_class
 from zsl_runtime.labels.wording import check_prompts
 
+Files = Mapping[str, Path]
+
 _SAME_ENCODER_COSINE = 0.999
 
 
+@torch.no_grad()
 def export_checkpoint(checkpoint: Path, target: Path, changes: ExportChanges) -> Bundle:
     check_wheels()
     check_prompts(changes.prompts)
     refuse_same_class(changes.labels)
     check_replaceable(target, BUNDLE)
-    if CHECKPOINT.read(checkpoint, AnyRecord).episodic:
-        return _export_episodic(checkpoint, target, changes)
-    record = CHECKPOINT.read(checkpoint, CheckpointRecord)
+    record = CHECKPOINT.read(checkpoint, Checkpoint)
     files = {name: CHECKPOINT.verified(checkpoint / name, record.files) for name in record.files}
-    check_trained_prompts(checkpoint, record.head, record.prompts, changes.prompts)
-    arrays = [path for name, path in files.items() if name in BUNDLE.other_files]
-    prompts = list(changes.prompts) or record.prompts
-    head = TrainedHead(record.method, record.head, prompts, _graphs(record, files), changes.target, arrays)
-
-    source = record.encoder
-    if source is None:
-        if changes.encoder or changes.precision or changes.fast:
-            raise ZslError(f"{checkpoint} was trained on ready-made features, so it takes no encoder.")
-        return export_trained(target, None, head, changes.labels)
-
-    options = _encoder_options(checkpoint, source, changes)
-    encoder = cached_bundle(options)
-    _check_same_encoder(encoder, options, files[ENCODER_PROBES])
-    if ZOOM_WEIGHTS not in files:
-        return export_trained(target, encoder, head, changes.labels)
-    require_train_extra("Exporting a zoom net", "transformers")
-    from zsl_edge.training.zoomed_bundle import load_zoomed, zoomed_bundle
-
-    module = load_zoomed(ModelFiles(options.encoder, options.revision), files[ZOOM_WEIGHTS])
-    with zoomed_bundle(encoder, module) as zoomed:
-        return export_trained(target, zoomed, head, changes.labels)
-
-
-def _export_episodic(checkpoint: Path, target: Path, changes: ExportChanges) -> Bundle:
-    if changes.prompts:
+    prompts, arrays = record.prompts or [], [files[name] for name in files.keys() & BUNDLE.other_files]
+    if record.head:
+        check_trained_prompts(checkpoint, record.head, prompts, changes.prompts)
+        graphs = _zero_shot_graphs(record, record.head, files)
+    elif changes.prompts:
         raise ZslError(f"{checkpoint} reads only examples, so --prompt does not apply.")
-    record = CHECKPOINT.read(checkpoint, EpisodicRecord)
-    files = {name: CHECKPOINT.verified(checkpoint / name, record.files) for name in record.files}
-    graphs = head_graphs(record, files[COMPARER_WEIGHTS])
-    head = FewShotHead(record.method, record.episodic, graphs, changes.target)
-    if record.encoder is None:
+    else:
+        network = load_episodic(record, files[COMPARER_WEIGHTS])
+        graphs = _head_graphs(network, network.size, network.size, network.comparer.compare)
+    recipe = record.head or record.episodic
+    assert recipe
+    head = TrainedHead(record.method, recipe, list(changes.prompts) or prompts, graphs, arrays)
+    with _encoder(checkpoint, record, files, changes) as encoder:
+        return export_trained(target, encoder, head, changes)
+
+
+def _encoder(
+    checkpoint: Path, record: Checkpoint, files: Files, changes: ExportChanges
+) -> AbstractContextManager[Bundle]:
+    if CONV4_WEIGHTS in files:
         if (
             changes.encoder not in (None, CONV4)
             or changes.precision not in (None, Precision.FP32)
             or changes.fast
         ):
             raise ZslError(
-                f"{checkpoint} holds its own encoder, {CONV4}, which runs only in fp32 and without --fast."
+                f"{checkpoint} holds its encoder, {CONV4}, which runs only in fp32 and without --fast."
             )
-        with conv4_bundle(record, files[CONV4_WEIGHTS]) as conv4:
-            return export_episodic(target, conv4, head, changes.labels)
+        kind = ImageKind(record.settings["images"])
+        network = Conv4(kind).eval()
+        network.load_state_dict(load_file(files[CONV4_WEIGHTS]))
+        return module_as_encoder(network, bare_manifest(EncoderOrigin(CONV4, None), image_recipe(kind)))
+    if record.encoder is None:
+        if changes.encoder or changes.precision or changes.fast:
+            raise ZslError(f"{checkpoint} was trained on ready-made features, so it takes no encoder.")
+        return nullcontext(
+            Bundle(checkpoint, bare_manifest(EncoderOrigin("ready-made features", None), None))
+        )
+
     options = _encoder_options(checkpoint, record.encoder, changes)
     encoder = cached_bundle(options)
-    _check_same_encoder(encoder, options, files[ENCODER_PROBES])
-    return export_episodic(target, encoder, head, changes.labels)
+    found, trained_on = probe_vectors(encoder), load_file(files[ENCODER_PROBES])["vectors"].numpy()
+    if found.shape != trained_on.shape or (found * trained_on).sum(axis=1).min() < _SAME_ENCODER_COSINE:
+        raise ZslError(f"{options.encoder} is not the encoder that {checkpoint} was trained on.")
+    if ZOOM_WEIGHTS not in files:
+        return nullcontext(encoder)
+    require_train_extra("Exporting a zoom net", "transformers")
+    from zsl_edge.training.zoom.network import load_zoomed
+
+    zoomed = load_zoomed(ModelFiles(options.encoder, options.revision), files[ZOOM_WEIGHTS])
+    return module_as_encoder(zoomed, encoder.manifest)
 
 
 def _encoder_options(checkpoint: Path, source: EncoderSource, changes: ExportChanges) -> ExportOptions:
@@ -126,39 +134,53 @@ def _encoder_options(checkpoint: Path, source: EncoderSource, changes: ExportCha
     return options
 
 
-def _check_same_encoder(encoder: Bundle, options: ExportOptions, probes: Path) -> None:
-    found, trained_on = (
-        np.load(encoder.verified(PROBES))["vectors"],
-        safetensors.numpy.load_file(probes)["vectors"],
-    )
-    if found.shape != trained_on.shape or np.sum(found * trained_on, axis=1).min() < _SAME_ENCODER_COSINE:
-        raise ZslError(f"{options.encoder} is not the encoder that {probes.parent} was trained on.")
+def load_episodic(record: Checkpoint, weights: Path) -> EpisodicHead:
+    reads = record.settings["feature_size"] if record.encoder else ImageKind(record.settings["images"])
+    network = EpisodicHead(record.method, reads)
+    network.load_state_dict(load_file(weights))
+    return network.eval()
 
 
-def _graphs(record: CheckpointRecord, files: Mapping[str, Path]) -> dict[str, tuple[nn.Module, int]]:
-    recipe, scales = record.head, 2 if ZOOM_WEIGHTS in files else 1
-    shape = Shape(
-        recipe.feature_size,
-        recipe.inputs,
-        len(recipe.seen),
-        scales,
-        recipe.gate.reads if recipe.gate else None,
-    )
-    method = method_named(record.method)
-    model = method(shape, record.settings)
-    model.load_state_dict(safetensors.torch.load_file(files[WEIGHTS]))
-    graphs: dict[str, tuple[nn.Module, int]] = {
-        IMAGE_HEAD_GRAPH: (MethodGraph(model, method.embed_images), shape.features),
-        CLASS_HEAD_GRAPH: (MethodGraph(model, method.embed_classes), shape.description),
-    }
-    image_size, class_size = (module(torch.ones(1, size)).shape[1] for module, size in graphs.values())
-    if PAIR in (recipe.seen_scorer, recipe.unseen_scorer):
-        pair = MethodGraph(
-            model, lambda model, pairs: model.compare(pairs[:, :image_size], pairs[:, image_size:])
-        )
-        graphs[PAIR_GRAPH] = (pair, image_size + class_size)
+def _zero_shot_graphs(record: Checkpoint, recipe: HeadRecipe, files: Files) -> Graphs:
+    scales, gate_reads = 2 if ZOOM_WEIGHTS in files else 1, recipe.gate.reads if recipe.gate else None
+    shape = Shape(recipe.feature_size, recipe.inputs, len(recipe.seen), scales, gate_reads)
+    model = method_named(record.method)(shape, record.settings)
+    model.load_state_dict(load_file(files[WEIGHTS]))
+    has_pairs = PAIR in (recipe.seen_scorer, recipe.unseen_scorer)
+    graphs = _head_graphs(model, shape.features, shape.description, model.compare if has_pairs else None)
     if recipe.gate:
         gate = gate_named(recipe.gate.name)(model)
-        gate.load_state_dict(safetensors.torch.load_file(files[GATE_WEIGHTS]))
-        graphs[GATE_GRAPH] = (gate, shape.features if recipe.gate.reads == FEATURES else image_size)
+        gate.load_state_dict(load_file(files[GATE_WEIGHTS]))
+        features = torch.ones(2, shape.features)
+        graphs[GATE_GRAPH] = gate, features if gate_reads == FEATURES else model.embed_images(features)
     return graphs
+
+
+def _head_graphs(
+    head: Model | EpisodicHead,
+    image_size: int,
+    class_size: int,
+    compare: Callable[[Tensor, Tensor], Tensor] | None,
+) -> Graphs:
+    images, classes = torch.ones(2, image_size), torch.ones(2, class_size)
+    graphs: Graphs = {
+        IMAGE_HEAD_GRAPH: (_Function(head, head.embed_images), images),
+        CLASS_HEAD_GRAPH: (_Function(head, head.embed_classes), classes),
+    }
+    if compare:
+        left, right = head.embed_images(images), head.embed_classes(classes)
+        cut = left.shape[1]
+        pair = _Function(head, lambda pairs: compare(pairs[:, :cut], pairs[:, cut:]))
+        graphs[PAIR_GRAPH] = pair, torch.cat([left, right], dim=1)
+    return graphs
+
+
+class _Function(nn.Module):
+    """A function of a model's weights, as a module for export."""
+
+    def __init__(self, model: nn.Module, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.model, self.function = model, function
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.function(inputs)

@@ -2,16 +2,17 @@
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from zsl_edge.training.core.task import Standardiser, Task, unit
+from zsl_edge.training.core.preprocessing import Standardiser
+from zsl_edge.training.core.task import Task
+from zsl_edge.training.core.tensors import shrunk_means, to_array, unit
 from zsl_runtime.core.arrays import Floats
 
 # Above the promised 95%, since new photos differ a little more than training photos do.
 _KEPT = 0.975
-# A class's own spread counts as much as the common spread once it has this many images.
+# A class's spread counts as much as the common spread once it has this many images.
 _PRIOR_IMAGES = 5
 _RIDGE = 0.1
 _SMALLEST_RADIUS = 0.01
@@ -29,20 +30,16 @@ def fit_arrays(task: Task) -> dict[str, Floats]:
         "prototype_bias": bias,
         "unseen_radius": unseen_radius.clamp(min=_SMALLEST_RADIUS)[None],
     }
-    return {name: np.ascontiguousarray(array.cpu().numpy(), np.float32) for name, array in arrays.items()}
+    return {name: to_array(array.float()) for name, array in arrays.items()}
 
 
 def _seen_radii(task: Task, means: Tensor) -> Tensor:
     """From each image's cosine distance to the mean of the other images of its class."""
-    sizes = torch.bincount(task.targets)
     distances, targets = task.distances_to_others()
     if not len(distances):  # nothing shows how a class varies, so it reaches as far as the others
         between = (1 - unit(means) @ unit(means).T).sum() / (len(means) * (len(means) - 1))
         return (1.1 * between).expand(len(means))
-    totals = distances @ torch.nn.functional.one_hot(targets, len(means)).to(distances)
-    spreads = ((totals + _PRIOR_IMAGES * distances.mean()) / (sizes * (sizes > 1) + _PRIOR_IMAGES)).clamp(
-        min=1e-6
-    )
+    spreads = shrunk_means(distances, targets, len(means), _PRIOR_IMAGES)
     return spreads * _bound(distances / spreads[targets], len(distances))
 
 
@@ -53,8 +50,7 @@ def _bound(values: Tensor, independent: int) -> Tensor:
 
 def _regress(task: Task, means: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Ridge from raw descriptions to class means, and each class's prediction when it is left out."""
-    standardise = Standardiser(task.shape)
-    standardise.fit(task.descriptions, task.shape)
+    standardise = Standardiser(task.shape).fit(task.descriptions)
     standard = standardise(task.descriptions).double()
     constant = 100  # a barely penalised intercept
     gram = standard @ standard.T + constant

@@ -18,13 +18,13 @@ from zsl_runtime.core.progress import stage
 if TYPE_CHECKING:
     import torch
 
-FAMILIES = ("resnet", "dinov2")
+BACKBONES = ("resnet", "dinov2")
 
 # From this size up, the ConvNeXt processor that ResNet uses squashes instead of cropping.
 _SQUASHED_FROM = 384
 
 
-def write_encoder(files: ModelFiles, folder: Path) -> ImageRecipe:
+def write_backbone(files: ModelFiles, folder: Path) -> ImageRecipe:
     """Write the fp32 image graph and its probes."""
     require_train_extra(f"Converting {files.name}", "torch", "transformers", "onnxscript")
     from zsl_export.backbones.module import Backbone

@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
@@ -12,9 +11,6 @@ from zsl_export.model_files import ModelFiles
 
 class Backbone(nn.Module):
     """Pixels of (batch, height, width, 3), from 0 to 255, to pooled features."""
-
-    gain: Tensor
-    offset: Tensor
 
     def __init__(self, files: ModelFiles) -> None:
         super().__init__()
@@ -26,8 +22,8 @@ class Backbone(nn.Module):
         self.model = transformers.AutoModel.from_pretrained(
             folder, dtype=torch.float32, attn_implementation="eager"
         )
-        for name, term in zip(("gain", "offset"), files.pixel_normalisation(), strict=True):
-            self.register_buffer(name, torch.from_numpy(term.astype(np.float32)))
+        gain, offset = (torch.from_numpy(term).float() for term in files.pixel_normalisation())
+        self.gain, self.offset = nn.Buffer(gain), nn.Buffer(offset)
         self.eval()
 
     def pooled_and_maps(self, pixels: Tensor) -> tuple[Tensor, Tensor]:

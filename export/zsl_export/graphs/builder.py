@@ -15,6 +15,7 @@ from zsl_runtime.bundle.manifest import weights_of
 Value = str  # the name of a tensor in the graph
 Shape = Sequence[int | str]
 
+OPSET = 20  # of the fp32 and fp16 graphs
 ONNX_RUNTIME = "com.microsoft"
 _OUTPUT = "vectors"
 _IR_VERSION = 10
@@ -75,7 +76,7 @@ class Graph:
 
 
 @contextmanager
-def graph_file(path: Path, opset: int) -> Iterator[Graph]:
+def graph_file(path: Path, opset: int = OPSET) -> Iterator[Graph]:
     weights_name = weights_of(path.name)
     with path.with_name(weights_name).open("wb") as weights:
         graph = Graph(weights, weights_name)

@@ -5,11 +5,13 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from zsl_export.siglip.float_ops import OPSET
+from zsl_export.graphs.builder import OPSET
 from zsl_runtime.core.errors import ZslError
 
 if TYPE_CHECKING:
     import torch
+
+Graphs = dict[str, tuple["torch.nn.Module", "torch.Tensor"]]  # by file: a module, and an example input
 
 
 def write_graph(module: "torch.nn.Module", example: "torch.Tensor", path: Path, *, large: bool) -> None:
@@ -17,9 +19,7 @@ def write_graph(module: "torch.nn.Module", example: "torch.Tensor", path: Path, 
     import onnx_ir
     import torch
 
-    logging.getLogger("torch.onnx").setLevel(
-        logging.ERROR
-    )  # it reports every optional package that is absent
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports each optional package that is absent
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(

@@ -21,7 +21,7 @@ def write_fp32_image_graph(model: Siglip, path: Path, merges: Mapping[int, Merge
     """uint8 (batch, side, side, 3) to (batch, width)."""
     side, patches = model.image_recipe().width, model.patches()
     tokens, width = patches.embedding.bias.shape
-    with graph_file(path, float_ops.OPSET) as graph:
+    with graph_file(path) as graph:
         pixels = graph.op(
             "Cast", graph.input("pixels", np.uint8, ["batch", side, side, 3]), to=TensorProto.FLOAT
         )
@@ -62,7 +62,7 @@ def write_text_graph(model: Siglip, path: Path, advance: Advance) -> None:
     """Rows of the token table, (batch, length, width), to (batch, dimensions), always in fp32."""
     tower = model.text
     positions, head = tower.positions(), tower.linear("head")
-    with graph_file(path, float_ops.OPSET) as graph:
+    with graph_file(path) as graph:
         x = graph.op("Add", graph.input("token_rows", np.float32, ["batch", *positions.shape]), positions)
         for number, block in enumerate(tower.blocks(), start=1):
             x = float_ops.attend(graph, x, block, only_last_token=number == tower.depth)

@@ -6,8 +6,6 @@ from zsl_export.graphs.builder import Graph, Value
 from zsl_export.siglip.layers import Block, Linear, Mlp, Norm, Pooling
 from zsl_export.siglip.merging import Merger
 
-OPSET = 20
-
 
 def linear(graph: Graph, x: Value, layer: Linear) -> Value:
     return graph.op("Add", graph.op("MatMul", x, layer.weight), layer.bias)

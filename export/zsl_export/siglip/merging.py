@@ -90,7 +90,7 @@ class Merger:
         op = self._graph.op
         slightness = op("Exp", op("Mul", log_importance, -_IMPORTANCE_POWER))
         others = op("Reshape", slightness, [-1, 1, self.tokens])
-        # Negative from a token to itself, so that a leader joins its own group and none is empty.
+        # Negative from a token to itself, so that a leader joins its group and none is empty.
         costs = op("Div", op("Sub", 1 - np.eye(self.tokens), cosines), op("Add", slightness, others))
         barred = op("Cast", op("GreaterOrEqual", others, slightness), to=TensorProto.FLOAT)
         cheapest = op("ReduceMin", op("Add", costs, op("Mul", barred, _NEVER)), [2])

@@ -1,6 +1,6 @@
 """Learns to tell from a token how much attention later blocks will give it, so that merging can spare it.
 
-A block's own attention is a poor guide: SigLIP gathers what it knows of the whole image in a few tokens that
+A block's attention is a poor guide: SigLIP gathers what it knows of the whole image in a few tokens that
 stand out only later. The fit is made at export on drawn scenes, so it needs no data and suits any SigLIP.
 """
 
@@ -39,7 +39,7 @@ def plan_merges(model: Siglip, advance: Callable[[], None]) -> dict[int, Merge]:
     probe = pooling.probe[None]
     received.append(
         np.concatenate(
-            [_attend(probe, own, pooling.attention)[1] for own in _normalised(images, pooling.norm)]
+            [_attend(probe, normal, pooling.attention)[1] for normal in _normalised(images, pooling.norm)]
         )
     )
     return {
@@ -58,8 +58,8 @@ def _ridge_fit(unit_tokens: Floats, targets: Floats) -> Floats:
 def _attend(asking: Floats, tokens: Floats, attention: Attention) -> tuple[Floats, Floats]:
     """One image's update, and the mean share of attention that each token gets."""
     query, key, value = (
-        _apply(layer, own).reshape(len(own), attention.heads, -1).swapaxes(0, 1)
-        for layer, own in ((attention.query, asking), (attention.key, tokens), (attention.value, tokens))
+        _apply(layer, rows).reshape(len(rows), attention.heads, -1).swapaxes(0, 1)
+        for layer, rows in ((attention.query, asking), (attention.key, tokens), (attention.value, tokens))
     )
     logits = query @ key.swapaxes(1, 2) * np.float32(attention.head_size**-0.5)
     shares = np.exp(logits - logits.max(axis=2, keepdims=True))

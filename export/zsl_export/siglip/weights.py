@@ -118,7 +118,7 @@ class Tower:
 
 @dataclass(frozen=True)
 class Patches:
-    """`embedding` takes raw values, 0 to 255, by row, column and channel. Each position has its own bias."""
+    """`embedding` takes raw values, 0 to 255, by row, column and channel. Each position has a bias."""
 
     size: int
     embedding: Linear

@@ -138,7 +138,7 @@ class HeadRecipe:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ScoreCalibration:
     """A label's logit is `scale` x its score + `shift`. Its fit is 0.5 where that logit is `bar`."""
 
     scale: float
@@ -154,8 +154,8 @@ class EpisodicRecipe:
     ways: int
     shots: int
     pools_examples: bool  # whether it compares with their mean, or else with each
-    one: Reading  # for a label with k examples, `one` has the weight 1/k and `many` the rest
-    many: Reading
+    one: ScoreCalibration  # for a label with k examples, `one` has the weight 1/k and `many` the rest
+    many: ScoreCalibration
 
 
 @dataclass(frozen=True)

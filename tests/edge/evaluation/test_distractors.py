@@ -8,8 +8,8 @@ import shapes
 from helpers import run
 from zsl_edge import DataError
 from zsl_edge.evaluation.distractors import DistractorKind, Distractors
-from zsl_edge.training.data import TrainOptions
 from zsl_edge.training.export import export_checkpoint
+from zsl_edge.training.options import TrainOptions
 from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.bundle import Bundle

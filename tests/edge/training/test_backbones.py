@@ -9,8 +9,8 @@ from skimage import data
 
 from helpers import WITHOUT_TORCH, run
 from zsl_edge import DataError, ZslError
-from zsl_edge.training.data import TrainOptions
 from zsl_edge.training.export import export_checkpoint
+from zsl_edge.training.options import TrainOptions
 from zsl_edge.training.train import train
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportChanges, ExportOptions

@@ -16,15 +16,13 @@ from helpers import contents
 from zsl_edge.data.features import embed_photos
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.training.checkpoint import COMPARER_WEIGHTS, CONV4_WEIGHTS
-from zsl_edge.training.core.task import unit
-from zsl_edge.training.data import TrainOptions
-from zsl_edge.training.episodic import EpisodeOptions, ImageKind
+from zsl_edge.training.core.tensors import unit
 from zsl_edge.training.episodic.conv4 import Conv4
-from zsl_edge.training.episodic.graphs import load_network
 from zsl_edge.training.episodic.pictures import kind_of, vary
 from zsl_edge.training.episodic.sampler import Counts, Sampler
 from zsl_edge.training.episodic.train import train_on_episodes
-from zsl_edge.training.export import export_checkpoint
+from zsl_edge.training.export import export_checkpoint, load_episodic
+from zsl_edge.training.options import EpisodeOptions, ImageKind, TrainOptions
 from zsl_export.options import ExportChanges
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.embedding import Embedder
@@ -101,7 +99,7 @@ def test_exported_scores_are_pytorchs(method, reads, tiny_encoder, tmp_path, mon
             vectors = unit(encoder(torch.from_numpy(pixels)))
             assert np.allclose(vectors, examples.vectors, atol=1e-5)
         # As one episode of training, in which every query is the last image.
-        network, rows = load_network(record, checkpoint / COMPARER_WEIGHTS), torch.arange(7).repeat(3)
+        network, rows = load_episodic(record, checkpoint / COMPARER_WEIGHTS), torch.arange(7).repeat(3)
         images, as_examples = network(vectors)
         supports = torch.from_numpy((examples.targets == np.arange(3)[:, None]) / np.c_[counts]).float()
         scores = network.scores(

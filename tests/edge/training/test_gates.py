@@ -12,14 +12,13 @@ from helpers import WITHOUT_TORCH, rows_of, run
 from linear_tasks import linear_task, split_task
 from zsl_edge import Classifier, ZslError
 from zsl_edge.evaluation.metrics import auroc
-from zsl_edge.training.data import TrainOptions
 from zsl_edge.training.export import export_checkpoint
-from zsl_edge.training.gates import GATES, gate_named
-from zsl_edge.training.methods import METHODS, method_named
+from zsl_edge.training.gates import fit_gate, gate_named
+from zsl_edge.training.methods import method_named
+from zsl_edge.training.options import GATES, METHODS, TrainOptions
 from zsl_edge.training.train import train
-from zsl_edge.training.validation.calibration import default_calibration
 from zsl_edge.training.validation.folds import make_small_folds
-from zsl_edge.training.validation.gate_calibration import fit_gate
+from zsl_edge.training.validation.tuning import default_calibration
 from zsl_export.options import ExportChanges
 from zsl_runtime.heads.routing import Routing
 from zsl_runtime.labels.label import parse_labels
@@ -39,7 +38,7 @@ def gated(task, tmp_path_factory):
 def test_every_gate_tells_new_classes_with_every_method(name):
     seen, unseen = split_task("attributes")
     is_held_out, method = torch.arange(len(seen.targets)) < 80, method_named(name)
-    task = replace(seen.part(seen.telling, ~is_held_out), gate_reads="features")
+    task = replace(seen.subset(~is_held_out), gate_reads="features")
     model = method.fit(task, method.defaults(task.shape))
     features = torch.cat([seen.features[is_held_out], unseen.features])
     for gate in GATES:
@@ -57,7 +56,7 @@ def test_with_few_classes_the_threshold_keeps_new_images_of_them(name, classes, 
         gate_named(gate),
     )
     is_new = torch.arange(len(whole.targets)) >= 12 * classes
-    task = whole.part(whole.telling, ~is_new)
+    task = whole.subset(~is_new)
     model = method.fit(task, method.defaults(task.shape))
     calibration = default_calibration(model, kind, Routing.JOINT, task)
     scores = fit_gate(kind, task, model).scores(whole.features[is_new], model)

@@ -14,15 +14,14 @@ from scipy.linalg import solve_sylvester
 import shapes
 from helpers import WITHOUT_TORCH, rows_of, run
 from linear_tasks import linear_task, split_task
-from zsl_edge.training.core.task import unit
-from zsl_edge.training.data import TrainOptions
+from zsl_edge.training.core.tensors import unit
 from zsl_edge.training.export import export_checkpoint
-from zsl_edge.training.gates import GATES
-from zsl_edge.training.methods import METHODS, method_named
+from zsl_edge.training.methods import method_named
 from zsl_edge.training.methods.devise import hinge_rank_loss
 from zsl_edge.training.methods.ldf import triplet_loss
 from zsl_edge.training.methods.sae import sylvester_solver
 from zsl_edge.training.methods.tcn import class_similarity
+from zsl_edge.training.options import GATES, METHODS, TrainOptions
 from zsl_edge.training.train import train
 from zsl_edge.training.validation.folds import make_folds
 from zsl_export.options import ExportChanges
@@ -79,7 +78,7 @@ def test_the_bundle_gives_the_pytorch_scores_without_pytorch(
             assert build_engine(tensorrt_rtx, graph, 8, b"")[0]
     shutil.rmtree("zsl-model")
 
-    model, head, own = trained.model, trained.record.head, trained.task
+    model, head, own = trained.model, trained.head, trained.task
     features = torch.tensor(np.stack(Embedder(pretrained).embed_all(list(map(str, photos))))).to(own.features)
     with torch.no_grad():
         logits = head.scale * model.scores(features, own.descriptions, own.unseen).cpu().double()

@@ -9,8 +9,8 @@ import pytest
 import shapes
 from helpers import WITHOUT_TORCH, contents, flip_a_byte, rows_of, run
 from zsl_edge import Classifier, DataError, LabelError, ZslError
-from zsl_edge.training.data import TrainOptions
 from zsl_edge.training.export import export_checkpoint
+from zsl_edge.training.options import TrainOptions
 from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.labels.label import parse_labels

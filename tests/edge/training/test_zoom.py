@@ -11,12 +11,11 @@ from PIL import Image
 import shapes
 from helpers import WITHOUT_TORCH, rows_of, run
 from zsl_edge.training.checkpoint import ZOOM_WEIGHTS
-from zsl_edge.training.core.task import unit
-from zsl_edge.training.data import TrainOptions
+from zsl_edge.training.core.tensors import unit
 from zsl_edge.training.export import export_checkpoint
+from zsl_edge.training.options import TrainOptions
 from zsl_edge.training.train import train
-from zsl_edge.training.zoom.network import enlarge, on_grid
-from zsl_edge.training.zoomed_bundle import load_zoomed
+from zsl_edge.training.zoom.network import enlarge, load_zoomed, on_grid
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportChanges
 
@@ -75,5 +74,5 @@ def test_the_zoom_net_finds_a_planted_object_and_is_exported(task):
     rows = rows_of(run("classify", *centres, program=WITHOUT_TORCH))
     descriptions = trained.task.descriptions
     scores = trained.model.scores(unit(encoder(pixels)).to(descriptions), descriptions, descriptions[:0])
-    expected = (trained.record.head.scale * scores).softmax(dim=1).amax(dim=1)
+    expected = (trained.head.scale * scores).softmax(dim=1).amax(dim=1)
     assert [row["score"] for row in rows] == pytest.approx(expected.tolist(), abs=2e-3)

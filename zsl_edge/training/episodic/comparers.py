@@ -7,7 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.core.task import unit
+from zsl_edge.training.core.tensors import unit
 from zsl_edge.training.episodic.conv4 import FILTERS, block
 
 _MAP_HIDDEN, _VECTOR_HIDDEN = 32, 256
@@ -24,10 +24,8 @@ class Comparer(nn.Module, ABC):
     pools_examples: ClassVar[bool]
 
     @abstractmethod
-    def embed_images(self, vectors: Tensor) -> Tensor: ...
-
-    @abstractmethod
-    def embed_examples(self, vectors: Tensor) -> Tensor: ...
+    def forward(self, vectors: Tensor, as_examples: bool) -> Tensor:
+        """The rows that `compare` reads."""
 
     @abstractmethod
     def compare(self, images: Tensor, examples: Tensor) -> Tensor:
@@ -42,8 +40,9 @@ class MapRelation(Comparer):
 
     pools_examples = True
 
-    def __init__(self, side: int) -> None:
+    def __init__(self, size: int) -> None:
         super().__init__()
+        side = math.isqrt(size // FILTERS)
         self.side, self.padding = side, int(side <= _SMALL_MAP)
         self.kept = (side + 2 * self.padding - 2) // 2 * 2  # pooling would drop an odd last row
         self.image_part, self.example_part = (nn.Conv2d(FILTERS, FILTERS, 3, bias=False) for _ in range(2))
@@ -61,17 +60,12 @@ class MapRelation(Comparer):
         )
         nn.init.constant_(last.bias, _MOST_PAIRS_ARE_WRONG)
 
-    def _convolve(self, part: nn.Conv2d, vectors: Tensor) -> Tensor:
+    def forward(self, vectors: Tensor, as_examples: bool) -> Tensor:
+        part = self.example_part if as_examples else self.image_part
         maps = _as_maps(vectors * math.sqrt(vectors.shape[1]), self.side)
         before, after = self.padding, self.kept + 2 - self.side - self.padding
         rows: Tensor = part(nn.functional.pad(maps, (before, after, before, after)))
         return rows.permute(0, 2, 3, 1).flatten(1)
-
-    def embed_images(self, vectors: Tensor) -> Tensor:
-        return self._convolve(self.image_part, vectors)
-
-    def embed_examples(self, vectors: Tensor) -> Tensor:
-        return self._convolve(self.example_part, vectors)
 
     def compare(self, images: Tensor, examples: Tensor) -> Tensor:
         pairs = images + examples
@@ -99,14 +93,9 @@ class VectorRelation(Comparer):
         nn.init.zeros_(self.relate.weight)
         nn.init.zeros_(self.relate.bias)
 
-    def _embed(self, part: nn.Linear, vectors: Tensor) -> Tensor:
+    def forward(self, vectors: Tensor, as_examples: bool) -> Tensor:
+        part = self.example_part if as_examples else self.image_part
         return torch.cat([unit(vectors + self.shared(vectors)), part(vectors * math.sqrt(self.size))], dim=1)
-
-    def embed_images(self, vectors: Tensor) -> Tensor:
-        return self._embed(self.image_part, vectors)
-
-    def embed_examples(self, vectors: Tensor) -> Tensor:
-        return self._embed(self.example_part, vectors)
 
     def compare(self, images: Tensor, examples: Tensor) -> Tensor:
         cosines = (images[..., : self.size] * unit(examples[..., : self.size])).sum(dim=-1)
@@ -125,12 +114,9 @@ class Siamese(Comparer):
         self.weights, self.bias = nn.Parameter(torch.ones(units)), nn.Parameter(torch.zeros(()))
         nn.init.orthogonal_(self.embed.get_parameter("0.weight"))
 
-    def embed_images(self, vectors: Tensor) -> Tensor:
+    def forward(self, vectors: Tensor, as_examples: bool) -> Tensor:
         units: Tensor = self.embed(vectors)
         return units
-
-    def embed_examples(self, vectors: Tensor) -> Tensor:
-        return self.embed_images(vectors)
 
     def compare(self, images: Tensor, examples: Tensor) -> Tensor:
         distances = ((images - examples).abs() * self.weights).mean(dim=-1)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.episodic import ImageKind
+from zsl_edge.training.options import ImageKind
 from zsl_runtime.bundle.manifest import ImageRecipe
 
 FILTERS = 64
@@ -16,12 +16,8 @@ def image_recipe(kind: ImageKind) -> ImageRecipe:
     return ImageRecipe(_SIDES[kind], _SIDES[kind], "bilinear")
 
 
-def map_side(kind: ImageKind) -> int:
-    return _SIDES[kind] // 4 - 2
-
-
 def vector_size(kind: ImageKind) -> int:
-    return FILTERS * map_side(kind) ** 2
+    return FILTERS * (_SIDES[kind] // 4 - 2) ** 2
 
 
 def block(channels: int, padding: int, pools: bool) -> nn.Sequential:

@@ -3,21 +3,23 @@
 import copy
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.core.task import unit
-from zsl_edge.training.episodic import ImageKind
+from zsl_edge.training.core.descent import adamw, take_step
+from zsl_edge.training.core.tensors import unit
 from zsl_edge.training.episodic.conv4 import Conv4
 from zsl_edge.training.episodic.network import EpisodicHead
 from zsl_edge.training.episodic.pictures import vary
 from zsl_edge.training.episodic.sampler import Batch, Counts, Sampler
-from zsl_edge.training.episodic.validation import Trial
+from zsl_edge.training.episodic.validation import HeldOutEpisodes
+from zsl_edge.training.options import ImageKind
 from zsl_runtime.core.progress import stage
 
-_TRIALS = 10
+_VALIDATIONS = 10
 _WARM_UP = 0.1
 _WEIGHT_DECAY = 0.05
 _IMAGES_AT_ONCE = 128
@@ -75,26 +77,22 @@ class Learner(nn.Module):
         balance = same + (1 - same) / (ways - 1)
         return nn.functional.binary_cross_entropy_with_logits(scores, same, ways * balance)
 
-    def learn(self, inputs: Tensor, sampler: Sampler, steps: int, held_out: Tensor, trial: Trial) -> Best:
-        """The `trial`'s rows are those of `held_out`."""
+    def learn(self, inputs: Tensor, sampler: Sampler, steps: int, held_out: HeldOutEpisodes) -> Best:
         rate, random = SCHEDULES[self.kind].learning_rate, np.random.default_rng(torch.initial_seed())
-        optimiser = torch.optim.AdamW(self.parameters(), rate, weight_decay=_WEIGHT_DECAY, fused=True)
+        optimiser = adamw(self, rate, _WEIGHT_DECAY)
         scheduler = torch.optim.lr_scheduler.LambdaLR(
             optimiser, lambda step: _one_cycle((step + 0.5) / steps)
         )
         counts = Counts.MIXED if self.head.comparer.pools_examples else Counts.ONE
-        stops = {math.ceil(steps * (number + 1) / _TRIALS) for number in range(_TRIALS)}
+        stops = {math.ceil(steps * (number + 1) / _VALIDATIONS) for number in range(_VALIDATIONS)}
         best, weights = Best(0, -1, -1), self.state_dict()
         with stage("Training on episodes", steps) as advance:
             for step in range(1, steps + 1):
-                optimiser.zero_grad()
-                with torch.enable_grad():
-                    torch.autograd.backward(self.train().loss(inputs, sampler.draw(random, counts)))
-                optimiser.step()
+                take_step(optimiser, partial(self.train().loss, inputs), sampler.draw(random, counts))
                 scheduler.step()
                 if step in stops:
-                    vectors = self.eval().vectors(held_out)
-                    one, most = (trial.accuracy(self.head, vectors, n) for n in (Counts.ONE, Counts.MOST))
+                    vectors = self.eval().vectors(held_out.inputs)
+                    one, most = (held_out.accuracy(self.head, vectors, n) for n in (Counts.ONE, Counts.MOST))
                     if one + most >= best.one_shot + best.most_shots:
                         best = Best(step * sampler.episodes_a_step, one, most)
                         weights = copy.deepcopy(self.state_dict())

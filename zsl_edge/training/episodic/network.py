@@ -3,25 +3,22 @@
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.core.task import unit, whitening
-from zsl_edge.training.episodic import SIAMESE, ImageKind
+from zsl_edge.training.core.tensors import unit, whitening
 from zsl_edge.training.episodic.comparers import Comparer, MapRelation, Siamese, VectorRelation
-from zsl_edge.training.episodic.conv4 import map_side, vector_size
+from zsl_edge.training.episodic.conv4 import vector_size
+from zsl_edge.training.options import SIAMESE, ImageKind
 
 _SHRINKAGE = 0.8
-_SIAMESE_UNITS_FOR_MAPS, _SIAMESE_UNITS_FOR_VECTORS = 256, 1024
+_UNITS_FOR_MAPS, _UNITS_FOR_VECTORS = 256, 1024  # of a Siamese network
 
 
 class Whitener(nn.Module):
     """Centres a pretrained encoder's vectors, and partly evens out the spread within classes."""
 
-    centre: Tensor
-    matrix: Tensor
-
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.zeros(size))
-        self.register_buffer("matrix", torch.eye(size))
+        self.centre: Tensor = nn.Buffer(torch.zeros(size))
+        self.matrix: Tensor = nn.Buffer(torch.eye(size))
 
     def fit(self, classes: list[Tensor]) -> None:
         self.centre = torch.stack([vectors.mean(dim=0) for vectors in classes]).mean(dim=0)
@@ -37,31 +34,25 @@ class EpisodicHead(nn.Module):
     def __init__(self, method: str, reads: ImageKind | int) -> None:
         """`reads` conv4's maps for a kind of image, or a pretrained encoder's vectors of that size."""
         super().__init__()
+        on_maps = isinstance(reads, ImageKind)
+        self.size = vector_size(reads) if isinstance(reads, ImageKind) else reads
+        self.prepare = nn.Identity() if on_maps else Whitener(self.size)
         self.comparer: Comparer
-        self.prepare: nn.Module
-        if isinstance(reads, ImageKind):
-            self.size, self.prepare = vector_size(reads), nn.Identity()
-            self.comparer = (
-                Siamese(self.size, _SIAMESE_UNITS_FOR_MAPS)
-                if method == SIAMESE
-                else MapRelation(map_side(reads))
-            )
+        if method == SIAMESE:
+            self.comparer = Siamese(self.size, _UNITS_FOR_MAPS if on_maps else _UNITS_FOR_VECTORS)
         else:
-            self.size, self.prepare = reads, Whitener(reads)
-            self.comparer = (
-                Siamese(reads, _SIAMESE_UNITS_FOR_VECTORS) if method == SIAMESE else VectorRelation(reads)
-            )
+            self.comparer = MapRelation(self.size) if on_maps else VectorRelation(self.size)
 
     def embed_images(self, vectors: Tensor) -> Tensor:
-        return self.comparer.embed_images(self.prepare(vectors))
+        return self.comparer.forward(self.prepare(vectors), as_examples=False)
 
-    def embed_examples(self, vectors: Tensor) -> Tensor:
-        return self.comparer.embed_examples(self.prepare(vectors))
+    def embed_classes(self, examples: Tensor) -> Tensor:
+        return self.comparer.forward(self.prepare(examples), as_examples=True)
 
     def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """Each vector as an image to classify, and as an example."""
         prepared = self.prepare(vectors)
-        return self.comparer.embed_images(prepared), self.comparer.embed_examples(prepared)
+        return self.comparer(prepared, as_examples=False), self.comparer(prepared, as_examples=True)
 
     def scores(self, images: Tensor, examples: Tensor, supports: Tensor) -> Tensor:
         """(episodes, turns, queries, ways), from both forms of a `Batch`'s images.
@@ -75,7 +66,7 @@ class EpisodicHead(nn.Module):
         scores = torch.zeros(*queries.shape[:3], shape[1], device=images.device)
         for _ in range(int(supports.count_nonzero(dim=3).max())):
             weights, chosen = supports.max(dim=3, keepdim=True)
-            own = examples.take_along_dim(chosen, dim=2).transpose(1, 2)[:, :, None]
-            scores = scores + weights.permute(0, 2, 3, 1) * self.comparer.compare(queries, own)
+            shot = examples.take_along_dim(chosen, dim=2).transpose(1, 2)[:, :, None]
+            scores = scores + weights.permute(0, 2, 3, 1) * self.comparer.compare(queries, shot)
             supports = supports.scatter(3, chosen, 0)
         return scores

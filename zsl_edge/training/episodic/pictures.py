@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from zsl_edge.data.photos import LabelledPhoto
-from zsl_edge.training.episodic import ImageKind
 from zsl_edge.training.episodic.conv4 import image_recipe
+from zsl_edge.training.options import ImageKind
 from zsl_runtime.core.arrays import Pixels
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.parallel import map_in_order
@@ -63,6 +63,5 @@ def vary(pixels: Tensor, kind: ImageKind) -> Tensor:
     warps = torch.eye(2, 3) + _MOST_WARP * (2 * torch.rand(len(images), 2, 3) - 1)
     moves = (turns.repeat_interleave(count, dim=0) @ warps).to(images.device)
     grid = nn.functional.affine_grid(moves, list(images.shape), align_corners=False)
-    return nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=False).permute(
-        0, 2, 3, 1
-    )
+    warped = nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    return warped.permute(0, 2, 3, 1)

@@ -1,7 +1,7 @@
 """Trains a few-shot network on episodes of the seen classes, and writes its checkpoint."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -15,20 +15,24 @@ from zsl_edge.training.checkpoint import (
     CHECKPOINT,
     COMPARER_WEIGHTS,
     CONV4_WEIGHTS,
-    ENCODER_PROBES,
-    EpisodicRecord,
-    check_finite_weights,
-    encoder_source,
+    Checkpoint,
     write_checkpoint,
 )
-from zsl_edge.training.core.task import module_weights, torch_device
-from zsl_edge.training.data import TrainOptions, training_embedder, without_copies
-from zsl_edge.training.episodic import CONV4, DEFAULT_SHOTS, DEFAULT_WAYS, EpisodeOptions, ImageKind
+from zsl_edge.training.core.tensors import module_weights, torch_device
+from zsl_edge.training.data import training_embedder, without_copies
 from zsl_edge.training.episodic.learner import SCHEDULES, Learner
 from zsl_edge.training.episodic.network import EpisodicHead, Whitener
 from zsl_edge.training.episodic.pictures import kind_of, read_pixels
 from zsl_edge.training.episodic.sampler import Sampler
-from zsl_edge.training.episodic.validation import Trial
+from zsl_edge.training.episodic.validation import HeldOutEpisodes
+from zsl_edge.training.options import (
+    CONV4,
+    DEFAULT_SHOTS,
+    DEFAULT_WAYS,
+    EpisodeOptions,
+    ImageKind,
+    TrainOptions,
+)
 from zsl_export.options import Precision
 from zsl_export.staging import check_replaceable
 from zsl_runtime.backends.devices import target_for
@@ -45,29 +49,15 @@ _MOST_NUMBERS_AN_EPISODE = 250_000_000  # in its pairs, of which training keeps 
 _ENOUGH_HELD_OUT, _MOST_HELD_OUT, _MOST_HELD_OUT_A_CLASS = 5, 100, 20
 
 
-@dataclass(frozen=True)
-class _Material:
-    data: Features  # for conv4, its vectors are pixels
-    kind: ImageKind | None = None
-    encoder: Bundle | None = None
-
-
 @torch.no_grad()
-def train_on_episodes(
-    method: str, options: TrainOptions, wanted: EpisodeOptions, target: Path
-) -> EpisodicRecord:
+def train_on_episodes(method: str, options: TrainOptions, wanted: EpisodeOptions, target: Path) -> Checkpoint:
     check_wheels()
     check_replaceable(target, CHECKPOINT)
-    material = _gather(options, wanted)
-    inputs, kind = torch.from_numpy(material.data.vectors), material.kind
-    sampler, held_out = _split(material.data, wanted, options.seed)
-    starts = np.cumsum([0, *map(len, held_out)])
-    tried = Sampler(
-        list(map(np.arange, starts[:-1], starts[1:])),
-        min(len(held_out), DEFAULT_WAYS),
-        min(max(sampler.shots, DEFAULT_SHOTS), max(map(len, held_out)) - 1),
-    )
-    trial, held_out_inputs = Trial(tried, options.seed), inputs[np.concatenate(held_out)]
+    images, kind, encoder = _read(options, wanted)
+    images = without_copies(images)
+    inputs = torch.from_numpy(images.vectors)
+    sampler, held_out_classes = _split(images, wanted, options.seed)
+    held_out = HeldOutEpisodes(inputs, held_out_classes, sampler.shots, options.seed)
 
     torch.manual_seed(options.seed)
     head = EpisodicHead(method, kind or inputs.shape[1])
@@ -77,53 +67,42 @@ def train_on_episodes(
         head.prepare.fit([inputs[rows] for rows in sampler.classes])
     learner = Learner(head, kind, torch_device(options.device))
     steps = math.ceil((wanted.episodes or 0) / sampler.episodes_a_step) or SCHEDULES[kind].steps(sampler)
-    best = learner.learn(inputs, sampler, steps, held_out_inputs, trial)
+    best = learner.learn(inputs, sampler, steps, held_out)
+    one, many = held_out.calibrate(head, learner.vectors(held_out.inputs))
 
-    arrays, source = {COMPARER_WEIGHTS: module_weights(head)}, None
-    if material.encoder:
-        source, arrays[ENCODER_PROBES] = encoder_source(material.encoder, options.encoder)
-    else:
+    arrays = {COMPARER_WEIGHTS: module_weights(head)}
+    if kind:
         arrays[CONV4_WEIGHTS] = module_weights(learner.encoder)
-    check_finite_weights(method, arrays)
-    record = EpisodicRecord(
+    episodes, pools = steps * sampler.episodes_a_step, head.comparer.pools_examples
+    protocol = {"classes": len(held_out_classes), "ways": held_out.ways, "shots": held_out.shots}
+    return write_checkpoint(
+        target,
+        arrays,
+        encoder,
+        options,
         method=method,
-        settings={
-            "images": kind.value if kind else None,
-            "feature_size": head.size,
-            "episodes": steps * sampler.episodes_a_step,
-        },
-        seed=options.seed,
-        encoder=source,
-        episodic=EpisodicRecipe(
-            len(sampler.classes),
-            sampler.ways,
-            sampler.shots,
-            head.comparer.pools_examples,
-            *trial.readings(head, learner.vectors(held_out_inputs)),
-        ),
-        validation={"classes": len(held_out), "ways": tried.ways, "shots": tried.shots, **asdict(best)},
-        files={},
+        settings={"images": kind.value if kind else None, "feature_size": head.size, "episodes": episodes},
+        episodic=EpisodicRecipe(len(sampler.classes), sampler.ways, sampler.shots, pools, one, many),
+        validation=protocol | asdict(best),
     )
-    write_checkpoint(target, record, arrays)
-    return record
 
 
-def _gather(options: TrainOptions, wanted: EpisodeOptions) -> _Material:
+def _read(options: TrainOptions, wanted: EpisodeOptions) -> tuple[Features, ImageKind | None, Bundle | None]:
+    """Pixels of a kind, for conv4, or else vectors and the encoder that gave them."""
     if folder := xlsa.xlsa_folder(options.data):
         raise DataError(f"{folder} holds ready-made features, and training on episodes takes photos.")
     photos = by_inner_folders(find_labelled_photos(options.data))
     _check_enough(np.unique([photo.label.key for photo in photos], return_counts=True)[1], wanted)
     if options.encoder != CONV4:
         embedder = training_embedder(options)
-        return _Material(without_copies(embed_photos(embedder, photos)), encoder=embedder.bundle)
+        return embed_photos(embedder, photos), None, embedder.bundle
     if options.precision not in (None, Precision.FP32):
         raise ZslError(f"{CONV4} runs in fp32 only.")
     target_for(options.device)  # a named device that is absent is refused
     kind = wanted.images or kind_of(photos)
     if not wanted.images:
         log.info(f"These images look like {kind.value}. If they are not, say so with --images.")
-    data = readable(photos, read_pixels(photos, kind))
-    return _Material(without_copies(data), kind)
+    return readable(photos, read_pixels(photos, kind)), kind, None
 
 
 def _check_enough(sizes: Indices, wanted: EpisodeOptions) -> None:

@@ -4,14 +4,16 @@ An image is decoded once with each seen class's description. It is novel if no d
 """
 
 from abc import abstractmethod
-from itertools import islice
 
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.core.descent import descend
-from zsl_edge.training.core.task import Model, Standardiser, Task, unit
-from zsl_edge.training.gate import Gate, GateSpace
+from zsl_edge.training.core.descent import adamw, descend
+from zsl_edge.training.core.preprocessing import Standardiser
+from zsl_edge.training.core.task import Task
+from zsl_edge.training.core.tensors import unit
+from zsl_edge.training.gates import Gate, GateSpace
+from zsl_edge.training.methods import Model
 from zsl_runtime.bundle.manifest import GRAPH
 
 CODE, HIDDEN = 4, 256  # a wider code would let the decoder ignore the description
@@ -30,8 +32,6 @@ def squared_error(images: Tensor, decoded: Tensor) -> Tensor:
 class AutoencoderGate(Gate):
     detector = GRAPH
 
-    descriptions: Tensor
-
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         shape = model.shape
@@ -41,26 +41,21 @@ class AutoencoderGate(Gate):
         self.code_part = nn.Linear(CODE, HIDDEN)
         self.class_part = nn.Linear(shape.description, HIDDEN, bias=False)
         self.output = nn.Linear(HIDDEN, self.space.size)
-        self.register_buffer("descriptions", torch.zeros(shape.seen, shape.description))
+        self.descriptions: Tensor = nn.Buffer(torch.zeros(shape.seen, shape.description))
 
     @abstractmethod
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
         """For each unit-length image."""
 
     def fit(self, task: Task, model: Model) -> None:
-        standardise = Standardiser(task.shape)
-        standardise.fit(task.descriptions, task.shape)
-        self.descriptions = unit(standardise(task.descriptions)) * task.shape.description**0.5
+        self.descriptions = Standardiser(task.shape).fit(task.descriptions).as_inputs(task.descriptions)
         self.space.fit(task)
         images = unit(self.space(task.features))
-        rounds = descend(
-            self,
-            lambda batch: self.loss(images[batch], task.targets[batch]).mean(),
-            task,
-            _BATCH_SIZE,
-            _LEARNING_RATE,
-        )
-        list(islice(rounds, _ROUNDS))
+
+        def mean_loss(batch: Tensor) -> Tensor:
+            return self.loss(images[batch], task.targets[batch]).mean()
+
+        descend(adamw(self, _LEARNING_RATE), mean_loss, task, _BATCH_SIZE, _ROUNDS)
         self.arrays = {}
 
     def decode(self, codes: Tensor, descriptions: Tensor) -> Tensor:

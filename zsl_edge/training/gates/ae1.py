@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from zsl_edge.training.core.task import Model
 from zsl_edge.training.gates._autoencoder import CODE, HIDDEN, AutoencoderGate, cosine, squared_error
+from zsl_edge.training.methods import Model
 
 # The source has one constant here, and does not say which of these two it is.
 _MARGIN, _MARGIN_WEIGHT = 0.1, 1.0

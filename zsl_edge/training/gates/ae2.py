@@ -12,6 +12,6 @@ class Method(AutoencoderGate):
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
         classes, codes = len(self.descriptions), self.encode(images)
         others = (targets + torch.randint_like(targets, 1, classes)) % classes
-        right, wrong = (self.decode(codes, self.descriptions[own]) for own in (targets, others))
+        right, wrong = (self.decode(codes, self.descriptions[rows]) for rows in (targets, others))
         likeness = (cosine(images, wrong) - _MOST_WRONG_COSINE).relu()
         return squared_error(images, right) + 1 - cosine(images, right) + likeness

@@ -2,8 +2,10 @@
 
 from torch import Tensor
 
-from zsl_edge.training.core.task import Model, Task, to_array
-from zsl_edge.training.gate import Gate, GateSpace
+from zsl_edge.training.core.task import Task
+from zsl_edge.training.core.tensors import to_array
+from zsl_edge.training.gates import Gate, GateSpace
+from zsl_edge.training.methods import Model
 from zsl_runtime.bundle.manifest import LOOP
 from zsl_runtime.heads.loop import fit_loop
 

@@ -9,9 +9,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.core.descent import DescentModel, Loss
+from zsl_edge.training.core.descent import Loss
 from zsl_edge.training.core.preprocessing import Compressor
-from zsl_edge.training.core.task import Settings, Shape, Standardiser, Task, unit, with_bias
+from zsl_edge.training.core.task import Shape, Task
+from zsl_edge.training.core.tensors import unit, with_bias
+from zsl_edge.training.methods import DescentModel, Settings
 from zsl_runtime.bundle.manifest import GAUSSIAN, MATCH
 
 _INPUTS, _HIDDEN = 256, 200
@@ -27,15 +29,13 @@ class Method(DescentModel):
     unseen_scorer = GAUSSIAN
     batch_size, learning_rate, weight_decay = 128, 1e-3, 1.0
 
-    span: Tensor
-
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__(shape, settings)
         self.seen_scorer = MATCH if shape.gate_reads else GAUSSIAN
         # No image is ever projected outside the span of the seen descriptions, so only that part counts.
-        size = min(shape.description, shape.seen - 1)
-        self.register_buffer("span", torch.zeros(shape.description, size))
-        self.standardise, self.compress = Standardiser(shape), Compressor(shape.features, _INPUTS)
+        self.semantic_size = size = min(shape.description, shape.seen - 1)
+        self.span: Tensor = nn.Buffer(torch.zeros(shape.description, size))
+        self.compress = Compressor(shape.features, _INPUTS)
         self.project = nn.Sequential(
             nn.Linear(self.compress.size, _HIDDEN), nn.Tanh(), nn.Linear(_HIDDEN, size)
         )
@@ -45,10 +45,9 @@ class Method(DescentModel):
         self.softmax_weights = nn.Parameter(torch.zeros(shape.seen, self.compress.size))
 
     def prepare(self, task: Task) -> Loss:
-        self.standardise.fit(task.descriptions, task.shape)
-        self.compress.fit(task)
+        inputs = self.compress.fit_transform(task)
         self._fit_span(self.standardise(task.descriptions), self.compress(task.class_means()))
-        inputs, words = self.compress(task.features), self._words(task.descriptions)
+        words = self._words(task.descriptions)
 
         def loss(batch: Tensor) -> Tensor:
             images, targets = inputs[batch], task.targets[batch]
@@ -60,7 +59,7 @@ class Method(DescentModel):
 
     def _fit_span(self, descriptions: Tensor, means: Tensor) -> None:
         """Stretches the directions that show in images, since Gaussians that are round weigh all alike."""
-        basis = torch.linalg.svd(descriptions, False).Vh[: self.span.shape[1]].T
+        basis = torch.linalg.svd(descriptions, False).Vh[: self.semantic_size].T
         inside = descriptions @ basis
         gram = inside.T @ inside + _RIDGE * torch.eye(len(inside.T), device=inside.device)
         to_images = torch.linalg.solve(gram, inside.T @ means)
@@ -80,4 +79,4 @@ class Method(DescentModel):
     def embed_seen(self, descriptions: Tensor) -> Tensor:
         if self.seen_scorer == GAUSSIAN:
             return self.embed_classes(descriptions)
-        return with_bias(nn.functional.pad(self.softmax_weights, (self.span.shape[1], 0)))
+        return with_bias(nn.functional.pad(self.softmax_weights, (self.semantic_size, 0)))

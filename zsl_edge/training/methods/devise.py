@@ -1,20 +1,22 @@
 """DeViSE (Frome et al. 2013): a linear map from images to class descriptions, learned with a hinge rank loss.
 
-With names from the image encoder's own text tower, the map is the identity plus a learned correction, so
+With names from the image encoder's text tower, the map is the identity plus a learned correction, so
 that training starts from the pretrained model instead of from nothing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.core.task import Model, Settings, Shape, Standardiser, Task, unit, whitening, with_bias
+from zsl_edge.training.core.descent import take_step
+from zsl_edge.training.core.preprocessing import Standardiser
+from zsl_edge.training.core.task import Shape, Task
+from zsl_edge.training.core.tensors import unit, whitening, with_bias
+from zsl_edge.training.methods import Grid, Model, Settings
 from zsl_runtime.bundle.manifest import NAMES
 
 _BATCH_SIZE = 128
-_STOPPING_POINTS = (10, 20, 40, 80, 160, 320, 480)  # in steps
-_MARGINS = (0.2, 0.4)
 _LEARNING_RATE = 0.1
 _SHRINKAGE = 0.5
 _NAMELESS_PENALTY_SHARE = 0.3
@@ -23,36 +25,28 @@ _IDENTITY_GAIN = 10
 
 
 class Method(Model):
-    centre: Tensor
-    projection: Tensor
-    seen_names: Tensor
-
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__(shape, settings)
         self.from_identity = list(shape.inputs) == [NAMES]
         self.standardise = Standardiser(shape)
-        self.register_buffer("centre", torch.zeros(shape.features))
-        self.register_buffer("projection", torch.zeros(shape.features, shape.description))
+        self.centre: Tensor = nn.Buffer(torch.zeros(shape.features))
+        self.projection: Tensor = nn.Buffer(torch.zeros(shape.features, shape.description))
         if self.from_identity:
-            self.register_buffer("seen_names", torch.zeros(shape.seen, shape.features + 1))
+            self.seen_names: Tensor = nn.Buffer(torch.zeros(shape.seen, shape.features + 1))
 
     @classmethod
     def defaults(cls, shape: Shape) -> Settings:
         return {"margin": 0.4, "steps": 80}
 
     @classmethod
-    def fit(cls, task: Task, settings: Settings) -> Model:
-        return next(cls._descend(task, [settings["margin"]], (settings["steps"],)))
+    def grid(cls, shape: Shape) -> Grid:
+        return {"margin": (0.2, 0.4), "steps": (10, 20, 40, 80, 160, 320, 480)}
 
     @classmethod
-    def candidates(cls, task: Task) -> Iterator[Model]:
-        return cls._descend(task, list(_MARGINS), _STOPPING_POINTS)
-
-    @classmethod
-    def _descend(cls, task: Task, margins: list[float], stops: tuple[int, ...]) -> Iterator[Model]:
+    def fit_each(cls, task: Task, candidates: Iterable[Settings]) -> Iterator[Model]:
         """Gradient descent with momentum, on whitened features."""
-        model = cls(task.shape, cls.defaults(task.shape)).to(task.features.device)
-        model.standardise.fit(task.descriptions, task.shape)
+        model = cls(task.shape, {}).to(task.features.device)
+        model.standardise.fit(task.descriptions)
         if model.from_identity:  # from logits back to cosines
             names = task.seen_names()
             model.seen_names = (
@@ -66,27 +60,25 @@ class Method(Model):
         basis = torch.linalg.svd(classes, full_matrices=False).Vh
         classes = classes @ basis.T
         start = model.scores(task.features, task.descriptions, task.descriptions[:0])
-        for margin in margins:
-            weights = nn.Parameter(white.new_zeros(white.shape[1], len(basis)))
-            optimiser = torch.optim.SGD([weights], _LEARNING_RATE * len(classes) ** 0.5, momentum=0.9)
-            random = torch.Generator().manual_seed(task.seed)
-            for step in range(max(stops) + 1):
-                if step in stops:
-                    model.settings, model.projection = (
-                        {"margin": margin, "steps": step},
-                        whiten @ weights.detach() @ basis,
-                    )
-                    yield model
-                batch = torch.randint(len(white), (_BATCH_SIZE,), generator=random).to(white.device)
-                with torch.enable_grad():
-                    loss = hinge_rank_loss(
-                        start[batch] + white[batch] @ weights @ classes.T, task.targets[batch], margin
-                    )
-                    (weights.grad,) = torch.autograd.grad(loss, weights)
-                optimiser.step()
+
+        def loss(batch: Tensor) -> Tensor:
+            scores = start[batch] + white[batch] @ weights @ classes.T
+            return hinge_rank_loss(scores, task.targets[batch], settings["margin"])
+
+        for settings in candidates:
+            if settings["margin"] != model.settings.get("margin"):
+                weights = nn.Parameter(white.new_zeros(white.shape[1], len(basis)))
+                optimiser = torch.optim.SGD([weights], _LEARNING_RATE * len(classes) ** 0.5, momentum=0.9)
+                random, done = torch.Generator().manual_seed(task.seed), 0
+            for _ in range(done, settings["steps"]):
+                batch = torch.randint(len(white), (_BATCH_SIZE,), generator=random)
+                take_step(optimiser, loss, batch.to(white.device))
+            done = settings["steps"]
+            model.settings, model.projection = settings, whiten @ weights.detach() @ basis
+            yield model
 
     def default_penalty(self, task: Task) -> float:
-        """Classes whose names tell nothing owe their whole lead to training, and unseen labels get none."""
+        """Classes with uninformative names owe their whole lead to training, and unseen labels get none."""
         nameless = 1 - float(task.described.float().mean())
         return super().default_penalty(task) + _NAMELESS_PENALTY_SHARE * nameless * self.usual_lead(task)
 

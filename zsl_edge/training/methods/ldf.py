@@ -2,7 +2,7 @@
 
 The first learn by softmax against the class descriptions, and the second by a triplet loss. An unseen class's
 latent prototype is mixed from the seen ones as its description is from theirs. With a zoom net, each of the
-two scales has its own maps and losses.
+two scales has separate maps and losses.
 """
 
 from collections.abc import Iterator
@@ -11,13 +11,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.core.descent import DescentModel, Loss, ridge_weights
+from zsl_edge.training.core.descent import Loss
 from zsl_edge.training.core.preprocessing import Compressor
-from zsl_edge.training.core.task import Model, Settings, Shape, Standardiser, Task, unit, with_bias
+from zsl_edge.training.core.task import Shape, Task
+from zsl_edge.training.core.tensors import add_noise, ridge_weights, unit, with_bias
+from zsl_edge.training.methods import DescentModel, Grid, Settings
 
 _INPUTS, _LATENT = 256, 128
 _MARGIN = 1.0
-_LATENT_WEIGHTS = (0.5, 1.0, 2.0)
 _NOISE = 0.5
 
 
@@ -32,8 +33,8 @@ def triplet_loss(latent: Tensor, targets: Tensor) -> Tensor:
 
 def with_classmates(batch: Tensor, task: Task) -> Tensor:
     """These images, and for each a random one of its class, so that every triplet has its pair."""
-    sizes, own = torch.bincount(task.targets), task.targets[batch]
-    places = (sizes.cumsum(0) - sizes)[own] + torch.randint_like(own, 2**31) % sizes[own]
+    sizes, targets = torch.bincount(task.targets), task.targets[batch]
+    places = (sizes.cumsum(0) - sizes)[targets] + torch.randint_like(targets, 2**31) % sizes[targets]
     return torch.cat([batch, torch.argsort(task.targets, stable=True)[places]])
 
 
@@ -61,61 +62,52 @@ class Method(DescentModel):
     can_zoom = True
     batch_size, learning_rate, weight_decay = 64, 2e-3, 0.1
 
-    prototypes: Tensor
-    to_prototype: Tensor
-
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__(shape, settings)
-        self.standardise = Standardiser(shape)
         self.scales = [Scale(shape.features // shape.scales, shape.description) for _ in range(shape.scales)]
         self.maps = nn.ModuleList(self.scales)
         latent = sum(scale.latent.shape[1] for scale in self.scales)
-        self.register_buffer("prototypes", torch.zeros(shape.seen, latent))
-        self.register_buffer("to_prototype", torch.zeros(shape.description, latent))
+        self.prototypes: Tensor = nn.Buffer(torch.zeros(shape.seen, latent))
+        self.to_prototype: Tensor = nn.Buffer(torch.zeros(shape.description, latent))
 
     @classmethod
     def defaults(cls, shape: Shape) -> Settings:
         return super().defaults(shape) | {"latent_weight": 1.0}
 
     @classmethod
-    def candidates(cls, task: Task) -> Iterator[Model]:
-        for model in super().candidates(task):
-            for weight in _LATENT_WEIGHTS:
-                model.settings = model.settings | {"latent_weight": weight}
-                yield model
+    def grid(cls, shape: Shape) -> Grid:
+        return super().grid(shape) | {"latent_weight": (0.5, 1.0, 2.0)}
 
     def prepare(self, task: Task) -> Loss:
-        self.standardise.fit(task.descriptions, task.shape)
-        inputs = []
-        for scale, features in zip(self.scales, task.features.chunk(len(self.scales), dim=1), strict=True):
-            scale.compress.fit(replace(task, features=features))
-            inputs.append(scale.compress(features))
+        inputs = {
+            scale: scale.compress.fit_transform(replace(task, features=features))
+            for scale, features in self._by_scale(task.features)
+        }
         classes = self.defined(task.descriptions)
 
         def loss(batch: Tensor) -> Tensor:
             batch = with_classmates(batch, task)
-            noisy = [own[batch] + _NOISE * torch.randn_like(own[batch]) for own in inputs]
-            losses = [
-                scale.loss(images, task.targets[batch], classes)
-                for scale, images in zip(self.scales, noisy, strict=True)
-            ]
+            noisy = {scale: add_noise(images[batch], _NOISE) for scale, images in inputs.items()}
+            losses = [scale.loss(images, task.targets[batch], classes) for scale, images in noisy.items()]
             return torch.stack(losses).sum()
 
         return loss
 
     def finish(self, task: Task) -> None:
         latent = self.embed_images(task.features)[:, self.shape.description :]
-        self.prototypes = replace(task, features=latent).class_means()
+        self.prototypes = task.class_means(latent)
         # The ridge is linear in a description, so it is solved once, for each axis of that space.
         axes = torch.eye(self.shape.description, device=latent.device)
         self.to_prototype = ridge_weights(axes, self.defined(task.descriptions)) @ self.prototypes
+
+    def _by_scale(self, features: Tensor) -> Iterator[tuple[Scale, Tensor]]:
+        return zip(self.scales, features.chunk(len(self.scales), dim=1), strict=True)
 
     def defined(self, descriptions: Tensor) -> Tensor:
         return unit(self.standardise(descriptions))
 
     def embed_images(self, features: Tensor) -> Tensor:
-        parts = zip(self.scales, features.chunk(len(self.scales), dim=1), strict=True)
-        defined, latent = zip(*(scale(own) for scale, own in parts), strict=True)
+        defined, latent = zip(*(scale(part) for scale, part in self._by_scale(features)), strict=True)
         return torch.cat([unit(torch.stack(defined).sum(dim=0)), unit(torch.cat(latent, dim=1))], dim=1)
 
     def embed_classes(self, descriptions: Tensor) -> Tensor:

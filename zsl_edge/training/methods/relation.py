@@ -9,9 +9,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.core.descent import DescentModel, Loss
+from zsl_edge.training.core.descent import Loss
 from zsl_edge.training.core.preprocessing import Compressor
-from zsl_edge.training.core.task import Settings, Shape, Standardiser, Task, unit
+from zsl_edge.training.core.task import Shape, Task
+from zsl_edge.training.core.tensors import add_noise
+from zsl_edge.training.methods import DescentModel, Settings
 from zsl_runtime.bundle.manifest import PAIR
 
 _INPUTS, _CLASS_HIDDEN, _RELATION_HIDDEN = 96, 512, 256
@@ -24,7 +26,7 @@ class Method(DescentModel):
 
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__(shape, settings)
-        self.standardise, self.compress = Standardiser(shape), Compressor(shape.features, _INPUTS)
+        self.compress = Compressor(shape.features, _INPUTS)
         self.class_branch = nn.Sequential(
             nn.Linear(shape.description, _CLASS_HIDDEN),
             nn.ReLU(),
@@ -38,31 +40,25 @@ class Method(DescentModel):
         nn.init.constant_(self.relate.bias, -math.log(min(shape.seen, self.batch_size)))
 
     def prepare(self, task: Task) -> Loss:
-        self.standardise.fit(task.descriptions, task.shape)
-        self.compress.fit(task)
-        inputs, classes = self.compress(task.features), self._spread(task.descriptions)
+        inputs, classes = self.compress.fit_transform(task), self.standardise.as_inputs(task.descriptions)
 
         def loss(batch: Tensor) -> Tensor:
             """As in the paper: against the classes in the batch, by squared error."""
             present, targets = torch.unique(task.targets[batch], return_inverse=True)
-            images, own = inputs[batch], classes[present]
             relations = self.compare(
-                self.image_part(images + _NOISE * torch.randn_like(images))[:, None],
-                self.class_part(self.class_branch(own + _CLASS_NOISE * torch.randn_like(own))),
+                self.image_part(add_noise(inputs[batch], _NOISE))[:, None],
+                self.class_part(self.class_branch(add_noise(classes[present], _CLASS_NOISE))),
             )
             return (relations.sigmoid() - nn.functional.one_hot(targets)).square().sum(dim=1).mean()
 
         return loss
-
-    def _spread(self, descriptions: Tensor) -> Tensor:
-        return unit(self.standardise(descriptions)) * math.sqrt(self.shape.description)
 
     def embed_images(self, features: Tensor) -> Tensor:
         images: Tensor = self.image_part(self.compress(features))
         return images
 
     def embed_classes(self, descriptions: Tensor) -> Tensor:
-        classes: Tensor = self.class_part(self.class_branch(self._spread(descriptions)))
+        classes: Tensor = self.class_part(self.class_branch(self.standardise.as_inputs(descriptions)))
         return classes
 
     def compare(self, images: Tensor, classes: Tensor) -> Tensor:

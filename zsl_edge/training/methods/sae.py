@@ -1,11 +1,14 @@
 """The semantic autoencoder (Kodirov et al. 2017): one linear map to descriptions, whose transpose decodes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from zsl_edge.training.core.task import Model, Settings, Shape, Standardiser, Task, unit, with_bias
+from zsl_edge.training.core.preprocessing import Standardiser
+from zsl_edge.training.core.task import Shape, Task
+from zsl_edge.training.core.tensors import unit, with_bias
+from zsl_edge.training.methods import Grid, Model, Settings
 
 _WEIGHTS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0, 1000.0)
 
@@ -31,37 +34,29 @@ def sylvester_solver(features: Tensor, descriptions: Tensor) -> Callable[[float]
 
 
 class Method(Model):
-    centre: Tensor
-    projection: Tensor
-
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__(shape, settings)
         self.standardise = Standardiser(shape)
-        self.register_buffer("centre", torch.zeros(shape.features))
-        self.register_buffer("projection", torch.zeros(shape.description, shape.features))
+        self.centre: Tensor = nn.Buffer(torch.zeros(shape.features))
+        self.projection: Tensor = nn.Buffer(torch.zeros(shape.description, shape.features))
 
     @classmethod
     def defaults(cls, shape: Shape) -> Settings:
         return {"weight": 0.1, "direction": "decoder"}
 
     @classmethod
-    def fit(cls, task: Task, settings: Settings) -> Model:
-        return next(cls._solutions(task, [settings]))
+    def grid(cls, shape: Shape) -> Grid:
+        return {"weight": _WEIGHTS, "direction": ("decoder", "encoder")}
 
     @classmethod
-    def candidates(cls, task: Task) -> Iterator[Model]:
-        grid = [{"weight": weight, "direction": way} for weight in _WEIGHTS for way in ("decoder", "encoder")]
-        return cls._solutions(task, grid)
-
-    @classmethod
-    def _solutions(cls, task: Task, grid: list[Settings]) -> Iterator[Model]:
-        model = cls(task.shape, grid[0])
-        model.standardise.fit(task.descriptions, task.shape)
+    def fit_each(cls, task: Task, candidates: Iterable[Settings]) -> Iterator[Model]:
+        model = cls(task.shape, {})
+        model.standardise.fit(task.descriptions)
         model.centre = task.features.mean(dim=0)
         solve = sylvester_solver(
             unit(task.features - model.centre), unit(model.standardise(task.descriptions))[task.targets]
         )
-        for settings in grid:
+        for settings in candidates:
             model.settings, model.projection = settings, solve(settings["weight"]).float()
             yield model
 

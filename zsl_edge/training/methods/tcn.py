@@ -1,6 +1,6 @@
 """The Transferable Contrastive Network (Jiang et al. 2019).
 
-A contrast net judges the product of an image and a class. Seen images also teach it about the unseen classes
+A contrast net scores the product of an image and a class. Seen images also teach it about the unseen classes
 that resemble theirs, so those must be known in training.
 """
 
@@ -9,9 +9,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-from zsl_edge.training.core.descent import DescentModel, Loss, ridge_weights
+from zsl_edge.training.core.descent import Loss
 from zsl_edge.training.core.preprocessing import Compressor
-from zsl_edge.training.core.task import Settings, Shape, Standardiser, Task, unit
+from zsl_edge.training.core.task import Shape, Task
+from zsl_edge.training.core.tensors import add_noise, ridge_weights, unit
+from zsl_edge.training.methods import DescentModel, Settings
 from zsl_runtime.bundle.manifest import PAIR
 
 _INPUTS, _CLASS_HIDDEN, _CONTRAST_HIDDEN = 96, 512, 32
@@ -35,39 +37,35 @@ class Method(DescentModel):
 
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__(shape, settings)
-        self.standardise, self.compress = Standardiser(shape), Compressor(shape.features, _INPUTS)
+        self.compress = Compressor(shape.features, _INPUTS)
         size = self.compress.size
         self.class_branch = nn.Sequential(
             nn.Linear(shape.description, _CLASS_HIDDEN),
             nn.LeakyReLU(),
             nn.Linear(_CLASS_HIDDEN, size),
         )
-        verdict = nn.Linear(_CONTRAST_HIDDEN, 1)
-        nn.init.constant_(verdict.bias, -math.log(shape.seen))  # the odds that a random pair is right
-        self.contrast = nn.Sequential(nn.Linear(size, _CONTRAST_HIDDEN), nn.ReLU(), verdict)
+        output = nn.Linear(_CONTRAST_HIDDEN, 1)
+        nn.init.constant_(output.bias, -math.log(shape.seen))  # the odds that a random pair is right
+        self.contrast = nn.Sequential(nn.Linear(size, _CONTRAST_HIDDEN), nn.ReLU(), output)
 
     def prepare(self, task: Task) -> Loss:
         assert task.unseen is not None
-        self.standardise.fit(task.descriptions, task.shape)
-        self.compress.fit(task)
-        inputs = self.compress(task.features)
-        seen, unseen = (unit(self.standardise(own)) for own in (task.descriptions, task.unseen))
-        own_class = torch.eye(len(seen), device=seen.device)
-        similarity = class_similarity(seen, unseen)
+        inputs = self.compress.fit_transform(task)
+        seen, unseen = task.descriptions, task.unseen
+        one_hot = torch.eye(len(seen), device=seen.device)
+        similarity = class_similarity(unit(self.standardise(seen)), unit(self.standardise(unseen)))
 
         def cross_entropy(images: Tensor, classes: Tensor, wanted: Tensor) -> Tensor:
             if len(classes) > _MOST_CLASSES_A_STEP:  # those that the batch resembles, and others at random
                 priority = wanted.amax(dim=0) + _LEAST_SIMILARITY * torch.rand_like(wanted[0])
                 chosen = priority.topk(_MOST_CLASSES_A_STEP).indices
                 classes, wanted = classes[chosen], wanted[:, chosen]
-            classes = classes * math.sqrt(self.shape.description)
-            vectors = self.class_branch(classes + _CLASS_NOISE * torch.randn_like(classes))
+            vectors = self.class_branch(add_noise(self.standardise.as_inputs(classes), _CLASS_NOISE))
             return nn.functional.binary_cross_entropy_with_logits(self.compare(images, vectors), wanted)
 
         def loss(batch: Tensor) -> Tensor:
-            images, targets = inputs[batch, None], task.targets[batch]
-            images = images + _NOISE * torch.randn_like(images)
-            discriminative = cross_entropy(images, seen, own_class[targets])
+            images, targets = add_noise(inputs[batch, None], _NOISE), task.targets[batch]
+            discriminative = cross_entropy(images, seen, one_hot[targets])
             return discriminative + _TRANSFER_WEIGHT * cross_entropy(images, unseen, similarity[targets])
 
         return loss
@@ -77,9 +75,7 @@ class Method(DescentModel):
         return images
 
     def embed_classes(self, descriptions: Tensor) -> Tensor:
-        classes: Tensor = self.class_branch(
-            unit(self.standardise(descriptions)) * math.sqrt(self.shape.description)
-        )
+        classes: Tensor = self.class_branch(self.standardise.as_inputs(descriptions))
         return classes
 
     def compare(self, images: Tensor, classes: Tensor) -> Tensor:

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from zsl_edge.evaluation.metrics import Indices, Outcomes
-from zsl_edge.training.core.task import Model, Task
+from zsl_edge.training.core.task import Task
+from zsl_edge.training.methods import Model
 from zsl_runtime.core.arrays import Floats, Reals
 
 FEWEST_CLASSES, FEWEST_IMAGES = 6, 4
@@ -35,9 +36,7 @@ class Fold:
         self.is_seen = self._seen[self._order].cpu().numpy()
 
     def task(self) -> Task:
-        return replace(
-            self._whole.part(self._seen, self._trained), unseen=self._whole.descriptions[~self._seen]
-        )
+        return replace(self._whole.subset(self._trained), unseen=self._whole.descriptions[~self._seen])
 
     def scores(self, model: Model) -> Reals:
         descriptions = self._whole.descriptions

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from zsl_edge.evaluation.metrics import auroc
-from zsl_edge.training.core.task import Model, Task
-from zsl_edge.training.gate import Gate
 from zsl_edge.training.validation.folds import Fold
 from zsl_runtime.core.arrays import Reals
 from zsl_runtime.heads.gate import log_odds
 
-# Above the promised 95%, since a label's own fit rejects a few images too.
+# Above the promised 95%, since a label's fit rejects a few images too.
 _KEPT = 0.985
 # With no novel images to learn from: the share of seen images below the threshold, and how far the usual
 # one is from being unknown.
@@ -30,12 +28,6 @@ class GateCalibration:
     def log_odds(self, scores: Reals) -> Reals:
         odds: Reals = log_odds(scores, self.slope, self.threshold)
         return odds
-
-
-def fit_gate(kind: type[Gate], task: Task, model: Model) -> Gate:
-    gate = kind(model).to(task.features.device)
-    gate.fit(task, model)
-    return gate
 
 
 def calibrate_gate(folds: Sequence[Fold], scores: Sequence[Reals]) -> GateCalibration:

@@ -3,14 +3,18 @@
 The backbone stays frozen and serves both scales. The exported encoder gives their features side by side.
 """
 
+from pathlib import Path
+
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from zsl_edge.training.core.task import unit
+from zsl_edge.training.core.tensors import unit
 from zsl_export.backbones.module import Backbone
+from zsl_export.model_files import ModelFiles
 
 _GRID, _HIDDEN = 7, 64
-SIDE = 0.5  # of the squares that pre-training points at, as a share of the image
+_SIDE = 0.5  # of the squares that pre-training points at, as a share of the image
 _LEAST_SIDE = 0.25
 
 
@@ -43,13 +47,13 @@ def activation(grid: Tensor) -> Tensor:
 
 
 def most_activated(grid: Tensor) -> Tensor:
-    """The square of `SIDE` that holds the most activation, of those inside the image."""
-    centres = torch.linspace(SIDE / 2, 1 - SIDE / 2, 15, device=grid.device)
+    """The square of `_SIDE` that holds the most activation, of those inside the image."""
+    centres = torch.linspace(_SIDE / 2, 1 - _SIDE / 2, 15, device=grid.device)
     cells = (torch.arange(_GRID, device=grid.device) + 0.5) / _GRID
-    covered = (0.5 + _GRID * (SIDE / 2 - (centres[:, None] - cells).abs())).clamp(0, 1)
+    covered = (0.5 + _GRID * (_SIDE / 2 - (centres[:, None] - cells).abs())).clamp(0, 1)
     best = (covered @ activation(grid).view(-1, _GRID, _GRID) @ covered.T).flatten(1).argmax(dim=1)
     x, y = centres[best % len(centres)], centres[best // len(centres)]
-    return torch.stack([x, y, torch.full_like(x, SIDE)], dim=1)
+    return torch.stack([x, y, torch.full_like(x, _SIDE)], dim=1)
 
 
 class ZoomNet(nn.Module):
@@ -78,3 +82,10 @@ class ZoomedEncoder(nn.Module):
         whole, maps = self.backbone.pooled_and_maps(pixels)
         zoomed = self.backbone(enlarge(pixels, self.zoom(on_grid(maps))))
         return torch.cat([unit(whole), unit(zoomed)], dim=1)
+
+
+def load_zoomed(files: ModelFiles, zoom_weights: Path) -> ZoomedEncoder:
+    weights = load_file(zoom_weights)
+    zoom = ZoomNet(len(weights["interest"]))
+    zoom.load_state_dict(weights)
+    return ZoomedEncoder(Backbone(files), zoom)

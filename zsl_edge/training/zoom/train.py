@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress, islice
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from zsl_edge.training.core.descent import descend
-from zsl_edge.training.core.task import Task, unit
+from zsl_edge.training.core.descent import adamw, descend, take_step
+from zsl_edge.training.core.task import Task
+from zsl_edge.training.core.tensors import module_weights, unit
+from zsl_edge.training.data import TrainingData
 from zsl_edge.training.methods import ldf
+from zsl_edge.training.options import TrainOptions
 from zsl_edge.training.zoom.network import ZoomedEncoder, ZoomNet, enlarge, most_activated, on_grid
-from zsl_edge.training.zoomed_bundle import zoomed_bundle
 from zsl_export.backbones.module import Backbone
 from zsl_export.model_files import ModelFiles
-from zsl_runtime.backends.devices import Device
-from zsl_runtime.bundle import Bundle
+from zsl_export.trained import module_as_encoder
 from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import DataError, ImageError
 from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.embedding import Embedder
@@ -32,22 +34,22 @@ _POINTING_ROUNDS, _POINTING_RATE = 100, 5e-3
 _PASSES, _LEARNING_RATE, _INTEREST_RATE = 2, 1e-3, 3e-2
 
 
-def zoomed_features(
-    encoder: str, plain: Bundle, paths: Sequence[str], task: Task, device: Device
-) -> tuple[Tensor, ZoomNet]:
-    """Trains a zoom net, and embeds `paths` at both scales through the graph that will serve them."""
-    backbone = Backbone(ModelFiles(encoder, plain.manifest.encoder.revision))
-    zoom = train_zoom(backbone, image_recipe(plain), paths, task)
-    with zoomed_bundle(plain, ZoomedEncoder(backbone, zoom)) as bundle:
-        vectors = Embedder(bundle, device).embed_all(paths)
-    return torch.from_numpy(_all_read(paths, vectors)).to(task.features), zoom
+def with_zoom(task: Task, data: TrainingData, options: TrainOptions) -> tuple[Task, dict[str, Floats]]:
+    """The task with both scales' features, from the graph that will serve them, and the net's weights."""
+    plain, paths = data.encoder, data.images.paths
+    assert plain and paths and options.encoder
+    backbone = Backbone(ModelFiles(options.encoder, plain.manifest.encoder.revision))
+    zoom = _train(backbone, image_recipe(plain), paths, task)
+    with module_as_encoder(ZoomedEncoder(backbone, zoom), plain.manifest) as bundle:
+        vectors = _all_read(paths, Embedder(bundle, options.device).embed_all(paths))
+    return replace(task, features=torch.from_numpy(vectors).to(task.features), scales=2), module_weights(zoom)
 
 
-def train_zoom(backbone: Backbone, recipe: ImageRecipe, paths: Sequence[str], task: Task) -> ZoomNet:
+def _train(backbone: Backbone, recipe: ImageRecipe, paths: Sequence[str], task: Task) -> ZoomNet:
     """`task` has the plain backbone's features of the images in `paths`."""
     torch.manual_seed(task.seed)
     device, chosen = task.features.device, _sample(task.targets)
-    sample = task.part(torch.ones_like(task.telling), chosen)
+    sample = task.subset(chosen)
     paths = list(compress(paths, chosen.tolist()))
     pixels = torch.from_numpy(_all_read(paths, [pixels_or_error(path, recipe) for path in paths])).to(device)
     backbone.to(device).requires_grad_(False)
@@ -70,15 +72,13 @@ def train_zoom(backbone: Backbone, recipe: ImageRecipe, paths: Sequence[str], ta
         scale, classes = head.scales[0], head.defined(sample.descriptions)
         optimiser = torch.optim.Adam(zoom.layers.parameters(), _LEARNING_RATE)
         optimiser.add_param_group({"params": [zoom.interest], "lr": _INTEREST_RATE})
+
+        def loss(batch: Tensor) -> Tensor:
+            return scale.loss(scale.compress(second_scale(batch)), sample.targets[batch], classes)
+
         for _ in range(_PASSES * len(batches)):
-            batch = ldf.with_classmates(
-                torch.randint(len(pixels), (_BATCH_SIZE // 2,), device=device), sample
-            )
-            optimiser.zero_grad()
-            with torch.enable_grad():
-                loss = scale.loss(scale.compress(second_scale(batch)), sample.targets[batch], classes)
-                torch.autograd.backward(loss)
-            optimiser.step()
+            anchors = torch.randint(len(pixels), (_BATCH_SIZE // 2,), device=device)
+            take_step(optimiser, loss, ldf.with_classmates(anchors, sample))
     backbone.cpu()
     return zoom.cpu()
 
@@ -89,7 +89,7 @@ def _pointing(grid: Tensor, task: Task) -> ZoomNet:
     def loss(batch: Tensor) -> Tensor:
         return torch.nn.functional.mse_loss(zoom(grid[batch]), wanted[batch])
 
-    list(islice(descend(zoom.layers, loss, task, 32, _POINTING_RATE), _POINTING_ROUNDS))
+    descend(adamw(zoom.layers, _POINTING_RATE), loss, task, 32, _POINTING_ROUNDS)
     return zoom
 
 
@@ -97,8 +97,8 @@ def _sample(targets: Tensor) -> Tensor:
     """A mask of the same number of images from each class, and at least two."""
     chosen, classes = torch.zeros_like(targets, dtype=torch.bool), int(targets.max()) + 1
     for index in range(classes):
-        own = torch.nonzero(targets == index).ravel()
-        chosen[own[torch.randperm(len(own))[: max(2, _MOST_IMAGES // classes)]]] = True
+        rows = torch.nonzero(targets == index).ravel()
+        chosen[rows[torch.randperm(len(rows))[: max(2, _MOST_IMAGES // classes)]]] = True
     return chosen
 
 

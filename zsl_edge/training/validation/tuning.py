@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
+from itertools import product
 
 import numpy as np
 import torch
+from torch.nn.functional import cross_entropy
 
 from zsl_edge.evaluation.metrics import Curve, Metrics, Outcomes
-from zsl_edge.training.core.task import Model, Settings, Task
-from zsl_edge.training.gate import Gate
+from zsl_edge.training.core.task import Task
+from zsl_edge.training.gates import Gate, fit_gate
+from zsl_edge.training.methods import Model, Settings
 from zsl_edge.training.validation.folds import Fold, make_small_folds
-from zsl_edge.training.validation.gate_calibration import GateCalibration, calibrate_gate, fit_gate
+from zsl_edge.training.validation.gate_calibration import GateCalibration, calibrate_gate
 from zsl_runtime.bundle.manifest import HEAD
 from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.core.progress import stage
@@ -49,18 +52,15 @@ def validate(
     names: Floats | None,
 ) -> Validation:
     """The settings with the largest area under the seen-unseen curve, then the calibration."""
+    shape = folds[0].task().shape
+    grid = method.grid(shape)
+    candidates = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     with stage("Validating", 2 * len(folds)) as advance:
         areas = []
         for fold in folds:
-            tried = [
-                (model.settings, _curve(fold.outcomes(fold.scores(model))).area)
-                for model in method.candidates(fold.task())
-            ]
-            areas.append([area for _, area in tried])
+            areas.append([_area(fold, fold.scores(fit)) for fit in method.fit_each(fold.task(), candidates)])
             advance()
-        settings = _best_settings(
-            [own for own, _ in tried], np.array(areas), method.defaults(folds[0].task().shape)
-        )
+        settings = _best_settings(candidates, np.array(areas), method.defaults(shape))
         scores, novelty = [], []
         for fold in folds:
             model = method.fit(task := fold.task(), settings)
@@ -73,40 +73,33 @@ def validate(
         calibration, logits = held_out.with_gate(calibrate_gate(folds, novelty), novelty, routing)
     else:
         calibration, logits = held_out.plain()
-    trained = _mean([own.metrics() for own in held_out.outcomes(logits)])
-    names_only = (
-        None if names is None else _mean([fold.outcomes(fold.name_scores(names)).metrics() for fold in folds])
-    )
+    trained = _mean_metrics(folds, logits)
+    names_only = None if names is None else _mean_metrics(folds, [fold.name_scores(names) for fold in folds])
     return Validation(settings, calibration, len(folds), trained, names_only)
 
 
 def default_calibration(model: Model, gate: type[Gate] | None, routing: Routing, task: Task) -> Calibration:
     """For too few classes to validate. What has no default is still found on held-out images and classes."""
     method, scale = type(model), _default_scale(model, task)
-    finds_penalty = not method.has_default_penalty and bool((torch.bincount(task.targets) > 1).all())
+    if gate and routing is Routing.JOINT and model.seen_scorer != model.unseen_scorer:
+        routing = Routing.WEIGHTED  # only full validation could say how two kinds of scorer compare
+    has_penalty = routing is Routing.JOINT
+    finds_penalty = has_penalty and not method.has_default_penalty and torch.bincount(task.targets).min() > 1
     folds, scores, novelty = make_small_folds(task) if gate or finds_penalty else [], [], []
     with stage("Calibrating", len(folds)) as advance:
         for fold in folds:
-            part = fold.task()
-            needs_fit = finds_penalty or task.gate_reads == HEAD
-            own = method.fit(part, model.settings) if needs_fit else method(part.shape, model.settings)
+            subset, refits = fold.task(), finds_penalty or task.gate_reads == HEAD
+            refitted = method.fit(subset, model.settings) if refits else method(subset.shape, model.settings)
             if finds_penalty:
-                scores.append(fold.scores(own) * _default_scale(own, part))
+                scores.append(fold.scores(refitted) * _default_scale(refitted, subset))
             if gate:
-                novelty.append(fit_gate(gate, part, own).scores(fold.features, own))
+                novelty.append(fit_gate(gate, subset, refitted).scores(fold.features, refitted))
             advance()
-    penalty = (
-        _best_penalty(_HeldOut(folds, scores).outcomes(scores))
-        if scores
-        else scale * model.default_penalty(task)
-    )
-    if gate is None:
-        return Calibration(scale, penalty)
-    calibrated = calibrate_gate(folds, novelty)
-    if routing is Routing.JOINT and model.seen_scorer == model.unseen_scorer:
-        return Calibration(scale, penalty, calibrated, routing, _DEFAULT_GATE_WEIGHT)
-    # Only full validation could say how two kinds of scorer compare.
-    return Calibration(scale, 0, calibrated, Routing.WEIGHTED if routing is Routing.JOINT else routing, 1)
+    calibrated = calibrate_gate(folds, novelty) if gate else None
+    if not has_penalty:
+        return Calibration(scale, 0, calibrated, routing, 1)
+    penalty = _best_penalty(folds, scores) if scores else scale * model.default_penalty(task)
+    return Calibration(scale, penalty, calibrated, routing, _DEFAULT_GATE_WEIGHT if gate else 0)
 
 
 def _default_scale(model: Model, task: Task) -> float:
@@ -121,35 +114,29 @@ class _HeldOut:
     scores: Sequence[Reals]
 
     def plain(self) -> tuple[Calibration, list[Reals]]:
-        penalty = _best_penalty(self.outcomes(self.scores))
-        shifts = [penalty] * len(self.folds)
-        scale = self._best_scale(
-            lambda scale: self._routed(Routing.JOINT, scale, [scale * penalty] * len(shifts))
-        )
-        return Calibration(scale, scale * penalty), self._routed(Routing.JOINT, 1, shifts)
+        penalty = _best_penalty(self.folds, self.scores)
+        logits = self._routed(Routing.JOINT, 1, [penalty] * len(self.folds))
+        scale = self._best_scale(lambda scale: [scale * of_fold for of_fold in logits])
+        return Calibration(scale, scale * penalty), logits
 
     def with_gate(
         self, gate: GateCalibration, novelty: Sequence[Reals], routing: Routing
     ) -> tuple[Calibration, list[Reals]]:
-        odds = [gate.log_odds(own)[:, None] for own in novelty]
+        odds = [gate.log_odds(scores)[:, None] for scores in novelty]
         scale = self._best_scale(lambda scale: self._routed(Routing.WEIGHTED, scale, odds))
         if routing is not Routing.JOINT:
             return Calibration(scale, 0, gate, routing, 1), self._routed(routing, scale, odds)
-        tried = {
-            weight: self._routed(routing, scale, [weight * own for own in odds]) for weight in _GATE_WEIGHTS
-        }
-        weight = max(tried, key=lambda key: sum(_curve(own).area for own in self.outcomes(tried[key])))
+        tried = {weight: self._routed(routing, scale, [weight * x for x in odds]) for weight in _GATE_WEIGHTS}
+        weight = max(tried, key=lambda weight: sum(map(_area, self.folds, tried[weight])))
         rest, logits = _HeldOut(self.folds, tried[weight]).plain()
         return Calibration(rest.scale * scale, rest.seen_penalty, gate, routing, rest.scale * weight), logits
 
-    def outcomes(self, logits: Sequence[Reals]) -> list[Outcomes]:
-        return [fold.outcomes(own) for fold, own in zip(self.folds, logits, strict=True)]
-
     def _routed(self, routing: Routing, scale: float, shifts: Sequence[Reals | float]) -> list[Reals]:
-        return [
-            np.hstack(route(routing, scale * own[:, fold.is_seen], scale * own[:, ~fold.is_seen], shift))
-            for fold, own, shift in zip(self.folds, self.scores, shifts, strict=True)
-        ]
+        routed = []
+        for fold, scores, shift in zip(self.folds, self.scores, shifts, strict=True):
+            seen, unseen = scale * scores[:, fold.is_seen], scale * scores[:, ~fold.is_seen]
+            routed.append(np.hstack(route(routing, seen, unseen, shift)))
+        return routed
 
     def _best_scale(self, logits_at: Callable[[float], Sequence[Reals]]) -> float:
         """The temperature with the least log loss. Without smoothing, flawless folds would give infinity."""
@@ -157,22 +144,18 @@ class _HeldOut:
 
         def loss(scale: float) -> float:
             logits = torch.from_numpy(np.concatenate(logits_at(scale)))
-            return float(
-                torch.nn.functional.cross_entropy(logits, truth, label_smoothing=1 / (len(truth) + 2))
-            )
+            return float(cross_entropy(logits, truth, label_smoothing=1 / (len(truth) + 2)))
 
         pairs = zip(self.folds, self.scores, strict=True)
-        spread = float(np.mean([own[:, fold.is_seen].std(axis=1).mean() for fold, own in pairs]))
+        spread = float(np.mean([scores[:, fold.is_seen].std(axis=1).mean() for fold, scores in pairs]))
         return float(min((np.geomspace(0.1, 100, 70) / max(spread, 1e-9)).tolist(), key=loss))
 
 
-def _best_settings(tried: list[Settings], areas: Reals, defaults: Settings) -> Settings:
+def _best_settings(tried: Sequence[Settings], areas: Reals, defaults: Settings) -> Settings:
     """Of those within a standard error of the best, the one most like the defaults. Few classes mislead."""
     shortfalls = areas[:, [areas.mean(axis=0).argmax()]] - areas  # (folds, settings)
     is_close = shortfalls.mean(axis=0) <= shortfalls.std(axis=0, ddof=1) / np.sqrt(len(areas)) + 1e-6
-    best: list[Settings] = [
-        tried[index] for index in np.argsort(shortfalls.mean(axis=0), kind="stable") if is_close[index]
-    ]
+    best = [tried[int(at)] for at in np.argsort(shortfalls.mean(axis=0), kind="stable") if is_close[at]]
     return max(best, key=lambda settings: sum(settings[key] == value for key, value in defaults.items()))
 
 
@@ -182,13 +165,19 @@ def _curve(outcomes: Outcomes) -> Curve:
     return curve
 
 
-def _best_penalty(outcomes: Sequence[Outcomes]) -> float:
+def _area(fold: Fold, scores: Reals) -> float:
+    return _curve(fold.outcomes(scores)).area
+
+
+def _best_penalty(folds: Sequence[Fold], scores: Sequence[Reals]) -> float:
     """The middle of the range in which H is within a point of its best, which is steadier than the peak."""
-    leads = np.concatenate([own.lead for own in outcomes])
+    outcomes = list(map(Fold.outcomes, folds, scores))
+    leads = np.concatenate([of_fold.lead for of_fold in outcomes])
     penalties = np.linspace(np.quantile(leads, 0.01), np.quantile(leads, 0.99), 1000)
-    harmonic = np.mean([_curve(own).harmonic_at(penalties) for own in outcomes], axis=0)
+    harmonic = np.mean([curve.harmonic_at(penalties) for curve in map(_curve, outcomes)], axis=0)
     return float(np.median(penalties[harmonic >= harmonic.max() - 1]))
 
 
-def _mean(results: Sequence[Metrics]) -> Metrics:
-    return Metrics(*np.mean([astuple(metrics) for metrics in results], axis=0).tolist())
+def _mean_metrics(folds: Sequence[Fold], logits: Sequence[Reals]) -> Metrics:
+    results = [astuple(outcomes.metrics()) for outcomes in map(Fold.outcomes, folds, logits)]
+    return Metrics(*np.mean(results, axis=0).tolist())
