@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from zsl_edge.data.photos import LabelledPhoto
 from zsl_runtime.core.errors import DataError, ImageError
 from zsl_runtime.core.progress import log
+from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.labels.label import Label
@@ -29,10 +30,12 @@ def digest_of(array: NDArray[Any]) -> bytes:
 
 
 def embed_photos(embedder: Embedder, photos: Sequence[LabelledPhoto]) -> Features:
-    return readable(photos, embedder.embed_all([photo.path for photo in photos]))
+    return readable(photos, embedder.embed_each([photo.picture() for photo in photos]))
 
 
-def readable(photos: Sequence[LabelledPhoto], arrays: Sequence[NDArray[Any] | ImageError]) -> Features:
+def readable(
+    photos: Sequence[LabelledPhoto], arrays: Sequence[Embedded | NDArray[Any] | ImageError]
+) -> Features:
     """Unreadable images are reported and left out, but a class must keep at least one."""
     classes = classes_of(photos)
     index_of = {label.key: index for index, label in enumerate(classes)}
@@ -42,16 +45,18 @@ def readable(photos: Sequence[LabelledPhoto], arrays: Sequence[NDArray[Any] | Im
     covered = {photo.label.key for photo, _ in good}
     for photo, error in bad:
         if photo.label.key not in covered:
-            raise DataError(f'The class "{photo.label.name}" has no readable image. {photo.path}: {error}.')
+            raise DataError(f'The class "{photo.label.name}" has no readable image. {photo.place}: {error}.')
     for photo, error in bad[:_ERRORS_SHOWN]:
-        log.warning(f"Left out {photo.path}: {error}.")
+        log.warning(f"Left out {photo.place}: {error}.")
     if len(bad) > _ERRORS_SHOWN:
         log.warning(f"Left out {len(bad) - _ERRORS_SHOWN:,} more unreadable images.")
-    good.sort(key=lambda item: (item[0].label.key, item[0].path))  # so that a table's order changes nothing
+    # So that a table's order changes nothing.
+    good.sort(key=lambda item: (item[0].label.key, item[0].path, item[0].time or 0))
     return Features(
         classes,
-        np.stack([vector for _, vector in good]),
+        np.stack([item.vector if isinstance(item, Embedded) else item for _, item in good]),
         np.array([index_of[photo.label.key] for photo, _ in good]),
         [photo.path for photo, _ in good],
         len(bad),
+        np.array([isinstance(item, Embedded) and item.is_blank for _, item in good]),
     )

@@ -75,7 +75,7 @@ class TestData:
     def __init__(self, sources: Sequence[Path]) -> None:
         folder = xlsa.xlsa_folder(sources)
         self._ready_made = xlsa.read_xlsa(folder, xlsa.TEST)[0] if folder else None
-        self._photos = [] if folder else find_labelled_photos(sources)
+        self._photos = [] if folder else find_labelled_photos(sources, held_out=True)
         self.classes = self._ready_made.classes if self._ready_made else classes_of(self._photos)
 
     def use_inner_folders(self) -> None:
@@ -123,14 +123,14 @@ def evaluate(
     if request.examples and (shared := _count_shared(request.examples, data)):
         log.warning(f"{shared:,} of the images are also examples, which flatters the result.")
     if adapting:
-        head = adapt(head, data.vectors, threshold)
+        head = adapt(head, data.with_content(), threshold)
     truth = np.array([index_of[label.key] for label in data.classes])[data.targets]
 
     parts: list[Outcomes] = []
     fits: list[float] = []
     novelty: list[float] = []
     with stage("Scoring", len(truth)) as advance:
-        for scores in head.in_batches(data.vectors):
+        for scores in head.in_batches(data.vectors, data.is_blank):
             parts.append(Outcomes.of(scores.logits, truth[len(fits) :][: len(scores.logits)], head.is_seen))
             fits += scores.fit.tolist()
             novelty += [] if scores.novelty_log_odds is None else scores.novelty_log_odds.tolist()
