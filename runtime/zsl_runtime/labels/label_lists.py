@@ -19,7 +19,7 @@ from zsl_runtime.labels.columns import (
 )
 from zsl_runtime.labels.label import MAX_LABELS, MAX_LINE_CHARACTERS, Label, label_of, too_many_labels
 from zsl_runtime.labels.numbering import without_class_numbers
-from zsl_runtime.labels.spreadsheet import Line, split_lines, without_empty_columns
+from zsl_runtime.labels.spreadsheet import SEPARATORS, Line, split_lines, without_empty_columns
 from zsl_runtime.labels.wording import has_article
 
 _TOP_LINES = 6  # a header is among them, below any titles
@@ -42,9 +42,11 @@ def labels_in_list(text: str, path: Path) -> list[Label]:
     is_csv = path.suffix.lower() in (".csv", ".tsv")
     lines = _without_comments(text.split("\n"), path)
     rows = [_Row(number, _joined(line.split("\t"))) for number, line in enumerate(lines, start=1) if line]
-    top = (re.split("[\t,;|]", row.text[:MAX_LINE_CHARACTERS]) for row in rows[:-1][:_TOP_LINES])
-    if is_csv or any(map(_is_header, top)):
-        table = split_lines("\n".join(lines), path, LabelError)
+    top = [row.text[:MAX_LINE_CHARACTERS] for row in rows[:-1][:_TOP_LINES]]
+    # A header shows the separator better than rows do, whose descriptions may be missing.
+    separator = next((mark for line in top for mark in SEPARATORS if _is_header(line.split(mark))), "")
+    if is_csv or separator:
+        table = split_lines("\n".join(lines), path, LabelError, separator)
         if (header := _find_header(table, is_csv)) is not None:
             return _labels_in_table(_as_wide_as_header(table[header:]))
         if is_csv and len(table) > 1 and _has_columns(table, rows):
@@ -82,7 +84,7 @@ def _without_comments(lines: Iterable[str], path: Path) -> list[str]:
         elif (comment := _COMMENT_AFTER.search(line)) and not re.search('["\t]', line[: comment.start()]):
             line = line[: comment.start()]
         count += bool(line)
-        cells = sum(map(line.count, "\t,;|")) if len(line) > MAX_LABELS else 0
+        cells = sum(map(line.count, SEPARATORS)) if len(line) > MAX_LABELS else 0
         if max(count, cells) > MAX_LABELS + _TOP_LINES:
             raise too_many_labels(f"{path}, line {number}")
         kept.append(line)

@@ -13,7 +13,7 @@ from zsl_runtime.core.text_files import NOT_UTF8, read_text, undecodable
 
 MAX_TABLE_BYTES = 256_000_000
 # On a tie the first wins: "a;1,5;2,5" splits evenly at its commas too.
-_SEPARATORS = "\t;,|"
+SEPARATORS = "\t;,|"
 _SAMPLE_ROWS = 200
 _WRAPPING = re.compile(r"^(```\w*|sep=.) *$", re.MULTILINE)  # Markdown's fences, and Excel's hint
 _DOCUMENTS = {
@@ -55,9 +55,9 @@ def read_lines(path: Path) -> list[Line]:
     return without_empty_columns(lines)
 
 
-def split_lines(text: str, path: Path, error_type: type[ZslError]) -> list[Line]:
+def split_lines(text: str, path: Path, error_type: type[ZslError], separator: str = "") -> list[Line]:
     """The rows that have content, with their cells stripped."""
-    separator = max(_SEPARATORS, key=lambda mark: _evenness(text, mark))
+    separator = separator or max(SEPARATORS, key=lambda mark: _evenness(text, mark))
     reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True)
     lines, start = [], 1
     try:

@@ -207,6 +207,7 @@ def test_synonyms_stay_together():
 def test_a_header_or_quotes_settle_any_doubt():
     assert read("txt", "label\tdescription\n0\tzero\n1\tone") == [("0", "zero"), ("1", "one")]
     assert read("txt", "label\tdescription\nlabel\n1 door\n2 window") == ["label", "1 door", "2 window"]
+    assert read("txt", "label\tdescription\n0, cat\n1, dog") == ["0, cat", "1, dog"]
     assert read("txt", '"#zebra"\ncat') == ["#zebra", "cat"]
 
 
