@@ -15,6 +15,7 @@ from zsl_runtime.media.video.files import read_video
 _SCENES = {"cat": data.chelsea, "rocket": data.rocket, "astronaut": data.astronaut, "wall": data.brick}
 MATRICES = {"BT.709": 1, "BT.601": 6, "BT.2020": 9}
 _CODECS = {".webm": "libvpx-vp9", ".avi": "mpeg4"}
+_QUICKLY = {"libvpx-vp9": {"deadline": "realtime", "cpu-used": "8"}, "libx264": {"preset": "veryfast"}}
 
 
 @cache
@@ -33,7 +34,8 @@ def write_clip(
 ):  # fmt: skip
     """`matrix` and `span` set and tag colours, `prepare` is given the track, and `sound` is in seconds."""
     with av.open(f"file:{path}", "w", format=format, container_options=muxer) as file:
-        track = file.add_stream(codec or _CODECS.get(Path(path).suffix, "libx264"), rate, options)
+        codec = codec or _CODECS.get(Path(path).suffix, "libx264")
+        track = file.add_stream(codec, rate, _QUICKLY.get(codec, {}) | (options or {}))
         encoder = track.codec_context
         encoder.height, encoder.width = pictures[0].shape[:2]
         encoder.pix_fmt = pixels

@@ -94,7 +94,7 @@ def _after_redirects(location: str, timeout: float) -> str:
 
 
 def _reply_headers(location: str, timeout: float) -> http.client.HTTPMessage:
-    """To a request without the login, since FFmpeg shows no headers. None if there is no proper reply."""
+    """To a request without the login, since FFmpeg shows no headers. Empty if there is no proper reply."""
     with suppress(OSError, ValueError, http.client.HTTPException):
         url = urlsplit(location)
         host, path = url.netloc.rpartition("@")[2], urlunsplit(("", "", url.path or "/", url.query, ""))

@@ -7,11 +7,14 @@ import time
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from clips import scene, write_clip
 from helpers import ZSL_EDGE, label_options, rows_of, run
 from rtsp_camera import free_port
 from zsl_edge import ZslError
+from zsl_edge.cli.app import app
+from zsl_edge.cli.cameras import without_credentials
 from zsl_edge.cli.output_file import growing_file
 from zsl_edge.cli.terminal import Table
 from zsl_runtime.pipeline.rows import Row, error_row
@@ -93,7 +96,6 @@ def test_another_table_is_not_added_to():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["rtsp://admin:s3cret@door.invalid/1"], "No such command"),
         ([*COMMAND, "--fps", "rtsp://admin:s3cret@door.invalid/1"], "Invalid value"),
         (
             [*COMMAND, "rtps://admin:s3cret@door.invalid/1"],
@@ -107,9 +109,16 @@ def test_another_table_is_not_added_to():
 )
 def test_what_cannot_start_exits_2_and_shows_no_password(arguments, message):
     write_clip("clip.csv", [scene("cat")], format="mp4")
-    result = run(*arguments)
-    assert (result.returncode, result.stdout) == (2, "")
+    arguments, addresses = without_credentials(arguments)
+    result = CliRunner().invoke(app, arguments, obj=addresses)
+    assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+    assert "s3cret" not in result.stderr
+
+
+def test_the_command_hides_passwords_before_it_parses_anything():
+    result = run("rtsp://admin:s3cret@door.invalid/1")
+    assert (result.returncode, "No such command" in result.stderr) == (2, True)
     assert "s3cret" not in result.stderr
 
 

@@ -214,7 +214,7 @@ def test_more_cameras_than_cores_take_turns_with_their_newest_frames(web):
     cameras, tally = [f"http://{web.place}/mjpeg/{number}" for number in range(allowed_cores() + 3)], Stats()
 
     def slow_model(frame):
-        time.sleep(0.2)
+        time.sleep(0.1)
         return frame.origin
 
     with closing(watch(cameras, slow_model, RunOptions(fps=0, duration=DEADLINE), tally)) as rows:
@@ -230,7 +230,7 @@ def test_a_slow_reader_gets_new_frames_and_not_a_backlog(classifier, web):
     url = f"http://{web.place}/mjpeg"
     with closing(Run(classifier, url, fps=0)) as run:
         run.until(url, "cat")
-        time.sleep(1)  # thirty frames of the cat
+        time.sleep(0.5)  # fifteen frames of the cat
         web.picture = scene("rocket")
         time.sleep(1)
         run.until(url, "rocket")

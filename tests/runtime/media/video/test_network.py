@@ -73,9 +73,9 @@ def test_a_self_signed_camera_is_reached_and_no_proxy_is_asked(tmp_path, certifi
     Path("hls").mkdir()
     Path("key").write_bytes(b"0123456789abcdef")
     Path("key_info").write_text("../key\nkey\n")
-    write_clip("hls/plain.m3u8", panning(3), muxer={"hls_time": "1"}, rate=2)
+    write_clip("hls/plain.m3u8", panning(3), muxer={"hls_time": "1"}, rate=30)
     write_clip(
-        "hls/encrypted.m3u8", panning(3), muxer={"hls_time": "1", "hls_key_info_file": "key_info"}, rate=2
+        "hls/encrypted.m3u8", panning(3), muxer={"hls_time": "1", "hls_key_info_file": "key_info"}, rate=30
     )
     Path("sizes.m3u8").write_text("#EXTM3U\n#EXT-X-STREAM-INF:BANDWIDTH=1\nhls/plain.m3u8\n")
     with web_server(tmp_path, certificate if scheme == "https" else None) as web:
