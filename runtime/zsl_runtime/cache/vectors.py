@@ -35,9 +35,14 @@ def most_bytes(kind: str) -> int:
 
 
 class VectorCache:
-    def __init__(self, kind: str, encoder: str) -> None:
-        """`encoder` spells out everything besides an entry's key that its vector depends on."""
-        self._encoder = hashlib.sha256(encoder.encode()).digest()
+    def __init__(self, kind: str, encoder: str, earlier_encoder: str = "") -> None:
+        """`encoder` spells out everything besides an entry's key that its vector depends on.
+
+        `earlier_encoder` is how an earlier release spelt it.
+        """
+        self._encoder, self._earlier = (
+            hashlib.sha256(text.encode()).digest() for text in (encoder, earlier_encoder)
+        )
         self._store = Store(store_path(kind), most_bytes(kind), log.warning)
         weakref.finalize(self, self._store.close)
 
@@ -45,18 +50,23 @@ class VectorCache:
         content = self.get_bytes(key)
         return np.frombuffer(content, np.float32) if content else None
 
+    def get_earlier(self, key: str) -> Floats | None:
+        content = self._store.get(_stored_key(self._earlier, key))
+        return np.frombuffer(content, np.float32) if content else None
+
     def put(self, key: str, vector: Floats) -> None:
         self.put_bytes(key, vector.astype(np.float32, copy=False).tobytes())
 
     def get_bytes(self, key: str) -> bytes | None:
-        return self._store.get(self._stored_key(key))
+        return self._store.get(_stored_key(self._encoder, key))
 
     def put_bytes(self, key: str, content: bytes) -> None:
-        self._store.put(self._stored_key(key), content)
+        self._store.put(_stored_key(self._encoder, key), content)
 
     def close(self) -> None:
         """Writes what is pending, or else that is done when this is freed. The cache can be used again."""
         self._store.rest()
 
-    def _stored_key(self, key: str) -> bytes:
-        return hashlib.sha256(self._encoder + key.encode()).digest()[:16]
+
+def _stored_key(encoder: bytes, key: str) -> bytes:
+    return hashlib.sha256(encoder + key.encode()).digest()[:16]

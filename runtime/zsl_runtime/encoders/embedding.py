@@ -26,6 +26,7 @@ from zsl_runtime.encoders import keys
 from zsl_runtime.encoders.batcher import Batcher
 from zsl_runtime.encoders.embedded import Embedded, EmbeddingStats
 from zsl_runtime.encoders.image import ImageEncoder, image_recipe
+from zsl_runtime.encoders.upgrade import EARLIER_DECODING, decodes_as_earlier
 from zsl_runtime.media.blank import is_blank
 from zsl_runtime.media.decode import DECODING_VERSION, decode
 from zsl_runtime.media.items import Failure, Picture
@@ -64,8 +65,11 @@ class Embedder:
             backend = str(self.batcher.encoder().checked) if has_choice else None
             if use_cache:
                 files = IMAGE_GRAPH, weights_of(IMAGE_GRAPH)
-                key = keys.image_encoder_key(DECODING_VERSION, recipe, bundle.manifest, files, backend)
-                self.cache = VectorCache(IMAGES, key)
+                key, earlier = (
+                    keys.image_encoder_key(version, recipe, bundle.manifest, files, backend)
+                    for version in (DECODING_VERSION, EARLIER_DECODING)
+                )
+                self.cache = VectorCache(IMAGES, key, earlier)
 
     def embed(
         self,
@@ -168,6 +172,9 @@ class Embedder:
         except ImageError as error:
             return Failure(origin, str(error))
         assert pixels is not None
+        is_as_earlier = callable(content) or (isinstance(content, bytes) and decodes_as_earlier(content))
+        if cache and key and is_as_earlier and (vector := cache.get_earlier(key)) is not None:
+            return self._kept(Embedded(origin, vector, key, is_blank(pixels)))
         has_changed = version and version != FileVersion.of(str(content))
         return _Miss(origin, pixels, None if has_changed else key, is_blank(pixels))
 
@@ -175,9 +182,11 @@ class Embedder:
         assert miss.vector
         if not np.isfinite(vector := miss.vector.result()).all():
             return Failure(miss.origin, "the encoder gave a non-finite embedding")
-        embedded = Embedded(miss.origin, vector, miss.key, miss.is_blank)
-        if self.cache and miss.key:
-            self.cache.put_bytes(miss.key, embedded.to_cache())
+        return self._kept(Embedded(miss.origin, vector, miss.key, miss.is_blank))
+
+    def _kept(self, embedded: Embedded) -> Embedded:
+        if self.cache and embedded.key:
+            self.cache.put_bytes(embedded.key, embedded.to_cache())
         return embedded
 
 

@@ -18,7 +18,7 @@ def image_encoder_key(
         f"shortest_edge={recipe.shortest_edge})"
     )
     runs_on = f", {backend!r}" if backend else ""
-    return f"[{decoding}, {preprocessing}, {files_key(manifest, files)}{runs_on}] with flags"
+    return f"[{decoding}, {preprocessing}, {files_key(manifest, files)}{runs_on}]"
 
 
 def text_encoder_key(recipe: TextRecipe, manifest: Manifest, files: Sequence[str]) -> str:

@@ -14,10 +14,10 @@ RECORD = "FileRecord(size_bytes=7, sha256='ab')"
 def test_the_keys_of_encoders():
     image = ImageRecipe(width=224, height=200, resample="bilinear")
     start = f"[2, ImageRecipe(width=224, height=200, resample='bilinear', shortest_edge=None), {RECORD}, None"
-    assert keys.image_encoder_key(2, image, MANIFEST, ["graph", "absent"], None) == f"{start}] with flags"
+    assert keys.image_encoder_key(2, image, MANIFEST, ["graph", "absent"], None) == f"{start}]"
     assert (
         keys.image_encoder_key(2, image, MANIFEST, ["graph", "absent"], "cpu, fp32")
-        == f"{start}, 'cpu, fp32'] with flags"
+        == f"{start}, 'cpu, fp32']"
     )
     text = TextRecipe(tokenizer="tokenizer.model", length=64, end_token="<eos>", pad_token="<pad>")
     assert keys.text_encoder_key(text, MANIFEST, ["graph"]) == (
