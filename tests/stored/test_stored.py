@@ -93,6 +93,7 @@ def test_a_bundle_opens_whole_and_gives_its_rows(name, expected):
     assert_gives_its_rows(bundle, expected[name], INT8_TOLERANCE if name == "int8" else TOLERANCE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TRAINED)
 def test_a_checkpoint_opens_whole_and_exports_a_bundle_with_the_same_rows(name, expected, tmp_path):
     checkpoint = Path("checkpoints", name)

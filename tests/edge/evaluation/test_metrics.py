@@ -65,8 +65,8 @@ def test_the_map_puts_images_by_their_class():
 @given(st.lists(st.tuples(st.integers(0, 5), st.booleans()), max_size=30))
 def test_auroc_counts_pairs(items):
     scores, is_positive = (
-        np.array([own for own, _ in items], float),
-        np.array([own for _, own in items], bool),
+        np.array([score for score, _ in items], float),
+        np.array([flag for _, flag in items], bool),
     )
     pairs = [(high > low) + (high == low) / 2 for high in scores[is_positive] for low in scores[~is_positive]]
     assert auroc(scores, is_positive) == (pytest.approx(np.mean(pairs)) if pairs else None)

@@ -157,8 +157,8 @@ def test_episodes_of_any_bundle_are_scored_as_classify_would(tiny, home, tmp_pat
             queries[name] = [data.paths[row] for row in rows[6:]]
         with Classifier(examples=tmp_path / str(number), bundle=tiny.folder, closed_set=True) as classifier:
             shares = [
-                np.mean([row.label == name for row in classifier.classify(own)])
-                for name, own in queries.items()
+                np.mean([row.label == name for row in classifier.classify(paths)])
+                for name, paths in queries.items()
             ]
         accuracies.append(100 * np.mean(shares))
     assert result.accuracy == pytest.approx(np.mean(accuracies))

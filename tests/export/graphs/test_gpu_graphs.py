@@ -1,4 +1,4 @@
-"""The real encoder's GPU graphs, on ONNX Runtime's CPU and in NVIDIA's own builder."""
+"""The real encoder's GPU graphs, on ONNX Runtime's CPU and in NVIDIA's entry builder."""
 
 import shutil
 from pathlib import Path
@@ -46,9 +46,10 @@ def test_the_graphs_are_standard_with_uint8_input_and_fp32_norms(name, for_gpu):
         onnx.load(for_gpu.folder / name, load_external_data=False), strict_mode=True
     )
     types = {
-        own.name: own.type.tensor_type.elem_type for own in (*model.graph.input, *model.graph.value_info)
+        entry.name: entry.type.tensor_type.elem_type
+        for entry in (*model.graph.input, *model.graph.value_info)
     }
-    assert [(own.domain, own.version) for own in model.opset_import] == [("", 20)]
+    assert [(entry.domain, entry.version) for entry in model.opset_import] == [("", 20)]
     assert types["pixels"] == onnx.TensorProto.UINT8
     found = {
         kind: {types[node.output[0]] for node in model.graph.node if node.op_type == kind}
@@ -60,7 +61,7 @@ def test_the_graphs_are_standard_with_uint8_input_and_fp32_norms(name, for_gpu):
 
 def test_fp16_matches_fp32_with_room_to_spare(for_gpu):
     probes = np.load(for_gpu.folder / "probes.npz")
-    photos = np.stack([decode(own, for_gpu.manifest.image) for own in (data.chelsea(), data.astronaut())])
+    photos = np.stack([decode(photo, for_gpu.manifest.image) for photo in (data.chelsea(), data.astronaut())])
     model = onnx.load(for_gpu.folder / "image.onnx")
     # The CPU computes fp16 nodes in fp32, which would hide an overflow. So each one's peak is read too.
     for name in [node.output[0] for node in model.graph.node if node.output[0].endswith("_fp16")]:

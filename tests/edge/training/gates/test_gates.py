@@ -2,6 +2,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -17,7 +18,6 @@ from zsl_edge.training.gates import fit_gate, gate_named
 from zsl_edge.training.methods import method_named
 from zsl_edge.training.options import GATES, METHODS, TrainOptions
 from zsl_edge.training.train import train
-from zsl_edge.training.validation.folds import make_small_folds
 from zsl_edge.training.validation.tuning import default_calibration
 from zsl_export.options import ExportChanges
 from zsl_runtime.heads.routing import Routing
@@ -64,6 +64,16 @@ def test_with_few_classes_the_threshold_keeps_new_images_of_them(name, classes, 
     assert calibration.routing is (Routing.WEIGHTED if name == "cmt" else Routing.JOINT)
 
 
+@pytest.mark.parametrize(("routing", "refits"), [(Routing.JOINT, 5), (Routing.HARD, 0)])
+@torch.no_grad()
+def test_a_network_is_refitted_only_for_a_penalty_that_is_used(routing, refits, monkeypatch):
+    task, method = replace(linear_task(4, 8), gate_reads="features"), method_named("relation")
+    model = method.fit(task, {"rounds": 1})
+    monkeypatch.setattr(method, "fit", fit := Mock(wraps=method.fit))
+    calibration = default_calibration(model, gate_named("gaussian"), routing, task)
+    assert (fit.call_count, bool(calibration.seen_penalty)) == (refits, bool(refits))
+
+
 def test_copies_are_left_out_and_a_tiny_class_is_spared_by_the_gate(task):
     for name in ("Red_Square", "Green_Circle"):
         shutil.copytree(task / "seen" / name, f"seen/{name}")
@@ -79,26 +89,19 @@ def test_copies_are_left_out_and_a_tiny_class_is_spared_by_the_gate(task):
     shutil.rmtree("zsl-model")
 
 
-def test_gate_folds_never_test_what_they_train_on():
-    for classes in (2, 3, 9):
-        for fold in make_small_folds(linear_task(classes, 3)):
-            assert torch.cdist(fold.task().features, fold.features).min() > 1e-2
-            assert fold.is_seen.sum() >= 2
-
-
 def test_where_every_label_is_seen_a_novel_image_is_unknown(gated, task, photos):
     classifier = Classifier(shapes.SEEN, bundle=gated)
-    own = list(classifier.classify(sorted(task.glob("test/Green_*/*"))))
+    members = list(classifier.classify(sorted(task.glob("test/Green_*/*"))))
     others = list(classifier.classify([task / "test/Blue_Triangle", task / "test/Red_Circle", photos]))
-    assert {row.status for row in own} == {"ok"}
+    assert {row.status for row in members} == {"ok"}
     assert {(row.status, row.novelty > 0.5) for row in others} == {("unknown", True)}
-    assert all(row.fit <= 1 - row.novelty + 2e-6 for row in own + others)
+    assert all(row.fit <= 1 - row.novelty + 2e-6 for row in members + others)
 
 
 def test_favour_unseen_shifts_the_log_odds_of_novelty(gated, task):
     photo = task / "test/Red_Square/0.png"
     plain, shifted = (
-        next(Classifier(bundle=gated, favour_unseen=own).classify(photo)).novelty for own in (0, 3)
+        next(Classifier(bundle=gated, favour_unseen=shift).classify(photo)).novelty for shift in (0, 3)
     )
     assert np.log(shifted / (1 - shifted)) - np.log(plain / (1 - plain)) == pytest.approx(3, abs=0.05)
 

@@ -110,7 +110,7 @@ def test_the_pretrained_model_keeps_its_answers(pretrained, classifier, photos):
     assert [row.label for row in rows] == [row.label for row in classifier.classify(photos)]
 
     fast, paths = cached_bundle(ExportOptions(fast=True)), [row.source for row in rows]
-    cosines = np.sum(np.prod([Embedder(own).embed_all(paths) for own in (pretrained, fast)], axis=0), axis=1)
+    cosines = np.sum(np.prod([Embedder(one).embed_all(paths) for one in (pretrained, fast)], axis=0), axis=1)
     assert cosines.mean() > 0.975
     assert cosines.max() < 0.9999  # so the cache has kept them apart
     assert (fast.folder / "token_table.npy").samefile(pretrained.folder / "token_table.npy")
