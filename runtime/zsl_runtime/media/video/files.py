@@ -15,8 +15,12 @@ from zsl_runtime.media.video.ffmpeg import open_input
 from zsl_runtime.media.video.pictures import picture_of
 from zsl_runtime.media.video.reader import Reader
 
-# FFmpeg goes by content, and would follow a playlist named clip.mp4 to other files and hosts.
-_OPEN_OPTIONS = {"format_whitelist": ",".join(FORMATS), "protocol_whitelist": "file"}
+_OPEN_OPTIONS = {
+    # FFmpeg goes by content, and would follow a playlist named clip.mp4 to other files and hosts.
+    "format_whitelist": ",".join(FORMATS),
+    "protocol_whitelist": "file",
+    "merge_pmt_versions": "1",  # joined transport streams may number their tracks differently
+}
 _UNREADABLE = "not a video in a supported format, or it is encrypted, or its header is cut off or damaged"
 
 

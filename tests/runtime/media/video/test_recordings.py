@@ -107,6 +107,15 @@ def test_time_runs_on_where_recordings_are_joined(name, starts):
     assert [number_of(still_at(name, time)) for time in (1, 2.4, 2.5, 3.5)] == [10, 24, 25, 35]
 
 
+def test_a_track_is_followed_when_its_number_changes():
+    parts = [
+        write_clip("clip.ts", ramp(), muxer={"mpegts_start_pid": pid}).read_bytes() for pid in ("256", "300")
+    ]
+    Path("clip.ts").write_bytes(b"".join(parts))
+    frames, errors = read("clip.ts", 1)
+    assert (list(frames), errors) == ([0, 1, 2, 3, 4], [])
+
+
 def test_a_pause_is_kept_and_the_end_of_the_33_bit_clock_is_no_jump():
     start = 2**33 // 90_000
     clip = write_clip(
