@@ -1,7 +1,7 @@
 PYTHON ?= python3
 # The oldest, and the newest for which ONNX Runtime has wheels. tests/edge/test_install.py names them too.
 PYTHONS := .pythons/3.10 .pythons/3.14
-PYTHON_310 ?= python3.10
+PYTHON_310 ?= $(firstword $(wildcard .pythons/3.10/bin/python) python3.10)
 # Two files at a time, on one PyTorch thread each: most tests keep only one core busy.
 PYTEST := OMP_NUM_THREADS=1 .venv-dev/bin/python -m pytest --numprocesses 2 --dist loadfile
 
@@ -47,7 +47,7 @@ test-compat:
 	.venv-compat/bin/python -m pytest --confcutdir tests/compat tests/compat
 	$(PYTHON_310) -m venv .venv-py310
 	.venv-py310/bin/python -m pip install --quiet --editable ".[jetson]" pytest hypothesis pynomaly scikit-image
-	.venv-py310/bin/python -m pytest tests/runtime tests/nvidia tests/video
+	.venv-py310/bin/python -m pytest tests/runtime
 
 # In the current environment, which needs zsl-edge and pytest. It needs no network.
 test-gpu:

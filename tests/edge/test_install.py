@@ -59,8 +59,7 @@ def zsl_edge(request, wheel, tmp_path_factory):
         assert (result.returncode, "Warning" in result.stderr) == (0, False), result.stderr
         return rows_of(result)
 
-    yield run_installed
-    shutil.rmtree(venv)
+    return run_installed
 
 
 @pytest.fixture
@@ -102,7 +101,6 @@ def test_a_wheel_without_a_runtime_runs_once_its_error_is_followed(wheel, photos
     remedy = refused.stderr.splitlines()[-1]
     subprocess.run(remedy, shell=True, check=True)
     assert [row["label"] for row in rows_of(classify())] == ["cat"]
-    shutil.rmtree("venv")
 
 
 def test_clashing_wheels_get_the_command_that_repairs_them(photos, tmp_path):

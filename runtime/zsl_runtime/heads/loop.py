@@ -16,9 +16,9 @@ _TINY = 1e-6  # copies of one image are at distance zero
 def fit_loop(points: Floats, neighbours: int) -> dict[str, Floats]:
     """The arrays that `Loop` takes. No point counts as its own neighbour."""
     neighbours = min(neighbours, len(points) - 1)
-    squared, rows = (found[:, 1:] for found in nearest_neighbours(points, neighbours + 1))
-    reaches = _reach(squared)
-    factors = reaches / reaches[rows].mean(axis=1) - 1
+    squared, rows = nearest_neighbours(points, neighbours + 1)
+    reaches = _reach(squared[:, 1:])
+    factors = reaches / reaches[rows[:, 1:]].mean(axis=1) - 1
     normaliser = max(_EXTENT * math.sqrt(np.square(factors).mean()), _TINY)
     return {"points": points, "reaches": reaches, "constants": np.array([neighbours, normaliser], np.float32)}
 
