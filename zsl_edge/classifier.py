@@ -15,7 +15,7 @@ from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.descriptions import table_paths
 from zsl_runtime.labels.gather import GivenLabels, gather_labels
-from zsl_runtime.labels.label import check_encodable
+from zsl_runtime.labels.label import check_encodable, without
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.sources import Finder, Source
 from zsl_runtime.media.video.tally import CameraTally
@@ -81,7 +81,7 @@ class Classifier:
             if choose_bundle(bundle) == PRETRAINED:  # before a download that may take minutes
                 if not (request.labels or photos.classes):
                     raise LabelError(NO_LABELS)
-                check_encodable(photos.without_any(request.labels))
+                check_encodable(without(request.labels, photos.classes))
             encoder = Encoder(bundle, device=device, fast=fast, cache=cache, preload=False)
         elif (bundle, device, fast, cache, preload) != (None, AUTO, False, True, True):
             raise ZslError("With `encoder`, give bundle, device, fast, cache and preload to the Encoder.")

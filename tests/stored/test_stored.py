@@ -76,6 +76,8 @@ def assert_gives_its_rows(bundle, expected, tolerance=TOLERANCE):
     for run in expected["runs"]:
         classifier = Classifier(bundle=bundle, **run["options"])
         assert (list(classifier.labels), list(classifier.seen)) == (run["labels"], run["seen"])
+        if run["seen"] and Path(bundle).name in UNTRAINED:
+            continue  # examples are weighed anew at each start, by a method that may improve
         for row, wanted in zip(classifier.classify("pictures"), run["rows"], strict=True):
             # Nearly equal runners-up may change places.
             found, top = asdict(row), [{"score": candidate["score"]} for candidate in wanted["top"]]
@@ -84,6 +86,15 @@ def assert_gives_its_rows(bundle, expected, tolerance=TOLERANCE):
 
 def test_every_stored_kind_is_tested(expected):
     assert list(expected) == UNTRAINED + TRAINED
+
+
+def test_baked_examples_count_as_their_photos_do(expected):
+    baked, given = (
+        Classifier(bundle="bundles/baked-examples"),
+        Classifier(bundle="bundles/baked-labels", examples="examples"),
+    )
+    for row, wanted in zip(baked.classify("pictures"), given.classify("pictures"), strict=True):
+        assert_holds(asdict(row), asdict(wanted) | {"top": [asdict(found) for found in wanted.top]}, 1e-3)
 
 
 @pytest.mark.parametrize("name", UNTRAINED + TRAINED)

@@ -34,11 +34,6 @@ class ExamplePhotos:
         self.classes = classes_of(self._photos)
         check_size(len(self._photos), len(with_missing(labels, self.classes)))
 
-    def without_any(self, labels: Sequence[Label]) -> list[Label]:
-        """The labels that must do with their names."""
-        keys = {label.key for label in self.classes}
-        return [label for label in labels if label.key not in keys]
-
     def with_legible_names(self, labels: Sequence[Label]) -> list[Label]:
         """The classes whose names the text encoder can tell from each other and from `labels`."""
         readings = distinct_readings(with_missing(labels, self.classes))

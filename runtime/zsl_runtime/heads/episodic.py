@@ -17,10 +17,11 @@ from zsl_runtime.core.parallel import map_rows
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.blank import limits_by_likeness
-from zsl_runtime.heads.examples.fusion import Fusion
-from zsl_runtime.heads.examples.head import point_out_suspects
+from zsl_runtime.heads.examples.class_means import ClassMeans
+from zsl_runtime.heads.examples.fusion import EVIDENCE_WEIGHTS
+from zsl_runtime.heads.examples.mislabelled import point_out_mislabelled
 from zsl_runtime.heads.head import Head, Scores
-from zsl_runtime.labels.label import Label
+from zsl_runtime.labels.label import Label, without
 
 _GRAPHS = (IMAGE_HEAD_GRAPH, CLASS_HEAD_GRAPH, PAIR_GRAPH)
 _latest_graphs: dict[str, tuple[FileRecord, OnnxRuntimeCpu]] = {}
@@ -40,17 +41,15 @@ def episodic_head(
             f"{bundle.folder} was trained on episodes, so it knows a label only by its examples. Give "
             "--examples FOLDER, with a folder of images for each label, or use --bundle pretrained."
         )
-    covered = {label.key for label in examples.classes}
-    for label in labels:
-        if label.key not in covered:
-            raise label.error(
-                f"has no example, and this {bundle.manifest.method} knows a label only by its examples. "
-                "Add a folder for it to --examples, or leave it out."
-            )
+    if bare := without(labels, examples.classes):
+        raise bare[0].error(
+            f"has no example, and this {bundle.manifest.method} knows a label only by its examples. "
+            "Add a folder for it to --examples, or leave it out."
+        )
     if log.isEnabledFor(logging.INFO) and min(examples.vectors.shape) <= _LARGEST_CHECK:
         # In closed form, since the network would have to run on every pair.
-        no_names = np.full((len(examples.targets), len(labels)), -np.inf)
-        point_out_suspects(Fusion(examples.vectors, examples.targets, no_names), examples, labels)
+        evidence = ClassMeans(examples.vectors, examples.targets).held_out.evidence
+        point_out_mislabelled(EVIDENCE_WEIGHTS[0] * evidence, examples, labels)
     limits = partial(
         limits_by_likeness, references=examples.vectors, targets=examples.targets, labels=len(labels)
     )

@@ -107,9 +107,13 @@ def too_many_labels(origin: str) -> LabelError:
     return LabelError(f"{origin}: over the limit of {MAX_LABELS:,} labels.")
 
 
+def without(labels: Iterable[Label], others: Iterable[Label]) -> list[Label]:
+    keys = {label.key for label in others}
+    return [label for label in labels if label.key not in keys]
+
+
 def with_missing(labels: Sequence[Label], others: Iterable[Label]) -> list[Label]:
-    keys = {label.key for label in labels}
-    return [*labels, *(label for label in others if label.key not in keys)]
+    return [*labels, *without(others, labels)]
 
 
 def distinct_readings(labels: Iterable[Label]) -> set[str]:

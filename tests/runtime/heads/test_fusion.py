@@ -1,3 +1,4 @@
+import re
 from functools import partial
 
 import numpy as np
@@ -7,9 +8,12 @@ from hypothesis import strategies as st
 
 from clusters import World
 from zsl_runtime.core.arrays import sigmoid
+from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.examples import kernel_ridge
+from zsl_runtime.heads.examples.class_means import ClassMeans
 from zsl_runtime.heads.examples.fusion import Fusion
-from zsl_runtime.heads.examples.space import ExampleSpace
+from zsl_runtime.heads.examples.mislabelled import point_out_mislabelled
+from zsl_runtime.labels.label import Label
 
 
 def scored(fusion, vector, names):
@@ -28,17 +32,26 @@ def predicted(world, counts, vectors, nameless=False, spoil=None):
     return np.argmax(logits, axis=1), np.array(fits), fusion
 
 
-def test_leaving_one_out_equals_fitting_again():
-    vectors, targets = World(classes=4).draw([9, 5, 2, 7])
-    held_out = ExampleSpace(vectors, targets).held_out().member
+def doubts(fusion, vectors, targets, notes):
+    labels = [Label(f"class {index}") for index in range(targets.max() + 1)]
+    examples = Features(labels, vectors, targets, [f"{row}.jpg" for row in range(len(targets))])
+    point_out_mislabelled(fusion.held_out_logits, examples, labels)
+    return re.findall(r'Check (\d+).jpg.* looks like "class (\d)"', notes.text)
+
+
+def test_leaving_one_out_nearly_equals_fitting_again():
+    vectors, targets = World(classes=8).draw([9, 5, 4, 7, 4, 4, 6, 5])
+    held_out = ClassMeans(vectors, targets).held_out
     for row in range(len(targets)):
-        again = ExampleSpace(np.delete(vectors, row, 0), np.delete(targets, row)).likeness(vectors[row])
-        assert held_out.plain[row] == pytest.approx(again.plain, abs=1e-5)
-        assert held_out.contrast[row] == pytest.approx(again.contrast, abs=0.01)  # the ridge moves a little
+        again = ClassMeans(np.delete(vectors, row, 0), np.delete(targets, row)).likeness(vectors[[row]])
+        assert held_out.cosine[row] == pytest.approx(again.cosine[0], abs=1e-5)
+        assert held_out.contrast[row] == pytest.approx(
+            again.contrast[0], abs=0.06
+        )  # the centre moves a little
 
 
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=4), st.integers(0, 3), st.booleans(), st.booleans())
-def test_any_counts_give_finite_verdicts_even_for_identical_examples(counts, bare, nameless, identical):
+def test_any_counts_give_finite_scores_even_for_identical_examples(counts, bare, nameless, identical):
     world = World(classes=len(counts) + bare)
     examples, targets = world.draw(counts + [0] * bare)
     if identical:
@@ -71,11 +84,12 @@ def test_wrong_examples_do_not_ruin_good_names(shots):
     assert np.mean(predicted(world, shots, vectors, spoil=swap)[0] == truth) > by_names - 0.05
 
 
-def test_the_mislabelled_example_is_pointed_out_with_its_true_class():
+def test_the_mislabelled_example_is_pointed_out_with_its_true_class(notes):
     world = World()
-    stray = world.draw([0, 0, 0, 1, 0, 0, 0, 0])[0][0]
-    fusion = predicted(world, 6, stray[None], spoil=lambda examples: examples.__setitem__(2, stray))[2]
-    assert fusion.suspects()[0] == (2, 3) and len(fusion.suspects()) <= 2
+    vectors, targets = world.draw(6)
+    vectors[2] = world.draw([0, 0, 0, 1, 0, 0, 0, 0])[0][0]
+    found = doubts(Fusion(vectors, targets, world.margins(vectors)), vectors, targets, notes)
+    assert found[0] == ("2", "3") and len(found) <= 2
 
 
 @pytest.mark.parametrize("nameless", [False, True])
@@ -119,19 +133,17 @@ def test_a_row_that_only_one_side_fits_gets_a_label_of_that_side():
     assert checked > 10
 
 
-def test_a_lone_example_is_doubted_by_its_name():
-    world = World()
-    stray = world.draw([0, 0, 0, 1, 0, 0, 0, 0])[0][0]
+def test_a_lone_example_is_doubted_by_its_name(notes):
+    vectors, targets = World().draw(1)
     names = np.full((8, 8), -2.0) + 8 * np.eye(8)[[3, 1, 2, 3, 4, 5, 6, 7]]
-    examples, targets = world.draw(1)
-    assert Fusion(np.vstack([stray, examples[1:]]), targets, names).suspects() == [(0, 3)]
+    assert doubts(Fusion(vectors, targets, names), vectors, targets, notes) == [("0", "3")]
 
 
-def test_held_out_votes_are_those_of_examples_that_did_not_vote(monkeypatch):
+def test_kernel_ridge_holds_each_example_out(monkeypatch):
     vectors, targets = World(classes=3).draw(12)
     everyone = kernel_ridge.KernelRidge(vectors, targets)
-    monkeypatch.setattr(kernel_ridge, "_MOST_VOTERS", 35)
+    monkeypatch.setattr(kernel_ridge, "_MOST_FITTED", 35)
     without_last = kernel_ridge.KernelRidge(vectors, targets)
-    assert everyone.held_out[-1] == pytest.approx(without_last.of(vectors[-1]), abs=0.02)
-    assert without_last.held_out[-1] == pytest.approx(without_last.of(vectors[-1]), abs=1e-4)
-    assert everyone.of(vectors[-1])[2] > everyone.held_out[-1][2] + 0.1
+    assert everyone.held_out[-1] == pytest.approx(without_last.predict(vectors[-1]), abs=0.02)
+    assert without_last.held_out[-1] == pytest.approx(without_last.predict(vectors[-1]), abs=1e-4)
+    assert everyone.predict(vectors[-1])[2] > everyone.held_out[-1][2] + 0.1

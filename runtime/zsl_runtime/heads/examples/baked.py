@@ -42,10 +42,10 @@ def gather_examples(bundle: Bundle, given: Features | None, labels: Sequence[Lab
     classes = [label for label in labels if found[label.key]]
     if not classes:
         return None
-    owned = [found[label.key] for label in classes]
+    groups = [found[label.key] for label in classes]
     return Features(
         classes,
-        np.stack([np.frombuffer(vector, np.float32) for own in owned for vector in own]),
-        np.repeat(np.arange(len(classes)), [len(own) for own in owned]),
-        [path for own in owned for path in own.values()],
+        np.stack([np.frombuffer(vector, np.float32) for group in groups for vector in group]),
+        np.repeat(np.arange(len(classes)), list(map(len, groups))),
+        [path for group in groups for path in group.values()],
     )

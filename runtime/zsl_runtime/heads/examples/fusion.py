@@ -1,100 +1,81 @@
-"""Names and examples as one scorer."""
+"""Names and examples as one scorer. docs/design/examples.md has the method, and what each part is worth."""
 
-from typing import NamedTuple
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import Floats, Reals, softmax
-from zsl_runtime.heads.examples.blend import Blend
+from zsl_runtime.heads.examples.class_means import ClassMeans
 from zsl_runtime.heads.examples.fit import ExampleFit
 from zsl_runtime.heads.examples.kernel_ridge import KernelRidge
-from zsl_runtime.heads.examples.seen_unseen import NAME_NOISE
-from zsl_runtime.heads.examples.space import ExampleSpace, Likeness
+from zsl_runtime.heads.examples.name_margins import NameMargins
 
-# One example that its name does not describe may be mislabelled, so its label stays this far behind.
-_LONE_LAG = 2.5
-# An example looks mislabelled if, left out, its own label scores below this and another above that.
-_OWN_SCORE, _RIVAL_SCORE = 0.03, 0.75
-_WRONG_LAG = 5.0  # or, if it is alone, another name fits it by this much more
-_POOR_AND_GOOD_LEAD, _USUAL_LEAD, _LONGEST_LEAD = (2.3, 3.8), 3.5, 8.0
-
-
-class Suspect(NamedTuple):
-    example: int
-    looks_like: int  # a label
+_NAME_WEIGHTS, EVIDENCE_WEIGHTS = (0.6, 1.0), (20.0, 5.5)  # each for poor names, and for good ones
+# The examples then scale the first two weights by one of these factors each, which have a log-normal prior.
+_LOG_FACTORS, _LOG_SPREAD = np.linspace(-2.5, 2.5, 11), 0.5
+_MOST_TRIED = 500
+_WEIGHT_AGAINST_NAMES = 8.0  # of the evidence, against the labels without examples
+_MOST_UNEVEN = 4  # kernel ridge favours a class that has this many times the examples of another
 
 
 class Fusion:
-    """Names come as margins: the log-odds that each fits, or -inf for a label that has no usable name.
+    """Names come as the margins of `NameMargins`, and `targets` count the labels that have examples."""
 
-    The labels that have examples come first, and are the classes that `targets` counts, in order.
-    """
+    held_out_logits: Reals  # of each example, as if it were a new image
 
-    def __init__(self, vectors: Floats, targets: NDArray[np.int64], names: Reals) -> None:
-        self._space, self._targets = ExampleSpace(vectors, targets), targets
-        counts, own = self._space.counts, names[np.arange(len(targets)), targets]
-        self._classes = len(counts)
-        is_described = np.bincount(targets, own > 0) >= counts / 2
-        has_name = np.isfinite(names[0, : self._classes])
-        self._lags = np.full(names.shape[1], np.inf)
-        self._lags[: self._classes] = np.where(is_described, np.inf, _LONE_LAG * (has_name & (counts == 1)))
-        self._ceilings = np.zeros(names.shape[1])
-        self._ceilings[: self._classes] = np.bincount(targets, _best(names)[:, 0]) / counts + NAME_NOISE
-        self._misnamed = _misnamed(names, own, (has_name & (counts == 1))[targets])
-        held_out, floored = self._space.held_out(), self._floored(names)
-        self._votes = KernelRidge(vectors, targets)
-        goodness = float(np.interp(_lead(names, own), _POOR_AND_GOOD_LEAD, (0, 1)))
-        self._blend = Blend(held_out, self._votes.held_out, targets, floored, is_described, goodness)
-        self._fit = ExampleFit(held_out, targets, floored[:, : self._classes], is_described)
-
-    def score(self, vectors: Floats, names: Reals) -> tuple[Reals, Reals]:
-        """Every label's logits, and the log-odds that each label with examples fits."""
-        apart = vectors[:, None]  # a product for each image, so that no last digit depends on the batch
-        likeness, floored = (
-            Likeness(*(part[:, 0] for part in self._space.likeness(apart))),
-            self._floored(names),
+    def __init__(self, vectors: Floats, targets: NDArray[np.int64], margins: Reals) -> None:
+        counts = np.bincount(targets)
+        self._classes = classes = len(counts)
+        self._means, self._names = ClassMeans(vectors, targets), NameMargins(margins, targets)
+        held_out = self._means.held_out
+        self._fit = ExampleFit(held_out, margins[:, :classes], targets, self._names.is_described)
+        is_even = counts.min() > max(1, counts.max() / _MOST_UNEVEN)
+        self._ridge = KernelRidge(vectors, targets) if classes > 1 and is_even else None
+        names, for_ranking = self._names.corrected(margins)
+        terms = np.stack(
+            [for_ranking, held_out.evidence + (self._ridge.held_out if self._ridge else 0)], axis=-1
         )
-        odds = self._fit.log_odds(likeness, floored[:, : self._classes])
-        votes = self._votes.of(apart)[:, 0]
-        return self._blend.logits(floored, likeness.contrast, votes, odds.max(axis=1)), odds
+        expected = np.array([self._names.between(_NAME_WEIGHTS), self._names.between(EVIDENCE_WEIGHTS)])
+        self._weights = _likely_weights(terms, targets, expected)
+        self.held_out_logits = self._joined(terms @ self._weights, names, held_out.evidence)
+        # With no others to be compared with, a lone example can only be doubted by a name that fits it.
+        is_lone = (counts[targets] == 1) & np.isfinite(margins[0, targets]) & (margins.max(axis=1) > 0)
+        self.held_out_logits[is_lone] = margins[is_lone]
 
-    def suspects(self) -> list[Suspect]:
-        """The most doubtful first."""
-        scores = softmax(self._blend.held_out_logits)
-        own = scores[np.arange(len(scores)), self._targets]
-        is_doubtful = (own < _OWN_SCORE) & (scores.max(axis=1) > _RIVAL_SCORE)
-        is_doubtful[[suspect.example for suspect in self._misnamed]] = False
-        return self._misnamed + [
-            Suspect(int(row), int(scores[row].argmax()))
-            for row in np.argsort(own, kind="stable")
-            if is_doubtful[row]
-        ]
+    def score(self, vectors: Floats, margins: Reals) -> tuple[Reals, Reals]:
+        """Every label's logits, and the log-odds that each label with examples fits."""
+        likeness, classes = self._means.likeness(vectors), self._classes
+        fits = self._fit.log_odds(likeness, margins[:, :classes])
+        names, for_ranking = self._names.corrected(margins)
+        predicted = self._ridge.predict(vectors[:, None])[:, 0] if self._ridge else 0
+        ranks = self._weights[0] * for_ranking + self._weights[1] * (likeness.evidence + predicted)
+        logits = self._joined(ranks, names, likeness.evidence)
+        if logits.shape[1] > classes:
+            # Where only one side fits at all, it wins: a row must not owe its status to a label that lost.
+            lead = logits[:, :classes].max(axis=1) - logits[:, classes:].max(axis=1)
+            fit, rival = fits.max(axis=1), margins[:, classes:].max(axis=1)
+            most = np.where((fit < 0) & (rival >= 0), fit, np.inf)
+            least = np.where((rival < 0) & (fit >= 0), -rival, -np.inf)
+            logits[:, :classes] += (lead.clip(least, most) - lead)[:, None]
+        return logits, fits
 
-    def _floored(self, names: Reals) -> Reals:
-        """A name that does not describe its examples counts as the best name, so that examples decide.
-
-        But not if that name fits the image clearly better than any name fitted those examples.
-        """
-        floored: Reals = np.maximum(names, np.minimum(_best(names), self._ceilings) - self._lags)
-        return floored
-
-
-def _best(names: Reals) -> Reals:
-    best: Reals = names.max(axis=-1, keepdims=True, initial=0)
-    return best
-
-
-def _misnamed(names: Reals, own: Reals, is_lone: NDArray[np.bool_]) -> list[Suspect]:
-    """With no others to be compared with, a lone example can only be doubted by its name."""
-    rows = np.flatnonzero(is_lone & (names.max(axis=1) > np.maximum(own + _WRONG_LAG, 0)))
-    return [Suspect(int(row), int(names[row].argmax())) for row in rows]
+    def _joined(self, ranks: Reals, names: Reals, evidence: Reals) -> Reals:
+        """The fitted weights rank the labels with examples, but cannot set them against the others."""
+        logits = self._names.between(_NAME_WEIGHTS) * names
+        best = (logits[:, : self._classes] + _WEIGHT_AGAINST_NAMES * evidence).max(axis=1, keepdims=True)
+        logits[:, : self._classes] = ranks - ranks.max(axis=1, keepdims=True) + best
+        return logits
 
 
-def _lead(names: Reals, own: Reals) -> float:
-    """By how much an example's own name typically beats the others. No name has no lead."""
-    usable = names[:, np.isfinite(names[0])]
-    if usable.shape[1] < 2:
-        return _USUAL_LEAD if np.isfinite(own).all() else 0
-    leads = (own - usable.mean(axis=1)) * usable.shape[1] / (usable.shape[1] - 1)
-    return float(np.r_[np.clip(leads, 0, _LONGEST_LEAD), _USUAL_LEAD].mean())
+def _likely_weights(terms: Reals, targets: NDArray[np.int64], expected: Reals) -> Reals:
+    """For (examples, classes, 2): the posterior mean, from how well weights predict left-out examples."""
+    rows = np.flatnonzero(np.bincount(targets)[targets] > 1)
+    rows = rows[:: 1 + len(rows) // _MOST_TRIED]
+    terms, truth = terms[rows], (np.arange(len(rows)), targets[rows])
+    grid = np.array(list(product(_LOG_FACTORS, repeat=2)))
+    likelihoods = np.array([softmax(terms @ weights)[truth] for weights in expected * np.exp(grid)])
+    log_priors = -np.sum((grid / _LOG_SPREAD) ** 2, axis=1) / 2
+    posterior = softmax(np.log(likelihoods + np.finfo(float).tiny).sum(axis=1) + log_priors)
+    weights: Reals = expected * np.exp(posterior @ grid)
+    return weights

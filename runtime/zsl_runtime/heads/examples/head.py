@@ -8,17 +8,16 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NAMES
 from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.core.errors import DataError
-from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import own_labels
 from zsl_runtime.heads.blank import limits_by_likeness
 from zsl_runtime.heads.examples.fusion import Fusion
+from zsl_runtime.heads.examples.mislabelled import point_out_mislabelled
 from zsl_runtime.heads.head import Head, Scores
-from zsl_runtime.labels.label import Label, distinct_readings, name_key
+from zsl_runtime.labels.label import Label, distinct_readings, name_key, without
 
-# Choosing the blend takes about 200 bytes for each.
+# Fitting takes about 200 bytes for each.
 MAX_EXAMPLES_TIMES_LABELS = 5_000_000
-_SUSPECTS_SHOWN = 10
 _MOST_LOG_ODDS = 27.631
 
 
@@ -39,8 +38,7 @@ def example_head(
 ) -> Head:
     """`load_plain` gives the bundle's head without examples, for some of the labels."""
     check_size(len(examples.targets), len(labels))
-    with_examples = {label.key for label in examples.classes}
-    bare = [label for label in labels if label.key not in with_examples]
+    bare = without(labels, examples.classes)
     ordered = [*examples.classes, *bare]
     is_named = np.array(_can_be_named(bundle, examples.classes, labels))
     named = [label for label, has_name in zip(examples.classes, is_named, strict=True) if has_name]
@@ -59,7 +57,7 @@ def example_head(
 
     names = by_names(examples.vectors).logits
     fusion = Fusion(examples.vectors, examples.targets, names)
-    point_out_suspects(fusion, examples, ordered)
+    point_out_mislabelled(fusion.held_out_logits, examples, ordered)
     is_seen = np.ones(len(ordered), bool)
     if bare:
         is_seen[len(is_named) :] = heads[-1][1].is_seen
@@ -99,16 +97,3 @@ def _can_be_named(bundle: Bundle, classes: Sequence[Label], labels: Sequence[Lab
         return is_legible and (reads_names or label.key in known)
 
     return [can_be_named(label) for label in classes]
-
-
-def point_out_suspects(fusion: Fusion, examples: Features, labels: Sequence[Label]) -> None:
-    assert examples.paths
-    # Baked examples have no path to act on, and were checked when they were exported.
-    suspects = [suspect for suspect in fusion.suspects() if examples.paths[suspect.example]]
-    for row, rival in suspects[:_SUSPECTS_SHOWN]:
-        log.warning(
-            f'Check {examples.paths[row]}: it is an example of "{labels[examples.targets[row]].name}", '
-            f'but looks like "{labels[rival].name}".'
-        )
-    if len(suspects) > _SUSPECTS_SHOWN:
-        log.info(f"{len(suspects) - _SUSPECTS_SHOWN:,} more examples are less clearly in doubt.")
