@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -104,11 +105,14 @@ def _defaults() -> dict[str, Any]:
     return {name: found.default for signature in signatures for name, found in signature.parameters.items()}
 
 
-def _examples_in(source: Path) -> list[tuple[str, str | None]]:
-    """Each photo's class and content. A table of paths would look the same after its photos changed."""
-    photos = find_labelled_photos([source], skip_empty=True)
-    versions = ((photo.label.name, FileVersion.of(photo.path)) for photo in photos)
-    return [(name, version.digest if version else None) for name, version in versions]
+def _examples_in(source: Path) -> list[list[object]]:
+    """Class, content and a frame's time. A table would look the same after its photos changed."""
+    version_of = cache(FileVersion.of)  # a video may give many frames
+    entries: list[list[object]] = []
+    for photo in find_labelled_photos([source], skip_empty=True):
+        version, time = version_of(photo.path), [] if photo.time is None else [photo.time]
+        entries.append([photo.label.name, version.digest if version else None, *time])
+    return entries
 
 
 def _content(path: Path) -> str:

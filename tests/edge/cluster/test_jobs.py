@@ -259,6 +259,16 @@ def test_examples_count_by_their_content(work):
         work("in", examples=Path("few"))
 
 
+def test_example_frames_count_by_their_time():
+    write_clip("clip.mp4", panning(25))
+
+    def record(time):
+        Path("few.csv").write_text(f"source,time,label\nclip.mp4,{time},cat\n")
+        return Settings.gather({"examples": Path("few.csv")}, {}).record()
+
+    assert record(0) == record(0) != record(1)
+
+
 def unmount():
     shutil.rmtree("in")
     os.mkdir("in")
