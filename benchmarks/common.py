@@ -98,7 +98,7 @@ def episode_figures(
 ) -> list[str]:
     """The accuracy for each count of ways and shots, and then the range of their unknown shares."""
     results = [
-        evaluate(Embedder(bundle), data, "--ways", ways, "--shots", shots, "--episodes", episodes)
+        evaluate(bundle, data, "--ways", ways, "--shots", shots, "--episodes", episodes)
         for ways, shots in protocols
     ]
     unknown = [result["unknown"] for result in results]

@@ -84,7 +84,7 @@ def main() -> None:
             options = ["--model", method, "--data", cub / "train", "--prompt", common.BIRD_PROMPT, *labels]
             options += ["--attributes", cub / "attributes.csv"] if with_attributes else []
             seconds = common.train_and_export(bundle, *options)
-            result = common.evaluate(Embedder(bundle), cub / "test_seen", cub / "test_unseen", *labels)
+            result = common.evaluate(bundle, cub / "test_seen", cub / "test_unseen", *labels)
             inputs = " and ".join(Bundle.open(bundle).manifest.head.inputs)
             costs = [f"{seconds:.0f} s", f"{head_share(bundle, cub, paths[:60]):.1%}"]
             rows.append([f"`{method}`, {inputs}", *(f"{result[key]:.1f}" for key in KEYS), *costs])

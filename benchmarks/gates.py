@@ -20,6 +20,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.gather import read_labels
+from zsl_runtime.pipeline.decide import Policy
 
 
 def with_head(bundle: Bundle, **changes: Any) -> Bundle:
@@ -52,12 +53,12 @@ def main() -> None:
     both, seen_only = TestData([cub / "test_seen", cub / "test_unseen"]), TestData([cub / "test_seen"])
 
     def harmonic(bundle: Bundle) -> str:
-        return f"{evaluate(Embedder(bundle), both, LabelRequest(), 0.5).summary()['harmonic']:.1f}"
+        return f"{evaluate(Embedder(bundle), both, LabelRequest(), Policy()).summary()['harmonic']:.1f}"
 
     def unknown(bundle: Bundle) -> str:
         """With only the seen labels: the share of seen images kept, and of unseen ones rejected."""
-        head = evaluate(Embedder(bundle), seen_only, LabelRequest(seen_only.classes), 0.5).head
-        result = evaluate(Embedder(bundle), both, LabelRequest(), 0.5)
+        head = evaluate(Embedder(bundle), seen_only, LabelRequest(seen_only.classes), Policy()).head
+        result = evaluate(Embedder(bundle), both, LabelRequest(), Policy())
         is_kept = head.score(result.data.vectors).fit >= 0.5
         of_seen = result.head.is_seen[result.outcomes.truth]
         return f"{100 * is_kept[of_seen].mean():.1f} / {100 - 100 * is_kept[~of_seen].mean():.1f}"
@@ -67,7 +68,7 @@ def main() -> None:
             for gate in (NO_GATE, *GATES):
                 train(method, replace(options, gate=gate), scratch / "checkpoint")
                 bundle = export_checkpoint(scratch / "checkpoint", scratch / "bundle", ExportChanges())
-                result = evaluate(Embedder(bundle), both, LabelRequest(), 0.5).summary()
+                result = evaluate(Embedder(bundle), both, LabelRequest(), Policy()).summary()
                 if gate == NO_GATE:
                     figures = ["", harmonic(with_head(bundle, seen_penalty=0)), "", ""]
                 else:

@@ -13,6 +13,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import parse_labels
+from zsl_runtime.pipeline.decide import Policy
 
 PAIRS = [("cat", "truck"), ("cat", "dog")]
 GATES = {"gaussian": "Gaussian", "loop": "LoOP"}
@@ -52,7 +53,7 @@ def plot_distractors(axes: plt.Axes, bundle: Bundle, folder: Path, pair: tuple[s
 
     def accuracy(count: int, kind: DistractorKind, seed: int) -> float:
         added = Distractors(count, kind, seed) if count else None
-        return evaluate(Embedder(bundle), test, request, 0.5, added).summary()["zsl"]
+        return evaluate(Embedder(bundle), test, request, Policy(), added).summary()["zsl"]
 
     for kind, draws in ((DistractorKind.RANDOM, RANDOM_DRAWS), (DistractorKind.NEAREST, 1)):
         curve = [np.mean([accuracy(count, kind, seed) for seed in range(draws)]) for count in COUNTS]
@@ -79,7 +80,7 @@ def main() -> None:
             for (gate, name), axes in zip(GATES.items(), row_axes, strict=True):
                 common.train_and_export(scratch / "bundle", *options, "--gate", gate, "--routing=weighted")
                 bundle = Bundle.open(scratch / "bundle")
-                result = evaluate(Embedder(bundle), TestData([cifar / "test"]), LabelRequest(), 0.5)
+                result = evaluate(Embedder(bundle), TestData([cifar / "test"]), LabelRequest(), Policy())
                 summary = result.summary()
                 figures = (
                     *side_accuracies(result),

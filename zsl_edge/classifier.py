@@ -40,7 +40,8 @@ class Classifier:
         attributes, word_vectors: files that describe new unseen labels to a bundle trained with such files.
         favour_unseen: added to the log-odds of a trained bundle's unseen labels.
         top_k: how many candidates each row lists.
-        threshold: an image whose `fit` is below this is unknown.
+        threshold: an image whose `fit` is below this is unknown. By default the bundle's, else 0.5.
+        min_confidence: so is one whose `score` x `fit` is below this. By default the bundle's, else 0.
         closed_set: always pick a label.
 
     Raises:
@@ -65,7 +66,8 @@ class Classifier:
         word_vectors: str | os.PathLike[str] | None = None,
         favour_unseen: float = 0,
         top_k: int = Policy.top_k,
-        threshold: float = Policy.threshold,
+        threshold: float | None = None,
+        min_confidence: float | None = None,
         closed_set: bool = False,
         device: str = AUTO,
         fast: bool = False,
@@ -75,7 +77,7 @@ class Classifier:
         tables = table_paths(*(Path(path) if path else None for path in (attributes, word_vectors)))
         templates = [prompts] if isinstance(prompts, str) else list(prompts)
         request = LabelRequest(gather_labels(labels, classes), templates, tables, favour_unseen)
-        policy = Policy(top_k, threshold, closed_set)
+        Policy.of(None, threshold, min_confidence, top_k)
         photos = ExamplePhotos(examples, request.labels)
         if encoder is None:
             if choose_bundle(bundle) == PRETRAINED:  # before a download that may take minutes
@@ -96,6 +98,7 @@ class Classifier:
         self.seen = tuple(name for name, is_seen in zip(self.labels, head.is_seen, strict=True) if is_seen)
         self.description, self.device = encoder.description, encoder.device
         self._encoder: Encoder | None = encoder
+        policy = Policy.of(embedder.bundle.manifest, threshold, min_confidence, top_k, closed_set)
         self._decider, self._stats, self._finder = Decider(head, policy), Stats(), Finder(videos=True)
 
     def classify(

@@ -17,6 +17,7 @@ def describe_bundle(choice: str | Path, bundle: Bundle, runs_on: object = None) 
         "fast (tokens merged)" if manifest.fast else "",
         describe_training(manifest),
         f"with examples of {len(manifest.examples):,} classes" if manifest.examples else "",
+        describe_thresholds(manifest),
     ]
     return ", ".join(filter(None, parts))
 
@@ -29,3 +30,9 @@ def describe_training(manifest: Manifest) -> str:
         return ""
     gate = f", {manifest.head.gate.name} gate" if manifest.head.gate else ""
     return f"{manifest.method} trained on {len(manifest.head.seen):,} classes{gate}"
+
+
+def describe_thresholds(manifest: Manifest) -> str:
+    """Those that export was given, if any."""
+    given = {"--threshold": manifest.threshold, "--min-confidence": manifest.min_confidence}
+    return " ".join(f"{option} {value:g}" for option, value in given.items() if value is not None)

@@ -27,6 +27,7 @@ from zsl_edge.cli.options import (
     Fast,
     FavourUnseen,
     Labels,
+    MinConfidence,
     Prompts,
     Threshold,
     WordVectors,
@@ -92,7 +93,8 @@ def classify(
     top_k: Annotated[
         int, option("--top-k", "N", OUTPUT, "How many of the best labels each row lists.")
     ] = Policy.top_k,
-    threshold: Threshold = Policy.threshold,
+    threshold: Threshold = None,
+    min_confidence: MinConfidence = None,
     closed_set: Annotated[
         bool, flag("--closed-set", DECISION, "Always pick a label, never unknown.")
     ] = False,
@@ -152,6 +154,7 @@ def classify(
         favour_unseen=favour_unseen,
         top_k=top_k,
         threshold=threshold,
+        min_confidence=min_confidence,
         closed_set=closed_set,
         device=device,
         fast=fast,

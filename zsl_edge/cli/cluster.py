@@ -38,7 +38,7 @@ def classify_on_ray(
     """`options` are the keyword arguments of `Classifier`, and `run_options` those of its `classify`."""
     output = output if is_uri(output) else os.path.abspath(output)
     _check_sources(sources)
-    Policy(options["top_k"], options["threshold"])
+    Policy.of(None, options["threshold"], options["min_confidence"], options["top_k"])
     if (device := Device.parse(options["device"])).index:
         raise ZslError(f"Ray gives each worker its GPU, so write --device {device.kind}.")
     settings, job = Settings.gather(options, run_options), Job(output)

@@ -53,13 +53,14 @@ def run_episodes(
     fast: bool,
     request: LabelRequest,
     protocol: Protocol,
-    policy: Policy,
+    threshold: float | None,
     as_json: bool,
 ) -> None:
     choice = choose_bundle(bundle)
     test.use_inner_folders()
     embedder = open_embedder(choice, device, fast)
     say(f"{describe_bundle(choice, embedder.bundle)}.")
+    policy = Policy.of(embedder.bundle.manifest, threshold, None)
     results = evaluate_episodes(embedder, test, request, protocol, policy.threshold)
     print(json.dumps(asdict(results)) if as_json else _table(results))
     if results.errors:

@@ -1,6 +1,7 @@
 """`zsl-edge evaluate`."""
 
 import json
+import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ from rich.cells import cell_len, set_cell_size
 
 from zsl_edge.cli.episodes import Episodes, Shots, Ways, choose_protocol, run_episodes
 from zsl_edge.cli.options import (
+    DECISION,
     OUTPUT,
     Adapt,
     AsJson,
@@ -21,6 +23,7 @@ from zsl_edge.cli.options import (
     Fast,
     FavourUnseen,
     Labels,
+    MinConfidence,
     Prompts,
     Threshold,
     WordVectors,
@@ -36,9 +39,11 @@ from zsl_edge.display import printable
 from zsl_edge.evaluation.distractors import DistractorKind, Distractors
 from zsl_edge.evaluation.evaluate import Evaluation, TestData
 from zsl_edge.evaluation.evaluate import evaluate as run_evaluation
+from zsl_edge.evaluation.precision import fewest_images_for
 from zsl_edge.evaluation.report import headlines, render_report
 from zsl_edge.loading import choose_bundle, open_embedder
 from zsl_runtime.backends.devices import AUTO, Device
+from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import stage
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.descriptions import table_paths
@@ -52,6 +57,8 @@ zsl-edge evaluate ./test --classes labels.txt
 zsl-edge evaluate ./test_seen ./test_unseen --classes labels.txt --report report.html
 
 zsl-edge evaluate ./test --examples ./few
+
+zsl-edge evaluate ./test --classes labels.txt --target-precision 0.95
 
 zsl-edge evaluate ./test --distractors 20 --distractor-kind nearest
 
@@ -70,7 +77,17 @@ def evaluate(
     report: Annotated[
         Path | None, option("--report", "FILE", OUTPUT, "Also write an HTML page with mistakes and charts.")
     ] = None,
-    threshold: Threshold = Policy.threshold,
+    threshold: Threshold = None,
+    min_confidence: MinConfidence = None,
+    target_precision: Annotated[
+        float | None,
+        option(
+            "--target-precision",
+            "0..1",
+            DECISION,
+            "Find the --min-confidence at which this share of the labels given is right, such as 0.95.",
+        ),
+    ] = None,
     favour_unseen: FavourUnseen = 0,
     examples: Examples = None,
     adapt: Adapt = False,
@@ -101,22 +118,33 @@ def evaluate(
     """Measure how often the labels are right, on photos whose classes you know.
 
     DATA is a folder with a folder of photos for each class, a CSV of path and label, or an xlsa17 folder.
+    The class (none) is for photos that show none of the labels.
 
     Accuracy is in percent, averaged over classes, and counts the best label even for an unknown photo.
     """
     data = [Path(path) for path in expand_wildcards(map(str, data))]
     tables = table_paths(attributes, word_vectors)
     request = LabelRequest(gather_labels(labels, classes), prompts or (), tables, favour_unseen)
-    policy, wanted = Policy(threshold=threshold), Device.parse(device)
+    wanted = Device.parse(device)
+    Policy.of(None, threshold, min_confidence)
+    if target_precision is not None:
+        if not 0 < target_precision < 1:
+            raise ZslError(
+                f"--target-precision must be above 0 and below 1, as in 0.95, not {target_precision:g}."
+            )
+        if min_confidence is not None:
+            raise ZslError("--target-precision finds the --min-confidence, so give only one of them.")
     others = {
         "--examples": examples,
         "--adapt": adapt,
         "--distractors": distractors,
         "--favour-unseen": favour_unseen,
         "--report": report,
+        "--min-confidence": min_confidence,
+        "--target-precision": target_precision,
     }
     if protocol := choose_protocol(ways, shots, episodes, seed, others):
-        run_episodes(TestData(data), bundle, wanted, fast, request, protocol, policy, as_json)
+        run_episodes(TestData(data), bundle, wanted, fast, request, protocol, threshold, as_json)
         return
     if report:
         check_output(
@@ -131,19 +159,43 @@ def evaluate(
     description = describe_bundle(choice, embedder.bundle)
     say(f"{description}.")
     added = Distractors(distractors, distractor_kind, seed) if distractors else None
+    policy = Policy.of(embedder.bundle.manifest, threshold, min_confidence)
     evaluation = run_evaluation(
-        embedder, test, photos.add_to(request, embedder), policy.threshold, added, adapt
+        embedder, test, photos.add_to(request, embedder), policy, added, adapt, target_precision
     )
     if as_json:
         print(json.dumps(evaluation.summary() | {"classes": [asdict(row) for row in evaluation.by_class()]}))
     else:
         print(*_table(evaluation), sep="\n")
+    if target_precision:
+        (say if as_json else print)(_advice(evaluation, target_precision))
     if report:
         with stage("Drawing the report", 1), replacing(report) as stream:
             stream.write(render_report(evaluation, description))
         say(f"Wrote {report}.")
     if evaluation.data.unreadable:
         raise typer.Exit(1)
+
+
+def _advice(evaluation: Evaluation, target: float) -> str:
+    chosen, curve = evaluation.chosen, evaluation.precision
+    if chosen.min_confidence is not None:
+        return (
+            f"For a precision of {target:g} on new images like these, use --min-confidence "
+            f"{chosen.min_confidence:g}. It labels {chosen.coverage:.0%} of them; the rest are unknown."
+        )
+    verdict, fewest = (
+        f"A precision of {target:g} cannot be reached with these images",
+        fewest_images_for(target),
+    )
+    if not len(curve.labelled):
+        return f"{verdict}: every one is unknown."
+    if curve.labelled[-1] < fewest:
+        return f"{verdict}: {curve.labelled[-1]:,} get a label, and it takes at least {fewest:,} to show it."
+    return (
+        f"{verdict}. The most that they assure is {math.floor(100 * curve.assured.max()) / 100:g}. "
+        "Give --examples, or evaluate on more images."
+    )
 
 
 def _table(evaluation: Evaluation) -> list[str]:
@@ -161,5 +213,5 @@ def _table(evaluation: Evaluation) -> list[str]:
             for name, kind, row in zip(names, kinds, rows, strict=True)
         ),
         "",
-        *(f"{name:<9}{figure:>6}  {meaning}" for name, figure, meaning in headlines(summary)),
+        *(f"{name:<10}{figure:>6}  {meaning}" for name, figure, meaning in headlines(summary)),
     ]

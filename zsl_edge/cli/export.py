@@ -11,12 +11,14 @@ from zsl_edge.cli.options import (
     Examples,
     Fast,
     Labels,
+    MinConfidence,
     Prompts,
+    Threshold,
     option,
 )
 from zsl_edge.cli.terminal import counted, say
 from zsl_edge.data.examples import ExamplePhotos
-from zsl_edge.describe import describe_training
+from zsl_edge.describe import describe_thresholds, describe_training
 from zsl_edge.loading import DEFAULT_BUNDLE
 from zsl_edge.training.options import CONV4, MODELS, check_choice
 from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions, Target, choose_target
@@ -30,6 +32,7 @@ from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.label import with_missing
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS
+from zsl_runtime.pipeline.decide import Policy
 
 EXAMPLES = """Examples:
 
@@ -54,6 +57,8 @@ def export(
     labels: Labels = None,
     prompts: Prompts = None,
     examples: Examples = None,
+    threshold: Threshold = None,
+    min_confidence: MinConfidence = None,
     model: Annotated[
         str | None,
         option(
@@ -93,8 +98,11 @@ def export(
     It holds what train learnt, if there is a checkpoint, and otherwise the pretrained model.
 
     With --classes, --label or --examples, its labels are fixed and it shrinks to about 100 MB.
+
+    --threshold and --min-confidence become its defaults.
     """
     baked = gather_labels(labels, classes)
+    Policy.of(None, threshold, min_confidence)
     target = choose_target(target, precision)
     photos, source = ExamplePhotos(examples, baked), _choose_checkpoint(model, checkpoint)
     if source is None:
@@ -118,12 +126,19 @@ def export(
         )
         return export_untrained(folder, options)
 
-    if examples:
+    def write_with_examples(folder: Path) -> Bundle:
+        if not examples:
+            return write(folder)
         from zsl_export.baked_examples import export_with_examples
 
-        bundle = export_with_examples(output, write, lambda plain: photos.embed(Embedder(plain)))
+        return export_with_examples(folder, write, lambda plain: photos.embed(Embedder(plain)))
+
+    if threshold is None and min_confidence is None:
+        bundle = write_with_examples(output)
     else:
-        bundle = write(output)
+        from zsl_export.baked_thresholds import export_with_thresholds
+
+        bundle = export_with_thresholds(output, write_with_examples, threshold, min_confidence)
     say(*_account(output, bundle.manifest, source))
     if bundle.manifest.image:
         _try_on_gpu(bundle)
@@ -180,6 +195,8 @@ def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[
         lines.append(f"It holds {checkpoint}: {training}.")
     else:
         lines.append("It holds the pretrained model, which needs no training.")
+    if defaults := describe_thresholds(manifest):
+        lines.append(f"Its defaults: {defaults}.")
     if manifest.episodic:
         lines.append("It knows a label only by its --examples.")
     return lines

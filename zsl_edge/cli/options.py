@@ -49,8 +49,22 @@ Adapt = Annotated[
     bool, flag("--adapt", LEARNING, "Also learn from the images being classified. Results come at the end.")
 ]
 Threshold = Annotated[
-    float,
-    option("--threshold", "0..1", DECISION, "How well a label must fit. Raise it to get more unknowns."),
+    float | None,
+    option(
+        "--threshold",
+        "0..1",
+        DECISION,
+        "How well a label must fit. Raise it to get more unknowns. By default the bundle's, else 0.5.",
+    ),
+]
+MinConfidence = Annotated[
+    float | None,
+    option(
+        "--min-confidence",
+        "0..1",
+        DECISION,
+        "A row whose score x fit is lower is unknown. evaluate --target-precision finds the value.",
+    ),
 ]
 FavourUnseen = Annotated[
     float,

@@ -21,6 +21,7 @@ from zsl_runtime.bundle.manifest import BUNDLE
 from zsl_runtime.cache.file_content import FileVersion
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.media.decode import DECODING_VERSION
+from zsl_runtime.pipeline.decide import Policy
 
 DECODING = "decoding"
 # Every job's record has these entries: the keyword that each is read from, and its name there. Changing a
@@ -79,6 +80,10 @@ class Settings:
             if bundle
             else [DEFAULT_ENCODER, DEFAULT_REVISION, CONVERSION],
         }
+        if "threshold" in options:
+            options["threshold"] = Policy.of(
+                bundle.manifest if bundle else None, options["threshold"], 0
+            ).threshold
         if options.get("examples"):
             options["examples"] = _examples_in(options["examples"])
         # A later option counts only where it is used, so that a job from before it can go on.

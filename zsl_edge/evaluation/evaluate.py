@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ from zsl_edge.data import xlsa
 from zsl_edge.data.features import classes_of, digest_of, embed_photos
 from zsl_edge.data.photos import by_inner_folders, find_labelled_photos
 from zsl_edge.evaluation.distractors import Distractors
-from zsl_edge.evaluation.metrics import Flags, Outcomes, auroc
+from zsl_edge.evaluation.metrics import Flags, Indices, Outcomes, auroc
+from zsl_edge.evaluation.precision import OperatingPoint, PrecisionCurve
 from zsl_runtime.core.arrays import Reals
 from zsl_runtime.core.errors import DataError
+from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.progress import log, stage
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
@@ -22,7 +25,10 @@ from zsl_runtime.heads.adaptation import adapt
 from zsl_runtime.heads.head import Head
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
-from zsl_runtime.labels.label import Label, refuse_same_class, with_missing
+from zsl_runtime.labels.label import NONE_LABEL, Label, refuse_same_class, with_missing
+from zsl_runtime.pipeline.decide import Decider, Policy, confidence
+
+_OUTSIDER = -1  # the class of a (none) image
 
 
 @dataclass(frozen=True)
@@ -37,10 +43,13 @@ class ClassResult:
 @dataclass(frozen=True)
 class Evaluation:
     head: Head
-    data: Features
+    data: Features  # the images of the labels. The next three fields cover only those
     outcomes: Outcomes
     is_unknown: Flags
     novelty: Reals | None  # as log-odds, which do not saturate
+    is_rejected: Flags  # of each (none) image: whether it is unknown
+    precision: PrecisionCurve
+    chosen: OperatingPoint
     distractors: Sequence[Label] = ()
 
     def by_class(self) -> list[ClassResult]:
@@ -61,7 +70,10 @@ class Evaluation:
         return asdict(self.outcomes.metrics()) | {
             "gate_auroc": None if self.novelty is None else auroc(self.novelty, is_novel),
             "unknown": 100 * float(self.is_unknown.mean()),
-            "images": len(self.is_unknown),
+            "rejected": 100 * float(self.is_rejected.mean()) if len(self.is_rejected) else None,
+            **asdict(self.chosen),
+            "images": self.precision.images,
+            "outsiders": len(self.is_rejected),
             "errors": self.data.unreadable,
             "distractors": [label.name for label in self.distractors],
         }
@@ -76,12 +88,15 @@ class TestData:
         folder = xlsa.xlsa_folder(sources)
         self._ready_made = xlsa.read_xlsa(folder, xlsa.TEST)[0] if folder else None
         self._photos = [] if folder else find_labelled_photos(sources, held_out=True)
-        self.classes = self._ready_made.classes if self._ready_made else classes_of(self._photos)
+        classes = self._ready_made.classes if self._ready_made else classes_of(self._photos)
+        self.classes = [label for label in classes if not label.is_none]
+        if not self.classes:
+            raise DataError(f"The data has only {NONE_LABEL} pictures. Add some that show a label.")
 
     def use_inner_folders(self) -> None:
-        """As classes, if the data has them in groups."""
+        """As classes, if the data has them in groups. For episodes, which have no outsiders."""
         if self._photos:
-            self._photos = by_inner_folders(self._photos)
+            self._photos = by_inner_folders([photo for photo in self._photos if not photo.label.is_none])
             self.classes = classes_of(self._photos)
 
     def features(self, embedder: Embedder) -> Features:
@@ -99,14 +114,19 @@ def evaluate(
     embedder: Embedder,
     test: TestData,
     request: LabelRequest,
-    threshold: float,
+    policy: Policy,
     distractors: Distractors | None = None,
     adapting: bool = False,
+    target_precision: float | None = None,
 ) -> Evaluation:
-    """Closed-set. With no labels requested, the bundle's own compete with the data's classes."""
+    """Closed-set. With no labels requested, the bundle's own compete with the data's classes.
+
+    A `target_precision` takes the place of the policy's `min_confidence`.
+    """
     bundle = embedder.bundle
+    shown = request.examples.classes if request.examples else []
     labels = list(request.labels) or with_missing(default_labels(bundle), test.classes)
-    labels = with_missing(labels, request.examples.classes if request.examples else [])
+    labels = with_missing(labels, [label for label in shown if not label.is_none])
     refuse_same_class(labels)
     index_of = {label.key: index for index, label in enumerate(labels)}
     for label in test.classes:
@@ -123,23 +143,43 @@ def evaluate(
     if request.examples and (shared := _count_shared(request.examples, data)):
         log.warning(f"{shared:,} of the images are also examples, which flatters the result.")
     if adapting:
-        head = adapt(head, data.with_content(), threshold)
-    truth = np.array([index_of[label.key] for label in data.classes])[data.targets]
+        head = adapt(head, data.with_content(), policy.threshold)
+    truth = np.array([index_of.get(label.key, _OUTSIDER) for label in data.classes])[data.targets]
+    outcomes, fits, confidences, novelty = _score(head, data, truth)
 
-    parts: list[Outcomes] = []
-    fits: list[float] = []
-    novelty: list[float] = []
+    fitting, is_inside = fits >= policy.threshold, truth != _OUTSIDER
+    curve = PrecisionCurve.of(confidences, fitting, outcomes.predictions() == truth)
+    chosen = curve.at(policy.min_confidence) if target_precision is None else curve.reaching(target_precision)
+    is_unknown = ~fitting | (confidences < (chosen.min_confidence or 0))
+    return Evaluation(
+        head,
+        data.subset(is_inside),
+        outcomes.subset(is_inside),
+        is_unknown[is_inside],
+        None if novelty is None else novelty[is_inside],
+        is_unknown[~is_inside],
+        curve,
+        chosen,
+        added,
+    )
+
+
+def _score(head: Head, data: Features, truth: Indices) -> tuple[Outcomes, Reals, Reals, Reals | None]:
+    """With each image's fit and confidence, to the digits of its row, and its novelty."""
+    decider, parts, novelty = Decider(head, Policy(top_k=1)), [], []
+    figures: list[tuple[float, float]] = []
     with stage("Scoring", len(truth)) as advance:
         for scores in head.in_batches(data.vectors, data.is_blank):
-            parts.append(Outcomes.of(scores.logits, truth[len(fits) :][: len(scores.logits)], head.is_seen))
-            fits += scores.fit.tolist()
-            novelty += [] if scores.novelty_log_odds is None else scores.novelty_log_odds.tolist()
-            for _ in scores.logits:
+            parts.append(
+                Outcomes.of(scores.logits, truth[len(figures) :][: len(scores.logits)], head.is_seen)
+            )
+            if scores.novelty_log_odds is not None:
+                novelty.append(scores.novelty_log_odds)
+            for row in decider.rows_of(scores, repeat(Origin(None))):
+                figures.append((row.fit or 0, confidence(row.score or 0, row.fit or 0)))
                 advance()
-    is_unknown = np.array(fits) < threshold
-    return Evaluation(
-        head, data, Outcomes.joined(parts), is_unknown, np.array(novelty) if novelty else None, added
-    )
+    fits, confidences = np.array(figures).T
+    return Outcomes.joined(parts), fits, confidences, np.concatenate(novelty) if novelty else None
 
 
 def _count_shared(examples: Features, data: Features) -> int:

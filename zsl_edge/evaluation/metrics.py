@@ -79,6 +79,11 @@ class Outcomes:
         )
         return cls(parts[0].is_seen, *map(np.concatenate, columns))
 
+    def subset(self, kept: Flags) -> "Outcomes":
+        return Outcomes(
+            self.is_seen, self.truth[kept], self.best_seen[kept], self.best_unseen[kept], self.lead[kept]
+        )
+
     def predictions(self) -> Indices:
         return np.where(self.lead >= 0, self.best_seen, self.best_unseen)
 

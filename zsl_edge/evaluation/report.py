@@ -9,9 +9,10 @@ import numpy as np
 
 from zsl_edge import pages
 from zsl_edge.evaluation.evaluate import Evaluation
-from zsl_edge.evaluation.metrics import Curve, Indices
+from zsl_edge.evaluation.metrics import Indices
 from zsl_edge.evaluation.tsne import map_images_and_classes
 from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.core.arrays import Reals
 from zsl_runtime.core.errors import ImageError
 
 _MEANINGS = {
@@ -22,7 +23,10 @@ _MEANINGS = {
     "harmonic": ("H", "harmonic mean of U and S"),
     "ausuc": ("AUSUC", "area under the seen-against-unseen curve"),
     "gate_auroc": ("AUROC", "how well the gate tells unseen images from seen; 0.5 is chance"),
-    "unknown": ("Unknown", "images that classify would not label"),
+    "unknown": ("Unknown", "images of the labels that classify would leave unknown"),
+    "rejected": ("Rejected", "(none) images that it would rightly leave unknown"),
+    "precision": ("Precision", "of the images that get a label, those that get the right one"),
+    "coverage": ("Coverage", "of all images, those that get a label"),
 }
 
 _CONFUSIONS, _MISTAKES_SHOWN, _EXAMPLES_SHOWN = 12, 3, 2
@@ -40,14 +44,23 @@ def headlines(summary: Mapping[str, Any]) -> list[tuple[str, str, str]]:
         else [key for key in ("zsl", "unseen", "seen") if summary[key] == summary["accuracy"]]
     )
     return [
-        (name, f"{summary[key]:.{3 if key == 'gate_auroc' else 1}f}", meaning)
+        (name, _figure(key, summary[key]), meaning)
         for key, (name, meaning) in _MEANINGS.items()
         if summary[key] is not None and key not in repeats
     ]
 
 
+def _figure(key: str, value: float) -> str:
+    return (
+        f"{value:.3f}"
+        if key == "gate_auroc"
+        else f"{value * (100 if key in ('precision', 'coverage') else 1):.1f}"
+    )
+
+
 def render_report(evaluation: Evaluation, bundle_description: str) -> str:
     summary, curve = evaluation.summary(), evaluation.outcomes.curve()
+    precision = evaluation.precision
     return pages.render(
         "evaluation.html",
         description=bundle_description,
@@ -55,7 +68,10 @@ def render_report(evaluation: Evaluation, bundle_description: str) -> str:
         label_count=len(evaluation.head.labels),
         headlines=headlines(summary),
         confusions=list(_confusions(evaluation)),
-        curve=curve and _curve_points(curve),
+        curve=curve and _thinned(curve.unseen, curve.seen),
+        precision_curve=_thinned(
+            100 * precision.labelled / precision.images, 100 * precision.right / precision.labelled
+        ),
         map=list(_map(evaluation)),
         classes=evaluation.by_class(),
     )
@@ -85,9 +101,9 @@ def _thumbnails(paths: Sequence[str], rows: Indices) -> dict[str, str]:
     return found
 
 
-def _curve_points(curve: Curve) -> list[tuple[float, float]]:
-    shown = np.unique(np.linspace(0, len(curve.seen) - 1, _CURVE_POINTS).astype(int))
-    return list(zip(curve.unseen[shown].tolist(), curve.seen[shown].tolist(), strict=True))
+def _thinned(across: Reals, up: Reals) -> list[tuple[float, float]]:
+    shown = np.linspace(0, len(up) - 1, min(len(up), _CURVE_POINTS)).round().astype(int)
+    return list(zip(across[shown].tolist(), up[shown].tolist(), strict=True))
 
 
 def _map(evaluation: Evaluation) -> Iterator[dict[str, object]]:

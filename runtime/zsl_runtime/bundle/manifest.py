@@ -41,7 +41,7 @@ BUNDLE = FolderKind(
     noun="bundle",
     command="export",
     record_name="manifest.json",
-    format_version=2,
+    format_version=3,
     telltale_files=frozenset(
         {weights_of(IMAGE_GRAPH), PROBES, NOUN_VECTORS, IMAGE_HEAD_GRAPH, CLASS_HEAD_GRAPH}
     ),
@@ -174,5 +174,7 @@ class Manifest:
     names: NameRecipe | None
     files: dict[str, FileRecord]
     episodic: EpisodicRecipe | None = None
+    threshold: float | None = None  # these two are the defaults of a run, if export was given them
+    min_confidence: float | None = None
     examples: list[StoredLabel] | None = None  # the classes of the baked examples
     fast: bool = False  # whether the image graph merges tokens

@@ -7,11 +7,12 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import NDArray
 
+from zsl_runtime.bundle.manifest import Manifest
 from zsl_runtime.core.arrays import Floats, Reals, sigmoid
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.embedded import Embedded
-from zsl_runtime.heads.head import Head
+from zsl_runtime.heads.head import Head, Scores
 from zsl_runtime.media.items import EndOfVideo, Failure
 from zsl_runtime.pipeline.rows import Candidate, Row
 
@@ -25,12 +26,38 @@ class Policy:
     top_k: int = 5
     threshold: float = 0.5
     closed_set: bool = False
+    min_confidence: float = 0.0
+
+    @classmethod
+    def of(
+        cls,
+        manifest: Manifest | None,
+        threshold: float | None,
+        min_confidence: float | None,
+        top_k: int = top_k,
+        closed_set: bool = False,
+    ) -> "Policy":
+        """A threshold that is not given is the bundle's, else the default. With no bundle it only checks."""
+        if threshold is None:
+            threshold = manifest.threshold if manifest and manifest.threshold is not None else cls.threshold
+        if min_confidence is None:
+            min_confidence = (manifest and manifest.min_confidence) or 0
+        return cls(top_k, threshold, closed_set, min_confidence)
 
     def __post_init__(self) -> None:
         if self.top_k < 1:
             raise ZslError(f"--top-k must be 1 or more, not {self.top_k}.")
-        if not 0 <= self.threshold <= 1:
-            raise ZslError(f"--threshold must be between 0 and 1, not {self.threshold}.")
+        for name, share in (("threshold", self.threshold), ("min-confidence", self.min_confidence)):
+            if not 0 <= share <= 1:
+                raise ZslError(f"--{name} must be between 0 and 1, not {share}.")
+
+    def accepts(self, score: float, fit: float) -> bool:
+        return self.closed_set or (fit >= self.threshold and confidence(score, fit) >= self.min_confidence)
+
+
+def confidence(score: float, fit: float) -> float:
+    """It ranks rows by how often they are right far better than either alone."""
+    return round(score * fit, _DECIMALS)
 
 
 @dataclass(frozen=True)
@@ -56,10 +83,13 @@ class Decider:
     ) -> Iterator[Row]:
         remaining = repeat(Origin(None)) if origins is None else iter(origins)
         for scores in self.head.in_batches(vectors, is_blank):
-            novelty = scores.novelty_log_odds
-            novelties = repeat(None) if novelty is None else sigmoid(novelty).tolist()
-            for logits, fit, novel in zip(scores.logits, scores.fit.tolist(), novelties, strict=False):
-                yield self._row(next(remaining), logits, fit, novel)
+            yield from self.rows_of(scores, remaining)
+
+    def rows_of(self, scores: Scores, origins: Iterator[Origin]) -> Iterator[Row]:
+        novelty = scores.novelty_log_odds
+        novelties = repeat(None) if novelty is None else sigmoid(novelty).tolist()
+        for logits, fit, novel in zip(scores.logits, scores.fit.tolist(), novelties, strict=False):
+            yield self._row(next(origins), logits, fit, novel)
 
     def _row(self, origin: Origin, logits: Reals, fit: float, novelty: float | None) -> Row:
         best = _best_first(logits, self.policy.top_k)
@@ -69,7 +99,7 @@ class Decider:
             for index, score in zip(best.tolist(), (odds[best] / odds.sum()).tolist(), strict=True)
         )
         fit = round(fit, _DECIMALS)  # first, so that the printed fit and the status always agree
-        fits = self.policy.closed_set or fit >= self.policy.threshold
+        fits = self.policy.accepts(top[0].score, fit)
         return Row(
             **vars(origin),
             status="ok" if fits else "unknown",
