@@ -18,7 +18,6 @@ from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.blank import limits_by_likeness
 from zsl_runtime.heads.examples.class_means import ClassMeans
-from zsl_runtime.heads.examples.fusion import EVIDENCE_WEIGHTS
 from zsl_runtime.heads.examples.mislabelled import point_out_mislabelled
 from zsl_runtime.heads.head import Head, Scores
 from zsl_runtime.labels.label import Label, without
@@ -27,6 +26,7 @@ _GRAPHS = (IMAGE_HEAD_GRAPH, CLASS_HEAD_GRAPH, PAIR_GRAPH)
 _latest_graphs: dict[str, tuple[FileRecord, OnnxRuntimeCpu]] = {}
 _NUMBERS_AT_ONCE = 1 << 19
 _LARGEST_CHECK = 2_048  # the search for mislabelled examples decomposes a matrix of this side
+_LOGITS_AN_EVIDENCE = 20
 
 
 def episodic_head(
@@ -49,7 +49,7 @@ def episodic_head(
     if log.isEnabledFor(logging.INFO) and min(examples.vectors.shape) <= _LARGEST_CHECK:
         # In closed form, since the network would have to run on every pair.
         evidence = ClassMeans(examples.vectors, examples.targets).held_out.evidence
-        point_out_mislabelled(EVIDENCE_WEIGHTS[0] * evidence, examples, labels)
+        point_out_mislabelled(_LOGITS_AN_EVIDENCE * evidence, examples, labels)
     limits = partial(
         limits_by_likeness, references=examples.vectors, targets=examples.targets, labels=len(labels)
     )

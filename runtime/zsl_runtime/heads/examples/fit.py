@@ -9,13 +9,11 @@ from zsl_runtime.heads.examples.class_means import Likeness
 # An image's closeness to a class is its name's margin, plus these many times its contrast and its cosine.
 _CONTRAST_WEIGHT, _COSINE_WEIGHT = 10, 20
 _LEAST_DEVIATION = 1.0  # so that near copies as examples do not make everything else unknown
-_CLASS_SHARE = 0.33  # of a class's usual closeness; the rest is that of all classes
-# The bar is this many deviations below the usual, and lower when few examples show them.
-_DEVIATIONS, _DEVIATIONS_IN_DOUBT = 1.7, 6.0
+# The bar is this many deviations below the examples' mean, and lower when few examples show them.
+_DEVIATIONS, _DEVIATIONS_IN_DOUBT = 1.85, 5.0
 _LOGITS_A_DEVIATION = 1.5
-# Nothing shows how a class varies around a lone example. Its bar is a cosine a little above that between
-# classes, within the range in which photos of one thing lie.
-_LONE_LEAD, _LONE_RANGE, _LOGITS_A_COSINE = 0.12, (0.62, 0.75), 40
+# Nothing shows how a class varies around a lone example. Without a name, its bar is this cosine.
+_LONE_COSINE, _LOGITS_A_COSINE = 0.7, 40
 
 
 class ExampleFit:
@@ -27,23 +25,16 @@ class ExampleFit:
         counts = np.bincount(targets)
         is_member = targets[:, None] == np.arange(len(counts))
         self._is_described, self._is_lone = is_described, counts == 1
-        between = held_out.cosine[~is_member].mean() if len(counts) > 1 else 0
-        self._lone_bar = np.clip(between + _LONE_LEAD, *_LONE_RANGE)
         self._usual_margin = margins[is_member & is_described].mean() if is_described.any() else 0
-        self._bars, self._deviation = np.zeros(len(counts)), _LEAST_DEVIATION
-        if not self._is_lone.all():
-            closeness = self._closeness(held_out, margins)[is_member]
-            members = closeness[~self._is_lone[targets]]
+        self._bar, self._deviation = 0.0, _LEAST_DEVIATION
+        if len(members := self._closeness(held_out, margins)[is_member & ~self._is_lone]):
             self._deviation = max(members.std(ddof=1), _LEAST_DEVIATION)
-            usual = (
-                _CLASS_SHARE * np.bincount(targets, closeness) / counts + (1 - _CLASS_SHARE) * members.mean()
-            )
-            self._bars = usual - self._deviation * (_DEVIATIONS + _DEVIATIONS_IN_DOUBT / len(members))
+            self._bar = members.mean() - self._deviation * (_DEVIATIONS + _DEVIATIONS_IN_DOUBT / len(members))
 
     def log_odds(self, likeness: Likeness, margins: Reals) -> Reals:
         """(images, classes)."""
-        lone = np.where(self._is_described, margins, _LOGITS_A_COSINE * (likeness.cosine - self._lone_bar))
-        deviations = (self._closeness(likeness, margins) - self._bars) / self._deviation
+        lone = np.where(self._is_described, margins, _LOGITS_A_COSINE * (likeness.cosine - _LONE_COSINE))
+        deviations = (self._closeness(likeness, margins) - self._bar) / self._deviation
         return np.where(self._is_lone, lone, _LOGITS_A_DEVIATION * deviations)
 
     def _closeness(self, likeness: Likeness, margins: Reals) -> Reals:

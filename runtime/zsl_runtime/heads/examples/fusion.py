@@ -11,12 +11,13 @@ from zsl_runtime.heads.examples.fit import ExampleFit
 from zsl_runtime.heads.examples.kernel_ridge import KernelRidge
 from zsl_runtime.heads.examples.name_margins import NameMargins
 
-_NAME_WEIGHTS, EVIDENCE_WEIGHTS = (0.6, 1.0), (20.0, 5.5)  # each for poor names, and for good ones
-# The examples then scale the first two weights by one of these factors each, which have a log-normal prior.
+_EVIDENCE_WEIGHTS = (30.0, 5.5)  # against a name's 1: for poor names, and for good ones
+# The examples then scale both weights by one of these factors each, which have a log-normal prior.
 _LOG_FACTORS, _LOG_SPREAD = np.linspace(-2.5, 2.5, 11), 0.5
 _MOST_TRIED = 500
-_WEIGHT_AGAINST_NAMES = 8.0  # of the evidence, against the labels without examples
-_MOST_UNEVEN = 4  # kernel ridge favours a class that has this many times the examples of another
+_WEIGHTS_AGAINST_UNSEEN = (13.0, 8.0)  # of the evidence, against the labels without examples
+# Kernel ridge adds to the evidence, but favours a class that has this many times the examples of another.
+_RIDGE_SHARE, _MOST_UNEVEN = 0.5, 4
 
 
 class Fusion:
@@ -33,10 +34,9 @@ class Fusion:
         is_even = counts.min() > max(1, counts.max() / _MOST_UNEVEN)
         self._ridge = KernelRidge(vectors, targets) if classes > 1 and is_even else None
         names, for_ranking = self._names.corrected(margins)
-        terms = np.stack(
-            [for_ranking, held_out.evidence + (self._ridge.held_out if self._ridge else 0)], axis=-1
-        )
-        expected = np.array([self._names.between(_NAME_WEIGHTS), self._names.between(EVIDENCE_WEIGHTS)])
+        predicted = self._ridge.held_out if self._ridge else 0
+        terms = np.stack([for_ranking, held_out.evidence + _RIDGE_SHARE * predicted], axis=-1)
+        expected = np.array([1, self._names.between(_EVIDENCE_WEIGHTS)])
         self._weights = _likely_weights(terms, targets, expected)
         self.held_out_logits = self._joined(terms @ self._weights, names, held_out.evidence)
         # With no others to be compared with, a lone example can only be doubted by a name that fits it.
@@ -49,7 +49,8 @@ class Fusion:
         fits = self._fit.log_odds(likeness, margins[:, :classes])
         names, for_ranking = self._names.corrected(margins)
         predicted = self._ridge.predict(vectors[:, None])[:, 0] if self._ridge else 0
-        ranks = self._weights[0] * for_ranking + self._weights[1] * (likeness.evidence + predicted)
+        by_name, by_evidence = self._weights
+        ranks = by_name * for_ranking + by_evidence * (likeness.evidence + _RIDGE_SHARE * predicted)
         logits = self._joined(ranks, names, likeness.evidence)
         if logits.shape[1] > classes:
             # Where only one side fits at all, it wins: a row must not owe its status to a label that lost.
@@ -62,10 +63,9 @@ class Fusion:
 
     def _joined(self, ranks: Reals, names: Reals, evidence: Reals) -> Reals:
         """The fitted weights rank the labels with examples, but cannot set them against the others."""
-        logits = self._names.between(_NAME_WEIGHTS) * names
-        best = (logits[:, : self._classes] + _WEIGHT_AGAINST_NAMES * evidence).max(axis=1, keepdims=True)
-        logits[:, : self._classes] = ranks - ranks.max(axis=1, keepdims=True) + best
-        return logits
+        seen, unseen = np.hsplit(names, [self._classes])
+        best = (seen + self._names.between(_WEIGHTS_AGAINST_UNSEEN) * evidence).max(axis=1, keepdims=True)
+        return np.hstack([ranks - ranks.max(axis=1, keepdims=True) + best, unseen])
 
 
 def _likely_weights(terms: Reals, targets: NDArray[np.int64], expected: Reals) -> Reals:
