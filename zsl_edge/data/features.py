@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_edge.data.photos import LabelledPhoto
+from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.core.arrays import Pixels
 from zsl_runtime.core.errors import DataError, ImageError
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.labels.label import Label
+from zsl_runtime.media.decode import decode
 
 _ERRORS_SHOWN = 10
 
@@ -22,6 +25,20 @@ def classes_of(photos: Sequence[LabelledPhoto]) -> list[Label]:
     """Each class as it was first spelt, in an order that does not depend on spelling or on the source."""
     first = {photo.label.key: photo.label for photo in reversed(photos)}
     return [first[key] for key in sorted(first)]
+
+
+def photos_of(data: Features) -> list[LabelledPhoto]:
+    """Empty for ready-made features."""
+    columns = zip(data.paths or (), data.targets, data.times or (), strict=False)
+    return [LabelledPhoto(path, data.classes[target], time) for path, target, time in columns]
+
+
+def pixels_or_error(photo: LabelledPhoto, recipe: ImageRecipe) -> Pixels | ImageError:
+    content = photo.picture().content
+    try:
+        return decode(content() if callable(content) else content, recipe)
+    except ImageError as error:
+        return error
 
 
 def digest_of(array: NDArray[Any]) -> bytes:
@@ -59,4 +76,5 @@ def readable(
         [photo.path for photo, _ in good],
         len(bad),
         np.array([isinstance(item, Embedded) and item.is_blank for _, item in good]),
+        [photo.time for photo, _ in good],
     )

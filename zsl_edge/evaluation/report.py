@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from zsl_edge import pages
+from zsl_edge.data.features import photos_of, pixels_or_error
+from zsl_edge.data.photos import LabelledPhoto
 from zsl_edge.evaluation.evaluate import Evaluation
 from zsl_edge.evaluation.metrics import Curve, Indices
 from zsl_edge.evaluation.tsne import map_images_and_classes
@@ -63,7 +65,7 @@ def render_report(evaluation: Evaluation, bundle_description: str) -> str:
 
 def _confusions(evaluation: Evaluation) -> Iterator[dict[str, object]]:
     truth, predicted = evaluation.outcomes.truth, evaluation.outcomes.predictions()
-    labels, paths = evaluation.head.labels, evaluation.data.paths
+    labels, photos = evaluation.head.labels, photos_of(evaluation.data)
     pairs = Counter(zip(truth[truth != predicted], predicted[truth != predicted], strict=True))
     for (true, taken), count in pairs.most_common(_CONFUSIONS):
         mistakes = np.flatnonzero((truth == true) & (predicted == taken))[:_MISTAKES_SHOWN]
@@ -73,15 +75,15 @@ def _confusions(evaluation: Evaluation) -> Iterator[dict[str, object]]:
             "taken_for": labels[taken].name,
             "count": count,
             "images": np.sum(truth == true),
-            "thumbnails": [_thumbnails(paths, rows) for rows in (mistakes, examples)] if paths else [],
+            "thumbnails": [_thumbnails(photos, rows) for rows in (mistakes, examples)] if photos else [],
         }
 
 
-def _thumbnails(paths: Sequence[str], rows: Indices) -> dict[str, str]:
+def _thumbnails(photos: Sequence[LabelledPhoto], rows: Indices) -> dict[str, str]:
     found = {}
     for row in rows:
-        with suppress(ImageError):
-            found[paths[row]] = pages.thumbnail(paths[row], _THUMBNAIL)
+        if not isinstance(pixels := pixels_or_error(photos[row], _THUMBNAIL), ImageError):
+            found[photos[row].place] = pages.thumbnail(Image.fromarray(pixels), _THUMBNAIL)
     return found
 
 

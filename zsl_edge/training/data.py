@@ -96,14 +96,11 @@ def training_embedder(options: TrainOptions) -> Embedder:
 
 def without_copies(data: Features) -> Features:
     """A copy of a training image among the held-out ones would make validation far too trusting."""
-    first = {
-        (data.targets[row], digest_of(data.vectors[row])): row for row in reversed(range(len(data.targets)))
-    }
-    rows = sorted(first.values())
-    if copies := len(data.targets) - len(rows):
+    keys = list(zip(data.targets, map(digest_of, data.vectors), strict=True))
+    first = {key: row for row, key in reversed(list(enumerate(keys)))}
+    if copies := len(keys) - len(first):
         log.warning(f"Left out copies of other images of their class: {copies:,}.")
-    paths = data.paths and [data.paths[row] for row in rows]
-    return replace(data, vectors=data.vectors[rows], targets=data.targets[rows], paths=paths, is_blank=None)
+    return data.subset(np.array([first[key] == row for row, key in enumerate(keys)]))
 
 
 def _describe_classes(

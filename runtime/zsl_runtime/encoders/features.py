@@ -1,6 +1,7 @@
 """Labelled images as feature vectors: training data, test data, or a run's examples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,18 @@ class Features:
     paths: list[str] | None = None
     unreadable: int = 0
     is_blank: NDArray[np.bool_] | None = None  # of each picture, where that is known
+    times: list[float | None] | None = None  # of each frame: seconds into the video at its path
+
+    def subset(self, kept: NDArray[np.bool_]) -> "Features":
+        """Of the images. The classes stay."""
+        return replace(
+            self,
+            vectors=self.vectors[kept],
+            targets=self.targets[kept],
+            paths=self.paths and list(compress(self.paths, kept)),
+            is_blank=None if self.is_blank is None else self.is_blank[kept],
+            times=self.times and list(compress(self.times, kept)),
+        )
 
     def with_content(self) -> Floats:
         return self.vectors if self.is_blank is None else self.vectors[~self.is_blank]

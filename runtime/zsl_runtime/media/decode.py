@@ -177,10 +177,3 @@ def _as_image_error() -> Iterator[None]:
     except Exception as error:  # decoders raise many kinds on a damaged file
         problem = "cannot read the file" if getattr(error, "errno", None) else "cannot decode the image"
         raise ImageError(f"{problem}: {cause_of(error).strip()}") from error
-
-
-def pixels_or_error(path: str, recipe: ImageRecipe) -> Pixels | ImageError:
-    try:
-        return decode(path, recipe)
-    except ImageError as error:
-        return error

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from zsl_edge.data.features import pixels_or_error
 from zsl_edge.data.photos import LabelledPhoto
 from zsl_edge.training.episodic.conv4 import image_recipe
 from zsl_edge.training.options import ImageKind
@@ -14,7 +15,6 @@ from zsl_runtime.core.arrays import Pixels
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.core.progress import stage
-from zsl_runtime.media.decode import pixels_or_error
 
 _SAMPLE = 100
 _NEARLY = 24  # of 255
@@ -25,9 +25,7 @@ _MOST_WARP = 0.1  # in scale and shear, and in shift as a share of half the side
 def kind_of(photos: Sequence[LabelledPhoto]) -> ImageKind:
     """Drawings if most are grey marks on blank white or black."""
     recipe = image_recipe(ImageKind.PHOTOS)
-    sample = map_in_order(
-        lambda photo: pixels_or_error(photo.path, recipe), photos[:: len(photos) // _SAMPLE + 1]
-    )
+    sample = map_in_order(lambda photo: pixels_or_error(photo, recipe), photos[:: len(photos) // _SAMPLE + 1])
     votes = [_is_drawing(pixels) for pixels in sample if not isinstance(pixels, ImageError)]
     return ImageKind.DRAWINGS if 2 * sum(votes) > len(votes) else ImageKind.PHOTOS
 
@@ -41,7 +39,7 @@ def read_pixels(photos: Sequence[LabelledPhoto], kind: ImageKind) -> list[Pixels
     """Through the runtime's decoder, so that training sees what the bundle will."""
     recipe, results = image_recipe(kind), []
     with stage("Reading images", len(photos)) as advance:
-        for result in map_in_order(lambda photo: pixels_or_error(photo.path, recipe), photos):
+        for result in map_in_order(lambda photo: pixels_or_error(photo, recipe), photos):
             results.append(result)
             advance()
     return results

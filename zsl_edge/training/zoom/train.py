@@ -10,6 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from zsl_edge.data.features import photos_of, pixels_or_error
+from zsl_edge.data.photos import LabelledPhoto
 from zsl_edge.training.core.descent import adamw, descend, take_step
 from zsl_edge.training.core.task import Task
 from zsl_edge.training.core.tensors import module_weights, unit
@@ -26,7 +28,6 @@ from zsl_runtime.core.errors import DataError, ImageError
 from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import image_recipe
-from zsl_runtime.media.decode import pixels_or_error
 
 _MOST_IMAGES = 600  # their pixels and maps stay in memory
 _BATCH_SIZE = 12
@@ -36,22 +37,22 @@ _PASSES, _LEARNING_RATE, _INTEREST_RATE = 2, 1e-3, 3e-2
 
 def with_zoom(task: Task, data: TrainingData, options: TrainOptions) -> tuple[Task, dict[str, Floats]]:
     """The task with both scales' features, from the graph that will serve them, and the net's weights."""
-    plain, paths = data.encoder, data.images.paths
-    assert plain and paths and options.encoder
+    plain, photos = data.encoder, photos_of(data.images)
+    assert plain and options.encoder
     backbone = Backbone(ModelFiles(options.encoder, plain.manifest.encoder.revision))
-    zoom = _train(backbone, image_recipe(plain), paths, task)
+    zoom = _train(backbone, image_recipe(plain), photos, task)
     with module_as_encoder(ZoomedEncoder(backbone, zoom), plain.manifest) as bundle:
-        vectors = _all_read(paths, Embedder(bundle, options.device).embed_all(paths))
-    return replace(task, features=torch.from_numpy(vectors).to(task.features), scales=2), module_weights(zoom)
+        vectors = Embedder(bundle, options.device).embed_all([photo.picture() for photo in photos])
+    return replace(task, features=_stacked(photos, vectors).to(task.features), scales=2), module_weights(zoom)
 
 
-def _train(backbone: Backbone, recipe: ImageRecipe, paths: Sequence[str], task: Task) -> ZoomNet:
-    """`task` has the plain backbone's features of the images in `paths`."""
+def _train(backbone: Backbone, recipe: ImageRecipe, photos: Sequence[LabelledPhoto], task: Task) -> ZoomNet:
+    """`task` has the plain backbone's features of the images in `photos`."""
     torch.manual_seed(task.seed)
     device, chosen = task.features.device, _sample(task.targets)
     sample = task.subset(chosen)
-    paths = list(compress(paths, chosen.tolist()))
-    pixels = torch.from_numpy(_all_read(paths, [pixels_or_error(path, recipe) for path in paths])).to(device)
+    photos = list(compress(photos, chosen.tolist()))
+    pixels = _stacked(photos, [pixels_or_error(photo, recipe) for photo in photos]).to(device)
     backbone.to(device).requires_grad_(False)
     batches = torch.split(torch.arange(len(pixels)), _BATCH_SIZE)
     with stage("Training the zoom net", (2 + _PASSES) * len(batches)) as advance:
@@ -102,8 +103,8 @@ def _sample(targets: Tensor) -> Tensor:
     return chosen
 
 
-def _all_read(paths: Sequence[str], results: Sequence[NDArray[Any] | ImageError]) -> NDArray[Any]:
-    for path, result in zip(paths, results, strict=True):
+def _stacked(photos: Sequence[LabelledPhoto], results: Sequence[NDArray[Any] | ImageError]) -> Tensor:
+    for photo, result in zip(photos, results, strict=True):
         if isinstance(result, ImageError):
-            raise DataError(f"{path} changed during training: {result}.")
-    return np.array(results)
+            raise DataError(f"{photo.place} changed during training: {result}.")
+    return torch.from_numpy(np.array(results))
