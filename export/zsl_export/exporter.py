@@ -28,9 +28,11 @@ from zsl_runtime.bundle.manifest import BUNDLE, EncoderOrigin, ImageRecipe, Mani
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import stage
-from zsl_runtime.encoders.label_vectors import to_stored
+from zsl_runtime.encoders.label_vectors import reads_any_name, to_stored
 from zsl_runtime.encoders.text import TextEncoder, text_files
-from zsl_runtime.labels.label import Label, check_encodable, name_key, refuse_same_class
+from zsl_runtime.labels.label import Label, check_encodable, name_key, refuse_same_class, with_missing
+from zsl_runtime.labels.language import prompts_for
+from zsl_runtime.labels.negation import find_negations
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS, check_prompts
 
 
@@ -111,7 +113,10 @@ def bare_manifest(origin: EncoderOrigin, image: ImageRecipe | None) -> Manifest:
 
 def bake_labels(bundle: Bundle, labels: Sequence[Label]) -> Manifest:
     """In a staged folder, put the labels' name vectors in the text encoder's place. Seen ones need none."""
-    manifest = bundle.manifest
+    manifest, listed = bundle.manifest, to_stored(labels)
+    if reads_any_name(bundle):
+        parts = {part.key: part for found in find_negations(labels) for part in found.parts}
+        labels = with_missing(labels, parts.values())
     if manifest.text:
         seen = {name_key(label.name) for label in manifest.head.seen} if manifest.head else set()
         rows = [row for row, label in enumerate(labels) if label.key not in seen]
@@ -122,7 +127,9 @@ def bake_labels(bundle: Bundle, labels: Sequence[Label]) -> Manifest:
         np.save(bundle.folder / layout.LABEL_VECTORS, vectors)
         for name in text_files(manifest.text):
             (bundle.folder / name).unlink()
-    return replace(manifest, text=None, labels=to_stored(labels))
+    return replace(
+        manifest, text=None, labels=listed, implied_labels=to_stored(labels[len(listed) :]) or None
+    )
 
 
 def _write_siglip(folder: Path, files: ModelFiles, precision: Precision, options: ExportOptions) -> Manifest:
@@ -137,7 +144,7 @@ def _write_siglip(folder: Path, files: ModelFiles, precision: Precision, options
     manifest = replace(
         bare_manifest(files.origin, model.image_recipe()),
         text=text,
-        prompts=list(options.prompts),
+        prompts=list(options.prompts or prompts_for(options.labels)),
         names=model.name_recipe(fit),
         files=records_of(folder),
     )

@@ -7,7 +7,6 @@ from enum import Enum
 from zsl_runtime.backends.devices import Device, target_for
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.labels.label import Label
-from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 DEFAULT_REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
@@ -43,7 +42,7 @@ class ExportOptions:
     encoder: str = DEFAULT_ENCODER
     precision: Precision | None = None  # the fastest that the encoder has for the target
     labels: Sequence[Label] = ()  # baked in, in place of the text encoder
-    prompts: Sequence[str] = DEFAULT_PROMPTS
+    prompts: Sequence[str] = ()  # the default follows the labels' language
     revision: str | None = None
     target: Target = Target.CPU
     fast: bool = False  # merge tokens

@@ -31,7 +31,6 @@ from zsl_runtime.core.errors import DeviceError, ZslError
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.label import with_missing
-from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 from zsl_runtime.pipeline.decide import Policy
 
 EXAMPLES = """Examples:
@@ -122,7 +121,7 @@ def export(
         from zsl_export.exporter import export_untrained  # onnx and the hub client load slowly
 
         options = ExportOptions(
-            encoder or DEFAULT_ENCODER, precision, baked, prompts or DEFAULT_PROMPTS, target=target, fast=fast
+            encoder or DEFAULT_ENCODER, precision, baked, prompts or (), target=target, fast=fast
         )
         return export_untrained(folder, options)
 

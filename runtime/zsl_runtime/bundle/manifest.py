@@ -178,3 +178,4 @@ class Manifest:
     min_confidence: float | None = None
     examples: list[StoredLabel] | None = None  # the classes of the baked examples
     fast: bool = False  # whether the image graph merges tokens
+    implied_labels: list[StoredLabel] | None = None  # baked after `labels`: "helmet", for "no helmet"

@@ -1,16 +1,18 @@
 """A run's labels and their name vectors: through the bundle's text encoder, or among its baked labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.bundle.manifest import LABEL_VECTORS, StoredLabel
+from zsl_runtime.bundle.manifest import LABEL_VECTORS, NAMES, StoredLabel
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import LabelError
 from zsl_runtime.encoders.text import TextEncoder
 from zsl_runtime.labels.label import Label, refuse_same_class, with_missing
+from zsl_runtime.labels.language import prompts_for
+from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
 NO_LABELS = "No labels were given. Name them with --classes FILE, --label NAME or --examples FOLDER."
 
@@ -26,6 +28,23 @@ def own_labels(bundle: Bundle) -> list[Label]:
     return [Label(label.name, label.description, str(bundle.folder)) for label in stored]
 
 
+def _known_labels(bundle: Bundle) -> list[Label]:
+    """In the order of the baked vectors, if there are any."""
+    implied = bundle.manifest.implied_labels or []
+    return [*own_labels(bundle), *(Label(label.name, origin=str(bundle.folder)) for label in implied)]
+
+
+def reads_any_name(bundle: Bundle) -> bool:
+    head = bundle.manifest.head
+    return bundle.manifest.text is not None and (head is None or list(head.inputs) == [NAMES])
+
+
+def readable_by(bundle: Bundle, with_examples: Iterable[str]) -> Callable[[Label], bool]:
+    """Tells whether the bundle can score a label. It can if the label's key is among `with_examples`."""
+    known = {*with_examples, *(label.key for label in _known_labels(bundle))}
+    return lambda label: label.key in known or reads_any_name(bundle)
+
+
 def example_labels(bundle: Bundle) -> list[Label]:
     """Those that have examples baked in."""
     return [Label(label.name, origin=str(bundle.folder)) for label in bundle.manifest.examples or []]
@@ -37,7 +56,7 @@ def default_labels(bundle: Bundle) -> list[Label]:
 
 def choose_labels(bundle: Bundle, wanted: Sequence[Label]) -> list[Label]:
     """`wanted`, each with the description that the bundle knows for it if it has none of its own."""
-    own = {label.key: label for label in own_labels(bundle)}
+    own = {label.key: label for label in _known_labels(bundle)}
     if not wanted and not own:
         raise LabelError(NO_LABELS)
     if bundle.manifest.labels:
@@ -48,11 +67,24 @@ def choose_labels(bundle: Bundle, wanted: Sequence[Label]) -> list[Label]:
                     "has another description in" if label.key in own else "is not among the labels baked into"
                 )
                 raise label.error(f"{fault} {bundle.folder}. Export it again, or use --bundle pretrained.")
-    described = [
-        replace(label, description=label.description or own.get(label.key, label).description)
-        for label in wanted
+    return with_stored_descriptions(bundle, wanted) or own_labels(bundle)
+
+
+def with_stored_descriptions(bundle: Bundle, labels: Sequence[Label]) -> list[Label]:
+    stored = {label.key: label.description for label in own_labels(bundle) if label.description}
+    return [
+        replace(label, description=stored[label.key])
+        if stored and not label.description and label.key in stored
+        else label
+        for label in labels
     ]
-    return described or list(own.values())
+
+
+def default_prompts(bundle: Bundle, labels: Sequence[Label]) -> Sequence[str]:
+    """They follow the labels' language, unless the bundle's own were chosen, trained with or baked in."""
+    manifest = bundle.manifest
+    is_open = manifest.text and not manifest.head and tuple(manifest.prompts) == DEFAULT_PROMPTS
+    return prompts_for(labels) if is_open else manifest.prompts
 
 
 def name_vectors(bundle: Bundle, labels: Sequence[Label], prompts: Sequence[str] = ()) -> Floats:
@@ -65,6 +97,6 @@ def name_vectors(bundle: Bundle, labels: Sequence[Label], prompts: Sequence[str]
             f"The labels of {bundle.folder} were baked in with another prompt. Give --prompt to "
             "`zsl-edge export`, or use --bundle pretrained."
         )
-    row_of = {label.key: row for row, label in enumerate(own_labels(bundle))}
+    row_of = {label.key: row for row, label in enumerate(_known_labels(bundle))}
     baked: Floats = bundle.load(LABEL_VECTORS, np.load)
     return baked[[row_of[label.key] for label in labels]]

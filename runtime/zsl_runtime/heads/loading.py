@@ -2,20 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.errors import LabelError
 from zsl_runtime.core.progress import log
-from zsl_runtime.encoders.label_vectors import choose_labels, default_labels, name_vectors
+from zsl_runtime.encoders.label_vectors import (
+    choose_labels,
+    default_labels,
+    default_prompts,
+    name_vectors,
+    with_stored_descriptions,
+)
 from zsl_runtime.heads.episodic import episodic_head
 from zsl_runtime.heads.examples.baked import gather_examples
 from zsl_runtime.heads.examples.head import example_head
 from zsl_runtime.heads.head import Head
 from zsl_runtime.heads.names import name_head
+from zsl_runtime.heads.negation import LoadHead, negation_head, presence_head, usable_negations
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.heads.trained import trained_head
-from zsl_runtime.labels.label import Label, refuse_same_class, with_missing
+from zsl_runtime.labels.label import Label, name_key, refuse_same_class, with_missing
+from zsl_runtime.labels.negation import Negation
 
 
 def load_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None = None) -> Head:
@@ -25,29 +34,45 @@ def load_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None = None) -> 
         raise LabelError(
             f"{bundle.folder} reads only examples, so prompts, tables and --favour-unseen do not apply."
         )
-    if not (request.examples or bundle.manifest.examples or episodic):
-        return _plain_head(bundle, request, gpu)
+    if request.tables and not request.labels and bundle.manifest.head:
+        log.info("A table only describes labels. To use its new classes, list them with --classes.")
     labels = with_missing(
-        request.labels or default_labels(bundle), request.examples.classes if request.examples else []
+        with_stored_descriptions(bundle, request.labels) or default_labels(bundle),
+        request.examples.classes if request.examples else [],
     )
-    refuse_same_class(labels)
-    examples = gather_examples(bundle, request.examples, labels)
-    if episodic:
-        return episodic_head(bundle, episodic, labels, examples)
-    if examples is None:
-        return _plain_head(bundle, request, gpu)
+    request = replace(request, prompts=request.prompts or default_prompts(bundle, labels))
+    examples = None
+    if request.examples or bundle.manifest.examples or episodic:
+        refuse_same_class(labels)
+        examples = gather_examples(bundle, request.examples, labels)
+    trained = {name_key(label.name) for label in bundle.manifest.head.seen} if bundle.manifest.head else set()
+    with_examples = {label.key for label in examples.classes} if examples else set()
 
-    def load_plain(some: Sequence[Label]) -> Head:
-        return _plain_head(bundle, replace(request, labels=some, favour_unseen=0), gpu)
+    def negating(some: Sequence[Label], negations: Sequence[Negation], load: LoadHead) -> Head:
+        presence = partial(presence_head, bundle, prompts=request.prompts)
+        is_untrained = bundle.manifest.names and not bundle.manifest.head
+        return negation_head(some, negations, load, presence if is_untrained else None)
 
-    return example_head(bundle, labels, examples, load_plain, request.favour_unseen)
+    def load_without_examples(some: Sequence[Label]) -> Head:
+        """Examples decide a negated label that has them, but its name must not argue the opposite."""
+        negations = [
+            found for found in usable_negations(bundle, some, trained) if found.label.key in with_examples
+        ]
+        return negating(some, negations, partial(_plain_head, bundle, replace(request, favour_unseen=0), gpu))
+
+    def load(some: Sequence[Label]) -> Head:
+        if episodic:
+            return episodic_head(bundle, episodic, some, examples)
+        if examples:
+            return example_head(bundle, some, examples, load_without_examples, request.favour_unseen)
+        return _plain_head(bundle, request, gpu, some)
+
+    return negating(labels, usable_negations(bundle, labels, trained | with_examples), load)
 
 
-def _plain_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None) -> Head:
-    labels = choose_labels(bundle, request.labels)
+def _plain_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None, wanted: Sequence[Label]) -> Head:
+    labels = choose_labels(bundle, wanted)
     if recipe := bundle.manifest.head:
-        if request.tables and not request.labels:
-            log.info("A table only describes labels. To use its new classes, list them with --classes.")
         return trained_head(bundle, recipe, labels, request, gpu)
     if request.tables:
         raise LabelError("Attributes and word vectors need a bundle that was trained with them.")
