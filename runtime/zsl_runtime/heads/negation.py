@@ -90,9 +90,9 @@ def negation_head(
         return limits
 
     is_seen = inner.is_seen[columns] & [label not in stand_in for label in labels]
-    outer = replace(inner, labels=labels, is_seen=is_seen, score=score)
-    fields = vars(outer) | {"blank_limits": inner.blank_limits and blank_limits}
-    return _RankedHead(**fields, ranking=ranking)
+    limits = blank_limits if inner.blank_limits else None
+    outer = replace(inner, labels=labels, is_seen=is_seen, score=score, blank_limits=limits)
+    return _RankedHead(**vars(outer), ranking=ranking)
 
 
 class _Ranking:
