@@ -31,15 +31,5 @@ class Features:
             times=self.times and list(compress(self.times, kept)),
         )
 
-    def subset(self, kept: NDArray[np.bool_]) -> "Features":
-        """Of the images. The classes stay."""
-        return replace(
-            self,
-            vectors=self.vectors[kept],
-            targets=self.targets[kept],
-            paths=self.paths and list(compress(self.paths, kept)),
-            is_blank=None if self.is_blank is None else self.is_blank[kept],
-        )
-
     def with_content(self) -> Floats:
         return self.vectors if self.is_blank is None else self.vectors[~self.is_blank]
