@@ -1,4 +1,4 @@
-"""What the benchmarks share: data sets, embeddings and tables. docs/performance.md describes the data."""
+"""What the benchmarks share: data sets (see docs/design/performance.md), embeddings and tables."""
 
 import argparse
 import csv

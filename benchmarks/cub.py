@@ -22,7 +22,7 @@ from zsl_runtime.pipeline.decide import Decider, Policy
 METHODS = ["devise", "sae", "cmt", "ldf", "tcn", "relation", "fused"]
 TIMED_IMAGES = 500
 KEYS = ("zsl", "unseen", "seen", "harmonic", "ausuc", "unknown")
-# ZSL, U, S, H on ResNet-101: frozen, but tuned for ZeroDiff. docs/methods.md has the sources.
+# ZSL, U, S, H on ResNet-101: frozen, but tuned for ZeroDiff. docs/design/methods.md has the sources.
 PUBLISHED = {
     "DeViSE": (52.0, 23.8, 53.0, 32.8),
     "SAE": (33.3, 7.8, 54.0, 13.6),

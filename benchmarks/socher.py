@@ -1,4 +1,4 @@
-"""The experiments of Socher et al. 2013 on CIFAR-10, with the Huang word vectors. Writes plots into docs/."""
+"""The experiments of Socher et al. 2013 on CIFAR-10, with Huang word vectors. Plots go into docs/design."""
 
 import tempfile
 from pathlib import Path
@@ -19,7 +19,7 @@ PAIRS = [("cat", "truck"), ("cat", "dog")]
 GATES = {"gaussian": "Gaussian", "loop": "LoOP"}
 COUNTS = range(0, 41, 2)
 RANDOM_DRAWS = 5
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parent.parent / "docs/design"
 
 
 def linked(folder: Path, classes: list[Path]) -> Path:

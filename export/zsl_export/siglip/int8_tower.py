@@ -1,4 +1,4 @@
-"""The image transformer in int8, for one image at a time. docs/int8.md gives the reasons.
+"""The image transformer in int8, for one image at a time. docs/design/encoder.md gives the reasons.
 
 After the first block the residual stream is kept centred and rotated. That changes no output, but it
 spreads the outlier channels over all channels, so that normalised tokens fit one fixed scale.

@@ -1,4 +1,4 @@
-"""`--fast`: similar tokens are merged inside the graph, so that later blocks have fewer. See docs/fast.md.
+"""`--fast`: the graph merges similar tokens, so that later blocks have fewer. See docs/design/encoder.md.
 
 Only standard operators with fixed token counts are used, so TensorRT builds it for any batch.
 """

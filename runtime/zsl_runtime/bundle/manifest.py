@@ -1,4 +1,4 @@
-"""The files of a bundle, and the record that describes it. docs/bundles.md explains each field."""
+"""The files of a bundle, and the record that describes it. docs/reference/bundles.md explains each field."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Says whether an image belongs to a seen class. docs/gates.md has the methods and figures."""
+"""Says whether an image belongs to a seen class. docs/design/gates.md has the methods and figures."""
 
 import math
 from collections.abc import Callable, Mapping

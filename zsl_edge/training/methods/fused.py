@@ -1,4 +1,4 @@
-"""Names, tables and seen images in one closed-form model. docs/methods.md has the formulas.
+"""Names, tables and seen images in one closed-form model. docs/design/methods.md has the formulas.
 
 Every class has a prototype in a space where the spread within classes is whitened. A seen class's is the
 mean of its images, and an unseen class's is predicted from its description by kernel ridge regression. A

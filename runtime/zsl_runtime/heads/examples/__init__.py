@@ -1,1 +1,1 @@
-"""Classifying with a few example images a class, in closed form. docs/examples.md has the method."""
+"""Classifying with a few example images a class, in closed form. docs/design/examples.md has the method."""

@@ -1,1 +1,1 @@
-"""Large JPEGs, decoded at no more than the size that the encoder needs. docs/fast.md has the figures."""
+"""Large JPEGs, decoded at no more than the size that the encoder needs. See docs/design/encoder.md."""
