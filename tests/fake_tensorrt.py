@@ -7,6 +7,8 @@ variable FAKE_TENSORRT lists faults, so that they reach the builder's process to
 import ctypes
 import json
 import os
+import shutil
+import tempfile
 from enum import IntEnum
 from itertools import count
 from pathlib import Path
@@ -99,7 +101,11 @@ class Builder:
             return self._logger.log(
                 ILogger.Severity.ERROR, "Error Code 2: OutOfMemory (no further information)"
             )
-        return json.dumps(build).encode()
+        # A real engine holds its weights, and so outlives the graph's files.
+        graph, kept = Path(network._graph), tempfile.mkdtemp(dir=Path(log.name).parent)
+        for file in graph.parent.glob("image*"):
+            shutil.copy(file, kept)
+        return json.dumps(build | {"graph": str(Path(kept, graph.name).resolve())}).encode()
 
 
 class Runtime:

@@ -21,7 +21,7 @@ from zsl_runtime.core.arrays import Floats, Pixels
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import map_in_order
-from zsl_runtime.core.progress import stage
+from zsl_runtime.core.progress import log, stage
 from zsl_runtime.encoders import keys
 from zsl_runtime.encoders.batcher import Batcher
 from zsl_runtime.encoders.embedded import Embedded, EmbeddingStats
@@ -138,6 +138,8 @@ class Embedder:
 
     def embed_each(self, pictures: Sequence[str | Picture]) -> list[Embedded | ImageError]:
         """As `embed_all`, with all that is known of each picture."""
+        if self.gpu and self.batcher.loaded:
+            log.info(f"The image encoder runs on {self.batcher.loaded.checked}.")
         items = (Picture(Origin(item), item) if isinstance(item, str) else item for item in pictures)
         results: list[Embedded | ImageError] = []
         stats, advance = EmbeddingStats(), None
@@ -172,8 +174,10 @@ class Embedder:
         except ImageError as error:
             return Failure(origin, str(error))
         assert pixels is not None
-        is_as_earlier = callable(content) or (isinstance(content, bytes) and decodes_as_earlier(content))
-        if cache and key and is_as_earlier and (vector := cache.get_earlier(key)) is not None:
+        vector = cache.get_earlier(key) if cache and key else None
+        if vector is not None and (
+            callable(content) or (isinstance(content, bytes) and decodes_as_earlier(content))
+        ):
             return self._kept(Embedded(origin, vector, key, is_blank(pixels)))
         has_changed = version and version != FileVersion.of(str(content))
         return _Miss(origin, pixels, None if has_changed else key, is_blank(pixels))

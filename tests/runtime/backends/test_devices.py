@@ -221,6 +221,11 @@ def test_the_target_follows_the_machine_and_the_precision(fake):
             choose_target(target, precision)
 
 
+def test_embedding_for_training_names_the_gpu(for_gpu, cuda_provider, notes):
+    Embedder(for_gpu, Device.parse("cuda")).embed_all([])
+    assert "The image encoder runs on cuda:0 (Test GPU)" in notes.text
+
+
 def test_doctor_tries_every_backend(fake, for_gpu, notes, monkeypatch):
     monkeypatch.setattr("zsl_edge.diagnosis._TIMED_SECONDS", 0.05)
     fake.cards.pop()

@@ -47,13 +47,16 @@ def test_the_first_releases_vectors_are_kept_unless_their_pictures_were_misread(
         "transparent.png": noise.convert("RGBA"),
         "deep.png": noise.convert("I;16"),
         "deep.tif": noise.convert("I;16"),
+        "pq.jpg": noise.convert("RGB"),
+        "pq.png": noise.convert("RGB"),
     }
+    pq_profile = bytes(128) + b"cicp" + bytes([0, 0, 0, 0, 9, 16, 0, 1])
     files = IMAGE_GRAPH, weights_of(IMAGE_GRAPH)
     earlier = VectorCache(IMAGES, image_encoder_key(2, tiny.manifest.image, tiny.manifest, files, None))
     marker = np.eye(96, dtype=np.float32)[0]
     for name, picture in pictures.items():
-        picture.save(name)
+        picture.save(name, icc_profile=pq_profile if name.startswith("pq") else None)
         earlier.put(digest_of(Path(name).read_bytes()), marker)
     earlier.close()
     kept = [np.array_equal(vector, marker) for vector in Embedder(tiny).embed_all(list(pictures))]
-    assert kept == [True, True, False, False, False]
+    assert kept == [True, True] + [False] * 5
