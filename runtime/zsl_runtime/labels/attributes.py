@@ -11,6 +11,7 @@ from zsl_runtime.bundle.manifest import ATTRIBUTES
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.labels.columns import (
     LABEL_HEADINGS,
+    NOTE_HEADINGS,
     columns_headed,
     heading,
     is_id_heading,
@@ -20,8 +21,6 @@ from zsl_runtime.labels.columns import (
 from zsl_runtime.labels.label import name_key
 from zsl_runtime.labels.spreadsheet import Line, read_lines
 from zsl_runtime.labels.table import Table
-
-_NOTE_HEADINGS = ("description", "note", "notes", "remark", "remarks", "comment", "comments")
 
 _WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?)\s*(%?)", re.ASCII)
@@ -83,7 +82,7 @@ def _label_column(header: Sequence[str], rows: Sequence[Sequence[str]]) -> int:
 def _is_attribute(title: str, cells: Sequence[str], precedes_label: bool) -> bool:
     if precedes_label and is_row_number(title):
         return False
-    if heading(title) in _NOTE_HEADINGS:
+    if heading(title) in ("description", *NOTE_HEADINGS):
         return any(_number(cell) is not None for cell in cells)
     if is_id_heading(title) or heading(title) in LABEL_HEADINGS:
         return not (all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells))

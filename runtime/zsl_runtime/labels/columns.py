@@ -10,9 +10,9 @@ LABEL_HEADINGS = (
     "label",
     "labels",
     "classname",
+    "displayname",
     "labelname",
     "categoryname",
-    "displayname",
     "name",
     "commonname",
     "class",
@@ -24,6 +24,7 @@ LABEL_HEADINGS = (
     "categories",
 )
 DESCRIPTION_HEADINGS = ("description", "descriptions", "desc", "prompt", "caption", "text")
+NOTE_HEADINGS = ("note", "notes", "remark", "remarks", "comment", "comments")
 
 _ID_HEADING = re.compile(r"(.* )?(id|idx|index)|(class|label|category) ?(id|idx|index|no|nr|num|number|#)")
 _ROW_NUMBER_HEADINGS = ("", "#", "no", "nr", "number", "unnamed:0")

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import islice, pairwise
+from operator import gt
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from zsl_runtime.core.errors import LabelError
 from zsl_runtime.labels.columns import (
     DESCRIPTION_HEADINGS,
     LABEL_HEADINGS,
+    NOTE_HEADINGS,
     are_numbers,
     columns_headed,
     heading,
@@ -23,12 +25,13 @@ from zsl_runtime.labels.spreadsheet import SEPARATORS, Line, split_lines, withou
 from zsl_runtime.labels.wording import has_article
 
 _TOP_LINES = 6  # a header is among them, below any titles
-_COMMENT = re.compile(r"#( |#|$|[^\w\t,;|])")  # not `#2 pencil`, nor a column headed `#`
+_COMMENT = re.compile(r"#( |#|$|[^\w\t,;|])|// ")  # not `#2 pencil`, nor a column headed `#`
 _COMMENT_AFTER = re.compile(r"(?<!\bthe)(?<!\ba)\s# (?!\d)")  # not `the # key`, nor `item # 5`
 _HASHTAG = re.compile(r"#[^\W\d]+\b[^\t]*")  # not `#ff0000`
 _BULLET = re.compile(r"[-*\u2022] +")
 _QUOTED = re.compile(r'"((?:[^"]|"")+)"|\'([^\']+)\'|\u201c([^\u201d]+)\u201d')
 _LIST_SEPARATORS = ";\uff1b,\uff0c\u3001\u060c|"  # the first that a line has is the one
+_LIST_WORD = re.compile(r"\b(labels|classes|categories|species|names|list)\b", re.IGNORECASE)
 _ALSO_THINGS = ("label", "labels", "class", "name", "category", "species")  # as well as headings
 
 
@@ -51,7 +54,7 @@ def labels_in_list(text: str, path: Path) -> list[Label]:
             return _labels_in_table(_as_wide_as_header(table[header:]))
         if is_csv and len(table) > 1 and _has_columns(table, rows):
             rows = [_Row(line.number, _joined(map(_on_one_line, line.cells))) for line in table]
-    rows = _split_run_on(_without_heading(rows, path, is_csv), is_csv)
+    rows = _split_run_on(_without_titles(_without_heading(rows, path, is_csv), lines, path), is_csv)
     texts, origins = [row.text for row in rows], [f"{path}, line {row.number}" for row in rows]
     if all(map(_BULLET.match, texts)):
         texts = [text[1:].lstrip() for text in texts]
@@ -99,7 +102,7 @@ def _without_comments(lines: Iterable[str], path: Path) -> list[str]:
 def _is_header(cells: Sequence[str], least_known: int = 2) -> bool:
     """Of several columns. `least_known` known headings tell it from a label with its description."""
     cells = [_unquoted(cell.strip()) for cell in cells if cell.strip()]
-    named = columns_headed(cells, LABEL_HEADINGS + DESCRIPTION_HEADINGS)
+    named = columns_headed(cells, LABEL_HEADINGS + DESCRIPTION_HEADINGS + NOTE_HEADINGS)
     known = len(named) + sum(map(is_row_number, cells))
     is_data = any(has_article(cell) or is_number(cell) for cell in cells)
     return len(cells) > 1 and not is_data and known >= least_known
@@ -144,8 +147,6 @@ def _has_columns(table: Sequence[Line], rows: Sequence[_Row]) -> bool:
 
 def _without_heading(rows: list[_Row], path: Path, is_csv: bool) -> list[_Row]:
     """The heading of a single column goes, with the titles above it."""
-    if len(rows) > 1 and [row.text.endswith(":") for row in rows[:2]] == [True, False]:
-        return rows[1:]
     for index, row in enumerate(rows[:_TOP_LINES] if is_csv else rows[:-1][:1]):
         name = heading(_unquoted(row.text) if is_csv else row.text)
         if name in LABEL_HEADINGS and "\t" not in row.text:
@@ -157,6 +158,28 @@ def _without_heading(rows: list[_Row], path: Path, is_csv: bool) -> list[_Row]:
                 )
             return [below for below in rows[index + 1 :] if below.text != row.text]
     return rows
+
+
+def _without_titles(rows: list[_Row], lines: Sequence[str], path: Path) -> list[_Row]:
+    """A list's or a section's title starts a paragraph, and ends in a colon or has bullets below it."""
+
+    def starts_paragraph(row: _Row) -> bool:
+        return row is rows[0] or not lines[row.number - 2].strip(SEPARATORS + " ")
+
+    def is_title(row: _Row, below: _Row) -> bool:
+        marks = [(text.endswith(":"), not _BULLET.match(text)) for text in (row.text, below.text)]
+        return starts_paragraph(row) and "\t" not in row.text and any(map(gt, *marks))
+
+    kept = [row for row, below in pairwise(rows) if not is_title(row, below)] + rows[-1:]
+    if len(kept) == len(rows) > 2 and starts_paragraph(rows[1]) and not any(map(starts_paragraph, rows[2:])):
+        first = rows[0].text
+        stands_out = first[0].isupper() and all(row.text[0].islower() for row in rows[1:])
+        reads_as_title = _LIST_WORD.search(first) or (stands_out and (" " in first or first.endswith("s")))
+        if reads_as_title and "\t" not in first:
+            raise Label(first, origin=f"{path}, line {rows[0].number}").error(
+                'may be a title or a label. Start a title with "# ", or remove the empty line below a label.'
+            )
+    return kept
 
 
 def _split_run_on(rows: list[_Row], is_csv: bool) -> list[_Row]:
@@ -175,6 +198,8 @@ def _split_run_on(rows: list[_Row], is_csv: bool) -> list[_Row]:
     items = [_items(row.text, mark) for row in rows]
     if len(rows) == 1 and len(items[0]) == 2 and list(map(has_article, items[0])) == [False, True]:
         return [rows[0]._replace(text=_joined(items[0]))] if is_csv else rows  # as in `crane, the bird`
+    if len(items[-1]) > 2:
+        items[-1][-1] = re.sub("^(and|or) ", "", items[-1][-1])
     if 2 * sum(len(on_line) > 1 for on_line in items) < len(rows):  # a label a line, with marks in a few
         items = [[row.text.removesuffix(mark)] for row in rows]
     return [row._replace(text=item) for row, on_line in zip(rows, items, strict=True) for item in on_line]

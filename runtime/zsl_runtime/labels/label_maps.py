@@ -46,12 +46,14 @@ def labels_in_structure(data: Any, place: str, source: str, is_section: bool = F
     for column in () if is_section else columns_headed(keys, _SECTIONS):
         if isinstance(values[column], Mapping | list | tuple):
             return labels_in_structure(values[column], place, source, is_section=True)
+    if len(data) == 1 and isinstance(values[0], Mapping) and any(map(_is_section, values[0].items())):
+        return labels_in_structure(values[0], place, source)  # all of the settings are under one key
     is_described = not is_section and are_descriptions([value for value in values if isinstance(value, str)])
     if all(map(_is_index, data)) and any(values) and not is_described:
         return _listed([data[key] for key in sorted(data, key=int)], place)
     if all(map(_is_numeric, values)):
         return _listed(sorted(data, key=lambda name: float(str(data[name]).replace(",", "."))), place)
-    if all(isinstance(value, Mapping) and any(map(_is_field, value)) for value in values):
+    if all(map(_is_record, values)):
         return _listed([{"label": name, **record} for name, record in data.items()], place)
     is_partly_numbered = not is_described and 2 * sum(map(_is_index, data)) > len(data) and any(values)
     is_settings = {"train", "val"} <= set(keys) or not set(keys).isdisjoint(("names", "id2label"))
@@ -72,8 +74,18 @@ def _is_numeric(value: object) -> bool:
     return isinstance(value, str | Real) and is_number(str(value))
 
 
+def _is_section(item: tuple[object, object]) -> bool:
+    return heading(str(item[0])) in _SECTIONS and isinstance(item[1], Mapping | list | tuple)
+
+
 def _is_field(key: object) -> bool:
     return heading(str(key)) in LABEL_HEADINGS + DESCRIPTION_HEADINGS or is_id_heading(str(key))
+
+
+def _is_record(value: object) -> bool:
+    return (
+        isinstance(value, Mapping) and any(map(_is_field, value)) and not any(map(_is_section, value.items()))
+    )
 
 
 def _described(descriptions: Mapping[Any, str | None], place: str) -> list[Label]:

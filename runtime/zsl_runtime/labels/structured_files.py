@@ -22,15 +22,20 @@ _LITERAL = re.compile(
     """,
     re.VERBOSE,
 )
+_OTHER_SETTINGS, _SETTING = (".toml", ".ini", ".cfg", ".data"), re.compile(r"^\w+ *=", re.MULTILINE)
 _TENSORFLOW_ITEM = re.compile(r"^ *item\s*\{([^{}]*)", re.MULTILINE)
 
 
 def parse_structure(text: str, path: Path) -> object:
     """A list, tuple or dict if the file is one. Numbers stay as they were typed."""
     ending = path.suffix.lower()
+    if ending in _OTHER_SETTINGS and _SETTING.search(text) and not _LITERAL.match(text):
+        raise LabelError(f"{path} holds settings in a format that is not read. Write one label a line.")
     try:
         if ending == ".json" and re.search(r"[\[{]", text):
             return _parse_json(text, path)
+        if ending in (".jsonl", ".ndjson"):
+            return _parse_json("[" + re.sub(r"(?<=\S)(?=[ \t]*\n\s*\S)", ",", text) + "]", path)
         if ending in (".yaml", ".yml") or _YAML_LIST.search(text):
             return _parse_yaml(text, path)
         if items := _TENSORFLOW_ITEM.findall(text):
