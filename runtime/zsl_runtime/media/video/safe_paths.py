@@ -23,8 +23,9 @@ _PRONOUNCEABLE = re.compile(
     r"[^aeiouy]{0,3}(?:[aeiouy]{1,3}(?:ght|rk|[^aeiouy])[^aeiouy]{0,2})*[aeiouy]{0,3}"
 )
 _WORD_BOUNDARY = re.compile(r"[-_. @]|(?<=[a-z0-9])(?=[A-Z][a-z]{2})")
-_MOST_WORDS = 6
+_MOST_WORDS, _MOST_LONG_WORDS = 6, 3  # more would be a passphrase
 _SECRET_WORD = re.compile(r"secret|token|pass(?:w|\b)|pwd|\b(?:(?:api)?key|auth|pin|code)\b", re.IGNORECASE)
+_LOGIN_WORD = re.compile(r"admin|root|user(name)?|login|share|access|invite|signature|session", re.IGNORECASE)
 _KEY_IN_GROUPS = re.compile(r"(?:\w{4}-){3}|(?:\d{3,}[-_.]){2}")
 _FEWEST_FOR_FINGERPRINT = 12  # characters. A shorter secret could be found from it by trying them all
 
@@ -46,7 +47,7 @@ def safe_path(path_and_query: str) -> str:
     shown, follows_keyword = "", False
     for segment in path.split("/")[1:]:
         shown += f"/{segment if _is_plain(segment) and not follows_keyword else _hidden_segment(segment)}"
-        follows_keyword = bool(_SECRET_WORD.fullmatch(segment))
+        follows_keyword = bool(_SECRET_WORD.fullmatch(segment) or _LOGIN_WORD.fullmatch(segment))
     for separator, parameter in _PARAMETER.findall(parameters):
         name, _, value = parameter.partition("=")
         if _SAFE_PARAMETER.fullmatch(name) and _is_plain(value.rstrip("?")):
@@ -63,7 +64,8 @@ def _is_plain(text: str) -> bool:
     if _SECRET_WORD.search(text) or _KEY_IN_GROUPS.search(text):
         return False
     words = _WORD_BOUNDARY.split(text)
-    return len(words) <= _MOST_WORDS and all(map(_is_word, words))
+    long_words = sum(len(word) > 3 and not _CAMERA_TERM.fullmatch(word) for word in words)
+    return len(words) <= _MOST_WORDS and long_words <= _MOST_LONG_WORDS and all(map(_is_word, words))
 
 
 def _is_word(word: str) -> bool:
