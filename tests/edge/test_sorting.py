@@ -7,7 +7,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from zsl_edge.review.sorted_folder import LOG_NAME
+from zsl_edge.data.photos import SORT_LOG, by_inner_folders, find_labelled_photos
 from zsl_edge.review.sorting import Sorter, folder_name
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.labels.label import name_key
@@ -29,7 +29,7 @@ def sort(label, *photos, sources=("in",)):
 
 
 def sorted_files():
-    files = (path for path in Path("sorted").rglob("*") if path.is_file() and path.name != LOG_NAME)
+    files = (path for path in Path("sorted").rglob("*") if path.is_file() and path.name != SORT_LOG)
     return {path.relative_to("sorted").as_posix(): path.read_text() for path in files}
 
 
@@ -151,7 +151,7 @@ def test_a_copy_that_fails_leaves_nothing_and_is_made_by_the_next_run(monkeypatc
         patch.setattr(os, "fsync", disk_full)
         assert sort("cat").first_failure == "in/1.jpg: No space left on device"
     assert sorted_files() == {}
-    write(f"sorted/{LOG_NAME}", text='\n["cat/1.jpg", 8, "cut')
+    write(f"sorted/{SORT_LOG}", text='\n["cat/1.jpg", 8, "cut')
     sort(None)
     sort("cat")
     assert sorted_files() == {"cat/1.jpg": "in/1.jpg"}
@@ -164,3 +164,12 @@ def test_places_that_cannot_serve_are_refused_first():
             Sorter(Path(folder), ["in"], Path("few"))
     with pytest.raises(ZslError, match="not a folder"):
         Sorter(Path("in/1.jpg"), [])
+
+
+@pytest.mark.parametrize("labels", [["train"], ["cat", "dog", "fox", "owl"]])
+def test_a_sorted_folder_reads_back_by_label_whatever_its_subfolders(labels):
+    for label in labels:
+        write(*(photos := [f"in/{camera}/{label}.jpg" for camera in ("a", "b", "c", "(unknown)")]))
+        sort(label, *photos)
+    found = by_inner_folders(find_labelled_photos([Path("sorted")]))
+    assert [photo.label.name for photo in found] == sorted(labels * 4)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from zsl_edge.data.splits import split_named, wanted_splits
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.progress import log
 from zsl_runtime.labels.columns import LABEL_HEADINGS, are_numbers, columns_headed, heading, is_row_number
@@ -26,12 +27,14 @@ _PATH_HEADINGS = (
     "source",
 )
 _CLASS_HEADINGS = (*(name for name in LABEL_HEADINGS if name != "name"), "target", "truelabel", "groundtruth")
+_SPLIT_HEADINGS = ("split", "set", "subset", "dataset", "partition", "phase")
 _SAMPLE_ROWS = 50
 
 
-def read_photo_table(table: Path) -> Iterator[tuple[str, Label, float | None]]:
+def read_photo_table(table: Path, held_out: bool) -> Iterator[tuple[str, Label, float | None]]:
     """Each row's file and label, and the time of its frame if the file is a video."""
     header, rows = _split_header(read_lines(table), table)
+    rows = _in_wanted_split(header, rows, held_out)
     # `classify` wrote it. Its paths start where that ran, and its unknown and error rows have no label.
     is_output = {"source", "label"} <= set(map(heading, header.cells))
     folders = [table.parent, Path(), *(table.absolute().parents[1:] if is_output else ())]
@@ -72,6 +75,21 @@ def _split_header(lines: list[Line], table: Path) -> tuple[Line, list[Line]]:
     if rows := [line for line in below if line.cells != header.cells]:  # repeated where files were joined
         return header, rows
     raise _needs_header(header)
+
+
+def _in_wanted_split(header: Line, rows: list[Line], held_out: bool) -> list[Line]:
+    """All rows, unless a column puts them in several splits."""
+    for column in columns_headed(header.cells, _SPLIT_HEADINGS):
+        kinds = {name: split_named(name) for name in {row.cells[column] for row in rows}}
+        if len(set(kinds.values()) - {None}) < 2:
+            continue
+        wanted = next((kind for kind in wanted_splits(held_out) if kind in kinds.values()), None)
+        if wanted is None:
+            raise DataError(f'{header.place}: the column "{header.cells[column]}" has no training split.')
+        kept = [row for row in rows if kinds[row.cells[column]] == wanted]
+        log.info(f"{header.path} holds the splits of a data set. Using its {len(kept):,} {wanted} rows.")
+        return kept
+    return rows
 
 
 def _path_column(header: Line, rows: Sequence[Line], folders: Sequence[Path]) -> int:

@@ -1,7 +1,6 @@
 """Finds labelled photos: in a folder a class, or through a table of path and label."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zsl_edge.data.photo_tables import read_photo_table
+from zsl_edge.data.splits import split_named, wanted_splits
 from zsl_runtime.core.errors import DataError, cause_of
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.progress import log
@@ -19,11 +19,8 @@ from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.sources import Finder
 
 UNKNOWN_FOLDER = "(unknown)"  # where --sort-into puts the photos that have no label
+SORT_LOG = ".zsl-edge-sorted.jsonl"  # it marks a folder that --sort-into wrote, whose folders are all labels
 _FEWEST_IN_GROUPS = 4  # of groups, and of classes in each. Fewer folders are more often splits or cameras
-_SPLIT = re.compile(
-    r"(?:seg |images? )?(?:(?P<training>train(?:ing| ?val)?)|(?P<test>test(?:ing)?|eval(?:uation)?|holdout)"
-    r"|(?P<validation>val(?:id(?:ation)?)?|dev))(?: ?(?:set|data|images|split|seen|unseen|\d{4}))?"
-)
 
 
 class LabelledPhoto(NamedTuple):
@@ -49,11 +46,13 @@ def find_labelled_photos(
 ) -> list[LabelledPhoto]:
     """Each once, however often it is listed. A class folder with no image is an error, or skipped.
 
-    Of a folder of splits this takes the training one, or if `held_out` the test or else the validation one.
+    Of a data set's splits this takes the training one, or if `held_out` the test or else the validation one.
     """
     photos: dict[tuple[str, float | None], LabelledPhoto] = {}
     for source in sources:
-        for photo in _from_splits(source, skip_empty, held_out) if source.is_dir() else _from_table(source):
+        for photo in (
+            _from_splits(source, skip_empty, held_out) if source.is_dir() else _from_table(source, held_out)
+        ):
             earlier = photos.setdefault((os.path.abspath(photo.path), photo.time), photo).label
             if earlier.key != photo.label.key:
                 raise DataError(
@@ -74,6 +73,8 @@ def by_inner_folders(photos: list[LabelledPhoto]) -> list[LabelledPhoto]:
         relabelled.append(LabelledPhoto(path, Label(f"{label.name} {folder.name}", origin=str(folder))))
     if min([len(groups), *map(len, groups.values())]) < _FEWEST_IN_GROUPS:
         return photos
+    if any(Path(folder).with_name(SORT_LOG).exists() for folder in {photo.label.origin for photo in photos}):
+        return photos
     log.info(
         f"Took the {sum(map(len, groups.values())):,} inner folders as the classes, such as "
         f"{relabelled[0].label.origin}. If the outer ones are, give a table of path and label."
@@ -81,8 +82,8 @@ def by_inner_folders(photos: list[LabelledPhoto]) -> list[LabelledPhoto]:
     return relabelled
 
 
-def _from_table(table: Path) -> list[LabelledPhoto]:
-    photos = [LabelledPhoto(*row) for row in read_photo_table(table) if not _is_unknown(row[1].name)]
+def _from_table(table: Path, held_out: bool) -> list[LabelledPhoto]:
+    photos = [LabelledPhoto(*row) for row in read_photo_table(table, held_out) if not is_unknown(row[1].name)]
     if not photos:
         raise DataError(f"No row of {table} has a label other than {UNKNOWN_FOLDER}.")
     return photos
@@ -91,7 +92,7 @@ def _from_table(table: Path) -> list[LabelledPhoto]:
 def _from_splits(root: Path, skip_empty: bool, held_out: bool) -> Iterator[LabelledPhoto]:
     chosen, splits = [root], _splits_in(root)
     if splits:
-        kinds = ("test", "validation") if held_out else ("training",)
+        kinds = wanted_splits(held_out)
         with_classes = ([split for split in splits.get(kind, []) if _folders_in(split)] for kind in kinds)
         chosen = next(filter(None, with_classes), [])
         found = ", ".join(split.name for same_kind in splits.values() for split in same_kind)
@@ -110,10 +111,10 @@ def _splits_in(root: Path) -> dict[str, list[Path]]:
     """By kind. There are none if such folders may be classes, as `train` is beside `bus`."""
     folders, splits = _folders_in(root), defaultdict(list)
     for folder in folders:
-        if match := _SPLIT.fullmatch(name_key(folder.name)):
-            splits[str(match.lastgroup)].append(folder)
+        if kind := split_named(folder.name):
+            splits[kind].append(folder)
     named = [folder for same_kind in splits.values() for folder in same_kind]
-    if not named:
+    if not named or (root / SORT_LOG).exists():
         return {}
     are_alone = not any(Finder().find(folder for folder in folders if folder not in named))
     signs = len(named) > 1, are_alone, any(map(_folders_in, named))
@@ -143,14 +144,14 @@ def _from_class_folders(root: Path, skip_empty: bool) -> Iterator[LabelledPhoto]
             path = str(item.origin.source)
             if isinstance(item, Failure):
                 raise DataError(f"{path}: {item.cause}.")
-            if not any(map(_is_unknown, path.removeprefix(str(folder)).split(os.sep))):
+            if not any(map(is_unknown, path.removeprefix(str(folder)).split(os.sep))):
                 yield LabelledPhoto(path, label)
 
 
 def _entries_in(folder: Path) -> list[Path]:
     try:
         return sorted(
-            path for path in folder.iterdir() if not (is_clutter(path.name) or _is_unknown(path.name))
+            path for path in folder.iterdir() if not (is_clutter(path.name) or is_unknown(path.name))
         )
     except OSError as error:
         raise DataError(f"Cannot read {folder}: {cause_of(error)}.") from None
@@ -160,6 +161,6 @@ def _folders_in(folder: Path) -> list[Path]:
     return [path for path in _entries_in(folder) if path.is_dir()]
 
 
-def _is_unknown(name: str) -> bool:
+def is_unknown(name: str) -> bool:
     """The product's own guess, which is never learnt from. A file manager's copy has more after the name."""
     return name.casefold().startswith(UNKNOWN_FOLDER)

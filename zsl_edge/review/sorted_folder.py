@@ -14,10 +14,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from zsl_edge.data.photos import SORT_LOG
 from zsl_runtime.bundle.checksummed import FileRecord, record_of
 from zsl_runtime.media.clutter import is_clutter
-
-LOG_NAME = ".zsl-edge-sorted.jsonl"
 
 
 class _Entry(NamedTuple):
@@ -97,13 +96,13 @@ class SortedFolder:
     def _write(self, path: Path, entry: _Entry) -> None:
         name, content = path.relative_to(self._root).as_posix(), entry.content
         fields = [name, content.size_bytes, content.sha256, entry.modified_ns, entry.by_user]
-        with (self._root / LOG_NAME).open("a", encoding="ascii") as log:
+        with (self._root / SORT_LOG).open("a", encoding="ascii") as log:
             log.write(f"\n{json.dumps(fields)}")  # the line before may have been cut
         self._log[path] = entry
 
 
 def _read_log(root: Path) -> Iterator[tuple[Path, _Entry]]:
-    with suppress(FileNotFoundError), (root / LOG_NAME).open("rb") as log:
+    with suppress(FileNotFoundError), (root / SORT_LOG).open("rb") as log:
         for line in log:
             with suppress(ValueError, TypeError):
                 name, size_bytes, sha256, modified_ns, by_user = json.loads(line)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from zsl_edge.data.photos import UNKNOWN_FOLDER
+from zsl_edge.data.photos import UNKNOWN_FOLDER, is_unknown
 from zsl_edge.review.sorted_folder import SortedFolder
 from zsl_runtime.bundle.checksummed import FileRecord, record_of
 from zsl_runtime.core.errors import ZslError, cause_of
@@ -89,7 +89,7 @@ class Sorter:
         """With the subfolders that tell cameras apart, and no name that `--examples` would pass over."""
         path = Path(os.path.abspath(photo))
         parts = path.relative_to(self._top if path.is_relative_to(self._top) else path.anchor).parts
-        return Path(*(f"_{part}" if is_clutter(part) else part for part in parts))
+        return Path(*(f"_{part}" if is_clutter(part) or is_unknown(part) else part for part in parts))
 
 
 def _check_folder(folder: Path, real: Path, read: Sequence[str]) -> None:

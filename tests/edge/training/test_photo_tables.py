@@ -181,3 +181,15 @@ def test_data_sets_with_no_class_folders(paths, held_out, message):
     touch(*(f"set/{path}" for path in paths))
     with pytest.raises(DataError, match=message):
         found("set", skip_empty=True, held_out=held_out)
+
+
+def test_a_tables_test_rows_are_not_learnt_from(notes):
+    touch("a.jpg", "b.jpg", "c.jpg")
+    Path("set.csv").write_text("path,label,Split\na.jpg,cat,train\nb.jpg,cat,val\nc.jpg,cat,TEST")
+    assert (found("set.csv"), found("set.csv", held_out=True)) == ([("a.jpg", "cat")], [("c.jpg", "cat")])
+    assert "Using its 1 test rows" in notes.text
+    Path("set.csv").write_text("path,label,split\na.jpg,cat,test\nb.jpg,cat,test")
+    assert len(found("set.csv")) == 2
+    Path("set.csv").write_text("path,label,split\na.jpg,cat,val\nb.jpg,cat,test")
+    with pytest.raises(DataError, match="no training split"):
+        found("set.csv")
