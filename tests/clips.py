@@ -6,7 +6,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 from skimage import data
 
 from zsl_runtime.media.items import Failure, Picture
@@ -70,3 +70,16 @@ def read(path, fps=0):
     items = list(read_video(str(path), fps))
     frames = {item.origin.time: np.asarray(item.content()) for item in items if isinstance(item, Picture)}
     return frames, [item.cause for item in items if isinstance(item, Failure)]
+
+
+def write_still_and_clip(still, clip, in_still, in_clip):
+    Path("in").mkdir()
+    exif = Image.Exif()
+    if in_still:
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.MakerNote] = b"Apple iOS\0\0\1MM" + in_still.encode()
+    Image.new("RGB", (16, 16)).save(still, "JPEG", exif=exif)
+    with av.open(clip, "w", container_options={"movflags": "use_metadata_tags"}) as file:
+        if in_clip:
+            file.metadata["com.apple.quicktime.content.identifier"] = in_clip
+        track = file.add_stream("mpeg4", rate=5, width=16, height=16)
+        file.mux([*track.encode(av.VideoFrame(16, 16, "yuv420p")), *track.encode()])

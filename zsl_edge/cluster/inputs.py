@@ -80,8 +80,20 @@ class Lister:
         if (info := root.info()).type != fs.FileType.Directory:
             yield Input(name, "", uri, None, _store_stamp(info))
             return
-        for path, info in root.walk():
-            if _is_wanted(root / path):
+        names_in = lru_cache(maxsize=8)(lambda folder: set(Location(root.system, folder).names()))
+
+        def is_file(path: str) -> bool:
+            folder, _, name = path.rpartition("/")
+            return name in names_in(folder)
+
+        def checked(entry: tuple[str, fs.FileInfo]) -> tuple[str, fs.FileInfo, bool]:
+            file = root / entry[0]
+            return *entry, _is_wanted(file) and not is_live_photo_clip(
+                file.path, is_file, file.system.open_input_file
+            )
+
+        for path, info, is_wanted in map_in_order(checked, root.walk(), _DOWNLOAD_THREADS, lambda _: True):
+            if is_wanted:
                 yield Input(f"{name}/{path}", path, uri, None, _store_stamp(info))
             else:
                 self._skipped += 1

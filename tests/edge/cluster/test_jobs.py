@@ -12,7 +12,7 @@ import pyarrow
 import pytest
 from pyarrow import fs, parquet
 
-from clips import panning, write_clip
+from clips import panning, write_clip, write_still_and_clip
 from helpers import contents, write_noise
 from zsl_edge import Classifier, DeviceError, Row, ZslError
 from zsl_edge.cli.app import app
@@ -83,6 +83,12 @@ def test_a_store_gives_the_rows_of_its_files(work, tiny):
     assert column("source") == [f"{here}/{row.source}" for row in expected]
     for name in ("time", "status", "score"):
         assert column(name) == [getattr(row, name) for row in expected]
+
+
+@pytest.mark.parametrize(("identifier", "kept"), [("4F0C-A1", ["a.JPG"]), (None, ["a.JPG", "a.MOV"])])
+def test_a_live_photo_in_a_store_counts_once(identifier, kept):
+    write_still_and_clip("in/a.JPG", "in/a.MOV", identifier, identifier)
+    assert [item.path for item in Lister().inputs([Path("in").absolute().as_uri()])] == kept
 
 
 def parts():

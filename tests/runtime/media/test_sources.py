@@ -3,10 +3,10 @@ import os
 from glob import glob
 from pathlib import Path
 
-import av
 import pytest
-from PIL import ExifTags, Image
+from PIL import Image
 
+from clips import write_still_and_clip
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media import listing
 from zsl_runtime.media.items import Failure
@@ -102,19 +102,6 @@ def test_a_recycle_bin_is_read_if_it_is_asked_for():
     touch("in/#recycle/a.jpg", "in/one/b.jpg", "in/other/c.jpg", ".local/d.jpg")
     assert len(find(*without_swept_up_clutter(["in/#recycle", "in/one"]))[0]) == 2
     assert find(ListedPath(".local/d.jpg"))[0] == [".local/d.jpg"]
-
-
-def write_still_and_clip(still, clip, in_still, in_clip):
-    Path("in").mkdir()
-    exif = Image.Exif()
-    if in_still:
-        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.MakerNote] = b"Apple iOS\0\0\1MM" + in_still.encode()
-    Image.new("RGB", (16, 16)).save(still, "JPEG", exif=exif)
-    with av.open(clip, "w", container_options={"movflags": "use_metadata_tags"}) as file:
-        if in_clip:
-            file.metadata["com.apple.quicktime.content.identifier"] = in_clip
-        track = file.add_stream("mpeg4", rate=5, width=16, height=16)
-        file.mux([*track.encode(av.VideoFrame(16, 16, "yuv420p")), *track.encode()])
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Opens a file or stream in the same way under every supported version of PyAV."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import IO, Any
 
 import av
 from av.container import InputContainer
@@ -13,7 +13,7 @@ PYAV_VERSION = tuple(int(number) for number in av.__version__.split(".")[:2])
 _LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if PYAV_VERSION < (19, 0) else {}
 
 
-def open_input(location: str, options: Mapping[str, str], **arguments: Any) -> InputContainer:
+def open_input(location: str | IO[bytes], options: Mapping[str, str], **arguments: Any) -> InputContainer:
     """`options` go to whichever protocol, demuxer or decoder knows them. The rest is for `av.open`."""
     # Not as `container_options`, which warns of each one that the format has no use for.
     container: InputContainer = av.open(
