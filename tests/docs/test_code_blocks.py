@@ -54,8 +54,8 @@ def files(tmp_path_factory):
     write_demo.main(folder / "demo")
     random, names = np.random.default_rng(0), shapes.SEEN[:4]
     for name in names:
-        pictures = [shapes.draw(name, random) for _ in range(4)]
-        for part, numbers in {"seen": (0, 1), "few": (0, 1), "test": (2, 3), "images": (2,)}.items():
+        pictures = [shapes.draw(name, random) for _ in range(8)]
+        for part, numbers in {"seen": range(6), "few": (0, 1), "test": (6, 7), "images": (6,)}.items():
             (folder / part / name).mkdir(parents=True)
             for number in numbers:
                 pictures[number].save(folder / part / name / f"{number}.png")
