@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.heads.head import Scores
 from zsl_runtime.heads.nouns import everyday_nouns
 from zsl_runtime.labels.label import Label
 from zsl_runtime.labels.wording import without_article
@@ -19,6 +20,7 @@ _CALLED_BLANK = re.compile(
     r"( (screen|frame|image|picture|page|camera|lens))?"
 )
 _LEAD, _SLACK = 0.5, 3.5
+_DOUBT = 2.0  # without the pixels' word, it may be a photo of a monitor that is off
 # Two blank frames of one kind are this alike, and a blank frame and a photo are not.
 _ALIKE, _LOGITS_A_COSINE = 0.9, 40
 
@@ -39,6 +41,13 @@ class BlankByName:
     @cached_property
     def _is_called_blank(self) -> list[bool]:
         return [bool(_CALLED_BLANK.fullmatch(without_article(label.words))) for label in self._labels]
+
+    def limit_if_blank(self, scores: Scores, logits: Reals, nouns: Reals) -> Scores:
+        """Where the encoder sees a blank screen, though the pixels show bars or the words NO SIGNAL."""
+        looks_blank = nouns[:, [self._blank]] > nouns.max(axis=1, keepdims=True) - _LEAD
+        if not looks_blank.any():
+            return scores
+        return scores.limited(np.where(looks_blank, self.limits(logits, nouns) + _DOUBT, np.inf))
 
     def limits(self, logits: Reals, nouns: Reals) -> Reals:
         lead = logits - nouns[:, self._rivals].max(axis=1, keepdims=True) - _LEAD

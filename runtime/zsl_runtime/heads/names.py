@@ -48,7 +48,9 @@ class NameScorer:
 
     def score(self, vectors: Floats) -> Scores:
         logits, nouns = self._labels.scores(vectors), self._nouns.scores(vectors)
-        return Scores(logits, self._with_stand_ins(logits, nouns) - self._bar(nouns)[:, None])
+        raised = self._with_stand_ins(logits, nouns)
+        scores = Scores(logits, raised - self._bar(nouns)[:, None])
+        return self._blank.limit_if_blank(scores, raised, nouns)
 
     def blank_limits(self, vectors: Floats) -> Reals:
         logits, nouns = self._labels.scores(vectors), self._nouns.scores(vectors)

@@ -10,7 +10,7 @@ from zsl_runtime.core.arrays import Pixels, Reals
 _CELLS = 14  # along each side
 _MARGIN = 2  # rows of cells at the top and at the bottom, where cameras write the time
 # A cell may be this many grey levels off the lighting, plus shares of the noise and of the lighting's range.
-_LEVELS, _OF_NOISE, _OF_LIGHTING, _MOST_LEVELS = 1.25, 0.5, 0.03, 24
+_LEVELS, _OF_NOISE, _OF_LIGHTING, _MOST_LEVELS = 1.0, 0.7, 0.03, 40
 _COLOUR_SLACK = 3  # JPEG keeps colour less exactly than brightness
 _SPREAD_SLACK = 1.5
 
@@ -37,7 +37,8 @@ def is_blank(pixels: Pixels) -> bool:
     detail = max(np.abs(rest.sum(axis=0)).max() / 3, np.abs(rest).max() / _COLOUR_SLACK)
     if detail > _MOST_LEVELS:  # nearly every photo
         return False
-    spreads = cells.mean(axis=4).std(axis=(1, 3))
+    spreads = (cells @ np.full(3, 1 / 3, np.float32)).std(axis=(1, 3))
     noise = np.median(spreads)
-    detail = max(detail, (spreads.max() - noise) / _SPREAD_SLACK)  # a thin thing barely shades its cell
+    # A thin thing barely shades its cells. One cell alone may be a hot pixel or an LED.
+    detail = max(detail, (np.sort(spreads, axis=None)[-2] - noise) / _SPREAD_SLACK)
     return bool(detail < _LEVELS + _OF_NOISE * noise + _OF_LIGHTING * np.ptp(lighting.mean(axis=0)))

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import ImageDraw
 from skimage import data
 from typer.testing import CliRunner
 
@@ -39,6 +40,14 @@ def test_blank_photos_and_frames_are_unknown_also_from_the_cache(watcher):
     for adapt in (False, False, True):
         assert labels_of(watcher, "night", adapt=adapt) == [None] * 7
     assert watcher.cached - before >= 14
+
+
+def test_so_are_frames_with_bars_a_message_a_speck_or_coarse_noise(watcher):
+    bars, message, speck = blank(0), blank(0), blank(0)
+    ImageDraw.Draw(bars).rectangle([40, 0, 280, 240], "grey")
+    ImageDraw.Draw(message).text((130, 115), "NO SIGNAL", "white", font_size=12)
+    ImageDraw.Draw(speck).point((150, 100), "white")
+    assert labels_of(watcher, [bars, message, speck, blank(128, 30, size=(80, 60))]) == [None] * 4
 
 
 def test_a_dim_photo_is_still_read(watcher):
