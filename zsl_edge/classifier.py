@@ -3,13 +3,17 @@
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.encoder import Encoder
 from zsl_edge.loading import PRETRAINED, choose_bundle
 from zsl_runtime.backends.devices import AUTO
+from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import LabelError, ZslError
+from zsl_runtime.core.origin import Origin
+from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.label_vectors import NO_LABELS
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
@@ -19,7 +23,7 @@ from zsl_runtime.labels.label import check_encodable, without
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.sources import Finder, Source
 from zsl_runtime.media.video.tally import CameraTally
-from zsl_runtime.pipeline.decide import Decider, Policy
+from zsl_runtime.pipeline.decide import Batch, Decider, Policy
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import classify
@@ -112,6 +116,7 @@ class Classifier:
         stop: threading.Event | None = None,
         adapt: bool = False,
         on_embedded: Callable[[], None] = lambda: None,
+        on_vector: Callable[[Origin, Floats], None] | None = None,
     ) -> Generator[Row, None, None]:
         """Yield one row for each image, lazily and in order. A bad image is an error row, not an exception.
 
@@ -127,12 +132,15 @@ class Classifier:
             stop: set it, from any thread or a signal handler, to end the run with its open events closed.
             adapt: learn from all of `sources` first, so that rows come only then. Not for cameras.
             on_embedded: with `adapt`, called for each image of that first pass, to show progress.
+            on_vector: called with each image's origin (source, time, captured) and vector, before its row.
         """
         if self._encoder is None:
             raise ZslError("This classifier is closed.")
         part = None if region is None else Region.parse(region)
         options = RunOptions(fps, events, part, duration, stop, adapt, on_embedded)
         batches = self._encoder._batches(sources, self._finder, options, self._stats)
+        if on_vector:
+            batches = _observed(batches, on_vector)
         return classify(batches, self._decider, options, self._stats)
 
     @property
@@ -174,3 +182,14 @@ class Classifier:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _observed(
+    batches: Generator[Batch, None, None], on_vector: Callable[[Origin, Floats], None]
+) -> Generator[Batch, None, None]:
+    with closing(batches):
+        for batch in batches:
+            for item in batch:
+                if isinstance(item, Embedded):
+                    on_vector(item.origin, item.vector)
+            yield batch
