@@ -1,38 +1,95 @@
+import csv
 import os
 import shutil
-from html.parser import HTMLParser
 from itertools import pairwise
 from pathlib import Path
 
 import av
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from helpers import run
+from helpers import run, write_noise
 from zsl_edge import Classifier
+from zsl_edge.data.photos import find_labelled_photos
+from zsl_edge.review import digest as digest_module
+from zsl_edge.review import thumbnails
 from zsl_edge.review.digest import Digest
+from zsl_edge.review.frames import FrameFinder
+from zsl_edge.review.gallery import GivenExamples
+from zsl_edge.review.order import review_order, sketch_of
 from zsl_edge.review.report import render_report
+from zsl_edge.review.sorting import Sorter
 from zsl_edge.review.timeline import Timeline
+from zsl_runtime.core.origin import Origin
+from zsl_runtime.media.region import Region
 from zsl_runtime.media.video.stills import still_at
-from zsl_runtime.pipeline.rows import Row, error_row
+from zsl_runtime.pipeline.rows import Row
 
-MARKUP = '<script>"x"</script>'
+MARKUP = '</script><b>"x"'
 
 
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.text, self.links = [], "", []
-        self.feed(text)
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    from playwright.sync_api import sync_playwright
 
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 
-    def handle_data(self, data):
-        self.text += data
+
+@pytest.fixture
+def page(browser):
+    """It fails the test if a script throws, the policy blocks anything, or the network is asked."""
+    faults = []
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda note: "Content Security" in note.text and faults.append(note.text))
+        page.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))
+        yield page
+    assert not faults
+
+
+def visit(page, path="report.html"):
+    page.goto(Path(path).absolute().as_uri())
+    page.select_option("#order", "run")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def shown_labels(page):
+    return page.locator("#cards figcaption b").all_inner_texts()
+
+
+def saved(page):
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(table := Path("downloads/elsewhere/corrections.csv"))
+    return table
+
+
+def read_back(table):
+    return {(os.path.relpath(path), label.name, time) for path, label, time in find_labelled_photos([table])}
+
+
+def digest_of(rows):
+    digest, random = Digest(events=False), np.random.default_rng(0)
+    for row in rows:
+        digest.add_vector(Origin(row.source, row.time), random.normal(size=8))
+        digest.add(row)
+    return digest
+
+
+def write_report(rows, labels, examples=None):
+    page = render_report(digest_of(rows), "a bundle", labels, GivenExamples(examples), None)
+    Path("report.html").write_text(page, "utf-8")
 
 
 def write_clip(path, pictures):
@@ -49,43 +106,115 @@ def ok(source, label, score=0.9, **fields):
     return Row(source=str(source), status="ok", label=label, score=score, fit=0.9, **fields)
 
 
-def test_a_run_gives_a_page_and_folders_that_serve_as_examples(photos, pretrained):
+def test_a_run_gives_a_page_and_folders_that_both_serve_as_examples(photos, pretrained, page):
     shutil.copytree(photos, "in")
     Path(os.fsdecode(b"in/<i>\xff.jpg")).write_text("no image")
     write_clip("in/clip.mp4", [Image.open(photos / f"{name}.jpg") for name in ("cat", "rocket")])
     labels = [f"--label={MARKUP}\tcat", "--label=rocket", "--label=../up\tastronaut"]
     result = run("classify", "in", *labels, "--report", "report.html", "--sort-into", "sorted")
-    assert result.returncode == 1 and "Sorted 4 photos" in result.stderr
+    assert result.returncode == 1 and "Sorted 4 photos and 2 frames" in result.stderr
 
-    page = Page(Path("report.html").read_text("utf-8"))
-    assert "script" not in page.tags and MARKUP in page.text and "<i>\\udcff.jpg" in page.text
-    assert page.tags.count("img") == 6 and all(link.startswith("data:image/jpeg") for link in page.links)
-    assert f"{MARKUP}: 0:00.00 to 0:01.00" in page.text and "rocket: 0:01.00 to 0:02.00" in page.text
+    visit(page)
+    assert shown_labels(page) == ["../up", MARKUP, MARKUP, "rocket", "rocket", "(unknown)"]
+    assert page.locator("#cards img[src^='data:image/jpeg']").count() == 6
+    text = page.text_content("body")
+    assert "<i>\\udcff.jpg" in text and f"{MARKUP}: 0:00.00 to 0:01.00" in text
+    press(page, "a", "Enter")
+    table = saved(page)
+    assert {("in/clip.mp4", "rocket", 1), ("in/wall.jpg", "(none)", None)} < read_back(table)
 
     assert Path("sorted/(unknown)/wall.jpg").read_bytes() == Path("in/wall.jpg").read_bytes()
-    assert not Path("up").exists()
-    again = Classifier({MARKUP: "cat", "rocket": "", "../up": "astronaut"}, examples="sorted")
-    assert again.labels == again.seen == (MARKUP, "rocket", "../up")
+    assert Path("sorted/rocket/clip.mp4-00001.000s.jpg").exists() and not Path("up").exists()
+    for examples in ("sorted", table):
+        again = Classifier({MARKUP: "cat", "rocket": "", "../up": "astronaut"}, examples=examples)
+        assert again.seen[:3] == (MARKUP, "rocket", "../up")
 
 
-def test_the_page_stops_growing(photos):
-    def size(rows):
-        digest = Digest(events=False)
-        for number in range(rows):
-            digest.add(ok(f"gone/{number}.jpg", f"label {number % (rows // 20)}", number % 97 / 97))
-            digest.add(error_row(f"{number}.jpg", "bad"))
-            digest.add(ok(f"{number % (rows // 100)}.mp4", f"label {number % 3}", time=number / 10))
-        return len(render_report(digest, "a bundle", rows, None))
+def test_corrections_last_from_round_to_round_and_stay_with_their_job(page, monkeypatch):
+    monkeypatch.setattr(thumbnails, "_chosen", lambda rows, order: {0})
+    paths = list(map(str, sorted(write_noise("in", 70).iterdir())))
+    os.rename(paths[1], odd := os.fsdecode(b'in/#1 100%, "\xc3\xa9\xff".png'))
+    paths[1] = odd
+    rows = [ok(path, "cat" if number < 65 else "dog") for number, path in enumerate(paths)]
+    write_report(rows, ["cat", "dog"])
+    visit(page)
+    page.locator("#cards canvas").nth(58).wait_for()  # read from their files
 
-    assert size(20_000) < 1.1 * size(10_000) < 2_000_000
+    press(page, "Enter", "2", "0", "1", "z", "l", *"=Fox", "Enter", "Shift+ArrowRight", "l", *"DO", "Enter")
+    corrected = ["cat", "dog", "(none)", "=Fox", "dog", "dog"]
+    assert shown_labels(page)[:7] == [*corrected, "cat"]
+    press(page, "PageDown")
+    assert shown_labels(page) == 5 * ["cat"] + 5 * ["dog"]
+    visit(page)
+    page.select_option("#filter", "label dog")
+    assert shown_labels(page) == 8 * ["dog"]
+    table = saved(page)
+    assert read_back(table) == (first := set(zip(paths, corrected, 6 * [None], strict=False)))
+    assert "'=Fox" in [line["label"] for line in csv.DictReader(table.read_text("utf-8-sig").splitlines())]
+
+    write_report(rows, ["cat", "dog", "bird"])  # another job
+    visit(page)
+    assert page.inner_text("#status") == "0 checked"
+    write_report(rows, ["cat", "dog", "=Fox"])
+    visit(page)
+    assert page.inner_text("#status") == "6 checked"
+    os.utime(paths[0], (0, 0))  # another photo under that name
+    write_report(rows, ["cat", "dog"])
+    visit(page)
+    assert page.inner_text("#status") == "5 checked"
+
+    table.write_text(table.read_text("utf-8").replace("(none)", "Dog"), "utf-8")
+    write_report(rows[2:], ["cat", "dog", "=Fox"], table)
+    page.goto(page.url)
+    assert page.locator(".checked").count() == 0  # examples come last
+    press(page, "0")
+    second = read_back(saved(page))
+    assert first - second == {(paths[2], "(none)", None)} and (paths[2], "dog", None) in second
+    assert len(second) == 7
 
 
-def test_the_surest_and_least_sure_are_the_ones_shown():
-    digest = Digest(events=False)
-    for number in (5, 1, 9, 3, 7, 0, 8, 2, 6, 4, 11, 10):
-        digest.add(ok(number, "cat", number / 11))
-    assert [row.source for row in digest.samples["cat"].highest] == ["11", "10", "9", "8"]
-    assert [row.source for row in digest.samples["cat"].lowest] == ["0", "1", "2", "3"]
+def test_a_copy_among_the_examples_stands_for_its_photo():
+    first, second = sorted(write_noise("in", 2).iterdir())
+    Path("sorted/cat").mkdir(parents=True)
+    for name in (first.name, second.name):
+        shutil.copy(first, Path("sorted/cat", name))
+    matches = GivenExamples(Path("sorted")).among([ok(second, "dog"), ok(first, "dog")])
+    assert [(row, photo.label.name) for row, photo in matches] == [(1, "cat")]
+
+
+@pytest.mark.parametrize("burst", [20, 1000])
+def test_the_first_rows_are_doubtful_and_unlike_each_other(burst):
+    groups = np.repeat(range(4), burst)
+    vectors = np.eye(300)[groups] + np.random.default_rng(0).normal(0, 0.002, (len(groups), 300))
+    doubts, is_example = np.array([0.9, 0.5, 0.8, 0.001])[groups], np.arange(len(groups)) == 2 * burst
+    order = review_order(doubts, list(map(sketch_of, vectors)), is_example)
+    assert list(groups[order[:2]]) == [0, 1] and is_example[order[-1]]
+    assert sorted(order) == list(range(len(groups)))
+
+
+def test_a_row_costs_few_bytes_and_the_most_doubtful_are_kept(monkeypatch):
+    monkeypatch.setattr(digest_module, "ROWS_SHOWN", 1000)
+    rows = [ok(f"gone/{number}.jpg", "cat", 1 - number / 2000) for number in range(2000)]
+    assert [entry.row for entry in digest_of(rows).entries] == rows[1000:]
+    write_report(rows[:1], ["cat"])
+    smallest = os.path.getsize("report.html")
+    write_report(rows, ["cat"])
+    assert os.path.getsize("report.html") < smallest + 1000 * 70
+
+
+def test_frames_are_sorted_once_and_cut_to_the_region():
+    write_clip("clip.mp4", 3 * [Image.new("RGB", (8, 8))])
+
+    def sort(*rows):
+        sorter = Sorter(Path("sorted"), ["clip.mp4"], region=Region(0, 0, 0.5, 1))
+        for row in rows:
+            sorter.add(row)
+        return sorter.frames, sorter.already_there, sorter.failures
+
+    frame, event = ok("clip.mp4", "cat", time=0), ok("clip.mp4", "dog", time=1, end=3)
+    assert sort(frame, ok("rtsp://door", "cat", time=0, captured="noon")) == (1, 0, 0)
+    assert sort(frame, event, ok("gone.mp4", "cat", time=0)) == (1, 1, 1)
+    assert Image.open("sorted/dog/clip.mp4-00002.000s.jpg").size == (160, 240)
 
 
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.floats(0.01, 1e5)), min_size=1))
@@ -103,6 +232,8 @@ def test_a_frame_is_found_again_by_its_time(ending):
     write_clip(f"clip.{ending}", [Image.new("RGB", (8, 8), (level,) * 3) for level in (0, 60, 120, 180, 240)])
     levels = [still_at(f"clip.{ending}", time).getpixel((9, 9))[0] for time in (0, 1, 3, 4.8)]
     assert levels == pytest.approx([0, 60, 180, 240], abs=5)
+    finder, times = FrameFinder(), (0, 0.9, 1, 1, 4, 2, 3, 4.8, 5.5, 6, 1)
+    assert all(finder.at(f"clip.{ending}", time) == still_at(f"clip.{ending}", time) for time in times)
 
 
 def test_a_report_is_an_html_file(photos):

@@ -84,11 +84,11 @@ def classify(
     ] = None,
     report: Annotated[
         Path | None,
-        option("--report", "FILE", OUTPUT, "Also write an HTML page for checking the run by eye."),
+        option("--report", "FILE", OUTPUT, "Also write an HTML page for checking and correcting the rows."),
     ] = None,
     sort_into: Annotated[
         Path | None,
-        option("--sort-into", "FOLDER", OUTPUT, "Also copy each photo into a folder for its label."),
+        option("--sort-into", "FOLDER", OUTPUT, "Also copy each photo or frame into a folder for its label."),
     ] = None,
     top_k: Annotated[
         int, option("--top-k", "N", OUTPUT, "How many of the best labels each row lists.")
@@ -174,14 +174,22 @@ def classify(
         read += [path.stat() for path in (classes, examples, attributes, word_vectors) if path]
     if output:
         check_output(output, read, tuple(WRITERS), "--output")
-    review = Review(report, sort_into, named, examples, read, events)
+    review = Review(report, sort_into, named, examples, read, events, run_options.region)
     classifier = open_classifier()
+    review.start()
     seen = f", {len(classifier.seen):,} of them seen in examples or training" if examples else ""
     say(f"{classifier.description}; {counted(len(classifier.labels), 'label')}{seen}.")
     if examples and region:
         say("Examples are used whole, so they should show only what --region does.")
 
-    rows_of = partial(classifier.classify, fps=fps, events=events, region=region, duration=duration)
+    rows_of = partial(
+        classifier.classify,
+        fps=fps,
+        events=events,
+        region=region,
+        duration=duration,
+        on_vector=review.on_vector,
+    )
     summary = Summary(events)
     for_files: _Output
     for_cameras: _Output
@@ -218,5 +226,5 @@ def classify(
                 if output and row.error:  # nobody may be reading the file
                     say(f"{row.source}: {row.error}", style="red")
     say(*summary.lines(classifier))
-    if not review.finish(classifier, run_options.region) or summary.outcomes["error", None]:
+    if not review.finish(classifier) or summary.outcomes["error", None]:
         raise typer.Exit(1)

@@ -9,6 +9,7 @@ from zsl_edge.cli.output_file import check_output, replacing
 from zsl_edge.cli.terminal import counted, say
 from zsl_edge.data.photos import UNKNOWN_FOLDER
 from zsl_edge.review.digest import Digest
+from zsl_edge.review.gallery import GivenExamples
 from zsl_edge.review.report import render_report
 from zsl_edge.review.sorting import Sorter
 from zsl_runtime.core.progress import stage
@@ -25,13 +26,19 @@ class Review:
         examples: Path | None,
         read: Sequence[os.stat_result],
         events: bool,
+        region: Region | None,
     ) -> None:
         """Checks both places, before the model is loaded. `read` are the files that must not be replaced."""
         if report:
             check_output(report, read, (".html", ".htm"), "--report")
-        self._report, self._sort_into = report, sort_into
+        self._report, self._sort_into, self._examples, self._region = report, sort_into, examples, region
         self._digest = Digest(events) if report else None
-        self._sorter = Sorter(sort_into, sources, examples) if sort_into else None
+        self._sorter = Sorter(sort_into, sources, examples, region) if sort_into else None
+        self.on_vector = self._digest.add_vector if self._digest else None
+
+    def start(self) -> None:
+        """Once the classifier has read the examples, which the user may change while it runs."""
+        self._given = GivenExamples(self._examples if self._report else None)
 
     def add(self, row: Row) -> None:
         if self._digest:
@@ -39,21 +46,25 @@ class Review:
         if self._sorter:
             self._sorter.add(row)
 
-    def finish(self, classifier: Classifier, region: Region | None) -> bool:
+    def finish(self, classifier: Classifier) -> bool:
         """Whether all went well."""
         if self._digest and self._report:
             with stage("Drawing the report", None), replacing(self._report) as stream:
                 stream.write(
-                    render_report(self._digest, classifier.description, len(classifier.labels), region)
+                    render_report(
+                        self._digest, classifier.description, classifier.labels, self._given, self._region
+                    )
                 )
             say(f"Wrote {self._report}.")
         if not (sorter := self._sorter):
             return True
         moved = f"; {sorter.moved:,} moved out of {UNKNOWN_FOLDER}" if sorter.moved else ""
         earlier = f"; {sorter.already_there:,} there already" if sorter.already_there else ""
-        say(f"Sorted {counted(sorter.placed, 'photo')} into {self._sort_into}{moved}{earlier}.")
+        frames = f" and {counted(sorter.frames, 'frame')}" if sorter.frames else ""
+        photos = counted(sorter.placed - sorter.frames, "photo")
+        say(f"Sorted {photos}{frames} into {self._sort_into}{moved}{earlier}.")
         if sorter.links_replaced:
             say(f"Replaced {counted(sorter.links_replaced, 'hard link')} by copies, which are safe to edit.")
         if sorter.failures:
-            say(f"Could not sort {counted(sorter.failures, 'photo')}. {sorter.first_failure}.", style="red")
+            say(f"Could not sort {counted(sorter.failures, 'picture')}. {sorter.first_failure}.", style="red")
         return not sorter.failures

@@ -1,37 +1,26 @@
-"""What a report keeps of a run's rows: counts, and a bounded number of telling ones."""
+"""What a report keeps of a run: counts, timelines, errors, and the rows that can be corrected."""
 
-import bisect
-from collections import Counter, defaultdict
-from collections.abc import Callable
+import heapq
+from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
+from zsl_edge.review.order import Sketch, doubt_of, sketch_of
 from zsl_edge.review.timeline import Timeline
+from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.origin import Origin
 from zsl_runtime.pipeline.rows import Row, Status
 
-SHOWN_A_LABEL, UNKNOWNS_SHOWN, ERRORS_SHOWN, TIMELINES_SHOWN = 4, 16, 100, 50
+ROWS_SHOWN, ERRORS_SHOWN, TIMELINES_SHOWN = 200_000, 100, 50
 
 Outcome = tuple[Status, str | None]
 
 
-class Extremes:
-    """The rows that rank highest and lowest. None is among both."""
-
-    def __init__(self, each: int, rank: Callable[[Row], float]) -> None:
-        self._each, self._rank = each, rank
-        self._rows: list[Row] = []
-
-    def add(self, row: Row) -> None:
-        bisect.insort(self._rows, replace(row, top=row.top and row.top[:2]), key=self._rank)
-        if len(self._rows) > 2 * self._each:
-            del self._rows[self._each]
-
-    @property
-    def highest(self) -> list[Row]:
-        return self._rows[len(self._rows) // 2 :][::-1]
-
-    @property
-    def lowest(self) -> list[Row]:
-        return self._rows[: len(self._rows) // 2]
+class Entry(NamedTuple):
+    doubt: float
+    number: int
+    row: Row
+    sketch: Sketch
 
 
 class Digest:
@@ -39,11 +28,22 @@ class Digest:
         self.events = events
         self.statuses: Counter[Status] = Counter()
         self.counts: Counter[str] = Counter()
-        self.samples: dict[str, Extremes] = defaultdict(lambda: Extremes(SHOWN_A_LABEL, _sureness))
-        self.unknowns = Extremes(UNKNOWNS_SHOWN, lambda row: row.fit or 0)
         self.errors: list[Row] = []
         self.timelines: dict[str, Timeline[Outcome]] = {}
         self.has_more_videos = False
+        self.from_files = 0
+        self._most_doubtful: list[Entry] = []  # a heap
+        self._sketches: dict[tuple[str | None, float | None], Sketch] = {}
+
+    @property
+    def entries(self) -> list[Entry]:
+        """In the run's order."""
+        return sorted(self._most_doubtful, key=lambda entry: entry.number)
+
+    def add_vector(self, origin: Origin, vector: Floats) -> None:
+        """Before its row."""
+        if not origin.captured:
+            self._sketches[origin.source, origin.time] = sketch_of(vector)
 
     def add(self, row: Row) -> None:
         if self.events and row.opens_live_event:
@@ -51,9 +51,8 @@ class Digest:
         self.statuses[row.status] += 1
         if row.label is not None:
             self.counts[row.label] += 1
-            self.samples[row.label].add(row)
-        elif row.status == "unknown":
-            self.unknowns.add(row)
+        if row.status != "error":
+            self._keep(row)
         elif len(self.errors) < ERRORS_SHOWN:
             self.errors.append(row)
         if row.source is None or row.time is None:
@@ -63,7 +62,9 @@ class Digest:
         else:
             self.has_more_videos = True
 
-
-def _sureness(row: Row) -> float:
-    """The chance that some label fits, and that this is the one."""
-    return (row.score or 0) * (row.fit or 0)
+    def _keep(self, row: Row) -> None:
+        if (sketch := self._sketches.pop((row.source, row.time), None)) is None:  # a camera's, or a repeat
+            return
+        self.from_files += 1
+        entry = Entry(doubt_of(row), self.from_files, replace(row, top=row.top and row.top[:2]), sketch)
+        (heapq.heappush if self.from_files <= ROWS_SHOWN else heapq.heappushpop)(self._most_doubtful, entry)

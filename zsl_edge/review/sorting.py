@@ -1,18 +1,26 @@
-"""`--sort-into`: a copy of each photo in its label's folder. The photos themselves are only read."""
+"""`--sort-into`: a copy of each photo or frame in its label's folder. The photos themselves are only read."""
 
 import hashlib
 import itertools
 import os
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from zsl_edge.data.photos import UNKNOWN_FOLDER, is_unknown
 from zsl_edge.review.sorted_folder import SortedFolder
+from zsl_edge.review.thumbnails import frame_time
 from zsl_runtime.bundle.checksummed import FileRecord, record_of
-from zsl_runtime.core.errors import ZslError, cause_of
+from zsl_runtime.core.errors import ImageError, ZslError, cause_of
 from zsl_runtime.media.clutter import is_clutter
+from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.rows import Row
+
+if TYPE_CHECKING:
+    from zsl_edge.review.frames import FrameFinder
 
 _NAME_MAX, _LONGEST_NAME_BYTES = 255, 200  # what file systems take, and what leaves room for a suffix
 # What file systems forbid or hide gets its full-width twin, which is read back as the same label.
@@ -30,29 +38,53 @@ def folder_name(label: str | None) -> str:
 
 
 class Sorter:
-    def __init__(self, folder: Path, sources: Sequence[str], examples: Path | None = None) -> None:
+    def __init__(
+        self, folder: Path, sources: Sequence[str], examples: Path | None = None, region: Region | None = None
+    ) -> None:
         """Refuses a folder that overlaps one that the run reads."""
         self._folder, self._real_folder = folder, Path(os.path.realpath(folder))
         _check_folder(folder, self._real_folder, [*sources, str(examples or "")])
-        self._top = _common_folder(sources)
+        self._top, self._region = _common_folder(sources), region
         self._sorted = SortedFolder(folder)
-        self.placed = self.moved = self.already_there = self.links_replaced = 0
+        self.placed = self.frames = self.moved = self.already_there = self.links_replaced = 0
         self.failures, self.first_failure = 0, ""
 
     def add(self, row: Row) -> None:
-        """Frames and error rows have no photo to sort. A failure is counted, and the run goes on."""
-        if row.source is None or row.time is not None or row.status == "error":
+        """Cameras' rows and error rows have no picture to sort. A failure is counted, and the run goes on."""
+        if row.source is None or row.captured or row.status == "error":
             return
+        source = Path(row.source)
         try:
-            self._sort(Path(row.source), row.label)
-        except OSError as error:
+            if Path(os.path.realpath(source)).is_relative_to(self._real_folder):  # as `find .` lists them
+                self.already_there += 1
+            elif (time := frame_time(row)) is None:
+                self._sort(source, self._inner_path(source), row.label)
+            else:
+                self._sort_frame(source, time, row.label)
+        except (OSError, ImageError) as error:
             self.failures += 1
             self.first_failure = self.first_failure or f"{row.source}: {cause_of(error)}"
 
-    def _sort(self, photo: Path, label: str | None) -> None:
-        if Path(os.path.realpath(photo)).is_relative_to(self._real_folder):  # as `find .` lists them
-            self.already_there += 1
-            return
+    @cached_property
+    def _frame_finder(self) -> "FrameFinder":
+        from zsl_edge.review.frames import FrameFinder  # PyAV is slow to import
+
+        return FrameFinder()
+
+    def _sort_frame(self, video: Path, time: float, label: str | None) -> None:
+        """Cut to the region, since examples are used whole."""
+        picture = self._frame_finder.at(str(video), time)
+        if self._region:
+            picture = picture.crop(self._region.box(*picture.size))
+        inner, placed = self._inner_path(video), self.placed
+        name = f"{_shortened(inner.name)}-{time:09.3f}s.jpg"
+        with tempfile.TemporaryDirectory() as folder:
+            # The comment gives equal frames different bytes, so that a rerun tells their copies apart.
+            picture.save(photo := Path(folder, name), quality=95, subsampling=0, comment=os.fsencode(name))
+            self._sort(photo, inner.with_name(name), label)
+        self.frames += self.placed - placed
+
+    def _sort(self, photo: Path, inner_path: Path, label: str | None) -> None:
         content, folder = record_of(photo), self._folder / folder_name(label)
         copies = self._sorted.earlier_copies(content)
         for copy in copies:
@@ -66,7 +98,7 @@ class Sorter:
         elif copies or self._sorted.has_edited_copy(content):
             self.already_there += 1
         else:
-            self._copy(photo, content, folder / self._inner_path(photo))
+            self._copy(photo, content, folder / inner_path)
 
     def _copy(self, photo: Path, content: FileRecord, wanted: Path) -> None:
         for target in _names(wanted):
@@ -123,8 +155,11 @@ def _names(wanted: Path) -> Iterator[Path]:
 
 
 def _with_suffix(name: str, identity: str) -> str:
-    shortened = os.fsencode(name)[:_LONGEST_NAME_BYTES].decode(errors="ignore")
-    return f"{shortened}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]}"
+    return f"{_shortened(name)}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]}"
+
+
+def _shortened(name: str) -> str:
+    return os.fsencode(name)[:_LONGEST_NAME_BYTES].decode(errors="ignore")
 
 
 def _full_width(character: re.Match[str]) -> str:

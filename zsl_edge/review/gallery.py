@@ -1,0 +1,114 @@
+"""The data from which the report's script, pages/templates/classification.js, shows and corrects rows."""
+
+import base64
+import filecmp
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import astuple
+from pathlib import Path
+
+import numpy as np
+
+from zsl_edge.data.examples import MAX_EXAMPLES
+from zsl_edge.data.photos import LabelledPhoto, find_labelled_photos
+from zsl_edge.review.digest import Entry
+from zsl_edge.review.order import review_order
+from zsl_edge.review.thumbnails import frame_time, thumbnails
+from zsl_runtime.labels.label import NONE_LABEL, name_key
+from zsl_runtime.media.region import Region
+from zsl_runtime.pipeline.rows import Row
+
+
+class GivenExamples:
+    """The run's `--examples`. They go into the saved table too, so that one table holds every round."""
+
+    def __init__(self, source: Path | None) -> None:
+        self.photos = find_labelled_photos([source], skip_empty=True) if source else []
+        # Moving a photo to another class changes only its folder's date.
+        changed = {source, *(Path(photo.path).parent for photo in self.photos if source and source.is_dir())}
+        self.changed_at = max((path.stat().st_mtime for path in changed if path), default=0)
+
+    def among(self, rows: Sequence[Row]) -> Iterator[tuple[int, LabelledPhoto]]:
+        """The rows that are examples: the same file, or a copy under its name, as `--sort-into` makes."""
+        by_name = defaultdict(list)
+        for photo in self.photos:
+            for name in {os.path.basename(path) for path in (photo.path, os.path.realpath(photo.path))}:
+                by_name[name, photo.time].append(photo)
+        for index, row in enumerate(rows if by_name else []):
+            path = str(row.source)
+            for photo in by_name.get((os.path.basename(path), frame_time(row)), []):
+                with suppress(OSError):
+                    if os.path.samefile(path, photo.path) or filecmp.cmp(path, photo.path, shallow=False):
+                        yield index, photo
+
+
+def gallery_data(
+    entries: Sequence[Entry], labels: Sequence[str], examples: GivenExamples, region: Region | None
+) -> dict[str, object]:
+    """`rows` has a list for each field. Its folders and labels are indices, to keep the page small."""
+    rows = [entry.row for entry in entries]
+    matches = list(examples.among(rows))
+    matched = {photo for _, photo in matches}
+    spellings = {name_key(label): label for label in (*labels, NONE_LABEL)} if examples.photos else {}
+    is_example = np.isin(np.arange(len(rows)), [index for index, _ in matches])
+    doubts = np.array([entry.doubt for entry in entries], np.float32)
+    order = review_order(doubts, [entry.sketch for entry in entries], is_example)
+    paths = [os.path.abspath(str(row.source)) for row in rows]
+    times = list(map(frame_time, rows))
+    names = list(map(os.path.basename, paths))
+    folders: dict[str, int] = {}
+    index_of: dict[str | None, int] = {label: index for index, label in enumerate(labels)}
+
+    def spelt(photo: LabelledPhoto) -> str:
+        return spellings.get(photo.label.key, photo.label.name)
+
+    return {
+        "labels": labels,
+        "region": region and astuple(region),
+        "order": order,
+        "rows": {
+            "id": list(map(_identity, paths, times)),
+            "folder": [
+                folders.setdefault(path.removesuffix(name), len(folders))
+                for path, name in zip(paths, names, strict=True)
+            ],
+            "name": names,
+            "time": _sparse(times),
+            "label": [index_of.get(row.label, -1) for row in rows],
+            "other": [index_of.get(_alternative(row), -1) for row in rows],
+            "score": [round(1000 * (row.score or 0)) for row in rows],
+            "fit": [round(1000 * (row.fit or 0)) for row in rows],
+            "example": {index: spelt(photo) for index, photo in matches},
+            "thumbnail": thumbnails(rows, order, region),
+        },
+        "folders": list(folders),
+        "otherExamples": [
+            (os.path.abspath(photo.path), spelt(photo), photo.time)
+            for photo in examples.photos
+            if photo not in matched
+        ],
+        "examplesChangedAt": round(1000 * examples.changed_at),
+        "maxExamples": MAX_EXAMPLES,
+    }
+
+
+def _sparse(values: Sequence[object]) -> dict[int, object]:
+    return {index: value for index, value in enumerate(values) if value is not None}
+
+
+def _alternative(row: Row) -> str | None:
+    """The label that an unknown row came nearest to, or a close second."""
+    others = (item for item in row.top or () if item.label != row.label)
+    return next((item.label for item in others if row.label is None or item.score >= 0.1), None)
+
+
+def _identity(path: str, time: float | None) -> str:
+    """What a browser keeps a correction under. Another memory card's photo of the same path has another."""
+    version = None
+    with suppress(OSError):
+        status = os.stat(path)
+        version = status.st_size, status.st_mtime_ns
+    return base64.b64encode(hashlib.sha256(ascii((path, time, version)).encode()).digest()[:6]).decode()
