@@ -174,7 +174,9 @@ def _without_titles(rows: list[_Row], lines: Sequence[str], path: Path) -> list[
     if len(kept) == len(rows) > 2 and starts_paragraph(rows[1]) and not any(map(starts_paragraph, rows[2:])):
         first = rows[0].text
         stands_out = first[0].isupper() and all(row.text[0].islower() for row in rows[1:])
-        reads_as_title = _LIST_WORD.search(first) or (stands_out and (" " in first or first.endswith("s")))
+        reads_as_title = _LIST_WORD.search(first) or (
+            stands_out and (first.count(" ") > 1 or first.endswith("s"))
+        )
         if reads_as_title and "\t" not in first:
             raise Label(first, origin=f"{path}, line {rows[0].number}").error(
                 'may be a title or a label. Start a title with "# ", or remove the empty line below a label.'

@@ -205,6 +205,10 @@ def test_a_tab_still_gives_any_label_a_description(labels):
     assert shown(gather_labels(dict(labels), None)) == labels
 
 
+def test_an_empty_line_below_a_capitalised_label_makes_no_title():
+    assert read("txt", "German shepherd\n\ncat\nfox") == ["German shepherd", "cat", "fox"]
+
+
 def test_synonyms_stay_together():
     names = ["tench, Tinca tinca", "goldfish, Carassius auratus"]
     assert read("txt", "\n".join(names)) == names
