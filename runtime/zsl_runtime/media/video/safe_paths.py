@@ -8,6 +8,8 @@ import os
 import re
 from urllib.parse import unquote
 
+from zsl_runtime.media.formats import has_image_ending, has_video_ending
+
 HIDDEN = "***"
 
 # Abbreviations and compounds that cameras use, and that do not read as one short word.
@@ -63,6 +65,8 @@ def _is_plain(text: str) -> bool:
     text = unquote(text, errors="surrogateescape")
     if _SECRET_WORD.search(text) or _KEY_IN_GROUPS.search(text):
         return False
+    if has_image_ending(text) or has_video_ending(text):
+        text = text.rpartition(".")[0]
     words = _WORD_BOUNDARY.split(text)
     long_words = sum(len(word) > 3 and not _CAMERA_TERM.fullmatch(word) for word in words)
     return len(words) <= _MOST_WORDS and long_words <= _MOST_LONG_WORDS and all(map(_is_word, words))

@@ -86,6 +86,8 @@ def test_names_have_no_credentials(address, name):
         "/hls/Workshop2/index.m3u8",
         "/front%20porch",
         "/Küche",
+        "/photos/cat.jxl",
+        "/clips/door.m2ts",
     ],
 )
 def test_plain_addresses_stay_as_they_are(path):
