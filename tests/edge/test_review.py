@@ -227,7 +227,7 @@ def test_a_timeline_covers_its_video_in_order(events):
     assert all(one[2] == other[1] and one[0] != other[0] for one, other in pairwise(stretches))
 
 
-@pytest.mark.parametrize("ending", ["mp4", "mkv", "avi"])
+@pytest.mark.parametrize("ending", ["mp4", "mkv", "avi", "ts"])
 def test_a_frame_is_found_again_by_its_time(ending):
     write_clip(f"clip.{ending}", [Image.new("RGB", (8, 8), (level,) * 3) for level in (0, 60, 120, 180, 240)])
     levels = [still_at(f"clip.{ending}", time).getpixel((9, 9))[0] for time in (0, 1, 3, 4.8)]
