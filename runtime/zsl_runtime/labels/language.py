@@ -9,7 +9,7 @@ from zsl_runtime.cache.vectors import TEXT, VectorCache
 from zsl_runtime.labels.label import Label
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
-_RULE = "label language 2"  # part of the cache's key: raise it when the rule changes
+_RULE = "label language 3"  # part of the cache's key: raise it when the rule changes
 # "Photo", by wordfreq's code for each of its languages that is written in Latin letters. Model-written.
 _PHOTO = dict.fromkeys(["ca", "da", "de", "es", "id", "it", "ms", "nb", "nl", "pt", "sv"], "foto") | {
     "cs": "fotografie",
@@ -41,9 +41,7 @@ def prompts_for(labels: Sequence[Label]) -> Sequence[str]:
     words = {word for word in words if word[0].isalpha()}
     if 2 * sum(not any(map(_is_latin, word)) for word in words) > len(words):
         return (*DEFAULT_PROMPTS, "{}")  # nothing in another script can be taken for an English word
-    if all(word.isascii() and len(word) <= 3 for word in words):  # codes, such as "ok" and "nok"
-        return DEFAULT_PROMPTS
-    if all(_SPECIES.fullmatch(label.description or label.name) for label in sample):
+    if not words or all(_SPECIES.fullmatch(label.description or label.name) for label in sample):
         return DEFAULT_PROMPTS
     with closing(VectorCache(TEXT, _RULE)) as cache:
         key = json.dumps(sorted(words))
@@ -61,17 +59,19 @@ def language_of(words: set[str]) -> str:
     common in English as anywhere, so they stay English.
     """
     english = _frequencies(words, "en", "small")
-    if 2 * len(english) > len(words) + 1:
+    if len(english) == len(words) or 2 * len(english) > len(words) + 1:
         return "en"
     english = _frequencies(words, "en", "large")
 
     def total(frequencies: dict[str, float]) -> float:
         return sum(max(zipf - _UNLISTED, 0) for zipf in frequencies.values())
 
-    totals = {language: total(_frequencies(words, language, "small")) for language in _PHOTO}
-    best = max(totals, key=totals.__getitem__)
+    known = {language: _frequencies(words, language, "small") for language in _PHOTO}
+    best = max(known, key=lambda language: total(known[language]))
+    if all(word.isascii() and len(word) <= 3 for word in known[best]):  # codes, such as "nok" and "mel"
+        return "en"
     # Chance leads grow with the root of the number of words.
-    return best if totals[best] - total(english) > _LEAD * len(words) ** 0.5 else "en"
+    return best if total(known[best]) - total(english) > _LEAD * len(words) ** 0.5 else "en"
 
 
 def _frequencies(words: set[str], language: str, size: str) -> dict[str, float]:
