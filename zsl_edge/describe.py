@@ -4,7 +4,8 @@ from pathlib import Path
 
 from zsl_runtime.backends.devices import CPU
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.bundle.manifest import Manifest
+from zsl_runtime.bundle.manifest import NONE_EXAMPLES, Manifest
+from zsl_runtime.labels.label import NONE_LABEL
 
 
 def describe_bundle(choice: str | Path, bundle: Bundle, runs_on: object = None) -> str:
@@ -17,6 +18,7 @@ def describe_bundle(choice: str | Path, bundle: Bundle, runs_on: object = None) 
         "fast (tokens merged)" if manifest.fast else "",
         describe_training(manifest),
         f"with examples of {len(manifest.examples):,} classes" if manifest.examples else "",
+        f"with {NONE_LABEL} examples" if NONE_EXAMPLES in manifest.files else "",
         describe_thresholds(manifest),
     ]
     return ", ".join(filter(None, parts))

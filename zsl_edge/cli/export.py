@@ -26,11 +26,11 @@ from zsl_runtime.backends.choice import open_on_gpu
 from zsl_runtime.backends.devices import CPU, TENSORRT, Device
 from zsl_runtime.backends.wheels import require_train_extra
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.bundle.manifest import Manifest
+from zsl_runtime.bundle.manifest import NONE_EXAMPLES, Manifest
 from zsl_runtime.core.errors import DeviceError, ZslError
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.labels.gather import gather_labels
-from zsl_runtime.labels.label import with_missing
+from zsl_runtime.labels.label import NONE_LABEL, with_missing
 from zsl_runtime.pipeline.decide import Policy
 
 EXAMPLES = """Examples:
@@ -186,6 +186,8 @@ def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[
     takes = f"{counted(len(manifest.labels), 'label')} baked in" if manifest.labels else "takes new labels"
     if manifest.examples:
         takes += f", with examples of {len(manifest.examples):,}"
+    if NONE_EXAMPLES in manifest.files:
+        takes += f", with {NONE_LABEL} examples"
     lines = [
         f"Wrote {output} ({megabytes:,.0f} MB): {manifest.encoder.name}, "
         f"{manifest.precision} for {manifest.target}, {'fast, ' if manifest.fast else ''}{takes}."

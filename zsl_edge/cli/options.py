@@ -43,7 +43,12 @@ Prompts = Annotated[
 ]
 Examples = Annotated[
     Path | None,
-    option("--examples", "FOLDER", LEARNING, "A few photos of some labels, in a folder named after each."),
+    option(
+        "--examples",
+        "FOLDER",
+        LEARNING,
+        "A few photos of some labels, in a folder named after each. (none) is for none of them.",
+    ),
 ]
 Adapt = Annotated[
     bool, flag("--adapt", LEARNING, "Also learn from the images being classified. Results come at the end.")

@@ -6,15 +6,26 @@ from dataclasses import replace
 from pathlib import Path
 
 from zsl_edge.data.features import classes_of, embed_photos
-from zsl_edge.data.photos import find_labelled_photos
+from zsl_edge.data.photos import LabelledPhoto, find_labelled_photos
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.examples.head import check_size
+from zsl_runtime.heads.examples.none import MOST_NONE_EXAMPLES
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import Label, distinct_readings, with_missing
 
 MAX_EXAMPLES = 20_000
+
+
+def split_off_none(photos: Sequence[LabelledPhoto]) -> tuple[list[LabelledPhoto], list[LabelledPhoto]]:
+    """Those that show a label; and of those that show none, an even sample of as many as a head uses."""
+    none = sorted(
+        (photo for photo in photos if photo.label.is_none), key=lambda photo: (photo.path, photo.time or 0)
+    )
+    return [photo for photo in photos if not photo.label.is_none], none[
+        :: 1 + len(none) // MOST_NONE_EXAMPLES
+    ]
 
 
 class ExamplePhotos:
@@ -31,8 +42,9 @@ class ExamplePhotos:
                 f"{source} has {len(self._photos):,} examples, over the limit of {MAX_EXAMPLES:,}. "
                 "Use fewer, or `zsl-edge train`."
             )
-        self.classes = classes_of(self._photos)
-        check_size(len(self._photos), len(with_missing(labels, self.classes)))
+        labelled, _ = split_off_none(self._photos)
+        self.classes = classes_of(labelled)
+        check_size(len(labelled), len(with_missing(labels, self.classes)))
 
     def with_legible_names(self, labels: Sequence[Label]) -> list[Label]:
         """The classes whose names the text encoder can tell from each other and from `labels`."""

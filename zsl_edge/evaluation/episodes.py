@@ -9,6 +9,7 @@ import numpy as np
 from zsl_edge.data.features import digest_of
 from zsl_edge.evaluation.evaluate import TestData
 from zsl_edge.evaluation.metrics import Indices
+from zsl_runtime.bundle.manifest import NONE_EXAMPLES
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.progress import log, quietly, stage
 from zsl_runtime.encoders.embedding import Embedder
@@ -59,7 +60,8 @@ def evaluate_episodes(
     listed = {label.key: label for label in request.labels}
     labels = [listed.get(label.key, label) for label in data.classes]
     # Baked examples would be extra shots.
-    bundle = replace(embedder.bundle, manifest=replace(embedder.bundle.manifest, examples=None))
+    files = {name: file for name, file in embedder.bundle.manifest.files.items() if name != NONE_EXAMPLES}
+    bundle = replace(embedder.bundle, manifest=replace(embedder.bundle.manifest, examples=None, files=files))
     if bundle.manifest.text:  # or the text encoder would be loaded for each episode with a new name
         starts = range(0, len(classes), _LABELS_AT_ONCE)
         with stage("Encoding labels", len(starts)) as advance, quietly():

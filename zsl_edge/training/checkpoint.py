@@ -16,6 +16,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import FileRecord, FolderKind, records_of
 from zsl_runtime.bundle.manifest import (
     GATE_ARRAYS,
+    NONE_EXAMPLES,
     PROBES,
     SEEN_CLASSES,
     TABLE_FILES,
@@ -36,9 +37,9 @@ CHECKPOINT = FolderKind(
     noun="checkpoint",
     command="train",
     record_name="checkpoint.json",
-    format_version=2,
+    format_version=3,
     telltale_files=frozenset({WEIGHTS, SEEN_CLASSES, COMPARER_WEIGHTS, CONV4_WEIGHTS, ENCODER_PROBES}),
-    other_files=frozenset({GATE_WEIGHTS, GATE_ARRAYS, ZOOM_WEIGHTS, *TABLE_FILES.values()}),
+    other_files=frozenset({GATE_WEIGHTS, GATE_ARRAYS, ZOOM_WEIGHTS, NONE_EXAMPLES, *TABLE_FILES.values()}),
 )
 
 

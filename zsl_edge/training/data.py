@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_edge.data import xlsa
+from zsl_edge.data.examples import split_off_none
 from zsl_edge.data.features import classes_of, digest_of, embed_photos
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.training.methods import Model
@@ -42,6 +43,7 @@ class TrainingData:
     tables: list[Table]
     encoder: Bundle | None = None
     names: Floats | None = None  # of the seen classes and then the unseen ones, if the encoder reads text
+    none: Features | None = None  # pictures of no class, which are passed on and not trained on
 
     def informative_names(self) -> NDArray[np.bool_]:
         """For each seen class, whether its name alone would keep most of its images from being unknown."""
@@ -69,7 +71,7 @@ def gather_data(options: TrainOptions, method: type[Model]) -> TrainingData:
 
     if options.zoom and not options.encoder:  # before a download
         raise DataError(_ZOOM_NEEDS)
-    photos = find_labelled_photos(options.data)
+    photos, none_photos = split_off_none(find_labelled_photos(options.data))
     seen, unseen, tables = _describe_classes(classes_of(photos), options, [], method)
     embedder = training_embedder(options)
     encoder, names = embedder.bundle, None
@@ -84,7 +86,8 @@ def gather_data(options: TrainOptions, method: type[Model]) -> TrainingData:
     elif not tables:
         raise DataError(f"{options.encoder} cannot read names. Give --attributes or --word-vectors.")
     images = without_copies(embed_photos(embedder, photos))
-    return TrainingData(replace(images, classes=seen), unseen, tables, encoder, names)
+    none = embed_photos(embedder, none_photos) if none_photos else None
+    return TrainingData(replace(images, classes=seen), unseen, tables, encoder, names, none)
 
 
 def training_embedder(options: TrainOptions) -> Embedder:

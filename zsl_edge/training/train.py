@@ -30,6 +30,7 @@ from zsl_runtime.bundle.manifest import (
     GATE_ARRAYS,
     HEAD,
     NAMES,
+    NONE_EXAMPLES,
     SEEN_CLASSES,
     GateRecipe,
     HeadRecipe,
@@ -71,14 +72,16 @@ def train(method_name: str, options: TrainOptions, target: Path) -> Trained:
     check_prompts(options.prompts)
     check_replaceable(target, CHECKPOINT)
     data = gather_data(options, method)
-    task, arrays = _task(data, method, options), {}
+    task, none, arrays = _task(data, method, options), data.none, {}
     if gate_kind:
         task = replace(task, gate_reads=_gate_input(data.images, method, gate_kind))
     if options.zoom:
         require_train_extra("--zoom", "transformers")
         from zsl_edge.training.zoom.train import with_zoom
 
-        task, arrays[ZOOM_WEIGHTS] = with_zoom(task, data, options)
+        task, none, arrays[ZOOM_WEIGHTS] = with_zoom(task, data, options)
+    if none:
+        arrays[NONE_EXAMPLES] = {"vectors": none.vectors}
 
     torch.manual_seed(options.seed)
     folds, names = make_folds(task), None if data.names is None else data.names[: task.shape.seen]

@@ -19,6 +19,7 @@ SEEN_CLASSES = "seen_classes.safetensors"
 GATE_GRAPH = "gate.onnx"
 GATE_ARRAYS = "gate.safetensors"
 EXAMPLES = "examples.safetensors"
+NONE_EXAMPLES = "none_examples.safetensors"  # from format 3
 
 MATCH, GAUSSIAN, PAIR = "match", "gaussian", "pair"  # scorers
 LOOP, GRAPH = "loop", "graph"  # with GAUSSIAN, what turns the output of a gate's graph into a score
@@ -48,7 +49,7 @@ BUNDLE = FolderKind(
     other_files=frozenset(
         {*_ENCODER_GRAPHS, *map(weights_of, _ENCODER_GRAPHS), *TABLE_FILES.values()}
         | {TOKEN_TABLE, LABEL_VECTORS, SEEN_CLASSES, "tokenizer.model", "tokenizer.json"}
-        | {FP32_IMAGE_GRAPH, PAIR_GRAPH, GATE_GRAPH, GATE_ARRAYS, EXAMPLES}
+        | {FP32_IMAGE_GRAPH, PAIR_GRAPH, GATE_GRAPH, GATE_ARRAYS, EXAMPLES, NONE_EXAMPLES}
     ),
 )
 

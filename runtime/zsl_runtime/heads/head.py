@@ -19,6 +19,7 @@ class Scores(NamedTuple):
     logits: Reals  # which label is best
     fit_log_odds: Reals  # whether each label fits at all
     novelty_log_odds: Reals | None = None  # from a gate: that each image is of no seen class
+    most_fit_log_odds: Reals | float = np.inf  # what `(none)` examples allow, whatever else raises a fit
 
     @property
     def fit(self) -> Reals:

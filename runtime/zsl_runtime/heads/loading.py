@@ -18,12 +18,13 @@ from zsl_runtime.encoders.label_vectors import (
 from zsl_runtime.heads.episodic import episodic_head
 from zsl_runtime.heads.examples.baked import gather_examples
 from zsl_runtime.heads.examples.head import example_head
+from zsl_runtime.heads.examples.none import with_none_examples
 from zsl_runtime.heads.head import Head
 from zsl_runtime.heads.names import name_head
 from zsl_runtime.heads.negation import LoadHead, negation_head, presence_head, usable_negations
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.heads.trained import trained_head
-from zsl_runtime.labels.label import Label, name_key, refuse_same_class, with_missing
+from zsl_runtime.labels.label import NONE_LABEL, Label, name_key, refuse_same_class, with_missing, without
 from zsl_runtime.labels.negation import Negation
 
 
@@ -40,11 +41,12 @@ def load_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None = None) -> 
         with_stored_descriptions(bundle, request.labels) or default_labels(bundle),
         request.examples.classes if request.examples else [],
     )
+    if request.examples or bundle.manifest.examples:
+        labels = without(labels, [Label(NONE_LABEL)])
     request = replace(request, prompts=request.prompts or default_prompts(bundle, labels))
-    examples = None
     if request.examples or bundle.manifest.examples or episodic:
         refuse_same_class(labels)
-        examples = gather_examples(bundle, request.examples, labels)
+    examples, none = gather_examples(bundle, request.examples, labels)
     trained = {name_key(label.name) for label in bundle.manifest.head.seen} if bundle.manifest.head else set()
     with_examples = {label.key for label in examples.classes} if examples else set()
 
@@ -67,7 +69,8 @@ def load_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None = None) -> 
             return example_head(bundle, some, examples, load_without_examples, request.favour_unseen)
         return _plain_head(bundle, request, gpu, some)
 
-    return negating(labels, usable_negations(bundle, labels, trained | with_examples), load)
+    head = negating(labels, usable_negations(bundle, labels, trained | with_examples), load)
+    return head if none is None else with_none_examples(head, none, examples.vectors if examples else None)
 
 
 def _plain_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None, wanted: Sequence[Label]) -> Head:

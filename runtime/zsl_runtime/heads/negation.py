@@ -111,6 +111,7 @@ class _Ranking:
     def __call__(self, scores: Scores) -> Scores:
         logits, fits = scores.logits.copy(), scores.fit_log_odds.copy()
         fits[:, list(self._opposites)] = -fits[:, list(self._opposites.values())]
+        fits = np.minimum(fits, scores.most_fit_log_odds)
         best, best_fit = np.zeros((len(fits), 1)), np.full((len(fits), 1), -np.inf)
         if len(others := self._others):
             limits = np.full_like(fits, np.inf)

@@ -87,9 +87,9 @@ def label_of(cells: Iterable[str], origin: str) -> Label:
 
 
 def checked_labels(candidates: Iterable[Label]) -> list[Label]:
-    """Those that are not blank."""
+    """Those that are not blank, nor the mark for none of them, which a list of folders may hold."""
     labels: list[Label] = []
-    for label in (label for label in candidates if label.name):
+    for label in (label for label in candidates if label.name and not label.is_none):
         text = label.name + (label.description or "")
         if len(labels) == MAX_LABELS:
             raise too_many_labels(label.origin)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from zsl_edge.data import xlsa
+from zsl_edge.data.examples import split_off_none
 from zsl_edge.data.features import embed_photos, readable
 from zsl_edge.data.photos import by_inner_folders, find_labelled_photos
 from zsl_edge.evaluation.metrics import Indices
@@ -18,7 +19,7 @@ from zsl_edge.training.checkpoint import (
     Checkpoint,
     write_checkpoint,
 )
-from zsl_edge.training.core.tensors import module_weights, torch_device
+from zsl_edge.training.core.tensors import module_weights, to_array, torch_device
 from zsl_edge.training.data import training_embedder, without_copies
 from zsl_edge.training.episodic.learner import SCHEDULES, Learner
 from zsl_edge.training.episodic.network import EpisodicHead, Whitener
@@ -38,7 +39,7 @@ from zsl_export.staging import check_replaceable
 from zsl_runtime.backends.devices import target_for
 from zsl_runtime.backends.wheels import check_wheels
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.bundle.manifest import EpisodicRecipe
+from zsl_runtime.bundle.manifest import NONE_EXAMPLES, EpisodicRecipe
 from zsl_runtime.core.errors import DataError, ZslError
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.features import Features
@@ -53,7 +54,7 @@ _ENOUGH_HELD_OUT, _MOST_HELD_OUT, _MOST_HELD_OUT_A_CLASS = 5, 100, 20
 def train_on_episodes(method: str, options: TrainOptions, wanted: EpisodeOptions, target: Path) -> Checkpoint:
     check_wheels()
     check_replaceable(target, CHECKPOINT)
-    images, kind, encoder = _read(options, wanted)
+    images, none, kind, encoder = _read(options, wanted)
     images = without_copies(images)
     inputs = torch.from_numpy(images.vectors)
     sampler, held_out_classes = _split(images, wanted, options.seed)
@@ -73,6 +74,8 @@ def train_on_episodes(method: str, options: TrainOptions, wanted: EpisodeOptions
     arrays = {COMPARER_WEIGHTS: module_weights(head)}
     if kind:
         arrays[CONV4_WEIGHTS] = module_weights(learner.encoder)
+    if none:
+        arrays[NONE_EXAMPLES] = {"vectors": to_array(learner.vectors(torch.from_numpy(none.vectors)))}
     episodes, pools = steps * sampler.episodes_a_step, head.comparer.pools_examples
     protocol = {"classes": len(held_out_classes), "ways": held_out.ways, "shots": held_out.shots}
     return write_checkpoint(
@@ -87,22 +90,31 @@ def train_on_episodes(method: str, options: TrainOptions, wanted: EpisodeOptions
     )
 
 
-def _read(options: TrainOptions, wanted: EpisodeOptions) -> tuple[Features, ImageKind | None, Bundle | None]:
-    """Pixels of a kind, for conv4, or else vectors and the encoder that gave them."""
+def _read(
+    options: TrainOptions, wanted: EpisodeOptions
+) -> tuple[Features, Features | None, ImageKind | None, Bundle | None]:
+    """Of the classes and of none: pixels of a kind, for conv4, or else vectors and their encoder."""
     if folder := xlsa.xlsa_folder(options.data):
         raise DataError(f"{folder} holds ready-made features, and training on episodes takes photos.")
-    photos = by_inner_folders(find_labelled_photos(options.data))
+    photos, none = split_off_none(find_labelled_photos(options.data))
+    photos = by_inner_folders(photos)
     _check_enough(np.unique([photo.label.key for photo in photos], return_counts=True)[1], wanted)
     if options.encoder != CONV4:
         embedder = training_embedder(options)
-        return embed_photos(embedder, photos), None, embedder.bundle
+        return (
+            embed_photos(embedder, photos),
+            embed_photos(embedder, none) if none else None,
+            None,
+            embedder.bundle,
+        )
     if options.precision not in (None, Precision.FP32):
         raise ZslError(f"{CONV4} runs in fp32 only.")
     target_for(options.device)  # a named device that is absent is refused
     kind = wanted.images or kind_of(photos)
     if not wanted.images:
         log.info(f"These images look like {kind.value}. If they are not, say so with --images.")
-    return readable(photos, read_pixels(photos, kind)), kind, None
+    images = readable(photos, read_pixels(photos, kind))
+    return images, readable(none, read_pixels(none, kind)) if none else None, kind, None
 
 
 def _check_enough(sizes: Indices, wanted: EpisodeOptions) -> None:

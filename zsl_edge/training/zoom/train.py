@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from zsl_edge.data.features import photos_of, pixels_or_error
+from zsl_edge.data.features import embed_photos, photos_of, pixels_or_error
 from zsl_edge.data.photos import LabelledPhoto
 from zsl_edge.training.core.descent import adamw, descend, take_step
 from zsl_edge.training.core.task import Task
@@ -27,6 +27,7 @@ from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import DataError, ImageError
 from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.image import image_recipe
 
 _MOST_IMAGES = 600  # their pixels and maps stay in memory
@@ -35,15 +36,19 @@ _POINTING_ROUNDS, _POINTING_RATE = 100, 5e-3
 _PASSES, _LEARNING_RATE, _INTEREST_RATE = 2, 1e-3, 3e-2
 
 
-def with_zoom(task: Task, data: TrainingData, options: TrainOptions) -> tuple[Task, dict[str, Floats]]:
-    """The task with both scales' features, from the graph that will serve them, and the net's weights."""
+def with_zoom(
+    task: Task, data: TrainingData, options: TrainOptions
+) -> tuple[Task, Features | None, dict[str, Floats]]:
+    """The task and `data.none` at both scales, from the graph that will serve them, and the net's weights."""
     plain, photos = data.encoder, photos_of(data.images)
     assert plain and options.encoder
     backbone = Backbone(ModelFiles(options.encoder, plain.manifest.encoder.revision))
     zoom = _train(backbone, image_recipe(plain), photos, task)
     with module_as_encoder(ZoomedEncoder(backbone, zoom), plain.manifest) as bundle:
-        vectors = Embedder(bundle, options.device).embed_all([photo.picture() for photo in photos])
-    return replace(task, features=_stacked(photos, vectors).to(task.features), scales=2), module_weights(zoom)
+        embedder = Embedder(bundle, options.device)
+        features = _stacked(photos, embedder.embed_all([photo.picture() for photo in photos]))
+        none = data.none and embed_photos(embedder, photos_of(data.none))
+    return replace(task, features=features.to(task.features), scales=2), none, module_weights(zoom)
 
 
 def _train(backbone: Backbone, recipe: ImageRecipe, photos: Sequence[LabelledPhoto], task: Task) -> ZoomNet:

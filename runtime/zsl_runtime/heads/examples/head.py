@@ -50,7 +50,7 @@ def example_head(
         """With logits as margins: a side's best is the log-odds that the side fits."""
         (margins, fits), novelty = np.full((2, len(vectors), len(ordered)), -np.inf), None
         for columns, head in heads:
-            logits, fit, novelty = head.score(vectors)
+            logits, fit, novelty, *_ = head.score(vectors)
             best_fit = fit.max(axis=1, keepdims=True).clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)
             margins[:, columns], fits[:, columns] = logits - logits.max(axis=1, keepdims=True) + best_fit, fit
         return Scores(margins, fits, novelty)
@@ -65,7 +65,7 @@ def example_head(
     order = np.array([place[label.key] for label in labels])
 
     def score(vectors: Floats) -> Scores:
-        margins, fits, novelty = by_names(vectors)
+        margins, fits, novelty, *_ = by_names(vectors)
         logits, fits[:, : len(is_named)] = fusion.score(vectors, margins)
         return Scores((logits + favour_unseen * ~is_seen)[:, order], fits[:, order], novelty)
 

@@ -27,6 +27,7 @@ def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("episodic")
     write_glyphs(folder / "seen", [6] * 60, 0)
     write_glyphs(folder / "new", [11] * 6, 1)
+    shutil.copytree(folder / "new/glyph_1_05", folder / "seen/(none)")
     for name, count in COUNTS.items():
         (folder / "few" / name).mkdir(parents=True)
         for number in range(count):
@@ -53,6 +54,14 @@ def test_it_classifies_new_classes_from_unequal_examples_without_pytorch(home):
     with Classifier(examples=home / "few", bundle=home / "zsl-model") as classifier:
         (alone,) = classifier.classify(rows[7]["source"])
     assert (alone.score, alone.fit) == (rows[7]["score"], rows[7]["fit"])
+
+
+def test_none_examples_of_training_and_of_the_run_are_unknown(home, tmp_path):
+    shutil.copytree(home / "few", "few")
+    shutil.copytree(home / "new/glyph_1_04", "few/(none)")
+    classifier = Classifier(examples="few", bundle=home / "zsl-model")
+    assert classifier.labels == tuple(COUNTS) and "(none) examples" in classifier.description
+    assert {row.status for row in classifier.classify([home / "seen/(none)", "few/(none)"])} == {"unknown"}
 
 
 @pytest.mark.parametrize(("paper", "ink"), [(0, 255), (190, 40)])

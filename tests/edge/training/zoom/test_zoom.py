@@ -7,6 +7,7 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from safetensors.torch import load_file
 
 import shapes
 from helpers import WITHOUT_TORCH, rows_of, run
@@ -18,6 +19,7 @@ from zsl_edge.training.train import train
 from zsl_edge.training.zoom.network import enlarge, load_zoomed, on_grid
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportChanges
+from zsl_runtime.bundle.manifest import NONE_EXAMPLES
 
 SIDE, OBJECT_SIDE = 96, 28
 
@@ -57,6 +59,8 @@ def test_the_zoom_net_finds_a_planted_object_and_is_exported(task):
     random = np.random.default_rng(0)
     plant(Path("seen"), shapes.SEEN[:5], 24, random)
     centres = plant(Path("test"), shapes.CLASSES, 2, random)
+    Path("seen/(none)").mkdir()
+    (nothing := Image.new("RGB", (SIDE, SIDE), "magenta")).save("seen/(none)/0.png")
     options = TrainOptions(
         [Path("seen")], {"attributes": task / "attributes.csv"}, encoder="small", zoom=True
     )
@@ -72,6 +76,10 @@ def test_the_zoom_net_finds_a_planted_object_and_is_exported(task):
 
     export_checkpoint(Path("checkpoint"), Path("zsl-model"), ExportChanges())
     rows = rows_of(run("classify", *centres, program=WITHOUT_TORCH))
+    carried = load_file(Path("zsl-model", NONE_EXAMPLES))["vectors"]
+    torch.testing.assert_close(
+        carried, unit(encoder(torch.tensor(np.array(nothing)[None]))), atol=1e-3, rtol=0
+    )
     descriptions = trained.task.descriptions
     scores = trained.model.scores(unit(encoder(pixels)).to(descriptions), descriptions, descriptions[:0])
     expected = (trained.head.scale * scores).softmax(dim=1).amax(dim=1)

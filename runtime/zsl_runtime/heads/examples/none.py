@@ -1,0 +1,57 @@
+"""Lowers the labels' fit for images that resemble the `(none)` examples, which show none of them.
+
+A label must fit an image clearly better than it fits the nearest such examples. That takes out what an empty
+scene or a look-alike adds to the fit, and costs nothing where the examples are unrelated to the labels.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.heads.examples.head import MAX_EXAMPLES_TIMES_LABELS
+from zsl_runtime.heads.head import Head, Scores
+
+MOST_NONE_EXAMPLES = 2_500  # each image is compared with each
+_NEIGHBOURS = 5
+_LEAD = 2.3  # in log-odds
+# An example reaches as far as the next one, and at least this cosine distance. Beyond that, its effect falls
+# with this power of the distance, as does its weight among the neighbours.
+_LEAST_REACH, _POWER = 0.04, 3
+_SAME_PICTURE = 1e-4
+
+
+def with_none_examples(head: Head, examples: Floats, labelled: Floats | None = None) -> Head:
+    """They count for less where an image is nearer to one of the `labelled` examples."""
+    most = min(MOST_NONE_EXAMPLES, MAX_EXAMPLES_TIMES_LABELS // len(head.labels))
+    examples = np.ascontiguousarray(examples[:: 1 + (len(examples) - 1) // most])
+    fits = np.concatenate([scores.fit_log_odds for scores in head.in_batches(examples)])
+    bars = fits.clip(min=-1e9) + _LEAD
+    nearest_two = np.sort(1 - examples @ examples.T)[:, :2]  # the first is the example itself
+    reaches = np.maximum(nearest_two[:, -1], _LEAST_REACH)
+
+    def bars_for(vectors: Floats) -> Reals:
+        distances = _distances(vectors, examples)
+        nearest = np.argsort(distances, kind="stable")[:, :_NEIGHBOURS]
+        distances = np.take_along_axis(distances, nearest, axis=1)
+        weights = distances**-_POWER / np.sum(distances**-_POWER, axis=1, keepdims=True)
+        effects = np.sum(weights * np.minimum(reaches[nearest] / distances, 1) ** _POWER, axis=1)
+        if labelled is not None:
+            effects = np.minimum(
+                effects, (_distances(vectors, labelled).min(axis=1) / distances[:, 0]) ** _POWER
+            )
+        found: Reals = np.sum(weights[..., None] * bars[nearest], axis=1)
+        return np.minimum(found, effects[:, None] * found)
+
+    def score(vectors: Floats) -> Scores:
+        scores = head.score(vectors)
+        limits = scores.fit_log_odds - bars_for(vectors)
+        return scores.limited(limits)._replace(most_fit_log_odds=limits)
+
+    return replace(head, score=score)
+
+
+def _distances(vectors: Floats, examples: Floats) -> Reals:
+    """A product for each image, so that no last digit depends on the batch."""
+    distances: Reals = np.maximum(1 - (vectors[:, None] @ examples.T)[:, 0], _SAME_PICTURE)
+    return distances
