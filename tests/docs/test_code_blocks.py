@@ -62,6 +62,7 @@ def files(tmp_path_factory):
     names = [*names, shapes.UNSEEN[1]]
     (folder / "labels.txt").write_text("\n".join(names))
     (folder / "attributes.csv").write_text("\n".join(shapes.attribute_lines(names)))
+    (folder / "corrections.csv").write_text(f"source,label,time\nimages/{names[0]}/6.png,{names[0]},\n")
     (folder / "scripts").symlink_to(ROOT / "scripts")
     return folder
 
