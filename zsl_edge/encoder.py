@@ -16,6 +16,7 @@ from zsl_runtime.backends.devices import AUTO, CPU, Device
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import BundleError, ZslError
 from zsl_runtime.core.forks import in_one_process
+from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import image_recipe
@@ -40,6 +41,9 @@ class Embedding:
     captured: str | None
     vector: Floats | None = None
     error: str | None = None
+    taken: str | None = None
+    region: str | None = None
+    box: UnitBox | None = None
 
 
 class Encoder:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from zsl_edge.cli.output_file import growing_file, output_file
+from zsl_runtime.core.errors import ZslError
 from zsl_runtime.pipeline.rows import Row
 
 CSV = Path("rows.csv")
@@ -44,3 +45,19 @@ def test_json_lines_have_no_bom():
     write(output_file(Path("rows.jsonl")), "café")
     write(growing_file(Path("live.jsonl"), ["café"]), "café")
     assert {path.read_bytes()[:1] for path in Path().iterdir()} == {b"{"}
+
+
+def test_a_live_csv_of_the_first_release_keeps_its_columns():
+    start = "source,time,end,captured,status,label,score,fit,novelty,top,error\r\ndoor,,,,unknown,,,,,,\r\n"
+    CSV.write_bytes(start.encode())
+    with pytest.raises(ZslError, match='no column "region"'):
+        write(growing_file(CSV, needed=["region"]), "yard")
+    write(growing_file(CSV), "yard")
+    assert CSV.read_bytes().decode() == start + "yard,,,,unknown,,,,,,\r\n"
+
+
+def test_a_date_from_a_file_is_not_taken_for_a_cameras():
+    with output_file(CSV) as write_row:
+        write_row(Row(source="a.mp4", time=0, status="ok", taken="2026-01-02T03:04:05+00:00"))
+    write(output_file(CSV), "b.jpg")
+    assert sources("utf-8") == ["b.jpg"]

@@ -18,9 +18,10 @@ from zsl_edge.cli.terminal import say
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.media.formats import holds_video, is_image_file
 from zsl_runtime.pipeline.rows import Row
-from zsl_runtime.pipeline.writers import COLUMNS, WRITERS, RowWriter
+from zsl_runtime.pipeline.writers import COLUMNS, WRITERS, RowWriter, csv_writer, jsonl_writer
 
-_CAPTURED = re.compile(rb'(?:"captured": "|,)\d{4}-\d\d-\d\dT[\d:.]+\+00:00[",]')
+_CAPTURED = re.compile(rb'"captured": "\d|,\d{4}-\d\d-\d\dT[\d:.]+\+00:00,(ok|unknown|error),')
+_FIRST_COLUMNS = COLUMNS.index("error") + 1  # every release has written at least these
 _LONGEST_ROW_BYTES = 1 << 20
 
 
@@ -87,20 +88,23 @@ def output_file(path: Path) -> Iterator[RowWriter]:
 
 
 @contextmanager
-def growing_file(path: Path, names: Iterable[str] = ()) -> Iterator[RowWriter]:
+def growing_file(path: Path, names: Iterable[str] = (), needed: Sequence[str] = ()) -> Iterator[RowWriter]:
     """Each row is added at once, after those of earlier runs, so neither a kill nor a restart loses any.
 
     Programs follow the file, so its start never changes: the `names` that rows will hold decide on a BOM.
+    A CSV from an earlier release keeps its columns, and is refused if it lacks a `needed` one.
     """
-    ending = path.suffix.lower()
+    is_csv, columns = path.suffix.lower() == ".csv", COLUMNS
     try:
         Path(os.path.realpath(path)).parent.mkdir(parents=True, exist_ok=True)
         with path.open("a", encoding="utf-8", newline="", buffering=1) as stream:
             if stream.tell():
-                stream.write(_end_of_last_row(path, is_csv=ending == ".csv"))
-            elif ending == ".csv" and _needs_bom(names):
+                if is_csv:
+                    columns = _columns_of(path, needed)
+                stream.write(_end_of_last_row(path, is_csv))
+            elif is_csv and _needs_bom(names):
                 stream.buffer.write(codecs.BOM_UTF8)
-            yield WRITERS[ending](stream)
+            yield csv_writer(stream, columns) if is_csv else jsonl_writer(stream)
             os.fsync(stream.fileno())
     except OSError as error:
         raise ZslError(f"Cannot write {path}: {cause_of(error)}.") from error
@@ -127,14 +131,21 @@ def _tail(path: Path) -> bytes:
         return file.read()
 
 
+def _columns_of(path: Path, needed: Sequence[str]) -> list[str]:
+    with path.open("rb") as file:
+        columns = file.readline(_LONGEST_ROW_BYTES).decode("utf-8-sig", "replace").strip().split(",")
+    if columns != COLUMNS[: max(len(columns), _FIRST_COLUMNS)]:
+        raise ZslError(f"A live run adds its rows to {path}, which has other columns. Choose another name.")
+    if missing := [name for name in needed if name not in columns]:
+        raise ZslError(
+            f'{path} was begun by an earlier release, and has no column "{missing[0]}" for this run\'s rows. '
+            "Choose another name."
+        )
+    return columns
+
+
 def _end_of_last_row(path: Path, is_csv: bool) -> str:
     """What a power cut or a full disk left out. Without it, that row would swallow the next."""
-    with path.open("rb") as file:
-        header = file.readline(_LONGEST_ROW_BYTES).decode("utf-8-sig", "replace").strip()
-        if is_csv and header != ",".join(COLUMNS):
-            raise ZslError(
-                f"A live run adds its rows to {path}, which has other columns. Choose another name."
-            )
     cut_row = _tail(path).rpartition(b"\n")[2]
     if not cut_row:
         return ""

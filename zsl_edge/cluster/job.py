@@ -20,7 +20,14 @@ from pyarrow import fs
 
 from zsl_edge.cluster.inputs import Input
 from zsl_edge.cluster.inventory import Inventory
-from zsl_edge.cluster.parts import Outcomes, outcomes_of, to_parquet, without_sources
+from zsl_edge.cluster.parts import (
+    SCHEMA,
+    Outcomes,
+    outcomes_of,
+    to_parquet,
+    with_all_columns,
+    without_sources,
+)
 from zsl_edge.cluster.settings import DECODING, differences
 from zsl_edge.cluster.storage import Location
 from zsl_runtime.core.errors import ZslError
@@ -88,6 +95,7 @@ class Job:
                 self._list(number).delete()
         elif (decoding := (self.record() or record)[DECODING]) != record[DECODING]:
             self._start_over(self._state / f"superseded-{decoding}")
+        self._add_new_columns()
         (self._state / "settings.json").write(json.dumps(record, indent=2).encode())
 
     def plan(self, inputs: Iterable[Input], advance: Callable[[], None]) -> None:
@@ -150,6 +158,16 @@ class Job:
             part.delete()
         for number in self.planned():
             self._write_list(number, [item for item in self.inputs_of(number) if not item.is_clutter()])
+
+    def _add_new_columns(self) -> None:
+        """Readers take a folder's columns from its first part, or refuse parts that differ."""
+        file = self._state / "columns.json"
+        if file.exists() and self._read_json(file) == SCHEMA.names:
+            return
+        for number in self.finished():
+            with self._opened_part(number) as part:
+                self._part(number).write(with_all_columns(part))
+        file.write(json.dumps(SCHEMA.names).encode())
 
     def _withdraw_changed(self, inventory: Inventory) -> Iterator[Input]:
         """Gives those that need a new list. The other rows of their parts stay."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import is_dataclass
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -9,6 +10,7 @@ from pyarrow import parquet
 from zsl_runtime.pipeline.rows import Row
 
 _TEXT, _NUMBER = pa.string(), pa.float64()
+_BOX = pa.list_(_NUMBER)
 SCHEMA = pa.schema(
     {
         "source": _TEXT,
@@ -22,6 +24,10 @@ SCHEMA = pa.schema(
         "novelty": _NUMBER,
         "top": pa.list_(pa.struct({"label": _TEXT, "score": _NUMBER})),
         "error": _TEXT,
+        "taken": _TEXT,
+        "region": _TEXT,
+        "box": _BOX,
+        "tags": pa.list_(pa.struct({"label": _TEXT, "fit": _NUMBER, "box": _BOX})),
     }
 )
 
@@ -39,6 +45,12 @@ def without_sources(part: bytes, sources: Iterable[str]) -> bytes:
     return _to_bytes(table.filter(pa.array(is_kept, pa.bool_())))
 
 
+def with_all_columns(part: bytes) -> bytes:
+    """Those that an earlier release did not write are null."""
+    table = parquet.ParquetFile(pa.BufferReader(part)).read()
+    return _to_bytes(pa.concat_tables([SCHEMA.empty_table(), table], promote_options="default"))
+
+
 def outcomes_of(part: bytes) -> Outcomes:
     table = parquet.ParquetFile(pa.BufferReader(part)).read(["status", "label"], use_threads=False)
     return Counter(zip(table["status"].to_pylist(), table["label"].to_pylist(), strict=True))
@@ -52,6 +64,6 @@ def _to_bytes(table: pa.Table) -> bytes:
 
 def _to_cell(value: object) -> object:
     if isinstance(value, tuple):
-        return [vars(candidate) for candidate in value]
+        return [vars(item) if is_dataclass(item) else item for item in value]
     # Parquet's text must be UTF-8, which a file's name need not be.
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

@@ -21,7 +21,8 @@ class _Stretch:
         self.clearest = max(self.clearest, row, key=_clarity)
 
     def row(self, end: float | None) -> Row:
-        return replace(self.clearest, time=self.first.time, captured=self.first.captured, end=end)
+        first = self.first
+        return replace(self.clearest, time=first.time, captured=first.captured, taken=first.taken, end=end)
 
 
 def _clarity(row: Row) -> float:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from zsl_runtime.core.origin import UnitBox
+
 Status = Literal["ok", "unknown", "error"]
 
 
@@ -12,8 +14,17 @@ class Candidate:
     score: float
 
 
+@dataclass(frozen=True)
+class Tag:
+    label: str
+    fit: float
+    box: UnitBox | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Row:
+    """A new field goes last, so that a file from an earlier release has the first so many columns."""
+
     source: str | None
     time: float | None = None
     end: float | None = None
@@ -25,6 +36,10 @@ class Row:
     novelty: float | None = None
     top: tuple[Candidate, ...] | None = None
     error: str | None = None
+    taken: str | None = None
+    region: str | None = None
+    box: UnitBox | None = None
+    tags: tuple[Tag, ...] | None = None
 
     @property
     def opens_live_event(self) -> bool:

@@ -4,7 +4,7 @@ import codecs
 import csv
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import TextIO
 
@@ -24,11 +24,11 @@ def jsonl_writer(stream: TextIO) -> RowWriter:
     return lambda row: stream.write(_to_json(row) + "\n")
 
 
-def csv_writer(stream: TextIO) -> RowWriter:
+def csv_writer(stream: TextIO, columns: Sequence[str] = COLUMNS) -> RowWriter:
     table = csv.writer(stream)
     if stream.tell() <= len(codecs.BOM_UTF8):  # a file that is added to has its header
-        table.writerow(COLUMNS)
-    return lambda row: table.writerow(map(_to_cell, vars(row).values()))
+        table.writerow(columns)
+    return lambda row: table.writerow([_to_cell(getattr(row, name)) for name in columns])
 
 
 WRITERS = {".csv": csv_writer, ".jsonl": jsonl_writer}

@@ -14,12 +14,12 @@ from pyarrow import fs, parquet
 
 from clips import panning, write_clip, write_still_and_clip
 from helpers import contents, write_noise
-from zsl_edge import Classifier, DeviceError, Row, ZslError
+from zsl_edge import Classifier, DeviceError, Row, Tag, ZslError
 from zsl_edge.cli.app import app
 from zsl_edge.cluster import settings as settings_module
 from zsl_edge.cluster.inputs import Lister
 from zsl_edge.cluster.job import Job
-from zsl_edge.cluster.parts import SCHEMA
+from zsl_edge.cluster.parts import SCHEMA, to_parquet
 from zsl_edge.cluster.pool import Pool
 from zsl_edge.cluster.settings import Settings
 from zsl_edge.cluster.storage import Location
@@ -161,6 +161,25 @@ def test_a_job_of_the_first_release_is_finished_without_its_rows(work, tiny, mon
     (archive,) = Path("out/_job").glob("superseded-*")
     assert parquet.read_table(archive)["error"].to_pylist() == ["misread"]
     assert f"moved to {archive.absolute()}" in notes.text
+
+
+def test_parts_from_before_a_column_get_it(work):
+    write_noise("in", 20)
+    assert not work("in")
+    before, first = scores(), "out/part-000000.parquet"
+    parquet.write_table(parquet.read_table(first).select(SCHEMA.names[:11]), first)
+    Path("out/_job/columns.json").unlink()
+    Path("out/part-000001.parquet").unlink()
+    assert not work("in")
+    assert [parquet.read_schema(path) for path in Path("out").glob("part-*")] == [SCHEMA] * 2
+    assert (scores(), column("tags")) == (before, [None] * 20)
+
+
+def test_boxes_and_tags_are_written_as_lists():
+    box = 0, 0.5, 1, 0.5
+    part = to_parquet([Row(source="a", status="ok", box=box, tags=(Tag("cat", 0.5, box),))])
+    (row,) = parquet.read_table(pyarrow.BufferReader(part)).to_pylist()
+    assert (row["box"], row["tags"]) == ([*box], [{"label": "cat", "fit": 0.5, "box": [*box]}])
 
 
 FIRST_RELEASE_RECORD = {
