@@ -137,7 +137,8 @@ class Classifier:
         if self._encoder is None:
             raise ZslError("This classifier is closed.")
         part = None if region is None else Region.parse(region)
-        options = RunOptions(fps, events, part, duration, stop, adapt, on_embedded)
+        hide_stamps = self._decider.head.ignores_stamps
+        options = RunOptions(fps, events, part, duration, stop, adapt, on_embedded, hide_stamps)
         batches = self._encoder._batches(sources, self._finder, options, self._stats)
         if on_vector:
             batches = _observed(batches, on_vector)

@@ -30,6 +30,7 @@ from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.label_vectors import reads_any_name, to_stored
 from zsl_runtime.encoders.text import TextEncoder, text_files
+from zsl_runtime.heads.empty import encode_empty_scenes
 from zsl_runtime.labels.label import Label, check_encodable, name_key, refuse_same_class, with_missing
 from zsl_runtime.labels.language import prompts_for
 from zsl_runtime.labels.negation import find_negations
@@ -125,6 +126,8 @@ def bake_labels(bundle: Bundle, labels: Sequence[Label]) -> Manifest:
             encoder = TextEncoder(bundle, manifest.text)
             vectors[rows] = encoder.encode([labels[row] for row in rows], manifest.prompts)
         np.save(bundle.folder / layout.LABEL_VECTORS, vectors)
+        if not (empty := bundle.folder / layout.EMPTY_VECTORS).exists():  # the encoder's format is 2
+            np.save(empty, encode_empty_scenes(bundle))
         for name in text_files(manifest.text):
             (bundle.folder / name).unlink()
     return replace(
@@ -151,6 +154,7 @@ def _write_siglip(folder: Path, files: ModelFiles, precision: Precision, options
     staged = Bundle(folder, manifest)
     noun_vectors = TextEncoder(staged, text).encode(nouns, DEFAULT_PROMPTS, "everyday nouns")
     np.save(folder / layout.NOUN_VECTORS, noun_vectors)
+    np.save(folder / layout.EMPTY_VECTORS, encode_empty_scenes(staged))
     if options.labels:
         manifest = bake_labels(staged, options.labels)
     _write_image_encoder(folder, model, precision, options.fast)

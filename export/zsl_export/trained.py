@@ -17,6 +17,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import records_of
 from zsl_runtime.bundle.manifest import (
     BUNDLE,
+    EMPTY_VECTORS,
     NOUN_VECTORS,
     EpisodicRecipe,
     HeadRecipe,
@@ -46,7 +47,7 @@ def export_trained(target: Path, encoder: Bundle, head: TrainedHead, changes: Ex
     if isinstance(head.recipe, HeadRecipe):
         manifest = replace(manifest, head=head.recipe)
     else:  # it reads no names, so only the image side of the encoder is kept
-        copied -= {NOUN_VECTORS, *(text_files(manifest.text) if manifest.text else ())}
+        copied -= {NOUN_VECTORS, EMPTY_VECTORS, *(text_files(manifest.text) if manifest.text else ())}
         labels = to_stored(changes.labels) or None
         manifest = replace(manifest, episodic=head.recipe, text=None, names=None, labels=labels)
     with staged_folder(target, BUNDLE) as folder:

@@ -139,7 +139,7 @@ def evaluate(
         tested = [labels[index_of[label.key]] for label in test.classes]
         added = distractors.choose(bundle, replace(request, labels=labels), tested)
     head = load_head(bundle, replace(request, labels=[*labels, *added]), embedder.gpu)
-    data = test.features(embedder)
+    data = test.features(embedder.hiding_stamps(head.ignores_stamps))
     if request.examples and (shared := _count_shared(request.examples, data)):
         log.warning(f"{shared:,} of the images are also examples, which flatters the result.")
     if adapting:

@@ -11,6 +11,7 @@ TEXT_GRAPH = "text.onnx"
 TOKEN_TABLE = "token_table.npy"
 PROBES = "probes.npz"
 NOUN_VECTORS = "noun_vectors.npy"
+EMPTY_VECTORS = "empty_vectors.npy"  # from format 3
 LABEL_VECTORS = "label_vectors.npy"
 IMAGE_HEAD_GRAPH = "image_head.onnx"
 CLASS_HEAD_GRAPH = "class_head.onnx"
@@ -49,7 +50,7 @@ BUNDLE = FolderKind(
     other_files=frozenset(
         {*_ENCODER_GRAPHS, *map(weights_of, _ENCODER_GRAPHS), *TABLE_FILES.values()}
         | {TOKEN_TABLE, LABEL_VECTORS, SEEN_CLASSES, "tokenizer.model", "tokenizer.json"}
-        | {FP32_IMAGE_GRAPH, PAIR_GRAPH, GATE_GRAPH, GATE_ARRAYS, EXAMPLES, NONE_EXAMPLES}
+        | {FP32_IMAGE_GRAPH, PAIR_GRAPH, GATE_GRAPH, GATE_ARRAYS, EXAMPLES, NONE_EXAMPLES, EMPTY_VECTORS}
     ),
 )
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import TypeVar
 
 import numpy as np
@@ -10,8 +11,17 @@ import numpy as np
 from zsl_runtime.cache.vectors import VectorCache
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.origin import Origin
+from zsl_runtime.encoders.keys import hidden_stamps_key
 
 Item = TypeVar("Item")
+
+
+class Stamps(Enum):
+    """What the encoder saw of the text that is stamped on a picture."""
+
+    NONE = auto()
+    SHOWN = auto()
+    HIDDEN = auto()
 
 
 @dataclass(frozen=True)
@@ -21,14 +31,22 @@ class Embedded:
     key: str | None = None  # in the cache
     is_blank: bool = False  # whether its pixels have no content
 
-    def to_cache(self) -> bytes:
-        return self.vector.astype(np.float32, copy=False).tobytes() + bytes([self.is_blank])
+    def save(self, cache: VectorCache, stamps: Stamps) -> None:
+        """A picture without stamps has one entry, which serves runs that hide them and runs that do not."""
+        assert self.key
+        flags = bytes([stamps is not Stamps.SHOWN, self.is_blank])
+        key = hidden_stamps_key(self.key) if stamps is Stamps.HIDDEN else self.key
+        cache.put_bytes(key, self.vector.astype(np.float32, copy=False).tobytes() + flags)
 
     @classmethod
-    def from_cache(cls, cache: VectorCache, key: str, origin: Origin) -> "Embedded | None":
-        if not (content := cache.get_bytes(key)):
+    def from_cache(cls, cache: VectorCache, key: str, origin: Origin, hide_stamps: bool) -> "Embedded | None":
+        content = cache.get_bytes(key)
+        if hide_stamps and not (content and len(content) % 4 == 2 and content[-2]):
+            content = cache.get_bytes(hidden_stamps_key(key))
+        if not content:
             return None
-        return cls(origin, np.frombuffer(content, np.float32, len(content) // 4), key, bool(content[-1]))
+        vector = np.frombuffer(content, np.float32, len(content) // 4)
+        return cls(origin, vector, key, bool(content[-1]))
 
 
 @dataclass

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -24,7 +25,7 @@ from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.core.progress import log, stage
 from zsl_runtime.encoders import keys
 from zsl_runtime.encoders.batcher import Batcher
-from zsl_runtime.encoders.embedded import Embedded, EmbeddingStats
+from zsl_runtime.encoders.embedded import Embedded, EmbeddingStats, Stamps
 from zsl_runtime.encoders.image import ImageEncoder, image_recipe
 from zsl_runtime.encoders.upgrade import EARLIER_DECODING, decodes_as_earlier
 from zsl_runtime.media.blank import is_blank
@@ -32,6 +33,7 @@ from zsl_runtime.media.decode import DECODING_VERSION, decode
 from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.readers.raster import MAX_PIXELS
 from zsl_runtime.media.region import Region
+from zsl_runtime.media.stamps import without_stamps
 
 Other = TypeVar("Other")
 
@@ -48,6 +50,7 @@ class _Miss:
     pixels: Pixels
     key: str | None  # if its vector is to be kept
     is_blank: bool
+    stamps: Stamps
     vector: Future[Floats] | None = None
 
 
@@ -59,6 +62,7 @@ class Embedder:
         self.bundle, self.gpu = bundle, gpu_for(bundle, device)
         self.batcher = Batcher(partial(ImageEncoder, bundle, device))
         self.cache: VectorCache | None = None
+        self.hides_stamps = False
         if recipe := bundle.manifest.image:
             # Only the probes show what will run, and how exactly.
             has_choice = bundle.manifest.target != CPU or device.kind in GPU_BACKENDS
@@ -70,6 +74,12 @@ class Embedder:
                     for version in (DECODING_VERSION, EARLIER_DECODING)
                 )
                 self.cache = VectorCache(IMAGES, key, earlier)
+
+    def hiding_stamps(self, hide: bool) -> "Embedder":
+        """The same model and cache, with or without the text that is stamped on pictures."""
+        twin = copy(self)
+        twin.hides_stamps = hide
+        return twin
 
     def embed(
         self,
@@ -167,30 +177,33 @@ class Embedder:
                 version = None if held else FileVersion.of(content, _LARGEST_PHOTO_BYTES)
                 digest = digest_of(held) if held else version.digest if version else None
                 key, content = keys.photo_key(digest, region) if digest else None, held or content
-            if cache and key and (cached := Embedded.from_cache(cache, key, origin)):
+            if cache and key and (cached := Embedded.from_cache(cache, key, origin, self.hides_stamps)):
                 return cached
             if not callable(content):
                 pixels = decode(content, recipe, region)
         except ImageError as error:
             return Failure(origin, str(error))
         assert pixels is not None
-        vector = cache.get_earlier(key) if cache and key else None
+        clean = without_stamps(pixels)
+        stamps = Stamps.NONE if clean is pixels else Stamps.HIDDEN if self.hides_stamps else Stamps.SHOWN
+        vector = cache.get_earlier(key) if cache and key and stamps is not Stamps.HIDDEN else None
         if vector is not None and (
             callable(content) or (isinstance(content, bytes) and decodes_as_earlier(content))
         ):
-            return self._kept(Embedded(origin, vector, key, is_blank(pixels)))
+            return self._kept(Embedded(origin, vector, key, is_blank(pixels)), stamps)
         has_changed = version and version != FileVersion.of(str(content))
-        return _Miss(origin, pixels, None if has_changed else key, is_blank(pixels))
+        shown = clean if self.hides_stamps else pixels
+        return _Miss(origin, shown, None if has_changed else key, is_blank(pixels), stamps)
 
     def _finish(self, miss: _Miss) -> Embedded | Failure:
         assert miss.vector
         if not np.isfinite(vector := miss.vector.result()).all():
             return Failure(miss.origin, "the encoder gave a non-finite embedding")
-        return self._kept(Embedded(miss.origin, vector, miss.key, miss.is_blank))
+        return self._kept(Embedded(miss.origin, vector, miss.key, miss.is_blank), miss.stamps)
 
-    def _kept(self, embedded: Embedded) -> Embedded:
+    def _kept(self, embedded: Embedded, stamps: Stamps) -> Embedded:
         if self.cache and embedded.key:
-            self.cache.put_bytes(embedded.key, embedded.to_cache())
+            embedded.save(self.cache, stamps)
         return embedded
 
 

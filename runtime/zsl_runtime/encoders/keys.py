@@ -41,5 +41,9 @@ def frame_key(digest: str) -> str:
     return f"{FRAME_PREFIX}{digest[:32]}"
 
 
+def hidden_stamps_key(key: str) -> str:
+    return f"{key} without stamps"
+
+
 def _region(region: Region) -> str:
     return f"Region(x={region.x}, y={region.y}, width={region.width}, height={region.height})"

@@ -29,8 +29,10 @@ class _CleanEnd(EndOfVideo):
 class VideoReader:
     """For one run: `expand` goes before the embedder, and `note` sees all that comes out of it."""
 
-    def __init__(self, fps: float, region: Region | None, cache: VectorCache | None) -> None:
-        self._fps, self._region, self._cache = fps, region, cache
+    def __init__(
+        self, fps: float, region: Region | None, cache: VectorCache | None, hide_stamps: bool
+    ) -> None:
+        self._fps, self._region, self._cache, self._hide_stamps = fps, region, cache, hide_stamps
         self._listed: bytearray | None = bytearray()  # None after a fault
 
     def expand(
@@ -61,8 +63,10 @@ class VideoReader:
         if cache and key and (listed := cache.get_bytes(key)):
             *frames, (end, _) = _FRAME.iter_unpack(listed)
             for time, digest in frames:
-                if not (frame := Embedded.from_cache(cache, frame_key(digest.hex()), Origin(path, time))):
-                    break  # evicted
+                origin = Origin(path, time)
+                frame = Embedded.from_cache(cache, frame_key(digest.hex()), origin, self._hide_stamps)
+                if not frame:  # evicted
+                    break
                 yield frame
                 replayed += 1
             else:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +10,12 @@ from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.heads.head import Scores
 from zsl_runtime.heads.nouns import everyday_nouns
 from zsl_runtime.labels.label import Label
-from zsl_runtime.labels.wording import without_article
 
 _FEATURELESS = "blank screen, blurry background, sky, night sky, cloud, fog, snow, sea, lake"
 # The encoder does not know what these look like, but they are what a blank frame is called.
 _CALLED_BLANK = re.compile(
-    r"((camera|lens|video) )?(black|white|gr[ae]y|dark|darkness|blank|nothing|covered|blocked|no signal|loss)"
+    r"(an? )?((camera|lens|video) )?"
+    r"(black|white|gr[ae]y|dark|darkness|blank|nothing|covered|blocked|no signal|loss)"
     r"( (screen|frame|image|picture|page|camera|lens))?"
 )
 _LEAD, _SLACK = 0.5, 3.5
@@ -33,14 +32,11 @@ class BlankByName:
 
     def __init__(self, labels: Sequence[Label], nearest_nouns: NDArray[np.intp]) -> None:
         nouns = everyday_nouns()
-        self._labels, self._blank = labels, nouns.names.index("blank screen")
+        self._blank = nouns.names.index("blank screen")
+        self.is_called_blank = np.array([bool(_CALLED_BLANK.fullmatch(label.words)) for label in labels])
         self._is_featureless = np.isin(nearest_nouns, nouns.rows(_FEATURELESS))
         # No noise looks like these. Where they lead, the encoder has found something in a very dim photo.
         self._rivals = np.delete(np.arange(len(nouns.names)), nouns.rows("animal, person, vehicle"))
-
-    @cached_property
-    def _is_called_blank(self) -> list[bool]:
-        return [bool(_CALLED_BLANK.fullmatch(without_article(label.words))) for label in self._labels]
 
     def limit_if_blank(self, scores: Scores, logits: Reals, nouns: Reals) -> Scores:
         """Where the encoder sees a blank screen, though the pixels show bars or the words NO SIGNAL."""
@@ -52,7 +48,7 @@ class BlankByName:
     def limits(self, logits: Reals, nouns: Reals) -> Reals:
         lead = logits - nouns[:, self._rivals].max(axis=1, keepdims=True) - _LEAD
         limits = np.where(self._is_featureless, logits - nouns[:, [self._blank]] + _SLACK, lead)
-        limits[:, self._is_called_blank] = np.inf
+        limits[:, self.is_called_blank] = np.inf
         return limits
 
 

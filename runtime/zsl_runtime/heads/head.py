@@ -44,6 +44,7 @@ class Head:
     blank_limits: Callable[[Floats], Reals] | None = (
         None  # the most fit log-odds, for pictures with no content
     )
+    ignores_stamps: bool = False  # whether text that is stamped on a picture is to be hidden from the encoder
 
     def in_batches(self, vectors: Floats, is_blank: NDArray[np.bool_] | None = None) -> Iterator[Scores]:
         """For any number of images, in bounded memory."""

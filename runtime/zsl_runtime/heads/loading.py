@@ -79,4 +79,4 @@ def _plain_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None, wanted: 
         return trained_head(bundle, recipe, labels, request, gpu)
     if request.tables:
         raise LabelError("Attributes and word vectors need a bundle that was trained with them.")
-    return name_head(bundle, labels, name_vectors(bundle, labels, request.prompts), gpu)
+    return name_head(bundle, labels, name_vectors(bundle, labels, request.prompts), gpu, request.prompts)

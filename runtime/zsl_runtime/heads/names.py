@@ -1,5 +1,6 @@
 """Scores labels by their names alone. docs/design/unknown.md has the method and figures."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,22 +11,43 @@ from zsl_runtime.bundle.manifest import NOUN_VECTORS
 from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.core.errors import BundleError
 from zsl_runtime.heads.blank import BlankByName
+from zsl_runtime.heads.empty import SCENERY, EmptyScenes
 from zsl_runtime.heads.head import Head, Scores
 from zsl_runtime.heads.match import MatchScorer
-from zsl_runtime.heads.nouns import nearest_rows
+from zsl_runtime.heads.nouns import everyday_nouns, nearest_rows
 from zsl_runtime.labels.label import Label
 from zsl_runtime.labels.wording import without_article
 
+# A label that is nearest to one of these nouns names what a whole picture is, not a thing that may be absent.
+_SURFACES = (
+    "wood, metal, brick, fabric, carpet, x ray, microscope slide, blank screen, blurry background, pattern"
+)
+_WRITING = "document, receipt, letter, newspaper, poster, screenshot, logo"
+# "The words DEER TRAIL" is nearest to "deer", so only its wording shows that it is about text.
+_ABOUT_TEXT = re.compile(
+    r"\b(text|word|say|saying|reads|written|writing|caption|subtitle|banner|timestamp|watermark|overlay|sign)s?\b"
+    '|["\u201c\u00ab]',
+    re.IGNORECASE,
+)
 
-def name_head(bundle: Bundle, labels: Sequence[Label], vectors: Floats, gpu: Gpu | None = None) -> Head:
+
+def name_head(
+    bundle: Bundle,
+    labels: Sequence[Label],
+    vectors: Floats,
+    gpu: Gpu | None = None,
+    prompts: Sequence[str] = (),
+) -> Head:
     scorer = NameScorer(bundle, labels, vectors, gpu)
-    return Head(labels, np.zeros(len(labels), bool), scorer.score, scorer.blank_limits)
+    wordings = [*(prompts or bundle.manifest.prompts), *(label.description or label.name for label in labels)]
+    reads_text = scorer.names_writing or bool(_ABOUT_TEXT.search("\n".join(wordings).replace("_", " ")))
+    return Head(labels, np.zeros(len(labels), bool), scorer.score, scorer.blank_limits, not reads_text)
 
 
 class NameScorer:
     """A softmax cannot say "none of these", and a fixed floor on the logit suits either clear photos or vague
     ones. So each image sets its own bar, from how it matches some hundreds of everyday nouns: the more those
-    stand out, the more a true label is expected to.
+    stand out, the more a true label is expected to. A label for a thing must also keep up with empty scenes.
     """
 
     def __init__(
@@ -35,9 +57,14 @@ class NameScorer:
             raise BundleError(f"The encoder of {bundle.folder} cannot read names.")
         self._recipe, scale = recipe.fit, np.float32(recipe.logit_scale)
         self._labels = MatchScorer(vectors * scale, recipe.logit_bias, gpu)
-        nouns = bundle.load(NOUN_VECTORS, np.load)
-        self._nouns = MatchScorer(nouns * scale, recipe.logit_bias)
-        self._blank = BlankByName(labels, nearest_rows(vectors, nouns))
+        nouns, rows_of = bundle.load(NOUN_VECTORS, np.load), everyday_nouns().rows
+        self._empty, self._noun_count = EmptyScenes(bundle, nouns), len(nouns)
+        self._rivals = MatchScorer(np.vstack([nouns, self._empty.vectors]) * scale, recipe.logit_bias)
+        nearest = nearest_rows(vectors, nouns, self._empty.vectors)
+        self._blank = BlankByName(labels, nearest)
+        self._is_scene = np.isin(nearest, rows_of(f"{SCENERY}, {_SURFACES}, {_WRITING}"))
+        self._is_scene |= (nearest >= len(nouns)) | self._blank.is_called_blank
+        self.names_writing = bool(np.isin(nearest, rows_of(_WRITING)).any())
         # The encoder gives a dog a low logit for "animal", so the nouns of a kind stand in for its name.
         kinds = recipe.fit.kinds
         self._stand_ins = {
@@ -47,18 +74,27 @@ class NameScorer:
         }
 
     def score(self, vectors: Floats) -> Scores:
-        logits, nouns = self._labels.scores(vectors), self._nouns.scores(vectors)
+        logits, nouns, empty_scenes = self._logits(vectors)
         raised = self._with_stand_ins(logits, nouns)
-        scores = Scores(logits, raised - self._bar(nouns)[:, None])
+        # The best of many nouns is high by chance even in an empty scene, so here it counts half.
+        limits = (logits + raised) / 2 - self._empty.bar(empty_scenes)
+        limits[:, self._is_scene] = np.inf
+        scores = Scores(logits, raised - self._bar(nouns)[:, None]).limited(limits)
         return self._blank.limit_if_blank(scores, raised, nouns)
 
     def blank_limits(self, vectors: Floats) -> Reals:
-        logits, nouns = self._labels.scores(vectors), self._nouns.scores(vectors)
+        logits, nouns, _ = self._logits(vectors)
         return self._blank.limits(self._with_stand_ins(logits, nouns), nouns)
 
     def margins(self, vectors: Floats) -> Reals:
-        """How far each label's logit is above the bar, with no noun standing in."""
-        return self._labels.scores(vectors) - self._bar(self._nouns.scores(vectors))[:, None]
+        """How far each label's logit is above the nouns' bar, with no noun standing in."""
+        logits, nouns, _ = self._logits(vectors)
+        return logits - self._bar(nouns)[:, None]
+
+    def _logits(self, vectors: Floats) -> tuple[Reals, Reals, Reals]:
+        """Of the labels, the nouns and the empty scenes."""
+        rivals = self._rivals.scores(vectors)
+        return self._labels.scores(vectors), rivals[:, : self._noun_count], rivals[:, self._noun_count :]
 
     def _with_stand_ins(self, logits: Reals, nouns: Reals) -> Reals:
         raised = logits.copy()

@@ -37,9 +37,9 @@ def everyday_nouns() -> Nouns:
     return Nouns(names, dict(kinds))
 
 
-def nearest_rows(labels: Floats, nouns: Floats) -> NDArray[np.intp]:
-    """For each label's vector, the noun that is closest in meaning, whatever the label's language."""
+def nearest_rows(labels: Floats, nouns: Floats, phrases: Floats) -> NDArray[np.intp]:
+    """For each label's vector, the closest in meaning of the nouns and then the phrases, in any language."""
     centre = nouns.mean(axis=0)  # what all texts have in common
-    directions = unit_length(nouns - centre).T
+    directions = unit_length(np.vstack([nouns, phrases]) - centre).T
     parts = (labels[start : start + _LABELS_AT_ONCE] for start in range(0, len(labels), _LABELS_AT_ONCE))
     return np.concatenate([((part - centre) @ directions).argmax(axis=1) for part in parts])

@@ -19,6 +19,7 @@ class RunOptions:
     stop: threading.Event | None = None
     adapt: bool = False
     on_embedded: Callable[[], None] = lambda: None  # progress while `adapt` holds the rows back
+    hide_stamps: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= self.fps <= MAX_FPS:

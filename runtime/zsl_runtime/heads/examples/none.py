@@ -48,7 +48,7 @@ def with_none_examples(head: Head, examples: Floats, labelled: Floats | None = N
         limits = scores.fit_log_odds - bars_for(vectors)
         return scores.limited(limits)._replace(most_fit_log_odds=limits)
 
-    return replace(head, score=score)
+    return replace(head, score=score, ignores_stamps=False)  # the examples were encoded with theirs
 
 
 def _distances(vectors: Floats, examples: Floats) -> Reals:
