@@ -46,7 +46,7 @@ class Embedded:
         if not content:
             return None
         vector = np.frombuffer(content, np.float32, len(content) // 4)
-        return cls(origin, vector, key, bool(content[-1]))
+        return cls(origin, vector, key, bool(content[-1] & 1))
 
 
 @dataclass
