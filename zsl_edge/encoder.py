@@ -6,12 +6,14 @@ import threading
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from PIL import Image
 
 from zsl_edge.describe import describe_bundle
 from zsl_edge.loading import choose_bundle, open_embedder
+from zsl_export.cached_encoders import with_windows
 from zsl_runtime.backends.devices import AUTO, CPU, Device
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import BundleError, ZslError
@@ -57,6 +59,8 @@ class Encoder:
             was exported with it is always fast.
         cache: keep the vectors of photos and video files on disk, by content, and reuse them.
         preload: if false, a CPU's image encoder is not loaded or checked until the cache lacks an image.
+        windows: also encode each part of a picture, as tags and searches need. Without it they still work,
+            but load the image encoder a second time.
 
     Raises:
         ZslError: the bundle, the device or the installation cannot be used.
@@ -73,16 +77,18 @@ class Encoder:
         fast: bool = False,
         cache: bool = True,
         preload: bool = True,
+        windows: bool = False,
     ) -> None:
         choice = choose_bundle(bundle)
-        embedder = open_embedder(choice, Device.parse(device), fast, cache)
+        self._open = partial(open_embedder, choice, Device.parse(device), fast, cache)
+        embedder = self._open(windows)
         image_recipe(embedder.bundle)
         if preload:
             embedder.batcher.encoder()
         checked = embedder.batcher.loaded.checked if embedder.batcher.loaded else None
         self.description = describe_bundle(choice, embedder.bundle, checked)
         self.device = str(checked.device) if checked else CPU
-        self._embedder: Embedder | None = embedder
+        self._embedders = {False: embedder} | ({True: embedder} if windows else {})  # by need for windows
 
     def embed_images(
         self,
@@ -115,7 +121,7 @@ class Encoder:
 
     def close(self) -> None:
         """Free the model, once the runs that are under way have ended."""
-        self._embedder = None
+        self._embedders = {}
 
     def __enter__(self) -> "Encoder":
         return self
@@ -123,16 +129,19 @@ class Encoder:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _opened(self) -> Embedder:
-        if (embedder := self._embedder) is None:
+    def _opened(self, windows: bool = False) -> Embedder:
+        if not (embedders := self._embedders):
             raise ZslError("This encoder is closed.")
-        return embedder
+        if windows not in embedders:
+            has_windows = with_windows(embedders[False].bundle).gives_windows
+            embedders.setdefault(True, self._open(True) if has_windows else embedders[False])
+        return embedders[windows]
 
     def _batches(
         self, sources: Source | Iterable[Source], finder: Finder, options: RunOptions, stats: Stats
     ) -> Generator[Batch, None, None]:
         """Checks its arguments at once, and does the rest lazily."""
-        embedder = self._opened()
+        embedder = self._opened(options.windows)
         listed: Iterable[Source] = [sources] if _is_one_source(sources) else sources  # type: ignore[list-item,assignment]
         cameras: list[str] = []
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from zsl_export.cached_encoders import cached_embedder
+from zsl_export.cached_encoders import cached_embedder, with_windows
 from zsl_export.options import ExportOptions, Target
 from zsl_runtime.backends.choice import export_command
 from zsl_runtime.backends.devices import AUTO, Device, target_for
@@ -23,11 +23,14 @@ def choose_bundle(bundle: str | os.PathLike[str] | None) -> str | Path:
     return PRETRAINED if bundle == PRETRAINED else Path(bundle)
 
 
-def open_embedder(choice: str | Path, device: Device, fast: bool = False, use_cache: bool = True) -> Embedder:
+def open_embedder(
+    choice: str | Path, device: Device, fast: bool = False, use_cache: bool = True, windows: bool = False
+) -> Embedder:
     """The pretrained model is converted for `device` and `fast`. A folder is fast if it was exported so."""
     check_wheels()
     if not isinstance(choice, Path):
-        return cached_embedder(ExportOptions(target=Target(target_for(device)), fast=fast), device, use_cache)
+        options = ExportOptions(target=Target(target_for(device)), fast=fast)
+        return cached_embedder(options, device, use_cache, windows)
     if device.kind != AUTO:
         target_for(device)  # refused at once if it is absent
     bundle = Bundle.open(choice)
@@ -37,4 +40,4 @@ def open_embedder(choice: str | Path, device: Device, fast: bool = False, use_ca
             f"again with its earlier options and --fast, as in `{export_command(bundle, '--fast')}`. "
             f"Or use --bundle {PRETRAINED}."
         )
-    return Embedder(bundle, device, use_cache)
+    return Embedder(with_windows(bundle) if windows else bundle, device, use_cache)

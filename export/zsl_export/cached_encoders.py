@@ -3,14 +3,16 @@
 import filecmp
 import hashlib
 import shutil
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION, ExportOptions, Precision, Target
 from zsl_runtime.backends.devices import ON_CPU, Device
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.bundle.manifest import BUNDLE, Manifest
+from zsl_runtime.bundle.checksummed import FileRecord
+from zsl_runtime.bundle.manifest import BUNDLE, IMAGE_GRAPH, WINDOW_GRAPHS, Manifest
 from zsl_runtime.cache.file_content import change_time_ns
 from zsl_runtime.cache.folder import cache_folder, one_run_at_a_time
 from zsl_runtime.core.errors import BundleError, DamagedBundleError, PassedOverGpuError, cause_of
@@ -21,14 +23,28 @@ from zsl_runtime.encoders.text import text_files
 # Raise this when export changes what it writes, so that caches are converted again.
 CONVERSION = 2
 
+# A bundle cached in format 2 keeps its manifest, which other runs may be reading. This lists what it gains.
+_ADDED = replace(BUNDLE, record_name="added.json")
 
-def cached_embedder(options: ExportOptions, device: Device, use_cache: bool = True) -> Embedder:
+
+@dataclass(frozen=True)
+class _Added:
+    files: dict[str, FileRecord]
+
+
+def cached_embedder(
+    options: ExportOptions, device: Device, use_cache: bool = True, windows: bool = False
+) -> Embedder:
     """On `device`, or with the CPU's bundle if it turns out that no GPU can run this one."""
+
+    def embedder(bundle: Bundle, device: Device) -> Embedder:
+        return Embedder(with_windows(bundle) if windows else bundle, device, use_cache)
+
     try:
-        return Embedder(cached_bundle(options), device, use_cache)
+        return embedder(cached_bundle(options), device)
     except PassedOverGpuError:
         for_cpu = replace(options, target=Target.CPU, precision=Precision.FP32 if options.precision else None)
-        return Embedder(cached_bundle(for_cpu), ON_CPU, use_cache)
+        return embedder(cached_bundle(for_cpu), ON_CPU)
 
 
 def cached_bundle(options: ExportOptions) -> Bundle:
@@ -41,12 +57,7 @@ def cached_bundle(options: ExportOptions) -> Bundle:
         nonlocal seen
         if seen:
             log.warning(f"The cached bundle {folder} is damaged, so it is converted again.")
-        try:
-            _convert(folder, seen, options)
-        except OSError as error:
-            raise BundleError(
-                f"Cannot write the cache {folder.parent}: {cause_of(error)}. Point XDG_CACHE_HOME elsewhere."
-            ) from error
+        _convert(folder, seen, options)
         seen = _identity(folder)
         if manifest:  # in use by now, and the last bits of a conversion depend on the machine's threads
             manifest.files.update(BUNDLE.read(folder, Manifest).files)
@@ -59,6 +70,40 @@ def cached_bundle(options: ExportOptions) -> Bundle:
         convert()
         manifest = BUNDLE.read(folder, Manifest)
     return Bundle(folder, manifest, repair=convert)
+
+
+def with_windows(bundle: Bundle) -> Bundle:
+    """To be run with windows, if it can be: a SigLIP that was exported in format 3, or that is cached."""
+    files, graph = bundle.manifest.files, WINDOW_GRAPHS[IMAGE_GRAPH]
+    if graph not in files and bundle.is_cached and bundle.manifest.names:
+        try:
+            files |= _ADDED.read(bundle.folder, _Added).files
+        except DamagedBundleError:
+            files |= _add_window_graphs(bundle)
+    return replace(bundle, gives_windows=graph in files)
+
+
+def _add_window_graphs(bundle: Bundle) -> dict[str, FileRecord]:
+    from zsl_export.siglip.windows import write_window_graphs
+
+    for name in WINDOW_GRAPHS.keys() & bundle.manifest.files:
+        bundle.verified(name)  # outside the lock, which a repair takes
+    with _writing(bundle.folder):
+        with suppress(DamagedBundleError):  # else another run has just done it
+            return _ADDED.read(bundle.folder, _Added).files
+        _ADDED.write(bundle.folder, added := _Added(write_window_graphs(bundle.folder)))
+    return added.files
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        with one_run_at_a_time(Path(f"{folder}.lock"), "converting the model"):
+            yield
+    except OSError as error:
+        raise BundleError(
+            f"Cannot write the cache {folder.parent}: {cause_of(error)}. Point XDG_CACHE_HOME elsewhere."
+        ) from error
 
 
 def _cache_entry(options: ExportOptions) -> tuple[str, ExportOptions]:
@@ -86,7 +131,7 @@ def _convert(folder: Path, seen: int | None, options: ExportOptions) -> None:
     # Imported here so that a warm start does not pay for onnx and the hub client.
     from zsl_export.exporter import export_untrained
 
-    with one_run_at_a_time(Path(f"{folder}.lock"), "converting the model"):
+    with _writing(folder):
         if _identity(folder) in (seen, None):  # else another run has just done it
             log.info(
                 f"Converting the pretrained model for {'--fast' if options.fast else 'this machine'}, once."

@@ -16,6 +16,7 @@ from zsl_export.siglip.encoders import write_fp32_image_graph, write_int8_image_
 from zsl_export.siglip.int8_ops import write_saturation_check
 from zsl_export.siglip.salience import plan_merges
 from zsl_export.siglip.weights import Siglip
+from zsl_export.siglip.windows import write_window_graphs
 from zsl_export.staging import staged_folder
 from zsl_export.synthetic import probe_pixels
 from zsl_runtime.backends.choice import check_graphs
@@ -75,6 +76,8 @@ def finish_encoder(folder: Path, manifest: Manifest) -> Manifest:
         convert_to_fp16(folder / layout.IMAGE_GRAPH, folder / layout.FP32_IMAGE_GRAPH)
     manifest = replace(manifest, files=records_of(folder))
     check_graphs(Bundle(folder, manifest))
+    if manifest.names:  # a SigLIP
+        manifest.files.update(write_window_graphs(folder))
     return manifest
 
 

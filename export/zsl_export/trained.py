@@ -19,6 +19,7 @@ from zsl_runtime.bundle.manifest import (
     BUNDLE,
     EMPTY_VECTORS,
     NOUN_VECTORS,
+    WINDOW_GRAPHS,
     EpisodicRecipe,
     HeadRecipe,
     Manifest,
@@ -48,6 +49,7 @@ def export_trained(target: Path, encoder: Bundle, head: TrainedHead, changes: Ex
         manifest = replace(manifest, head=head.recipe)
     else:  # it reads no names, so only the image side of the encoder is kept
         copied -= {NOUN_VECTORS, EMPTY_VECTORS, *(text_files(manifest.text) if manifest.text else ())}
+        copied -= {*WINDOW_GRAPHS.values()}
         labels = to_stored(changes.labels) or None
         manifest = replace(manifest, episodic=head.recipe, text=None, names=None, labels=labels)
     with staged_folder(target, BUNDLE) as folder:

@@ -12,6 +12,7 @@ pytest.importorskip("zsl_edge", exc_type=ModuleNotFoundError)
 from helpers import rows_of, run
 from random_siglip import write_photos, write_random_siglip
 from zsl_edge import Classifier
+from zsl_export.cached_encoders import with_windows
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions, Target
 from zsl_runtime.backends.devices import Device
@@ -65,6 +66,13 @@ def test_fp16_matches_the_cpu_at_any_batch_size_from_any_thread(device, bundle, 
             cosines = np.stack(found) @ expected.T
             assert cosines[range(len(rows)), rows].min() >= 0.999
             assert (cosines.argmax(axis=1) == rows).all()
+
+
+def test_windows_match_the_cpu(device, bundle, reference):
+    images, encoder = reference[0][:20], ImageEncoder(with_windows(bundle), Device(device))
+    assert encoder.checked.precision == "fp16"
+    expected = np.stack(list(map_in_order(ImageEncoder(with_windows(bundle)).encode, images)))
+    assert (np.stack(encoder.encode_all(list(images))) * expected).sum(axis=2).min() >= 0.995
 
 
 def test_the_fp32_fall_back_runs(device, bundle, monkeypatch):

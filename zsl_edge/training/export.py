@@ -27,7 +27,7 @@ from zsl_edge.training.episodic.network import EpisodicHead
 from zsl_edge.training.gates import gate_named
 from zsl_edge.training.methods import Model, method_named
 from zsl_edge.training.options import CONV4, ImageKind
-from zsl_export.cached_encoders import cached_bundle
+from zsl_export.cached_encoders import cached_bundle, with_windows
 from zsl_export.exporter import bare_manifest
 from zsl_export.graphs.from_torch import Graphs
 from zsl_export.model_files import ModelFiles
@@ -110,7 +110,7 @@ def _encoder(
     if found.shape != trained_on.shape or (found * trained_on).sum(axis=1).min() < _SAME_ENCODER_COSINE:
         raise ZslError(f"{options.encoder} is not the encoder that {checkpoint} was trained on.")
     if ZOOM_WEIGHTS not in files:
-        return nullcontext(encoder)
+        return nullcontext(with_windows(encoder))
     require_train_extra("Exporting a zoom net", "transformers")
     from zsl_edge.training.zoom.network import load_zoomed
 

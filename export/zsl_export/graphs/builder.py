@@ -24,7 +24,8 @@ _ALIGNMENT_BYTES = 4096  # so that a runtime can map each tensor
 
 
 class Graph:
-    def __init__(self, weights: BinaryIO, weights_name: str) -> None:
+    def __init__(self, weights: BinaryIO | None = None, weights_name: str = "") -> None:
+        """With no file for weights, they stay in the graph."""
         self._weights = weights
         self._weights_name = weights_name
         self.nodes: list[onnx.NodeProto] = []
@@ -59,7 +60,7 @@ class Graph:
         if array.dtype == np.float64:
             array = array.astype(np.float32)
         name = f"constant_{len(self.constants)}"
-        if array.nbytes < _INLINE_BYTES:
+        if array.nbytes < _INLINE_BYTES or self._weights is None:
             self.constants.append(numpy_helper.from_array(array, name))
             return name
         self._weights.write(bytes(-self._weights.tell() % _ALIGNMENT_BYTES))

@@ -13,7 +13,7 @@ from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.backends.nvidia.tensorrt_backend import open_tensorrt
 from zsl_runtime.backends.wheels import has_gpu_wheel
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.bundle.manifest import FP32_IMAGE_GRAPH, IMAGE_GRAPH, INT8_CHECK_GRAPH, PROBES
+from zsl_runtime.bundle.manifest import FP32_IMAGE_GRAPH, IMAGE_GRAPH, INT8_CHECK_GRAPH, PROBES, WINDOW_GRAPHS
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import BundleError, DeviceError, PassedOverGpuError
 from zsl_runtime.core.parallel import map_in_order
@@ -126,7 +126,8 @@ def _on_cpu(bundle: Bundle, precision: str | None = None) -> Checked:
 
 def _graphs(bundle: Bundle) -> dict[str, str]:
     precision = bundle.manifest.precision
-    return {precision: IMAGE_GRAPH} | ({"fp32": FP32_IMAGE_GRAPH} if precision == "fp16" else {})
+    graphs = {precision: IMAGE_GRAPH} | ({"fp32": FP32_IMAGE_GRAPH} if precision == "fp16" else {})
+    return {kind: WINDOW_GRAPHS[graph] for kind, graph in graphs.items()} if bundle.gives_windows else graphs
 
 
 def _checked(bundle: Bundle, backend: Backend, device: Device, gpu: Gpu | None, precision: str) -> Checked:
@@ -135,7 +136,9 @@ def _checked(bundle: Bundle, backend: Backend, device: Device, gpu: Gpu | None, 
     pixels, expected = probes["pixels"], probes["vectors"]
 
     def agreement(rows: list[int]) -> float:
-        return float((unit_length(backend.run(pixels[rows])) * expected[rows]).sum(axis=1).min())
+        found = unit_length(backend.run(pixels[rows]))
+        whole = found[:, 0] if bundle.gives_windows else found
+        return float((whole * expected[rows]).sum(axis=1).min()) if np.isfinite(found).all() else np.nan
 
     trials = [
         [(first + place) % len(pixels) for place in range(size)]

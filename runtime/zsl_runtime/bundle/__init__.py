@@ -21,6 +21,7 @@ class Bundle:
     manifest: Manifest
     may_change: bool = False  # whether users might export or copy another over it
     repair: Callable[[], object] | None = None  # converts a cached bundle again
+    gives_windows: bool = False  # whether its image encoder is run with them
 
     @classmethod
     def open(cls, folder: Path) -> "Bundle":

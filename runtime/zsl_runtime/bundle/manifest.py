@@ -6,6 +6,8 @@ from zsl_runtime.bundle.checksummed import FileRecord, FolderKind
 
 IMAGE_GRAPH = "image.onnx"
 FP32_IMAGE_GRAPH = "image_fp32.onnx"  # beside an fp16 graph, whose weights it shares
+# From format 3, each image graph of a SigLIP has a twin that also gives windows, with the same weights.
+WINDOW_GRAPHS = {IMAGE_GRAPH: "windows.onnx", FP32_IMAGE_GRAPH: "windows_fp32.onnx"}
 INT8_CHECK_GRAPH = "int8_check.onnx"
 TEXT_GRAPH = "text.onnx"
 TOKEN_TABLE = "token_table.npy"
@@ -35,7 +37,7 @@ TABLE_FILES = {ATTRIBUTES: "attributes.safetensors", WORD_VECTORS: "word_vectors
 
 def weights_of(graph: str) -> str:
     """The file that holds a large graph's tensors."""
-    return f"{IMAGE_GRAPH if graph == FP32_IMAGE_GRAPH else graph}.data"
+    return f"{IMAGE_GRAPH if graph in (FP32_IMAGE_GRAPH, *WINDOW_GRAPHS.values()) else graph}.data"
 
 
 _ENCODER_GRAPHS = (IMAGE_GRAPH, INT8_CHECK_GRAPH, TEXT_GRAPH)
@@ -48,7 +50,7 @@ BUNDLE = FolderKind(
         {weights_of(IMAGE_GRAPH), PROBES, NOUN_VECTORS, IMAGE_HEAD_GRAPH, CLASS_HEAD_GRAPH}
     ),
     other_files=frozenset(
-        {*_ENCODER_GRAPHS, *map(weights_of, _ENCODER_GRAPHS), *TABLE_FILES.values()}
+        {*_ENCODER_GRAPHS, *map(weights_of, _ENCODER_GRAPHS), *TABLE_FILES.values(), *WINDOW_GRAPHS.values()}
         | {TOKEN_TABLE, LABEL_VECTORS, SEEN_CLASSES, "tokenizer.model", "tokenizer.json"}
         | {FP32_IMAGE_GRAPH, PAIR_GRAPH, GATE_GRAPH, GATE_ARRAYS, EXAMPLES, NONE_EXAMPLES, EMPTY_VECTORS}
     ),

@@ -11,7 +11,8 @@ import numpy as np
 from zsl_runtime.cache.vectors import VectorCache
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.origin import Origin
-from zsl_runtime.encoders.keys import hidden_stamps_key
+from zsl_runtime.encoders.keys import hidden_stamps_key, windows_key
+from zsl_runtime.encoders.windows import Windows
 
 Item = TypeVar("Item")
 
@@ -30,6 +31,7 @@ class Embedded:
     vector: Floats  # finite, and of unit length
     key: str | None = None  # in the cache
     is_blank: bool = False  # whether its pixels have no content
+    windows: Windows | None = None  # if the run asked for them, and the bundle has them
 
     def save(self, cache: VectorCache, stamps: Stamps) -> None:
         """A picture without stamps has one entry, which serves runs that hide them and runs that do not."""
@@ -37,16 +39,22 @@ class Embedded:
         flags = bytes([stamps is not Stamps.SHOWN, self.is_blank])
         key = hidden_stamps_key(self.key) if stamps is Stamps.HIDDEN else self.key
         cache.put_bytes(key, self.vector.astype(np.float32, copy=False).tobytes() + flags)
+        if self.windows:
+            cache.put_bytes(windows_key(key), self.windows.to_bytes())
 
     @classmethod
-    def from_cache(cls, cache: VectorCache, key: str, origin: Origin, hide_stamps: bool) -> "Embedded | None":
-        content = cache.get_bytes(key)
+    def from_cache(
+        cls, cache: VectorCache, key: str, origin: Origin, hide_stamps: bool, with_windows: bool
+    ) -> "Embedded | None":
+        content = cache.get_bytes(stored_key := key)
         if hide_stamps and not (content and len(content) % 4 == 2 and content[-2]):
-            content = cache.get_bytes(hidden_stamps_key(key))
-        if not content:
+            content = cache.get_bytes(stored_key := hidden_stamps_key(key))
+        windows = cache.get_bytes(windows_key(stored_key)) if content and with_windows else None
+        if not content or (with_windows and not windows):
             return None
         vector = np.frombuffer(content, np.float32, len(content) // 4)
-        return cls(origin, vector, key, bool(content[-1] & 1))
+        is_blank = bool(content[-1] & 1)
+        return cls(origin, vector, key, is_blank, Windows.from_bytes(windows) if windows else None)
 
 
 @dataclass

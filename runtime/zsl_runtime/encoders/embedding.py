@@ -28,6 +28,7 @@ from zsl_runtime.encoders.batcher import Batcher
 from zsl_runtime.encoders.embedded import Embedded, EmbeddingStats, Stamps
 from zsl_runtime.encoders.image import ImageEncoder, image_recipe
 from zsl_runtime.encoders.upgrade import EARLIER_DECODING, decodes_as_earlier
+from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.blank import is_blank
 from zsl_runtime.media.decode import DECODING_VERSION, decode
 from zsl_runtime.media.items import Failure, Picture
@@ -162,6 +163,10 @@ class Embedder:
                     advance()
         return results
 
+    def cached(self, key: str, origin: Origin) -> Embedded | None:
+        assert self.cache
+        return Embedded.from_cache(self.cache, key, origin, self.hides_stamps, self.bundle.gives_windows)
+
     def _prepare(
         self, picture: Picture, region: Region | None, cache: VectorCache | None
     ) -> Embedded | _Miss | Failure:
@@ -177,7 +182,7 @@ class Embedder:
                 version = None if held else FileVersion.of(content, _LARGEST_PHOTO_BYTES)
                 digest = digest_of(held) if held else version.digest if version else None
                 key, content = keys.photo_key(digest, region) if digest else None, held or content
-            if cache and key and (cached := Embedded.from_cache(cache, key, origin, self.hides_stamps)):
+            if cache and key and (cached := self.cached(key, origin)):
                 return cached
             if not callable(content):
                 pixels = decode(content, recipe, region)
@@ -186,7 +191,8 @@ class Embedder:
         assert pixels is not None
         clean = without_stamps(pixels)
         stamps = Stamps.NONE if clean is pixels else Stamps.HIDDEN if self.hides_stamps else Stamps.SHOWN
-        vector = cache.get_earlier(key) if cache and key and stamps is not Stamps.HIDDEN else None
+        is_enough = stamps is not Stamps.HIDDEN and not self.bundle.gives_windows
+        vector = cache.get_earlier(key) if cache and key and is_enough else None
         if vector is not None and (
             callable(content) or (isinstance(content, bytes) and decodes_as_earlier(content))
         ):
@@ -199,7 +205,8 @@ class Embedder:
         assert miss.vector
         if not np.isfinite(vector := miss.vector.result()).all():
             return Failure(miss.origin, "the encoder gave a non-finite embedding")
-        return self._kept(Embedded(miss.origin, vector, miss.key, miss.is_blank), miss.stamps)
+        whole, windows = (vector[0].copy(), Windows.of(vector[1:])) if vector.ndim > 1 else (vector, None)
+        return self._kept(Embedded(miss.origin, whole, miss.key, miss.is_blank, windows), miss.stamps)
 
     def _kept(self, embedded: Embedded, stamps: Stamps) -> Embedded:
         if self.cache and embedded.key:

@@ -28,7 +28,7 @@ class ImageEncoder:
         self.checked = choose_backend(bundle, device)
 
     def encode(self, pixels: Pixels) -> Floats:
-        """(height, width, 3) to (dimensions,)."""
+        """(height, width, 3) to (dimensions,), or with windows to (1 + windows, dimensions)."""
         return self.encode_all([pixels])[0]
 
     def encode_all(self, images: Sequence[Pixels]) -> list[Floats]:

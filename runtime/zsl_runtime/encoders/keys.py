@@ -45,5 +45,10 @@ def hidden_stamps_key(key: str) -> str:
     return f"{key} without stamps"
 
 
+def windows_key(key: str) -> str:
+    """Raise its number when export changes how windows are pooled."""
+    return f"{key} windows 1"
+
+
 def _region(region: Region) -> str:
     return f"Region(x={region.x}, y={region.y}, width={region.width}, height={region.height})"

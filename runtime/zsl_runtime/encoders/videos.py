@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from zsl_runtime.cache.file_content import FileVersion
-from zsl_runtime.cache.vectors import VectorCache
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.keys import FRAME_PREFIX, frame_key, video_key
 from zsl_runtime.media.formats import holds_video
 from zsl_runtime.media.items import EndOfVideo, Failure, Picture
@@ -29,10 +29,8 @@ class _CleanEnd(EndOfVideo):
 class VideoReader:
     """For one run: `expand` goes before the embedder, and `note` sees all that comes out of it."""
 
-    def __init__(
-        self, fps: float, region: Region | None, cache: VectorCache | None, hide_stamps: bool
-    ) -> None:
-        self._fps, self._region, self._cache, self._hide_stamps = fps, region, cache, hide_stamps
+    def __init__(self, fps: float, region: Region | None, embedder: Embedder) -> None:
+        self._fps, self._region, self._cache, self._cached = fps, region, embedder.cache, embedder.cached
         self._listed: bytearray | None = bytearray()  # None after a fault
 
     def expand(
@@ -63,10 +61,8 @@ class VideoReader:
         if cache and key and (listed := cache.get_bytes(key)):
             *frames, (end, _) = _FRAME.iter_unpack(listed)
             for time, digest in frames:
-                origin = Origin(path, time)
-                frame = Embedded.from_cache(cache, frame_key(digest.hex()), origin, self._hide_stamps)
-                if not frame:  # evicted
-                    break
+                if not (frame := self._cached(frame_key(digest.hex()), Origin(path, time))):
+                    break  # evicted, or cached without the windows that this run needs
                 yield frame
                 replayed += 1
             else:

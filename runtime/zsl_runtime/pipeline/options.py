@@ -20,6 +20,7 @@ class RunOptions:
     adapt: bool = False
     on_embedded: Callable[[], None] = lambda: None  # progress while `adapt` holds the rows back
     hide_stamps: bool = False
+    windows: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= self.fps <= MAX_FPS:

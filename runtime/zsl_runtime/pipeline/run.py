@@ -25,7 +25,7 @@ def embed_sources(
 ) -> Generator[Batch, None, None]:
     """Photos and video files in order, then all cameras at once. `cameras` is read when `found` has ended."""
     embedder = embedder.hiding_stamps(options.hide_stamps)
-    videos = VideoReader(options.fps, options.region, embedder.cache, options.hide_stamps)
+    videos = VideoReader(options.fps, options.region, embedder)
     items = takewhile(lambda _: not options.is_stopped, videos.expand(found))
     with closing(embedder.embed(items, options.region, stats)) as batches:
         for batch in batches:

@@ -122,6 +122,13 @@ def test_nvidias_builder_builds_the_encoder(name, for_gpu, monkeypatch, tmp_path
     assert len(engine) / 93e6 == pytest.approx(2 if GRAPHS[name] == "fp16" else 4, rel=0.15)
 
 
+@pytest.mark.parametrize("fast", [False, True])
+def test_nvidias_builder_builds_the_windows(fast, tiny_encoder):
+    trt = pytest.importorskip("tensorrt_rtx")
+    bundle = export_untrained(Path("bundle"), ExportOptions(str(tiny_encoder), target=Target.CUDA, fast=fast))
+    assert build_engine(trt, bundle.folder / "windows.onnx", 4, b"")[0]
+
+
 def test_nvidias_builder_says_why_it_refuses_a_graph(tiny):
     with pytest.raises(DeviceError, match=r"TensorRT cannot parse image\.onnx: \w+"):
         build_engine(pytest.importorskip("tensorrt_rtx"), tiny.folder / "image.onnx", 1, b"")
