@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 import common
+from zsl_edge.evaluation.metrics import auroc
 from zsl_export.everyday_nouns import nouns_and_recipe
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NOUN_VECTORS
@@ -98,7 +98,7 @@ def score(bundle: Bundle, trials: list[Trial]) -> list[str]:
     in_list = np.concatenate([trial.in_list for trial in trials])
     return [
         f"{100 * np.mean(rule[in_list] >= 0):.1f} / {100 * np.mean(rule[~in_list] < 0):.1f} "
-        f"({roc_auc_score(in_list, rule):.3f})"
+        f"({auroc(rule, in_list):.3f})"
         for rule in np.concatenate([margins(bundle, trial) for trial in trials], axis=1)
     ]
 
