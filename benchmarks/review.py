@@ -11,6 +11,7 @@ import numpy as np
 
 import common
 from zsl_edge.review.order import doubt_of, review_order, sketch_of
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
@@ -35,22 +36,25 @@ class DataSet:
         self.truth = np.array([NONE_LABEL if name == "empty" else name for name in photos.truth])
         names = listed.read_text("utf-8").splitlines() if listed.exists() else sorted(set(photos.truth))
         self.labels = parse_labels(names)
-        self.by_names = self.classify(None)
+        head = load_head(self.bundle, LabelRequest(self.labels))
+        embedder = Embedder(self.bundle).hiding_stamps(head.ignores_stamps)
+        vectors = np.stack(embedder.embed_all(photos.paths))
+        self.by_names = list(Decider(head, Policy()).decide(vectors)), vectors
 
-    def classify(self, corrected: np.ndarray | None) -> list[Row]:
-        examples = None
-        if corrected is not None:
-            names, targets = np.unique(self.truth[corrected], return_inverse=True)
-            examples = Features([Label(str(name)) for name in names], self.vectors[corrected], targets)
+    def classify(self, corrected: np.ndarray) -> list[Row]:
+        names, targets = np.unique(self.truth[corrected], return_inverse=True)
+        examples = Features([Label(str(name)) for name in names], self.vectors[corrected], targets)
         head = load_head(self.bundle, LabelRequest(self.labels, examples=examples))
         return list(Decider(head, Policy()).decide(self.vectors))
 
     def corrections(self, run: np.ndarray, order: Order) -> np.ndarray:
-        sketches, is_example = list(map(sketch_of, self.vectors[run])), np.zeros(len(run), bool)
+        is_example = np.zeros(len(run), bool)
         for _ in range(ROUNDS):
-            rows = self.classify(run[is_example]) if is_example.any() else self.by_names
+            rows, vectors = (
+                (self.classify(run[is_example]), self.vectors) if is_example.any() else self.by_names
+            )
             doubts = np.array([doubt_of(rows[index]) for index in run])
-            is_example[order(doubts, sketches, is_example)[:EACH_ROUND]] = True
+            is_example[order(doubts, list(map(sketch_of, vectors[run])), is_example)[:EACH_ROUND]] = True
         return run[is_example]
 
     def accuracies(self, seed: int) -> list[list[float]]:

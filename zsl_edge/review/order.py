@@ -39,7 +39,8 @@ def review_order(doubts: Floats, sketches: Sequence[Sketch], is_example: NDArray
     cut = np.sort(priorities)[-_CANDIDATES - 1] if len(rows) > _CANDIDATES else 0
     candidates = rows[np.sort(np.argsort(-priorities, kind="stable")[:_CANDIDATES])]
     vectors = np.array([sketches[row] for row in (*candidates, *examples[:_CANDIDATES])], np.float32)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    vectors -= vectors.mean(axis=0)  # what all share, such as a background, tells none apart
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=np.finfo(np.float32).tiny)
     cosines = vectors @ vectors[: len(candidates)].T
     covered = cosines[len(candidates) :].max(axis=0, initial=0)
     picks = _facility_location(cosines[: len(candidates)], np.maximum(doubts[candidates], cut), covered)
