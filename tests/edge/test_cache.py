@@ -188,7 +188,7 @@ def test_runs_killed_at_random_moments_resume_to_the_rows_of_an_undisturbed_run(
 def test_runs_share_it_at_once_and_a_full_disk_only_costs_time(command):
     write_noise("in", 300)
     full = run(*command, largest_file=30_000)
-    assert (full.returncode, full.stderr.count("Cannot write the cache")) == (0, 1)
+    assert (full.returncode, full.stderr.count(f"Cannot write the cache {store_path(IMAGES)}")) == (0, 1)
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda _: run(*command), range(2)))
     assert {result.stdout for result in results} == {full.stdout}
