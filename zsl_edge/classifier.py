@@ -37,7 +37,7 @@ class Classifier:
         labels: class names, or a mapping from each name to a description that is encoded in its place.
         classes: a label file, in place of `labels`. A baked or trained bundle needs neither.
         examples: a folder that has a folder of example photos for some or all classes. Those that are not
-            among the labels are added to them.
+            among the labels are added to them. "(none)" is for photos that show none of the labels.
         encoder: an `Encoder` to share, so that this classifier costs only its labels.
         bundle, device, fast, cache, preload: as for `Encoder`, if none is given.
         prompts: templates with `{}` for the label. Several are averaged.

@@ -52,7 +52,10 @@ class ExamplePhotos:
         return [label for label in self.classes if label.words in readings]
 
     def embed(self, embedder: Embedder) -> Features:
-        return embed_photos(embedder, self._photos)
+        """As the images will be. Where names alone decide, that is without stamped text."""
+        manifest = embedder.bundle.manifest
+        by_names = not (self.classes or manifest.examples or manifest.head or manifest.episodic)
+        return embed_photos(embedder.hiding_stamps(by_names), self._photos)
 
     def add_to(self, request: LabelRequest, embedder: Embedder) -> LabelRequest:
         return replace(request, examples=self.embed(embedder)) if self._photos else request

@@ -97,6 +97,14 @@ def test_a_banner_does_not_change_what_is_under_it(encoder):
     assert first.fit == pytest.approx(second.fit, abs=0.01)
 
 
+def test_the_banner_of_a_none_example_does_not_count_against_a_label(encoder):
+    Path("few/(none)").mkdir(parents=True)
+    stamped(FOREST, "A CAT  12C 05/17/2024", bar="black").save("few/(none)/0.png")
+    cat = stamped(Image.fromarray(data.chelsea()), "DEER TRAIL", bar="black")
+    (row,) = Classifier(ANIMALS, encoder=encoder).classify(cat)
+    assert list(Classifier(ANIMALS, encoder=encoder, examples="few").classify(cat)) == [row]
+
+
 def test_a_photo_without_stamps_is_encoded_once_for_all_labels(encoder):
     Image.fromarray(data.coffee()).save("coffee.png")
     list(encoder.embed_images("coffee.png"))

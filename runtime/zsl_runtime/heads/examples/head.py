@@ -9,7 +9,7 @@ from zsl_runtime.bundle.manifest import NAMES
 from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.features import Features
-from zsl_runtime.encoders.label_vectors import own_labels
+from zsl_runtime.encoders.label_vectors import own_labels, reads_any_name
 from zsl_runtime.heads.blank import limits_by_likeness
 from zsl_runtime.heads.examples.fusion import Fusion
 from zsl_runtime.heads.examples.mislabelled import point_out_mislabelled
@@ -84,7 +84,6 @@ def _can_be_named(bundle: Bundle, classes: Sequence[Label], labels: Sequence[Lab
     manifest, head = bundle.manifest, bundle.manifest.head
     trained = {name_key(label.name) for label in head.seen} if head else set()
     known = {label.key for label in own_labels(bundle)}
-    reads_names = manifest.text is not None and (head is None or list(head.inputs) == [NAMES])
     has_tables = head is not None and list(head.inputs) != [NAMES]
     readings = distinct_readings(labels)
 
@@ -94,6 +93,6 @@ def _can_be_named(bundle: Bundle, classes: Sequence[Label], labels: Sequence[Lab
         if label.key in trained or (has_tables and label.key in known):
             return True
         is_legible = label.words in readings and not label.is_code
-        return is_legible and (reads_names or label.key in known)
+        return is_legible and (reads_any_name(bundle) or label.key in known)
 
     return [can_be_named(label) for label in classes]

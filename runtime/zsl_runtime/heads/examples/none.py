@@ -14,10 +14,11 @@ from zsl_runtime.heads.head import Head, Scores
 
 MOST_NONE_EXAMPLES = 2_500  # each image is compared with each
 _NEIGHBOURS = 5
-_LEAD = 2.3  # in log-odds
+_LEAD = 2.2  # in log-odds
 # An example reaches as far as the next one, and at least this cosine distance. Beyond that, its effect falls
 # with this power of the distance, as does its weight among the neighbours.
 _LEAST_REACH, _POWER = 0.04, 3
+_FAR_BAR = 0.5  # so much of it stays at any distance, since a camera's empty scene drifts with the weather
 _SAME_PICTURE = 1e-4
 
 
@@ -35,20 +36,22 @@ def with_none_examples(head: Head, examples: Floats, labelled: Floats | None = N
         nearest = np.argsort(distances, kind="stable")[:, :_NEIGHBOURS]
         distances = np.take_along_axis(distances, nearest, axis=1)
         weights = distances**-_POWER / np.sum(distances**-_POWER, axis=1, keepdims=True)
-        effects = np.sum(weights * np.minimum(reaches[nearest] / distances, 1) ** _POWER, axis=1)
+        effect = np.sum(
+            weights * np.minimum(reaches[nearest] / distances, 1) ** _POWER, axis=1, keepdims=True
+        )
+        whole: Reals = np.sum(weights[..., None] * bars[nearest], axis=1)
+        faded = np.maximum(effect * whole, _FAR_BAR)
         if labelled is not None:
-            effects = np.minimum(
-                effects, (_distances(vectors, labelled).min(axis=1) / distances[:, 0]) ** _POWER
-            )
-        found: Reals = np.sum(weights[..., None] * bars[nearest], axis=1)
-        return np.minimum(found, effects[:, None] * found)
+            nearness = _distances(vectors, labelled).min(axis=1) / distances[:, 0]
+            faded = np.minimum(faded, nearness[:, None] ** _POWER * whole.clip(min=0))
+        return np.where(faded < whole, faded, whole)
 
     def score(vectors: Floats) -> Scores:
         scores = head.score(vectors)
         limits = scores.fit_log_odds - bars_for(vectors)
         return scores.limited(limits)._replace(most_fit_log_odds=limits)
 
-    return replace(head, score=score, ignores_stamps=False)  # the examples were encoded with theirs
+    return replace(head, score=score)
 
 
 def _distances(vectors: Floats, examples: Floats) -> Reals:
