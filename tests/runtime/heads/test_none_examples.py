@@ -27,15 +27,15 @@ def test_look_alikes_are_rejected_and_members_kept():
     head, (vectors, truth) = lenient_head(world), world.draw(100)
     fits = with_none_examples(head, world.draw([0, 0, 0, 0, 8, 8])[0]).score(vectors).fit
     assert np.mean(head.score(vectors).fit[truth >= 4] < 0.5) < 0.2
-    assert np.mean(fits[truth >= 4] < 0.5) > 0.4 and np.mean(fits[truth < 4] >= 0.5) > 0.9
+    assert np.mean(fits[truth >= 4] < 0.5) > 0.35 and np.mean(fits[truth < 4] >= 0.5) > 0.9
 
 
 @given(st.integers(1, 12), st.integers(0, 100))
-def test_no_fit_rises_and_each_example_is_itself_unknown(count, seed):
+def test_no_fit_rises_in_another_scene_and_each_example_is_itself_unknown(count, seed):
     world = World(classes=4, seed=seed)
     head, vectors = lenient_head(world), world.random.permutation(world.draw(6)[0])
     scores = with_none_examples(head, vectors[:count]).score(vectors)
-    assert (scores.fit_log_odds <= head.score(vectors).fit_log_odds).all()
+    assert (scores.fit_log_odds <= head.score(vectors).fit_log_odds)[count:].all()
     assert (scores.fit[:count] < 0.5).all() and np.isfinite(scores.logits).all()
 
 
@@ -46,6 +46,15 @@ def test_a_labelled_example_keeps_its_fit_beside_one_that_is_much_like_it():
     assert (with_none_examples(head, alike).score(labelled).fit < 0.5).all()
     fits = with_none_examples(head, alike, labelled).score(labelled).fit
     assert fits == pytest.approx(head.score(labelled).fit, abs=1e-3)
+
+
+def test_in_the_same_scene_a_faint_thing_fits_by_its_lead_over_the_empty_frames():
+    """The first number is the scene, the second the thing, and the third the light."""
+    head = Head([Label("fox")], np.zeros(1, bool), lambda v: Scores(v[:, 1:2], 10 * v[:, 1:2] - 3.5))
+    empty = unit_length(np.float32([[1, 0, 0], [1, 0, 0.2]]))
+    frames = unit_length(np.float32([[1, 0.3, 0.1], [1, 0.1, 0.1], [0, 0.3, 1]]))
+    assert (head.score(frames).fit < 0.5).all()
+    assert (with_none_examples(head, empty).score(frames).fit >= 0.5).tolist() == [True, False, False]
 
 
 def test_neither_the_batch_nor_adapting_changes_a_fit():

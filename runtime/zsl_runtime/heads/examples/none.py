@@ -1,4 +1,4 @@
-"""Lowers the labels' fit for images that resemble the `(none)` examples, which show none of them.
+"""Measures the labels' fit against the `(none)` examples, which show none of them.
 
 A label must fit an image clearly better than it fits the nearest such examples. That takes out what an empty
 scene or a look-alike adds to the fit, and costs nothing where the examples are unrelated to the labels.
@@ -14,11 +14,13 @@ from zsl_runtime.heads.head import Head, Scores
 
 MOST_NONE_EXAMPLES = 2_500  # each image is compared with each
 _NEIGHBOURS = 5
-_LEAD = 2.2  # in log-odds
+_LEAD = 2.0  # in log-odds
 # An example reaches as far as the next one, and at least this cosine distance. Beyond that, its effect falls
 # with this power of the distance, as does its weight among the neighbours.
 _LEAST_REACH, _POWER = 0.04, 3
 _FAR_BAR = 0.5  # so much of it stays at any distance, since a camera's empty scene drifts with the weather
+# Within this distance the scene is the same, and a label that leads may fit though it fell a little short.
+_SAME_SCENE, _MOST_LIFT = 0.1, 1.5
 _SAME_PICTURE = 1e-4
 
 
@@ -31,8 +33,7 @@ def with_none_examples(head: Head, examples: Floats, labelled: Floats | None = N
     nearest_two = np.sort(1 - examples @ examples.T)[:, :2]  # the first is the example itself
     reaches = np.maximum(nearest_two[:, -1], _LEAST_REACH)
 
-    def bars_for(vectors: Floats) -> Reals:
-        distances = _distances(vectors, examples)
+    def bars_for(vectors: Floats, distances: Reals) -> Reals:
         nearest = np.argsort(distances, kind="stable")[:, :_NEIGHBOURS]
         distances = np.take_along_axis(distances, nearest, axis=1)
         weights = distances**-_POWER / np.sum(distances**-_POWER, axis=1, keepdims=True)
@@ -47,8 +48,10 @@ def with_none_examples(head: Head, examples: Floats, labelled: Floats | None = N
         return np.where(faded < whole, faded, whole)
 
     def score(vectors: Floats) -> Scores:
-        scores = head.score(vectors)
-        limits = scores.fit_log_odds - bars_for(vectors)
+        scores, distances = head.score(vectors), _distances(vectors, examples)
+        limits = scores.fit_log_odds - bars_for(vectors, distances)
+        is_same_scene = distances.min(axis=1, keepdims=True) < _SAME_SCENE
+        scores = scores._replace(fit_log_odds=scores.fit_log_odds + _MOST_LIFT * is_same_scene)
         return scores.limited(limits)._replace(most_fit_log_odds=limits)
 
     return replace(head, score=score)
