@@ -20,7 +20,7 @@ from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.descriptions import table_paths
 from zsl_runtime.labels.gather import GivenLabels, gather_labels
 from zsl_runtime.labels.label import check_encodable, without
-from zsl_runtime.media.region import Region
+from zsl_runtime.media.region import GivenRegions, parse_regions
 from zsl_runtime.media.sources import Finder, Source
 from zsl_runtime.media.video.tally import CameraTally
 from zsl_runtime.pipeline.decide import Batch, Decider, Policy
@@ -111,7 +111,7 @@ class Classifier:
         *,
         fps: float = RunOptions.fps,
         events: bool = False,
-        region: str | Sequence[float] | None = None,
+        region: GivenRegions | None = None,
         duration: float | None = None,
         stop: threading.Event | None = None,
         adapt: bool = False,
@@ -127,7 +127,8 @@ class Classifier:
         Args:
             fps: frames to classify for each second of a video or camera; 0 is every frame.
             events: one row for each stretch of the same label, in place of one for each frame.
-            region: (x, y, width, height) of the part to classify, in pixels or as fractions.
+            region: (x, y, width, height) of the part to classify, in pixels or as fractions. Or a mapping
+                from names to such regions, for a row and events for each.
             duration: for how many seconds cameras are watched. By default there is no end.
             stop: set it, from any thread or a signal handler, to end the run with its open events closed.
             adapt: learn from all of `sources` first, so that rows come only then. Not for cameras.
@@ -136,9 +137,10 @@ class Classifier:
         """
         if self._encoder is None:
             raise ZslError("This classifier is closed.")
-        part = None if region is None else Region.parse(region)
         hide_stamps = self._decider.head.ignores_stamps
-        options = RunOptions(fps, events, part, duration, stop, adapt, on_embedded, hide_stamps)
+        options = RunOptions(
+            fps, events, parse_regions(region), duration, stop, adapt, on_embedded, hide_stamps
+        )
         batches = self._encoder._batches(sources, self._finder, options, self._stats)
         if on_vector:
             batches = _observed(batches, on_vector)

@@ -24,7 +24,7 @@ from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import image_recipe
 from zsl_runtime.encoders.text import TextEncoder
 from zsl_runtime.media.items import Failure
-from zsl_runtime.media.region import Region
+from zsl_runtime.media.region import GivenRegions, parse_regions
 from zsl_runtime.media.sources import Finder, Source
 from zsl_runtime.media.video.addresses import is_camera
 from zsl_runtime.pipeline.decide import Batch
@@ -95,7 +95,7 @@ class Encoder:
         sources: Source | Iterable[Source],
         *,
         fps: float = RunOptions.fps,
-        region: str | Sequence[float] | None = None,
+        region: GivenRegions | None = None,
         duration: float | None = None,
         stop: threading.Event | None = None,
     ) -> Generator[Embedding, None, None]:
@@ -103,8 +103,7 @@ class Encoder:
 
         The sources and options are those of `Classifier.classify`. A bad image is not an exception.
         """
-        part = None if region is None else Region.parse(region)
-        options = RunOptions(fps, region=part, duration=duration, stop=stop)
+        options = RunOptions(fps, regions=parse_regions(region), duration=duration, stop=stop)
         return _embeddings(self._batches(sources, Finder(videos=True), options, Stats()))
 
     def embed_texts(self, texts: str | Iterable[str]) -> Floats:

@@ -25,7 +25,7 @@ from zsl_runtime.cache import file_content, store
 from zsl_runtime.cache.folder import cache_folder
 from zsl_runtime.cache.store import count_entries
 from zsl_runtime.cache.vectors import IMAGES, store_path
-from zsl_runtime.encoders import embedding
+from zsl_runtime.encoders import preparation
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.media.video import files
 
@@ -98,8 +98,8 @@ def test_a_changed_file_is_never_stale_even_if_it_changes_while_it_is_read(class
     expected = {colour: paint(colour) or classify("a.bmp", cache=False)[0] for colour in ("blue", "red")}
     assert expected["red"] != expected["blue"]
     with monkeypatch.context() as patch:
-        decode = embedding.decode
-        patch.setattr(embedding, "decode", lambda *arguments: paint("blue") or decode(*arguments))
+        decode = preparation.decode_parts
+        patch.setattr(preparation, "decode_parts", lambda *arguments: paint("blue") or decode(*arguments))
         classify("a.bmp")
     for colour in ("red", "blue", "red"):
         paint(colour)

@@ -19,7 +19,7 @@ def shown(*arguments):
 @pytest.mark.parametrize(
     "arguments",
     [
-        ["classify", "a.jpg", "--region", "0,0,1,1", "--fast", "--region=0,0,9,9"],
+        ["classify", "a.jpg", "--fps", "1", "--fast", "--fps=9"],
         ["evaluate", "test", "--classes", "a.txt", "--classes", "b.txt"],
         ["train", "--data", "a", "--seed=1", "--seed=2"],
         ["export", "--output", "a", "--output", "b"],

@@ -76,7 +76,9 @@ def saved(page):
 
 
 def read_back(table):
-    return {(os.path.relpath(path), label.name, time) for path, label, time in find_labelled_photos([table])}
+    return {
+        (os.path.relpath(path), label.name, time) for path, label, time, *_ in find_labelled_photos([table])
+    }
 
 
 def digest_of(rows):
@@ -88,7 +90,7 @@ def digest_of(rows):
 
 
 def write_report(rows, labels, examples=None):
-    page = render_report(digest_of(rows), "a bundle", labels, GivenExamples(examples), None)
+    page = render_report(digest_of(rows), "a bundle", labels, GivenExamples(examples), Region)
     Path("report.html").write_text(page, "utf-8")
 
 
@@ -206,12 +208,12 @@ def test_frames_are_sorted_once_and_cut_to_the_region():
     write_clip("clip.mp4", 3 * [Image.new("RGB", (8, 8))])
 
     def sort(*rows):
-        sorter = Sorter(Path("sorted"), ["clip.mp4"], region=Region(0, 0, 0.5, 1))
+        sorter = Sorter(Path("sorted"), ["clip.mp4"])
         for row in rows:
             sorter.add(row)
         return sorter.frames, sorter.already_there, sorter.failures
 
-    frame, event = ok("clip.mp4", "cat", time=0), ok("clip.mp4", "dog", time=1, end=3)
+    frame, event = ok("clip.mp4", "cat", time=0), ok("clip.mp4", "dog", time=1, end=3, box=(0, 0, 0.5, 1))
     assert sort(frame, ok("rtsp://door", "cat", time=0, captured="noon")) == (1, 0, 0)
     assert sort(frame, event, ok("gone.mp4", "cat", time=0)) == (1, 1, 1)
     assert Image.open("sorted/dog/clip.mp4-00002.000s.jpg").size == (160, 240)

@@ -43,7 +43,7 @@ from zsl_edge.cli.summary import Summary
 from zsl_edge.cli.terminal import Table, counted, say, terminal_stage
 from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.media.region import Region
+from zsl_runtime.media.region import Region, parse_regions
 from zsl_runtime.media.sources import without_swept_up_clutter
 from zsl_runtime.pipeline.decide import Policy
 from zsl_runtime.pipeline.options import RunOptions
@@ -99,8 +99,13 @@ def classify(
         bool, flag("--closed-set", DECISION, "Always pick a label, never unknown.")
     ] = False,
     region: Annotated[
-        str | None,
-        option("--region", "X,Y,W,H", DECISION, "Look only at this part, in pixels or as fractions."),
+        list[str] | None,
+        option(
+            "--region",
+            "[NAME=]X,Y,W,H",
+            DECISION,
+            "Look only at this part, in pixels or as fractions. Repeat it, with names, for a row for each.",
+        ),
     ] = None,
     favour_unseen: FavourUnseen = 0,
     examples: Examples = None,
@@ -141,7 +146,7 @@ def classify(
     if not sources and sys.stdin.isatty():
         raise ZslError("Name what to classify, as in: zsl-edge classify ./images --classes labels.txt")
     # Built only to be checked: slips are caught before the model is loaded, or downloaded.
-    run_options = RunOptions(fps, events, None if region is None else Region.parse(region), duration)
+    run_options = RunOptions(fps, events, parse_regions(region), duration)
     open_classifier = partial(
         Classifier,
         labels=labels,
@@ -174,7 +179,7 @@ def classify(
         read += [path.stat() for path in (classes, examples, attributes, word_vectors) if path]
     if output:
         check_output(output, read, tuple(WRITERS), "--output")
-    review = Review(report, sort_into, named, examples, read, events, run_options.region)
+    review = Review(report, sort_into, named, examples, read, events, Region)
     classifier = open_classifier()
     review.start()
     seen = f", {len(classifier.seen):,} of them seen in examples or training" if examples else ""
@@ -194,7 +199,9 @@ def classify(
     for_files: _Output
     for_cameras: _Output
     if output:
-        for_cameras = partial(growing_file, output, chain(classifier.labels, inputs.names()))
+        names = [part.name for part in run_options.regions if part.name]
+        needed = ["region"] if names else []
+        for_cameras = partial(growing_file, output, chain(classifier.labels, inputs.names(), names), needed)
         for_files = for_cameras if inputs.is_live() else partial(output_file, output)
     else:
         stdout = Table(classifier.labels, events).write if sys.stdout.isatty() else jsonl_writer(sys.stdout)
@@ -209,10 +216,12 @@ def classify(
         for batch in [inputs.all_at_once()] if adapt else inputs.batches():
             # A signal must close the open event first. While stdin is awaited none is open, so it interrupts.
             with stop_signals() if events and not adapt else nullcontext(threading.Event()) as stop:
+                picture = None
                 for row in rows_of(batch, stop=stop, adapt=adapt, on_embedded=advance):
                     report_row(row, write)
-                    if not adapt:
+                    if not adapt and (row.box is None or picture != (row.source, row.time)):
                         advance()
+                    picture = row.source, row.time
             if stop.is_set():
                 raise KeyboardInterrupt
         if not (summary.outcomes or inputs.cameras):

@@ -33,5 +33,7 @@ def hand_to_ray(
     from zsl_edge.cli.cluster import classify_on_ray
 
     output = (context.obj or {}).get(given["destination"], given["destination"])
-    run_options = {name: given[name] for name in ("fps", "events", "region")}
+    run_options = {name: given[name] for name in ("fps", "events")}
+    regions = list(given["region"] or [None])  # a job records a single one as it was typed
+    run_options["region"] = regions if len(regions) > 1 else regions[0]
     classify_on_ray(address, sources, output, options, run_options)

@@ -26,14 +26,17 @@ class Review:
         examples: Path | None,
         read: Sequence[os.stat_result],
         events: bool,
-        region: Region | None,
+        crop: type[Region],
     ) -> None:
-        """Checks both places, before the model is loaded. `read` are the files that must not be replaced."""
+        """Checks both places, before the model is loaded. `read` are the files that must not be replaced.
+
+        `crop` makes of a row's box what the encoder was shown.
+        """
         if report:
             check_output(report, read, (".html", ".htm"), "--report")
-        self._report, self._sort_into, self._examples, self._region = report, sort_into, examples, region
+        self._report, self._sort_into, self._examples, self._crop = report, sort_into, examples, crop
         self._digest = Digest(events) if report else None
-        self._sorter = Sorter(sort_into, sources, examples, region) if sort_into else None
+        self._sorter = Sorter(sort_into, sources, examples, crop) if sort_into else None
         self.on_vector = self._digest.add_vector if self._digest else None
 
     def start(self) -> None:
@@ -52,7 +55,7 @@ class Review:
             with stage("Drawing the report", None), replacing(self._report) as stream:
                 stream.write(
                     render_report(
-                        self._digest, classifier.description, classifier.labels, self._given, self._region
+                        self._digest, classifier.description, classifier.labels, self._given, self._crop
                     )
                 )
             say(f"Wrote {self._report}.")

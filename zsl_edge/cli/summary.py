@@ -1,13 +1,13 @@
 """The lines that close a run."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
 from zsl_edge.classifier import Classifier
 from zsl_edge.cli.terminal import counted
 from zsl_runtime.pipeline.rows import Row
 
-_LABELS_SHOWN = 20
+_LABELS_SHOWN, _LABELS_A_REGION = 20, 5
 _BOTTLENECKS: dict[str | None, str] = {"decoding": ", limited by decoding", "model": ", limited by the model"}
 
 
@@ -27,16 +27,24 @@ def outcome_lines(
     ]
 
 
+def _region_line(name: str, counts: Counter[str]) -> str:
+    commonest = ", ".join(f"{count:,} {label}" for label, count in counts.most_common(_LABELS_A_REGION))
+    return f"[{name}] {commonest}{', ...' if len(counts) > _LABELS_A_REGION else ''}"
+
+
 class Summary:
     def __init__(self, events: bool) -> None:
         self._events = events
         self._started = time.perf_counter()
         self.outcomes: Counter[tuple[str, str | None]] = Counter()
+        self._by_region: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def add(self, row: Row) -> None:
         if self._events and row.opens_live_event:
             return  # a live event is counted when it closes
         self.outcomes[row.status, row.label] += 1
+        if row.region:
+            self._by_region[row.region][row.label or f"({row.status})"] += 1
 
     def lines(self, classifier: Classifier) -> list[str]:
         seconds = time.perf_counter() - self._started - classifier.loading_seconds
@@ -46,6 +54,7 @@ class Summary:
             *outcome_lines(
                 self.outcomes, "event" if self._events else "row", classifier.skipped, cached + rate
             ),
+            *(_region_line(*region) for region in list(self._by_region.items())[:_LABELS_SHOWN]),
             *(
                 f"{name}: {counted(camera.classified, 'frame')} classified, {camera.dropped:,} dropped, "
                 f"{counted(camera.reconnections, 'reconnection')}"

@@ -121,12 +121,16 @@ class Table:
             self._print(row.label, rest, "")
 
     def _place(self, row: Row) -> str:
+        box = row.box and ",".join(f"{value:.2f}" for value in row.box)
+        part = " ".join(filter(None, [row.region, box]))
+        return "  ".join(filter(None, [str(row.source), part and f"[{part}]", self._time(row), row.taken]))
+
+    def _time(self, row: Row) -> str:
         if row.time is None:
-            return str(row.source)
+            return ""
         if row.end is not None:
-            return f"{row.source}  {clock(row.time)} to {clock(row.end)}"
-        still_open = self._events and row.status != "error"
-        return f"{row.source}  {clock(row.time)}{' to ...' if still_open else ''}"
+            return f"{clock(row.time)} to {clock(row.end)}"
+        return clock(row.time) + (" to ..." if self._events and row.status != "error" else "")
 
     def _print(self, label: str, rest: str, style: str) -> None:
         label = printable(label)

@@ -117,6 +117,8 @@ def _examples_in(source: Path) -> list[list[object]]:
     for photo in find_labelled_photos([source], skip_empty=True):
         version, time = version_of(photo.path), [] if photo.time is None else [photo.time]
         entries.append([photo.label.name, version.digest if version else None, *time])
+        if photo.region or photo.box:
+            entries[-1] += [photo.region, photo.box]
     return entries
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -29,14 +30,15 @@ def classes_of(photos: Sequence[LabelledPhoto]) -> list[Label]:
 
 def photos_of(data: Features) -> list[LabelledPhoto]:
     """Empty for ready-made features."""
-    columns = zip(data.paths or (), data.targets, data.times or (), strict=False)
-    return [LabelledPhoto(path, data.classes[target], time) for path, target, time in columns]
+    columns = zip(data.paths or (), data.targets, data.times or (), data.boxes or repeat(None), strict=False)
+    return [LabelledPhoto(path, data.classes[target], time, box=box) for path, target, time, box in columns]
 
 
 def pixels_or_error(photo: LabelledPhoto, recipe: ImageRecipe) -> Pixels | ImageError:
-    content = photo.picture().content
+    picture = photo.picture()
+    content = picture.content
     try:
-        return decode(content() if callable(content) else content, recipe)
+        return decode(content() if callable(content) else content, recipe, *picture.regions)
     except ImageError as error:
         return error
 
@@ -68,7 +70,7 @@ def readable(
     if len(bad) > _ERRORS_SHOWN:
         log.warning(f"Left out {len(bad) - _ERRORS_SHOWN:,} more unreadable images.")
     # So that a table's order changes nothing.
-    good.sort(key=lambda item: (item[0].label.key, item[0].path, item[0].time or 0))
+    good.sort(key=lambda item: (item[0].label.key, item[0].path, item[0].time or 0, item[0].box or ()))
     return Features(
         classes,
         np.stack([item.vector if isinstance(item, Embedded) else item for _, item in good]),
@@ -77,4 +79,5 @@ def readable(
         len(bad),
         np.array([isinstance(item, Embedded) and item.is_blank for _, item in good]),
         [photo.time for photo, _ in good],
+        [photo.box for photo, _ in good],
     )

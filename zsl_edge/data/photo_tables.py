@@ -4,10 +4,12 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from zsl_edge.data.splits import split_named, wanted_splits
 from zsl_runtime.core.errors import DataError
+from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.core.progress import log
 from zsl_runtime.labels.columns import LABEL_HEADINGS, are_numbers, columns_headed, heading, is_row_number
 from zsl_runtime.labels.label import Label, name_key
@@ -31,8 +33,11 @@ _SPLIT_HEADINGS = ("split", "set", "subset", "dataset", "partition", "phase")
 _SAMPLE_ROWS = 50
 
 
-def read_photo_table(table: Path, held_out: bool) -> Iterator[tuple[str, Label, float | None]]:
-    """Each row's file and label, and the time of its frame if the file is a video."""
+_Row = tuple[str, Label, float | None, str | None, UnitBox | None]
+
+
+def read_photo_table(table: Path, held_out: bool) -> Iterator[_Row]:
+    """Each row's file and label, the time of its frame if the file is a video, and its region and box."""
     header, rows = _split_header(read_lines(table), table)
     rows = _in_wanted_split(header, rows, held_out)
     # `classify` wrote it. Its paths start where that ran, and its unknown and error rows have no label.
@@ -41,6 +46,7 @@ def read_photo_table(table: Path, held_out: bool) -> Iterator[tuple[str, Label, 
     path_column = _path_column(header, rows, folders)
     label_column = _label_column(header, rows, path_column)
     time_columns = columns_headed(header.cells, ["time"])
+    region_columns, box_columns = (columns_headed(header.cells, [name]) for name in ("region", "box"))
     if is_output and heading(header.cells[path_column]) == "source":
         rows = _without_cameras([row for row in rows if row.cells[label_column]], path_column)
         if not rows:
@@ -52,7 +58,10 @@ def read_photo_table(table: Path, held_out: bool) -> Iterator[tuple[str, Label, 
             raise DataError(f"{row.place}: the row has no {'label' if written else 'path'}.")
         path = _locate(base, written)
         is_frame = time_columns and row.cells[time_columns[0]] and holds_video(path)
-        yield path, Label(name, origin=row.place), _seconds(row, time_columns[0]) if is_frame else None
+        time = _seconds(row, time_columns[0]) if is_frame else None
+        region = _unescaped(row.cells[region_columns[0]]) if region_columns else ""
+        box = _box(row, box_columns[0]) if box_columns else None
+        yield path, Label(name, origin=row.place), time, region or None, box
 
 
 def _split_header(lines: list[Line], table: Path) -> tuple[Line, list[Line]]:
@@ -190,6 +199,18 @@ def _locate(base: Path, cell: str) -> str:
 def _unescaped(cell: str) -> str:
     """Without the quote that keeps a spreadsheet from taking the cell for a formula."""
     return re.sub(r"^'(?=[=+\-@\t\r])", "", cell)
+
+
+def _box(row: Line, column: int) -> UnitBox | None:
+    """A column of that name may as well number the boxes in a store room."""
+    numbers = re.split(r"[,;\s]+", row.cells[column].strip("[]() "))
+    if len(numbers) < 4:
+        return None
+    with suppress(ValueError):
+        x, y, width, height = values = list(map(float, numbers))
+        if all(0 <= value <= 1 for value in values) and max(x + width, y + height) < 1.00001:
+            return x, y, width, height
+    raise DataError(f'{row.place}: the box "{row.cells[column]}" is not [x, y, width, height] in fractions.')
 
 
 def _seconds(row: Line, column: int) -> float:

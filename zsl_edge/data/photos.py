@@ -10,12 +10,13 @@ from typing import NamedTuple
 from zsl_edge.data.photo_tables import read_photo_table
 from zsl_edge.data.splits import split_named, wanted_splits
 from zsl_runtime.core.errors import DataError, cause_of
-from zsl_runtime.core.origin import Origin
+from zsl_runtime.core.origin import Origin, UnitBox
 from zsl_runtime.core.progress import log
 from zsl_runtime.labels.label import Label, name_key
 from zsl_runtime.media.clutter import is_clutter
 from zsl_runtime.media.formats import is_image_file
 from zsl_runtime.media.items import Failure, Picture
+from zsl_runtime.media.region import Region
 from zsl_runtime.media.sources import Finder
 
 UNKNOWN_FOLDER = "(unknown)"  # where --sort-into puts the photos that have no label
@@ -27,6 +28,8 @@ class LabelledPhoto(NamedTuple):
     path: str
     label: Label
     time: float | None = None  # of a frame: seconds into the video at `path`
+    region: str | None = None  # as a table names it
+    box: UnitBox | None = None  # the part that has the label
 
     @property
     def place(self) -> str:
@@ -34,11 +37,12 @@ class LabelledPhoto(NamedTuple):
         return self.path if self.time is None else f"{self.path} at {self.time:g} s"
 
     def picture(self) -> Picture:
+        regions = (Region(*self.box),) if self.box else ()
         if self.time is None:
-            return Picture(Origin(self.path), self.path)
+            return Picture(Origin(self.path), self.path, regions)
         from zsl_runtime.media.video.stills import still_at  # PyAV is slow to import
 
-        return Picture(Origin(self.path, self.time), partial(still_at, self.path, self.time))
+        return Picture(Origin(self.path, self.time), partial(still_at, self.path, self.time), regions)
 
 
 def find_labelled_photos(
@@ -48,12 +52,13 @@ def find_labelled_photos(
 
     Of a data set's splits this takes the training one, or if `held_out` the test or else the validation one.
     """
-    photos: dict[tuple[str, float | None], LabelledPhoto] = {}
+    photos: dict[tuple[object, ...], LabelledPhoto] = {}
     for source in sources:
         for photo in (
             _from_splits(source, skip_empty, held_out) if source.is_dir() else _from_table(source, held_out)
         ):
-            earlier = photos.setdefault((os.path.abspath(photo.path), photo.time), photo).label
+            place = os.path.abspath(photo.path), photo.time, photo.box or photo.region
+            earlier = photos.setdefault(place, photo).label
             if earlier.key != photo.label.key:
                 raise DataError(
                     f'{photo.label.origin}: {photo.place} is already labelled "{earlier.name}" '
@@ -65,7 +70,7 @@ def find_labelled_photos(
 def by_inner_folders(photos: list[LabelledPhoto]) -> list[LabelledPhoto]:
     """Few-shot data often groups its classes, as alphabets do characters. Other photos keep their labels."""
     relabelled, groups = [], defaultdict(set)
-    for path, label, _ in photos:
+    for path, label, *_ in photos:
         folder = Path(path).parent
         if str(folder.parent) != label.origin:  # which is the class's folder, unless a table gave the label
             return photos

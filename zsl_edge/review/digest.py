@@ -23,6 +23,10 @@ class Entry(NamedTuple):
     sketch: Sketch
 
 
+def _place(picture: Origin | Row) -> tuple[object, ...]:
+    return picture.source, picture.time, picture.region, picture.box
+
+
 class Digest:
     def __init__(self, events: bool) -> None:
         self.events = events
@@ -33,7 +37,7 @@ class Digest:
         self.has_more_videos = False
         self.from_files = 0
         self._most_doubtful: list[Entry] = []  # a heap
-        self._sketches: dict[tuple[str | None, float | None], Sketch] = {}
+        self._sketches: dict[tuple[object, ...], Sketch] = {}
 
     @property
     def entries(self) -> list[Entry]:
@@ -43,7 +47,7 @@ class Digest:
     def add_vector(self, origin: Origin, vector: Floats) -> None:
         """Before its row."""
         if not origin.captured:
-            self._sketches[origin.source, origin.time] = sketch_of(vector)
+            self._sketches[_place(origin)] = sketch_of(vector)
 
     def add(self, row: Row) -> None:
         if self.events and row.opens_live_event:
@@ -57,13 +61,14 @@ class Digest:
             self.errors.append(row)
         if row.source is None or row.time is None:
             return
-        if row.source in self.timelines or len(self.timelines) < TIMELINES_SHOWN:
-            self.timelines.setdefault(row.source, Timeline()).add((row.status, row.label), row.time, row.end)
+        name = f"{row.source} [{row.region}]" if row.region else row.source
+        if name in self.timelines or len(self.timelines) < TIMELINES_SHOWN:
+            self.timelines.setdefault(name, Timeline()).add((row.status, row.label), row.time, row.end)
         else:
             self.has_more_videos = True
 
     def _keep(self, row: Row) -> None:
-        if (sketch := self._sketches.pop((row.source, row.time), None)) is None:  # a camera's, or a repeat
+        if (sketch := self._sketches.pop(_place(row), None)) is None:  # a camera's, or a repeat
             return
         self.from_files += 1
         entry = Entry(doubt_of(row), self.from_files, replace(row, top=row.top and row.top[:2]), sketch)

@@ -26,8 +26,14 @@ class FrameFinder:
     def __init__(self) -> None:
         self._path, self._shown, self._reach = "", 0.0, 0.0
         self._frames: _Frames = iter(())
+        self._latest: tuple[tuple[str, float], Image.Image] | None = None  # each region asks for it
 
     def at(self, path: str, time: float) -> Image.Image:
+        if not self._latest or self._latest[0] != (path, time):
+            self._latest = (path, time), self._find(path, time)
+        return self._latest[1]
+
+    def _find(self, path: str, time: float) -> Image.Image:
         if path != self._path or not _ROUNDING_SECONDS < time - self._shown < self._reach:
             self._path, self._frames = path, _frames_near(path, time)
         for shown, frame, reader, reach in self._frames:

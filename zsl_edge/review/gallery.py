@@ -7,7 +7,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,9 @@ from zsl_edge.data.photos import LabelledPhoto, find_labelled_photos
 from zsl_edge.review.digest import Entry
 from zsl_edge.review.order import review_order
 from zsl_edge.review.thumbnails import frame_time, thumbnails
+from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.labels.label import NONE_LABEL, name_key
+from zsl_runtime.media.detections.detection import Detection
 from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.rows import Row
 
@@ -40,13 +41,15 @@ class GivenExamples:
         for index, row in enumerate(rows if by_name else []):
             path = str(row.source)
             for photo in by_name.get((os.path.basename(path), frame_time(row)), []):
+                if photo.box != row.box:
+                    continue
                 with suppress(OSError):
                     if os.path.samefile(path, photo.path) or filecmp.cmp(path, photo.path, shallow=False):
                         yield index, photo
 
 
 def gallery_data(
-    entries: Sequence[Entry], labels: Sequence[str], examples: GivenExamples, region: Region | None
+    entries: Sequence[Entry], labels: Sequence[str], examples: GivenExamples, crop: type[Region]
 ) -> dict[str, object]:
     """`rows` has a list for each field. Its folders and labels are indices, to keep the page small."""
     rows = [entry.row for entry in entries]
@@ -67,26 +70,27 @@ def gallery_data(
 
     return {
         "labels": labels,
-        "region": region and astuple(region),
+        "leastCrop": Detection.CROP.least_pixels if crop is Detection else None,
         "order": order,
         "rows": {
-            "id": list(map(_identity, paths, times)),
+            "id": list(map(_identity, paths, times, [row.box for row in rows])),
             "folder": [
                 folders.setdefault(path.removesuffix(name), len(folders))
                 for path, name in zip(paths, names, strict=True)
             ],
             "name": names,
             "time": _sparse(times),
+            **{name: _sparse([getattr(row, name) for row in rows]) for name in ("taken", "region", "box")},
             "label": [index_of.get(row.label, -1) for row in rows],
             "other": [index_of.get(_alternative(row), -1) for row in rows],
             "score": [round(1000 * (row.score or 0)) for row in rows],
             "fit": [round(1000 * (row.fit or 0)) for row in rows],
             "example": {index: spelt(photo) for index, photo in matches},
-            "thumbnail": thumbnails(rows, order, region),
+            "thumbnail": thumbnails(rows, order, crop),
         },
         "folders": list(folders),
         "otherExamples": [
-            (os.path.abspath(photo.path), spelt(photo), photo.time)
+            (os.path.abspath(photo.path), spelt(photo), photo.time, photo.region, photo.box)
             for photo in examples.photos
             if photo not in matched
         ],
@@ -105,10 +109,10 @@ def _alternative(row: Row) -> str | None:
     return next((item.label for item in others if row.label is None or item.score >= 0.1), None)
 
 
-def _identity(path: str, time: float | None) -> str:
+def _identity(path: str, time: float | None, box: UnitBox | None) -> str:
     """What a browser keeps a correction under. Another memory card's photo of the same path has another."""
     version = None
     with suppress(OSError):
         status = os.stat(path)
         version = status.st_size, status.st_mtime_ns
-    return base64.b64encode(hashlib.sha256(ascii((path, time, version)).encode()).digest()[:6]).decode()
+    return base64.b64encode(hashlib.sha256(ascii((path, time, box, version)).encode()).digest()[:6]).decode()

@@ -29,7 +29,7 @@ class _Bar:
 
 
 def render_report(
-    digest: Digest, description: str, labels: Sequence[str], examples: GivenExamples, region: Region | None
+    digest: Digest, description: str, labels: Sequence[str], examples: GivenExamples, crop: type[Region]
 ) -> str:
     ranked = digest.counts.most_common()
     script = (resources.files(pages) / "templates/classification.js").read_text("utf-8")
@@ -40,7 +40,7 @@ def render_report(
         label_count=len(labels),
         counted=ranked[:LABELS_COUNTED],
         others=ranked[LABELS_COUNTED:],
-        gallery=gallery_data(digest.entries, labels, examples, region),
+        gallery=gallery_data(digest.entries, labels, examples, crop),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         timelines=_bars(digest.timelines),

@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,8 @@ from zsl_edge.review.thumbnails import frame_time
 from zsl_runtime.bundle.checksummed import FileRecord, record_of
 from zsl_runtime.core.errors import ImageError, ZslError, cause_of
 from zsl_runtime.media.clutter import is_clutter
+from zsl_runtime.media.decode import whole_picture
+from zsl_runtime.media.readers.raster import cropped
 from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.rows import Row
 
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from zsl_edge.review.frames import FrameFinder
 
 _NAME_MAX, _LONGEST_NAME_BYTES = 255, 200  # what file systems take, and what leaves room for a suffix
+_LONGEST_REGION_BYTES = 100
 # What file systems forbid or hide gets its full-width twin, which is read back as the same label.
 _UNSAFE = re.compile(r'[\\/:*?"<>|]|^\.|\.$|^\((?=(?:unknown|none)\)$)', re.IGNORECASE)
 _TO_FULL_WIDTH = 0xFEE0
@@ -39,12 +42,13 @@ def folder_name(label: str | None) -> str:
 
 class Sorter:
     def __init__(
-        self, folder: Path, sources: Sequence[str], examples: Path | None = None, region: Region | None = None
+        self, folder: Path, sources: Sequence[str], examples: Path | None = None, crop: type[Region] = Region
     ) -> None:
         """Refuses a folder that overlaps one that the run reads."""
         self._folder, self._real_folder = folder, Path(os.path.realpath(folder))
         _check_folder(folder, self._real_folder, [*sources, str(examples or "")])
-        self._top, self._region = _common_folder(sources), region
+        self._top, self._crop = _common_folder(sources), crop
+        self._whole_picture = lru_cache(maxsize=1)(whole_picture)  # a photo's regions come in a row
         self._sorted = SortedFolder(folder)
         self.placed = self.frames = self.moved = self.already_there = self.links_replaced = 0
         self.failures, self.first_failure = 0, ""
@@ -57,10 +61,10 @@ class Sorter:
         try:
             if Path(os.path.realpath(source)).is_relative_to(self._real_folder):  # as `find .` lists them
                 self.already_there += 1
-            elif (time := frame_time(row)) is None:
+            elif row.time is None and row.box is None:
                 self._sort(source, self._inner_path(source), row.label)
             else:
-                self._sort_frame(source, time, row.label)
+                self._sort_part(source, row)
         except (OSError, ImageError) as error:
             self.failures += 1
             self.first_failure = self.first_failure or f"{row.source}: {cause_of(error)}"
@@ -71,18 +75,27 @@ class Sorter:
 
         return FrameFinder()
 
-    def _sort_frame(self, video: Path, time: float, label: str | None) -> None:
-        """Cut to the region, since examples are used whole."""
-        picture = self._frame_finder.at(str(video), time)
-        if self._region:
-            picture = picture.crop(self._region.box(*picture.size))
-        inner, placed = self._inner_path(video), self.placed
-        name = f"{_shortened(inner.name)}-{time:09.3f}s.jpg"
+    def _sort_part(self, source: Path, row: Row) -> None:
+        """A frame, or what the encoder was shown of a photo or frame, as a new JPEG."""
+        inner, placed, time = self._inner_path(source), self.placed, frame_time(row)
+        if time is None:
+            picture, endings = self._whole_picture(str(source)), []
+        else:
+            picture, endings = self._frame_finder.at(str(source), time), [f"{time:09.3f}s"]
+        if row.region:
+            endings.append(_shortened(folder_name(row.region), _LONGEST_REGION_BYTES))
+        if row.box:
+            corners = self._crop(*row.box).box(*picture.size)
+            picture = cropped(picture, corners)
+            if self._crop is not Region or not endings:  # a detector gives many boxes one name
+                endings.append("{}_{}".format(*corners))
+        ending = "".join(f"-{text}" for text in endings)
+        name = f"{_shortened(inner.name, _LONGEST_NAME_BYTES - len(os.fsencode(ending)))}{ending}.jpg"
         with tempfile.TemporaryDirectory() as folder:
             # The comment gives equal frames different bytes, so that a rerun tells their copies apart.
             picture.save(photo := Path(folder, name), quality=95, subsampling=0, comment=os.fsencode(name))
-            self._sort(photo, inner.with_name(name), label)
-        self.frames += self.placed - placed
+            self._sort(photo, inner.with_name(name), row.label)
+        self.frames += (self.placed - placed) * (time is not None)
 
     def _sort(self, photo: Path, inner_path: Path, label: str | None) -> None:
         content, folder = record_of(photo), self._folder / folder_name(label)
@@ -158,8 +171,8 @@ def _with_suffix(name: str, identity: str) -> str:
     return f"{_shortened(name)}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]}"
 
 
-def _shortened(name: str) -> str:
-    return os.fsencode(name)[:_LONGEST_NAME_BYTES].decode(errors="ignore")
+def _shortened(name: str, most_bytes: int = _LONGEST_NAME_BYTES) -> str:
+    return os.fsencode(name)[:most_bytes].decode(errors="ignore")
 
 
 def _full_width(character: re.Match[str]) -> str:

@@ -23,7 +23,7 @@ def frame_time(row: Row) -> float | None:
     return row.time if row.time is None or row.end is None else round((row.time + row.end) / 2, 3)
 
 
-def thumbnails(rows: Sequence[Row], order: Sequence[int], region: Region | None) -> dict[int, str]:
+def thumbnails(rows: Sequence[Row], order: Sequence[int], crop: type[Region]) -> dict[int, str]:
     """Data URIs, by row. A file that has gone has none."""
     by_file = defaultdict(list)
     for index in sorted(_chosen(rows, order)):
@@ -32,8 +32,10 @@ def thumbnails(rows: Sequence[Row], order: Sequence[int], region: Region | None)
     def of_file(path: str) -> list[tuple[int, str]]:
         found, frames = [], None
         for index in by_file[path]:
+            row = rows[index]
+            region = crop(*row.box) if row.box else None
             with suppress(ImageError):
-                if (time := frame_time(rows[index])) is None:
+                if (time := frame_time(row)) is None:
                     found.append((index, pages.thumbnail(path, _SIZE, region)))
                 else:
                     from zsl_edge.review.frames import FrameFinder  # PyAV is slow to import

@@ -3,11 +3,10 @@
 import time
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
-from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from copy import copy
-from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -16,43 +15,26 @@ from zsl_runtime.backends.choice import gpu_for
 from zsl_runtime.backends.devices import CPU, GPU_BACKENDS, ON_CPU, Device
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import IMAGE_GRAPH, weights_of
-from zsl_runtime.cache.file_content import FileVersion, digest_of, read_if_small
 from zsl_runtime.cache.vectors import IMAGES, VectorCache
-from zsl_runtime.core.arrays import Floats, Pixels
+from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.core.progress import log, stage
 from zsl_runtime.encoders import keys
 from zsl_runtime.encoders.batcher import Batcher
-from zsl_runtime.encoders.embedded import Embedded, EmbeddingStats, Stamps
+from zsl_runtime.encoders.embedded import Embedded, EmbeddingStats
 from zsl_runtime.encoders.image import ImageEncoder, image_recipe
-from zsl_runtime.encoders.upgrade import EARLIER_DECODING, decodes_as_earlier
+from zsl_runtime.encoders.preparation import Miss, Prepared, Preparer
+from zsl_runtime.encoders.upgrade import EARLIER_DECODING
 from zsl_runtime.encoders.windows import Windows
-from zsl_runtime.media.blank import is_blank
-from zsl_runtime.media.decode import DECODING_VERSION, decode
+from zsl_runtime.media.decode import DECODING_VERSION
 from zsl_runtime.media.items import Failure, Picture
-from zsl_runtime.media.readers.raster import MAX_PIXELS
-from zsl_runtime.media.region import Region
-from zsl_runtime.media.stamps import without_stamps
 
 Other = TypeVar("Other")
 
-_LARGEST_PHOTO_BYTES = 8 * MAX_PIXELS  # a larger file is most likely none, and is not read to its end
 # Finished items are handed on together, so that heads score them at once, but are not held for long.
 _MOST_IN_A_BATCH, _LONGEST_HOLD_SECONDS = 256, 0.05
-
-
-@dataclass
-class _Miss:
-    """A picture that the cache does not have."""
-
-    origin: Origin
-    pixels: Pixels
-    key: str | None  # if its vector is to be kept
-    is_blank: bool
-    stamps: Stamps
-    vector: Future[Floats] | None = None
 
 
 class Embedder:
@@ -85,23 +67,22 @@ class Embedder:
     def embed(
         self,
         items: Iterable[Picture | Other],
-        region: Region | None = None,
         stats: EmbeddingStats | None = None,
     ) -> Generator[list[Embedded | Failure | Other], None, None]:
-        """Lazily and in order, in batches of what is ready. Items that are not pictures pass through."""
-        stats = stats or EmbeddingStats()
-        window: deque[_Miss | Embedded | Failure | Other] = deque()
+        """Each region of each picture: lazily, in order, in batches of what is ready. Other items pass."""
+        stats, preparer = stats or EmbeddingStats(), self.preparer()
+        window: deque[Prepared | Other] = deque()
         misses, due = 0, 0.0
 
-        def prepare(item: Picture | Other) -> _Miss | Embedded | Failure | Other:
-            return self._prepare(item, region, self.cache) if isinstance(item, Picture) else item
+        def prepare(item: Picture | Other) -> Sequence[Prepared | Other]:
+            return preparer.prepare(item) if isinstance(item, Picture) else [item]
 
         def finished() -> list[Embedded | Failure | Other]:
             """The first item, however long that takes, and all that are ready behind it."""
             nonlocal misses
             batch: list[Embedded | Failure | Other] = []
             while window and (not batch or _is_ready(window[0])):
-                if isinstance(first := window.popleft(), _Miss):
+                if isinstance(first := window.popleft(), Miss):
                     started = time.perf_counter()
                     batch.append(self._finish(first))
                     stats.model_seconds += time.perf_counter() - started
@@ -112,10 +93,10 @@ class Embedder:
 
         prepared = map_in_order(prepare, items, may_be_quick=lambda _: bool(self.cache))
         try:
-            for item in stats.timing_decoding(prepared):
+            for item in chain.from_iterable(stats.timing_decoding(prepared)):
                 window.append(item)
                 stats.cached += isinstance(item, Embedded)
-                if isinstance(item, _Miss):
+                if isinstance(item, Miss):
                     started = time.perf_counter()
                     item.vector = self.batcher.submit(item.pixels)  # the first may load the model
                     stats.loading_seconds += time.perf_counter() - started
@@ -129,19 +110,19 @@ class Embedder:
                 yield finished()
         finally:
             for item in window:
-                if isinstance(item, _Miss) and item.vector:
+                if isinstance(item, Miss) and item.vector:
                     item.vector.cancel()
             prepared.close()
             if self.cache:
                 self.cache.close()
 
-    def embed_live(self, frame: Picture, region: Region | None) -> Embedded | Failure:
-        """A camera's frame, ahead of all other work and past the cache."""
-        prepared = self._prepare(frame, region, None)
-        if not isinstance(prepared, _Miss):
-            return prepared
-        prepared.vector = self.batcher.submit(prepared.pixels, is_live=True)
-        return self._finish(prepared)
+    def embed_live(self, frame: Picture) -> list[Embedded | Failure]:
+        """Each region of a camera's frame, ahead of all other work and past the cache."""
+        prepared = self.preparer(use_cache=False).prepare(frame)
+        for item in prepared:
+            if isinstance(item, Miss):
+                item.vector = self.batcher.submit(item.pixels, is_live=True)
+        return [self._finish(item) if isinstance(item, Miss) else item for item in prepared]
 
     def embed_all(self, pictures: Sequence[str | Picture]) -> list[Floats | ImageError]:
         """A vector for each photo's path or picture, or why it has none."""
@@ -163,56 +144,20 @@ class Embedder:
                     advance()
         return results
 
-    def cached(self, key: str, origin: Origin) -> Embedded | None:
-        assert self.cache
-        return Embedded.from_cache(self.cache, key, origin, self.hides_stamps, self.bundle.gives_windows)
+    def preparer(self, use_cache: bool = True) -> Preparer:
+        cache = self.cache if use_cache else None
+        return Preparer(image_recipe(self.bundle), cache, self.hides_stamps, self.bundle.gives_windows)
 
-    def _prepare(
-        self, picture: Picture, region: Region | None, cache: VectorCache | None
-    ) -> Embedded | _Miss | Failure:
-        """Files and their frames are cached. An image in memory may well be a camera's, so it is not."""
-        origin, content, recipe = picture.origin, picture.content, image_recipe(self.bundle)
-        key, pixels, version = None, None, None
-        try:
-            if callable(content):
-                pixels = decode(content(), recipe, region)
-                key = keys.frame_key(digest_of(pixels.tobytes())) if cache else None
-            elif cache and isinstance(content, str):
-                held = read_if_small(content)
-                version = None if held else FileVersion.of(content, _LARGEST_PHOTO_BYTES)
-                digest = digest_of(held) if held else version.digest if version else None
-                key, content = keys.photo_key(digest, region) if digest else None, held or content
-            if cache and key and (cached := self.cached(key, origin)):
-                return cached
-            if not callable(content):
-                pixels = decode(content, recipe, region)
-        except ImageError as error:
-            return Failure(origin, str(error))
-        assert pixels is not None
-        clean = without_stamps(pixels)
-        stamps = Stamps.NONE if clean is pixels else Stamps.HIDDEN if self.hides_stamps else Stamps.SHOWN
-        is_enough = stamps is not Stamps.HIDDEN and not self.bundle.gives_windows
-        vector = cache.get_earlier(key) if cache and key and is_enough else None
-        if vector is not None and (
-            callable(content) or (isinstance(content, bytes) and decodes_as_earlier(content))
-        ):
-            return self._kept(Embedded(origin, vector, key, is_blank(pixels)), stamps)
-        has_changed = version and version != FileVersion.of(str(content))
-        shown = clean if self.hides_stamps else pixels
-        return _Miss(origin, shown, None if has_changed else key, is_blank(pixels), stamps)
-
-    def _finish(self, miss: _Miss) -> Embedded | Failure:
+    def _finish(self, miss: Miss) -> Embedded | Failure:
         assert miss.vector
         if not np.isfinite(vector := miss.vector.result()).all():
             return Failure(miss.origin, "the encoder gave a non-finite embedding")
         whole, windows = (vector[0].copy(), Windows.of(vector[1:])) if vector.ndim > 1 else (vector, None)
-        return self._kept(Embedded(miss.origin, whole, miss.key, miss.is_blank, windows), miss.stamps)
-
-    def _kept(self, embedded: Embedded, stamps: Stamps) -> Embedded:
+        embedded = Embedded(miss.origin, whole, miss.key, miss.is_blank, windows, miss.info)
         if self.cache and embedded.key:
-            embedded.save(self.cache, stamps)
+            embedded.save(self.cache, miss.stamps)
         return embedded
 
 
 def _is_ready(item: object) -> bool:
-    return not (isinstance(item, _Miss) and item.vector) or item.vector.done()
+    return not (isinstance(item, Miss) and item.vector) or item.vector.done()

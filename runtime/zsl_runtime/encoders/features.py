@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.labels.label import Label
 
 
@@ -19,6 +20,7 @@ class Features:
     unreadable: int = 0
     is_blank: NDArray[np.bool_] | None = None  # of each picture, where that is known
     times: list[float | None] | None = None  # of each frame: seconds into the video at its path
+    boxes: list[UnitBox | None] | None = None  # of each crop
 
     def subset(self, kept: NDArray[np.bool_]) -> "Features":
         """Of the images. The classes stay."""
@@ -29,6 +31,7 @@ class Features:
             paths=self.paths and list(compress(self.paths, kept)),
             is_blank=None if self.is_blank is None else self.is_blank[kept],
             times=self.times and list(compress(self.times, kept)),
+            boxes=self.boxes and list(compress(self.boxes, kept)),
         )
 
     def with_content(self) -> Floats:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from zsl_runtime.bundle.manifest import ImageRecipe, Manifest, TextRecipe
 from zsl_runtime.cache.keys import files_key
+from zsl_runtime.media.detections.detection import Detection
 from zsl_runtime.media.region import Region
 
 FRAME_PREFIX = "frame "
@@ -34,7 +35,7 @@ def photo_key(digest: str, region: Region | None) -> str:
 
 def video_key(digest: str, fps: float, region: Region | None) -> str:
     """Of the list of a video's frames."""
-    return f"video {digest} {float(fps)} {region and _region(region)}"
+    return f"dated video {digest} {float(fps)} {region and _region(region)}"
 
 
 def frame_key(digest: str) -> str:
@@ -51,4 +52,7 @@ def windows_key(key: str) -> str:
 
 
 def _region(region: Region) -> str:
+    if isinstance(region, Detection):
+        place = region.x, region.y, region.width, region.height, region.in_pixels, region.drawn_on
+        return f"Detection{place} {region.CROP}"
     return f"Region(x={region.x}, y={region.y}, width={region.width}, height={region.height})"

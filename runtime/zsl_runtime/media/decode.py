@@ -1,14 +1,15 @@
 """A file, PIL image or array to the pixels that the encoder takes, as a viewer would show them."""
 
 import io
+import math
 import os
 import stat
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 import pillow_heif
@@ -23,13 +24,14 @@ from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.media.colour import to_srgb
 from zsl_runtime.media.hdr import Cicp
 from zsl_runtime.media.jpeg.loading import load_jpeg, reduction_for, resize_reduced
-from zsl_runtime.media.orientation import stored_box, turned, turned_size
+from zsl_runtime.media.orientation import Turn, stored_box, turned, turned_size
 from zsl_runtime.media.readers.by_content import UNKNOWN_FORMAT, open_raster
 from zsl_runtime.media.readers.pillow import from_pillow
-from zsl_runtime.media.readers.raster import Box, Crop, Raster, Size, crop_image, is_large
+from zsl_runtime.media.readers.raster import MOST_PIXELS_WHOLE, Box, Crop, Raster, Size, crop_image, is_large
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.transparency import opaque
 
+Content = str | bytes | Image.Image | NDArray[Any]
 _ExactBox = tuple[float, float, float, float]
 
 # Raise this when a file would decode to other pixels, so that cached vectors are not reused.
@@ -43,21 +45,54 @@ _large_photos = ForkSafeLock(max(1, allowed_cores() // 2))
 pillow_heif.register_heif_opener()  # so that the caller can pass a HEIC photo as a PIL image
 
 
-def decode(
-    content: str | bytes | Image.Image | NDArray[Any], recipe: ImageRecipe, region: Region | None = None
-) -> Pixels:
+class PictureInfo(NamedTuple):
+    """What rows need of a picture besides its pixels."""
+
+    size: Size  # upright
+    turn: Turn = None
+    taken: str | None = None
+
+
+class Decoded(NamedTuple):
+    info: PictureInfo
+    parts: list[Pixels | ImageError]  # for each region: its pixels, or why it has none
+
+
+class _Part(NamedTuple):
+    """Of the upright picture."""
+
+    box: Box
+    used: _ExactBox  # as much of that as the encoder gets
+    shrinkage: float
+
+
+def decode(content: Content, recipe: ImageRecipe, region: Region | None = None) -> Pixels:
     """(height, width, 3) sRGB. A PIL image must be upright already. Raises `ImageError`."""
+    (pixels,) = decode_parts(content, recipe, [region]).parts
+    if isinstance(pixels, ImageError):
+        raise pixels
+    return pixels
+
+
+def decode_parts(content: Content, recipe: ImageRecipe, regions: Sequence[Region | None]) -> Decoded:
+    """As `decode`, but the regions share the work. None is the whole picture."""
     with _as_image_error():
         if isinstance(content, Image.Image):
-            return _resized(replace(from_pillow(content), turn=None), recipe, region)
+            return _decode_raster(replace(from_pillow(content), turn=None), recipe, regions)
         if isinstance(content, np.ndarray):
-            return _resized(from_pillow(_from_array(content)), recipe, region)
+            return _decode_raster(from_pillow(_from_array(content)), recipe, regions)
         with _opened(content) as file:
             if file.read(3) == b"\xff\xd8\xff":
-                return _decode_jpeg(file, recipe, region)
+                return _decode_jpeg(file, recipe, regions)
             raster = open_raster(file)
             with _memory_for(raster.size):
-                return _resized(raster, recipe, region)
+                return _decode_raster(raster, recipe, regions)
+
+
+def whole_picture(path: str) -> Image.Image:
+    """Upright sRGB at its full size. Raises `ImageError`."""
+    size = decode_parts(path, ImageRecipe(1, 1, "nearest"), []).info.size
+    return Image.fromarray(decode(path, ImageRecipe(*size, "nearest")))
 
 
 def upright_copy(image: Image.Image) -> Image.Image:
@@ -80,26 +115,61 @@ def _memory_for(size: Size) -> AbstractContextManager[object]:
     return _large_photos.lock if is_large(size) else nullcontext()
 
 
-def _decode_jpeg(file: BinaryIO, recipe: ImageRecipe, region: Region | None) -> Pixels:
-    """A large one is decoded at a reduced size, and turned only after it is resized."""
-    file.seek(0)
-    jpeg = JpegImagePlugin.JpegImageFile(file)
-    raster = from_pillow(jpeg)
-    _, used, shrinkage = _parts_used(raster, recipe, region)
-    reduction = reduction_for(shrinkage, raster.size)
-    with _memory_for(raster.size):
-        picture = load_jpeg(file, jpeg, reduction)
-        if reduction == 1:
-            return _resized(replace(raster, read=partial(crop_image, picture, raster.size)), recipe, region)
-    left, top, right, bottom = (edge / reduction for edge in stored_box(used, raster.size, raster.turn))
+def _decode_raster(raster: Raster, recipe: ImageRecipe, regions: Sequence[Region | None]) -> Decoded:
+    info, parts = _plan(raster, recipe, regions)
+    shrinkages = [part.shrinkage for part in parts if isinstance(part, _Part)]
+    if len(shrinkages) > 1 and math.prod(raster.size) <= MOST_PIXELS_WHOLE:
+        raster = _loaded(raster, raster.read(Crop((0, 0, *raster.size), min(shrinkages))))
+    return Decoded(
+        info, [_resized(raster, recipe, part) if isinstance(part, _Part) else part for part in parts]
+    )
+
+
+def _decode_jpeg(file: BinaryIO, recipe: ImageRecipe, regions: Sequence[Region | None]) -> Decoded:
+    """A large one is decoded at a reduced size, and turned only after it is resized.
+
+    That is done once for each size that is needed, so that no region's pixels depend on the others.
+    """
+
+    def opened() -> Image.Image:
+        file.seek(0)
+        return JpegImagePlugin.JpegImageFile(file)
+
+    unread: Image.Image | None
+    raster = from_pillow(unread := opened())
+    info, parts = _plan(raster, recipe, regions)
+    reductions = {
+        part: reduction_for(part.shrinkage, raster.size) for part in parts if isinstance(part, _Part)
+    }
+    pixels = {}
+    for reduction in set(reductions.values()):
+        with _memory_for(raster.size):
+            picture, unread = load_jpeg(file, unread or opened(), reduction), None
+            for part in (part for part in reductions if reductions[part] == reduction):
+                pixels[part] = (
+                    _resized(_loaded(raster, picture), recipe, part)
+                    if reduction == 1
+                    else _resized_from_reduced(picture, reduction, raster, recipe, part)
+                )
+    return Decoded(info, [pixels[part] if isinstance(part, _Part) else part for part in parts])
+
+
+def _loaded(raster: Raster, picture: Image.Image) -> Raster:
+    return replace(raster, read=partial(crop_image, picture, raster.size))
+
+
+def _resized_from_reduced(
+    picture: Image.Image, reduction: int, raster: Raster, recipe: ImageRecipe, part: _Part
+) -> Pixels:
+    left, top, right, bottom = (edge / reduction for edge in stored_box(part.used, raster.size, raster.turn))
     size = turned_size((recipe.width, recipe.height), raster.turn)
     picture = resize_reduced(picture, size, _filter_of(recipe), (left, top, right, bottom))
     return np.asarray(to_srgb(turned(picture, raster.turn), raster.colours))
 
 
-def _resized(raster: Raster, recipe: ImageRecipe, region: Region | None) -> Pixels:
-    box, _, shrinkage = _parts_used(raster, recipe, region)
-    picture = raster.read(Crop(stored_box(box, raster.size, raster.turn), shrinkage))
+def _resized(raster: Raster, recipe: ImageRecipe, part: _Part) -> Pixels:
+    box = part.box
+    picture = raster.read(Crop(stored_box(box, raster.size, raster.turn), part.shrinkage))
     picture = turned(opaque(picture), raster.turn)
     size = box[2] - box[0], box[3] - box[1]
     across, down = picture.width / size[0], picture.height / size[1]
@@ -110,13 +180,21 @@ def _resized(raster: Raster, recipe: ImageRecipe, region: Region | None) -> Pixe
     )
 
 
-def _parts_used(raster: Raster, recipe: ImageRecipe, region: Region | None) -> tuple[Box, _ExactBox, float]:
-    """In the upright picture: the region, the part of it that the encoder gets, and how far that shrinks."""
+def _plan(
+    raster: Raster, recipe: ImageRecipe, regions: Sequence[Region | None]
+) -> tuple[PictureInfo, list[_Part | ImageError]]:
     upright = turned_size(raster.size, raster.turn)
-    x, y, end_x, end_y = box = region.box(*upright) if region else (0, 0, *upright)
-    left, top, right, bottom = _centre_box((end_x - x, end_y - y), recipe)
-    shrinkage = min((right - left) / recipe.width, (bottom - top) / recipe.height)
-    return box, (x + left, y + top, x + right, y + bottom), shrinkage
+
+    def part_of(region: Region | None) -> _Part | ImageError:
+        try:
+            x, y, end_x, end_y = box = region.box(*upright, raster.turn) if region else (0, 0, *upright)
+        except ImageError as error:
+            return error
+        left, top, right, bottom = _centre_box((end_x - x, end_y - y), recipe)
+        shrinkage = min((right - left) / recipe.width, (bottom - top) / recipe.height)
+        return _Part(box, (x + left, y + top, x + right, y + bottom), shrinkage)
+
+    return PictureInfo(upright, raster.turn, raster.taken), list(map(part_of, regions))
 
 
 def _centre_box(size: Size, recipe: ImageRecipe) -> _ExactBox:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from zsl_runtime.core.origin import Origin
+from zsl_runtime.media.region import Region
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Picture:
 
     origin: Origin
     content: str | bytes | Image.Image | NDArray[Any] | Callable[[], Image.Image]
+    regions: tuple[Region, ...] = ()  # each gets a vector, in place of the whole picture
 
 
 @dataclass(frozen=True)
@@ -33,3 +35,4 @@ class Failure:
 @dataclass(frozen=True)
 class EndOfVideo:
     origin: Origin  # with the time at which it ends
+    created: str | None = None  # when it began, by its own record

@@ -50,3 +50,10 @@ def stored_box(
     if turn in _REVERSING_ROWS:
         top, bottom = height - bottom, height - top
     return left, top, right, bottom
+
+
+def upright_box(stored: tuple[float, float, float, float], turn: Turn) -> tuple[float, float, float, float]:
+    """The reverse of `stored_box`, for corners that are fractions of the picture."""
+    return stored_box(
+        stored, (1, 1), {TURNS[6]: TURNS[8], TURNS[8]: TURNS[6]}.get(turn, turn) if turn else turn
+    )

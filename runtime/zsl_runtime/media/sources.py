@@ -14,6 +14,7 @@ from PIL import Image
 
 from zsl_runtime.core.errors import ImageError, cause_of
 from zsl_runtime.core.origin import Origin
+from zsl_runtime.media.capture_time import exif_time
 from zsl_runtime.media.clutter import is_clutter, is_system_name
 from zsl_runtime.media.decode import upright_copy
 from zsl_runtime.media.formats import VIDEO_START, is_image_file, is_image_or_video_file
@@ -138,7 +139,8 @@ def _snapshot(image: Image.Image) -> Picture | Failure:
     """Copy now: the caller may close or reuse the image before a thread gets to it."""
     source = os.fsdecode(getattr(image, "filename", "")) or None
     try:
-        return Picture(Origin(source), upright_copy(image))
+        copy, taken = upright_copy(image), exif_time(image.getexif)
+        return Picture(Origin(source, taken=taken), copy)
     except ImageError as error:
         return Failure(Origin(source), str(error))
 

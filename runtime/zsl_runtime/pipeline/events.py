@@ -31,8 +31,8 @@ def _clarity(row: Row) -> float:
 
 
 class _Timeline:
-    """One video, or one camera between outages. A label takes over when it has been seen twice since the
-    current one was last seen, and its event starts at the first of the two.
+    """One region of a video, or of a camera between outages. A label takes over when it has been seen twice
+    since the current one was last seen, and its event starts at the first of the two.
 
     So does a frame that stays on screen for long, or that starts a run of labels which all differ.
     """
@@ -83,20 +83,29 @@ class _Timeline:
 def events_of(items: Iterable[Row | EndOfVideo], fps: float = 1) -> Iterator[Row]:
     """Photos' rows and error rows pass through. An error closes its source's event at the last good frame."""
     long_seconds = max(_LONG_SECONDS, _LONG_INTERVALS / fps if fps else 0)
-    timelines: dict[str | None, _Timeline] = {}
+    timelines: dict[str | None, dict[str | None, _Timeline]] = {}  # by source and region
+
+    def close(source: str | None, region: str | None = None, end: float = 0) -> Iterator[Row]:
+        """With no region, all of the source's."""
+        by_region = timelines.get(source, {})
+        for name in [name for name in by_region if region in (None, name)]:
+            timeline = by_region.pop(name)
+            yield from timeline.close(max(end, timeline.latest))
+        if not by_region:
+            timelines.pop(source, None)
+
     for item in items:
         if isinstance(item, EndOfVideo):
-            if timeline := timelines.pop(item.origin.source, None):
-                yield from timeline.close(max(item.origin.time or 0, timeline.latest))
+            yield from close(item.origin.source, end=item.origin.time or 0)
         elif item.time is None:
             yield item
         elif item.status == "error":
-            if timeline := timelines.pop(item.source, None):
-                yield from timeline.close(timeline.latest)
+            yield from close(item.source, item.region)
             yield item
         else:
-            if item.source not in timelines:
-                timelines[item.source] = _Timeline(item.captured is not None, long_seconds)
-            yield from timelines[item.source].add(item)
-    for timeline in timelines.values():
-        yield from timeline.close(timeline.latest)
+            by_region = timelines.setdefault(item.source, {})
+            if item.region not in by_region:
+                by_region[item.region] = _Timeline(item.captured is not None, long_seconds)
+            yield from by_region[item.region].add(item)
+    for source in list(timelines):
+        yield from close(source)

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.encoders.embedded import Embedded
@@ -18,28 +19,30 @@ from zsl_runtime.pipeline.stats import Stats
 
 _STOP_CHECK_SECONDS = 0.1
 
+_Parts = list[Embedded | Failure]  # of one frame
+
 
 def watch(
     addresses: Iterable[str],
-    embed: Callable[[Picture], Embedded | Failure],
+    embed: Callable[[Picture], _Parts],
     options: RunOptions,
     stats: Stats,
-) -> Generator[Embedded | Failure, None, None]:
+) -> Generator[_Parts, None, None]:
     """Frames as they are ready, each camera's in order, until the duration is over or the run is stopped."""
     cores, started, wake = allowed_cores(), time.monotonic(), threading.Event()
     deadline = started + (options.duration or math.inf)
     most_each = max(1, cores // 2)  # decoding needs cores too, and frames would age while they compete
     turns: list[Camera] = []  # the one that has waited longest comes first
-    working: deque[tuple[Camera, Future[Embedded | Failure]]] = deque()
+    working: deque[tuple[Camera, Future[_Parts]]] = deque()
 
-    def work(item: Picture | Failure) -> Embedded | Failure:
-        return embed(item) if isinstance(item, Picture) else item
+    def work(item: Picture | Failure) -> _Parts:
+        return embed(replace(item, regions=options.regions)) if isinstance(item, Picture) else [item]
 
-    def finish() -> Embedded | Failure:
+    def finish() -> _Parts:
         camera, result = working.popleft()
-        item = result.result()
-        camera.tally.classified += isinstance(item, Embedded)
-        return item
+        parts = result.result()
+        camera.tally.classified += any(isinstance(part, Embedded) for part in parts)
+        return parts
 
     with ThreadPoolExecutor(cores, thread_name_prefix="zsl-edge") as pool, ExitStack() as cameras:
         for name, address in public_names(addresses).items():

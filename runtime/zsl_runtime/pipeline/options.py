@@ -14,7 +14,7 @@ MAX_FPS = 1000
 class RunOptions:
     fps: float = 1.0
     events: bool = False
-    region: Region | None = None
+    regions: tuple[Region, ...] = ()
     duration: float | None = None
     stop: threading.Event | None = None
     adapt: bool = False

@@ -2,9 +2,10 @@
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from functools import partial
+from dataclasses import replace
 from itertools import takewhile
 
+from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.videos import VideoReader
 from zsl_runtime.media.items import EndOfVideo, Failure, Picture
@@ -14,6 +15,8 @@ from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.second_pass import adapted_rows
 from zsl_runtime.pipeline.stats import Stats
+
+_Item = Picture | Embedded | Failure | EndOfVideo
 
 
 def embed_sources(
@@ -25,9 +28,9 @@ def embed_sources(
 ) -> Generator[Batch, None, None]:
     """Photos and video files in order, then all cameras at once. `cameras` is read when `found` has ended."""
     embedder = embedder.hiding_stamps(options.hide_stamps)
-    videos = VideoReader(options.fps, options.region, embedder)
+    videos = VideoReader(options.fps, options.regions, embedder)
     items = takewhile(lambda _: not options.is_stopped, videos.expand(found))
-    with closing(embedder.embed(items, options.region, stats)) as batches:
+    with closing(embedder.embed((_with_regions(item, options) for item in items), stats)) as batches:
         for batch in batches:
             for item in batch:
                 videos.note(item)
@@ -36,10 +39,13 @@ def embed_sources(
         from zsl_runtime.pipeline.live import watch
 
         embedder.batcher.encoder()  # before the first frame waits for it
-        with closing(
-            watch(cameras, partial(embedder.embed_live, region=options.region), options, stats)
-        ) as live:
-            yield from ([item] for item in live)
+        yield from watch(cameras, embedder.embed_live, options, stats)
+
+
+def _with_regions(item: _Item, options: RunOptions) -> _Item:
+    if options.regions and isinstance(item, Picture):
+        return replace(item, regions=options.regions)
+    return item
 
 
 def classify(
@@ -67,11 +73,16 @@ def _counted(items: Iterable[Row | EndOfVideo], stats: Stats) -> Iterator[Row | 
 
 def _without_repeated_errors(items: Iterable[Row | EndOfVideo]) -> Iterator[Row | EndOfVideo]:
     """A fault of every frame, such as a region outside it, gets one row for as long as it lasts."""
-    faults: dict[str | None, str] = {}
+    faults: dict[str | None, dict[str | None, str]] = {}  # by source and region
     for item in items:
-        previous = faults.pop(item.source if isinstance(item, Row) else item.origin.source, None)
-        if isinstance(item, Row) and item.time is not None and item.error:
-            faults[item.source] = item.error
-            if item.error == previous:
-                continue
+        if isinstance(item, EndOfVideo) or item.time is None:
+            faults.pop(item.source if isinstance(item, Row) else item.origin.source, None)
+        else:
+            by_region = faults.setdefault(item.source, {})
+            previous = by_region.pop(item.region, None)
+            by_region.pop(None, None)  # a fault of the whole frame, which has now been read
+            if item.error:
+                by_region[item.region] = item.error
+                if item.error == previous:
+                    continue
         yield item

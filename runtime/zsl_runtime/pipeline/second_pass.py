@@ -24,7 +24,7 @@ _AT_ONCE = 256
 def adapted_rows(
     batches: Iterable[Batch], decider: Decider, advance: Callable[[], None]
 ) -> Iterator[Row | EndOfVideo]:
-    """`advance` is called for each item that comes in. The vectors wait in a temporary file."""
+    """`advance` is called for each picture that comes in. The vectors wait in a temporary file."""
     waiting: list[Embedded | Failure | EndOfVideo] = []
     with _reporting_disk_faults():
         spill = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
@@ -37,8 +37,10 @@ def adapted_rows(
                     while unwritten:  # a full disk first takes a part, and only then refuses
                         unwritten = unwritten[spill.write(unwritten) :]
                 item = Embedded(item.origin, _ON_DISK, is_blank=item.is_blank)
+            origin, last = item.origin, waiting[-1].origin if waiting else None
+            if not (origin.box and last and (last.source, last.time) == (origin.source, origin.time)):
+                advance()
             waiting.append(item)
-            advance()
 
         def read_back() -> Iterator[Floats]:
             spill.seek(0)

@@ -30,7 +30,7 @@ def test_the_keys_of_entries():
     region, spelt = Region.parse("0,0,0.5,1"), "Region(x=0.0, y=0.0, width=0.5, height=1.0)"
     assert [keys.photo_key("ab", part) for part in (None, region)] == ["ab", f"ab {spelt}"]
     assert [keys.video_key("ab", 2, part) for part in (None, region)] == [
-        "video ab 2.0 None",
-        f"video ab 2.0 {spelt}",
+        "dated video ab 2.0 None",
+        f"dated video ab 2.0 {spelt}",
     ]
     assert keys.frame_key("0f" * 32) == "frame " + "0f" * 16

@@ -30,7 +30,7 @@ let corrections = new Map(); // by a row's id: { label, at }. An empty label wit
 let added = []; // labels that the user typed
 let isStored = true;
 const undoSteps = [];
-const storagePrefix = `zsl-edge corrections 1 ${JSON.stringify(data.region)} `;
+const storagePrefix = "zsl-edge corrections 2 ";
 let storageKey = storagePrefix + JSON.stringify([...labels].sort());
 
 // A job is a list of labels. A later round has the same ones, and perhaps some that were added here.
@@ -117,15 +117,18 @@ function undo() {
 // The table. Its paths are absolute, so it works wherever the browser saves it.
 
 function csvCell(value) {
-  const text = String(value ?? "").replace(/\p{Cs}/gu, escaped).replace(/^[=+\-@\t\r]/, "'$&");
+  const text = (Array.isArray(value) ? JSON.stringify(value) : String(value ?? ""))
+    .replace(/\p{Cs}/gu, escaped).replace(/^[=+\-@\t\r]/, "'$&");
   return /[",;|\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
 function save() {
-  const lines = [...rows.id.keys()].filter(checked).map((row) => [pathOf(row), checked(row), rows.time[row]]);
-  const table = [["source", "label", "time"], ...data.otherExamples, ...lines];
+  const lines = [...rows.id.keys()].filter(checked)
+    .map((row) => [pathOf(row), checked(row), rows.time[row], rows.region[row], rows.box[row]]);
+  const table = [["source", "label", "time", "region", "box"], ...data.otherExamples, ...lines];
   if (table.length === 1) return;
-  const text = table.map((line) => line.map(csvCell).join(",") + "\r\n").join("");
+  const columns = table.slice(1).some(([, , , region, box]) => region || box) ? 5 : 3;
+  const text = table.map((line) => line.slice(0, columns).map(csvCell).join(",") + "\r\n").join("");
   const file = new Blob([/[^\0-\x7f]/.test(text) ? "\ufeff" : "", text], { type: "text/csv" });
   element("a", { href: URL.createObjectURL(file), download: "corrections.csv" }).click();
 }
@@ -164,11 +167,19 @@ async function openPicture(row) {
   return [player, player.videoWidth, player.videoHeight];
 }
 
+// In pixels. A detector's box is squared, as in media/detections/detection.py.
+function cropOf(row, width, height) {
+  const [x, y, across, down] = (rows.box[row] ?? [0, 0, 1, 1]).map((value, at) => value * (at % 2 ? height : width));
+  if (!(rows.box[row] && data.leastCrop)) return [x, y, across, down];
+  const [wide, high] = [width, height].map((side) => Math.min(side, Math.max(across, down, data.leastCrop)));
+  const start = (centre, length, side) => Math.min(Math.max(0, centre - length / 2), side - length);
+  return [start(x + across / 2, wide, width), start(y + down / 2, high, height), wide, high];
+}
+
 async function drawn(row, sizeFor) {
   const [source, width, height] = await openPicture(row);
   if (!width) throw new Error("only the sound can be played");
-  const region = data.region ?? [0, 0, 1, 1];
-  const part = Math.max(...region) > 1 ? region : region.map((value, at) => value * (at % 2 ? height : width));
+  const part = cropOf(row, width, height);
   const canvas = element("canvas", sizeFor(part[2], part[3]));
   const context = Object.assign(canvas.getContext("2d"), { imageSmoothingQuality: "high" });
   context.drawImage(source, ...part, 0, 0, canvas.width, canvas.height);
@@ -208,6 +219,10 @@ const ORDERS = {
   doubtful: () => [...data.order].sort((one, other) => doubtOf(other) - doubtOf(one)),
   sure: () => ORDERS.doubtful().reverse(),
   run: () => [...rows.id.keys()],
+  taken: () => {
+    const moments = rows.id.map((_, row) => Date.parse(rows.taken[row]) || Number.MAX_SAFE_INTEGER);
+    return ORDERS.run().sort((one, other) => moments[one] - moments[other]);
+  },
 };
 const FILTERS = { all: () => true, unchecked: (row) => !checked(row), checked };
 
@@ -215,7 +230,7 @@ function applyFilter() {
   const filter = byId("filter").value, text = byId("search").value.toLowerCase();
   const passes = FILTERS[filter] ?? ((row) => labelOf(row) === filter.slice("label ".length));
   shown = ORDERS[byId("order").value]().filter(
-    (row) => passes(row) && (!text || pathOf(row).toLowerCase().includes(text)),
+    (row) => passes(row) && (!text || `${pathOf(row)} [${rows.region[row] ?? ""}]`.toLowerCase().includes(text)),
   );
   [cursor, anchor, drawnPage, selection] = [0, 0, -1, new Set()];
   draw();
@@ -259,7 +274,9 @@ function detailsOf(row) {
   return [
     labelOf(row) === predicted(row) ? alternative : `was ${predicted(row)}`,
     `${(rows.score[row] / 1000).toFixed(2)}, fit ${(rows.fit[row] / 1000).toFixed(2)}`,
-    (time === undefined ? "" : clock(time) + " ") + rows.name[row],
+    [rows.region[row] && `[${rows.region[row]}]`, time !== undefined && clock(time), rows.name[row]]
+      .filter(Boolean).join(" "),
+    rows.taken[row]?.slice(0, 19).replace("T", " ") ?? "",
   ];
 }
 

@@ -12,13 +12,13 @@ from PIL import Image, ImageFilter, JpegImagePlugin
 
 from zsl_runtime.media.jpeg.progressive import brightness_detail, with_detail
 from zsl_runtime.media.jpeg.segments import END, scans_of
+from zsl_runtime.media.readers.raster import MOST_PIXELS_WHOLE
 
 # Reduction averages over squares, which blurs and aliases unless this much resizing is left to do after it.
 # 1/8 gets less room, since it is what makes 12 megapixels cheap.
 _LEAST_SHRINKAGE_LEFT = {8: 1.5, 4: 2, 2: 2}
 _MOST_BYTES_A_PIXEL = 2  # a larger file is mostly not its picture, and is not read into memory
-# Pillow takes 4 bytes for each pixel, and libjpeg up to 6 more for a progressive file, however it is reduced.
-_MOST_PIXELS_WHOLE, _MOST_PROGRESSIVE_PIXELS = 128_000_000, 65_000_000
+_MOST_PROGRESSIVE_PIXELS = 65_000_000  # libjpeg takes up to 6 bytes for each, however it is reduced
 _LOOKAHEAD_BYTES = 16
 _NOISE = bytes(range(1, 255)) * 4
 
@@ -26,7 +26,7 @@ _NOISE = bytes(range(1, 255)) * 4
 def reduction_for(shrinkage: float, size: tuple[int, int]) -> int:
     """For a picture that has `shrinkage` times the pixels that are needed, along its tighter side."""
     fitting = (factor for factor, least in _LEAST_SHRINKAGE_LEFT.items() if shrinkage >= factor * least)
-    return next(fitting, 2 if math.prod(size) > _MOST_PIXELS_WHOLE else 1)
+    return next(fitting, 2 if math.prod(size) > MOST_PIXELS_WHOLE else 1)
 
 
 def load_jpeg(file: BinaryIO, jpeg: Image.Image, reduction: int) -> Image.Image:

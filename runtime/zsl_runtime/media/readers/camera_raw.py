@@ -10,6 +10,7 @@ import rawpy
 from PIL import Image, JpegImagePlugin
 
 from zsl_runtime.core.errors import ImageError
+from zsl_runtime.media.capture_time import iso_time, tiff_time
 from zsl_runtime.media.jpeg.loading import load_jpeg, reduction_for
 from zsl_runtime.media.orientation import TURNS
 from zsl_runtime.media.readers.raster import Crop, Raster, Size, crop_image
@@ -24,10 +25,18 @@ def open_raster(file: BinaryIO) -> Raster:
         size, flip = (raw.sizes.width, raw.sizes.height), raw.sizes.flip
 
     def read(crop: Crop) -> Image.Image:
-        with _naming_the_format(), raw:
+        with _naming_the_format():
             return crop_image(_preview(raw, size, crop) or _developed(raw, crop), size, crop)
 
-    return Raster(size, read, TURNS.get(_ORIENTATIONS[flip]))
+    return Raster(size, read, TURNS.get(_ORIENTATIONS[flip]), taken=tiff_time(file) or _shooting_time(raw))
+
+
+def _shooting_time(raw: rawpy.RawPy) -> str | None:
+    """LibRaw takes the camera's clock for this machine's, and rawpy turns that back."""
+    with suppress(rawpy.LibRawError, OSError, OverflowError, ValueError):
+        if (moment := raw.other.timestamp).timestamp() > 0:
+            return iso_time(moment.isoformat())
+    return None
 
 
 def _preview(raw: rawpy.RawPy, size: Size, crop: Crop) -> Image.Image | None:

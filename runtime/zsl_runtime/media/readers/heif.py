@@ -25,6 +25,6 @@ def open_raster(file: BinaryIO) -> Raster:
     if math.prod(raster.size) > _MOST_PIXELS_WHOLE:
         from zsl_runtime.media.readers.heif_tiles import from_tiles  # PyAV loads slowly
 
-        raster = replace(from_tiles(item), colours=raster.colours)
+        raster = replace(from_tiles(item), colours=raster.colours, taken=raster.taken)
     codes = Cicp(*item.nclx[:2]) if item.nclx else None
     return replace(raster, colours=colour_space(None, codes) or raster.colours)

@@ -1,12 +1,15 @@
 """JPEG XL. imagecodecs gives only the samples, so the rest is read from the header (ISO/IEC 18181-1)."""
 
+import io
+from contextlib import suppress
 from typing import BinaryIO
 
 import numpy as np
-from imagecodecs import JpegxlError, jpegxl_decode
+from imagecodecs import BrotliError, JpegxlError, brotli_decode, jpegxl_decode
 from PIL import Image
 
 from zsl_runtime.core.errors import ImageError
+from zsl_runtime.media.capture_time import tiff_time
 from zsl_runtime.media.colour import colour_space
 from zsl_runtime.media.hdr import Cicp
 from zsl_runtime.media.orientation import TURNS
@@ -17,7 +20,7 @@ from zsl_runtime.media.readers.samples import MODES, Samples
 _RATIOS = ((1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1))
 _GREY, _XYB, _CUSTOM = 1, 2, 2
 _ALPHA, _SPOT_COLOUR, _COLOUR_FILTER = 0, 2, 5
-_HEADER_BYTES = 1 << 16
+_HEADER_BYTES, _MOST_EXIF_BYTES = 1 << 16, 1 << 20
 
 
 def open_raster(file: BinaryIO) -> Raster:
@@ -40,7 +43,17 @@ def open_raster(file: BinaryIO) -> Raster:
             is_hdr=colours is not None,
         ).read(crop)
 
-    return Raster(header.size, read, TURNS.get(header.orientation), colours)
+    return Raster(header.size, read, TURNS.get(header.orientation), colours, _taken(content))
+
+
+def _taken(content: bytes) -> str | None:
+    for kind, body in boxes(memoryview(b"" if content.startswith(b"\xff\x0a") else content)):
+        if kind == b"brob" and bytes(body[:4]) == b"Exif":  # compressed, as cjxl writes it
+            with suppress(BrotliError, ValueError):
+                kind, body = b"Exif", memoryview(brotli_decode(bytes(body[4:]), out=_MOST_EXIF_BYTES))
+        if kind == b"Exif":
+            return tiff_time(io.BytesIO(body[4 + int.from_bytes(body[:4], "big") :]))
+    return None
 
 
 def _start_of_codestream(content: bytes) -> bytes:

@@ -1,10 +1,9 @@
 """What Pillow loads whole: an image in memory, and any file that needs nothing else."""
 
-from dataclasses import replace
-
 import numpy as np
 from PIL import Image
 
+from zsl_runtime.media.capture_time import exif_time
 from zsl_runtime.media.colour import colour_space
 from zsl_runtime.media.hdr import Cicp
 from zsl_runtime.media.orientation import exif_turn
@@ -26,10 +25,9 @@ def from_pillow(image: Image.Image) -> Raster:
 
     nclx = image.info.get("nclx_profile")  # from pillow-heif
     codes = nclx and Cicp(nclx["color_primaries"], nclx["transfer_characteristics"])
-    raster = Raster(size, read, colours=colour_space(image.info.get("icc_profile"), codes))
-    return (
-        raster if image.format == "TIFF" else replace(raster, turn=exif_turn(image))
-    )  # loading turns a TIFF
+    colours = colour_space(image.info.get("icc_profile"), codes)
+    turn = None if image.format == "TIFF" else exif_turn(image)  # loading turns a TIFF
+    return Raster(size, read, turn, colours, exif_time(image.getexif))
 
 
 def _deep_grey(image: Image.Image) -> Samples:

@@ -18,6 +18,7 @@ Box = tuple[int, int, int, int]
 
 MAX_PIXELS = 250_000_000
 MAX_SIDE = 100_000
+MOST_PIXELS_WHOLE = 128_000_000  # Pillow takes 4 bytes for each
 LARGE_PIXELS = 30_000_000
 STRIP_PIXELS = 2_000_000
 
@@ -39,6 +40,7 @@ class Raster:
     read: Callable[[Crop], Image.Image]
     turn: Turn = None
     colours: ColourSpace = None
+    taken: str | None = None
 
     def __post_init__(self) -> None:
         check_size(self.size)

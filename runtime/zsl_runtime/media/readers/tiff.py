@@ -12,6 +12,7 @@ from PIL import TiffImagePlugin
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from zsl_runtime.core.errors import ImageError
+from zsl_runtime.media.capture_time import tiff_time
 from zsl_runtime.media.colour import colour_space
 from zsl_runtime.media.hdr import Cicp
 from zsl_runtime.media.orientation import TURNS
@@ -62,7 +63,7 @@ def open_raster(file: BinaryIO) -> Raster:
         return from_pillow(TiffImagePlugin.TiffImageFile(file))
     colours = colour_space(page.iccprofile)
     samples = _samples(file, page, mode, isinstance(colours, Cicp))
-    return Raster(size, samples.read, TURNS.get(page.tags.valueof("Orientation")), colours)
+    return Raster(size, samples.read, TURNS.get(page.tags.valueof("Orientation")), colours, tiff_time(file))
 
 
 def _samples(file: BinaryIO, page: TiffPage, mode: str, is_hdr: bool) -> Samples:

@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from PIL import Image, WebPImagePlugin
 
+from zsl_runtime.media.capture_time import exif_time
 from zsl_runtime.media.colour import colour_space
 from zsl_runtime.media.orientation import exif_turn
 from zsl_runtime.media.readers.pillow import from_pillow
@@ -25,7 +26,9 @@ def open_raster(file: BinaryIO) -> Raster:
 
     tagged = Image.Image()
     tagged.info["exif"] = _chunk(content, b"EXIF")
-    return Raster(size, read, exif_turn(tagged), colour_space(_chunk(content, b"ICCP")))
+    return Raster(
+        size, read, exif_turn(tagged), colour_space(_chunk(content, b"ICCP")), exif_time(tagged.getexif)
+    )
 
 
 def _size_of(content: bytes) -> Size:

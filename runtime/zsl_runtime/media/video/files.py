@@ -8,6 +8,7 @@ from av.container import InputContainer
 
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.origin import Origin
+from zsl_runtime.media.capture_time import creation_time, time_after
 from zsl_runtime.media.decode import check_file
 from zsl_runtime.media.items import EndOfVideo, Failure, Picture
 from zsl_runtime.media.video.containers import FORMATS, format_of, is_whole
@@ -34,12 +35,13 @@ def read_video(path: str, fps: float) -> Iterator[Picture | EndOfVideo | Failure
     """The sampled frames that can be read, their end, and then a failure if anything was amiss."""
     try:
         with open_video(path) as container:
-            reader = Reader(container)
+            reader, created = Reader(container), creation_time(container.metadata)
             sampled = False
             for time, frame in reader.sampled_frames(fps):
                 sampled = True
-                yield Picture(Origin(path, time), partial(picture_of, frame, reader.aspect))
-            yield EndOfVideo(Origin(path, reader.timeline.end))
+                origin = Origin(path, time, taken=time_after(created, time))
+                yield Picture(origin, partial(picture_of, frame, reader.aspect))
+            yield EndOfVideo(Origin(path, reader.timeline.end), created)
             if reader.damaged or not is_whole(path, format_of(container)):
                 yield Failure(Origin(path), "the video is cut off or damaged, so frames may be missing")
             elif not sampled:

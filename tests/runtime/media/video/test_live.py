@@ -215,13 +215,13 @@ def test_more_cameras_than_cores_take_turns_with_their_newest_frames(web):
 
     def slow_model(frame):
         time.sleep(0.1)
-        return frame.origin
+        return [frame.origin]
 
     with closing(watch(cameras, slow_model, RunOptions(fps=0, duration=DEADLINE), tally)) as rows:
         seen = set()
         while len(seen) < len(cameras):
-            seen.add(next(rows).source)
-        turns = Counter(row.source for row in islice(rows, 3 * len(cameras)))
+            seen.add(next(rows)[0].source)
+        turns = Counter(row.source for (row,) in islice(rows, 3 * len(cameras)))
     assert all(2 <= turns[camera] <= 4 for camera in cameras)
     assert all(camera.dropped > 0 for camera in tally.cameras.values())
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -18,9 +20,11 @@ def test_a_region_is_part_of_the_upright_photo_or_frame(classifier):
     sources = [both, "both.jpg", "both.mp4"]
     assert [row.label for row in classifier.classify(sources, region=(0, 0, 320, 240))] == ["cat"] * 3
     assert [row.label for row in classifier.classify(sources, region="0.5,0,0.5,1")] == ["rocket"] * 3
-    assert next(classifier.classify(both, region="320, 0, 320, 240")) == next(
-        classifier.classify(scene("rocket"))
+    (part,), (whole,) = (
+        classifier.classify(both, region="320, 0, 320, 240"),
+        classifier.classify(scene("rocket")),
     )
+    assert part == replace(whole, box=(0.5, 0, 0.5, 1))
 
 
 def test_a_region_outside_the_picture_is_one_error_row_a_source(classifier):

@@ -1,0 +1,147 @@
+"""What comes before the model: each region of a picture is found in the cache, or else decoded."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+
+from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.cache.file_content import FileVersion, digest_of, read_if_small
+from zsl_runtime.cache.vectors import VectorCache
+from zsl_runtime.core.arrays import Floats, Pixels
+from zsl_runtime.core.errors import ImageError
+from zsl_runtime.core.origin import Origin
+from zsl_runtime.encoders.embedded import Embedded, Stamps
+from zsl_runtime.encoders.keys import frame_key, photo_key
+from zsl_runtime.encoders.upgrade import decodes_as_earlier
+from zsl_runtime.media.blank import is_blank
+from zsl_runtime.media.decode import Content, PictureInfo, decode_parts
+from zsl_runtime.media.items import Failure, Picture
+from zsl_runtime.media.readers.raster import MAX_PIXELS
+from zsl_runtime.media.region import Region
+from zsl_runtime.media.stamps import without_stamps
+
+_LARGEST_PHOTO_BYTES = 8 * MAX_PIXELS  # a larger file is most likely none, and is not read to its end
+
+
+@dataclass
+class Miss:
+    """A picture that the cache does not have."""
+
+    origin: Origin
+    info: PictureInfo
+    pixels: Pixels
+    key: str | None  # if its vector is to be kept
+    is_blank: bool
+    stamps: Stamps
+    vector: Future[Floats] | None = None
+
+
+Prepared = Embedded | Miss | Failure
+
+
+@dataclass(frozen=True)
+class Preparer:
+    recipe: ImageRecipe
+    cache: VectorCache | None
+    hides_stamps: bool
+    with_windows: bool
+
+    def prepare(self, picture: Picture) -> list[Prepared]:
+        """One for each region, or a single failure if the picture cannot be read.
+
+        Files and their frames are cached. An image in memory may well be a camera's, so it is not.
+        """
+        origin, content, regions = picture.origin, picture.content, picture.regions or (None,)
+        try:
+            if callable(content):
+                return self._frame(origin, content(), regions)
+            return self._photo(origin, content, regions)
+        except ImageError as error:
+            return [Failure(origin, str(error))]
+
+    def cached(
+        self, key: str | None, origin: Origin, region: Region | None, info: PictureInfo | None = None
+    ) -> Embedded | None:
+        """A frame's entry serves any video that has those pixels, so its `info` must be given."""
+        if not (found := self._entry(key, origin)) or not (info := info or found.info):
+            return None
+        if region or info.taken or info is not found.info:
+            return replace(found, origin=_completed(origin, region, info), info=info)
+        return found
+
+    def _entry(self, key: str | None, origin: Origin) -> Embedded | None:
+        if not (self.cache and key):
+            return None
+        return Embedded.from_cache(self.cache, key, origin, self.hides_stamps, self.with_windows)
+
+    def _frame(self, origin: Origin, frame: Content, regions: Sequence[Region | None]) -> list[Prepared]:
+        (info, parts), results = decode_parts(frame, self.recipe, regions), list[Prepared]()
+        for region, part in zip(regions, parts, strict=True):
+            key = (
+                None
+                if isinstance(part, ImageError) or not self.cache
+                else frame_key(digest_of(part.tobytes()))
+            )
+            results.append(
+                self.cached(key, origin, region, info) or self._new(origin, region, info, part, key)
+            )
+        return results
+
+    def _photo(self, origin: Origin, content: Content, regions: Sequence[Region | None]) -> list[Prepared]:
+        digest, version = None, None
+        if self.cache and isinstance(content, str):
+            held = read_if_small(content)
+            version = None if held else FileVersion.of(content, _LARGEST_PHOTO_BYTES)
+            digest = digest_of(held) if held else version.digest if version else None
+            content = held or content
+        found = [self.cached(digest and photo_key(digest, region), origin, region) for region in regions]
+        missing = [region for region, hit in zip(regions, found, strict=True) if not hit]
+        if not missing:
+            return list(filter(None, found))
+        info, parts = decode_parts(content, self.recipe, missing)
+        if version and version != FileVersion.of(str(content)):
+            digest = None
+        new = (
+            self._new(origin, region, info, part, digest and photo_key(digest, region), content)
+            for region, part in zip(missing, parts, strict=True)
+        )
+        return [hit or next(new) for hit in found]
+
+    def _new(
+        self,
+        origin: Origin,
+        region: Region | None,
+        info: PictureInfo,
+        pixels: Pixels | ImageError,
+        key: str | None,
+        photo: Content | None = None,
+    ) -> Prepared:
+        if isinstance(pixels, ImageError):
+            return Failure(
+                replace(origin, taken=info.taken or origin.taken, region=region.name if region else None),
+                str(pixels),
+            )
+        clean = without_stamps(pixels)
+        stamps = Stamps.NONE if clean is pixels else Stamps.HIDDEN if self.hides_stamps else Stamps.SHOWN
+        shown = clean if self.hides_stamps else pixels
+        miss = Miss(_completed(origin, region, info), info, shown, key, is_blank(pixels), stamps)
+        if self.cache and (earlier := self._from_earlier_release(miss, photo)):
+            earlier.save(self.cache, stamps)
+            return earlier
+        return miss
+
+    def _from_earlier_release(self, miss: Miss, photo: Content | None) -> Embedded | None:
+        """Such an entry lacks what only decoding tells, but spares the model."""
+        if photo is not None and (found := self._entry(miss.key, miss.origin)):
+            return replace(found, info=miss.info)
+        if not (self.cache and miss.key) or miss.stamps is Stamps.HIDDEN or self.with_windows:
+            return None
+        vector = self.cache.get_earlier(miss.key)
+        if vector is None or not (photo is None or (isinstance(photo, bytes) and decodes_as_earlier(photo))):
+            return None
+        return Embedded(miss.origin, vector, miss.key, miss.is_blank, info=miss.info)
+
+
+def _completed(origin: Origin, region: Region | None, info: PictureInfo) -> Origin:
+    name, box = (region.name, region.fractions(*info.size, info.turn)) if region else (None, None)
+    return Origin(origin.source, origin.time, origin.captured, info.taken or origin.taken, name, box)

@@ -1,0 +1,1 @@
+"""`--boxes`: what a detector found, read from its file and matched to photos."""
