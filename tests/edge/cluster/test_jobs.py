@@ -265,6 +265,13 @@ def test_examples_count_by_their_content(work):
         work("in", examples=Path("few"))
 
 
+def test_none_examples_reach_the_workers(work):
+    shutil.copytree(write_noise("in", 2), "few/(none)")
+    assert not work("in", output="plain", threshold=0.2)
+    assert not work("in", examples=Path("few"), threshold=0.2)
+    assert column("status") == ["unknown"] * 2 != parquet.read_table("plain")["status"].to_pylist()
+
+
 def test_example_frames_count_by_their_time():
     write_clip("clip.mp4", panning(25))
 

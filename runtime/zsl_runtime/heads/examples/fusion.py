@@ -30,7 +30,7 @@ class Fusion:
         self._classes = classes = len(counts)
         self._means, self._names = ClassMeans(vectors, targets), NameMargins(margins, targets)
         held_out = self._means.held_out
-        self._fit = ExampleFit(held_out, margins[:, :classes], targets, self._names.is_described)
+        self._fit = ExampleFit(held_out, margins[:, :classes], targets, self._names)
         is_even = counts.min() > max(1, counts.max() / _MOST_UNEVEN)
         self._ridge = KernelRidge(vectors, targets) if classes > 1 and is_even else None
         names, for_ranking = self._names.corrected(margins)
