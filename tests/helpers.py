@@ -3,10 +3,13 @@ import os
 import resource
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+
+from zsl_runtime.bundle.manifest import BUNDLE, WINDOW_GRAPHS
 
 SIGLIP_1 = "google/siglip-base-patch16-224"
 LABELS = ["cat", "dog", "astronaut", "rocket"]
@@ -59,3 +62,10 @@ def flip_a_byte(path):
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
     path.write_bytes(content)
+
+
+def in_format_2(bundle):
+    files = {name: file for name, file in bundle.manifest.files.items() if name not in WINDOW_GRAPHS.values()}
+    for name in WINDOW_GRAPHS.values():
+        (bundle.folder / name).unlink(missing_ok=True)
+    replace(BUNDLE, format_version=2).write(bundle.folder, replace(bundle.manifest, files=files))

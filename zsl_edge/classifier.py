@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from zsl_edge.data.examples import ExamplePhotos
@@ -17,6 +18,7 @@ from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.label_vectors import NO_LABELS
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
+from zsl_runtime.heads.tags import Tagger
 from zsl_runtime.labels.descriptions import table_paths
 from zsl_runtime.labels.gather import GivenLabels, gather_labels
 from zsl_runtime.labels.label import check_encodable, without
@@ -28,6 +30,7 @@ from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import classify
 from zsl_runtime.pipeline.stats import Stats
+from zsl_runtime.pipeline.tags import NOT_ADAPTED, TagDecider
 
 
 class Classifier:
@@ -47,6 +50,7 @@ class Classifier:
         threshold: an image whose `fit` is below this is unknown. By default the bundle's, else 0.5.
         min_confidence: so is one whose `score` x `fit` is below this. By default the bundle's, else 0.
         closed_set: always pick a label.
+        multi_label: judge each label by itself, and list in a row's `tags` all that reach the thresholds.
 
     Raises:
         ZslError: the labels, the bundle, the device or the installation cannot be used.
@@ -73,6 +77,7 @@ class Classifier:
         threshold: float | None = None,
         min_confidence: float | None = None,
         closed_set: bool = False,
+        multi_label: bool = False,
         device: str = AUTO,
         fast: bool = False,
         cache: bool = True,
@@ -82,20 +87,24 @@ class Classifier:
         templates = [prompts] if isinstance(prompts, str) else list(prompts)
         request = LabelRequest(gather_labels(labels, classes), templates, tables, favour_unseen)
         Policy.of(None, threshold, min_confidence, top_k)
-        photos = ExamplePhotos(examples, request.labels)
+        photos = ExamplePhotos(examples, request.labels, multi_label)
         if encoder is None:
             if choose_bundle(bundle) == PRETRAINED:  # before a download that may take minutes
                 if not (request.labels or photos.classes):
                     raise LabelError(NO_LABELS)
                 check_encodable(without(request.labels, photos.classes))
-            encoder = Encoder(bundle, device=device, fast=fast, cache=cache, preload=False)
+            encoder = Encoder(
+                bundle, device=device, fast=fast, cache=cache, preload=False, windows=multi_label
+            )
         elif (bundle, device, fast, cache, preload) != (None, AUTO, False, True, True):
             raise ZslError("With `encoder`, give bundle, device, fast, cache and preload to the Encoder.")
         else:
             preload = False
 
-        embedder = encoder._opened()
-        head = load_head(embedder.bundle, photos.add_to(request, embedder), embedder.gpu)
+        embedder = encoder._opened(windows=multi_label)
+        request = photos.add_to(request, embedder)
+        head = load_head(embedder.bundle, request, embedder.gpu)
+        tagger = Tagger(embedder.bundle, request, head, embedder.gpu) if multi_label else None
         if preload or not cache:  # after the labels, so that the text encoder is gone by now
             embedder.batcher.encoder()
         self.labels = tuple(label.name for label in head.labels)
@@ -103,7 +112,8 @@ class Classifier:
         self.description, self.device = encoder.description, encoder.device
         self._encoder: Encoder | None = encoder
         policy = Policy.of(embedder.bundle.manifest, threshold, min_confidence, top_k, closed_set)
-        self._decider, self._stats, self._finder = Decider(head, policy), Stats(), Finder(videos=True)
+        self._decider = TagDecider(head, policy, tagger) if tagger else Decider(head, policy)
+        self._multi_label, self._stats, self._finder = multi_label, Stats(), Finder(videos=True)
 
     def classify(
         self,
@@ -141,6 +151,10 @@ class Classifier:
         options = RunOptions(
             fps, events, parse_regions(region), duration, stop, adapt, on_embedded, hide_stamps
         )
+        if self._multi_label:
+            if adapt:
+                raise ZslError(NOT_ADAPTED)
+            options = replace(options, windows=True)
         batches = self._encoder._batches(sources, self._finder, options, self._stats)
         if on_vector:
             batches = _observed(batches, on_vector)

@@ -28,6 +28,7 @@ from zsl_edge.cli.options import (
     FavourUnseen,
     Labels,
     MinConfidence,
+    MultiLabel,
     Prompts,
     Threshold,
     WordVectors,
@@ -49,6 +50,7 @@ from zsl_runtime.pipeline.decide import Policy
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.second_pass import NOT_LIVE
+from zsl_runtime.pipeline.tags import NOT_ADAPTED
 from zsl_runtime.pipeline.writers import WRITERS, RowWriter, jsonl_writer
 
 EXAMPLES = """Examples:
@@ -58,6 +60,8 @@ zsl-edge classify ./images --classes labels.txt
 zsl-edge classify photo.jpg --label cat --label dog
 
 zsl-edge classify ./images --classes labels.txt --examples ./few --report report.html
+
+zsl-edge classify ./images --classes labels.txt --multi-label
 
 zsl-edge classify clip.mp4 --classes labels.txt --fps 2
 
@@ -93,6 +97,7 @@ def classify(
     top_k: Annotated[
         int, option("--top-k", "N", OUTPUT, "How many of the best labels each row lists.")
     ] = Policy.top_k,
+    multi_label: MultiLabel = False,
     threshold: Threshold = None,
     min_confidence: MinConfidence = None,
     closed_set: Annotated[
@@ -147,6 +152,8 @@ def classify(
         raise ZslError("Name what to classify, as in: zsl-edge classify ./images --classes labels.txt")
     # Built only to be checked: slips are caught before the model is loaded, or downloaded.
     run_options = RunOptions(fps, events, parse_regions(region), duration)
+    if adapt and multi_label:
+        raise ZslError(NOT_ADAPTED)
     open_classifier = partial(
         Classifier,
         labels=labels,
@@ -161,6 +168,7 @@ def classify(
         threshold=threshold,
         min_confidence=min_confidence,
         closed_set=closed_set,
+        multi_label=multi_label,
         device=device,
         fast=fast,
         cache=not no_cache,

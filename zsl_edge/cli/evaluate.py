@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ import typer
 from rich.cells import cell_len, set_cell_size
 
 from zsl_edge.cli.episodes import Episodes, Shots, Ways, choose_protocol, run_episodes
+from zsl_edge.cli.evaluate_tags import print_tag_evaluation
 from zsl_edge.cli.options import (
     DECISION,
     OUTPUT,
@@ -24,6 +26,7 @@ from zsl_edge.cli.options import (
     FavourUnseen,
     Labels,
     MinConfidence,
+    MultiLabel,
     Prompts,
     Threshold,
     WordVectors,
@@ -41,6 +44,8 @@ from zsl_edge.evaluation.evaluate import Evaluation, TestData
 from zsl_edge.evaluation.evaluate import evaluate as run_evaluation
 from zsl_edge.evaluation.precision import fewest_images_for
 from zsl_edge.evaluation.report import headlines, render_report
+from zsl_edge.evaluation.tag_report import render_tag_report
+from zsl_edge.evaluation.tags import evaluate_tags, find_tagged_photos
 from zsl_edge.loading import choose_bundle, open_embedder
 from zsl_runtime.backends.devices import AUTO, Device
 from zsl_runtime.core.errors import ZslError
@@ -49,6 +54,7 @@ from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.descriptions import table_paths
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.pipeline.decide import Policy
+from zsl_runtime.pipeline.tags import NOT_ADAPTED
 
 EXAMPLES = """Examples:
 
@@ -59,6 +65,8 @@ zsl-edge evaluate ./test_seen ./test_unseen --classes labels.txt --report report
 zsl-edge evaluate ./test --examples ./few
 
 zsl-edge evaluate ./test --classes labels.txt --target-precision 0.95
+
+zsl-edge evaluate tags.csv --classes labels.txt --multi-label
 
 zsl-edge evaluate ./test --distractors 20 --distractor-kind nearest
 
@@ -77,6 +85,7 @@ def evaluate(
     report: Annotated[
         Path | None, option("--report", "FILE", OUTPUT, "Also write an HTML page with mistakes and charts.")
     ] = None,
+    multi_label: MultiLabel = False,
     threshold: Threshold = None,
     min_confidence: MinConfidence = None,
     target_precision: Annotated[
@@ -118,7 +127,7 @@ def evaluate(
     """Measure how often the labels are right, on photos whose classes you know.
 
     DATA is a folder with a folder of photos for each class, a CSV of path and label, or an xlsa17 folder.
-    The class (none) is for photos that show none of the labels.
+    The class (none) is for photos that show none of the labels. With --multi-label a photo may have several.
 
     Accuracy is in percent, averaged over classes, and counts the best label even for an unknown photo.
     """
@@ -142,7 +151,10 @@ def evaluate(
         "--report": report,
         "--min-confidence": min_confidence,
         "--target-precision": target_precision,
+        "--multi-label": multi_label,
     }
+    if multi_label and (adapt or distractors):
+        raise ZslError(NOT_ADAPTED if adapt else "--distractors change no tag, so leave them out.")
     if protocol := choose_protocol(ways, shots, episodes, seed, others):
         run_episodes(TestData(data), bundle, wanted, fast, request, protocol, threshold, as_json)
         return
@@ -153,28 +165,39 @@ def evaluate(
             (".html", ".htm"),
             "--report",
         )
-    photos = ExamplePhotos(examples, request.labels)
-    test, choice = TestData(data), choose_bundle(bundle)
-    embedder = open_embedder(choice, wanted, fast)
+    photos, choice = ExamplePhotos(examples, request.labels, multi_label), choose_bundle(bundle)
+    test = find_tagged_photos(data, request.labels) if multi_label else TestData(data)
+    embedder = open_embedder(choice, wanted, fast, windows=multi_label)
     description = describe_bundle(choice, embedder.bundle)
     say(f"{description}.")
-    added = Distractors(distractors, distractor_kind, seed) if distractors else None
-    policy = Policy.of(embedder.bundle.manifest, threshold, min_confidence)
-    evaluation = run_evaluation(
-        embedder, test, photos.add_to(request, embedder), policy, added, adapt, target_precision
+    policy, request = (
+        Policy.of(embedder.bundle.manifest, threshold, min_confidence),
+        photos.add_to(request, embedder),
     )
+    if isinstance(test, TestData):
+        added = Distractors(distractors, distractor_kind, seed) if distractors else None
+        evaluation = run_evaluation(embedder, test, request, policy, added, adapt, target_precision)
+        _print(evaluation, as_json, target_precision)
+        render, unreadable = partial(render_report, evaluation), evaluation.data.unreadable
+    else:
+        of_tags = evaluate_tags(embedder, test, request, policy, target_precision)
+        print_tag_evaluation(of_tags, as_json, target_precision)
+        render, unreadable = partial(render_tag_report, of_tags), of_tags.unreadable
+    if report:
+        with stage("Drawing the report", 1), replacing(report) as stream:
+            stream.write(render(description))
+        say(f"Wrote {report}.")
+    if unreadable:
+        raise typer.Exit(1)
+
+
+def _print(evaluation: Evaluation, as_json: bool, target_precision: float | None) -> None:
     if as_json:
         print(json.dumps(evaluation.summary() | {"classes": [asdict(row) for row in evaluation.by_class()]}))
     else:
         print(*_table(evaluation), sep="\n")
     if target_precision:
         (say if as_json else print)(_advice(evaluation, target_precision))
-    if report:
-        with stage("Drawing the report", 1), replacing(report) as stream:
-            stream.write(render_report(evaluation, description))
-        say(f"Wrote {report}.")
-    if evaluation.data.unreadable:
-        raise typer.Exit(1)
 
 
 def _advice(evaluation: Evaluation, target: float) -> str:

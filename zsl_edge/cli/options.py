@@ -53,6 +53,9 @@ Examples = Annotated[
 Adapt = Annotated[
     bool, flag("--adapt", LEARNING, "Also learn from the images being classified. Results come at the end.")
 ]
+MultiLabel = Annotated[
+    bool, flag("--multi-label", DECISION, "Tag every label that is in a picture, and not only the best.")
+]
 Threshold = Annotated[
     float | None,
     option(

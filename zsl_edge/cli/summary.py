@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 
 from zsl_edge.classifier import Classifier
 from zsl_edge.cli.terminal import counted
-from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.pipeline.events import for_each_tag
+from zsl_runtime.pipeline.rows import FURTHER_TAG, Row, outcomes_of_row
 
 _LABELS_SHOWN, _LABELS_A_REGION = 20, 5
 _BOTTLENECKS: dict[str | None, str] = {"decoding": ", limited by decoding", "model": ", limited by the model"}
@@ -14,13 +15,17 @@ _BOTTLENECKS: dict[str | None, str] = {"decoding": ", limited by decoding", "mod
 def outcome_lines(
     outcomes: Counter[tuple[str, str | None]], noun: str, skipped: int, speed: str
 ) -> list[str]:
-    """`outcomes` counts rows by status and label."""
-    ranked = [(label, count) for (_, label), count in outcomes.most_common() if label is not None]
+    """`outcomes` is the sum of the rows' `outcomes_of_row`."""
+    statuses, labels = Counter[str](), Counter[str]()
+    for (status, label), count in outcomes.items():
+        statuses[status] += count
+        labels.update({} if label is None else {label: count})
+    ranked, rows = labels.most_common(), outcomes.total() - statuses[FURTHER_TAG]
     by_label = [f"{count:>7,}  {label}" for label, count in ranked[:_LABELS_SHOWN]]
     if rest := ranked[_LABELS_SHOWN:]:
         by_label.append(f"{sum(count for _, count in rest):>7,}  in {counted(len(rest), 'other label')}")
     return [
-        f"{counted(outcomes.total(), noun)}: {sum(count for _, count in ranked):,} labelled, "
+        f"{counted(rows, noun)}: {statuses['ok']:,} labelled, "
         f"{outcomes['unknown', None]:,} unknown, {counted(outcomes['error', None], 'error')}; "
         f"{counted(skipped, 'file')} skipped; {speed}",
         *by_label,
@@ -42,9 +47,9 @@ class Summary:
     def add(self, row: Row) -> None:
         if self._events and row.opens_live_event:
             return  # a live event is counted when it closes
-        self.outcomes[row.status, row.label] += 1
         if row.region:
-            self._by_region[row.region][row.label or f"({row.status})"] += 1
+            self._by_region[row.region].update(part.label or f"({row.status})" for part in for_each_tag(row))
+        self.outcomes.update(outcomes_of_row(row.status, row.label, (tag.label for tag in row.tags or ())))
 
     def lines(self, classifier: Classifier) -> list[str]:
         seconds = time.perf_counter() - self._started - classifier.loading_seconds

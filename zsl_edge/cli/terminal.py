@@ -119,6 +119,8 @@ class Table:
             self._print("(unknown)", rest + (f"  (nearest: {row.top[0].label})" if row.top else ""), "yellow")
         else:
             self._print(row.label, rest, "")
+            for tag in (row.tags or ())[1:]:  # each line names its source, for grep and sort
+                self._print(tag.label, f"{tag.fit:5.2f} {tag.fit:5.2f}  {self._place(row)}", "")
 
     def _place(self, row: Row) -> str:
         box = row.box and ",".join(f"{value:.2f}" for value in row.box)

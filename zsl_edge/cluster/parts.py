@@ -7,7 +7,7 @@ from dataclasses import is_dataclass
 import pyarrow as pa
 from pyarrow import parquet
 
-from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.pipeline.rows import Row, outcomes_of_row
 
 _TEXT, _NUMBER = pa.string(), pa.float64()
 _BOX = pa.list_(_NUMBER)
@@ -52,8 +52,14 @@ def with_all_columns(part: bytes) -> bytes:
 
 
 def outcomes_of(part: bytes) -> Outcomes:
-    table = parquet.ParquetFile(pa.BufferReader(part)).read(["status", "label"], use_threads=False)
-    return Counter(zip(table["status"].to_pylist(), table["label"].to_pylist(), strict=True))
+    table = parquet.ParquetFile(pa.BufferReader(part)).read(["status", "label", "tags"], use_threads=False)
+    return Counter(
+        outcome
+        for row in table.to_pylist()  # an earlier release's part has no tags
+        for outcome in outcomes_of_row(
+            row["status"], row["label"], (t["label"] for t in row.get("tags") or ())
+        )
+    )
 
 
 def _to_bytes(table: pa.Table) -> bytes:

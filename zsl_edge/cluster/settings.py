@@ -20,6 +20,7 @@ from zsl_runtime.bundle.checksummed import record_of
 from zsl_runtime.bundle.manifest import BUNDLE
 from zsl_runtime.cache.file_content import FileVersion
 from zsl_runtime.labels.gather import gather_labels
+from zsl_runtime.labels.label import Label
 from zsl_runtime.media.decode import DECODING_VERSION
 from zsl_runtime.pipeline.decide import Policy
 
@@ -85,7 +86,10 @@ class Settings:
                 bundle.manifest if bundle else None, options["threshold"], 0
             ).threshold
         if options.get("examples"):
-            options["examples"] = _examples_in(options["examples"])
+            tags = [Label(line.partition("\t")[0]) for line in options["labels"] or ()]
+            options["examples"] = _examples_in(
+                options["examples"], tags if options.get("multi_label") else None
+            )
         # A later option counts only where it is used, so that a job from before it can go on.
         defaults = _defaults()
         values = {
@@ -110,11 +114,11 @@ def _defaults() -> dict[str, Any]:
     return {name: found.default for signature in signatures for name, found in signature.parameters.items()}
 
 
-def _examples_in(source: Path) -> list[list[object]]:
+def _examples_in(source: Path, tags: list[Label] | None) -> list[list[object]]:
     """Class, content and a frame's time. A table would look the same after its photos changed."""
     version_of = cache(FileVersion.of)  # a video may give many frames
     entries: list[list[object]] = []
-    for photo in find_labelled_photos([source], skip_empty=True):
+    for photo in find_labelled_photos([source], skip_empty=True, tags=tags):
         version, time = version_of(photo.path), [] if photo.time is None else [photo.time]
         entries.append([photo.label.name, version.digest if version else None, *time])
         if photo.region or photo.box:

@@ -1,13 +1,17 @@
 """The photos that `--examples` names."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from zsl_edge.data.features import classes_of, embed_photos
+import numpy as np
+
+from zsl_edge.data.features import classes_of, digest_of, embed_photos
 from zsl_edge.data.photos import LabelledPhoto, find_labelled_photos
 from zsl_runtime.core.errors import DataError
+from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.examples.head import check_size
@@ -31,10 +35,15 @@ def split_off_none(photos: Sequence[LabelledPhoto]) -> tuple[list[LabelledPhoto]
 class ExamplePhotos:
     """Found and checked before any model is loaded."""
 
-    def __init__(self, source: str | os.PathLike[str] | None, labels: Sequence[Label]) -> None:
+    def __init__(
+        self, source: str | os.PathLike[str] | None, labels: Sequence[Label], multi_label: bool = False
+    ) -> None:
         if source is not None and not os.path.exists(source):
             raise DataError(f"There is no folder of examples {source}.")
-        self._photos = [] if source is None else find_labelled_photos([Path(source)], skip_empty=True)
+        self._multi_label, tags = multi_label, labels if multi_label else None
+        self._photos = (
+            [] if source is None else find_labelled_photos([Path(source)], skip_empty=True, tags=tags)
+        )
         if source is not None and not self._photos:
             raise DataError(f"{source} has no images in its folders.")
         if len(self._photos) > MAX_EXAMPLES:
@@ -55,7 +64,17 @@ class ExamplePhotos:
         """As the images will be. Where names alone decide, that is without stamped text."""
         manifest = embedder.bundle.manifest
         by_names = not (self.classes or manifest.examples or manifest.head or manifest.episodic)
-        return embed_photos(embedder.hiding_stamps(by_names), self._photos)
+        examples = embed_photos(embedder.hiding_stamps(by_names), self._photos)
+        return _with_one_label(examples) if self._multi_label else examples
 
     def add_to(self, request: LabelRequest, embedder: Embedder) -> LabelRequest:
         return replace(request, examples=self.embed(embedder)) if self._photos else request
+
+
+def _with_one_label(examples: Features) -> Features:
+    """A picture of several labels cannot show what tells them apart."""
+    digests = list(map(digest_of, examples.vectors))
+    labels = Counter(digest for digest, _ in set(zip(digests, examples.targets.tolist(), strict=True)))
+    if several := sum(count > 1 for count in labels.values()):
+        log.warning(f"Left out {several:,} of the examples, which have several labels each.")
+    return examples.subset(np.array([labels[digest] == 1 for digest in digests]))

@@ -65,10 +65,7 @@ def readable(
     for photo, error in bad:
         if photo.label.key not in covered:
             raise DataError(f'The class "{photo.label.name}" has no readable image. {photo.place}: {error}.')
-    for photo, error in bad[:_ERRORS_SHOWN]:
-        log.warning(f"Left out {photo.place}: {error}.")
-    if len(bad) > _ERRORS_SHOWN:
-        log.warning(f"Left out {len(bad) - _ERRORS_SHOWN:,} more unreadable images.")
+    warn_of_unreadable(bad)
     # So that a table's order changes nothing.
     good.sort(key=lambda item: (item[0].label.key, item[0].path, item[0].time or 0, item[0].box or ()))
     return Features(
@@ -80,4 +77,12 @@ def readable(
         np.array([isinstance(item, Embedded) and item.is_blank for _, item in good]),
         [photo.time for photo, _ in good],
         [photo.box for photo, _ in good],
+        [item.windows if isinstance(item, Embedded) else None for _, item in good],
     )
+
+
+def warn_of_unreadable(bad: Sequence[tuple[LabelledPhoto, ImageError]]) -> None:
+    for photo, error in bad[:_ERRORS_SHOWN]:
+        log.warning(f"Left out {photo.place}: {error}.")
+    if len(bad) > _ERRORS_SHOWN:
+        log.warning(f"Left out {len(bad) - _ERRORS_SHOWN:,} more unreadable images.")

@@ -5,9 +5,11 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 from zsl_edge.data.splits import split_named, wanted_splits
+from zsl_edge.data.tag_cells import tags_in_output, tags_in_rows
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.core.progress import log
@@ -36,25 +38,36 @@ _SAMPLE_ROWS = 50
 _Row = tuple[str, Label, float | None, str | None, UnitBox | None]
 
 
-def read_photo_table(table: Path, held_out: bool) -> Iterator[_Row]:
-    """Each row's file and label, the time of its frame if the file is a video, and its region and box."""
+def read_photo_table(table: Path, held_out: bool, tags: Sequence[Label] | None = None) -> Iterator[_Row]:
+    """Each row's file and label, the time of its frame if the file is a video, and its region and box.
+
+    With `tags`, the run's labels if it has any, a row may hold any number of labels.
+    """
     header, rows = _split_header(read_lines(table), table)
     rows = _in_wanted_split(header, rows, held_out)
     # `classify` wrote it. Its paths start where that ran, and its unknown and error rows have no label.
     is_output = {"source", "label"} <= set(map(heading, header.cells))
     folders = [table.parent, Path(), *(table.absolute().parents[1:] if is_output else ())]
     path_column = _path_column(header, rows, folders)
-    label_column = _label_column(header, rows, path_column)
+    label_column = cache(partial(_label_column, header, rows, path_column))
     time_columns = columns_headed(header.cells, ["time"])
     region_columns, box_columns = (columns_headed(header.cells, [name]) for name in ("region", "box"))
-    if is_output and heading(header.cells[path_column]) == "source":
-        rows = _without_cameras([row for row in rows if row.cells[label_column]], path_column)
+    if is_output := is_output and heading(header.cells[path_column]) == "source":
+        rows = _without_cameras([row for row in rows if row.cells[label_column()]], path_column)
         if not rows:
             raise DataError(f'No row of {table} has a label for a file. Fill in its column "label".')
+    if tags is None:
+        names = [[row.cells[label_column()]] for row in rows]
+    elif is_output and (written_tags := columns_headed(header.cells, ["tags"])):
+        names = [
+            tags_in_output(_unescaped(row.cells[label_column()]), row.cells[written_tags[0]]) for row in rows
+        ]
+    else:
+        names = tags_in_rows(header, rows, path_column, label_column, tags)
     base = _base_folder(table, [row.cells[path_column] for row in rows], folders)
-    for row in rows:
-        written, name = row.cells[path_column], _unescaped(row.cells[label_column])
-        if not (written and name):
+    pairs = ((row, _unescaped(name)) for row, some in zip(rows, names, strict=True) for name in some)
+    for row, name in pairs:
+        if not ((written := row.cells[path_column]) and name):
             raise DataError(f"{row.place}: the row has no {'label' if written else 'path'}.")
         path = _locate(base, written)
         is_frame = time_columns and row.cells[time_columns[0]] and holds_video(path)

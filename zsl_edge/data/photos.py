@@ -46,23 +46,29 @@ class LabelledPhoto(NamedTuple):
 
 
 def find_labelled_photos(
-    sources: Sequence[Path], skip_empty: bool = False, held_out: bool = False
+    sources: Sequence[Path],
+    skip_empty: bool = False,
+    held_out: bool = False,
+    tags: Sequence[Label] | None = None,
 ) -> list[LabelledPhoto]:
     """Each once, however often it is listed. A class folder with no image is an error, or skipped.
 
     Of a data set's splits this takes the training one, or if `held_out` the test or else the validation one.
+    With `tags`, the labels that a run of `--multi-label` was given, a photo comes once for each of its own.
     """
     photos: dict[tuple[object, ...], LabelledPhoto] = {}
     for source in sources:
         for photo in (
-            _from_splits(source, skip_empty, held_out) if source.is_dir() else _from_table(source, held_out)
+            _from_splits(source, skip_empty, held_out)
+            if source.is_dir()
+            else _from_table(source, held_out, tags)
         ):
             place = os.path.abspath(photo.path), photo.time, photo.box or photo.region
-            earlier = photos.setdefault(place, photo).label
+            earlier = photos.setdefault(place if tags is None else (*place, photo.label.key), photo).label
             if earlier.key != photo.label.key:
                 raise DataError(
                     f'{photo.label.origin}: {photo.place} is already labelled "{earlier.name}" '
-                    f"({earlier.origin})."
+                    f"({earlier.origin}).{' For several labels a picture, add --multi-label.' * held_out}"
                 )
     return list(photos.values())
 
@@ -87,8 +93,9 @@ def by_inner_folders(photos: list[LabelledPhoto]) -> list[LabelledPhoto]:
     return relabelled
 
 
-def _from_table(table: Path, held_out: bool) -> list[LabelledPhoto]:
-    photos = [LabelledPhoto(*row) for row in read_photo_table(table, held_out) if not is_unknown(row[1].name)]
+def _from_table(table: Path, held_out: bool, tags: Sequence[Label] | None) -> list[LabelledPhoto]:
+    rows = read_photo_table(table, held_out, tags)
+    photos = [LabelledPhoto(*row) for row in rows if not is_unknown(row[1].name)]
     if not photos:
         raise DataError(f"No row of {table} has a label other than {UNKNOWN_FOLDER}.")
     return photos

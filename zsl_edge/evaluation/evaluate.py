@@ -1,6 +1,6 @@
 """Scores labelled data with a bundle, through the runtime that `classify` uses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import repeat
 from pathlib import Path
@@ -140,8 +140,8 @@ def evaluate(
         added = distractors.choose(bundle, replace(request, labels=labels), tested)
     head = load_head(bundle, replace(request, labels=[*labels, *added]), embedder.gpu)
     data = test.features(embedder.hiding_stamps(head.ignores_stamps))
-    if request.examples and (shared := _count_shared(request.examples, data)):
-        log.warning(f"{shared:,} of the images are also examples, which flatters the result.")
+    if request.examples:
+        warn_of_shared(request.examples, map(digest_of, data.vectors))
     if adapting:
         head = adapt(head, data.with_content(), policy.threshold)
     truth = np.array([index_of.get(label.key, _OUTSIDER) for label in data.classes])[data.targets]
@@ -182,6 +182,7 @@ def _score(head: Head, data: Features, truth: Indices) -> tuple[Outcomes, Reals,
     return Outcomes.joined(parts), fits, confidences, np.concatenate(novelty) if novelty else None
 
 
-def _count_shared(examples: Features, data: Features) -> int:
+def warn_of_shared(examples: Features, digests: Iterable[bytes]) -> None:
     known = set(map(digest_of, examples.vectors))
-    return sum(digest_of(vector) in known for vector in data.vectors)
+    if shared := sum(digest in known for digest in digests):
+        log.warning(f"{shared:,} of the images are also examples, which flatters the result.")

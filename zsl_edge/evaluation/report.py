@@ -70,8 +70,8 @@ def render_report(evaluation: Evaluation, bundle_description: str) -> str:
         label_count=len(evaluation.head.labels),
         headlines=headlines(summary),
         confusions=list(_confusions(evaluation)),
-        curve=curve and _thinned(curve.unseen, curve.seen),
-        precision_curve=_thinned(
+        curve=curve and thinned(curve.unseen, curve.seen),
+        precision_curve=thinned(
             100 * precision.labelled / precision.images, 100 * precision.right / precision.labelled
         ),
         map=list(_map(evaluation)),
@@ -91,11 +91,11 @@ def _confusions(evaluation: Evaluation) -> Iterator[dict[str, object]]:
             "taken_for": labels[taken].name,
             "count": count,
             "images": np.sum(truth == true),
-            "thumbnails": [_thumbnails(photos, rows) for rows in (mistakes, examples)] if photos else [],
+            "thumbnails": [thumbnails(photos, rows) for rows in (mistakes, examples)] if photos else [],
         }
 
 
-def _thumbnails(photos: Sequence[LabelledPhoto], rows: Indices) -> dict[str, str]:
+def thumbnails(photos: Sequence[LabelledPhoto], rows: Indices) -> dict[str, str]:
     found = {}
     for row in rows:
         if not isinstance(pixels := pixels_or_error(photos[row], _THUMBNAIL), ImageError):
@@ -103,7 +103,7 @@ def _thumbnails(photos: Sequence[LabelledPhoto], rows: Indices) -> dict[str, str
     return found
 
 
-def _thinned(across: Reals, up: Reals) -> list[tuple[float, float]]:
+def thinned(across: Reals, up: Reals) -> list[tuple[float, float]]:
     shown = np.linspace(0, len(up) - 1, min(len(up), _CURVE_POINTS)).round().astype(int)
     return list(zip(across[shown].tolist(), up[shown].tolist(), strict=True))
 

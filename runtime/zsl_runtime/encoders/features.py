@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.origin import UnitBox
+from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.labels.label import Label
 
 
@@ -21,6 +22,7 @@ class Features:
     is_blank: NDArray[np.bool_] | None = None  # of each picture, where that is known
     times: list[float | None] | None = None  # of each frame: seconds into the video at its path
     boxes: list[UnitBox | None] | None = None  # of each crop
+    windows: list[Windows | None] | None = None  # of each picture, in a run that has them
 
     def subset(self, kept: NDArray[np.bool_]) -> "Features":
         """Of the images. The classes stay."""
@@ -32,6 +34,7 @@ class Features:
             is_blank=None if self.is_blank is None else self.is_blank[kept],
             times=self.times and list(compress(self.times, kept)),
             boxes=self.boxes and list(compress(self.boxes, kept)),
+            windows=self.windows and list(compress(self.windows, kept)),
         )
 
     def with_content(self) -> Floats:

@@ -18,7 +18,7 @@ from zsl_runtime.pipeline.rows import Candidate, Row
 
 Batch = Sequence[Embedded | Failure | EndOfVideo]
 
-_DECIMALS = 6
+DECIMALS = 6
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Policy:
 
 def confidence(score: float, fit: float) -> float:
     """It ranks rows by how often they are right far better than either alone."""
-    return round(score * fit, _DECIMALS)
+    return round(score * fit, DECIMALS)
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,16 @@ class Decider:
     policy: Policy
 
     def rows(self, batch: Batch) -> Iterator[Row | EndOfVideo]:
-        images = [item for item in batch if isinstance(item, Embedded)]
-        vectors, is_blank = np.array([image.vector for image in images]), [image.is_blank for image in images]
-        rows = self.decide(vectors, [image.origin for image in images], np.array(is_blank))
+        rows = self.rows_of_images([item for item in batch if isinstance(item, Embedded)])
         for item in batch:
             if isinstance(item, Failure):
                 yield Row(**vars(item.origin), status="error", error=item.cause)
             else:
                 yield next(rows) if isinstance(item, Embedded) else item
+
+    def rows_of_images(self, images: Sequence[Embedded]) -> Iterator[Row]:
+        vectors, is_blank = np.array([image.vector for image in images]), [image.is_blank for image in images]
+        return self.decide(vectors, [image.origin for image in images], np.array(is_blank))
 
     def decide(
         self,
@@ -92,13 +94,13 @@ class Decider:
             yield self._row(next(origins), logits, fit, novel)
 
     def _row(self, origin: Origin, logits: Reals, fit: float, novelty: float | None) -> Row:
-        best = _best_first(logits, self.policy.top_k)
+        best = best_first(logits, self.policy.top_k)
         odds = np.exp(logits - logits[best[0]])
         top = tuple(
-            Candidate(self.head.labels[index].name, round(score, _DECIMALS))
+            Candidate(self.head.labels[index].name, round(score, DECIMALS))
             for index, score in zip(best.tolist(), (odds[best] / odds.sum()).tolist(), strict=True)
         )
-        fit = round(fit, _DECIMALS)  # first, so that the printed fit and the status always agree
+        fit = round(fit, DECIMALS)  # first, so that the printed fit and the status always agree
         fits = self.policy.accepts(top[0].score, fit)
         return Row(
             **vars(origin),
@@ -106,12 +108,12 @@ class Decider:
             label=top[0].label if fits else None,
             score=top[0].score,
             fit=fit,
-            novelty=None if novelty is None else round(novelty, _DECIMALS),
+            novelty=None if novelty is None else round(novelty, DECIMALS),
             top=top,
         )
 
 
-def _best_first(logits: Reals, count: int) -> NDArray[np.intp]:
+def best_first(logits: Reals, count: int) -> NDArray[np.intp]:
     """The start of a stable sort, without sorting the rest."""
     place = max(0, len(logits) - count)
     leaders: NDArray[np.intp] = (~(logits < np.partition(logits, place)[place])).nonzero()[0]

@@ -1,13 +1,15 @@
-"""Frames' rows to events: one row for each stretch of the same label, or of unknown."""
+"""Frames' rows to events: one row for each stretch of the same label or tag, or of unknown."""
 
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from zsl_runtime.media.items import EndOfVideo
-from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.pipeline.rows import Candidate, Row
 
 _MOST_ODD_FRAMES = 2
 _LONG_INTERVALS, _LONG_SECONDS = 2, 2.0  # a frame that lasts both is no flicker
+_ABSENT = ""  # the label of a frame in the timeline of a tag that it lacks
 
 
 @dataclass
@@ -80,10 +82,52 @@ class _Timeline:
             yield event.row(None)
 
 
+class _TagTimelines:
+    """Each tag comes and goes by itself, as does unknown, which is the lack of any."""
+
+    def __init__(self, live: bool, long_seconds: float) -> None:
+        self._unseen = _Timeline(live, long_seconds)  # of any tag that has not come yet
+        self._by_tag: dict[str | None, _Timeline] = {}
+
+    @property
+    def latest(self) -> float:
+        return self._unseen.latest
+
+    def add(self, row: Row) -> Iterator[Row]:
+        present, absent = {part.label: part for part in for_each_tag(row)}, replace(row, label=_ABSENT)
+        self._by_tag |= {label: deepcopy(self._unseen) for label in present if label not in self._by_tag}
+        timelines = [*self._by_tag.items(), (_ABSENT, self._unseen)]
+        return _of_tags(timeline.add(present.get(label, absent)) for label, timeline in timelines)
+
+    def close(self, end: float) -> Iterator[Row]:
+        return _of_tags(timeline.close(end) for timeline in self._by_tag.values())
+
+
+def for_each_tag(row: Row) -> list[Row]:
+    """Rows that each have one of its tags as their label. A row with no tags stays as it is."""
+    return [
+        replace(
+            row,
+            label=tag.label,
+            score=tag.fit,
+            fit=tag.fit,
+            top=(Candidate(tag.label, tag.fit),),
+            tags=(tag,),
+        )
+        for tag in row.tags or ()
+    ] or [row]
+
+
+def _of_tags(events: Iterable[Iterator[Row]]) -> Iterator[Row]:
+    """Those that end come before those that begin."""
+    kept = (event for some in events for event in some if event.label != _ABSENT)
+    return iter(sorted(kept, key=lambda event: (event.end is None, event.time or 0)))
+
+
 def events_of(items: Iterable[Row | EndOfVideo], fps: float = 1) -> Iterator[Row]:
     """Photos' rows and error rows pass through. An error closes its source's event at the last good frame."""
     long_seconds = max(_LONG_SECONDS, _LONG_INTERVALS / fps if fps else 0)
-    timelines: dict[str | None, dict[str | None, _Timeline]] = {}  # by source and region
+    timelines: dict[str | None, dict[str | None, _Timeline | _TagTimelines]] = {}  # by source, region
 
     def close(source: str | None, region: str | None = None, end: float = 0) -> Iterator[Row]:
         """With no region, all of the source's."""
@@ -105,7 +149,8 @@ def events_of(items: Iterable[Row | EndOfVideo], fps: float = 1) -> Iterator[Row
         else:
             by_region = timelines.setdefault(item.source, {})
             if item.region not in by_region:
-                by_region[item.region] = _Timeline(item.captured is not None, long_seconds)
+                kind = _Timeline if item.tags is None else _TagTimelines
+                by_region[item.region] = kind(item.captured is not None, long_seconds)
             yield from by_region[item.region].add(item)
     for source in list(timelines):
         yield from close(source)

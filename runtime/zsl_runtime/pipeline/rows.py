@@ -1,11 +1,13 @@
 """The result for one image. Every field is always present, and None where it does not apply."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from zsl_runtime.core.origin import UnitBox
 
 Status = Literal["ok", "unknown", "error"]
+FURTHER_TAG = "tag"  # in counts, the status of each tag after a row's first
 
 
 @dataclass(frozen=True)
@@ -49,3 +51,8 @@ class Row:
 
 def error_row(source: str | None, cause: str) -> Row:
     return Row(source=source, status="error", error=cause)
+
+
+def outcomes_of_row(status: str, label: str | None, tags: Iterable[str]) -> list[tuple[str, str | None]]:
+    """What a summary counts."""
+    return [(status, label), *((FURTHER_TAG, tag) for tag in tags if tag != label)]

@@ -16,6 +16,7 @@ from clips import panning, write_clip, write_still_and_clip
 from helpers import contents, write_noise
 from zsl_edge import Classifier, DeviceError, Row, Tag, ZslError
 from zsl_edge.cli.app import app
+from zsl_edge.cli.summary import outcome_lines
 from zsl_edge.cluster import settings as settings_module
 from zsl_edge.cluster.inputs import Lister
 from zsl_edge.cluster.job import Job
@@ -173,6 +174,17 @@ def test_parts_from_before_a_column_get_it(work):
     assert not work("in")
     assert [parquet.read_schema(path) for path in Path("out").glob("part-*")] == [SCHEMA] * 2
     assert (scores(), column("tags")) == (before, [None] * 20)
+
+
+def test_a_job_with_tags_writes_and_counts_them_and_is_another_job(work, tiny):
+    write_noise("in", 2)
+    assert not work("in", multi_label=True, threshold=0)
+    local = Classifier(["cat", "dog"], bundle=tiny.folder, multi_label=True, threshold=0).classify("in")
+    assert column("tags") == [[vars(tag) | {"box": [*tag.box]} for tag in row.tags] for row in local]
+    assert outcome_lines(Job("out").outcomes(), "row", 0, "")[0].startswith("2 rows: 2 labelled")
+    assert Job("out").outcomes().total() == 4
+    with pytest.raises(ZslError, match="multi-label"):
+        work("in", threshold=0)
 
 
 def test_boxes_and_tags_are_written_as_lists():

@@ -2,13 +2,12 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from helpers import flip_a_byte
+from helpers import flip_a_byte, in_format_2
 from zsl_edge import Encoder
 from zsl_export.cached_encoders import cached_bundle, with_windows
 from zsl_export.exporter import export_untrained
@@ -16,18 +15,11 @@ from zsl_export.options import ExportOptions, Precision, Target
 from zsl_export.siglip.windows import window_shares
 from zsl_runtime.backends.cpu import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.bundle.manifest import BUNDLE, WINDOW_GRAPHS
+from zsl_runtime.bundle.manifest import WINDOW_GRAPHS
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.encoders import embedding
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.windows import COUNT, window_box
-
-
-def in_format_2(bundle):
-    files = {name: file for name, file in bundle.manifest.files.items() if name not in WINDOW_GRAPHS.values()}
-    for name in WINDOW_GRAPHS.values():
-        (bundle.folder / name).unlink(missing_ok=True)
-    replace(BUNDLE, format_version=2).write(bundle.folder, replace(bundle.manifest, files=files))
 
 
 @pytest.mark.parametrize("across", [1, 4, 14, 16, 24, 27, 32])

@@ -10,7 +10,7 @@ from zsl_runtime.core.origin import Origin
 from zsl_runtime.media.items import EndOfVideo
 from zsl_runtime.media.video.sampler import Sampler
 from zsl_runtime.pipeline.events import events_of
-from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.pipeline.rows import Row, Tag
 
 
 def rows(labels, source="clip", live=False):
@@ -131,3 +131,47 @@ def test_events_of_a_real_clip_end_with_it_and_photos_keep_their_rows(classifier
         ("cat", None, None),
     ]
     assert classifier.classified - before == 8
+
+
+def tagged(frames, live=False):
+    """A row a second, whose tags are the letters of its word. "?" is unknown, and "!" an error."""
+    return [
+        replace(
+            row,
+            label=row.label and row.label[0],
+            tags=tuple(Tag(name, 0.9, None) for name in row.label or ""),
+        )
+        for row in rows(frames.split(), live=live)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("frames", "events"),
+    [
+        ("a a ab ba b b", [("a", 0, 4), ("b", 2, 6)]),
+        ("? ? ab ab ? ?", [("unknown", 0, 2), ("a", 2, 4), ("b", 2, 4), ("unknown", 4, 6)]),
+        ("a a ab a ? a a ac", [("a", 0, 8)]),
+        ("ab", [("a", 0, 1), ("b", 0, 1)]),
+    ],
+)
+def test_each_tag_comes_and_goes_by_itself(frames, events):
+    assert spans([*tagged(frames), EndOfVideo(Origin("clip", len(frames.split())))]) == events
+
+
+def test_a_camera_opens_and_closes_each_tag_and_an_outage_closes_all():
+    assert spans(tagged("a a ab ab b b ab ab !", live=True)) == [
+        ("a", 0, None),
+        ("b", 2, None),
+        ("a", 0, 4),
+        ("a", 6, None),
+        ("b", 2, 7),
+        ("a", 6, 7),
+        ("error", 8, None),
+    ]
+
+
+@given(st.lists(st.sampled_from(["a", "b", "ab", "ba", "?"]), min_size=1))
+def test_the_events_of_a_tag_do_not_depend_on_the_others(frames):
+    alone = " ".join("a" if "a" in frame else "?" for frame in frames)
+    found = [[span for span in spans(tagged(some)) if span[0] == "a"] for some in (" ".join(frames), alone)]
+    assert found[0] == found[1]

@@ -4,9 +4,11 @@ A label must fit an image clearly better than it fits the nearest such examples.
 scene or a look-alike adds to the fit, and costs nothing where the examples are unrelated to the labels.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.heads.examples.head import MAX_EXAMPLES_TIMES_LABELS
@@ -25,36 +27,47 @@ _SAME_PICTURE = 1e-4
 
 
 def with_none_examples(head: Head, examples: Floats, labelled: Floats | None = None) -> Head:
-    """They count for less where an image is nearer to one of the `labelled` examples."""
-    most = min(MOST_NONE_EXAMPLES, MAX_EXAMPLES_TIMES_LABELS // len(head.labels))
-    examples = np.ascontiguousarray(examples[:: 1 + (len(examples) - 1) // most])
-    fits = np.concatenate([scores.fit_log_odds for scores in head.in_batches(examples)])
-    bars = fits.clip(min=-1e9) + _LEAD
-    nearest_two = np.sort(1 - examples @ examples.T)[:, :2]  # the first is the example itself
-    reaches = np.maximum(nearest_two[:, -1], _LEAST_REACH)
+    def fits_of(vectors: Floats) -> Reals:
+        return np.concatenate([scores.fit_log_odds for scores in head.in_batches(vectors)])
 
-    def bars_for(vectors: Floats, distances: Reals) -> Reals:
-        nearest = np.argsort(distances, kind="stable")[:, :_NEIGHBOURS]
-        distances = np.take_along_axis(distances, nearest, axis=1)
-        weights = distances**-_POWER / np.sum(distances**-_POWER, axis=1, keepdims=True)
-        effect = np.sum(
-            weights * np.minimum(reaches[nearest] / distances, 1) ** _POWER, axis=1, keepdims=True
-        )
-        whole: Reals = np.sum(weights[..., None] * bars[nearest], axis=1)
-        faded = np.maximum(effect * whole, _FAR_BAR)
-        if labelled is not None:
-            nearness = _distances(vectors, labelled).min(axis=1) / distances[:, 0]
-            faded = np.minimum(faded, nearness[:, None] ** _POWER * whole.clip(min=0))
-        return np.where(faded < whole, faded, whole)
+    none = NoneExamples(examples, len(head.labels), fits_of, labelled)
 
     def score(vectors: Floats) -> Scores:
-        scores, distances = head.score(vectors), _distances(vectors, examples)
-        limits = scores.fit_log_odds - bars_for(vectors, distances)
-        is_same_scene = distances.min(axis=1, keepdims=True) < _SAME_SCENE
+        scores, (bars, is_same_scene) = head.score(vectors), none.bars(vectors)
+        limits = scores.fit_log_odds - bars
         scores = scores._replace(fit_log_odds=scores.fit_log_odds + _MOST_LIFT * is_same_scene)
         return scores.limited(limits)._replace(most_fit_log_odds=limits)
 
     return replace(head, score=score)
+
+
+class NoneExamples:
+    """They count for less where an image is nearer to one of the `labelled` examples."""
+
+    def __init__(
+        self, examples: Floats, labels: int, fits_of: Callable[[Floats], Reals], labelled: Floats | None
+    ) -> None:
+        most = min(MOST_NONE_EXAMPLES, MAX_EXAMPLES_TIMES_LABELS // labels)
+        self._examples = examples = np.ascontiguousarray(examples[:: 1 + (len(examples) - 1) // most])
+        self._bars, self._labelled = fits_of(examples).clip(min=-1e9) + _LEAD, labelled
+        nearest_two = np.sort(1 - examples @ examples.T)[:, :2]  # the first is the example itself
+        self._reaches = np.maximum(nearest_two[:, -1], _LEAST_REACH)
+
+    def bars(self, vectors: Floats) -> tuple[Reals, NDArray[np.bool_]]:
+        """The log-odds that each label must reach in each image, and whether its scene is an example's."""
+        distances = _distances(vectors, self._examples)
+        nearest = np.argsort(distances, kind="stable")[:, :_NEIGHBOURS]
+        distances = np.take_along_axis(distances, nearest, axis=1)
+        weights = distances**-_POWER / np.sum(distances**-_POWER, axis=1, keepdims=True)
+        effect = np.sum(
+            weights * np.minimum(self._reaches[nearest] / distances, 1) ** _POWER, axis=1, keepdims=True
+        )
+        whole = np.sum(weights[..., None] * self._bars[nearest], axis=1)
+        faded = np.maximum(effect * whole, _FAR_BAR)
+        if self._labelled is not None:
+            nearness = _distances(vectors, self._labelled).min(axis=1) / distances[:, 0]
+            faded = np.minimum(faded, nearness[:, None] ** _POWER * whole.clip(min=0))
+        return np.where(faded < whole, faded, whole), distances[:, :1] < _SAME_SCENE
 
 
 def _distances(vectors: Floats, examples: Floats) -> Reals:

@@ -1,0 +1,52 @@
+"""Finds things by name in the windows of a picture. docs/design/tags.md has the method and figures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from zsl_runtime.backends.flat_index import FlatIndex
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.bundle.manifest import NOUN_VECTORS
+from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.core.origin import UnitBox
+from zsl_runtime.encoders.windows import ACROSS, Windows
+from zsl_runtime.heads.names import NameScorer
+from zsl_runtime.labels.label import Label
+
+# A window's bar is the soft maximum of its nouns' logits, at this temperature, less the slack.
+_TEMPERATURE, _SLACK = 2.0, 5.0
+_BOX_DEPTH = 2.0  # a box takes in the adjoining windows whose log-odds are this close to the best
+
+
+class WindowScorer(NameScorer):
+    """A name competes only with the everyday nouns, so that no label's value depends on another's."""
+
+    def __init__(self, bundle: Bundle, labels: Sequence[Label], vectors: Floats) -> None:
+        super().__init__(bundle, labels, vectors)
+        assert bundle.manifest.names
+        self._scale, self._bias = bundle.manifest.names.logit_scale, bundle.manifest.names.logit_bias
+        self._nouns = FlatIndex(bundle.load(NOUN_VECTORS, np.load), by_inner_product=True, gpu=None)
+
+    def log_odds(self, windows: Windows) -> Reals:
+        """(windows, labels)."""
+        vectors = windows.vectors
+        nouns = self._scale * self._nouns.products_together(vectors) + self._bias
+        logits = self._with_stand_ins(self._labels.scores(vectors), nouns)
+        bars = _TEMPERATURE * np.log(np.exp(nouns / _TEMPERATURE).sum(axis=1, keepdims=True))
+        log_odds: Reals = logits - bars + _SLACK
+        return log_odds
+
+
+def box_around_best(log_odds: Reals) -> UnitBox:
+    """From one label's value in each window."""
+    close = {
+        divmod(window, ACROSS) for window in np.flatnonzero(log_odds >= log_odds.max() - _BOX_DEPTH).tolist()
+    }
+    joined = [divmod(int(log_odds.argmax()), ACROSS)]
+    for row, column in joined:  # which grows meanwhile
+        beside = close & {(row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)}
+        joined += beside
+        close -= beside
+    rows, columns = zip(*joined, strict=True)
+    left, top = min(columns), min(rows)
+    return left / ACROSS, top / ACROSS, (max(columns) + 1 - left) / ACROSS, (max(rows) + 1 - top) / ACROSS

@@ -1,0 +1,70 @@
+"""Image vectors to rows with tags: every label that fits, and not only the best."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+import numpy as np
+
+from zsl_runtime.core.arrays import sigmoid
+from zsl_runtime.core.origin import Origin, UnitBox
+from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.heads.tags import Tagger, TagScores
+from zsl_runtime.pipeline.decide import DECIMALS, Decider, best_first
+from zsl_runtime.pipeline.rows import Candidate, Row, Tag
+
+NOT_ADAPTED = "--adapt takes each image to have one label, so it cannot go with --multi-label."
+_BOX_DECIMALS = 4
+
+
+@dataclass(frozen=True)
+class TagDecider(Decider):
+    """Labels do not compete, so a label's score is its fit."""
+
+    tagger: Tagger
+
+    def rows_of_images(self, images: Sequence[Embedded]) -> Iterator[Row]:
+        return map(self.row_with_tags, (image.origin for image in images), self.tagger.score(images))
+
+    def row_with_tags(self, origin: Origin, scores: TagScores) -> Row:
+        policy, fits = self.policy, sigmoid(scores.log_odds).round(DECIMALS)
+        best = best_first(scores.log_odds, max(policy.top_k, int(np.sum(fits >= policy.threshold))))
+        ranked = [
+            Candidate(self.head.labels[index].name, fit)
+            for index, fit in zip(best.tolist(), fits[best].tolist(), strict=True)
+        ]
+        accepts = replace(policy, closed_set=False).accepts
+        tagged = list(takewhile(lambda found: accepts(found.score, found.score), ranked))
+        tags = tuple(
+            Tag(found.label, found.score, _within(scores.box(index), origin.box))
+            for found, index in zip(tagged or ranked[: policy.closed_set], best, strict=False)
+        )
+        novelty = scores.novelty_log_odds
+        return Row(
+            **vars(origin),
+            status="ok" if tags else "unknown",
+            label=tags[0].label if tags else None,
+            score=ranked[0].score,
+            fit=ranked[0].score,
+            novelty=None if novelty is None else round(float(sigmoid(novelty)), DECIMALS),
+            top=tuple(ranked[: policy.top_k]),
+            tags=tags,
+        )
+
+
+def _within(box: UnitBox | None, part: UnitBox | None) -> UnitBox | None:
+    """From fractions of the `part` that the encoder saw, to fractions of the picture."""
+    if box is None:
+        return None
+    (x, y, width, height), (left, top, across, down) = box, part or (0, 0, 1, 1)
+    # By its edges, so that rounding cannot push it out of the picture.
+    x, y, right, bottom = (
+        round(edge, _BOX_DECIMALS)
+        for edge in (
+            left + x * across,
+            top + y * down,
+            left + (x + width) * across,
+            top + (y + height) * down,
+        )
+    )
+    return x, y, round(right - x, _BOX_DECIMALS), round(bottom - y, _BOX_DECIMALS)

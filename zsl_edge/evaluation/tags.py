@@ -1,0 +1,185 @@
+"""Scores `--multi-label` on pictures whose labels are all known."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zsl_edge.data.features import classes_of, digest_of, warn_of_unreadable
+from zsl_edge.data.photos import LabelledPhoto, find_labelled_photos
+from zsl_edge.evaluation.evaluate import warn_of_shared
+from zsl_edge.evaluation.metrics import Flags
+from zsl_edge.evaluation.precision import PrecisionCurve
+from zsl_runtime.core.arrays import Reals, sigmoid
+from zsl_runtime.core.errors import DataError, ImageError
+from zsl_runtime.core.progress import log, stage
+from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.encoders.label_vectors import default_labels
+from zsl_runtime.heads.head import Head
+from zsl_runtime.heads.loading import load_head
+from zsl_runtime.heads.request import LabelRequest
+from zsl_runtime.heads.tags import Tagger
+from zsl_runtime.labels.label import NONE_LABEL, Label, refuse_same_class, with_missing, without
+from zsl_runtime.pipeline.decide import DECIMALS, Policy
+
+_NAMES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class TagResult:
+    """Average precision is in percent, and the other two are from 0 to 1."""
+
+    label: str
+    seen: bool
+    images: int  # that show it
+    tagged: int
+    average_precision: float | None
+    precision: float | None
+    recall: float | None
+
+
+@dataclass(frozen=True)
+class TagEvaluation:
+    """Each array has a row for each photo and a column for each label."""
+
+    head: Head
+    photos: Sequence[LabelledPhoto]
+    truth: Flags
+    log_odds: Reals
+    is_tagged: Flags
+    curve: PrecisionCurve  # over all pairs of a photo and a label that reach the threshold
+    min_confidence: float | None  # None if a target cannot be reached
+    unreadable: int
+
+    def by_label(self) -> list[TagResult]:
+        return [
+            TagResult(
+                label.name,
+                bool(is_seen),
+                int(truth.sum()),
+                int(tagged.sum()),
+                100 * average_precision(log_odds, truth) if truth.any() else None,
+                _share(truth[tagged]),
+                _share(tagged[truth]),
+            )
+            for label, is_seen, truth, log_odds, tagged in zip(
+                self.head.labels,
+                self.head.is_seen,
+                self.truth.T,
+                self.log_odds.T,
+                self.is_tagged.T,
+                strict=True,
+            )
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        truth, tagged, is_outsider = self.truth, self.is_tagged, self.truth.sum(axis=1) == 0
+        is_unknown, scored = tagged.sum(axis=1) == 0, (row.average_precision for row in self.by_label())
+        return {
+            "map": float(np.mean([value for value in scored if value is not None])),
+            "precision": _share(truth[tagged]),
+            "recall": _share(tagged[truth]),
+            "f1": float(2 * np.sum(truth & tagged) / (truth.sum() + tagged.sum())),
+            "unknown": 100 * float(is_unknown[~is_outsider].mean()),
+            "rejected": 100 * float(is_unknown[is_outsider].mean()) if is_outsider.any() else None,
+            "min_confidence": self.min_confidence,
+            "images": len(truth),
+            "outsiders": int(is_outsider.sum()),
+            "errors": self.unreadable,
+        }
+
+
+def average_precision(values: Reals, truth: Flags) -> float:
+    """The mean precision at each true case, without interpolation. Equal values count together."""
+    curve = PrecisionCurve.of(values, np.ones_like(truth), truth)
+    return float(np.sum(np.diff(curve.right, prepend=0) * curve.right / curve.labelled) / truth.sum())
+
+
+def find_tagged_photos(sources: Sequence[Path], labels: Sequence[Label]) -> list[LabelledPhoto]:
+    """Once for each of its labels. A label that is not among the given ones changes no other's figures."""
+    photos = find_labelled_photos(sources, held_out=True, tags=labels)
+    classes = without(classes_of(photos), [Label(NONE_LABEL)])
+    if not classes:
+        raise DataError(f"The data has only {NONE_LABEL} pictures. Add some that show a label.")
+    if labels and (others := without(classes, labels)):
+        if len(others) == len(classes):
+            raise others[0].error("has images, but is not among the labels, nor is any other in the data.")
+        names = ", ".join(f'"{label.name}"' for label in others[:_NAMES_SHOWN])
+        more = f" and {len(others) - _NAMES_SHOWN:,} more" if others[_NAMES_SHOWN:] else ""
+        log.warning(f"Not among the labels, and so not scored: {names}{more}.")
+    return photos
+
+
+def evaluate_tags(
+    embedder: Embedder,
+    photos: Sequence[LabelledPhoto],
+    request: LabelRequest,
+    policy: Policy,
+    target_precision: float | None = None,
+) -> TagEvaluation:
+    """With no labels requested, they are the bundle's own and the data's."""
+    bundle, classes = embedder.bundle, without(classes_of(photos), [Label(NONE_LABEL)])
+    request = replace(request, labels=list(request.labels) or with_missing(default_labels(bundle), classes))
+    refuse_same_class(request.labels)
+    head = load_head(bundle, request, embedder.gpu)
+    tagger = Tagger(bundle, request, head, embedder.gpu)
+    column_of = {label.key: column for column, label in enumerate(head.labels)}
+
+    groups: dict[tuple[object, ...], list[LabelledPhoto]] = {}
+    for photo in photos:
+        groups.setdefault((os.path.abspath(photo.path), photo.time, photo.box), []).append(photo)
+    # Copies under one name, as --sort-into puts into each tag's folder, are one picture.
+    pictures: dict[tuple[str, float | None, bytes], tuple[LabelledPhoto, Flags, Reals]] = {}
+    unreadable = []
+    results = _scored(
+        embedder.hiding_stamps(head.ignores_stamps), tagger, [group[0] for group in groups.values()]
+    )
+    for result, group in zip(results, groups.values(), strict=True):
+        if isinstance(result, ImageError):
+            unreadable.append((group[0], result))
+            continue
+        identity = os.path.basename(group[0].path), group[0].time, result[0]
+        shows = pictures.setdefault(identity, (group[0], np.zeros(len(column_of), bool), result[1]))[1]
+        shows[[column_of[photo.label.key] for photo in group if photo.label.key in column_of]] = True
+    warn_of_unreadable(unreadable)
+    if not any(shows.any() for _, shows, _ in pictures.values()):
+        raise DataError("No image that shows a label could be read.")
+    if request.examples:
+        warn_of_shared(request.examples, (digest for _, _, digest in pictures))
+
+    kept, truth, log_odds = zip(*pictures.values(), strict=True)
+    fits = sigmoid(log_odds).round(DECIMALS)
+    fitting, confidences = fits >= policy.threshold, np.square(fits).round(DECIMALS)
+    curve = PrecisionCurve.of(confidences.ravel(), fitting.ravel(), np.ravel(truth))
+    least = (
+        policy.min_confidence if target_precision is None else curve.reaching(target_precision).min_confidence
+    )
+    is_tagged = fitting & (confidences >= (least or 0))
+    return TagEvaluation(
+        head, kept, np.array(truth), np.array(log_odds), is_tagged, curve, least, len(unreadable)
+    )
+
+
+def _scored(
+    embedder: Embedder, tagger: Tagger, photos: Sequence[LabelledPhoto]
+) -> Iterator[tuple[bytes, Reals] | ImageError]:
+    """The digest of each one's vector, and its log-odds. Windows are too large to be held for all."""
+    pictures = (photo.picture() for photo in photos)
+    with stage("Scoring", len(photos)) as advance, closing(embedder.embed(pictures)) as batches:
+        for batch in batches:
+            scores = tagger.score([item for item in batch if isinstance(item, Embedded)])
+            for item in batch:
+                advance()
+                if isinstance(item, Embedded):
+                    yield digest_of(item.vector), next(scores).log_odds
+                else:
+                    yield ImageError(item.cause)
+
+
+def _share(flags: Flags) -> float | None:
+    return float(flags.mean()) if len(flags) else None
