@@ -24,9 +24,11 @@ from zsl_edge.review.report import render_report
 from zsl_edge.review.sorting import Sorter
 from zsl_edge.review.timeline import Timeline
 from zsl_runtime.core.origin import Origin
+from zsl_runtime.media.items import EndOfVideo
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.video.stills import still_at
-from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.pipeline.events import events_of
+from zsl_runtime.pipeline.rows import Row, Tag
 
 MARKUP = '</script><b>"x"'
 
@@ -130,6 +132,51 @@ def test_a_run_gives_a_page_and_folders_that_both_serve_as_examples(photos, pret
     for examples in ("sorted", table):
         again = Classifier({MARKUP: "cat", "rocket": "", "../up": "astronaut"}, examples=examples)
         assert again.seen[:3] == (MARKUP, "rocket", "../up")
+
+
+def tagged(source, *names, **fields):
+    tags = tuple(Tag(name, 0.9, (0, 0, 0.5, 0.5)) for name in names)
+    return (
+        ok(source, names[0], tags=tags, **fields)
+        if names
+        else Row(source=str(source), status="unknown", tags=(), **fields)
+    )
+
+
+def test_tags_are_shown_counted_corrected_and_saved_one_by_one(page):
+    paths, labels = sorted(write_noise("in", 3).iterdir()), ["cat", "dog", MARKUP]
+    rows = [tagged(paths[0], "dog", "cat"), tagged(paths[1], "dog"), tagged(paths[2])]
+    write_report(rows, labels)
+    visit(page)
+    assert shown_labels(page) == ["cat, dog", "dog", "(unknown)"]
+    assert page.locator(".counts td:nth-child(2)").all_inner_texts() == ["2", "1"]
+    page.select_option("#filter", "label cat")
+    assert shown_labels(page) == ["cat, dog"]
+    page.select_option("#filter", "all")
+    press(page, "v")
+    page.locator("#large canvas").wait_for()
+    press(page, "Escape", "Enter", "2", "ArrowRight", "1", "3")
+    corrected = ["cat, dog", "(none)", f"{MARKUP}, cat"]
+    assert shown_labels(page) == corrected
+
+    examples = GivenExamples(saved(page), labels)
+    assert [photo.label.name for photo in examples.photos] == ["cat", "dog", "(none)", MARKUP, "cat"]
+    page.evaluate("localStorage.clear()")
+    Path("report.html").write_text(render_report(digest_of(rows), "", labels, examples, Region), "utf-8")
+    visit(page)
+    assert shown_labels(page) == corrected
+
+
+@pytest.mark.parametrize("events", [False, True])
+def test_each_tag_of_a_video_has_a_lane(events):
+    rows = [tagged("clip", *names, time=time) for time, names in enumerate(["a", "a", "ab", "ab", "b", "b"])]
+    digest = Digest(events)
+    for row in events_of([*rows, EndOfVideo(Origin("clip", 6))]) if events else rows:
+        digest.add(row)
+    found = [
+        stretch for lane in digest.timelines["clip"].values() for stretch in lane.stretches() if stretch[0]
+    ]
+    assert found == [(("ok", "a"), 0, 4), (("ok", "b"), 2, 6)]
 
 
 def test_corrections_last_from_round_to_round_and_stay_with_their_job(page, monkeypatch):

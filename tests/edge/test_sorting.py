@@ -12,7 +12,7 @@ from zsl_edge.review.sorting import Sorter, folder_name
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.labels.label import name_key
 from zsl_runtime.media.clutter import is_clutter
-from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.pipeline.rows import Row, Tag
 
 
 def write(*paths, text=None):
@@ -173,3 +173,20 @@ def test_a_sorted_folder_reads_back_by_label_whatever_its_subfolders(labels):
         sort(label, *photos)
     found = by_inner_folders(find_labelled_photos([Path("sorted")]))
     assert [photo.label.name for photo in found] == sorted(labels * 4)
+
+
+def sort_tags(*names):
+    sorter, tags = Sorter(Path("sorted"), ["in"]), tuple(Tag(name, 0.9, None) for name in names)
+    for _ in range(2):  # a photo that is named twice is sorted once
+        sorter.add(Row(source="in/a.jpg", status="ok", label=names[0], tags=tags))
+    return sorted(sorted_files())
+
+
+def test_a_photo_goes_into_each_tags_folder_unless_the_user_has_said_otherwise():
+    write("in/a.jpg")
+    sort(None)
+    assert sort_tags("cat", "dog") == ["cat/a.jpg", "dog/a.jpg"]
+    os.remove("sorted/cat/a.jpg")
+    assert sort_tags("cat", "dog", "fox") == ["dog/a.jpg", "fox/a.jpg"]
+    os.renames("sorted/fox/a.jpg", "sorted/wolf/a.jpg")
+    assert sort_tags("cat", "fox", "owl") == ["dog/a.jpg", "wolf/a.jpg"]

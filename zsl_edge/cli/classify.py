@@ -189,7 +189,7 @@ def classify(
         check_output(output, read, tuple(WRITERS), "--output")
     review = Review(report, sort_into, named, examples, read, events, Region)
     classifier = open_classifier()
-    review.start()
+    review.start(classifier.labels if multi_label else None)
     seen = f", {len(classifier.seen):,} of them seen in examples or training" if examples else ""
     say(f"{classifier.description}; {counted(len(classifier.labels), 'label')}{seen}.")
     if examples and region:

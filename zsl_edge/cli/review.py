@@ -39,9 +39,12 @@ class Review:
         self._sorter = Sorter(sort_into, sources, examples, crop) if sort_into else None
         self.on_vector = self._digest.add_vector if self._digest else None
 
-    def start(self) -> None:
-        """Once the classifier has read the examples, which the user may change while it runs."""
-        self._given = GivenExamples(self._examples if self._report else None)
+    def start(self, tags: Sequence[str] | None) -> None:
+        """Once the classifier has read the examples, which the user may change while it runs.
+
+        `tags` are its labels, if a picture may have several.
+        """
+        self._given = GivenExamples(self._examples if self._report else None, tags)
 
     def add(self, row: Row) -> None:
         if self._digest:
@@ -66,6 +69,8 @@ class Review:
         frames = f" and {counted(sorter.frames, 'frame')}" if sorter.frames else ""
         photos = counted(sorter.placed - sorter.frames, "photo")
         say(f"Sorted {photos}{frames} into {self._sort_into}{moved}{earlier}.")
+        if sorter.further_copies:
+            say(f"Also made {counted(sorter.further_copies, 'duplicate')}, in the folders of further tags.")
         if sorter.links_replaced:
             say(f"Replaced {counted(sorter.links_replaced, 'hard link')} by copies, which are safe to edit.")
         if sorter.failures:

@@ -9,11 +9,15 @@ from zsl_edge.review.order import Sketch, doubt_of, sketch_of
 from zsl_edge.review.timeline import Timeline
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.origin import Origin
+from zsl_runtime.pipeline.events import for_each_tag
 from zsl_runtime.pipeline.rows import Row, Status
 
 ROWS_SHOWN, ERRORS_SHOWN, TIMELINES_SHOWN = 200_000, 100, 50
 
+_TAGS_WITH_A_LANE, _TAGS_KEPT = 20, 12
+
 Outcome = tuple[Status, str | None]
+Lanes = dict[str | None, Timeline[Outcome | None]]  # one for each tag, and one for all else
 
 
 class Entry(NamedTuple):
@@ -33,7 +37,7 @@ class Digest:
         self.statuses: Counter[Status] = Counter()
         self.counts: Counter[str] = Counter()
         self.errors: list[Row] = []
-        self.timelines: dict[str, Timeline[Outcome]] = {}
+        self.timelines: dict[str, Lanes] = {}
         self.has_more_videos = False
         self.from_files = 0
         self._most_doubtful: list[Entry] = []  # a heap
@@ -53,8 +57,7 @@ class Digest:
         if self.events and row.opens_live_event:
             return
         self.statuses[row.status] += 1
-        if row.label is not None:
-            self.counts[row.label] += 1
+        self.counts.update(part.label for part in for_each_tag(row) if part.label is not None)
         if row.status != "error":
             self._keep(row)
         elif len(self.errors) < ERRORS_SHOWN:
@@ -63,13 +66,25 @@ class Digest:
             return
         name = f"{row.source} [{row.region}]" if row.region else row.source
         if name in self.timelines or len(self.timelines) < TIMELINES_SHOWN:
-            self.timelines.setdefault(name, Timeline()).add((row.status, row.label), row.time, row.end)
+            self._add_to_lanes(self.timelines.setdefault(name, {}), row, row.time)
         else:
             self.has_more_videos = True
 
+    def _add_to_lanes(self, lanes: Lanes, row: Row, time: float) -> None:
+        outcomes: dict[str | None, Outcome | None] = {} if self.events else dict.fromkeys(lanes)
+        for part in for_each_tag(row):
+            has_lane = part.tags and (part.label in lanes or len(lanes) < _TAGS_WITH_A_LANE)
+            lanes.setdefault(lane := part.label if has_lane else None, Timeline())
+            outcomes[lane] = part.status, part.label
+        for lane, outcome in outcomes.items():
+            lanes[lane].add(outcome, time, row.end)
+
     def _keep(self, row: Row) -> None:
-        if (sketch := self._sketches.pop(_place(row), None)) is None:  # a camera's, or a repeat
+        find = self._sketches.get if self.events else self._sketches.pop  # events of tags may begin together
+        if (sketch := find(_place(row), None)) is None:  # a camera's, or a repeat
             return
         self.from_files += 1
-        entry = Entry(doubt_of(row), self.from_files, replace(row, top=row.top and row.top[:2]), sketch)
+        tags = row.tags and row.tags[:_TAGS_KEPT]
+        shortened = replace(row, top=row.top and row.top[: max(2, len(tags or ()) + 1)], tags=tags)
+        entry = Entry(doubt_of(row), self.from_files, shortened, sketch)
         (heapq.heappush if self.from_files <= ROWS_SHOWN else heapq.heappushpop)(self._most_doubtful, entry)

@@ -16,8 +16,7 @@ from zsl_edge.data.photos import LabelledPhoto, find_labelled_photos
 from zsl_edge.review.digest import Entry
 from zsl_edge.review.order import review_order
 from zsl_edge.review.thumbnails import frame_time, thumbnails
-from zsl_runtime.core.origin import UnitBox
-from zsl_runtime.labels.label import NONE_LABEL, name_key
+from zsl_runtime.labels.label import NONE_LABEL, Label, name_key
 from zsl_runtime.media.detections.detection import Detection
 from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.rows import Row
@@ -26,8 +25,9 @@ from zsl_runtime.pipeline.rows import Row
 class GivenExamples:
     """The run's `--examples`. They go into the saved table too, so that one table holds every round."""
 
-    def __init__(self, source: Path | None) -> None:
-        self.photos = find_labelled_photos([source], skip_empty=True) if source else []
+    def __init__(self, source: Path | None, tags: Sequence[str] | None = None) -> None:
+        known = None if tags is None else list(map(Label, tags))
+        self.photos = find_labelled_photos([source], skip_empty=True, tags=known) if source else []
         # Moving a photo to another class changes only its folder's date.
         changed = {source, *(Path(photo.path).parent for photo in self.photos if source and source.is_dir())}
         self.changed_at = max((path.stat().st_mtime for path in changed if path), default=0)
@@ -68,12 +68,24 @@ def gallery_data(
     def spelt(photo: LabelledPhoto) -> str:
         return spellings.get(photo.label.key, photo.label.name)
 
+    def tags_of(row: Row) -> list[object] | None:
+        """An event's box is from another frame than the one that is shown."""
+        return [
+            (index_of[tag.label], round(1000 * tag.fit), tag.box if row.end is None else None)
+            for tag in row.tags or ()
+        ] or None
+
+    has_tags = any(row.tags is not None for row in rows)
+    given: dict[int, set[str]] = defaultdict(set)
+    for index, photo in matches:
+        given[index] = {spelt(photo), *(given[index] if has_tags else ())}
     return {
         "labels": labels,
+        "hasTags": has_tags,
         "leastCrop": Detection.CROP.least_pixels if crop is Detection else None,
         "order": order,
         "rows": {
-            "id": list(map(_identity, paths, times, [row.box for row in rows])),
+            "id": list(map(_identity, paths, times, rows)),
             "folder": [
                 folders.setdefault(path.removesuffix(name), len(folders))
                 for path, name in zip(paths, names, strict=True)
@@ -85,7 +97,8 @@ def gallery_data(
             "other": [index_of.get(_alternative(row), -1) for row in rows],
             "score": [round(1000 * (row.score or 0)) for row in rows],
             "fit": [round(1000 * (row.fit or 0)) for row in rows],
-            "example": {index: spelt(photo) for index, photo in matches},
+            "example": {index: sorted(names) for index, names in given.items()},
+            "tags": _sparse(list(map(tags_of, rows))),
             "thumbnail": thumbnails(rows, order, crop),
         },
         "folders": list(folders),
@@ -105,14 +118,18 @@ def _sparse(values: Sequence[object]) -> dict[int, object]:
 
 def _alternative(row: Row) -> str | None:
     """The label that an unknown row came nearest to, or a close second."""
-    others = (item for item in row.top or () if item.label != row.label)
+    given = {row.label, *(tag.label for tag in row.tags or ())}
+    others = (item for item in row.top or () if item.label not in given)
     return next((item.label for item in others if row.label is None or item.score >= 0.1), None)
 
 
-def _identity(path: str, time: float | None, box: UnitBox | None) -> str:
+def _identity(path: str, time: float | None, row: Row) -> str:
     """What a browser keeps a correction under. Another memory card's photo of the same path has another."""
     version = None
     with suppress(OSError):
         status = os.stat(path)
         version = status.st_size, status.st_mtime_ns
-    return base64.b64encode(hashlib.sha256(ascii((path, time, box, version)).encode()).digest()[:6]).decode()
+    tag = [row.label] if row.tags and row.end is not None else []  # two tags' events may share a frame
+    return base64.b64encode(
+        hashlib.sha256(ascii((path, time, row.box, version, *tag)).encode()).digest()[:6]
+    ).decode()

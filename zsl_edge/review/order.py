@@ -1,5 +1,6 @@
 """Which rows to show first, so that a few corrections teach the most."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,6 +23,8 @@ def sketch_of(vector: Floats) -> Sketch:
 def doubt_of(row: Row) -> float:
     """The chance that the row is wrong."""
     fit = row.fit or 0
+    if row.tags:
+        return 1 - math.prod(tag.fit for tag in row.tags)
     return fit if row.label is None else 1 - (row.score or 0) * fit
 
 

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from importlib import resources
 
 from zsl_edge import pages
-from zsl_edge.review.digest import Digest, Outcome
+from zsl_edge.review.digest import Digest, Lanes, Outcome
 from zsl_edge.review.gallery import GivenExamples, gallery_data
-from zsl_edge.review.timeline import Timeline
 from zsl_runtime.media.region import Region
 
 LABELS_COUNTED = 300
@@ -24,6 +23,7 @@ class _Bar:
 
     name: str
     colour: str | None  # the rarer labels have none
+    lane: int
     start: float
     end: float
 
@@ -48,20 +48,28 @@ def render_report(
     )
 
 
-def _bars(timelines: dict[str, Timeline[Outcome]]) -> dict[str, list[_Bar]]:
+def _bars(timelines: dict[str, Lanes]) -> dict[str, list[_Bar]]:
     """By source. A label has one colour in all of them."""
-    by_source = {source: list(timeline.stretches()) for source, timeline in timelines.items()}
+    by_source = {
+        source: [
+            (lane, outcome, start, end)
+            for lane, timeline in enumerate(lanes.values())
+            for outcome, start, end in timeline.stretches()
+            if outcome
+        ]
+        for source, lanes in timelines.items()
+    }
     seconds: Counter[str] = Counter()
     for stretches in by_source.values():
-        for (_, label), start, end in stretches:
+        for _, (_, label), start, end in stretches:
             if label is not None:
                 seconds.update({label: end - start})
     colours = {label: colour for (label, _), colour in zip(seconds.most_common(), _COLOURS, strict=False)}
 
-    def bar(outcome: Outcome, start: float, end: float) -> _Bar:
+    def bar(lane: int, outcome: Outcome, start: float, end: float) -> _Bar:
         status, label = outcome
         if label is None:
-            return _Bar(f"({status})", _STATUS_COLOURS[status], start, end)
-        return _Bar(label[:40], colours.get(label), start, end)
+            return _Bar(f"({status})", _STATUS_COLOURS[status], lane, start, end)
+        return _Bar(label[:40], colours.get(label), lane, start, end)
 
     return {source: [bar(*stretch) for stretch in stretches] for source, stretches in by_source.items()}

@@ -32,6 +32,7 @@ class SortedFolder:
         self._logged_paths: dict[FileRecord, list[Path]] = defaultdict(list)
         for path, entry in self._log.items():
             self._logged_paths[entry.content].append(path)
+        self._put_in_this_run: dict[FileRecord, list[Path]] = defaultdict(list)
         # Files from before this run. One is read only when a photo has its size or its name.
         self._unread: dict[int, list[Path]] = defaultdict(list)
         self._by_name: dict[str, list[Path]] = defaultdict(list)
@@ -67,6 +68,14 @@ class SortedFolder:
     def is_where_it_was_put(self, copy: Path) -> bool:
         return not self._log[copy].by_user
 
+    def is_filed_by_user(self, content: FileRecord) -> bool:
+        """Whether they have moved or renamed a copy. `earlier_copies` must have been asked."""
+        return not all(map(self.is_where_it_was_put, self._by_content[content]))
+
+    def was_ever_in(self, folder: Path, content: FileRecord) -> bool:
+        paths = (*self._logged_paths.get(content, ()), *self._put_in_this_run[content])
+        return any(path.is_relative_to(folder) for path in paths)
+
     def add(self, photo: Path, content: FileRecord, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         with _copy_of(photo, target) as copy:
@@ -99,6 +108,7 @@ class SortedFolder:
         with (self._root / SORT_LOG).open("a", encoding="ascii") as log:
             log.write(f"\n{json.dumps(fields)}")  # the line before may have been cut
         self._log[path] = entry
+        self._put_in_this_run[content].append(path)
 
 
 def _read_log(root: Path) -> Iterator[tuple[Path, _Entry]]:

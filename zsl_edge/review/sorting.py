@@ -1,4 +1,4 @@
-"""`--sort-into`: a copy of each photo or frame in its label's folder. The photos themselves are only read."""
+"""`--sort-into`: a copy of each photo or frame in its label's folder, or each tag's. Photos are only read."""
 
 import hashlib
 import itertools
@@ -51,6 +51,7 @@ class Sorter:
         self._whole_picture = lru_cache(maxsize=1)(whole_picture)  # a photo's regions come in a row
         self._sorted = SortedFolder(folder)
         self.placed = self.frames = self.moved = self.already_there = self.links_replaced = 0
+        self.further_copies = 0  # in the folders of other tags
         self.failures, self.first_failure = 0, ""
 
     def add(self, row: Row) -> None:
@@ -62,7 +63,7 @@ class Sorter:
             if Path(os.path.realpath(source)).is_relative_to(self._real_folder):  # as `find .` lists them
                 self.already_there += 1
             elif row.time is None and row.box is None:
-                self._sort(source, self._inner_path(source), row.label)
+                self._sort(source, self._inner_path(source), row)
             else:
                 self._sort_part(source, row)
         except (OSError, ImageError) as error:
@@ -94,11 +95,11 @@ class Sorter:
         with tempfile.TemporaryDirectory() as folder:
             # The comment gives equal frames different bytes, so that a rerun tells their copies apart.
             picture.save(photo := Path(folder, name), quality=95, subsampling=0, comment=os.fsencode(name))
-            self._sort(photo, inner.with_name(name), row.label)
+            self._sort(photo, inner.with_name(name), row)
         self.frames += (self.placed - placed) * (time is not None)
 
-    def _sort(self, photo: Path, inner_path: Path, label: str | None) -> None:
-        content, folder = record_of(photo), self._folder / folder_name(label)
+    def _sort(self, photo: Path, inner_path: Path, row: Row) -> None:
+        content, label, folder = record_of(photo), row.label, self._folder / folder_name(row.label)
         copies = self._sorted.earlier_copies(content)
         for copy in copies:
             if os.path.samestat(copy.lstat(), photo.stat()):  # a hard link, as version 0.1 made them
@@ -111,17 +112,22 @@ class Sorter:
         elif copies or self._sorted.has_edited_copy(content):
             self.already_there += 1
         else:
-            self._copy(photo, content, folder / inner_path)
+            is_new = self._copy(photo, content, folder / inner_path)
+            self.placed, self.already_there = self.placed + is_new, self.already_there + (not is_new)
+        if row.tags and not self._sorted.is_filed_by_user(content):
+            for folder in (self._folder / folder_name(tag.label) for tag in row.tags):
+                if not self._sorted.was_ever_in(folder, content):  # a copy that the user deleted stays away
+                    self.further_copies += self._copy(photo, content, folder / inner_path)
 
-    def _copy(self, photo: Path, content: FileRecord, wanted: Path) -> None:
+    def _copy(self, photo: Path, content: FileRecord, wanted: Path) -> bool:
+        """False if it is there already, as when a photo is named twice."""
         for target in _names(wanted):
             if not os.path.lexists(target):
                 self._sorted.add(photo, content, target)
-                self.placed += 1
-                return
-            if self._sorted.is_logged(target, content) and record_of(target) == content:  # named twice
-                self.already_there += 1
-                return
+                return True
+            if self._sorted.is_logged(target, content) and record_of(target) == content:
+                break
+        return False
 
     def _untouched_unknown(self, copies: Sequence[Path], content: FileRecord) -> Path | None:
         """None if the user has filed any of them. It is read, since an editor may keep a size and a date."""

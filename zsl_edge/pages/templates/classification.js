@@ -7,8 +7,15 @@ const NONE = "(none)", UNKNOWN = "(unknown)";
 const PAGE_SIZE = 60, LABEL_BUTTONS = 18, LABEL_KEYS = 9;
 
 const pathOf = (row) => data.folders[rows.folder[row]] + rows.name[row];
-const predicted = (row) => labels[rows.label[row]] ?? UNKNOWN;
-const doubtOf = (row) => (rows.label[row] < 0 ? 1000 * rows.fit[row] : 1e6 - rows.score[row] * rows.fit[row]);
+// Several tags are one label here, with a line for each, in a fixed order.
+const joined = (tags) => [...tags].sort().join("\n");
+const tagsIn = (label) => (data.hasTags ? label.split("\n") : [label]);
+const inOneLine = (label) => tagsIn(label).join(", ");
+const predicted = (row) =>
+  rows.tags[row] ? joined(rows.tags[row].map(([label]) => labels[label])) : labels[rows.label[row]] ?? UNKNOWN;
+const sureness = (row) =>
+  rows.tags[row]?.reduce((all, [, fit]) => (all * fit) / 1000, 1e6) ?? rows.score[row] * rows.fit[row];
+const doubtOf = (row) => (rows.label[row] < 0 ? 1000 * rows.fit[row] : 1e6 - sureness(row));
 const thousands = (number) => number.toLocaleString("en");
 const escaped = (character) => "\\u" + character.charCodeAt(0).toString(16).padStart(4, "0");
 const printable = (text) => text.replace(/[\p{Cc}\p{Cs}\u2028-\u202e\u2066-\u2069]/gu, escaped);
@@ -30,7 +37,7 @@ let corrections = new Map(); // by a row's id: { label, at }. An empty label wit
 let added = []; // labels that the user typed
 let isStored = true;
 const undoSteps = [];
-const storagePrefix = "zsl-edge corrections 2 ";
+const storagePrefix = data.hasTags ? "zsl-edge tags 1 " : "zsl-edge corrections 2 ";
 let storageKey = storagePrefix + JSON.stringify([...labels].sort());
 
 // A job is a list of labels. A later round has the same ones, and perhaps some that were added here.
@@ -55,7 +62,7 @@ function restore() {
       for (const id of edited) corrections.set(id, correction);
     }
     // Another set of photos may share the labels, but not what was added for it.
-    const used = new Set(rows.id.map((id) => corrections.get(id)?.label));
+    const used = new Set(rows.id.flatMap((id) => tagsIn(corrections.get(id)?.label ?? "")));
     added = job.added.filter((label) => used.has(label));
   } catch {
     isStored = false;
@@ -80,14 +87,14 @@ function store() {
 
 // The user's word on a row, if any. The later of an example and a correction holds: tables get edited too.
 function checked(row) {
-  const correction = corrections.get(rows.id[row]), example = rows.example[row];
+  const correction = corrections.get(rows.id[row]), example = rows.example[row] && joined(rows.example[row]);
   return correction && !(example && correction.at < data.examplesChangedAt) ? correction.label : example;
 }
 
 const labelOf = (row) => checked(row) || predicted(row);
 const confirmed = (row) => (labelOf(row) === UNKNOWN ? NONE : labelOf(row));
 
-function correct(labelFor) {
+function correct(labelFor, stays = false) {
   const targets = selection.size ? [...selection] : shown.slice(cursor, cursor + 1);
   if (!targets.length) return;
   undoSteps.push({ row: shown[cursor], before: targets.map((row) => [row, corrections.get(rows.id[row])]) });
@@ -98,7 +105,8 @@ function correct(labelFor) {
     setCorrection(row, label || rows.example[row] ? shared.get(label) : undefined);
   }
   store();
-  moveTo(cursor + (targets.includes(shown[cursor]) ? 1 : 0));
+  if (stays) draw();
+  else moveTo(cursor + (targets.includes(shown[cursor]) ? 1 : 0));
 }
 
 function setCorrection(row, correction) {
@@ -123,8 +131,9 @@ function csvCell(value) {
 }
 
 function save() {
-  const lines = [...rows.id.keys()].filter(checked)
-    .map((row) => [pathOf(row), checked(row), rows.time[row], rows.region[row], rows.box[row]]);
+  const lines = [...rows.id.keys()].filter(checked).flatMap((row) =>
+    tagsIn(checked(row)).map((label) => [pathOf(row), label, rows.time[row], rows.region[row], rows.box[row]]),
+  );
   const table = [["source", "label", "time", "region", "box"], ...data.otherExamples, ...lines];
   if (table.length === 1) return;
   const columns = table.slice(1).some(([, , , region, box]) => region || box) ? 5 : 3;
@@ -176,14 +185,27 @@ function cropOf(row, width, height) {
   return [start(x + across / 2, wide, width), start(y + down / 2, high, height), wide, high];
 }
 
-async function drawn(row, sizeFor) {
+async function drawn(row, sizeFor, withBoxes) {
   const [source, width, height] = await openPicture(row);
   if (!width) throw new Error("only the sound can be played");
   const part = cropOf(row, width, height);
   const canvas = element("canvas", sizeFor(part[2], part[3]));
   const context = Object.assign(canvas.getContext("2d"), { imageSmoothingQuality: "high" });
   context.drawImage(source, ...part, 0, 0, canvas.width, canvas.height);
+  const scales = [canvas.width / part[2], canvas.height / part[3]];
+  for (const [label, , box] of rows.tags[row] ?? []) {
+    const inPixels = (value, at) => (value * (at % 2 ? height : width) - (at < 2 ? part[at] : 0)) * scales[at % 2];
+    if (box && withBoxes) drawBox(context, labels[label], ...box.map(inPixels));
+  }
   return canvas;
+}
+
+function drawBox(context, label, x, y, width, height) {
+  const size = Math.max(context.canvas.width, context.canvas.height) / 40;
+  Object.assign(context, { font: `${size}px system-ui`, lineWidth: size / 8, shadowColor: "#000", shadowBlur: size / 4 });
+  context.strokeStyle = context.fillStyle = "#ffe14d";
+  context.strokeRect(x, y, width, height);
+  context.fillText(printable(label), x + size / 4, y + size);
 }
 
 // One at a time, since there is one player, and a page of decoded photos would take gigabytes.
@@ -197,7 +219,7 @@ async function drawWaiting() {
     const [box, row, sizeFor] = waiting.shift();
     if (!box.isConnected) continue;
     try {
-      box.replaceChildren(await drawn(row, sizeFor));
+      box.replaceChildren(await drawn(row, sizeFor, byId("large").contains(box)));
     } catch {
       if (!rows.thumbnail[row]) box.replaceChildren("The file is not there, or this browser cannot show it");
     }
@@ -228,7 +250,7 @@ const FILTERS = { all: () => true, unchecked: (row) => !checked(row), checked };
 
 function applyFilter() {
   const filter = byId("filter").value, text = byId("search").value.toLowerCase();
-  const passes = FILTERS[filter] ?? ((row) => labelOf(row) === filter.slice("label ".length));
+  const passes = FILTERS[filter] ?? ((row) => tagsIn(labelOf(row)).includes(filter.slice("label ".length)));
   shown = ORDERS[byId("order").value]().filter(
     (row) => passes(row) && (!text || `${pathOf(row)} [${rows.region[row] ?? ""}]`.toLowerCase().includes(text)),
   );
@@ -270,10 +292,11 @@ function clock(seconds) {
 // The lines under a picture, after its label.
 function detailsOf(row) {
   const other = labels[rows.other[row]], time = rows.time[row];
-  const alternative = other ? `${rows.label[row] < 0 ? "near" : "or"} ${other}` : "";
+  const alternative = other ? `${rows.label[row] < 0 || data.hasTags ? "near" : "or"} ${other}` : "";
   return [
-    labelOf(row) === predicted(row) ? alternative : `was ${predicted(row)}`,
-    `${(rows.score[row] / 1000).toFixed(2)}, fit ${(rows.fit[row] / 1000).toFixed(2)}`,
+    labelOf(row) === predicted(row) ? alternative : `was ${inOneLine(predicted(row))}`,
+    rows.tags[row]?.map(([label, fit]) => `${labels[label]} ${(fit / 1000).toFixed(2)}`).join(", ") ??
+      `${(rows.score[row] / 1000).toFixed(2)}, fit ${(rows.fit[row] / 1000).toFixed(2)}`,
     [rows.region[row] && `[${rows.region[row]}]`, time !== undefined && clock(time), rows.name[row]]
       .filter(Boolean).join(" "),
     rows.taken[row]?.slice(0, 19).replace("T", " ") ?? "",
@@ -303,7 +326,7 @@ function draw() {
     drawnPage = pageOf(cursor);
   }
   onPage.forEach((row, offset) => {
-    const card = cards.children[offset], lines = [labelOf(row), ...detailsOf(row)];
+    const card = cards.children[offset], lines = [inOneLine(labelOf(row)), ...detailsOf(row)];
     card.classList.toggle("current", row === shown[cursor]);
     card.classList.toggle("checked", Boolean(checked(row)));
     card.classList.toggle("changed", ![predicted(row), rows.label[row] < 0 && NONE].includes(labelOf(row)));
@@ -346,7 +369,7 @@ function enlarge() {
 
 function drawLarge() {
   const row = shown[cursor], box = element("div", {}, ...thumbnailOf(row));
-  const caption = [labelOf(row), ...detailsOf(row), pathOf(row)].filter(Boolean).join(" \u00b7 ");
+  const caption = [inOneLine(labelOf(row)), ...detailsOf(row), pathOf(row)].filter(Boolean).join(" \u00b7 ");
   byId("large").replaceChildren(box, element("p", {}, printable(caption)));
   waiting.unshift([box, row, (width, height) => {
     const scale = Math.min(1, 2000 / Math.max(width, height));
@@ -356,7 +379,7 @@ function drawLarge() {
 
 function drawFilter() {
   const counts = new Map(), chosen = byId("filter").value || "all";
-  for (const row of data.order) counts.set(labelOf(row), (counts.get(labelOf(row)) ?? 0) + 1);
+  for (const row of data.order) for (const tag of tagsIn(labelOf(row))) counts.set(tag, (counts.get(tag) ?? 0) + 1);
   if (!FILTERS[chosen] && !counts.has(chosen.slice("label ".length))) counts.set(chosen.slice("label ".length), 0);
   const options = [["all", "All rows"], ["unchecked", "Not yet checked"], ["checked", "Checked"]].concat(
     [...counts].sort(([one], [other]) => one.localeCompare(other))
@@ -371,6 +394,7 @@ function drawFilter() {
 
 const frequencies = labels.map(() => 0);
 for (const label of rows.label) if (label >= 0) frequencies[label]++;
+for (const [, ...further] of Object.values(rows.tags)) for (const [label] of further) frequencies[label]++;
 const frequent = [...labels.keys()].sort((one, other) => frequencies[other] - frequencies[one])
   .slice(0, LABEL_BUTTONS).sort((one, other) => one - other).map((label) => labels[label]);
 const spellings = new Map([...frequent, ...labels, NONE].map((label) => [keyOf(label), label]));
@@ -394,8 +418,16 @@ function drawChoices() {
 
 function choose(label) {
   if (!spellings.has(keyOf(label)) || !(label === NONE || labels.includes(label))) added.push(label);
-  correct(() => label);
+  if (data.hasTags && label !== NONE) toggleTag(label);
+  else correct(() => label);
   leaveLabelBox();
+}
+
+// Takes it away if all the chosen rows have it, and else gives it to all.
+function toggleTag(label) {
+  const tagsOf = (row) => tagsIn(confirmed(row)).filter((tag) => tag !== NONE);
+  const removes = (selection.size ? [...selection] : [shown[cursor]]).every((row) => tagsOf(row).includes(label));
+  correct((row) => joined([...tagsOf(row).filter((tag) => tag !== label), ...(removes ? [] : [label])]) || NONE, true);
 }
 
 function leaveLabelBox() {
