@@ -3,6 +3,7 @@
 from zsl_edge.classifier import Classifier
 from zsl_edge.encoder import Embedding, Encoder
 from zsl_runtime.core.errors import BundleError, DataError, DeviceError, LabelError, ZslError
+from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.video.tally import CameraTally
 from zsl_runtime.pipeline.rows import Candidate, Row, Tag
 
@@ -12,6 +13,7 @@ __all__ = [
     "Candidate",
     "Classifier",
     "DataError",
+    "Detections",
     "DeviceError",
     "Embedding",
     "Encoder",

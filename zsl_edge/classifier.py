@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from zsl_edge.data.examples import ExamplePhotos
+from zsl_edge.data.photos import LabelledPhoto
+from zsl_edge.deciders import Deciders
 from zsl_edge.encoder import Encoder
 from zsl_edge.loading import PRETRAINED, choose_bundle
 from zsl_runtime.backends.devices import AUTO
@@ -22,6 +24,7 @@ from zsl_runtime.heads.tags import Tagger
 from zsl_runtime.labels.descriptions import table_paths
 from zsl_runtime.labels.gather import GivenLabels, gather_labels
 from zsl_runtime.labels.label import check_encodable, without
+from zsl_runtime.media.detections.file import Detections, open_detections
 from zsl_runtime.media.region import GivenRegions, parse_regions
 from zsl_runtime.media.sources import Finder, Source
 from zsl_runtime.media.video.tally import CameraTally
@@ -102,17 +105,23 @@ class Classifier:
             preload = False
 
         embedder = encoder._opened(windows=multi_label)
-        request = photos.add_to(request, embedder)
-        head = load_head(embedder.bundle, request, embedder.gpu)
-        tagger = Tagger(embedder.bundle, request, head, embedder.gpu) if multi_label else None
+        policy = Policy.of(embedder.bundle.manifest, threshold, min_confidence, top_k, closed_set)
+
+        def build(cropped: Sequence[LabelledPhoto]) -> Decider:
+            asked = photos.add_to(request, embedder, cropped)
+            head = load_head(embedder.bundle, asked, embedder.gpu)
+            if multi_label:
+                return TagDecider(head, policy, Tagger(embedder.bundle, asked, head, embedder.gpu))
+            return Decider(head, policy)
+
+        self._deciders: Deciders | None = Deciders(photos.photos, build)
+        head = self._deciders.uncropped.head
         if preload or not cache:  # after the labels, so that the text encoder is gone by now
             embedder.batcher.encoder()
         self.labels = tuple(label.name for label in head.labels)
         self.seen = tuple(name for name, is_seen in zip(self.labels, head.is_seen, strict=True) if is_seen)
         self.description, self.device = encoder.description, encoder.device
         self._encoder: Encoder | None = encoder
-        policy = Policy.of(embedder.bundle.manifest, threshold, min_confidence, top_k, closed_set)
-        self._decider = TagDecider(head, policy, tagger) if tagger else Decider(head, policy)
         self._multi_label, self._stats, self._finder = multi_label, Stats(), Finder(videos=True)
 
     def classify(
@@ -122,6 +131,8 @@ class Classifier:
         fps: float = RunOptions.fps,
         events: bool = False,
         region: GivenRegions | None = None,
+        boxes: str | os.PathLike[str] | Detections | None = None,
+        min_box_confidence: float | None = None,
         duration: float | None = None,
         stop: threading.Event | None = None,
         adapt: bool = False,
@@ -139,17 +150,30 @@ class Classifier:
             events: one row for each stretch of the same label, in place of one for each frame.
             region: (x, y, width, height) of the part to classify, in pixels or as fractions. Or a mapping
                 from names to such regions, for a row and events for each.
+            boxes: a detector's JSON or CSV file, for a row for each of its boxes. A photo that has none is
+                classified whole. For many runs, read the file once into `Detections`.
+            min_box_confidence: the file's boxes below this are left out. By default 0.2.
             duration: for how many seconds cameras are watched. By default there is no end.
             stop: set it, from any thread or a signal handler, to end the run with its open events closed.
             adapt: learn from all of `sources` first, so that rows come only then. Not for cameras.
             on_embedded: with `adapt`, called for each image of that first pass, to show progress.
-            on_vector: called with each image's origin (source, time, captured) and vector, before its row.
+            on_vector: called with each image's origin (source, time, box and so on) and vector, before
+                its row.
         """
-        if self._encoder is None:
+        if self._encoder is None or self._deciders is None:
             raise ZslError("This classifier is closed.")
-        hide_stamps = self._decider.head.ignores_stamps
+        detections = open_detections(boxes, min_box_confidence)
+        hide_stamps = self._deciders.uncropped.head.ignores_stamps
         options = RunOptions(
-            fps, events, parse_regions(region), duration, stop, adapt, on_embedded, hide_stamps
+            fps,
+            events,
+            parse_regions(region),
+            duration,
+            stop,
+            adapt,
+            on_embedded,
+            hide_stamps,
+            boxes=detections,
         )
         if self._multi_label:
             if adapt:
@@ -158,7 +182,8 @@ class Classifier:
         batches = self._encoder._batches(sources, self._finder, options, self._stats)
         if on_vector:
             batches = _observed(batches, on_vector)
-        return classify(batches, self._decider, options, self._stats)
+        rows = classify(batches, self._deciders.for_run(options), options, self._stats)
+        return _noting_matches(rows, detections) if detections and detections is not boxes else rows
 
     @property
     def skipped(self) -> int:
@@ -192,13 +217,18 @@ class Classifier:
 
     def close(self) -> None:
         """Free the model, unless it is a shared encoder's."""
-        self._encoder = None
+        self._encoder = self._deciders = None
 
     def __enter__(self) -> "Classifier":
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _noting_matches(rows: Generator[Row, None, None], detections: Detections) -> Generator[Row, None, None]:
+    yield from rows
+    detections.note_matches()
 
 
 def _observed(

@@ -28,7 +28,7 @@ from zsl_runtime.media.region import GivenRegions, parse_regions
 from zsl_runtime.media.sources import Finder, Source
 from zsl_runtime.media.video.addresses import is_camera
 from zsl_runtime.pipeline.decide import Batch
-from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.pipeline.options import NO_BOXES_LIVE, RunOptions
 from zsl_runtime.pipeline.run import embed_sources
 from zsl_runtime.pipeline.second_pass import NOT_LIVE
 from zsl_runtime.pipeline.stats import Stats
@@ -150,6 +150,8 @@ class Encoder:
                     yield source
                 elif options.adapt:
                     raise ZslError(NOT_LIVE)
+                elif options.boxes:
+                    raise ZslError(NO_BOXES_LIVE)
                 else:
                     cameras.append(os.fsdecode(source))
 

@@ -44,10 +44,12 @@ from zsl_edge.cli.summary import Summary
 from zsl_edge.cli.terminal import Table, counted, say, terminal_stage
 from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.core.errors import ZslError
+from zsl_runtime.media.detections.detection import Detection
+from zsl_runtime.media.detections.file import MIN_BOX_CONFIDENCE, open_detections
 from zsl_runtime.media.region import Region, parse_regions
 from zsl_runtime.media.sources import without_swept_up_clutter
 from zsl_runtime.pipeline.decide import Policy
-from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.pipeline.options import NO_BOXES_LIVE, RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.second_pass import NOT_LIVE
 from zsl_runtime.pipeline.tags import NOT_ADAPTED
@@ -112,6 +114,19 @@ def classify(
             "Look only at this part, in pixels or as fractions. Repeat it, with names, for a row for each.",
         ),
     ] = None,
+    boxes: Annotated[
+        Path | None,
+        option("--boxes", "FILE", DECISION, "A row for each box in MegaDetector's or COCO's JSON, or a CSV."),
+    ] = None,
+    min_box_confidence: Annotated[
+        float | None,
+        option(
+            "--min-box-confidence",
+            "0..1",
+            DECISION,
+            f"Leave out less sure boxes. By default {MIN_BOX_CONFIDENCE}.",
+        ),
+    ] = None,
     favour_unseen: FavourUnseen = 0,
     examples: Examples = None,
     adapt: Adapt = False,
@@ -151,7 +166,8 @@ def classify(
     if not sources and sys.stdin.isatty():
         raise ZslError("Name what to classify, as in: zsl-edge classify ./images --classes labels.txt")
     # Built only to be checked: slips are caught before the model is loaded, or downloaded.
-    run_options = RunOptions(fps, events, parse_regions(region), duration)
+    detections = open_detections(boxes, min_box_confidence)
+    run_options = RunOptions(fps, events, parse_regions(region), duration, boxes=detections)
     if adapt and multi_label:
         raise ZslError(NOT_ADAPTED)
     open_classifier = partial(
@@ -177,29 +193,30 @@ def classify(
     named = [(context.obj or {}).get(source, source) for source in sources or [STDIN]]
     named = without_swept_up_clutter(expand_wildcards(named))
     if ray is not None:
-        hand_to_ray(context, ray, named, open_classifier.keywords)
+        hand_to_ray(context, ray, named, open_classifier.keywords, detections)
         return
     inputs, output = Inputs(named), None if destination is None else Path(destination)
     read = inputs.check(needs_camera=duration is not None)
     if adapt and inputs.cameras:
         raise ZslError(NOT_LIVE)
+    if boxes and inputs.cameras:
+        raise ZslError(NO_BOXES_LIVE)
     if output or report:
-        read += [path.stat() for path in (classes, examples, attributes, word_vectors) if path]
+        read += [path.stat() for path in (classes, examples, attributes, word_vectors, boxes) if path]
     if output:
         check_output(output, read, tuple(WRITERS), "--output")
-    review = Review(report, sort_into, named, examples, read, events, Region)
+    review = Review(report, sort_into, named, examples, read, events, Detection if boxes else Region)
     classifier = open_classifier()
     review.start(classifier.labels if multi_label else None)
     seen = f", {len(classifier.seen):,} of them seen in examples or training" if examples else ""
     say(f"{classifier.description}; {counted(len(classifier.labels), 'label')}{seen}.")
-    if examples and region:
-        say("Examples are used whole, so they should show only what --region does.")
 
     rows_of = partial(
         classifier.classify,
         fps=fps,
         events=events,
         region=region,
+        boxes=detections,
         duration=duration,
         on_vector=review.on_vector,
     )
@@ -208,7 +225,7 @@ def classify(
     for_cameras: _Output
     if output:
         names = [part.name for part in run_options.regions if part.name]
-        needed = ["region"] if names else []
+        needed = ["region"] if names or boxes else []
         for_cameras = partial(growing_file, output, chain(classifier.labels, inputs.names(), names), needed)
         for_files = for_cameras if inputs.is_live() else partial(output_file, output)
     else:
@@ -242,6 +259,8 @@ def classify(
                 report_row(row, write)
                 if output and row.error:  # nobody may be reading the file
                     say(f"{row.source}: {row.error}", style="red")
+    if detections:
+        detections.note_matches()
     say(*summary.lines(classifier))
     if not review.finish(classifier) or summary.outcomes["error", None]:
         raise typer.Exit(1)

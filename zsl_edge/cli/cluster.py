@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import typer
@@ -11,7 +11,7 @@ import typer
 from zsl_edge.cli.inputs import STDIN, without_comments
 from zsl_edge.cli.summary import outcome_lines
 from zsl_edge.cli.terminal import counted, say
-from zsl_edge.cluster.inputs import Lister, refuse_camera
+from zsl_edge.cluster.inputs import Input, Lister, refuse_camera
 from zsl_edge.cluster.job import Job
 from zsl_edge.cluster.pool import Pool, cluster_nodes
 from zsl_edge.cluster.session import check_address, connected
@@ -19,8 +19,9 @@ from zsl_edge.cluster.settings import Settings
 from zsl_edge.cluster.storage import METADATA_SWITCH, Location
 from zsl_edge.cluster.worker import WorkerConfig
 from zsl_runtime.backends.devices import CPU, Device
-from zsl_runtime.core.errors import ZslError
+from zsl_runtime.core.errors import ImageError, ZslError
 from zsl_runtime.core.progress import stage
+from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.path_list import read_path_list
 from zsl_runtime.media.video.addresses import is_uri, public_uri
 from zsl_runtime.pipeline.decide import Policy
@@ -34,6 +35,7 @@ def classify_on_ray(
     output: str,
     options: Mapping[str, Any],
     run_options: Mapping[str, Any],
+    detections: Detections | None = None,
 ) -> None:
     """`options` are the keyword arguments of `Classifier`, and `run_options` those of its `classify`."""
     output = output if is_uri(output) else os.path.abspath(output)
@@ -56,7 +58,8 @@ def classify_on_ray(
         settings = settings.on(device.kind if pool.has_gpus else CPU)
         job.begin(record := settings.record())
         with stage("Listing inputs", None) as advance:
-            job.plan(lister.inputs(_with_stdin(sources)), advance)
+            inputs = lister.inputs(_with_stdin(sources))
+            job.plan(_matched(inputs, detections) if detections else inputs, advance)
         if not job.planned():
             raise ZslError(f"No images were found ({counted(lister.skipped, 'file')} skipped).")
         named = [path for path in sources if path != STDIN and not is_uri(path)][:_MOST_PATHS_CHECKED]
@@ -68,6 +71,17 @@ def classify_on_ray(
     say(*outcome_lines(outcomes, "event" if run_options["events"] else "row", lister.skipped, rate))
     if outcomes["error", None]:
         raise typer.Exit(1)
+
+
+def _matched(inputs: Iterable[Input], detections: Detections) -> Iterator[Input]:
+    """Only the driver sees all photos, and so whether two of them would take the same boxes."""
+    for item in inputs:
+        try:
+            detections.claim(item.source)
+        except ImageError as error:
+            item = item._replace(error=item.error or str(error))
+        yield item
+    detections.note_matches()
 
 
 def _finish(job: Job, pool: Pool, config: WorkerConfig) -> str:

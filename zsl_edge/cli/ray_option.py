@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import typer
 
 from zsl_runtime.core.errors import ZslError
+from zsl_runtime.media.detections.file import Detections
 
 _REFUSED = {
     "adapt": "needs every image's vector in one place",
@@ -17,7 +19,11 @@ _REFUSED = {
 
 
 def hand_to_ray(
-    context: typer.Context, address: str, sources: Sequence[str], options: Mapping[str, Any]
+    context: typer.Context,
+    address: str,
+    sources: Sequence[str],
+    options: Mapping[str, Any],
+    detections: Detections | None,
 ) -> None:
     """`options` are the keyword arguments of `Classifier`."""
     given = context.params
@@ -33,7 +39,8 @@ def hand_to_ray(
     from zsl_edge.cli.cluster import classify_on_ray
 
     output = (context.obj or {}).get(given["destination"], given["destination"])
-    run_options = {name: given[name] for name in ("fps", "events")}
+    run_options = {name: given[name] for name in ("fps", "events", "min_box_confidence")}
+    run_options["boxes"] = given["boxes"] and Path(given["boxes"])
     regions = list(given["region"] or [None])  # a job records a single one as it was typed
     run_options["region"] = regions if len(regions) > 1 else regions[0]
-    classify_on_ray(address, sources, output, options, run_options)
+    classify_on_ray(address, sources, output, options, run_options, detections)

@@ -16,6 +16,7 @@ from zsl_edge.cluster.job import Job
 from zsl_edge.cluster.settings import Settings, differences
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.parallel import limit_cores
+from zsl_runtime.media.detections.file import open_detections
 from zsl_runtime.pipeline.rows import Row, error_row
 
 
@@ -71,6 +72,14 @@ class Worker:
             raise ZslError(f"These differ from what the job was started with: {changed}.")
         return classifier
 
+    @cached_property
+    def _run_options(self) -> dict[str, Any]:
+        """With the detector's file read, once for all parts."""
+        options = dict(self._config.settings.run_options)
+        return options | {
+            "boxes": open_detections(options.get("boxes"), options.pop("min_box_confidence", None))
+        }
+
     def _write_part(self, number: int) -> int:
         """Gives the number of photos and frames."""
         if self._job.record() is None:
@@ -86,7 +95,7 @@ class Worker:
 
     def _rows(self, inputs: Sequence[Input]) -> Iterator[Row]:
         """In the inputs' order, and under their names. A downloaded file goes once it has been passed."""
-        waiting: deque[Input] = deque()
+        waiting, detections = deque[Input](), self._run_options["boxes"]
 
         def paths(local: Iterator[Input]) -> Iterator[str]:
             for item in local:
@@ -94,6 +103,8 @@ class Worker:
                     item = item._replace(error="not a regular file")
                 waiting.append(item)
                 if item.error is None:
+                    if detections:
+                        detections.sources[item.path] = item.source
                     yield item.path
 
         def pass_over(until: str | None) -> Iterator[Row]:
@@ -107,7 +118,7 @@ class Worker:
             tempfile.TemporaryDirectory(prefix="zsl-edge-") as scratch,
             closing(on_this_disk(inputs, scratch)) as local,
         ):
-            for row in self._classifier.classify(paths(local), **self._config.settings.run_options):
+            for row in self._classifier.classify(paths(local), **self._run_options):
                 yield from pass_over(row.source)
                 yield replace(row, source=waiting[0].source)
             yield from pass_over(None)

@@ -41,17 +41,17 @@ class ExamplePhotos:
         if source is not None and not os.path.exists(source):
             raise DataError(f"There is no folder of examples {source}.")
         self._multi_label, tags = multi_label, labels if multi_label else None
-        self._photos = (
+        self.photos = (
             [] if source is None else find_labelled_photos([Path(source)], skip_empty=True, tags=tags)
         )
-        if source is not None and not self._photos:
+        if source is not None and not self.photos:
             raise DataError(f"{source} has no images in its folders.")
-        if len(self._photos) > MAX_EXAMPLES:
+        if len(self.photos) > MAX_EXAMPLES:
             raise DataError(
-                f"{source} has {len(self._photos):,} examples, over the limit of {MAX_EXAMPLES:,}. "
+                f"{source} has {len(self.photos):,} examples, over the limit of {MAX_EXAMPLES:,}. "
                 "Use fewer, or `zsl-edge train`."
             )
-        labelled, _ = split_off_none(self._photos)
+        labelled, _ = split_off_none(self.photos)
         self.classes = classes_of(labelled)
         check_size(len(labelled), len(with_missing(labels, self.classes)))
 
@@ -60,15 +60,17 @@ class ExamplePhotos:
         readings = distinct_readings(with_missing(labels, self.classes))
         return [label for label in self.classes if label.words in readings]
 
-    def embed(self, embedder: Embedder) -> Features:
+    def embed(self, embedder: Embedder, cropped: Sequence[LabelledPhoto] = ()) -> Features:
         """As the images will be. Where names alone decide, that is without stamped text."""
         manifest = embedder.bundle.manifest
         by_names = not (self.classes or manifest.examples or manifest.head or manifest.episodic)
-        examples = embed_photos(embedder.hiding_stamps(by_names), self._photos)
+        examples = embed_photos(embedder.hiding_stamps(by_names), cropped or self.photos)
         return _with_one_label(examples) if self._multi_label else examples
 
-    def add_to(self, request: LabelRequest, embedder: Embedder) -> LabelRequest:
-        return replace(request, examples=self.embed(embedder)) if self._photos else request
+    def add_to(
+        self, request: LabelRequest, embedder: Embedder, cropped: Sequence[LabelledPhoto] = ()
+    ) -> LabelRequest:
+        return replace(request, examples=self.embed(embedder, cropped)) if self.photos else request
 
 
 def _with_one_label(examples: Features) -> Features:

@@ -13,23 +13,19 @@ from zsl_edge.data.tag_cells import tags_in_output, tags_in_rows
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.core.progress import log
-from zsl_runtime.labels.columns import LABEL_HEADINGS, are_numbers, columns_headed, heading, is_row_number
+from zsl_runtime.labels.columns import (
+    LABEL_HEADINGS,
+    PATH_HEADINGS,
+    are_numbers,
+    columns_headed,
+    heading,
+    is_row_number,
+)
 from zsl_runtime.labels.label import Label, name_key
-from zsl_runtime.labels.spreadsheet import Line, read_lines
+from zsl_runtime.labels.spreadsheet import Line, read_lines, unescaped
 from zsl_runtime.media.formats import has_image_ending, has_video_ending, holds_video, is_image_or_video_file
 from zsl_runtime.media.video.addresses import is_camera
 
-_PATH_HEADINGS = (
-    "path",
-    "file",
-    "filename",
-    "filepath",
-    "image",
-    "imagepath",
-    "imagename",
-    "photo",
-    "source",
-)
 _CLASS_HEADINGS = (*(name for name in LABEL_HEADINGS if name != "name"), "target", "truelabel", "groundtruth")
 _SPLIT_HEADINGS = ("split", "set", "subset", "dataset", "partition", "phase")
 _SAMPLE_ROWS = 50
@@ -60,19 +56,19 @@ def read_photo_table(table: Path, held_out: bool, tags: Sequence[Label] | None =
         names = [[row.cells[label_column()]] for row in rows]
     elif is_output and (written_tags := columns_headed(header.cells, ["tags"])):
         names = [
-            tags_in_output(_unescaped(row.cells[label_column()]), row.cells[written_tags[0]]) for row in rows
+            tags_in_output(unescaped(row.cells[label_column()]), row.cells[written_tags[0]]) for row in rows
         ]
     else:
         names = tags_in_rows(header, rows, path_column, label_column, tags)
     base = _base_folder(table, [row.cells[path_column] for row in rows], folders)
-    pairs = ((row, _unescaped(name)) for row, some in zip(rows, names, strict=True) for name in some)
+    pairs = ((row, unescaped(name)) for row, some in zip(rows, names, strict=True) for name in some)
     for row, name in pairs:
         if not ((written := row.cells[path_column]) and name):
             raise DataError(f"{row.place}: the row has no {'label' if written else 'path'}.")
         path = _locate(base, written)
         is_frame = time_columns and row.cells[time_columns[0]] and holds_video(path)
         time = _seconds(row, time_columns[0]) if is_frame else None
-        region = _unescaped(row.cells[region_columns[0]]) if region_columns else ""
+        region = unescaped(row.cells[region_columns[0]]) if region_columns else ""
         box = _box(row, box_columns[0]) if box_columns else None
         yield path, Label(name, origin=row.place), time, region or None, box
 
@@ -84,7 +80,7 @@ def _split_header(lines: list[Line], table: Path) -> tuple[Line, list[Line]]:
         return any(is_image_or_video_file(_locate(table.parent, cell)) for cell in line.cells if cell)
 
     def known(line: Line) -> int:
-        return sum(bool(columns_headed(line.cells, names)) for names in (_PATH_HEADINGS, _CLASS_HEADINGS))
+        return sum(bool(columns_headed(line.cells, names)) for names in (PATH_HEADINGS, _CLASS_HEADINGS))
 
     above: list[Line] = []
     for line in lines[:_SAMPLE_ROWS]:
@@ -130,7 +126,7 @@ def _path_column(header: Line, rows: Sequence[Line], folders: Sequence[Path]) ->
         if any(has_image_ending(row.cells[column]) or has_video_ending(row.cells[column]) for row in sample)
     ]
     headed = [
-        column for column in columns_headed(header.cells, _PATH_HEADINGS) if column in columns or not columns
+        column for column in columns_headed(header.cells, PATH_HEADINGS) if column in columns or not columns
     ]
     if len(columns) > 1 and not headed and any(header.cells):
         raise _doubt(header, columns, "picture", "path")
@@ -204,14 +200,9 @@ def _base_folder(table: Path, paths: Sequence[str], folders: Sequence[Path]) -> 
 
 def _locate(base: Path, cell: str) -> str:
     """As written if that exists, and else without a CSV's escapes or with Windows' slashes turned."""
-    plain = re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda byte: chr(int(byte[1], 16)), _unescaped(cell))
+    plain = re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda byte: chr(int(byte[1], 16)), unescaped(cell))
     spellings = [os.fspath(base / path) for path in dict.fromkeys([cell, plain, plain.replace("\\", "/")])]
     return next(filter(os.path.exists, spellings[:-1]), spellings[-1])
-
-
-def _unescaped(cell: str) -> str:
-    """Without the quote that keeps a spreadsheet from taking the cell for a formula."""
-    return re.sub(r"^'(?=[=+\-@\t\r])", "", cell)
 
 
 def _box(row: Line, column: int) -> UnitBox | None:

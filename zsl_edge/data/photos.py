@@ -30,6 +30,7 @@ class LabelledPhoto(NamedTuple):
     time: float | None = None  # of a frame: seconds into the video at `path`
     region: str | None = None  # as a table names it
     box: UnitBox | None = None  # the part that has the label
+    crop: type[Region] = Region  # how that is cut out
 
     @property
     def place(self) -> str:
@@ -37,7 +38,7 @@ class LabelledPhoto(NamedTuple):
         return self.path if self.time is None else f"{self.path} at {self.time:g} s"
 
     def picture(self) -> Picture:
-        regions = (Region(*self.box),) if self.box else ()
+        regions = (self.crop(*self.box),) if self.box else ()
         if self.time is None:
             return Picture(Origin(self.path), self.path, regions)
         from zsl_runtime.media.video.stills import still_at  # PyAV is slow to import

@@ -11,7 +11,7 @@ import numpy as np
 
 from zsl_runtime.cache.vectors import VectorCache
 from zsl_runtime.core.arrays import Floats
-from zsl_runtime.core.origin import Origin
+from zsl_runtime.core.origin import Origin, UnitBox
 from zsl_runtime.encoders.keys import hidden_stamps_key, windows_key
 from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.decode import PictureInfo
@@ -40,6 +40,7 @@ class Embedded:
     is_blank: bool = False  # whether its pixels have no content
     windows: Windows | None = None  # if the run asked for them, and the bundle has them
     info: PictureInfo | None = None  # of the whole picture. Older entries of the cache lack it
+    crop: UnitBox | None = None  # what the encoder saw, where that is more than its origin's box
 
     def save(self, cache: VectorCache, stamps: Stamps) -> None:
         """A picture without stamps has one entry, which serves runs that hide them and runs that do not."""

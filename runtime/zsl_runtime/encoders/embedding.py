@@ -153,7 +153,7 @@ class Embedder:
         if not np.isfinite(vector := miss.vector.result()).all():
             return Failure(miss.origin, "the encoder gave a non-finite embedding")
         whole, windows = (vector[0].copy(), Windows.of(vector[1:])) if vector.ndim > 1 else (vector, None)
-        embedded = Embedded(miss.origin, whole, miss.key, miss.is_blank, windows, miss.info)
+        embedded = Embedded(miss.origin, whole, miss.key, miss.is_blank, windows, miss.info, miss.crop)
         if self.cache and embedded.key:
             embedded.save(self.cache, miss.stamps)
         return embedded

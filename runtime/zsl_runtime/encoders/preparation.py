@@ -9,12 +9,13 @@ from zsl_runtime.cache.file_content import FileVersion, digest_of, read_if_small
 from zsl_runtime.cache.vectors import VectorCache
 from zsl_runtime.core.arrays import Floats, Pixels
 from zsl_runtime.core.errors import ImageError
-from zsl_runtime.core.origin import Origin
+from zsl_runtime.core.origin import Origin, UnitBox
 from zsl_runtime.encoders.embedded import Embedded, Stamps
 from zsl_runtime.encoders.keys import frame_key, photo_key
 from zsl_runtime.encoders.upgrade import decodes_as_earlier
 from zsl_runtime.media.blank import is_blank
 from zsl_runtime.media.decode import Content, PictureInfo, decode_parts
+from zsl_runtime.media.detections.detection import Detection
 from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.readers.raster import MAX_PIXELS
 from zsl_runtime.media.region import Region
@@ -33,6 +34,7 @@ class Miss:
     key: str | None  # if its vector is to be kept
     is_blank: bool
     stamps: Stamps
+    crop: UnitBox | None
     vector: Future[Floats] | None = None
 
 
@@ -66,7 +68,9 @@ class Preparer:
         if not (found := self._entry(key, origin)) or not (info := info or found.info):
             return None
         if region or info.taken or info is not found.info:
-            return replace(found, origin=_completed(origin, region, info), info=info)
+            return replace(
+                found, origin=_completed(origin, region, info), info=info, crop=_crop(region, info)
+            )
         return found
 
     def _entry(self, key: str | None, origin: Origin) -> Embedded | None:
@@ -124,7 +128,9 @@ class Preparer:
         clean = without_stamps(pixels)
         stamps = Stamps.NONE if clean is pixels else Stamps.HIDDEN if self.hides_stamps else Stamps.SHOWN
         shown = clean if self.hides_stamps else pixels
-        miss = Miss(_completed(origin, region, info), info, shown, key, is_blank(pixels), stamps)
+        miss = Miss(
+            _completed(origin, region, info), info, shown, key, is_blank(pixels), stamps, _crop(region, info)
+        )
         if self.cache and (earlier := self._from_earlier_release(miss, photo)):
             earlier.save(self.cache, stamps)
             return earlier
@@ -133,13 +139,20 @@ class Preparer:
     def _from_earlier_release(self, miss: Miss, photo: Content | None) -> Embedded | None:
         """Such an entry lacks what only decoding tells, but spares the model."""
         if photo is not None and (found := self._entry(miss.key, miss.origin)):
-            return replace(found, info=miss.info)
+            return replace(found, info=miss.info, crop=miss.crop)
         if not (self.cache and miss.key) or miss.stamps is Stamps.HIDDEN or self.with_windows:
             return None
         vector = self.cache.get_earlier(miss.key)
         if vector is None or not (photo is None or (isinstance(photo, bytes) and decodes_as_earlier(photo))):
             return None
         return Embedded(miss.origin, vector, miss.key, miss.is_blank, info=miss.info)
+
+
+def _crop(region: Region | None, info: PictureInfo) -> UnitBox | None:
+    if not isinstance(region, Detection):
+        return None
+    (width, height), (left, top, right, bottom) = info.size, region.box(*info.size, info.turn)
+    return left / width, top / height, (right - left) / width, (bottom - top) / height
 
 
 def _completed(origin: Origin, region: Region | None, info: PictureInfo) -> Origin:

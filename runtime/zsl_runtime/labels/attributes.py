@@ -1,6 +1,5 @@
 """Reads a table of attributes: a class a row, with its label first and then numbers."""
 
-import re
 from collections.abc import Collection, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -19,12 +18,11 @@ from zsl_runtime.labels.columns import (
     name_column,
 )
 from zsl_runtime.labels.label import name_key
+from zsl_runtime.labels.numbers import check_decimal_marks, parse_number
 from zsl_runtime.labels.spreadsheet import Line, read_lines
 from zsl_runtime.labels.table import Table
 
 _WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
-_NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?)\s*(%?)", re.ASCII)
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _LARGEST = 1e15
 
 
@@ -38,7 +36,9 @@ def read_attributes(path: Path, trained_columns: Sequence[str] = ()) -> Table:
     )
     if not data:
         raise DataError(f"{path} has no rows of attributes. Each row needs a label, then numbers.")
-    _check_separators(data)
+    check_decimal_marks(
+        [(line, cell) for line in data for cell in line.cells[1:] if _number(cell) is not None]
+    )
     rows: dict[str, list[float]] = {}
     for line in data:
         if not line.cells[0]:
@@ -103,10 +103,8 @@ def _is_data(line: Line) -> bool:
 
 
 def _number(cell: str) -> float | None:
-    text = cell.lower().replace("\u2212", "-")
-    if match := _NUMBER.fullmatch(text):
-        return float(match[1].replace(",", ".")) / (100 if match[2] else 1)
-    return _WORDS.get(text)
+    number = parse_number(cell)
+    return _WORDS.get(cell.lower()) if number is None else number
 
 
 def _value(line: Line, column: int, columns: Sequence[str] | None) -> float:
@@ -119,17 +117,3 @@ def _value(line: Line, column: int, columns: Sequence[str] | None) -> float:
         )
         raise DataError(f'{line.place} ("{line.cells[0]}"), {where}: {fault}.')
     return value
-
-
-def _check_separators(data: Sequence[Line]) -> None:
-    """A mark is decimal only if nothing in the table suggests that it groups thousands."""
-    numbers = [(line, cell) for line in data for cell in line.cells[1:] if _number(cell) is not None]
-    commas, points = ([(line, cell) for line, cell in numbers if mark in cell] for mark in ",.")
-    # Points group thousands only in the countries whose spreadsheets write semicolons.
-    marked = commas or (points if data[0].separator == ";" else [])
-    if marked and ((commas and points) or all(_THOUSANDS.fullmatch(cell) for _, cell in marked)):
-        line, cell = marked[0]
-        raise DataError(
-            f'{line.place}: the {"comma" if commas else "point"} in "{cell}" may mark decimals or thousands. '
-            "Save the table with commas between cells, decimal points, and no thousands separator."
-        )

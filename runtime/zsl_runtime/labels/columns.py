@@ -23,6 +23,17 @@ LABEL_HEADINGS = (
     "names",
     "categories",
 )
+PATH_HEADINGS = (
+    "path",
+    "file",
+    "filename",
+    "filepath",
+    "image",
+    "imagepath",
+    "imagename",
+    "photo",
+    "source",
+)
 DESCRIPTION_HEADINGS = ("description", "descriptions", "desc", "prompt", "caption", "text")
 NOTE_HEADINGS = ("note", "notes", "remark", "remarks", "comment", "comments")
 

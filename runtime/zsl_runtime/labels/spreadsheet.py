@@ -82,6 +82,11 @@ def without_empty_columns(lines: list[Line]) -> list[Line]:
     ]
 
 
+def unescaped(cell: str) -> str:
+    """Without the quote that keeps a spreadsheet from taking the cell for a formula."""
+    return re.sub(r"^'(?=[=+\-@\t\r])", "", cell)
+
+
 def _evenness(text: str, separator: str) -> int:
     """How many of the first rows this separator splits into the same number of cells."""
     try:

@@ -89,10 +89,14 @@ def decode_parts(content: Content, recipe: ImageRecipe, regions: Sequence[Region
                 return _decode_raster(raster, recipe, regions)
 
 
+def info_of(content: Content) -> PictureInfo:
+    """Most formats tell it without being decoded. Raises `ImageError`."""
+    return decode_parts(content, ImageRecipe(1, 1, "nearest"), []).info
+
+
 def whole_picture(path: str) -> Image.Image:
     """Upright sRGB at its full size. Raises `ImageError`."""
-    size = decode_parts(path, ImageRecipe(1, 1, "nearest"), []).info.size
-    return Image.fromarray(decode(path, ImageRecipe(*size, "nearest")))
+    return Image.fromarray(decode(path, ImageRecipe(*info_of(path).size, "nearest")))
 
 
 def upright_copy(image: Image.Image) -> Image.Image:

@@ -1,6 +1,6 @@
 """Image vectors to rows: the best labels, and whether any of them fits."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 
@@ -65,6 +65,9 @@ class Decider:
     head: Head
     policy: Policy
 
+    def for_image(self, image: Embedded) -> "Decider":
+        return self
+
     def rows(self, batch: Batch) -> Iterator[Row | EndOfVideo]:
         rows = self.rows_of_images([item for item in batch if isinstance(item, Embedded)])
         for item in batch:
@@ -111,6 +114,26 @@ class Decider:
             novelty=None if novelty is None else round(novelty, DECIMALS),
             top=top,
         )
+
+
+@dataclass(frozen=True)
+class DeciderByImage(Decider):
+    """For images that need different heads, of the same labels."""
+
+    choose: Callable[[Embedded], Decider]
+
+    def for_image(self, image: Embedded) -> Decider:
+        return self.choose(image)
+
+    def rows_of_images(self, images: Sequence[Embedded]) -> Iterator[Row]:
+        chosen = list(map(self.choose, images))
+        rows = {
+            key: decider.rows_of_images(
+                [image for image, its in zip(images, chosen, strict=True) if its is decider]
+            )
+            for key, decider in {id(decider): decider for decider in chosen}.items()
+        }
+        return (next(rows[id(decider)]) for decider in chosen)
 
 
 def best_first(logits: Reals, count: int) -> NDArray[np.intp]:

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from zsl_runtime.core.errors import ZslError
+from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.region import Region
 
 MAX_FPS = 1000
+NO_BOXES_LIVE = "--boxes names the photos that its boxes are in, so it cannot go with cameras."
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,11 @@ class RunOptions:
     on_embedded: Callable[[], None] = lambda: None  # progress while `adapt` holds the rows back
     hide_stamps: bool = False
     windows: bool = False
+    boxes: Detections | None = None
 
     def __post_init__(self) -> None:
+        if self.regions and self.boxes:
+            raise ZslError("--region and --boxes both say which parts to classify. Give one of them.")
         if not 0 <= self.fps <= MAX_FPS:
             raise ZslError(f"--fps must be between 0, for every frame, and {MAX_FPS:,}, not {self.fps:g}.")
         if self.duration is not None and not self.duration > 0:

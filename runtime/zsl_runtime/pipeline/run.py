@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import takewhile
 
+from zsl_runtime.core.errors import ImageError
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.videos import VideoReader
@@ -43,8 +44,16 @@ def embed_sources(
 
 
 def _with_regions(item: _Item, options: RunOptions) -> _Item:
-    if options.regions and isinstance(item, Picture):
-        return replace(item, regions=options.regions)
+    if not (boxes := options.boxes):
+        return (
+            replace(item, regions=options.regions) if options.regions and isinstance(item, Picture) else item
+        )
+    boxes.has_met_frames |= item.origin.time is not None
+    if isinstance(item, Picture) and item.origin.source and item.origin.time is None:
+        try:
+            return replace(item, regions=boxes.claim(item.origin.source))
+        except ImageError as error:
+            return Failure(item.origin, str(error))
     return item
 
 

@@ -13,7 +13,7 @@ from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.heads.adaptation import adapt
 from zsl_runtime.media.items import EndOfVideo, Failure
-from zsl_runtime.pipeline.decide import Batch, Decider
+from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
 from zsl_runtime.pipeline.rows import Row
 
 NOT_LIVE = "--adapt needs all of its images before the first row, so it cannot watch cameras."
@@ -36,7 +36,7 @@ def adapted_rows(
                 with _reporting_disk_faults():
                     while unwritten:  # a full disk first takes a part, and only then refuses
                         unwritten = unwritten[spill.write(unwritten) :]
-                item = Embedded(item.origin, _ON_DISK, is_blank=item.is_blank)
+                item = Embedded(item.origin, _ON_DISK, is_blank=item.is_blank, info=item.info)
             origin, last = item.origin, waiting[-1].origin if waiting else None
             if not (origin.box and last and (last.source, last.time) == (origin.source, origin.time)):
                 advance()
@@ -47,12 +47,19 @@ def adapted_rows(
             while content := spill.read(size):
                 yield np.frombuffer(content, np.float32)
 
-        has_content = (not item.is_blank for item in waiting if isinstance(item, Embedded))
-        head = adapt(decider.head, compress(read_back(), has_content), decider.policy.threshold)
-        decider = replace(decider, head=head)
+        def adapted(one: Decider) -> Decider:
+            teaches = (not image.is_blank and decider.for_image(image) is one for image in images)
+            return replace(one, head=adapt(one.head, compress(read_back(), teaches), one.policy.threshold))
+
+        images = [item for item in waiting if isinstance(item, Embedded)]
+        distinct = {id(one): one for one in map(decider.for_image, images)}
+        by_id = {key: adapted(one) for key, one in distinct.items()}
+        second = DeciderByImage(
+            decider.head, decider.policy, lambda image: by_id[id(decider.for_image(image))]
+        )
         vectors = read_back()
         for start in range(0, len(waiting), _AT_ONCE):
-            yield from decider.rows(
+            yield from second.rows(
                 [
                     replace(item, vector=next(vectors)) if isinstance(item, Embedded) else item
                     for item in waiting[start : start + _AT_ONCE]

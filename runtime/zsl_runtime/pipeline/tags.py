@@ -24,9 +24,10 @@ class TagDecider(Decider):
     tagger: Tagger
 
     def rows_of_images(self, images: Sequence[Embedded]) -> Iterator[Row]:
-        return map(self.row_with_tags, (image.origin for image in images), self.tagger.score(images))
+        origins = (image.origin for image in images)
+        return map(self.row_with_tags, origins, self.tagger.score(images), (image.crop for image in images))
 
-    def row_with_tags(self, origin: Origin, scores: TagScores) -> Row:
+    def row_with_tags(self, origin: Origin, scores: TagScores, crop: UnitBox | None = None) -> Row:
         policy, fits = self.policy, sigmoid(scores.log_odds).round(DECIMALS)
         best = best_first(scores.log_odds, max(policy.top_k, int(np.sum(fits >= policy.threshold))))
         ranked = [
@@ -36,7 +37,7 @@ class TagDecider(Decider):
         accepts = replace(policy, closed_set=False).accepts
         tagged = list(takewhile(lambda found: accepts(found.score, found.score), ranked))
         tags = tuple(
-            Tag(found.label, found.score, _within(scores.box(index), origin.box))
+            Tag(found.label, found.score, _within(scores.box(index), crop or origin.box))
             for found, index in zip(tagged or ranked[: policy.closed_set], best, strict=False)
         )
         novelty = scores.novelty_log_odds

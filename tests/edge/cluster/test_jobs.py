@@ -187,6 +187,20 @@ def test_a_job_with_tags_writes_and_counts_them_and_is_another_job(work, tiny):
         work("in", threshold=0)
 
 
+@pytest.mark.parametrize("in_store", [False, True])
+def test_boxes_are_found_by_an_inputs_name_and_count_by_content(in_store, work):
+    source = write_noise("in", 2).absolute().as_uri() if in_store else str(write_noise("in", 2))
+    (table := Path("boxes.csv")).write_text(
+        "path,x,y,w,h,score\nin/00001.png,0,0,3,2,.5\nin/00001.png,1,1,3,3,.3"
+    )
+    options = {"boxes": table, "min_box_confidence": 0.4}
+    assert not work(source, run_options=options)
+    assert column("box") == [None, [0, 0, 0.75, 0.5]]
+    table.write_text("path,x,y,w,h\nin/00000.png,0,0,3,2")
+    with pytest.raises(ZslError, match="These differ: boxes"):
+        work(source, run_options=options)
+
+
 def test_boxes_and_tags_are_written_as_lists():
     box = 0, 0.5, 1, 0.5
     part = to_parquet([Row(source="a", status="ok", box=box, tags=(Tag("cat", 0.5, box),))])

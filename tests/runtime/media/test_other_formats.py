@@ -13,7 +13,7 @@ from PIL import Image
 from picture_files import CAT, saved, tiff
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.errors import ImageError
-from zsl_runtime.media.decode import decode
+from zsl_runtime.media.decode import decode, info_of
 from zsl_runtime.media.readers.by_content import open_raster
 
 FULL_SIZE = ImageRecipe(96, 64, "bilinear")
@@ -93,6 +93,7 @@ def dng(picture, preview, orientation=1, **preview_options):
     file = io.BytesIO()
     with tifffile.TiffWriter(file) as writer:
         tags = [(50706, "B", 4, (1, 4, 0, 0)), (50728, "2I", 3, (1,) * 6), (274, "H", 1, orientation)]
+        tags.append((36867, "s", 0, "2024:05:06 07:08:09"))
         writer.write(preview, subfiletype=1, subifds=1, extratags=tags, metadata=None, **preview_options)
         pattern = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
         writer.write(mosaic, photometric="cfa", extratags=pattern, metadata=None)
@@ -103,6 +104,10 @@ def dng(picture, preview, orientation=1, **preview_options):
 def test_a_dng_is_developed_if_its_preview_is_too_small(orientation, quarter_turns):
     pixels = decode(dng(np.rot90(CAT, quarter_turns), np.zeros((8, 12, 3), np.uint8), orientation), FULL_SIZE)
     assert np.corrcoef(pixels.ravel(), CAT.ravel())[0, 1] > 0.95
+
+
+def test_a_dng_has_its_date():
+    assert info_of(dng(CAT, CAT)).taken == "2024-05-06T07:08:09"
 
 
 def test_a_dngs_preview_is_used_if_it_is_large_enough():

@@ -50,6 +50,18 @@ class Run:
         self.rows += self._coming
 
 
+def test_an_outage_closes_the_event_of_each_region(classifier, rtsp, film, quick_retries):
+    door, camera = f"rtsp://{rtsp}/halves", film("halves", "cat")
+    with closing(
+        Run(classifier, door, events=True, region={"all": (0, 0, 1, 1), "most": (0, 0, 0.9, 1)})
+    ) as run:
+        run.until(door, "cat", times=2)
+        camera.close()
+        run.until(door, "error")
+    opened = [(row.region, row.end is None) for row in run.rows]
+    assert opened == [("all", True), ("most", True), ("all", False), ("most", False), (None, True)]
+
+
 def test_one_of_two_cameras_is_killed_and_returns_at_another_size(classifier, rtsp, film, quick_retries):
     door, yard = f"rtsp://{rtsp}/door", f"rtsp://{rtsp}/yard"
     film("door", "cat")

@@ -1,0 +1,121 @@
+"""MegaDetector's and SpeciesNet's results, and COCO's annotations and results."""
+
+import codecs
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import msgspec
+
+from zsl_runtime.core.errors import DataError, cause_of
+from zsl_runtime.media.detections.listing import LARGEST_FRACTION, Found
+
+MAX_JSON_BYTES = 2_000_000_000
+
+_Id = int | str | None
+
+
+class _Box(msgspec.Struct, gc=False):
+    bbox: list[float] | None = None
+    conf: float | None = None
+    confidence: float | None = None
+    category: _Id = None
+    label: _Id = None
+
+
+class _Record(msgspec.Struct, gc=False):
+    """A picture or an annotation: a list of results may hold either. Other fields are never built."""
+
+    file: str | None = None
+    filepath: str | None = None
+    file_name: str | None = None
+    detections: list[_Box] | None = None
+    id: _Id = None
+    width: float | None = None
+    height: float | None = None
+    image_id: _Id = None
+    category_id: _Id = None
+    bbox: list[float] | None = None
+    score: float | None = None
+
+
+class _Category(msgspec.Struct):
+    id: _Id = None
+    name: str | None = None
+
+
+class _File(msgspec.Struct):
+    images: list[_Record] | None = None
+    predictions: list[_Record] | None = None
+    annotations: list[_Record] | None = None
+    categories: list[_Category] | None = None
+    detection_categories: dict[str, str] | None = None
+
+
+def read_json(path: Path) -> Iterator[Found]:
+    file = _decoded(path)
+    if isinstance(file, list):
+        is_coco = any(record.image_id is not None or record.bbox for record in file)
+        file = _File(annotations=file) if is_coco else _File(images=file)
+    pictures = file.predictions if file.images is None else file.images
+    if file.annotations is not None:
+        return _from_coco(file, str(path))
+    if pictures is None or not all(record.file or record.filepath for record in pictures):
+        raise DataError(
+            f'{path} is neither MegaDetector\'s JSON ("images", each with "file" and "detections") nor '
+            'COCO\'s ("images" and "annotations", or a list of results with "image_id" and "bbox").'
+        )
+    return _from_megadetector(pictures, file.detection_categories or {}, str(path))
+
+
+def _decoded(path: Path) -> _File | list[_Record]:
+    try:
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise DataError(f"{path} is over the limit of {MAX_JSON_BYTES // 10**9} GB. Split it.")
+        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        decoded: _File | list[_Record] = msgspec.json.decode(
+            content, type=_File | list[_Record], strict=False
+        )
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {cause_of(error)}.") from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise DataError(f"{path} cannot be read as a detector's JSON, in UTF-8: {error}.") from None
+    return decoded
+
+
+def _from_megadetector(pictures: list[_Record], names: Mapping[str, str], place: str) -> Iterator[Found]:
+    for record in pictures:
+        yield Found(picture := str(record.file or record.filepath))
+        for found in record.detections or ():
+            x, y, width, height = box = _four(found.bbox, picture, place)
+            if found.confidence is not None and max(box) > LARGEST_FRACTION:
+                box = x, y, width - x, height - y  # Microsoft's command writes corners in pixels
+            confidence = found.confidence if found.conf is None else found.conf
+            yield Found(picture, box, _name(found.label or found.category, names), confidence, None, place)
+
+
+def _from_coco(file: _File, place: str) -> Iterator[Found]:
+    names = {str(category.id): category.name for category in file.categories or () if category.name}
+    images = {str(image.id): image for image in file.images or ()}
+    yield from (Found(image.file_name) for image in images.values() if image.file_name)
+    for found in file.annotations or ():
+        if found.file_name is None and (
+            str(found.image_id) not in images if images else found.image_id is None
+        ):
+            raise DataError(f'{place}: a box has the "image_id" {found.image_id}, which no picture has.')
+        if found.bbox:  # else it labels the whole picture
+            image = images.get(str(found.image_id), _Record())
+            picture = found.file_name or image.file_name or str(found.image_id)
+            size = (round(image.width or 0), round(image.height or 0))
+            box, name = _four(found.bbox, picture, place), _name(found.category_id, names)
+            yield Found(picture, box, name, found.score, size if min(size) > 0 else None, place)
+
+
+def _four(numbers: list[float] | None, picture: str, place: str) -> tuple[float, float, float, float]:
+    if numbers is None or len(numbers) != 4:
+        raise DataError(f'{place}: a "bbox" of {picture} does not have four numbers.')
+    x, y, width, height = numbers
+    return x, y, width, height
+
+
+def _name(category: _Id, names: Mapping[str, str]) -> str | None:
+    return None if category is None else names.get(str(category), str(category))

@@ -1,0 +1,190 @@
+"""Named regions and detectors' boxes, from the sources to the files that a run writes."""
+
+import csv
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from clips import scene, write_clip
+from picture_files import orientation_tag
+from zsl_edge import Classifier, ZslError
+from zsl_edge.cli.app import app
+from zsl_edge.data.photos import find_labelled_photos
+from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.encoders import preparation
+from zsl_runtime.media import decode as decoding
+from zsl_runtime.media.region import Region, parse_regions
+from zsl_runtime.media.video import files
+
+HALVES = {"left": (0, 0, 0.5, 1), "right": "320,0,320,240"}
+LEFT, RIGHT = (0, 0, 0.5, 1), (0.5, 0, 0.5, 1)
+
+
+def pair(left, right):
+    return np.hstack([scene(left), scene(right)])
+
+
+def save(pixels, path, size=None):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    picture = Image.fromarray(pixels)
+    picture.resize(size or picture.size).save(path)
+    return path
+
+
+def test_each_region_has_its_rows_and_events_also_from_the_cache(classifier, monkeypatch):
+    write_clip("a.mp4", [pair("cat", "rocket")] * 2 + [pair("cat", "astronaut")] * 2, rate=1)
+    sources = [save(pair("cat", "rocket"), "a.png"), "a.mp4", "gone.jpg"]
+    rows = list(classifier.classify(sources, region=HALVES, events=True))
+    assert [(row.region, row.box, row.label, row.time, row.end) for row in rows] == [
+        ("left", LEFT, "cat", None, None),
+        ("right", RIGHT, "rocket", None, None),
+        ("right", RIGHT, "rocket", 0, 2),
+        ("left", LEFT, "cat", 0, 4),
+        ("right", RIGHT, "astronaut", 2, 4),
+        (None, None, None, None, None),
+    ]
+    monkeypatch.delattr(files, "read_video")
+    monkeypatch.delattr(preparation, "decode_parts")
+    assert list(classifier.classify(sources[:2], region=HALVES, events=True)) == rows[:-1]
+    alone = classifier.classify(sources[:2], region=LEFT, events=True)
+    assert list(alone) == [replace(row, region=None) for row in rows if row.region == "left"]
+
+
+def test_a_region_outside_the_frames_spoils_no_other(tiny):
+    write_clip("a.mp4", [scene("cat")] * 3, rate=1)
+    classifier = Classifier(["cat"], bundle=tiny.folder, closed_set=True)
+    rows = classifier.classify("a.mp4", region=["in=0,0,9,9", "out=0,0,999,9"], events=True)
+    assert [(row.region, row.status, row.end) for row in rows] == [("out", "error", None), ("in", "ok", 3)]
+
+
+@pytest.mark.parametrize(("name", "loads"), [("a.jpg", 2), ("a.png", 0), ("a.jp2", 0)])
+def test_regions_share_a_decoding_and_get_the_pixels_that_they_would_alone(name, loads, monkeypatch):
+    Image.fromarray(pair("cat", "rocket")).save(name, exif=orientation_tag(6))
+    recipe, regions = ImageRecipe(24, 24, "bilinear"), [Region(*LEFT), Region(9, 9, 30, 40), Region(*RIGHT)]
+    alone = [decoding.decode(name, recipe, region) for region in regions]
+    calls, load = [], decoding.load_jpeg
+    monkeypatch.setattr(decoding, "load_jpeg", lambda *given: calls.append(1) or load(*given))
+    np.testing.assert_array_equal(decoding.decode_parts(name, recipe, regions).parts, alone)
+    assert len(calls) == loads
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        [],
+        {},
+        ["0,0,1,1", "a=0,0,9,9"],
+        ["a=0,0,1,1", "A=0,0,9,9"],
+        "=0,0,1,1",
+        "a\n=0,0,1,1",
+        {1: LEFT},
+        "a=1",
+    ],
+)
+def test_bad_regions_are_refused(given):
+    with pytest.raises(ZslError, match="--region"):
+        parse_regions(given)
+
+
+@pytest.fixture
+def boxes_of_examples(tiny, monkeypatch):
+    """For each head that a run over a frame of 640 x 240 builds, its examples' boxes by their names."""
+
+    def run(examples, **options):
+        classifier, built = Classifier(examples=examples, bundle=tiny.folder), []
+        build = classifier._deciders._build
+        monkeypatch.setattr(
+            classifier._deciders, "_build", lambda photos: built.append(photos) or build(photos)
+        )
+        rows = list(classifier.classify([save(pair("cat", "wall"), "frame.png")] * 2, **options))
+        assert all(row.top for row in rows)
+        return [{Path(photo.path).stem: photo.box for photo in photos} for photos in built]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("size", "region", "is_cut"),
+    [
+        ((640, 240), LEFT, True),
+        ((1280, 480), "0,0,320,240", True),
+        ((320, 120), LEFT, True),
+        ((320, 240), LEFT, False),
+        ((500, 400), LEFT, False),
+        ((320, 120), (0, 0, 0.5, 0.5), False),
+    ],
+)
+def test_only_whole_frames_are_cut(size, region, is_cut, boxes_of_examples):
+    save(pair("cat", "wall"), "few/cat/a.png", size)
+    save(pair("rocket", "wall"), "few/rocket/b.png", size)
+    assert boxes_of_examples("few", region=region) == [{"a": LEFT, "b": LEFT}] * is_cut
+
+
+def test_a_frame_is_cut_to_each_region_unless_it_names_one(boxes_of_examples):
+    save(pair("cat", "cat"), "few/cat/both.png")
+    save(pair("wall", "rocket"), "few/rocket/Right/named.png")
+    save(scene("rocket"), "few/rocket/crop.png")
+    assert boxes_of_examples("few", region=HALVES) == [
+        {"both": box, "named": RIGHT, "crop": None} for box in (LEFT, RIGHT)
+    ]
+    Path("few.csv").write_text(
+        "path,label,region,box\nfew/cat/both.png,cat,left,\n"
+        'few/rocket/Right/named.png,rocket,x,"[0.5, 0, 0.5, 1]"'
+    )
+    assert boxes_of_examples("few.csv", region=HALVES, adapt=True) == [{"both": LEFT, "named": RIGHT}]
+
+
+def test_whole_frames_teach_what_is_in_the_region(pretrained):
+    save(pair("cat", "rocket"), "few/open/a.png")
+    save(pair("rocket", "cat"), "few/shut/a.png")
+    rows = Classifier(examples="few", bundle="pretrained").classify(pair("cat", "cat"), region=HALVES)
+    assert [row.label for row in rows] == ["open", "shut"]
+
+
+def write_detections(*paths):
+    found = [
+        {"category": "1", "conf": conf, "bbox": box} for conf, box in ((0.5, LEFT), (0.9, RIGHT), (0.1, LEFT))
+    ]
+    images = [{"file": path, "detections": found} for path in paths]
+    Path("md.json").write_text(json.dumps({"images": images, "detection_categories": {"1": "animal"}}))
+
+
+def test_a_listed_example_is_cut_to_its_surest_box(boxes_of_examples):
+    save(pair("wall", "cat"), "few/cat/a.png")
+    save(scene("rocket"), "few/rocket/crop.png")
+    write_detections("frame.png", "cards/a.png")
+    assert boxes_of_examples("few", boxes="md.json") == [{"a": RIGHT, "crop": None}]
+
+
+@pytest.mark.parametrize(
+    ("options", "names", "crops"),
+    [
+        (["--boxes=md.json"], ["animal", "animal", ""], ["a.png-animal-0_0.jpg", "a.png-animal-320_0.jpg"]),
+        (
+            ["--region=l/1=0,0,.5,1", "--region=r=.5,0,.5,1"],
+            ["l/1", "r"] * 2,
+            ["a.png-l\uff0f1.jpg", "a.png-r.jpg"],
+        ),
+    ],
+)
+def test_the_command_writes_a_row_and_a_crop_for_each_part(options, names, crops, pretrained):
+    save(pair("cat", "rocket"), "in/a.png")
+    save(pair("cat", "cat"), "in/b.png")
+    write_detections("C:\\cards\\a.png")
+    outputs = ["--output=rows.csv", "--sort-into=sorted", "--report=report.html"]
+    result = CliRunner().invoke(app, ["classify", "in", "--label=cat", "--label=rocket", *options, *outputs])
+    assert result.exit_code == 0, result.output
+    with open("rows.csv") as file:
+        assert [row["region"] for row in csv.DictReader(file)] == names
+    assert [
+        Image.open(f"sorted/{label}/{name}").size
+        for label, name in zip(["cat", "rocket"], crops, strict=True)
+    ] == [(320, 240)] * 2
+    assert f"[{names[0]}] " in result.output and f'"0": "{names[0]}"' in Path("report.html").read_text()
+    examples = find_labelled_photos([Path("rows.csv")])
+    assert [(photo.label.name, photo.box) for photo in examples[:2]] == [("cat", LEFT), ("rocket", RIGHT)]

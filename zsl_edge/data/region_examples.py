@@ -1,0 +1,88 @@
+"""Examples show what a run's rows do: whole frames are cut like the images, and crops stay as they are."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from zsl_edge.data.photos import LabelledPhoto
+from zsl_runtime.core.errors import ImageError
+from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.labels.label import name_key
+from zsl_runtime.media.decode import PictureInfo, info_of
+from zsl_runtime.media.detections.detection import Detection
+from zsl_runtime.media.detections.file import Detections
+from zsl_runtime.media.readers.raster import Size
+from zsl_runtime.media.region import Region
+
+_SHAPE_TOLERANCE = 0.02
+
+
+class RegionExamples:
+    """Each method gives the same photos in the same order, some of them with a box."""
+
+    def __init__(self, photos: Sequence[LabelledPhoto]) -> None:
+        self.photos = photos
+
+    def for_region(self, region: Region, regions: Sequence[Region], frame: Size) -> Iterator[LabelledPhoto]:
+        """For one of a run's `regions`, in images of the size `frame`.
+
+        A whole frame that names its region, by a column or a folder, is cut to that one for them all.
+        """
+        sizes, by_name = (
+            self._sizes_of_frames(regions, frame),
+            {name_key(one.name or ""): one for one in regions},
+        )
+        for photo, info in zip(self.photos, self._infos, strict=True):
+            if info and info.size in sizes:
+                names = map(name_key, [photo.region] if photo.region else _inner_folders(photo))
+                named = next((by_name[name] for name in names if name in by_name), None)
+                photo = photo._replace(box=(named or region).fractions(*frame))
+            yield photo
+
+    def for_boxes(self, detections: Detections) -> Iterator[LabelledPhoto]:
+        """A photo that the detector's file lists is cut to its surest box."""
+        for photo, info in zip(self.photos, self._infos, strict=True):
+            if info and photo.time is None and (found := detections.best_box(photo.path)):
+                with suppress(ImageError):
+                    photo = photo._replace(box=found.fractions(*info.size, info.turn))
+            yield photo._replace(crop=Detection) if photo.box else photo
+
+    @cached_property
+    def _infos(self) -> list[PictureInfo | None]:
+        """Of those that have no box."""
+
+        def read(photo: LabelledPhoto) -> PictureInfo | None:
+            content = photo.picture().content
+            with suppress(ImageError):
+                return None if photo.box else info_of(content() if callable(content) else content)
+            return None
+
+        return list(map_in_order(read, self.photos))
+
+    def _sizes_of_frames(self, regions: Sequence[Region], frame: Size) -> set[Size]:
+        """The images' own size. And, as a camera has several streams, the one other size of its shape."""
+        crops = []
+        for region in regions:
+            with suppress(ImageError):
+                left, top, right, bottom = region.box(*frame)
+                crops.append((right - left, bottom - top))
+        sizes = {info.size for info in self._infos if info} - {frame}
+        others = {size for size in sizes if not any(_is_alike(size, crop) for crop in crops)}
+        if len(others) == 1 and _is_alike(*others, frame):
+            return {frame, *others}
+        # A crop with the frame's shape is smaller than the frame.
+        if len(sizes) == 1 and _is_alike(*sizes, frame) and max(sizes) > frame:
+            return {frame, *sizes}
+        return {frame}
+
+
+def _is_alike(size: Size, other: Size) -> bool:
+    return math.isclose(size[0] * other[1], size[1] * other[0], rel_tol=_SHAPE_TOLERANCE)
+
+
+def _inner_folders(photo: LabelledPhoto) -> Sequence[str]:
+    """Below its class's folder, which is a label's origin unless a table gave it."""
+    folder = Path(photo.path).parent
+    return folder.relative_to(photo.label.origin).parts if folder.is_relative_to(photo.label.origin) else ()

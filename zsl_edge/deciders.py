@@ -1,0 +1,61 @@
+"""A classifier with examples learns them anew for each way in which a run crops its images."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from zsl_edge.data.photos import LabelledPhoto
+from zsl_edge.data.region_examples import RegionExamples
+from zsl_runtime.core.progress import log
+from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.media.readers.raster import Size
+from zsl_runtime.pipeline.decide import Decider, DeciderByImage
+from zsl_runtime.pipeline.options import RunOptions
+
+_Photos = tuple[LabelledPhoto, ...]
+
+
+class Deciders:
+    def __init__(
+        self, photos: Sequence[LabelledPhoto], build: Callable[[Sequence[LabelledPhoto]], Decider]
+    ) -> None:
+        self.uncropped = build(photos)
+        self._examples, self._build = RegionExamples(photos), build
+        self._latest: tuple[object, Decider] = None, self.uncropped
+
+    def for_run(self, options: RunOptions) -> Decider:
+        """Runs in a row with the same regions or boxes share what was learnt."""
+        if not (self._examples.photos and (cropping := options.regions or options.boxes)):
+            return self.uncropped
+        if (latest := self._latest)[0] != cropping:
+            latest = self._latest = cropping, self._by_image(options)
+        return latest[1]
+
+    def _by_image(self, options: RunOptions) -> Decider:
+        """Which examples are whole frames is not known until an image's size is."""
+        examples, regions = self._examples, {region.name: region for region in options.regions}
+
+        @cache
+        def learnt_from(photos: _Photos) -> Decider:
+            return self.uncropped if photos == tuple(examples.photos) else self._build(photos)
+
+        @cache
+        def note(count: int) -> None:
+            rest = ". The others are taken to be crops already" if count < len(examples.photos) else ""
+            log.info(f"Cropping {count:,} of {len(examples.photos):,} examples like the images{rest}.")
+
+        @cache
+        def of_crop(name: str | None = None, size: Size | None = None) -> Decider:
+            if options.boxes:
+                photos = tuple(examples.for_boxes(options.boxes))
+            else:
+                assert size
+                photos = tuple(examples.for_region(regions[name], options.regions, size))
+            note(sum(new.box != old.box for new, old in zip(photos, examples.photos, strict=True)))
+            return learnt_from(photos)
+
+        def choose(image: Embedded) -> Decider:
+            if not (image.origin.box and image.info):
+                return self.uncropped
+            return of_crop() if options.boxes else of_crop(image.origin.region, image.info.size)
+
+        return DeciderByImage(self.uncropped.head, self.uncropped.policy, choose)
