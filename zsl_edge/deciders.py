@@ -11,8 +11,6 @@ from zsl_runtime.media.readers.raster import Size
 from zsl_runtime.pipeline.decide import Decider, DeciderByImage
 from zsl_runtime.pipeline.options import RunOptions
 
-_Photos = tuple[LabelledPhoto, ...]
-
 
 class Deciders:
     def __init__(
@@ -34,9 +32,7 @@ class Deciders:
         """Which examples are whole frames is not known until an image's size is."""
         examples, regions = self._examples, {region.name: region for region in options.regions}
 
-        @cache
-        def learnt_from(photos: _Photos) -> Decider:
-            return self.uncropped if photos == tuple(examples.photos) else self._build(photos)
+        learnt = {tuple(examples.photos): self.uncropped}
 
         @cache
         def note(count: int) -> None:
@@ -51,7 +47,9 @@ class Deciders:
                 assert size
                 photos = tuple(examples.for_region(regions[name], options.regions, size))
             note(sum(new.box != old.box for new, old in zip(photos, examples.photos, strict=True)))
-            return learnt_from(photos)
+            if photos not in learnt:
+                learnt[photos] = self._build(photos)
+            return learnt[photos]
 
         def choose(image: Embedded) -> Decider:
             if not (image.origin.box and image.info):

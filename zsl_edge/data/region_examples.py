@@ -70,10 +70,10 @@ class RegionExamples:
                 crops.append((right - left, bottom - top))
         sizes = {info.size for info in self._infos if info} - {frame}
         others = {size for size in sizes if not any(_is_alike(size, crop) for crop in crops)}
-        if len(others) == 1 and _is_alike(*others, frame):
+        if len(others) == 1 and _is_alike(max(others), frame):
             return {frame, *others}
         # A crop with the frame's shape is smaller than the frame.
-        if len(sizes) == 1 and _is_alike(*sizes, frame) and max(sizes) > frame:
+        if len(sizes) == 1 and _is_alike(max(sizes), frame) and max(sizes) > frame:
             return {frame, *sizes}
         return {frame}
 

@@ -12,14 +12,14 @@ import numpy as np
 from zsl_runtime.cache.vectors import VectorCache
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.origin import Origin, UnitBox
-from zsl_runtime.encoders.keys import hidden_stamps_key, windows_key
+from zsl_runtime.encoders.keys import FRAME_PREFIX, hidden_stamps_key, windows_key, with_info_key
 from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.decode import PictureInfo
 from zsl_runtime.media.orientation import TURNS
 
 Item = TypeVar("Item")
 
-# A cached value is the vector, this, and two flags. Its length modulo 4 tells it from older forms.
+# A cached value is the vector, for a photo this, and two flags. Its length modulo 4 tells its form.
 _INFO = struct.Struct("<IIB32s")
 _TURNS = [None, *TURNS.values()]
 
@@ -45,10 +45,12 @@ class Embedded:
     def save(self, cache: VectorCache, stamps: Stamps) -> None:
         """A picture without stamps has one entry, which serves runs that hide them and runs that do not."""
         assert self.key and self.info
-        size, turn, taken = self.info
-        info = _INFO.pack(*size, _TURNS.index(turn), (taken or "").encode())
+        key, info = self.key, b""
+        if not key.startswith(FRAME_PREFIX):
+            size, turn, taken = self.info
+            key, info = with_info_key(key), _INFO.pack(*size, _TURNS.index(turn), (taken or "").encode())
         flags = bytes([stamps is not Stamps.SHOWN, self.is_blank])
-        key = hidden_stamps_key(self.key) if stamps is Stamps.HIDDEN else self.key
+        key = hidden_stamps_key(key) if stamps is Stamps.HIDDEN else key
         cache.put_bytes(key, self.vector.astype(np.float32, copy=False).tobytes() + info + flags)
         if self.windows:
             cache.put_bytes(windows_key(key), self.windows.to_bytes())

@@ -42,6 +42,11 @@ def frame_key(digest: str) -> str:
     return f"{FRAME_PREFIX}{digest[:32]}"
 
 
+def with_info_key(photo: str) -> str:
+    """An earlier release that shares the cache would misread an entry that also holds a size and a date."""
+    return f"{photo} with info"
+
+
 def hidden_stamps_key(key: str) -> str:
     return f"{key} without stamps"
 

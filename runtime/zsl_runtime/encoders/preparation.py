@@ -11,7 +11,7 @@ from zsl_runtime.core.arrays import Floats, Pixels
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.origin import Origin, UnitBox
 from zsl_runtime.encoders.embedded import Embedded, Stamps
-from zsl_runtime.encoders.keys import frame_key, photo_key
+from zsl_runtime.encoders.keys import frame_key, photo_key, with_info_key
 from zsl_runtime.encoders.upgrade import decodes_as_earlier
 from zsl_runtime.media.blank import is_blank
 from zsl_runtime.media.decode import Content, PictureInfo, decode_parts
@@ -65,7 +65,8 @@ class Preparer:
         self, key: str | None, origin: Origin, region: Region | None, info: PictureInfo | None = None
     ) -> Embedded | None:
         """A frame's entry serves any video that has those pixels, so its `info` must be given."""
-        if not (found := self._entry(key, origin)) or not (info := info or found.info):
+        found = self._entry(key if info or not key else with_info_key(key), origin)
+        if not found or not (info := info or found.info):
             return None
         if region or info.taken or info is not found.info:
             return replace(
@@ -145,7 +146,7 @@ class Preparer:
         vector = self.cache.get_earlier(miss.key)
         if vector is None or not (photo is None or (isinstance(photo, bytes) and decodes_as_earlier(photo))):
             return None
-        return Embedded(miss.origin, vector, miss.key, miss.is_blank, info=miss.info)
+        return Embedded(miss.origin, vector, miss.key, miss.is_blank, info=miss.info, crop=miss.crop)
 
 
 def _crop(region: Region | None, info: PictureInfo) -> UnitBox | None:

@@ -31,7 +31,9 @@ def embed_sources(
     embedder = embedder.hiding_stamps(options.hide_stamps)
     videos = VideoReader(options.fps, options.regions, embedder)
     items = takewhile(lambda _: not options.is_stopped, videos.expand(found))
-    with closing(embedder.embed((_with_regions(item, options) for item in items), stats)) as batches:
+    pictures: Iterable[_Item] = (_with_regions(item, options) for item in items)
+    batches: Generator[Batch, None, None] = embedder.embed(pictures, stats)
+    with closing(batches):
         for batch in batches:
             for item in batch:
                 videos.note(item)

@@ -15,7 +15,7 @@ from PIL.ExifTags import IFD, Base
 
 from picture_files import CAT, png, png_chunk, saved, tiff
 from zsl_edge import Classifier
-from zsl_runtime.cache.vectors import VectorCache
+from zsl_runtime.cache.file_content import digest_of
 from zsl_runtime.encoders import embedding, preparation
 from zsl_runtime.media.capture_time import creation_time, iso_time, time_after
 from zsl_runtime.media.decode import info_of
@@ -134,15 +134,12 @@ def test_cached_rows_keep_their_dates_without_decoding(tiny, monkeypatch):
 @pytest.mark.parametrize("flags", [b"\0", b"\1\0"])
 def test_an_entry_without_a_date_gains_it_without_the_model(flags, tiny, monkeypatch):
     Path("a.png").write_bytes(saved(CAT + len(flags), "PNG", exif=exif()))
-    put = VectorCache.put_bytes
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            VectorCache, "put_bytes", lambda cache, key, value: put(cache, key, value[: 96 * 4] + flags)
-        )
-        (vector,) = embedding.Embedder(tiny).embed_all(["a.png"])
+    key, vector = digest_of(Path("a.png").read_bytes()), np.eye(96, dtype=np.float32)[0]
     monkeypatch.setattr(embedding, "ImageEncoder", lambda *_: pytest.fail("the model was loaded"))
     embedder = embedding.Embedder(tiny)
+    embedder.cache.put_bytes(key, vector.tobytes() + flags)
     (upgraded,) = embedder.embed_each(["a.png"])
     monkeypatch.delattr(preparation, "decode_parts")
     for item in (upgraded, *embedder.embed_each(["a.png"])):
         assert item.origin.taken == TAKEN and np.array_equal(item.vector, vector)
+    assert embedder.cache.get_bytes(key) == vector.tobytes() + flags  # as the earlier release can read it

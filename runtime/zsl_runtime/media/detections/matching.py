@@ -57,12 +57,12 @@ class PathIndex:
         return []
 
     def _is_another_file(self, listed: str, photo: str) -> bool:
-        for folder in (self._folder, *Path(photo).parents):
+        for folder in (self._folder, *map(str, Path(photo).parents)):
             path = os.path.normpath(os.path.join(folder, with_slashes(listed)))
             if path == photo and folder is self._folder:
                 return False
             if path != photo and os.path.isfile(path):
-                return not is_copy(path, photo)
+                return os.path.exists(photo) and not is_copy(path, photo)  # or it is in a store
         return False
 
 
