@@ -1,6 +1,6 @@
 """Top-1 among COCO's 80 names on the boxes that come with its photos (Lin et al. 2014), by their size.
 
-The crop was chosen on every second photo, which --crops repeats. The rest are the test.
+The crop was chosen on every second photo, and --crops compares the candidates there. The rest are the test.
 """
 
 import csv

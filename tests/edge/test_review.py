@@ -1,4 +1,5 @@
 import csv
+import io
 import os
 import shutil
 from itertools import pairwise
@@ -86,7 +87,7 @@ def read_back(table):
 def digest_of(rows):
     digest, random = Digest(events=False), np.random.default_rng(0)
     for row in rows:
-        digest.add_vector(Origin(row.source, row.time), random.normal(size=8))
+        digest.add_vector(Origin(row.source, row.time, region=row.region, box=row.box), random.normal(size=8))
         digest.add(row)
     return digest
 
@@ -249,6 +250,28 @@ def test_a_row_costs_few_bytes_and_the_most_doubtful_are_kept(monkeypatch):
     smallest = os.path.getsize("report.html")
     write_report(rows, ["cat"])
     assert os.path.getsize("report.html") < smallest + 1000 * 70
+
+
+def test_regions_are_drawn_dated_and_saved_with_their_boxes(page, monkeypatch):
+    monkeypatch.setattr(thumbnails, "_chosen", lambda rows, order: set())
+    Image.fromarray(np.uint8([[0] * 50 + [255] * 50] * 50)).save("a.png")
+    left, right = (0, 0, 0.5, 1), (0.5, 0, 0.5, 1)
+    write_report(
+        [
+            ok("a.png", "cat", region="=left", box=left, taken="2024-05-06T07:08:09"),
+            ok("a.png", "dog", region="right", box=right, taken="2024-05-06T07:08:01"),
+        ],
+        ["cat", "dog"],
+    )
+    visit(page)
+    page.select_option("#order", "taken")
+    page.locator("#cards canvas").nth(1).wait_for()
+    assert "[right] a.png\n2024-05-06 07:08:01" in page.locator("#cards figure").first.inner_text()
+    shot = Image.open(io.BytesIO(page.locator("#cards canvas").first.screenshot())).convert("L")
+    assert shot.getpixel((shot.width // 4, shot.height // 2)) == 255
+    press(page, "Enter", "Enter")
+    found = {(photo.label.name, photo.region, photo.box) for photo in find_labelled_photos([saved(page)])}
+    assert found == {("cat", "=left", left), ("dog", "right", right)}
 
 
 def test_frames_are_sorted_once_and_cut_to_the_region():

@@ -68,7 +68,7 @@ class RegionExamples:
             with suppress(ImageError):
                 left, top, right, bottom = region.box(*frame)
                 crops.append((right - left, bottom - top))
-        sizes = {info.size for info in self._infos if info} - {frame}
+        sizes = {info.size for info in self._infos if info} - {frame, *crops}
         others = {size for size in sizes if not any(_is_alike(size, crop) for crop in crops)}
         if len(others) == 1 and _is_alike(max(others), frame):
             return {frame, *others}

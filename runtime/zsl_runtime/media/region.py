@@ -15,7 +15,7 @@ MAX_REGIONS, _LONGEST_NAME = 1000, 100
 _DECIMALS = 6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Region:
     """From the top left of the upright picture: pixels, or fractions of it if no value is above 1."""
 

@@ -89,7 +89,7 @@ def test_the_floor_on_confidence():
         ("path,x,y,w,h", "lists no pictures"),
         ({"cat": 1}, "neither MegaDetector"),
         ({"images": [{"file": "a.jpg", "detections": [{"bbox": [1, 2]}]}]}, "four numbers"),
-        ({"images": [{"file": "a.jpg", "detections": 3}]}, r"images\[0\].detections"),
+        ({"images": [{"file": "a.jpg", "detections": 3}]}, '"detections" of a.jpg'),
         ({"images": [{"id": 1}], "annotations": [{"image_id": 2}]}, "which no picture has"),
     ],
 )

@@ -16,7 +16,7 @@ class CropRule(NamedTuple):
     least_pixels: int  # a side
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Detection(Region):
     """Unlike a region's, its pixels need not be whole, and what reaches outside the picture is cut off."""
 

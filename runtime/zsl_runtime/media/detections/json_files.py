@@ -9,7 +9,7 @@ import msgspec
 from zsl_runtime.core.errors import DataError, cause_of
 from zsl_runtime.media.detections.listing import LARGEST_FRACTION, Found
 
-MAX_JSON_BYTES = 2_000_000_000
+MAX_JSON_BYTES = 1_000_000_000
 
 _Id = int | str | None
 
@@ -28,7 +28,7 @@ class _Record(msgspec.Struct, gc=False):
     file: str | None = None
     filepath: str | None = None
     file_name: str | None = None
-    detections: list[_Box] | None = None
+    detections: msgspec.Raw = msgspec.Raw(b"null")  # decoded a picture at a time, to save memory
     id: _Id = None
     width: float | None = None
     height: float | None = None
@@ -83,9 +83,14 @@ def _decoded(path: Path) -> _File | list[_Record]:
 
 
 def _from_megadetector(pictures: list[_Record], names: Mapping[str, str], place: str) -> Iterator[Found]:
+    decoder = msgspec.json.Decoder(list[_Box] | None, strict=False)
     for record in pictures:
         yield Found(picture := str(record.file or record.filepath))
-        for found in record.detections or ():
+        try:
+            detections = decoder.decode(record.detections)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise DataError(f'{place}: the "detections" of {picture} cannot be read: {error}.') from None
+        for found in detections or ():
             x, y, width, height = box = _four(found.bbox, picture, place)
             if found.confidence is not None and max(box) > LARGEST_FRACTION:
                 box = x, y, width - x, height - y  # Microsoft's command writes corners in pixels

@@ -1,6 +1,7 @@
 """What the readers of every format give."""
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -51,7 +52,7 @@ def by_picture(found: Iterable[Found], min_confidence: float) -> dict[str, list[
                 f"{in_fractions.place}: a box of {in_fractions.picture} is in fractions, but one of "
                 f"{in_pixels.picture} is in pixels. Use one unit for all."
             )
-        name = " ".join(item.name.split()) if item.name else None
+        name = sys.intern(" ".join(item.name.split())) if item.name else None
         kept.append(
             Detection(*box, name, bool(in_pixels), item.drawn_on, 100 if confidence is None else confidence)
         )
