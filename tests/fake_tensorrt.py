@@ -103,7 +103,7 @@ class Builder:
             )
         # A real engine holds its weights, and so outlives the graph's files.
         graph, kept = Path(network._graph), tempfile.mkdtemp(dir=Path(log.name).parent)
-        for file in graph.parent.glob("image*"):
+        for file in {graph, *graph.parent.glob("image*")}:
             shutil.copy(file, kept)
         return json.dumps(build | {"graph": str(Path(kept, graph.name).resolve())}).encode()
 
@@ -154,7 +154,7 @@ class IExecutionContext:
         return shape[0] <= self._engine._most[0] and list(shape[1:]) == self._engine._most[1:]
 
     def get_tensor_shape(self, name):
-        return self._shape[0], self._engine._session.get_outputs()[0].shape[1]
+        return self._shape[0], *self._engine._session.get_outputs()[0].shape[1:]
 
     def update_device_memory_size_for_shapes(self):
         return 0 if _has("no-size") else self._shape[0] * SCRATCH_BYTES_AN_IMAGE

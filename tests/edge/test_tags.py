@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,9 @@ from clips import write_clip
 from helpers import in_format_2, label_options, rows_of, run
 from zsl_edge import Classifier, Encoder, ZslError
 from zsl_runtime.bundle import Bundle
+from zsl_runtime.bundle.checksummed import record_of
+from zsl_runtime.bundle.manifest import BUNDLE, NONE_EXAMPLES
+from zsl_runtime.heads.examples.baked import write_examples
 
 LABELS = ["cat", "cup", "person", "zebra", "pizza"]
 
@@ -131,6 +135,19 @@ def test_none_examples_take_away_a_tag_for_what_is_always_there(tag):
     poster = examples(none=[pasted((data.chelsea, (400, down))) for down in (4, 8)])
     assert names(tag("cat", examples=poster)) == set()
     assert "cup" in names(tag("all", examples=poster))
+
+
+def test_baked_none_examples_have_no_windows_and_still_take_the_tag_away(baked, scenes):
+    poster = examples(none=[pasted((data.chelsea, (400, down))) for down in (4, 8)])
+    shutil.copytree(baked.folder, "bundle", copy_function=os.link)
+    none = np.stack([item.vector for item in Encoder("bundle").embed_images(poster)])
+    write_examples(Path("bundle"), None, none)
+    Path("bundle/manifest.json").unlink()
+    files = baked.manifest.files | {NONE_EXAMPLES: record_of(Path("bundle", NONE_EXAMPLES))}
+    BUNDLE.write(Path("bundle"), replace(baked.manifest, files=files))
+    assert (
+        next(Classifier(["cat"], bundle="bundle", multi_label=True).classify(scenes / "cat.png")).tags == ()
+    )
 
 
 def test_a_label_with_examples_is_found_small_only_if_its_name_tells(tag):

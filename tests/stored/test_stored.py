@@ -69,6 +69,12 @@ def assert_opens_whole(kind, folder, record_type):
     assert record.files.keys() <= kind.telltale_files | kind.other_files
 
 
+def assert_tags(classifier, tagger):
+    """Windows can only raise a fit, and a released bundle has none."""
+    for row, tagged in zip(classifier.classify("pictures"), tagger.classify("pictures"), strict=True):
+        assert tagged.fit >= row.fit - 1e-6 and bool(tagged.tags) == (tagged.status == "ok")
+
+
 def assert_gives_its_rows(bundle, expected, tolerance=TOLERANCE):
     if "evaluation" in expected:
         found = json.loads(command("evaluate", "xlsa", "--json", "--bundle", bundle))
@@ -76,6 +82,7 @@ def assert_gives_its_rows(bundle, expected, tolerance=TOLERANCE):
     for run in expected["runs"]:
         classifier = Classifier(bundle=bundle, **run["options"])
         assert (list(classifier.labels), list(classifier.seen)) == (run["labels"], run["seen"])
+        assert_tags(classifier, Classifier(bundle=bundle, **run["options"], multi_label=True))
         if run["seen"] and Path(bundle).name in UNTRAINED:
             continue  # examples are weighed anew at each start, by a method that may improve
         for row, wanted in zip(classifier.classify("pictures"), run["rows"], strict=True):

@@ -18,6 +18,7 @@ from zsl_edge.cli.options import (
     DECISION,
     MODEL,
     OUTPUT,
+    PARTS,
     Adapt,
     Attributes,
     BundleChoice,
@@ -110,20 +111,20 @@ def classify(
         option(
             "--region",
             "[NAME=]X,Y,W,H",
-            DECISION,
+            PARTS,
             "Look only at this part, in pixels or as fractions. Repeat it, with names, for a row for each.",
         ),
     ] = None,
     boxes: Annotated[
         Path | None,
-        option("--boxes", "FILE", DECISION, "A row for each box in MegaDetector's or COCO's JSON, or a CSV."),
+        option("--boxes", "FILE", PARTS, "A row for each box in MegaDetector's or COCO's JSON, or a CSV."),
     ] = None,
     min_box_confidence: Annotated[
         float | None,
         option(
             "--min-box-confidence",
             "0..1",
-            DECISION,
+            PARTS,
             f"Leave out less sure boxes. By default {MIN_BOX_CONFIDENCE}.",
         ),
     ] = None,

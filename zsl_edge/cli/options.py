@@ -10,6 +10,7 @@ from zsl_export.options import Precision
 LABELS, LEARNING, DECISION = "Labels", "Learning from photos", "Choosing a label"
 MODEL, OUTPUT, EPISODES = "Model and speed", "Output", "Few-shot episodes"
 TABLES = "Attributes and word vectors (with training)"
+PARTS = "Several things in a picture"
 
 
 def option(name: str, metavar: str | None, panel: str, description: str, **limits: Any) -> Any:
@@ -54,7 +55,7 @@ Adapt = Annotated[
     bool, flag("--adapt", LEARNING, "Also learn from the images being classified. Results come at the end.")
 ]
 MultiLabel = Annotated[
-    bool, flag("--multi-label", DECISION, "Tag every label that is in a picture, and not only the best.")
+    bool, flag("--multi-label", PARTS, "Tag every label that is in a picture, and not only the best.")
 ]
 Threshold = Annotated[
     float | None,

@@ -1,4 +1,4 @@
-"""Finds things by name in the windows of a picture. docs/design/tags.md has the method and figures."""
+"""Finds things by name in the windows of a picture."""
 
 from collections.abc import Sequence
 

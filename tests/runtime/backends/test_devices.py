@@ -90,6 +90,14 @@ def test_auto_takes_tensorrt_and_gives_the_rows_of_the_cpu_in_order(fake, for_gp
         list(on_gpu.classify(sources))
 
 
+def test_tags_build_one_engine_and_are_those_of_the_cpu(fake, for_gpu, many_photos, notes):
+    options = {"bundle": for_gpu.folder, "multi_label": True, "threshold": 0, "cache": False}
+    runs = (Classifier(**options, device=device).classify(many_photos) for device in ("tensorrt", "cpu"))
+    fits = [[[tag.fit for tag in row.tags if tag.box] for row in rows] for rows in runs]
+    assert np.shape(fits) == (2, len(many_photos), 2) and notes.text.count("Building a TensorRT engine") == 1
+    np.testing.assert_allclose(*fits, atol=0.02)
+
+
 def test_an_engine_is_rebuilt_only_when_something_changes(fake, for_gpu, notes, monkeypatch):
     def builds(bundle=for_gpu, device="tensorrt"):
         before = len(fake.builds())

@@ -17,6 +17,7 @@ from PIL import Image
 
 from clips import panning, scene, write_clip
 from rtsp_camera import free_port
+from zsl_edge import Classifier
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.media.video.backlog import Backlog
 from zsl_runtime.media.video.hls import paced
@@ -60,6 +61,18 @@ def test_an_outage_closes_the_event_of_each_region(classifier, rtsp, film, quick
         run.until(door, "error")
     opened = [(row.region, row.end is None) for row in run.rows]
     assert opened == [("all", True), ("most", True), ("all", False), ("most", False), (None, True)]
+
+
+def test_a_camera_opens_and_closes_an_event_for_each_tag(pretrained, rtsp, film):
+    film("door", "cat")
+    tagger, door = (
+        Classifier(["cat", "animal", "rocket"], bundle="pretrained", multi_label=True),
+        f"rtsp://{rtsp}/door",
+    )
+    with closing(Run(tagger, [door], events=True)) as run:
+        run.until(door, "cat")
+    events = [(row.label, row.end is None) for row in run.rows if row.label]
+    assert sorted(events) == [("animal", False), ("animal", True), ("cat", False), ("cat", True)]
 
 
 def test_one_of_two_cameras_is_killed_and_returns_at_another_size(classifier, rtsp, film, quick_retries):
