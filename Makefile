@@ -36,8 +36,9 @@ test-tools: .venv-dev/installed .mediamtx/bin/mediamtx $(PYTHONS)
 test: test-tools
 	$(PYTEST)
 
+# The runtime and the stored formats, without the tests that start commands and servers.
 test-quick: .venv-dev/installed
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow" tests/runtime tests/stored
 
 # The real GPU wheels on a machine with no GPU, and the runtime on JetPack 6's Python. It downloads 3 GB.
 # TensorRT's own wheel is left out: it fetches its libraries from NVIDIA while it installs.

@@ -1,6 +1,7 @@
 import logging
 import os
 import shutil
+import signal
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -24,6 +25,9 @@ from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions
 from zsl_runtime.labels.label import parse_labels
 
+signal.signal(
+    signal.SIGINT, signal.default_int_handler
+)  # in a background job, commands would inherit "ignore"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

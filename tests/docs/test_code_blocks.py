@@ -91,7 +91,6 @@ def start_camera(command, port, stack):
     assert b"started" in server.stdout.readline()
 
 
-@pytest.mark.slow
 @for_each_page
 def test_blocks_run(page, files, tiny_encoder):
     shutil.copytree(files, os.getcwd(), symlinks=True, dirs_exist_ok=True)

@@ -17,8 +17,6 @@ from random_siglip import write_random_siglip
 from rtsp_camera import MEDIAMTX, NO_SERVER, Camera, free_port, rtsp_server
 from web_cameras import web_server
 
-pytestmark = pytest.mark.slow
-
 PROJECT = Path(__file__).parents[2]
 # Python 3.10 stops at ONNX Runtime 1.23 and PyAV 17. The Makefile installs both interpreters.
 OLDEST, NEWEST = "3.10", "3.14"

@@ -48,7 +48,6 @@ def test_every_method_and_gate_has_a_case():
     assert {case[2] for case in CASES} >= set(GATES)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("method", "kind", "gate", "routing"), CASES)
 def test_the_bundle_gives_the_pytorch_scores(method, kind, gate, routing, task, pretrained, monkeypatch):
     for limit in ("_FEWEST_TO_READ_HEAD", "_FEWEST_A_CLASS_TO_READ_HEAD"):  # as with plenty of images

@@ -31,7 +31,6 @@ def test_conv4_trains_on_frames(table, notes):
     assert (record.episodic.classes, record.episodic.shots, notes.text) == (2, 2, "")
 
 
-@pytest.mark.slow
 def test_a_zoom_net_trains_on_frames(table):
     config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1], layer_type="basic")
     transformers.ResNetModel(config).save_pretrained("small")

@@ -11,6 +11,7 @@ from PIL import Image
 from skimage import data
 
 from helpers import SIGLIP_1
+from zsl_export.everyday_nouns import nouns_and_recipe
 from zsl_export.exporter import export_untrained
 from zsl_export.options import DEFAULT_ENCODER, ExportOptions, Precision
 from zsl_runtime.backends.cpu import OnnxRuntimeCpu
@@ -58,7 +59,9 @@ def cosines(ours, theirs):
 
 
 @pytest.mark.parametrize("encoder", [DEFAULT_ENCODER, SIGLIP_1, "tiny"])
-def test_fp32_matches_transformers(encoder, tiny_encoder, tmp_path):
+def test_fp32_matches_transformers(encoder, tiny_encoder, tmp_path, monkeypatch):
+    nouns, recipe = nouns_and_recipe()  # encoding them all would take most of this test's time
+    monkeypatch.setattr("zsl_export.exporter.nouns_and_recipe", lambda: (nouns[:2], recipe))
     names = [*NAMES, "고양이", "熊猫"] if encoder == DEFAULT_ENCODER else NAMES
     encoder, tokenizer = (str(tiny_encoder), SIGLIP_1) if encoder == "tiny" else (encoder, encoder)
     bundle = export_untrained(tmp_path / "bundle", ExportOptions(encoder, Precision.FP32))

@@ -24,6 +24,8 @@ from zsl_runtime.core.errors import ZslError
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
 
+pytestmark = pytest.mark.slow
+
 
 def opened(bundle, device="auto"):
     return str(ImageEncoder(bundle, Device.parse(device)).checked)

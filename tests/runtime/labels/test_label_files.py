@@ -175,7 +175,7 @@ def test_descriptions(ending, content):
         ["Apollo 1", "Gemini 2"],
         ["#2 pencil", "#10 envelope", "C# code", "the # key", "item # 5", "#ff0000"],
         ["#sunset", "#beach"],
-        ["[blank]", "(none)", "<unk>"],
+        ["[blank]", "(other)", "<unk>"],
         ["(1) cat", "dog"],
         ['12" pizza', '"Stop" sign', "potter's wheel"],
         ["cat: asleep", "cat: awake"],

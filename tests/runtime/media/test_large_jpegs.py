@@ -20,6 +20,8 @@ from zsl_runtime.media.jpeg import huffman, loading
 from zsl_runtime.media.jpeg.eighth import decode_eighth
 from zsl_runtime.media.region import Region
 
+pytestmark = pytest.mark.slow
+
 RECIPE = ImageRecipe(24, 16, "bilinear")
 PHOTO = Image.fromarray(data.astronaut()).resize((1003, 757))  # the last blocks are partly outside it
 

@@ -109,4 +109,4 @@ def _has_bf16(device: torch.device) -> bool:
     """Where it is only emulated, it is slower than fp32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))  # older versions lack it
+    return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -24,6 +24,8 @@ from zsl_runtime.pipeline.live import watch
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.stats import Stats
 
+pytestmark = pytest.mark.slow
+
 DEADLINE = 60
 
 

@@ -25,6 +25,8 @@ from zsl_runtime.media.video.camera import Camera
 from zsl_runtime.media.video.ffmpeg import PYAV_VERSION
 from zsl_runtime.media.video.web_files import names_photo, names_recording
 
+pytestmark = pytest.mark.slow
+
 DEADLINE = 60
 
 
