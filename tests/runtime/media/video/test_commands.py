@@ -20,7 +20,8 @@ from zsl_edge.cli.terminal import Table
 from zsl_runtime.pipeline.rows import Row, error_row
 
 COMMAND = ["classify", *label_options()]
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("classifier")  # so that the model and these labels are cached]
+# With the classifier, the model and these labels are cached.
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("classifier")]
 
 
 def test_a_file_and_two_cameras_for_a_duration(web):
