@@ -1,7 +1,7 @@
 """`--multi-label` on COCO and on camera traps, and its speed against the default's.
 
-The window's two constants were chosen on the COCO sample, and the rest on the traps' training folder. So the
-last line of the COCO table chooses the threshold on three quarters of the photos, and scores the fourth.
+The constants of heads/windows.py were chosen by cross-validation on the COCO sample, which flatters it a
+little. The table's last line chooses the threshold on three quarters of the photos, and scores the fourth.
 """
 
 import csv

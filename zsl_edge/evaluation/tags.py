@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from zsl_edge.data.features import classes_of, digest_of, warn_of_unreadable
 from zsl_edge.data.photos import LabelledPhoto, find_labelled_photos
+from zsl_edge.data.xlsa import xlsa_folder
 from zsl_edge.evaluation.evaluate import warn_of_shared
 from zsl_edge.evaluation.metrics import Flags
 from zsl_edge.evaluation.precision import PrecisionCurve
@@ -25,6 +26,7 @@ from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.heads.tags import Tagger
 from zsl_runtime.labels.label import NONE_LABEL, Label, refuse_same_class, with_missing, without
+from zsl_runtime.labels.negation import find_negations
 from zsl_runtime.pipeline.decide import DECIMALS, Policy
 
 _NAMES_SHOWN = 5
@@ -102,6 +104,8 @@ def average_precision(values: Reals, truth: Flags) -> float:
 
 def find_tagged_photos(sources: Sequence[Path], labels: Sequence[Label]) -> list[LabelledPhoto]:
     """Once for each of its labels. A label that is not among the given ones changes no other's figures."""
+    if xlsa_folder(sources):
+        raise DataError("Ready-made features have one label each, so leave out --multi-label.")
     photos = find_labelled_photos(sources, held_out=True, tags=labels)
     classes = without(classes_of(photos), [Label(NONE_LABEL)])
     if not classes:
@@ -128,41 +132,62 @@ def evaluate_tags(
     refuse_same_class(request.labels)
     head = load_head(bundle, request, embedder.gpu)
     tagger = Tagger(bundle, request, head, embedder.gpu)
-    column_of = {label.key: column for column, label in enumerate(head.labels)}
-
-    groups: dict[tuple[object, ...], list[LabelledPhoto]] = {}
-    for photo in photos:
-        groups.setdefault((os.path.abspath(photo.path), photo.time, photo.box), []).append(photo)
-    # Copies under one name, as --sort-into puts into each tag's folder, are one picture.
-    pictures: dict[tuple[str, float | None, bytes], tuple[LabelledPhoto, Flags, Reals]] = {}
-    unreadable = []
-    results = _scored(
-        embedder.hiding_stamps(head.ignores_stamps), tagger, [group[0] for group in groups.values()]
-    )
-    for result, group in zip(results, groups.values(), strict=True):
-        if isinstance(result, ImageError):
-            unreadable.append((group[0], result))
-            continue
-        identity = os.path.basename(group[0].path), group[0].time, result[0]
-        shows = pictures.setdefault(identity, (group[0], np.zeros(len(column_of), bool), result[1]))[1]
-        shows[[column_of[photo.label.key] for photo in group if photo.label.key in column_of]] = True
-    warn_of_unreadable(unreadable)
-    if not any(shows.any() for _, shows, _ in pictures.values()):
-        raise DataError("No image that shows a label could be read.")
+    pictures, unreadable = _score_pictures(embedder.hiding_stamps(head.ignores_stamps), tagger, photos)
     if request.examples:
-        warn_of_shared(request.examples, (digest for _, _, digest in pictures))
-
-    kept, truth, log_odds = zip(*pictures.values(), strict=True)
+        warn_of_shared(request.examples, (picture.digest for picture in pictures))
+    truth = _truth(pictures, head.labels, classes)
+    if not truth.any():
+        raise DataError("No image that shows a label could be read.")
+    log_odds = np.array([picture.log_odds for picture in pictures])
     fits = sigmoid(log_odds).round(DECIMALS)
     fitting, confidences = fits >= policy.threshold, np.square(fits).round(DECIMALS)
-    curve = PrecisionCurve.of(confidences.ravel(), fitting.ravel(), np.ravel(truth))
+    curve = PrecisionCurve.of(confidences.ravel(), fitting.ravel(), truth.ravel())
     least = (
         policy.min_confidence if target_precision is None else curve.reaching(target_precision).min_confidence
     )
     is_tagged = fitting & (confidences >= (least or 0))
-    return TagEvaluation(
-        head, kept, np.array(truth), np.array(log_odds), is_tagged, curve, least, len(unreadable)
-    )
+    kept = [picture.photo for picture in pictures]
+    return TagEvaluation(head, kept, truth, log_odds, is_tagged, curve, least, unreadable)
+
+
+class _Picture(NamedTuple):
+    photo: LabelledPhoto
+    digest: bytes  # of its vector
+    log_odds: Reals
+    shows: set[str]  # the keys of its labels
+
+
+def _score_pictures(
+    embedder: Embedder, tagger: Tagger, photos: Sequence[LabelledPhoto]
+) -> tuple[list[_Picture], int]:
+    """And how many are unreadable. Copies under one name, as `--sort-into` makes for each tag, are one."""
+    groups: dict[tuple[object, ...], list[LabelledPhoto]] = {}
+    for photo in photos:
+        groups.setdefault((os.path.abspath(photo.path), photo.time, photo.box), []).append(photo)
+    pictures: dict[tuple[object, ...], _Picture] = {}
+    unreadable, results = [], _scored(embedder, tagger, [group[0] for group in groups.values()])
+    for result, group in zip(results, groups.values(), strict=True):
+        if isinstance(result, ImageError):
+            unreadable.append((group[0], result))
+        else:
+            identity = os.path.basename(group[0].path), group[0].time, result[0]
+            picture = pictures.setdefault(identity, _Picture(group[0], *result, set()))
+            picture.shows.update(photo.label.key for photo in group)
+    warn_of_unreadable(unreadable)
+    return list(pictures.values()), len(unreadable)
+
+
+def _truth(pictures: Sequence[_Picture], labels: Sequence[Label], classes: Sequence[Label]) -> Flags:
+    """Data that names `person`, and never `no person`, also says where that is true."""
+
+    def shown(label: Label) -> Flags:
+        return np.array([label.key in picture.shows for picture in pictures], bool)
+
+    truth = {label: shown(label) for label in labels}
+    for found in find_negations(labels):
+        if without([found.label], classes) and not without(found.parts, classes):
+            truth[found.label] = ~shown(found.thing) & (shown(found.subject) if found.subject else True)
+    return np.column_stack(list(truth.values()))
 
 
 def _scored(

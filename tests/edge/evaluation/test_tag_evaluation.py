@@ -80,6 +80,14 @@ def test_average_precision_is_the_mean_precision_at_each_true_case(cases):
     assert average_precision(values, truth) == pytest.approx(expected)
 
 
+def test_a_negated_label_is_true_where_the_data_lacks_its_thing(tiny):
+    write_noise("data/cat", 1)
+    write_noise("data/dog", 2, seed=1)
+    request = LabelRequest(parse_labels(["no cat", "dog", "dog without a cat"]))
+    evaluation = evaluate_tags(Embedder(tiny), find_tagged_photos([Path("data")], []), request, Policy())
+    assert evaluation.truth.tolist() == [[False] * 3, [True] * 3, [True] * 3]
+
+
 def test_copies_in_several_class_folders_are_one_picture(tiny, capsys):
     write_noise("sorted/cat", 3)
     write_noise("sorted/dog", 1)
