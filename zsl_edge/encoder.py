@@ -13,6 +13,7 @@ from PIL import Image
 
 from zsl_edge.describe import describe_bundle
 from zsl_edge.loading import choose_bundle, open_embedder
+from zsl_edge.searching import SearchRequest
 from zsl_export.cached_encoders import with_windows
 from zsl_runtime.backends.devices import AUTO, CPU, Device
 from zsl_runtime.core.arrays import Floats
@@ -29,7 +30,9 @@ from zsl_runtime.media.sources import Finder, Source
 from zsl_runtime.media.video.addresses import is_camera
 from zsl_runtime.pipeline.decide import Batch
 from zsl_runtime.pipeline.options import NO_BOXES_LIVE, RunOptions
+from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import embed_sources
+from zsl_runtime.pipeline.search import DEFAULT_TOP
 from zsl_runtime.pipeline.second_pass import NOT_LIVE
 from zsl_runtime.pipeline.stats import Stats
 
@@ -118,6 +121,32 @@ class Encoder:
             [texts] if isinstance(texts, str) else texts
         )
 
+    def search(
+        self,
+        sources: Source | Iterable[Source],
+        *,
+        text: str | None = None,
+        like: Source | None = None,
+        top: int = DEFAULT_TOP,
+        threshold: float | None = None,
+        fps: float = RunOptions.fps,
+        whole_picture: bool = False,
+    ) -> list[Row]:
+        """The `top` hits for a `text`, or for a photo that they are `like`, best first. Error rows follow.
+
+        The sources are those of `Classifier.classify`, without cameras. A run of near-identical frames is one
+        hit, from `time` to `end`.
+
+        Args:
+            threshold: a hit whose `fit` is below this is unknown. By default the bundle's, else 0.5.
+            fps: frames to look at for each second of a video; 0 is every frame.
+            whole_picture: do not look for small things, so that what `classify` has cached is enough.
+        """
+        request = SearchRequest(text, like, top, threshold, fps)
+        return request.run(
+            self._opened(not whole_picture), _listed(sources), Finder(videos=True), Stats()
+        ).rows
+
     def close(self) -> None:
         """Free the model, once the runs that are under way have ended."""
         self._embedders = {}
@@ -141,7 +170,7 @@ class Encoder:
     ) -> Generator[Batch, None, None]:
         """Checks its arguments at once, and does the rest lazily."""
         embedder = self._opened(options.windows)
-        listed: Iterable[Source] = [sources] if _is_one_source(sources) else sources  # type: ignore[list-item,assignment]
+        listed = _listed(sources)
         cameras: list[str] = []
 
         def files(listed: Iterable[Source]) -> Iterator[Source]:
@@ -157,6 +186,10 @@ class Encoder:
 
         found = list(files(listed)) if options.adapt and isinstance(listed, Sequence) else files(iter(listed))
         return in_one_process(embed_sources(embedder, finder.find(found), cameras, options, stats))
+
+
+def _listed(sources: Source | Iterable[Source]) -> Iterable[Source]:
+    return [sources] if _is_one_source(sources) else sources  # type: ignore[list-item,return-value]
 
 
 def _is_one_source(sources: object) -> bool:

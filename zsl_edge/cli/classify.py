@@ -30,6 +30,7 @@ from zsl_edge.cli.options import (
     Labels,
     MinConfidence,
     MultiLabel,
+    NoCache,
     Prompts,
     Threshold,
     WordVectors,
@@ -143,9 +144,7 @@ def classify(
     bundle: BundleChoice = None,
     device: DeviceChoice = AUTO,
     fast: Fast = False,
-    no_cache: Annotated[
-        bool, flag("--no-cache", MODEL, "Neither reuse nor keep what the model computes for each file.")
-    ] = False,
+    no_cache: NoCache = False,
     ray: Annotated[
         str | None,
         option(

@@ -102,6 +102,9 @@ DeviceChoice = Annotated[
 Fast = Annotated[
     bool, flag("--fast", MODEL, "Merge similar parts of each image: faster, and a little less accurate.")
 ]
+NoCache = Annotated[
+    bool, flag("--no-cache", MODEL, "Neither reuse nor keep what the model computes for each file.")
+]
 EncoderPrecision = Annotated[
     Precision | None,
     option(

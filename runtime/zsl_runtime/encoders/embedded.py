@@ -78,6 +78,7 @@ class Embedded:
 @dataclass
 class EmbeddingStats:
     cached: int = 0
+    encoded: int = 0
     loading_seconds: float = 0.0
     # How long the caller's thread has waited for each stage. It waits for the slower one.
     decoding_seconds: float = 0.0

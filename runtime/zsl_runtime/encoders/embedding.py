@@ -46,6 +46,7 @@ class Embedder:
         self.batcher = Batcher(partial(ImageEncoder, bundle, device))
         self.cache: VectorCache | None = None
         self.hides_stamps = False
+        self.needs_windows = bundle.gives_windows  # else a cached vector without them will do
         if recipe := bundle.manifest.image:
             # Only the probes show what will run, and how exactly.
             has_choice = bundle.manifest.target != CPU or device.kind in GPU_BACKENDS
@@ -100,6 +101,7 @@ class Embedder:
                     started = time.perf_counter()
                     item.vector = self.batcher.submit(item.pixels)  # the first may load the model
                     stats.loading_seconds += time.perf_counter() - started
+                    stats.encoded += 1
                     misses += 1
                 is_full = misses >= self.batcher.depth if misses else len(window) >= _MOST_IN_A_BATCH
                 is_due = _is_ready(window[0]) and (misses or time.monotonic() >= due)
@@ -146,7 +148,7 @@ class Embedder:
 
     def preparer(self, use_cache: bool = True) -> Preparer:
         cache = self.cache if use_cache else None
-        return Preparer(image_recipe(self.bundle), cache, self.hides_stamps, self.bundle.gives_windows)
+        return Preparer(image_recipe(self.bundle), cache, self.hides_stamps, self.needs_windows)
 
     def _finish(self, miss: Miss) -> Embedded | Failure:
         assert miss.vector

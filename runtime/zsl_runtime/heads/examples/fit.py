@@ -18,6 +18,10 @@ _LOGITS_A_DEVIATION = 1.5
 _LONE_COSINE, _LOGITS_A_COSINE = 0.7, 40
 
 
+def lone_example_log_odds(cosines: Reals) -> Reals:
+    return _LOGITS_A_COSINE * (cosines - _LONE_COSINE)
+
+
 class ExampleFit:
     """A class's name margin counts only where the name describes its examples."""
 
@@ -36,7 +40,7 @@ class ExampleFit:
 
     def log_odds(self, likeness: Likeness, margins: Reals) -> Reals:
         """(images, classes)."""
-        lone = np.where(self._is_described, margins, _LOGITS_A_COSINE * (likeness.cosine - _LONE_COSINE))
+        lone = np.where(self._is_described, margins, lone_example_log_odds(likeness.cosine))
         deviations = (self._closeness(likeness, margins) - self._bar) / self._deviation
         return np.where(self._is_lone, lone, _LOGITS_A_DEVIATION * deviations)
 
