@@ -142,7 +142,7 @@ class Encoder:
             fps: frames to look at for each second of a video; 0 is every frame.
             whole_picture: do not look for small things, so that what `classify` has cached is enough.
         """
-        request = SearchRequest(text, like, top, threshold, fps)
+        request = SearchRequest(text, like, top, threshold, fps, whole_picture)
         return request.run(
             self._opened(not whole_picture), _listed(sources), Finder(videos=True), Stats()
         ).rows

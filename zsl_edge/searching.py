@@ -26,12 +26,19 @@ class SearchRequest:
     name: str  # the `label` of a hit that matches
 
     def __init__(
-        self, text: str | None, like: Source | None, top: int, threshold: float | None, fps: float
+        self,
+        text: str | None,
+        like: Source | None,
+        top: int,
+        threshold: float | None,
+        fps: float,
+        whole_picture: bool,
     ) -> None:
         check_top(top)
+        RunOptions(fps)  # built only to be checked, as is the policy
         Policy.of(None, threshold, None)
         self._top, self._threshold, self._fps = top, threshold, fps
-        RunOptions(fps)
+        self._whole_picture = whole_picture
         self._wanted: Label | Picture | Failure
         if like is not None and text is None:
             self._wanted = _one_photo(like)
@@ -53,13 +60,14 @@ class SearchRequest:
         advance: Callable[[], None] = lambda: None,
     ) -> SearchResult:
         policy = Policy.of(embedder.bundle.manifest, self._threshold, 0)
-        query: Query
-        if isinstance(self._wanted, Label):
-            query = TextQuery(with_windows(embedder.bundle), self._wanted, policy)
-        else:
-            # New pictures still get their windows, so that a later search by text need not encode them.
+        if self._whole_picture or not isinstance(self._wanted, Label):
+            # New pictures may still get their windows, so that a later search by text need not encode them.
             embedder = copy(embedder)
             embedder.needs_windows = False
+        query: Query
+        if isinstance(self._wanted, Label):
+            query = TextQuery(with_windows(embedder.bundle), self._wanted, policy, not self._whole_picture)
+        else:
             with closing(embedder.hiding_stamps(PhotoQuery.hides_stamps).embed([self._wanted])) as batches:
                 (photo,) = next(batches)
             if not isinstance(photo, Embedded):

@@ -85,7 +85,7 @@ def search(
     """
     if not sources and sys.stdin.isatty():
         raise ZslError('Name where to search, as in: zsl-edge search ./images --text "a red bicycle"')
-    request = SearchRequest(text, like, top, threshold, fps)
+    request = SearchRequest(text, like, top, threshold, fps, whole_picture)
     named = [(context.obj or {}).get(source, source) for source in sources or [STDIN]]
     inputs = Inputs(without_swept_up_clutter(expand_wildcards(named)))
     if inputs.cameras:
@@ -104,7 +104,7 @@ def search(
     with output_file(output) if output else nullcontext() as write:
         with terminal_stage("Searching", inputs.count_photos) as advance:
             embedder = encoder._opened(windows=not whole_picture)
-            if text and embedder.cache and embedder.bundle.gives_windows:
+            if text and not whole_picture and embedder.cache and embedder.bundle.gives_windows:
                 advance = _explaining_the_wait(advance, stats)
             result = request.run(embedder, inputs.all_at_once(), finder, stats, advance)
         if not result.rows:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
@@ -74,8 +75,10 @@ class TextEncoder:
         ids = self._tokenize(labels_by_text)
         vectors = {}
         with stage(f"Encoding {what}", len(ids)) as advance:
-            table = self._bundle.load(TOKEN_TABLE, partial(np.load, mmap_mode="r"))
-            model = self._bundle.load(TEXT_GRAPH, OnnxRuntimeCpu)
+            with ThreadPoolExecutor(1) as pool:  # checking the two files is most of the wait for one new text
+                loading = pool.submit(self._bundle.load, TOKEN_TABLE, partial(np.load, mmap_mode="r"))
+                model = self._bundle.load(TEXT_GRAPH, OnnxRuntimeCpu)
+            table = loading.result()
 
             def encode_one(text: str) -> tuple[str, Floats]:
                 return text, unit_length(model.run(table[ids[text]][None].astype(np.float32))[0])

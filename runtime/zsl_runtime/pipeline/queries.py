@@ -23,6 +23,7 @@ from zsl_runtime.pipeline.tags import TagDecider
 
 class Query(Protocol):
     hides_stamps: bool
+    uses_windows: bool
 
     def cosine(self, image: Embedded) -> float:
         """Quick enough for every picture. It picks the candidates."""
@@ -34,7 +35,7 @@ class Query(Protocol):
 class TextQuery:
     """A picture fits the text as it would fit a tag of that name."""
 
-    def __init__(self, bundle: Bundle, text: Label, policy: Policy) -> None:
+    def __init__(self, bundle: Bundle, text: Label, policy: Policy, uses_windows: bool) -> None:
         if not bundle.manifest.names:
             raise BundleError(
                 f"The encoder of {bundle.folder} reads no text. Use --like, or --bundle pretrained."
@@ -45,7 +46,7 @@ class TextQuery:
         head = name_head(bundle, labels, vectors, prompts=prompts)
         self._decider = TagDecider(head, policy, Tagger(bundle, LabelRequest(labels, prompts), head))
         self._vector: Floats = vectors[0]
-        self.hides_stamps = head.ignores_stamps
+        self.hides_stamps, self.uses_windows = head.ignores_stamps, uses_windows
 
     def cosine(self, image: Embedded) -> float:
         whole = float(image.vector @ self._vector)
@@ -66,6 +67,7 @@ class PhotoQuery:
     """A picture fits the photo as it would fit a class that has only that example."""
 
     hides_stamps = True  # or all of one camera's pictures would be alike
+    uses_windows = False
 
     def __init__(self, name: str, vector: Floats, policy: Policy) -> None:
         self._name, self._vector, self._policy = name, vector, policy

@@ -75,9 +75,11 @@ def search(
         for item in (item for batch in batches for item in batch):
             if isinstance(item, Failure):
                 result.add_failure(item)
-            else:
-                result.pictures += isinstance(item, Embedded)
+            elif isinstance(item, EndOfVideo):
                 yield item
+            else:
+                result.pictures += 1
+                yield replace(item, windows=None) if item.windows and not query.uses_windows else item
             advance()
 
     with closing(batches):
