@@ -124,6 +124,8 @@ def search(
 
 
 def _explaining_the_wait(advance: Callable[[], None], stats: Stats) -> Callable[[], None]:
+    has_explained = False
+
     def step() -> None:
         nonlocal has_explained
         advance()
@@ -134,7 +136,6 @@ def _explaining_the_wait(advance: Callable[[], None], stats: Stats) -> Callable[
                 "If classify has cached these pictures, --whole-picture searches them at once."
             )
 
-    has_explained = False
     return step
 
 
