@@ -70,7 +70,7 @@ def main() -> None:
             gates = [Gate(bundle, bundle.manifest.head.gate, only_seen_labels=False) for _ in range(2)]
             with_ten_times_the_images(gates[1], bundle)
             gate_rows.append(
-                [name, *(cost(encoder, paths, lambda x, own=own: own.log_odds(x, x)) for own in gates)]
+                [name, *(cost(encoder, paths, lambda x, gate=gate: gate.log_odds(x, x)) for gate in gates)]
             )
         for name in ("relation", "tcn"):
             method_named(name).stops = (1,)  # the cost does not depend on the weights
@@ -78,10 +78,10 @@ def main() -> None:
             seen = bundle.load(SEEN_CLASSES, load_file)["vectors"]
             unseen = [np.resize(seen, (labels - len(seen), seen.shape[1])) for labels in (200, 2000)]
             scorers = [
-                TrainedScorer(bundle, bundle.manifest.head, seen, np.arange(len(seen)), own) for own in unseen
+                TrainedScorer(bundle, bundle.manifest.head, seen, np.arange(len(seen)), new) for new in unseen
             ]
             pair_rows.append(
-                [name, *(cost(encoder, paths, lambda x, own=own: own.score(x, 0)) for own in scorers)]
+                [name, *(cost(encoder, paths, lambda x, head=head: head.score(x, 0)) for head in scorers)]
             )
     common.print_table(["Gate", "7,057 images", "70,570 images"], gate_rows)
     print()

@@ -102,7 +102,9 @@ def camera_table(contenders: Mapping[str, Contender], work: Path, small: Sequenc
         cosines = camera_files.cosines_to_full_decode(paths)
         row = [f"{np.mean([Path(path).stat().st_size for path in paths]) / 1e6:.1f} MB"]
         for name in OURS:
-            turns = [[timed(contenders[name], own)[0] for own in (paths, small)] for _ in range(CAMERA_TURNS)]
+            turns = [
+                [timed(contenders[name], files)[0] for files in (paths, small)] for _ in range(CAMERA_TURNS)
+            ]
             large_rates, small_rates = np.transpose(turns)
             row.append(f"{np.median(large_rates):.1f} ({np.median(large_rates / small_rates):.0%})")
         rows.append([*row, f"{cosines.mean():.4f} ({cosines.min():.4f})"])

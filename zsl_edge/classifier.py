@@ -53,7 +53,7 @@ class Classifier:
         threshold: an image whose `fit` is below this is unknown. By default the bundle's, else 0.5.
         min_confidence: so is one whose `score` x `fit` is below this. By default the bundle's, else 0.
         closed_set: always pick a label.
-        multi_label: judge each label by itself, and list in a row's `tags` all that reach the thresholds.
+        multi_label: score each label by itself, and list in a row's `tags` all that reach the thresholds.
 
     Raises:
         ZslError: the labels, the bundle, the device or the installation cannot be used.

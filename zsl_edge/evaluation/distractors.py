@@ -12,7 +12,7 @@ from zsl_runtime.bundle.manifest import ATTRIBUTES, NOUN_VECTORS, WORD_VECTORS
 from zsl_runtime.core.arrays import Floats, unit_length
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.progress import log
-from zsl_runtime.encoders.label_vectors import choose_labels, name_vectors, own_labels
+from zsl_runtime.encoders.label_vectors import choose_labels, name_vectors, stored_labels
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.descriptions import bundle_tables, describe
 from zsl_runtime.labels.label import Label, name_key
@@ -44,7 +44,7 @@ class Distractors:
         if not targets:
             raise DataError("Distractors compete with unseen labels, and the data has no unseen class.")
         words, vectors, target_vectors = _vocabulary(bundle, request, targets)
-        taken = {name for label in (*request.labels, *own_labels(bundle)) for name in _forms(label)}
+        taken = {name for label in (*request.labels, *stored_labels(bundle)) for name in _forms(label)}
         free = [
             row for row, word in enumerate(words) if taken.isdisjoint([*_forms(word), *word.words.split()])
         ]

@@ -1,4 +1,4 @@
-"""Failures that a user can act on. Each message says what went wrong and how to mend it."""
+"""Failures that a user can act on. Each message says what went wrong and how to fix it."""
 
 
 class ZslError(Exception):

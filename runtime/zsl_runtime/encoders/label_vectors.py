@@ -21,7 +21,7 @@ def to_stored(labels: Iterable[Label]) -> list[StoredLabel]:
     return [StoredLabel(label.name, label.description) for label in labels]
 
 
-def own_labels(bundle: Bundle) -> list[Label]:
+def stored_labels(bundle: Bundle) -> list[Label]:
     """The baked labels, or else those that were known in training."""
     head = bundle.manifest.head
     stored = bundle.manifest.labels or ([*head.seen, *head.unseen] if head else [])
@@ -31,7 +31,7 @@ def own_labels(bundle: Bundle) -> list[Label]:
 def _known_labels(bundle: Bundle) -> list[Label]:
     """In the order of the baked vectors, if there are any."""
     implied = bundle.manifest.implied_labels or []
-    return [*own_labels(bundle), *(Label(label.name, origin=str(bundle.folder)) for label in implied)]
+    return [*stored_labels(bundle), *(Label(label.name, origin=str(bundle.folder)) for label in implied)]
 
 
 def reads_any_name(bundle: Bundle) -> bool:
@@ -51,27 +51,26 @@ def example_labels(bundle: Bundle) -> list[Label]:
 
 
 def default_labels(bundle: Bundle) -> list[Label]:
-    return with_missing(own_labels(bundle), example_labels(bundle))
+    return with_missing(stored_labels(bundle), example_labels(bundle))
 
 
 def choose_labels(bundle: Bundle, wanted: Sequence[Label]) -> list[Label]:
-    """`wanted`, each with the description that the bundle knows for it if it has none of its own."""
-    own = {label.key: label for label in _known_labels(bundle)}
-    if not wanted and not own:
+    """`wanted`, with the bundle's description for each that has none."""
+    known = {label.key: label for label in _known_labels(bundle)}
+    if not wanted and not known:
         raise LabelError(NO_LABELS)
     if bundle.manifest.labels:
         refuse_same_class(wanted)
         for label in wanted:
-            if label.key not in own or (label.description and label.words != own[label.key].words):
-                fault = (
-                    "has another description in" if label.key in own else "is not among the labels baked into"
-                )
+            baked = known.get(label.key)
+            if not baked or (label.description and label.words != baked.words):
+                fault = "has another description in" if baked else "is not among the labels baked into"
                 raise label.error(f"{fault} {bundle.folder}. Export it again, or use --bundle pretrained.")
-    return with_stored_descriptions(bundle, wanted) or own_labels(bundle)
+    return with_stored_descriptions(bundle, wanted) or stored_labels(bundle)
 
 
 def with_stored_descriptions(bundle: Bundle, labels: Sequence[Label]) -> list[Label]:
-    stored = {label.key: label.description for label in own_labels(bundle) if label.description}
+    stored = {label.key: label.description for label in stored_labels(bundle) if label.description}
     return [
         replace(label, description=stored[label.key])
         if stored and not label.description and label.key in stored
@@ -81,14 +80,14 @@ def with_stored_descriptions(bundle: Bundle, labels: Sequence[Label]) -> list[La
 
 
 def default_prompts(bundle: Bundle, labels: Sequence[Label]) -> Sequence[str]:
-    """They follow the labels' language, unless the bundle's own were chosen, trained with or baked in."""
+    """They follow the labels' language, unless the bundle's were chosen, trained with or baked in."""
     manifest = bundle.manifest
     is_open = manifest.text and not manifest.head and tuple(manifest.prompts) == DEFAULT_PROMPTS
     return prompts_for(labels) if is_open else manifest.prompts
 
 
 def name_vectors(bundle: Bundle, labels: Sequence[Label], prompts: Sequence[str] = ()) -> Floats:
-    """(labels, dimensions), for labels from `choose_labels`. No `prompts` means the bundle's own."""
+    """(labels, dimensions), for labels from `choose_labels`. No `prompts` means the bundle's."""
     manifest = bundle.manifest
     if manifest.text:
         return TextEncoder(bundle, manifest.text).encode(labels, prompts or manifest.prompts)

@@ -95,11 +95,9 @@ class CachedEngine:
         if index:  # it builds for the first GPU that it sees
             visible = environment.get("CUDA_VISIBLE_DEVICES")
             environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[index].strip() if visible else str(index)
-        command, log = (
-            [sys.executable, "-m", builder.__name__, self._trt.__name__, *arguments],
-            scratch / "log",
-        )
-        with log.open("wb") as output, stage("Seconds of building", None) as advance:
+        command = [sys.executable, "-m", builder.__name__, self._trt.__name__, *arguments]
+        log_file = scratch / "log"
+        with log_file.open("wb") as output, stage("Seconds of building", None) as advance:
             child = subprocess.Popen(
                 command, cwd=scratch, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
@@ -111,7 +109,7 @@ class CachedEngine:
             finally:
                 child.kill()
                 child.wait()
-        return child.returncode, log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
+        return child.returncode, log_file.read_text("utf-8", "replace").strip().rpartition("\n")[2]
 
 
 def _key(parts: str) -> str:

@@ -9,7 +9,7 @@ from zsl_runtime.bundle.manifest import NAMES
 from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.features import Features
-from zsl_runtime.encoders.label_vectors import own_labels, reads_any_name
+from zsl_runtime.encoders.label_vectors import reads_any_name, stored_labels
 from zsl_runtime.heads.blank import limits_by_likeness
 from zsl_runtime.heads.examples.fusion import Fusion
 from zsl_runtime.heads.examples.mislabelled import point_out_mislabelled
@@ -83,7 +83,7 @@ def _can_be_named(bundle: Bundle, classes: Sequence[Label], labels: Sequence[Lab
     """Whether the bundle can score each class without examples. The others need no name."""
     manifest, head = bundle.manifest, bundle.manifest.head
     trained = {name_key(label.name) for label in head.seen} if head else set()
-    known = {label.key for label in own_labels(bundle)}
+    known = {label.key for label in stored_labels(bundle)}
     has_tables = head is not None and list(head.inputs) != [NAMES]
     readings = distinct_readings(labels)
 
