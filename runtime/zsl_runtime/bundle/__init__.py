@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from zsl_runtime.bundle.checksummed import record_of
 from zsl_runtime.bundle.manifest import BUNDLE, Manifest, weights_of
-from zsl_runtime.core.errors import BundleError, DamagedBundleError
+from zsl_runtime.core.errors import BundleError
 
 Loaded = TypeVar("Loaded")
 
@@ -68,6 +69,6 @@ class Bundle:
         raise BUNDLE.damaged(self.folder, f"{path.name} does not match its checksum")
 
     def _matches(self, path: Path) -> bool:
-        with suppress(FileNotFoundError, DamagedBundleError):
-            return bool(BUNDLE.verified(path, self.manifest.files))
+        with suppress(FileNotFoundError):
+            return record_of(path) == self.manifest.files[path.name]
         return False

@@ -35,9 +35,3 @@ class Windows:
     def from_bytes(cls, content: bytes) -> "Windows":
         steps = np.frombuffer(content, np.float32, COUNT)
         return cls(np.frombuffer(content, np.int8, offset=steps.nbytes).reshape(COUNT, -1), steps)
-
-
-def window_box(window: int) -> tuple[float, float, float, float]:
-    """Its x, y, width and height, as fractions of what the encoder was shown."""
-    row, column = divmod(window, ACROSS)
-    return column / ACROSS, row / ACROSS, 1 / ACROSS, 1 / ACROSS

@@ -19,7 +19,7 @@ from zsl_runtime.bundle.manifest import WINDOW_GRAPHS
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.encoders import embedding
 from zsl_runtime.encoders.embedding import Embedder
-from zsl_runtime.encoders.windows import COUNT, window_box
+from zsl_runtime.encoders.windows import ACROSS, COUNT
 
 
 @pytest.mark.parametrize("across", [1, 4, 14, 16, 24, 27, 32])
@@ -64,7 +64,7 @@ def test_a_window_shows_what_is_in_its_part_of_the_picture(pretrained, photos):
     picture.save("corner.png")
     (embedded,) = Embedder(with_windows(pretrained)).embed_each(["corner.png"])
     (cat,) = Encoder("pretrained", preload=False).embed_texts("a photo of a cat")
-    x, y, _, _ = window_box(int((embedded.windows.vectors @ cat).argmax()))
+    y, x = np.divide(divmod((embedded.windows.vectors @ cat).argmax(), ACROSS), ACROSS)
     assert x > 0.7 and y < 0.2
 
 
