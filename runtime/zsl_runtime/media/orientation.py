@@ -17,9 +17,10 @@ TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_SIDEWAYS = [TURNS[orientation] for orientation in (5, 6, 7, 8)]
-_REVERSING_COLUMNS = [TURNS[orientation] for orientation in (2, 3, 7, 8)]
-_REVERSING_ROWS = [TURNS[orientation] for orientation in (3, 4, 6, 7)]
+# By a flip's bits, as LibRaw has them: it reverses the stored columns, then the rows, then swaps the axes.
+REVERSES_COLUMNS, REVERSES_ROWS, SWAPS_AXES = 1, 2, 4
+TURNS_BY_FLIP = [TURNS.get(orientation) for orientation in (1, 2, 4, 3, 5, 8, 6, 7)]
+_INVERSES: dict[Turn, Turn] = {TURNS[6]: TURNS[8], TURNS[8]: TURNS[6]}  # the others undo themselves
 
 
 def exif_turn(image: Image.Image) -> Turn:
@@ -34,7 +35,7 @@ def turned(image: Image.Image, turn: Turn) -> Image.Image:
 
 
 def turned_size(size: tuple[int, int], turn: Turn) -> tuple[int, int]:
-    return size[::-1] if turn in _SIDEWAYS else size
+    return size[::-1] if TURNS_BY_FLIP.index(turn) & SWAPS_AXES else size
 
 
 def stored_box(
@@ -42,18 +43,16 @@ def stored_box(
 ) -> tuple[Number, Number, Number, Number]:
     """Where a box of the upright picture lies before the turn."""
     left, top, right, bottom = upright
-    width, height = stored_size
-    if turn in _SIDEWAYS:
+    (width, height), flip = stored_size, TURNS_BY_FLIP.index(turn)
+    if flip & SWAPS_AXES:
         left, top, right, bottom = top, left, bottom, right
-    if turn in _REVERSING_COLUMNS:
+    if flip & REVERSES_COLUMNS:
         left, right = width - right, width - left
-    if turn in _REVERSING_ROWS:
+    if flip & REVERSES_ROWS:
         top, bottom = height - bottom, height - top
     return left, top, right, bottom
 
 
 def upright_box(stored: tuple[float, float, float, float], turn: Turn) -> tuple[float, float, float, float]:
     """The reverse of `stored_box`, for corners that are fractions of the picture."""
-    return stored_box(
-        stored, (1, 1), {TURNS[6]: TURNS[8], TURNS[8]: TURNS[6]}.get(turn, turn) if turn else turn
-    )
+    return stored_box(stored, (1, 1), _INVERSES.get(turn, turn))

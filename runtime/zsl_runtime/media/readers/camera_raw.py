@@ -12,10 +12,8 @@ from PIL import Image, JpegImagePlugin
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.media.capture_time import iso_time, tiff_time
 from zsl_runtime.media.jpeg.loading import load_jpeg, reduction_for
-from zsl_runtime.media.orientation import TURNS
+from zsl_runtime.media.orientation import TURNS_BY_FLIP
 from zsl_runtime.media.readers.raster import Crop, Raster, Size, crop_image
-
-_ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # by LibRaw's `flip`
 
 
 def open_raster(file: BinaryIO) -> Raster:
@@ -28,7 +26,7 @@ def open_raster(file: BinaryIO) -> Raster:
         with _naming_the_format():
             return crop_image(_preview(raw, size, crop) or _developed(raw, crop), size, crop)
 
-    return Raster(size, read, TURNS.get(_ORIENTATIONS[flip]), taken=tiff_time(file) or _shooting_time(raw))
+    return Raster(size, read, TURNS_BY_FLIP[flip], taken=tiff_time(file) or _shooting_time(raw))
 
 
 def _shooting_time(raw: rawpy.RawPy) -> str | None:

@@ -11,20 +11,17 @@ from PIL import Image
 from zsl_runtime.core.arrays import Pixels
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.media.hdr import Cicp, tone_mapped
-from zsl_runtime.media.orientation import turned
+from zsl_runtime.media.orientation import (
+    REVERSES_COLUMNS,
+    REVERSES_ROWS,
+    SWAPS_AXES,
+    TURNS_BY_FLIP,
+    Turn,
+    turned,
+)
 
 # Bilinear, accurate rounding and full chroma. The default is a level darker than the original.
 _EXACT_CONVERSION = 0x2 | 0x40000 | 0x2000
-# By whether a display matrix swaps the axes, and whether it then reverses x and y.
-_TURNS = {
-    (False, True, False): Image.Transpose.FLIP_LEFT_RIGHT,
-    (False, False, True): Image.Transpose.FLIP_TOP_BOTTOM,
-    (False, True, True): Image.Transpose.ROTATE_180,
-    (True, False, False): Image.Transpose.TRANSPOSE,
-    (True, True, False): Image.Transpose.ROTATE_270,
-    (True, False, True): Image.Transpose.ROTATE_90,
-    (True, True, True): Image.Transpose.TRANSVERSE,
-}
 
 
 def picture_of(frame: av.VideoFrame, aspect: Fraction) -> Image.Image:
@@ -42,13 +39,13 @@ def converted(frame: av.VideoFrame, pixel_format: str, width: int | None = None)
     return np.asarray(result.to_ndarray(), np.uint8)
 
 
-def _turn_of(frame: av.VideoFrame) -> Image.Transpose | None:
+def _turn_of(frame: av.VideoFrame) -> Turn:
     """From the matrix itself, since `frame.rotation` takes a mirror for a half turn."""
     # `frame.side_data` would make a reference cycle, and keep each frame until the collector runs.
     matrix = SideDataContainer(frame).get(Type.DISPLAYMATRIX)  # type: ignore[call-arg]
     if matrix is None:
         return None
     x_to_x, x_to_y, _, y_to_x, y_to_y = struct.unpack_from("5i", matrix)
-    if abs(x_to_y) > abs(x_to_x):
-        return _TURNS.get((True, y_to_x < 0, x_to_y < 0))
-    return _TURNS.get((False, x_to_x < 0, y_to_y < 0))
+    swaps = abs(x_to_y) > abs(x_to_x)
+    columns, rows = (x_to_y, y_to_x) if swaps else (x_to_x, y_to_y)
+    return TURNS_BY_FLIP[SWAPS_AXES * swaps + REVERSES_ROWS * (rows < 0) + REVERSES_COLUMNS * (columns < 0)]
