@@ -65,6 +65,7 @@ def export_untrained(target: Path, options: ExportOptions, *, for_training: bool
         except Exception as error:  # configs, tokenizers and tensor shapes can disagree in countless ways
             raise ZslError(f"The encoder {options.encoder} cannot be converted: {error!r}") from error
         manifest = replace(manifest, target=options.target.value, precision=precision.value)
+        manifest = replace(manifest, threshold=options.threshold, min_confidence=options.min_confidence)
         manifest = finish_encoder(folder, replace(manifest, fast=options.fast))
         BUNDLE.write(folder, manifest)
     return Bundle(target, manifest)

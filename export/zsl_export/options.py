@@ -46,6 +46,8 @@ class ExportOptions:
     revision: str | None = None
     target: Target = Target.CPU
     fast: bool = False  # merge tokens
+    threshold: float | None = None  # these two become the defaults of a run
+    min_confidence: float | None = None
 
     def precision_for(self, fastest_on_cpu: Precision) -> Precision:
         return self.precision or (fastest_on_cpu if self.target is Target.CPU else Precision.FP16)
@@ -61,3 +63,5 @@ class ExportChanges:
     prompts: Sequence[str] = ()
     target: Target = Target.CPU
     fast: bool = False
+    threshold: float | None = None
+    min_confidence: float | None = None

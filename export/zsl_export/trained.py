@@ -66,6 +66,8 @@ def export_trained(target: Path, encoder: Bundle, head: TrainedHead, changes: Ex
             projection="learned",
             target=changes.target.value,
             prompts=head.prompts,
+            threshold=changes.threshold,
+            min_confidence=changes.min_confidence,
             files=records_of(folder),
         )
         if manifest.head:

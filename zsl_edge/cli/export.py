@@ -101,7 +101,8 @@ def export(
     --threshold and --min-confidence become its defaults.
     """
     baked = gather_labels(labels, classes)
-    Policy.of(None, threshold, min_confidence)
+    thresholds = threshold, min_confidence
+    Policy.of(None, *thresholds)
     target = choose_target(target, precision)
     photos, source = ExamplePhotos(examples, baked), _choose_checkpoint(model, checkpoint)
     if source is None:
@@ -116,28 +117,21 @@ def export(
             require_train_extra("Exporting a checkpoint", "torch", "onnxscript")
             from zsl_edge.training.export import export_checkpoint
 
-            changes = ExportChanges(encoder, precision, baked, prompts or (), target, fast)
+            changes = ExportChanges(encoder, precision, baked, prompts or (), target, fast, *thresholds)
             return export_checkpoint(source, folder, changes)
         from zsl_export.exporter import export_untrained  # onnx and the hub client load slowly
 
         options = ExportOptions(
-            encoder or DEFAULT_ENCODER, precision, baked, prompts or (), target=target, fast=fast
+            encoder or DEFAULT_ENCODER, precision, baked, prompts or (), None, target, fast, *thresholds
         )
         return export_untrained(folder, options)
 
-    def write_with_examples(folder: Path) -> Bundle:
-        if not examples:
-            return write(folder)
+    if examples:
         from zsl_export.baked_examples import export_with_examples
 
-        return export_with_examples(folder, write, lambda plain: photos.embed(Embedder(plain)))
-
-    if threshold is None and min_confidence is None:
-        bundle = write_with_examples(output)
+        bundle = export_with_examples(output, write, lambda plain: photos.embed(Embedder(plain)))
     else:
-        from zsl_export.baked_thresholds import export_with_thresholds
-
-        bundle = export_with_thresholds(output, write_with_examples, threshold, min_confidence)
+        bundle = write(output)
     say(*_account(output, bundle.manifest, source))
     if bundle.manifest.image:
         _try_on_gpu(bundle)
