@@ -116,9 +116,12 @@ def bare_manifest(origin: EncoderOrigin, image: ImageRecipe | None) -> Manifest:
     )
 
 
-def bake_labels(bundle: Bundle, labels: Sequence[Label]) -> Manifest:
-    """In a staged folder, put the labels' name vectors in the text encoder's place. Seen ones need none."""
-    manifest, listed = bundle.manifest, to_stored(labels)
+def bake_labels(bundle: Bundle, labels: Sequence[Label], source: Bundle | None = None) -> Manifest:
+    """In a staged folder, put the labels' name vectors in the text encoder's place. Seen ones need none.
+
+    `source` holds the text encoder, if that was not staged.
+    """
+    manifest, listed, source = bundle.manifest, to_stored(labels), source or bundle
     if reads_any_name(bundle):
         parts = {part.key: part for found in find_negations(labels) for part in found.parts}
         labels = with_missing(labels, parts.values())
@@ -127,13 +130,13 @@ def bake_labels(bundle: Bundle, labels: Sequence[Label]) -> Manifest:
         rows = [row for row, label in enumerate(labels) if label.key not in seen]
         vectors = np.zeros((len(labels), np.load(bundle.folder / layout.NOUN_VECTORS).shape[1]), np.float32)
         if rows:
-            encoder = TextEncoder(bundle, manifest.text)
+            encoder = TextEncoder(source, manifest.text)
             vectors[rows] = encoder.encode([labels[row] for row in rows], manifest.prompts)
         np.save(bundle.folder / layout.LABEL_VECTORS, vectors)
         if not (empty := bundle.folder / layout.EMPTY_VECTORS).exists():  # the encoder's format is 2
-            np.save(empty, encode_empty_scenes(bundle))
+            np.save(empty, encode_empty_scenes(source))
         for name in text_files(manifest.text):
-            (bundle.folder / name).unlink()
+            (bundle.folder / name).unlink(missing_ok=True)
     return replace(
         manifest, text=None, labels=listed, implied_labels=to_stored(labels[len(listed) :]) or None
     )

@@ -45,11 +45,12 @@ class TrainedHead:
 
 def export_trained(target: Path, encoder: Bundle, head: TrainedHead, changes: ExportChanges) -> Bundle:
     manifest, copied = encoder.manifest, set(encoder.manifest.files)
+    if manifest.text and (changes.labels or isinstance(head.recipe, EpisodicRecipe)):
+        copied -= {*text_files(manifest.text)}
     if isinstance(head.recipe, HeadRecipe):
         manifest = replace(manifest, head=head.recipe)
     else:  # it reads no names, so only the image side of the encoder is kept
-        copied -= {NOUN_VECTORS, EMPTY_VECTORS, *(text_files(manifest.text) if manifest.text else ())}
-        copied -= {*WINDOW_GRAPHS.values()}
+        copied -= {NOUN_VECTORS, EMPTY_VECTORS, *WINDOW_GRAPHS.values()}
         labels = to_stored(changes.labels) or None
         manifest = replace(manifest, episodic=head.recipe, text=None, names=None, labels=labels)
     with staged_folder(target, BUNDLE) as folder:
@@ -73,7 +74,7 @@ def export_trained(target: Path, encoder: Bundle, head: TrainedHead, changes: Ex
         if manifest.head:
             if changes.labels:
                 staged = Bundle(folder, manifest)
-                manifest = bake_labels(staged, choose_labels(staged, changes.labels))
+                manifest = bake_labels(staged, choose_labels(staged, changes.labels), encoder)
                 manifest = replace(manifest, files=records_of(folder))
             load_head(Bundle(folder, manifest), LabelRequest())  # every label must have its description
         BUNDLE.write(folder, manifest)
