@@ -38,30 +38,25 @@ def choose_target(asked: Target, precision: Precision | None) -> Target:
 
 
 @dataclass(frozen=True)
-class ExportOptions:
-    encoder: str = DEFAULT_ENCODER
-    precision: Precision | None = None  # the fastest that the encoder has for the target
-    labels: Sequence[Label] = ()  # baked in, in place of the text encoder
-    prompts: Sequence[str] = ()  # the default follows the labels' language
-    revision: str | None = None
-    target: Target = Target.CPU
-    fast: bool = False  # merge tokens
-    threshold: float | None = None  # these two become the defaults of a run
-    min_confidence: float | None = None
-
-    def precision_for(self, fastest_on_cpu: Precision) -> Precision:
-        return self.precision or (fastest_on_cpu if self.target is Target.CPU else Precision.FP16)
-
-
-@dataclass(frozen=True)
 class ExportChanges:
     """What may differ from training when a checkpoint is exported. Empty means as it was."""
 
     encoder: str | None = None  # the same encoder, in another place
     precision: Precision | None = None
-    labels: Sequence[Label] = ()
+    labels: Sequence[Label] = ()  # baked in, in place of the text encoder
     prompts: Sequence[str] = ()
     target: Target = Target.CPU
-    fast: bool = False
-    threshold: float | None = None
+    fast: bool = False  # merge tokens
+    threshold: float | None = None  # these two become the defaults of a run
     min_confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class ExportOptions(ExportChanges):
+    """With no checkpoint, the defaults are the fastest precision and a prompt in the labels' language."""
+
+    encoder: str = DEFAULT_ENCODER
+    revision: str | None = None
+
+    def precision_for(self, fastest_on_cpu: Precision) -> Precision:
+        return self.precision or (fastest_on_cpu if self.target is Target.CPU else Precision.FP16)

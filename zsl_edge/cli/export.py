@@ -101,8 +101,7 @@ def export(
     --threshold and --min-confidence become its defaults.
     """
     baked = gather_labels(labels, classes)
-    thresholds = threshold, min_confidence
-    Policy.of(None, *thresholds)
+    Policy.of(None, threshold, min_confidence)
     target = choose_target(target, precision)
     photos, source = ExamplePhotos(examples, baked), _choose_checkpoint(model, checkpoint)
     if source is None:
@@ -111,20 +110,17 @@ def export(
                 f"{CONV4} must be trained first:\n  zsl-edge train --encoder {CONV4} --data ./seen"
             )
         baked = with_missing(baked, photos.with_legible_names(baked))
+    choices = precision, baked, prompts or (), target, fast, threshold, min_confidence
 
     def write(folder: Path) -> Bundle:
         if source:
             require_train_extra("Exporting a checkpoint", "torch", "onnxscript")
             from zsl_edge.training.export import export_checkpoint
 
-            changes = ExportChanges(encoder, precision, baked, prompts or (), target, fast, *thresholds)
-            return export_checkpoint(source, folder, changes)
+            return export_checkpoint(source, folder, ExportChanges(encoder, *choices))
         from zsl_export.exporter import export_untrained  # onnx and the hub client load slowly
 
-        options = ExportOptions(
-            encoder or DEFAULT_ENCODER, precision, baked, prompts or (), None, target, fast, *thresholds
-        )
-        return export_untrained(folder, options)
+        return export_untrained(folder, ExportOptions(encoder or DEFAULT_ENCODER, *choices))
 
     if examples:
         from zsl_export.baked_examples import export_with_examples

@@ -11,14 +11,7 @@ from PIL import Image
 from zsl_runtime.core.arrays import Pixels
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.media.hdr import Cicp, tone_mapped
-from zsl_runtime.media.orientation import (
-    REVERSES_COLUMNS,
-    REVERSES_ROWS,
-    SWAPS_AXES,
-    TURNS_BY_FLIP,
-    Turn,
-    turned,
-)
+from zsl_runtime.media.orientation import REVERSES_COLUMNS, REVERSES_ROWS, SWAPS_AXES, TURNS_BY_FLIP, turned
 
 # Bilinear, accurate rounding and full chroma. The default is a level darker than the original.
 _EXACT_CONVERSION = 0x2 | 0x40000 | 0x2000
@@ -39,7 +32,7 @@ def converted(frame: av.VideoFrame, pixel_format: str, width: int | None = None)
     return np.asarray(result.to_ndarray(), np.uint8)
 
 
-def _turn_of(frame: av.VideoFrame) -> Turn:
+def _turn_of(frame: av.VideoFrame) -> Image.Transpose | None:
     """From the matrix itself, since `frame.rotation` takes a mirror for a half turn."""
     # `frame.side_data` would make a reference cycle, and keep each frame until the collector runs.
     matrix = SideDataContainer(frame).get(Type.DISPLAYMATRIX)  # type: ignore[call-arg]
