@@ -102,9 +102,8 @@ def _try(choice: str | Path, device: Device) -> BackendResult:
         checked = batcher.encoder().checked
         return BackendResult(str(device), True, checked.precision, round(checked.cosine, 5), _rate(batcher))
     except ZslError as error:
-        cause = (
-            error.__cause__ if isinstance(error.__cause__, DeviceError) else error
-        )  # without "use the CPU"
+        # A refusal's cause, without its advice to use the CPU.
+        cause = error.__cause__ if isinstance(error.__cause__, DeviceError) else error
         return BackendResult(str(device), False, error=str(cause))
 
 

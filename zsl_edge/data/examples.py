@@ -27,9 +27,8 @@ def split_off_none(photos: Sequence[LabelledPhoto]) -> tuple[list[LabelledPhoto]
     none = sorted(
         (photo for photo in photos if photo.label.is_none), key=lambda photo: (photo.path, photo.time or 0)
     )
-    return [photo for photo in photos if not photo.label.is_none], none[
-        :: 1 + len(none) // MOST_NONE_EXAMPLES
-    ]
+    step = 1 + len(none) // MOST_NONE_EXAMPLES
+    return [photo for photo in photos if not photo.label.is_none], none[::step]
 
 
 class ExamplePhotos:

@@ -30,10 +30,8 @@ class RegionExamples:
 
         A whole frame that names its region, by a column or a folder, is cut to that one for them all.
         """
-        sizes, by_name = (
-            self._sizes_of_frames(regions, frame),
-            {name_key(one.name or ""): one for one in regions},
-        )
+        sizes = self._sizes_of_frames(regions, frame)
+        by_name = {name_key(one.name or ""): one for one in regions}
         for photo, info in zip(self.photos, self._infos, strict=True):
             if info and info.size in sizes:
                 names = map(name_key, [photo.region] if photo.region else _inner_folders(photo))

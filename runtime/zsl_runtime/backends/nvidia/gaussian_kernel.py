@@ -48,10 +48,8 @@ class GpuGaussians:
                 self._gpu = cuda.gpus[gpu.index]
                 with self._gpu:
                     self._columns = cuda.to_device(np.ascontiguousarray(means.T))
-                    self._point, self._result = (
-                        cuda.to_device(means[0].copy()),
-                        cuda.to_device(variances.copy()),
-                    )
+                    self._point = cuda.to_device(means[0].copy())
+                    self._result = cuda.to_device(variances.copy())
                     self._launch = cuda.jit(squared_distances)[
                         math.ceil(len(means) / _THREADS_A_BLOCK), _THREADS_A_BLOCK
                     ]

@@ -43,11 +43,9 @@ def find_gpus() -> tuple[Gpu, ...]:
         return value.value
 
     def describe(index: int) -> Gpu:
-        device, name, memory = (
-            number("cuDeviceGet", index),
-            ctypes.create_string_buffer(256),
-            ctypes.c_size_t(),
-        )
+        device = number("cuDeviceGet", index)
+        name = ctypes.create_string_buffer(256)
+        memory = ctypes.c_size_t()
         _check(driver.cuDeviceGetName(name, len(name), device))
         _check(driver.cuDeviceTotalMem_v2(ctypes.byref(memory), device))
         major, minor, integrated = (

@@ -112,11 +112,9 @@ def _read(
         latest = np.zeros(4, np.int64)
         for unit in range(first, min(first + restart, len(means))):
             for block in range(len(blocks)):
-                component, dc, ac = (
-                    uint64(blocks[block, 0]),
-                    uint64(blocks[block, 1]),
-                    uint64(blocks[block, 2]),
-                )
+                component = uint64(blocks[block, 0])
+                dc = uint64(blocks[block, 1])
+                ac = uint64(blocks[block, 2])
                 if np.int64(place) > length + 8:
                     return False
                 place, bits, held = _refill(data, place, bits, held)

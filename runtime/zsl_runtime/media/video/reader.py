@@ -51,9 +51,7 @@ class Reader:
             self._container.seek(wanted, stream=self._track)
             return self._decode_all(self._packets())
         # FFmpeg's seeking lands between key frames here, and is misled by a clock that starts again.
-        groups: deque[list[Packet]] = deque(
-            [[]], maxlen=2
-        )  # a group's first frames may rest on the one before
+        groups = deque[list[Packet]]([[]], maxlen=2)  # a group's first frames may rest on the one before
         for packet in packets:
             start = self.timeline.start_of(packet)
             if packet.is_keyframe and start is not None and start <= wanted:
