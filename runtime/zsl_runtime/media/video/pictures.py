@@ -41,4 +41,5 @@ def _turn_of(frame: av.VideoFrame) -> Image.Transpose | None:
     x_to_x, x_to_y, _, y_to_x, y_to_y = struct.unpack_from("5i", matrix)
     swaps = abs(x_to_y) > abs(x_to_x)
     columns, rows = (x_to_y, y_to_x) if swaps else (x_to_x, y_to_y)
-    return TURNS_BY_FLIP[SWAPS_AXES * swaps + REVERSES_ROWS * (rows < 0) + REVERSES_COLUMNS * (columns < 0)]
+    flip: int = SWAPS_AXES * swaps + REVERSES_ROWS * (rows < 0) + REVERSES_COLUMNS * (columns < 0)
+    return TURNS_BY_FLIP[flip]
