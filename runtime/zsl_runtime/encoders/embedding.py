@@ -15,7 +15,7 @@ from zsl_runtime.backends.choice import gpu_for
 from zsl_runtime.backends.devices import CPU, GPU_BACKENDS, ON_CPU, Device
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import IMAGE_GRAPH, weights_of
-from zsl_runtime.cache.vectors import IMAGES, VectorCache
+from zsl_runtime.cache.vectors import IMAGES
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.origin import Origin
@@ -25,7 +25,8 @@ from zsl_runtime.encoders import keys
 from zsl_runtime.encoders.batcher import Batcher
 from zsl_runtime.encoders.embedded import Embedded, EmbeddingStats
 from zsl_runtime.encoders.image import ImageEncoder, image_recipe
-from zsl_runtime.encoders.preparation import Miss, Prepared, Preparer
+from zsl_runtime.encoders.image_cache import ImageCache
+from zsl_runtime.encoders.preparation import Miss, Prepared, Preparer, failure
 from zsl_runtime.encoders.upgrade import EARLIER_DECODING
 from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.decode import DECODING_VERSION
@@ -44,7 +45,7 @@ class Embedder:
         """On a CPU the model is not loaded until a picture needs it."""
         self.bundle, self.gpu = bundle, gpu_for(bundle, device)
         self.batcher = Batcher(partial(ImageEncoder, bundle, device))
-        self.cache: VectorCache | None = None
+        self.cache: ImageCache | None = None
         self.hides_stamps = False
         self.needs_windows = bundle.gives_windows  # else a cached vector without them will do
         if recipe := bundle.manifest.image:
@@ -57,7 +58,7 @@ class Embedder:
                     keys.image_encoder_key(version, recipe, bundle.manifest, files, backend)
                     for version in (DECODING_VERSION, EARLIER_DECODING)
                 )
-                self.cache = VectorCache(IMAGES, key, earlier)
+                self.cache = ImageCache(IMAGES, key, earlier)
 
     def hiding_stamps(self, hide: bool) -> "Embedder":
         """The same model and cache, with or without the text that is stamped on pictures."""
@@ -153,12 +154,9 @@ class Embedder:
     def _finish(self, miss: Miss) -> Embedded | Failure:
         assert miss.vector
         if not np.isfinite(vector := miss.vector.result()).all():
-            return Failure(miss.origin, "the encoder gave a non-finite embedding")
+            return failure(miss.origin, miss.region, miss.info, "the encoder gave a non-finite embedding")
         whole, windows = (vector[0].copy(), Windows.of(vector[1:])) if vector.ndim > 1 else (vector, None)
-        embedded = Embedded(miss.origin, whole, miss.key, miss.is_blank, windows, miss.info, miss.crop)
-        if self.cache and embedded.key:
-            embedded.save(self.cache, miss.stamps)
-        return embedded
+        return miss.completed(whole, windows, self.cache)
 
 
 def _is_ready(item: object) -> bool:

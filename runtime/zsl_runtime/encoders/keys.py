@@ -42,13 +42,9 @@ def frame_key(digest: str) -> str:
     return f"{FRAME_PREFIX}{digest[:32]}"
 
 
-def with_info_key(photo: str) -> str:
-    """An earlier release that shares the cache would misread an entry that also holds a size and a date."""
-    return f"{photo} with info"
-
-
-def hidden_stamps_key(key: str) -> str:
-    return f"{key} without stamps"
+def entry_key(key: str, without_stamps: bool) -> str:
+    """Of a photo's or a frame's entry. Raise its number when the entry's layout changes."""
+    return f"{key} entry 1{' without stamps' if without_stamps else ''}"
 
 
 def windows_key(key: str) -> str:

@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.cache.file_content import FileVersion, digest_of, read_if_small
-from zsl_runtime.cache.vectors import VectorCache
 from zsl_runtime.core.arrays import Floats, Pixels
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.origin import Origin, UnitBox
-from zsl_runtime.encoders.embedded import Embedded, Stamps
-from zsl_runtime.encoders.keys import frame_key, photo_key, with_info_key
+from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.image_cache import Entry, ImageCache, Stamps
+from zsl_runtime.encoders.keys import frame_key, photo_key
 from zsl_runtime.encoders.upgrade import decodes_as_earlier
+from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.blank import is_blank
 from zsl_runtime.media.decode import Content, PictureInfo, decode_parts
 from zsl_runtime.media.detections.detection import Detection
@@ -29,13 +32,19 @@ class Miss:
     """A picture that the cache does not have."""
 
     origin: Origin
+    region: Region | None
     info: PictureInfo
     pixels: Pixels
     key: str | None  # if its vector is to be kept
     is_blank: bool
     stamps: Stamps
-    crop: UnitBox | None
     vector: Future[Floats] | None = None
+
+    def completed(self, vector: Floats, windows: Windows | None, cache: ImageCache | None) -> Embedded:
+        entry = Entry(vector, windows, self.is_blank, self.info)
+        if cache and self.key:
+            cache.save(self.key, entry, self.stamps)
+        return _embedded(entry, self.key, self.origin, self.region)
 
 
 Prepared = Embedded | Miss | Failure
@@ -44,7 +53,7 @@ Prepared = Embedded | Miss | Failure
 @dataclass(frozen=True)
 class Preparer:
     recipe: ImageRecipe
-    cache: VectorCache | None
+    cache: ImageCache | None
     hides_stamps: bool
     with_windows: bool
 
@@ -65,31 +74,19 @@ class Preparer:
         self, key: str | None, origin: Origin, region: Region | None, info: PictureInfo | None = None
     ) -> Embedded | None:
         """A frame's entry serves any video that has those pixels, so its `info` must be given."""
-        found = self._entry(key if info or not key else with_info_key(key), origin)
-        if not found or not (info := info or found.info):
+        entry = self.cache and key and self.cache.find(key, self.hides_stamps, self.with_windows)
+        if not entry:
             return None
-        if region or info.taken or info is not found.info:
-            return replace(
-                found, origin=_completed(origin, region, info), info=info, crop=_crop(region, info)
-            )
-        return found
-
-    def _entry(self, key: str | None, origin: Origin) -> Embedded | None:
-        if not (self.cache and key):
-            return None
-        return Embedded.from_cache(self.cache, key, origin, self.hides_stamps, self.with_windows)
+        return _embedded(entry._replace(info=info) if info else entry, key, origin, region)
 
     def _frame(self, origin: Origin, frame: Content, regions: Sequence[Region | None]) -> list[Prepared]:
         (info, parts), results = decode_parts(frame, self.recipe, regions), list[Prepared]()
         for region, part in zip(regions, parts, strict=True):
             key = (
-                None
-                if isinstance(part, ImageError) or not self.cache
-                else frame_key(digest_of(part.tobytes()))
+                frame_key(digest_of(part.tobytes())) if self.cache and isinstance(part, np.ndarray) else None
             )
-            results.append(
-                self.cached(key, origin, region, info) or self._new(origin, region, info, part, key)
-            )
+            found = self.cached(key, origin, region, info)
+            results.append(found or self._new(origin, region, info, part, key))
         return results
 
     def _photo(self, origin: Origin, content: Content, regions: Sequence[Region | None]) -> list[Prepared]:
@@ -122,40 +119,41 @@ class Preparer:
         photo: Content | None = None,
     ) -> Prepared:
         if isinstance(pixels, ImageError):
-            return Failure(
-                replace(origin, taken=info.taken or origin.taken, region=region.name if region else None),
-                str(pixels),
-            )
+            return failure(origin, region, info, str(pixels))
         clean = without_stamps(pixels)
         stamps = Stamps.NONE if clean is pixels else Stamps.HIDDEN if self.hides_stamps else Stamps.SHOWN
         shown = clean if self.hides_stamps else pixels
-        miss = Miss(
-            _completed(origin, region, info), info, shown, key, is_blank(pixels), stamps, _crop(region, info)
-        )
-        if self.cache and (earlier := self._from_earlier_release(miss, photo)):
-            earlier.save(self.cache, stamps)
-            return earlier
-        return miss
+        miss = Miss(origin, region, info, shown, key, is_blank(pixels), stamps)
+        vector = self._from_earlier_release(miss, photo)
+        return miss if vector is None else miss.completed(vector, None, self.cache)
 
-    def _from_earlier_release(self, miss: Miss, photo: Content | None) -> Embedded | None:
+    def _from_earlier_release(self, miss: Miss, photo: Content | None) -> Floats | None:
         """Such an entry lacks what only decoding tells, but spares the model."""
-        if photo is not None and (found := self._entry(miss.key, miss.origin)):
-            return replace(found, info=miss.info, crop=miss.crop)
         if not (self.cache and miss.key) or miss.stamps is Stamps.HIDDEN or self.with_windows:
             return None
         vector = self.cache.get_earlier(miss.key)
-        if vector is None or not (photo is None or (isinstance(photo, bytes) and decodes_as_earlier(photo))):
-            return None
-        return Embedded(miss.origin, vector, miss.key, miss.is_blank, info=miss.info, crop=miss.crop)
+        if vector is None or photo is None:
+            return vector
+        return vector if isinstance(photo, bytes) and decodes_as_earlier(photo) else None
 
 
-def _crop(region: Region | None, info: PictureInfo) -> UnitBox | None:
-    if not isinstance(region, Detection):
-        return None
-    (width, height), (left, top, right, bottom) = info.size, region.box(*info.size, info.turn)
-    return left / width, top / height, (right - left) / width, (bottom - top) / height
+def failure(origin: Origin, region: Region | None, info: PictureInfo, cause: str) -> Failure:
+    """Of one region of a picture that could be read."""
+    return Failure(
+        replace(origin, taken=info.taken or origin.taken, region=region.name if region else None), cause
+    )
 
 
-def _completed(origin: Origin, region: Region | None, info: PictureInfo) -> Origin:
+def _embedded(entry: Entry, key: str | None, origin: Origin, region: Region | None) -> Embedded:
+    vector, windows, is_blank, info = entry
+    if not (region or info.taken):
+        return Embedded(origin, vector, key, is_blank, windows, info)
     name, box = (region.name, region.fractions(*info.size, info.turn)) if region else (None, None)
-    return Origin(origin.source, origin.time, origin.captured, info.taken or origin.taken, name, box)
+    origin = Origin(origin.source, origin.time, origin.captured, info.taken or origin.taken, name, box)
+    crop = _crop(region, info) if isinstance(region, Detection) else None
+    return Embedded(origin, vector, key, is_blank, windows, info, crop)
+
+
+def _crop(box: Detection, info: PictureInfo) -> UnitBox:
+    (width, height), (left, top, right, bottom) = info.size, box.box(*info.size, info.turn)
+    return left / width, top / height, (right - left) / width, (bottom - top) / height

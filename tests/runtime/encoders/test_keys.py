@@ -34,3 +34,7 @@ def test_the_keys_of_entries():
         f"dated video ab 2.0 {spelt}",
     ]
     assert keys.frame_key("0f" * 32) == "frame " + "0f" * 16
+    assert [keys.entry_key("ab", hidden) for hidden in (False, True)] == [
+        "ab entry 1",
+        "ab entry 1 without stamps",
+    ]
