@@ -114,7 +114,7 @@ def test_broad_and_negated_labels(tag):
 def test_the_thresholds_choose_among_the_same_tags(tag):
     every = tag("all", threshold=0).tags
     assert tag("all", threshold=every[1].fit).tags == every[:2]
-    assert tag("all", min_confidence=round(every[1].fit ** 2, 6)).tags == every[:2]
+    assert tag("all", min_confidence=every[1].fit).tags == every[:2]
     assert tag("all", threshold=1, closed_set=True, top_k=1).tags == every[:1]
     assert tag("all", top_k=1).tags == every[:3]
 

@@ -72,7 +72,7 @@ MinConfidence = Annotated[
         "--min-confidence",
         "0..1",
         DECISION,
-        "A row whose score x fit is lower is unknown. evaluate --target-precision finds the value.",
+        "The least score x fit of a label, or fit of a tag. evaluate --target-precision finds the value.",
     ),
 ]
 FavourUnseen = Annotated[

@@ -140,12 +140,12 @@ def evaluate_tags(
         raise DataError("No image that shows a label could be read.")
     log_odds = np.array([picture.log_odds for picture in pictures])
     fits = sigmoid(log_odds).round(DECIMALS)
-    fitting, confidences = fits >= policy.threshold, np.square(fits).round(DECIMALS)
-    curve = PrecisionCurve.of(confidences.ravel(), fitting.ravel(), truth.ravel())
+    fitting = fits >= policy.threshold
+    curve = PrecisionCurve.of(fits.ravel(), fitting.ravel(), truth.ravel())
     least = (
         policy.min_confidence if target_precision is None else curve.reaching(target_precision).min_confidence
     )
-    is_tagged = fitting & (confidences >= (least or 0))
+    is_tagged = fitting & (fits >= (least or 0))
     kept = [picture.photo for picture in pictures]
     return TagEvaluation(head, kept, truth, log_odds, is_tagged, curve, least, unreadable)
 

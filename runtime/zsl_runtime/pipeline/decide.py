@@ -51,6 +51,11 @@ class Policy:
             if not 0 <= share <= 1:
                 raise ZslError(f"--{name} must be between 0 and 1, not {share}.")
 
+    @property
+    def least_fit_of_a_tag(self) -> float:
+        """A tag has no rivals, so its fit is all of its confidence."""
+        return max(self.threshold, self.min_confidence)
+
     def accepts(self, score: float, fit: float) -> bool:
         return self.closed_set or (fit >= self.threshold and confidence(score, fit) >= self.min_confidence)
 

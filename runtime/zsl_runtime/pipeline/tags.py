@@ -1,8 +1,7 @@
 """Image vectors to rows with tags: every label that fits, and not only the best."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import takewhile
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,16 +28,15 @@ class TagDecider(Decider):
 
     def row_with_tags(self, origin: Origin, scores: TagScores, crop: UnitBox | None = None) -> Row:
         policy, fits = self.policy, sigmoid(scores.log_odds).round(DECIMALS)
-        best = best_first(scores.log_odds, max(policy.top_k, int(np.sum(fits >= policy.threshold))))
+        count = max(int(np.sum(fits >= policy.least_fit_of_a_tag)), policy.closed_set)
+        best = best_first(scores.log_odds, max(policy.top_k, count))
         ranked = [
             Candidate(self.head.labels[index].name, fit)
             for index, fit in zip(best.tolist(), fits[best].tolist(), strict=True)
         ]
-        accepts = replace(policy, closed_set=False).accepts
-        tagged = list(takewhile(lambda found: accepts(found.score, found.score), ranked))
         tags = tuple(
             Tag(found.label, found.score, _within(scores.box(index), crop or origin.box))
-            for found, index in zip(tagged or ranked[: policy.closed_set], best, strict=False)
+            for found, index in zip(ranked[:count], best, strict=False)
         )
         novelty = scores.novelty_log_odds
         return Row(
