@@ -156,6 +156,8 @@ def _share_text_encoder(bundle: Bundle) -> None:
 
 
 def _identity(folder: Path) -> int | None:
-    with suppress(OSError):
-        return change_time_ns(folder.stat())
+    """It changes with each conversion, but not when the folder gains the window graphs."""
+    for path in (folder / BUNDLE.record_name, folder):
+        with suppress(OSError):
+            return change_time_ns(path.stat())
     return None

@@ -104,5 +104,8 @@ def test_a_cached_bundle_of_format_2_gains_windows_and_keeps_its_manifest(
         assert gained.gives_windows and gained.manifest == fresh.manifest
     assert json.loads((fresh.folder / "manifest.json").read_text())["format_version"] == 2
 
-    flip_a_byte(fresh.folder / "windows.onnx")
-    assert Embedder(with_windows(cached_bundle(options))).embed_each([str(photos / "cat.jpg")])[0].windows
+    (fresh.folder / "added.json").write_text('{"format')  # as a kill leaves it
+    (fresh.folder / "windows.onnx").unlink()
+    gained = with_windows(cached_bundle(options))
+    flip_a_byte(fresh.folder / "windows.onnx")  # the run that added it can still repair the bundle
+    assert Embedder(gained).embed_each([str(photos / "cat.jpg")])[0].windows
