@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 from zsl_edge.data.examples import ExamplePhotos
@@ -105,7 +104,8 @@ class Classifier:
             preload = False
 
         embedder = encoder._opened(windows=multi_label)
-        policy = Policy.of(embedder.bundle.manifest, threshold, min_confidence, top_k, closed_set)
+        manifest = embedder.bundle.manifest
+        policy = Policy.of(manifest, threshold, min_confidence, top_k, closed_set)
 
         def build(cropped: Sequence[LabelledPhoto]) -> Decider:
             asked = photos.add_to(request, embedder, cropped)
@@ -114,7 +114,7 @@ class Classifier:
                 return TagDecider(head, policy, Tagger(embedder.bundle, asked, head, embedder.gpu))
             return Decider(head, policy)
 
-        self._deciders: Deciders | None = Deciders(photos.photos, build)
+        self._deciders: Deciders | None = Deciders(photos.photos, build, bool(manifest.examples))
         head = self._deciders.uncropped.head
         if preload or not cache:  # after the labels, so that the text encoder is gone by now
             embedder.batcher.encoder()
@@ -174,11 +174,10 @@ class Classifier:
             on_embedded,
             hide_stamps,
             boxes=detections,
+            windows=self._multi_label,
         )
-        if self._multi_label:
-            if adapt:
-                raise ZslError(NOT_ADAPTED)
-            options = replace(options, windows=True)
+        if self._multi_label and adapt:
+            raise ZslError(NOT_ADAPTED)
         batches = self._encoder._batches(sources, self._finder, options, self._stats)
         if on_vector:
             batches = _observed(batches, on_vector)

@@ -14,24 +14,32 @@ from zsl_runtime.pipeline.options import RunOptions
 
 class Deciders:
     def __init__(
-        self, photos: Sequence[LabelledPhoto], build: Callable[[Sequence[LabelledPhoto]], Decider]
+        self,
+        photos: Sequence[LabelledPhoto],
+        build: Callable[[Sequence[LabelledPhoto]], Decider],
+        has_baked: bool,
     ) -> None:
         self.uncropped = build(photos)
         self._examples, self._build = RegionExamples(photos), build
+        self._has_baked = has_baked
         self._latest: tuple[object, Decider] = None, self.uncropped
 
     def for_run(self, options: RunOptions) -> Decider:
         """Runs in a row with the same regions or boxes share what was learnt."""
-        if not (self._examples.photos and (cropping := options.regions or options.boxes)):
+        if not (cropping := options.regions or options.boxes):
             return self.uncropped
         if (latest := self._latest)[0] != cropping:
-            latest = self._latest = cropping, self._by_image(options)
+            if self._has_baked:
+                log.info("Baked examples cannot be cropped, so they are taken to be crops already.")
+            latest = self._latest = (
+                cropping,
+                self._by_image(options) if self._examples.photos else self.uncropped,
+            )
         return latest[1]
 
     def _by_image(self, options: RunOptions) -> Decider:
         """Which examples are whole frames is not known until an image's size is."""
         examples, regions = self._examples, {region.name: region for region in options.regions}
-
         learnt = {tuple(examples.photos): self.uncropped}
 
         @cache

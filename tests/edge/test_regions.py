@@ -188,3 +188,19 @@ def test_the_command_writes_a_row_and_a_crop_for_each_part(options, names, crops
     assert f"[{names[0]}] " in result.output and f'"0": "{names[0]}"' in Path("report.html").read_text()
     examples = find_labelled_photos([Path("rows.csv")])
     assert [(photo.label.name, photo.box) for photo in examples[:2]] == [("cat", LEFT), ("rocket", RIGHT)]
+
+
+def test_a_photo_is_sorted_whole_if_its_only_region_has_no_name(tiny):
+    save(pair("cat", "rocket"), "in/a.png")
+    options = [f"--bundle={tiny.folder}", "--closed-set", "--region=0,0,.5,1", "--sort-into=sorted"]
+    assert CliRunner().invoke(app, ["classify", "in", "--label=cat", *options]).exit_code == 0
+    assert [path.read_bytes() for path in Path("sorted/cat").iterdir()] == [Path("in/a.png").read_bytes()]
+
+
+def test_a_note_says_once_that_baked_examples_are_not_cut(tiny_encoder, notes):
+    save(pair("cat", "wall"), "few/cat/a.png")
+    assert CliRunner().invoke(app, ["export", f"--encoder={tiny_encoder}", "--examples=few"]).exit_code == 0
+    classifier = Classifier(bundle="zsl-model")
+    for region, count in ((None, 0), (LEFT, 1), (LEFT, 1)):
+        assert next(classifier.classify("few", region=region)).top
+        assert notes.text.count("cannot be cropped") == count

@@ -62,7 +62,7 @@ class Sorter:
         try:
             if Path(os.path.realpath(source)).is_relative_to(self._real_folder):  # as `find .` lists them
                 self.already_there += 1
-            elif row.time is None and row.box is None:
+            elif row.time is None and not (row.box and (row.region or self._crop is not Region)):
                 self._sort(source, self._inner_path(source), row)
             else:
                 self._sort_part(source, row)
@@ -77,7 +77,7 @@ class Sorter:
         return FrameFinder()
 
     def _sort_part(self, source: Path, row: Row) -> None:
-        """A frame, or what the encoder was shown of a photo or frame, as a new JPEG."""
+        """A frame, or a named region or detector's box of a photo, as a new JPEG."""
         inner, placed, time = self._inner_path(source), self.placed, frame_time(row)
         if time is None:
             picture, endings = self._whole_picture(str(source)), []
@@ -88,7 +88,7 @@ class Sorter:
         if row.box:
             corners = self._crop(*row.box).box(*picture.size)
             picture = cropped(picture, corners)
-            if self._crop is not Region or not endings:  # a detector gives many boxes one name
+            if self._crop is not Region:  # a detector gives many boxes one name
                 endings.append("{}_{}".format(*corners))
         ending = "".join(f"-{text}" for text in endings)
         name = f"{_shortened(inner.name, _LONGEST_NAME_BYTES - len(os.fsencode(ending)))}{ending}.jpg"
