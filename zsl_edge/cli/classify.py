@@ -226,6 +226,7 @@ def classify(
     if output:
         names = [part.name for part in run_options.regions if part.name]
         needed = ["region"] if names or boxes else []
+        needed += ["tags"] if multi_label and not events else []  # an event's one tag is its label
         for_cameras = partial(growing_file, output, chain(classifier.labels, inputs.names(), names), needed)
         for_files = for_cameras if inputs.is_live() else partial(output_file, output)
     else:

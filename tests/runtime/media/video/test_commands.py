@@ -62,6 +62,12 @@ def test_rows_reach_the_output_at_once_and_after_those_of_earlier_runs(web, stop
         assert "0 reconnections" in messages
 
 
+def test_tags_are_not_lost_in_a_live_csv_that_has_no_column_for_them(web):
+    Path("rows.csv").write_text("source,time,end,captured,status,label,score,fit,novelty,top,error\n")
+    result = run(*COMMAND, f"http://{web.place}/mjpeg", "--multi-label", "--duration=1", "--output=rows.csv")
+    assert result.returncode == 2 and 'no column "tags"' in result.stderr
+
+
 def test_no_thread_is_left_waiting_for_a_silent_camera_as_python_ends():
     script = """
 import atexit, socket, threading
