@@ -193,7 +193,7 @@ async function drawn(row, sizeFor, withBoxes) {
   const context = Object.assign(canvas.getContext("2d"), { imageSmoothingQuality: "high" });
   context.drawImage(source, ...part, 0, 0, canvas.width, canvas.height);
   const scales = [canvas.width / part[2], canvas.height / part[3]];
-  for (const [label, , box] of rows.tags[row] ?? []) {
+  for (const [label, , box] of [...rows.tags[row] ?? []].reverse()) { // the best on top
     const inPixels = (value, at) => (value * (at % 2 ? height : width) - (at < 2 ? part[at] : 0)) * scales[at % 2];
     if (box && withBoxes) drawBox(context, labels[label], ...box.map(inPixels));
   }
@@ -202,9 +202,11 @@ async function drawn(row, sizeFor, withBoxes) {
 
 function drawBox(context, label, x, y, width, height) {
   const size = Math.max(context.canvas.width, context.canvas.height) / 40;
-  Object.assign(context, { font: `${size}px system-ui`, lineWidth: size / 8, shadowColor: "#000", shadowBlur: size / 4 });
+  Object.assign(context, { font: `${size}px system-ui`, lineWidth: size / 8 });
   context.strokeStyle = context.fillStyle = "#ffe14d";
   context.strokeRect(x, y, width, height);
+  context.fillRect(x, y, context.measureText(printable(label)).width + size / 2, size * 1.3);
+  context.fillStyle = "#000";
   context.fillText(printable(label), x + size / 4, y + size);
 }
 
