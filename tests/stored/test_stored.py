@@ -83,8 +83,6 @@ def assert_gives_its_rows(bundle, expected, tolerance=TOLERANCE):
         classifier = Classifier(bundle=bundle, **run["options"])
         assert (list(classifier.labels), list(classifier.seen)) == (run["labels"], run["seen"])
         assert_tags(classifier, Classifier(bundle=bundle, **run["options"], multi_label=True))
-        if run["seen"] and Path(bundle).name in UNTRAINED:
-            continue  # examples are weighed anew at each start, by a method that may improve
         for row, wanted in zip(classifier.classify("pictures"), run["rows"], strict=True):
             # Nearly equal runners-up may change places.
             found, top = asdict(row), [{"score": candidate["score"]} for candidate in wanted["top"]]
