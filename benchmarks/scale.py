@@ -123,8 +123,8 @@ def memory(scratch: Path, most: int) -> None:
     common.print_table(HEADER, rows)
 
 
-def many_labels(scratch: Path, most: int) -> None:
-    bundle, photos = tiny_bundle(scratch, 768), write_files(scratch / "photos", range(2000))
+def many_labels(scratch: Path, data: Path, most: int) -> None:
+    bundle, photos = tiny_bundle(scratch, 768), data / "cifar10/train"
     two = write_files(scratch / "two", range(2))
     classify(scratch, bundle, photos, ["cat"])
     rows = []
@@ -133,7 +133,7 @@ def many_labels(scratch: Path, most: int) -> None:
         for name, folder in (
             ("new; 2 photos", two),
             ("cached; 2 photos", two),
-            ("cached; 2,000 cached photos", photos),
+            ("cached; 3,000 cached photos", photos),
         ):
             rows.append([f"{count:,} labels, {name}", *classify(scratch, bundle, folder, labels).cells()])
     common.print_table(HEADER, rows)
@@ -150,7 +150,7 @@ def main() -> None:
         elif options.part == "memory":
             memory(Path(scratch), options.most or 500_000)
         else:
-            many_labels(Path(scratch), options.most or 20_000)
+            many_labels(Path(scratch), options.data, options.most or 20_000)
 
 
 if __name__ == "__main__":

@@ -40,10 +40,12 @@ class BlankByName:
 
     def limit_if_blank(self, scores: Scores, logits: Reals, nouns: Reals) -> Scores:
         """Where the encoder sees a blank screen, though the pixels show bars or the words NO SIGNAL."""
-        looks_blank = nouns[:, [self._blank]] > nouns.max(axis=1, keepdims=True) - _LEAD
+        looks_blank = nouns[:, self._blank] > nouns.max(axis=1) - _LEAD
         if not looks_blank.any():
             return scores
-        return scores.limited(np.where(looks_blank, self.limits(logits, nouns) + _DOUBT, np.inf))
+        limits = np.full_like(logits, np.inf)
+        limits[looks_blank] = self.limits(logits[looks_blank], nouns[looks_blank]) + _DOUBT
+        return scores.limited(limits)
 
     def limits(self, logits: Reals, nouns: Reals) -> Reals:
         lead = logits - nouns[:, self._rivals].max(axis=1, keepdims=True) - _LEAD

@@ -29,11 +29,18 @@ class Scores(NamedTuple):
     def limited(self, limits: Reals) -> "Scores":
         """With no fit above its limit. A label that a limit rules out falls behind those that still fit."""
         fits = np.minimum(self.fit_log_odds, limits)
-        best = self.logits.max(axis=1, keepdims=True, where=fits >= 0, initial=-np.inf)
-        is_behind = (limits < 0) & (self.logits > best) & np.isfinite(best)
-        return self._replace(
-            logits=np.where(is_behind, best + np.minimum(limits, 0), self.logits), fit_log_odds=fits
+        fitting = fits >= 0
+        leader_fits = fitting[np.arange(len(fits)), self.logits.argmax(axis=1)]
+        if not (rows := ~leader_fits & fitting.any(axis=1)).any():  # the usual case: no order changes
+            return self._replace(fit_log_odds=fits)
+        logits, before, caps = (
+            self.logits.copy(),
+            self.logits[rows],
+            np.broadcast_to(limits, fits.shape)[rows],
         )
+        best = np.where(fitting[rows], before, -np.inf).max(axis=1, keepdims=True)
+        logits[rows] = np.where((caps < 0) & (before > best) & np.isfinite(best), best + caps, before)
+        return self._replace(logits=logits, fit_log_odds=fits)
 
 
 @dataclass(frozen=True)
@@ -41,9 +48,8 @@ class Head:
     labels: Sequence[Label]
     is_seen: NDArray[np.bool_]
     score: Callable[[Floats], Scores]  # takes (images, dimensions). No image's row depends on another's
-    blank_limits: Callable[[Floats], Reals] | None = (
-        None  # the most fit log-odds, for pictures with no content
-    )
+    # The most fit log-odds that each label may have, for pictures with no content.
+    blank_limits: Callable[[Floats], Reals] | None = None
     ignores_stamps: bool = False  # whether text that is stamped on a picture is to be hidden from the encoder
 
     def in_batches(self, vectors: Floats, is_blank: NDArray[np.bool_] | None = None) -> Iterator[Scores]:

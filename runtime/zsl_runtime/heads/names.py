@@ -77,8 +77,8 @@ class NameScorer:
         logits, nouns, empty_scenes = self._logits(vectors)
         raised = self._with_stand_ins(logits, nouns)
         # The best of many nouns is high by chance even in an empty scene, so here it counts half.
-        limits = (logits + raised) / 2 - self._empty.bar(empty_scenes)
-        limits[:, self._is_scene] = np.inf
+        limits = ((logits + raised) / 2 if self._stand_ins else logits) - self._empty.bar(empty_scenes)
+        np.copyto(limits, np.inf, where=self._is_scene)
         scores = Scores(logits, raised - self._bar(nouns)[:, None]).limited(limits)
         return self._blank.limit_if_blank(scores, raised, nouns)
 
@@ -97,7 +97,7 @@ class NameScorer:
         return self._labels.scores(vectors), rivals[:, : self._noun_count], rivals[:, self._noun_count :]
 
     def _with_stand_ins(self, logits: Reals, nouns: Reals) -> Reals:
-        raised = logits.copy()
+        raised = logits.copy() if self._stand_ins else logits
         for column, rows in self._stand_ins.items():
             raised[:, column] = np.maximum(logits[:, column], nouns[:, rows].max(axis=1))
         return raised

@@ -4,6 +4,7 @@ import re
 import string
 import unicodedata
 from collections.abc import Sequence
+from functools import cache
 
 from zsl_runtime.core.errors import LabelError
 
@@ -48,6 +49,7 @@ def _without_punctuation(text: str) -> str:
     return "".join(map(_plain, text))
 
 
+@cache
 def _plain(character: str) -> str:
     if character in _DROPPED:
         return ""
