@@ -21,6 +21,7 @@ TRAINED = ["fused", "devise-ae1", "sae-ae2-hard", "cmt-gaussian-weighted", "tcn-
 TRAINED += ["ldf-zoom", "xlsa", "episodic-relation", "episodic-siamese", "episodic-conv4"]
 # CPUs round floats differently, which can move an int8 activation by a whole step.
 TOLERANCE, INT8_TOLERANCE = 1e-4, 0.02
+NEAR_TIE = 0.02
 
 
 @pytest.fixture(
@@ -69,6 +70,13 @@ def assert_opens_whole(kind, folder, record_type):
     assert record.files.keys() <= kind.telltale_files | kind.other_files
 
 
+def assert_keeps_its_label(row, wanted, is_baked):
+    """Examples are weighed anew at each start, by a method that may improve. So a near tie may turn."""
+    assert (row.source, row.status) == (wanted["source"], wanted["status"])
+    if is_baked and wanted["score"] - wanted["top"][1]["score"] > NEAR_TIE:
+        assert row.label == wanted["label"]
+
+
 def assert_gives_its_rows(bundle, expected, tolerance=TOLERANCE):
     if "evaluation" in expected:
         found = json.loads(command("evaluate", "xlsa", "--json", "--bundle", bundle))
@@ -76,9 +84,10 @@ def assert_gives_its_rows(bundle, expected, tolerance=TOLERANCE):
     for run in expected["runs"]:
         classifier = Classifier(bundle=bundle, **run["options"])
         assert (list(classifier.labels), list(classifier.seen)) == (run["labels"], run["seen"])
-        if run["seen"] and Path(bundle).name in UNTRAINED:
-            continue  # examples are weighed anew at each start, by a method that may improve
         for row, wanted in zip(classifier.classify("pictures"), run["rows"], strict=True):
+            if run["seen"] and Path(bundle).name in UNTRAINED:
+                assert_keeps_its_label(row, wanted, is_baked="examples" not in run["options"])
+                continue
             # Nearly equal runners-up may change places.
             found, top = asdict(row), [{"score": candidate["score"]} for candidate in wanted["top"]]
             assert_holds(found, wanted | {"top": top}, tolerance)

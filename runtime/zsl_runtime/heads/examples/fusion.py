@@ -16,6 +16,7 @@ _EVIDENCE_WEIGHTS = (30.0, 5.5)  # against a name's 1: for poor names, and for g
 _LOG_FACTORS, _LOG_SPREAD = np.linspace(-2.5, 2.5, 11), 0.5
 _MOST_TRIED = 500
 _WEIGHTS_AGAINST_UNSEEN = (13.0, 8.0)  # of the evidence, against the labels without examples
+_MOST_LOST = 0.25  # the share of the examples that those labels may win
 # Kernel ridge adds to the evidence, but favours a class that has this many times the examples of another.
 _RIDGE_SHARE, _MOST_UNEVEN = 0.5, 4
 
@@ -39,6 +40,9 @@ class Fusion:
         expected = np.array([1, self._names.between(_EVIDENCE_WEIGHTS)])
         self._weights = _likely_weights(terms, targets, expected)
         self.held_out_logits = self._joined(terms @ self._weights, names, held_out.evidence)
+        # Classes that are much like each other give little evidence, and would all lose to the other labels.
+        self._lift = _shortfall(self.held_out_logits[counts[targets] > 1], classes)
+        self.held_out_logits[:, :classes] += self._lift
         # With no others to be compared with, a lone example can only be doubted by a name that fits it.
         is_lone = (counts[targets] == 1) & np.isfinite(margins[0, targets]) & (margins.max(axis=1) > 0)
         self.held_out_logits[is_lone] = margins[is_lone]
@@ -53,6 +57,7 @@ class Fusion:
         ranks = by_name * for_ranking + by_evidence * (likeness.evidence + _RIDGE_SHARE * predicted)
         logits = self._joined(ranks, names, likeness.evidence)
         if logits.shape[1] > classes:
+            logits[:, :classes] += self._lift
             # Where only one side fits at all, it wins: a row must not owe its status to a label that lost.
             lead = logits[:, :classes].max(axis=1) - logits[:, classes:].max(axis=1)
             fit, rival = fits.max(axis=1), margins[:, classes:].max(axis=1)
@@ -66,6 +71,14 @@ class Fusion:
         seen, unseen = np.hsplit(names, [self._classes])
         best = (seen + self._names.between(_WEIGHTS_AGAINST_UNSEEN) * evidence).max(axis=1, keepdims=True)
         return np.hstack([ranks - ranks.max(axis=1, keepdims=True) + best, unseen])
+
+
+def _shortfall(logits: Reals, classes: int) -> float:
+    """By how much the first `classes` labels must rise, for their own examples' logits to favour them."""
+    if not logits[:, classes:].size:
+        return 0
+    lags = logits[:, classes:].max(axis=1) - logits[:, :classes].max(axis=1)
+    return max(float(np.quantile(lags, 1 - _MOST_LOST)), 0)
 
 
 def _likely_weights(terms: Reals, targets: NDArray[np.int64], expected: Reals) -> Reals:
