@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
@@ -159,6 +160,17 @@ def empty_frame_rows(traps: DataSet, labels: Sequence[str]) -> Iterator[list[obj
         ]
 
 
+def trained_row(traps: DataSet) -> list[str]:
+    """On every training frame that shows something."""
+    with tempfile.TemporaryDirectory() as scratch:
+        bundle, data = Path(scratch, "bundle"), Path(scratch, "data")
+        shutil.copytree(traps.train, data, ignore=shutil.ignore_patterns(EMPTY))
+        common.train_and_export(bundle, "--data", data)
+        classifier = Classifier(bundle=bundle)
+        rows = list(classifier.classify([traps.test / name for name in (*traps.classes, EMPTY)]))
+    return ["0", "trained", *(f"{figure:.1f}" for figure in kept_and_rejected(rows, traps.classes)[:2])]
+
+
 def adapt_row(data: DataSet) -> list[str]:
     def measure(parts: int, seed: int) -> list[float]:
         present = data.share(parts, seed)
@@ -175,7 +187,10 @@ def main() -> None:
     traps = DataSet("Traps", root / "traps/train", root / "traps/test")
     common.print_table(
         ["(none) examples", "Examples a class", "Animals kept", "Empty frames rejected"],
-        empty_frame_rows(traps, (root / "traps/labels.txt").read_text("utf-8").splitlines()),
+        [
+            *empty_frame_rows(traps, (root / "traps/labels.txt").read_text("utf-8").splitlines()),
+            trained_row(traps),
+        ],
     )
     sets = [
         DataSet("EuroSAT", root / "eurosat/train", root / "eurosat/test"),

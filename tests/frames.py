@@ -29,3 +29,12 @@ def stamped(image, text, height=0.05, at_top=False, bar=None):
         pen.rectangle([0, top, image.width, top + 1.5 * size], fill=bar)
     pen.text((size / 2, top + 0.15 * size), text, "black" if bar == "white" else "white", font_size=size)
     return image
+
+
+def draw_forest():
+    image, random = Image.new("RGB", (640, 480), (120, 150, 110)), np.random.default_rng(0)
+    pen = ImageDraw.Draw(image)
+    pen.rectangle([0, 300, 640, 480], (60, 100, 40))
+    for left, width, foot in random.integers([0, 6, 320], [640, 20, 390], (36, 3)):
+        pen.rectangle([left, 0, left + width, foot], (int(60 + width), 50, 35))
+    return image

@@ -66,7 +66,7 @@ def load_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None = None) -> 
         if episodic:
             return episodic_head(bundle, episodic, some, examples)
         if examples:
-            return example_head(bundle, some, examples, load_without_examples, request.favour_unseen)
+            return example_head(bundle, some, examples, load_without_examples, request)
         return _plain_head(bundle, request, gpu, some)
 
     head = negating(labels, usable_negations(bundle, labels, trained | with_examples), load)

@@ -29,6 +29,7 @@ _ABOUT_TEXT = re.compile(
     '|["\u201c\u00ab]',
     re.IGNORECASE,
 )
+_CHANCE_LEAD = 2.5  # of the best of hundreds of nouns over the best of a few labels
 
 
 def name_head(
@@ -62,8 +63,10 @@ class NameScorer:
         self._rivals = MatchScorer(np.vstack([nouns, self._empty.vectors]) * scale, recipe.logit_bias)
         nearest = nearest_rows(vectors, nouns, self._empty.vectors)
         self._blank = BlankByName(labels, nearest)
-        self._is_scene = np.isin(nearest, rows_of(f"{SCENERY}, {_SURFACES}, {_WRITING}"))
-        self._is_scene |= (nearest >= len(nouns)) | self._blank.is_called_blank
+        scenes = rows_of(f"{SCENERY}, {_SURFACES}, {_WRITING}")
+        self._thing_nouns = np.delete(np.arange(len(nouns)), scenes)
+        self.is_scene = (np.isin(nearest, scenes) | (nearest >= len(nouns))) & vectors.any(axis=1)
+        self.is_scene |= self._blank.is_called_blank
         self.names_writing = bool(np.isin(nearest, rows_of(_WRITING)).any())
         # The encoder gives a dog a low logit for "animal", so the nouns of a kind stand in for its name.
         kinds = recipe.fit.kinds
@@ -78,9 +81,17 @@ class NameScorer:
         raised = self._with_stand_ins(logits, nouns)
         # The best of many nouns is high by chance even in an empty scene, so here it counts half.
         limits = (logits + raised) / 2 - self._empty.bar(empty_scenes)
-        limits[:, self._is_scene] = np.inf
+        limits[:, self.is_scene] = np.inf
         scores = Scores(logits, raised - self._bar(nouns)[:, None]).limited(limits)
         return self._blank.limit_if_blank(scores, raised, nouns)
+
+    def presence(self, vectors: Floats) -> Reals:
+        """(images,): the lead over the empty scenes' bar of the best thing, among the labels or the nouns."""
+        logits, nouns, empty_scenes = self._logits(vectors)
+        best_label = logits.max(axis=1, where=~self.is_scene, initial=-np.inf)
+        best = np.maximum(best_label, nouns[:, self._thing_nouns].max(axis=1) - _CHANCE_LEAD)
+        leads: Reals = best - self._empty.bar(empty_scenes)[:, 0]
+        return leads
 
     def blank_limits(self, vectors: Floats) -> Reals:
         logits, nouns, _ = self._logits(vectors)

@@ -17,6 +17,7 @@ from zsl_runtime.core.errors import LabelError
 from zsl_runtime.core.parallel import map_rows
 from zsl_runtime.encoders.label_vectors import name_vectors
 from zsl_runtime.heads.blank import limits_by_likeness
+from zsl_runtime.heads.fixed_camera import STORED_BARS, name_scorer, requiring_presence
 from zsl_runtime.heads.gate import Gate
 from zsl_runtime.heads.head import Head, Scores
 from zsl_runtime.heads.match import MatchScorer
@@ -68,7 +69,11 @@ def trained_head(
             limits[:, ~is_seen] = by_name.blank_limits(features)
         return limits
 
-    return Head(labels, is_seen, score, blank_limits)
+    head = Head(labels, is_seen, score, blank_limits)
+    if STORED_BARS not in stored:
+        return head
+    bars = stored[STORED_BARS][[row_of.get(label.key, -1) for label in labels]]
+    return requiring_presence(head, name_scorer(bundle, labels, ~is_seen, request.prompts), bars)
 
 
 def _unseen_classes(

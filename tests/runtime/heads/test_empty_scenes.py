@@ -9,7 +9,7 @@ from skimage import data
 from typer.testing import CliRunner
 
 from clips import write_clip
-from frames import stamped
+from frames import draw_forest, stamped
 from zsl_edge import Classifier, Encoder
 from zsl_edge.cli.app import app
 from zsl_runtime.bundle.manifest import EMPTY_VECTORS, NOUN_VECTORS
@@ -19,15 +19,6 @@ from zsl_runtime.heads.names import name_head
 from zsl_runtime.labels.label import Label
 
 ANIMALS = ["deer", "bear", "cat", "person"]
-
-
-def draw_forest():
-    image, random = Image.new("RGB", (640, 480), (120, 150, 110)), np.random.default_rng(0)
-    pen = ImageDraw.Draw(image)
-    pen.rectangle([0, 300, 640, 480], (60, 100, 40))
-    for left, width, foot in random.integers([0, 6, 320], [640, 20, 390], (36, 3)):
-        pen.rectangle([left, 0, left + width, foot], (int(60 + width), 50, 35))
-    return image
 
 
 def draw_room():

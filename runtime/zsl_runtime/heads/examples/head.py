@@ -13,7 +13,9 @@ from zsl_runtime.encoders.label_vectors import own_labels, reads_any_name
 from zsl_runtime.heads.blank import limits_by_likeness
 from zsl_runtime.heads.examples.fusion import Fusion
 from zsl_runtime.heads.examples.mislabelled import point_out_mislabelled
+from zsl_runtime.heads.fixed_camera import name_scorer, presence_bars, requiring_presence, shows_one_place
 from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import Label, distinct_readings, name_key, without
 
 # Fitting takes about 200 bytes for each.
@@ -34,7 +36,7 @@ def example_head(
     labels: Sequence[Label],
     examples: Features,
     load_plain: Callable[[Sequence[Label]], Head],
-    favour_unseen: float,
+    request: LabelRequest,
 ) -> Head:
     """`load_plain` gives the bundle's head without examples, for some of the labels."""
     check_size(len(examples.targets), len(labels))
@@ -67,7 +69,7 @@ def example_head(
     def score(vectors: Floats) -> Scores:
         margins, fits, novelty, *_ = by_names(vectors)
         logits, fits[:, : len(is_named)] = fusion.score(vectors, margins)
-        return Scores((logits + favour_unseen * ~is_seen)[:, order], fits[:, order], novelty)
+        return Scores((logits + request.favour_unseen * ~is_seen)[:, order], fits[:, order], novelty)
 
     def blank_limits(vectors: Floats) -> Reals:
         limits = limits_by_likeness(vectors, examples.vectors, examples.targets, len(ordered))
@@ -76,7 +78,11 @@ def example_head(
                 limits[:, columns] = np.maximum(limits[:, columns], head.blank_limits(vectors))
         return limits[:, order]
 
-    return Head(labels, is_seen[order], score, blank_limits)
+    head = Head(labels, is_seen[order], score, blank_limits)
+    if not shows_one_place(bundle, examples):
+        return head
+    scorer = name_scorer(bundle, labels, np.isfinite(names[0])[order], request.prompts)
+    return requiring_presence(head, scorer, presence_bars(scorer, examples)[order.clip(max=len(is_named))])
 
 
 def _can_be_named(bundle: Bundle, classes: Sequence[Label], labels: Sequence[Label]) -> list[bool]:
