@@ -21,6 +21,7 @@ _WHOLE_PICTURE = re.compile(
     r"^(an? |the )?(photo(graph)?|picture|image|frame|scene|there)( of | (?=with |is )|$)"
 )
 _CAMEL_CASE = re.compile(r"^([Nn]o[nt]?|[Ww]ithout)(?=[A-Z][a-z])")
+_ONE_WORD = re.compile(r"(?!notable|nomad)(non?)(\w{3,})")
 # What is written on signs, and other names that begin like a negation.
 _SET_PHRASE = re.compile(
     r"no (parking|smoking|entry|exit|access|stopping|standing|waiting|passing|overtaking|trespassing|swimming"
@@ -46,7 +47,8 @@ class Negation:
 
 def find_negations(labels: Sequence[Label]) -> list[Negation]:
     """A description takes the name's place here too, so it can make a negation of a label or undo one."""
-    matches = [(label, match) for label in labels if (match := _match(label))]
+    listed = {label.words for label in labels}
+    matches = [(label, match) for label in labels if (match := _match(label, listed))]
     if not matches:
         return []
     negated = {label for label, _ in matches}
@@ -60,13 +62,15 @@ def find_negations(labels: Sequence[Label]) -> list[Negation]:
     return [found for found, match in candidates if not _is_a_name(match, bool(found.opposite), lists_signs)]
 
 
-def _match(label: Label) -> re.Match[str] | None:
+def _match(label: Label, listed: set[str]) -> re.Match[str] | None:
     if not _MAY_NEGATE.search(label.words):
         return None
     written = label.description or label.name
     if re.match(r"no\.", written, re.IGNORECASE):  # a number
         return None
     words = canonical(_CAMEL_CASE.sub(r"\1 ", written))
+    if (joined := _ONE_WORD.fullmatch(words)) and joined[2] in listed:  # "nofire" beside "fire"
+        words = " ".join(joined.groups())
     match = next((match for form in _FORMS if (match := form.fullmatch(words))), None)
     return match if len(_NEGATING_WORD.findall(words)) == 1 else None  # "no shirt no shoes" is beyond this
 

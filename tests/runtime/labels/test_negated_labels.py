@@ -89,3 +89,11 @@ def test_a_negation_rests_on_labels_that_have_words_and_are_not_negated(names):
     for found in negations:
         assert all(part.words for part in found.parts)
         assert negated.isdisjoint([*found.parts, found.opposite])
+
+
+@pytest.mark.parametrize(
+    ("line", "thing"), [("nofire", "fire"), ("NOTUMOR", "Tumor"), ("nonsmoker", "smoker")]
+)
+def test_one_word_is_a_negation_only_beside_its_opposite(line, thing):
+    assert read(line, thing) == [(thing, None, thing)]
+    assert read(line, "dog") == []
