@@ -207,16 +207,16 @@ def _advice(evaluation: Evaluation, target: float) -> str:
             f"For a precision of {target:g} on new images like these, use --min-confidence "
             f"{chosen.min_confidence:g}. It labels {chosen.coverage:.0%} of them; the rest are unknown."
         )
-    verdict, fewest = (
+    refusal, fewest = (
         f"A precision of {target:g} cannot be reached with these images",
         fewest_images_for(target),
     )
     if not len(curve.labelled):
-        return f"{verdict}: every one is unknown."
+        return f"{refusal}: every one is unknown."
     if curve.labelled[-1] < fewest:
-        return f"{verdict}: {curve.labelled[-1]:,} get a label, and it takes at least {fewest:,} to show it."
+        return f"{refusal}: {curve.labelled[-1]:,} get a label, and it takes at least {fewest:,} to show it."
     return (
-        f"{verdict}. The most that they assure is {math.floor(100 * curve.assured.max()) / 100:g}. "
+        f"{refusal}. The most that they assure is {math.floor(100 * curve.assured.max()) / 100:g}. "
         "Give --examples, or evaluate on more images."
     )
 

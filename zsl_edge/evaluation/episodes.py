@@ -109,9 +109,9 @@ def _with_examples(
     request: LabelRequest, labels: list[Label], data: Features, groups: list[Indices]
 ) -> LabelRequest:
     """`labels` are the data's classes, and each of the `groups` has the rows of one's examples."""
-    own, rows = [labels[data.targets[group[0]]] for group in groups], np.concatenate(groups)
+    drawn, rows = [labels[data.targets[group[0]]] for group in groups], np.concatenate(groups)
     targets = np.repeat(np.arange(len(groups)), len(groups[0]))
-    return replace(request, labels=own, examples=Features(own, data.vectors[rows], targets))
+    return replace(request, labels=drawn, examples=Features(drawn, data.vectors[rows], targets))
 
 
 def _usable_classes(data: Features, protocol: Protocol) -> list[Indices]:

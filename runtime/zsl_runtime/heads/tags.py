@@ -30,7 +30,7 @@ from zsl_runtime.labels.label import Label, distinct_readings, name_key
 from zsl_runtime.labels.negation import find_negations
 
 # A seen label is looked for by name only if that fits most of its own images, and hardly any of the others.
-_LEAST_OWN_SHARE, _MOST_OTHERS_SHARE = 0.5, 0.1
+_LEAST_MEMBERS_SHARE, _MOST_OTHERS_SHARE = 0.5, 0.1
 _SURE = 5.0  # a bundle keeps no windows of its (none) examples, so anything may be in them
 
 
@@ -169,7 +169,7 @@ def _names_tell(
         images.append(bundle.load(SEEN_CLASSES, load_file)["prototypes"])
         keys += [name_key(label.name) for label in recipe.seen]
     fits = WindowScorer(bundle, seen, names).score(np.concatenate(images)).fit_log_odds >= 0
-    is_own = np.array(keys)[:, None] == np.array([label.key for label in seen])
-    tell: NDArray[np.bool_] = np.sum(fits & is_own, axis=0) >= _LEAST_OWN_SHARE * is_own.sum(axis=0)
-    tell &= np.sum(fits & ~is_own, axis=0) <= _MOST_OTHERS_SHARE * np.sum(~is_own, axis=0)
+    is_member = np.array(keys)[:, None] == np.array([label.key for label in seen])
+    tell: NDArray[np.bool_] = np.sum(fits & is_member, axis=0) >= _LEAST_MEMBERS_SHARE * is_member.sum(axis=0)
+    tell &= np.sum(fits & ~is_member, axis=0) <= _MOST_OTHERS_SHARE * np.sum(~is_member, axis=0)
     return tell
