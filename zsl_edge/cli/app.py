@@ -1,6 +1,7 @@
 """The `zsl-edge` program: its commands, and how each kind of failure ends."""
 
 import functools
+import gc
 import io
 import os
 import signal
@@ -85,6 +86,7 @@ _add(doctor.doctor)
 
 
 def main() -> None:
+    gc.freeze()  # what the imports made stays, so the collector need not go through it again and again
     if sys.stdin is None or sys.stdout is None:  # closed by whatever started us
         nothing = open(os.devnull, "r+")  # noqa: SIM115
         sys.stdin, sys.stdout = sys.stdin or nothing, sys.stdout or nothing

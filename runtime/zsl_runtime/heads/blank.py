@@ -34,23 +34,22 @@ class BlankByName:
         nouns = everyday_nouns()
         self._blank = nouns.names.index("blank screen")
         self.is_called_blank = np.array([bool(_CALLED_BLANK.fullmatch(label.words)) for label in labels])
-        self._is_featureless = np.isin(nearest_nouns, nouns.rows(_FEATURELESS))
+        self._featureless = np.flatnonzero(np.isin(nearest_nouns, nouns.rows(_FEATURELESS)))
         # No noise looks like these. Where they lead, the encoder has found something in a very dim photo.
         self._rivals = np.delete(np.arange(len(nouns.names)), nouns.rows("animal, person, vehicle"))
 
-    def limit_if_blank(self, scores: Scores, logits: Reals, nouns: Reals) -> Scores:
-        """Where the encoder sees a blank screen, though the pixels show bars or the words NO SIGNAL."""
+    def limit_if_blank(self, scores: Scores, logits: Reals, nouns: Reals) -> None:
+        """In place, where the encoder sees a blank screen though the pixels show bars or NO SIGNAL."""
         looks_blank = nouns[:, self._blank] > nouns.max(axis=1) - _LEAD
-        if not looks_blank.any():
-            return scores
-        limits = np.full_like(logits, np.inf)
-        limits[looks_blank] = self.limits(logits[looks_blank], nouns[looks_blank]) + _DOUBT
-        return scores.limited(limits)
+        if looks_blank.any():
+            limits = self.limits(logits[looks_blank], nouns[looks_blank]) + _DOUBT
+            part = Scores(scores.logits[looks_blank], scores.fit_log_odds[looks_blank]).limited(limits)
+            scores.logits[looks_blank], scores.fit_log_odds[looks_blank] = part.logits, part.fit_log_odds
 
     def limits(self, logits: Reals, nouns: Reals) -> Reals:
-        lead = logits - nouns[:, self._rivals].max(axis=1, keepdims=True) - _LEAD
-        limits = np.where(self._is_featureless, logits - nouns[:, [self._blank]] + _SLACK, lead)
-        limits[:, self.is_called_blank] = np.inf
+        limits = logits - (nouns[:, self._rivals].max(axis=1, keepdims=True) + _LEAD)
+        limits[:, self._featureless] = logits[:, self._featureless] - nouns[:, [self._blank]] + _SLACK
+        limits[:, np.flatnonzero(self.is_called_blank)] = np.inf
         return limits
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from zsl_runtime.core.arrays import Floats, Reals, sigmoid
 from zsl_runtime.labels.label import Label
 
-_MOST_IMAGES_AT_ONCE, _MOST_LOGITS_AT_ONCE = 256, 1 << 21
+_MOST_IMAGES_AT_ONCE, _MOST_LOGITS_AT_ONCE = 256, 1 << 22
 
 
 class Scores(NamedTuple):

@@ -29,7 +29,8 @@ class MatchScorer:
             if self._index.is_on_gpu
             else self._index.products(images)
         )
-        scores: Reals = products + (self._biases if self._biases.ndim else float(self._biases))
+        scores: Reals = products.astype(np.float64) if self._biases.ndim else products
+        scores += self._biases.astype(scores.dtype)
         return scores
 
     def _search(self, image: Floats) -> Floats:

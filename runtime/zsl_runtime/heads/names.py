@@ -83,7 +83,8 @@ class NameScorer:
         limits = ((logits + raised) / 2 if self._stand_ins else logits) - self._empty.bar(empty_scenes)
         np.copyto(limits, np.inf, where=self.is_scene)
         scores = Scores(logits, raised - self._bar(nouns)[:, None]).limited(limits)
-        return self._blank.limit_if_blank(scores, raised, nouns)
+        self._blank.limit_if_blank(scores, raised, nouns)
+        return scores
 
     def presence(self, vectors: Floats) -> Reals:
         """(images,): the lead over the empty scenes' bar of the best thing, among the labels or the nouns."""
