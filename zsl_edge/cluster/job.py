@@ -11,14 +11,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import pyarrow as pa
 from filelock import FileLock, Timeout
 from pyarrow import fs
 
-from zsl_edge.cluster.inputs import Input
+from zsl_edge.cluster.inputs import BEFORE, Input
 from zsl_edge.cluster.inventory import Inventory
 from zsl_edge.cluster.parts import (
     SCHEMA,
@@ -93,8 +93,8 @@ class Job:
         if not self.finished():
             for number in self.planned():
                 self._list(number).delete()
-        elif (decoding := (self.record() or record)[DECODING]) != record[DECODING]:
-            self._start_over(self._state / f"superseded-{decoding}")
+        elif (self.record() or record)[DECODING] != record[DECODING]:
+            self._withdraw_misread()
         self._add_new_columns()
         (self._state / "settings.json").write(json.dumps(record, indent=2).encode())
 
@@ -107,9 +107,9 @@ class Job:
             )
         with closing(Inventory()) as inventory:
             lists = zip(earlier, map_in_order(self.inputs_of, earlier, _READING_THREADS), strict=True)
-            count = sum(inventory.add(item, number) for number, listed in lists for item in listed)
+            known = sum(inventory.add(item, number) for number, listed in lists for item in listed)
             to_do = chain(filter(inventory.add, inputs), self._withdraw_changed(inventory))
-            for number, part in enumerate(_in_parts(to_do, count, advance), max(earlier, default=-1) + 1):
+            for number, part in enumerate(_in_parts(to_do, known, advance), max(earlier, default=-1) + 1):
                 self._write_list(number, part)
 
     def planned(self) -> list[int]:
@@ -145,19 +145,30 @@ class Job:
             total.update(outcomes)
         return total
 
-    def _start_over(self, archive: Location) -> None:
-        """Nothing in a row tells whether its file was misread, so none is kept. The lists are."""
+    def _withdraw_misread(self) -> None:
+        """Whatever an earlier release may have misread goes to a new list, and what is no photo to none."""
         log.warning(
-            f"{self.name} was begun by a release that reads pictures differently, so its inputs are "
-            f"classified again. Its earlier rows are moved to {archive.path}."
+            f"{self.name} was begun by an earlier release. Its rows of JPEGs and plain PNGs stay, "
+            "and other files are classified again. To redo all, choose another --output."
         )
-        archive.make_folder()
-        for number in self.finished():
-            part = self._part(number)
-            (archive / part.path.rpartition("/")[2]).write(part.read())
-            part.delete()
+        finished, numbers = set(self.finished()), count(max(self.planned(), default=-1) + 1)
         for number in self.planned():
-            self._write_list(number, [item for item in self.inputs_of(number) if not item.is_clutter()])
+            # It kept no stamps, so a file counts as unchanged if it is older than its list.
+            stamp = f"{BEFORE}{self._list(number).info().mtime_ns or 0}"
+            listed = [item._replace(stamp=item.stamp or stamp) for item in self.inputs_of(number)]
+            clutter = {item for item in listed if item.is_clutter()}
+            read_rightly = map_in_order(Input.decodes_as_earlier, listed, _READING_THREADS, lambda _: True)
+            again = [
+                item
+                for item, is_right in zip(listed, read_rightly, strict=True)
+                if number in finished and not is_right and item not in clutter
+            ]
+            if clutter or again:
+                self._withdraw(number, listed, [*clutter, *again])
+            else:
+                self._write_list(number, listed)
+            if again:
+                self._write_list(next(numbers), again)
 
     def _add_new_columns(self) -> None:
         """Readers take a folder's columns from its first part, or refuse parts that differ."""
@@ -180,11 +191,18 @@ class Job:
                 self._write_list(number, [changed.get(item.identity, item) for item in listed])
                 continue
             stale = [item for item in listed if item.identity in changed]
-            with self._opened_part(number) as part:
-                kept = without_sources(part, (item.source for item in stale))
-            self._part(number).write(kept)
-            self._write_list(number, [item for item in listed if item.identity not in changed])
+            self._withdraw(number, listed, stale)
             yield from (changed[item.identity] for item in stale)
+
+    def _withdraw(self, number: int, listed: list[Input], stale: list[Input]) -> None:
+        """Takes the `stale` inputs out of a part, if it is finished, and out of its list."""
+        leaving = set(stale)
+        if self._part(number).exists():
+            with self._opened_part(number) as part:
+                self._part(number).write(without_sources(part, (item.source for item in stale)))
+            if len(leaving) == len(listed):
+                self._part(number).delete()
+        self._write_list(number, [item for item in listed if item not in leaving])
 
     def _write_list(self, number: int, inputs: list[Input]) -> None:
         if inputs:

@@ -47,7 +47,7 @@ class BlankByName:
             scores.logits[looks_blank], scores.fit_log_odds[looks_blank] = part.logits, part.fit_log_odds
 
     def limits(self, logits: Reals, nouns: Reals) -> Reals:
-        limits = logits - (nouns[:, self._rivals].max(axis=1, keepdims=True) + _LEAD)
+        limits: Reals = logits - (nouns[:, self._rivals].max(axis=1, keepdims=True) + _LEAD)
         limits[:, self._featureless] = logits[:, self._featureless] - nouns[:, [self._blank]] + _SLACK
         limits[:, np.flatnonzero(self.is_called_blank)] = np.inf
         return limits

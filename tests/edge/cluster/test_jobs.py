@@ -5,11 +5,13 @@ import os
 import shutil
 import socket
 import sys
+import time
 from dataclasses import fields
 from pathlib import Path
 
 import pyarrow
 import pytest
+from PIL import Image
 from pyarrow import fs, parquet
 
 from clips import panning, write_clip, write_still_and_clip
@@ -142,26 +144,33 @@ def test_a_rerun_that_dies_at_any_write_leaves_one_current_row_for_each_file(wri
     assert scores() == local_scores(tiny, "in")
 
 
-def test_a_job_of_the_first_release_is_finished_without_its_rows(work, tiny, monkeypatch, notes):
+def test_a_job_of_the_first_release_is_finished_and_keeps_the_rows_that_it_read_rightly(
+    work, tiny, monkeypatch, notes
+):
     write_noise("in", 20)
     write_noise("in/@eaDir", 1)
     write_noise("more", 1, seed=1)
+    for deep in ("in/00001.png", "more/00000.png"):
+        Image.open(deep).convert("L").convert("I;16").save(deep)
     with monkeypatch.context() as patch:
-        patch.setattr(settings_module, "DECODING_VERSION", 1)
+        patch.setattr(settings_module, "DECODING_VERSION", 2)
         assert not work("in", "more", "in/@eaDir")
     for path in Path("out/_job").glob("inputs-*"):  # it kept no stamps
         path.write_text(json.dumps([fields[:4] for fields in json.loads(path.read_text())]))
     Path("out/part-000001.parquet").unlink()
-    Job("out").write_part(0, [error_row("in/00000.png", "misread")])
+    Job("out").write_part(0, [error_row(f"in/{number:05}.png", "earlier") for number in range(16)])
+    os.utime("in/00002.png", (time.time() + 60,) * 2)  # changed since
     with pytest.raises(ZslError, match=r"These differ: labels\."):
         work("in", labels=["bird"])
 
     assert not work("in")
-    assert column("source") == [*(f"in/{number:05}.png" for number in range(20)), "more/00000.png"]
-    assert column("error") == [None] * 21
-    (archive,) = Path("out/_job").glob("superseded-*")
-    assert parquet.read_table(archive)["error"].to_pylist() == ["misread"]
-    assert f"moved to {archive.absolute()}" in notes.text
+    rows = sorted(zip(column("source"), column("error"), strict=True))
+    earlier = [
+        (f"in/{number:05}.png", "earlier" if number < 16 and number not in (1, 2) else None)
+        for number in range(20)
+    ]
+    assert rows == [*earlier, ("more/00000.png", None)]
+    assert "begun by an earlier release" in notes.text
 
 
 def test_parts_from_before_a_column_get_it(work):
