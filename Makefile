@@ -3,9 +3,10 @@ PYTHON ?= python3
 PYTHONS := .pythons/3.10 .pythons/3.14
 PYTHON_310 ?= $(firstword $(wildcard .pythons/3.10/bin/python) python3.10)
 # Two files at a time, on one PyTorch thread each: most tests keep only one core busy.
-PYTEST := OMP_NUM_THREADS=1 .venv-dev/bin/python -m pytest --numprocesses 2 --dist loadfile
+# They start hundreds of Pythons, which would each compile their imports if bytecode were not kept.
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv-dev/bin/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test test-quick test-tools lint benchmark-setup test-compat test-gpu
+.PHONY: demo test test-quick test-model test-tools lint benchmark-setup test-compat test-gpu
 
 # What a user installs, without PyTorch, plus scikit-image for its photos.
 .venv/installed: pyproject.toml
@@ -32,6 +33,10 @@ demo: .venv/installed
 	-micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --override-channels -c conda-forge "python=$*"
 
 test-tools: .venv-dev/installed .mediamtx/bin/mediamtx $(PYTHONS)
+
+# Any test first downloads and converts the default model. CI does that while it lints.
+test-model: .venv-dev/installed
+	$(PYTEST) --numprocesses 0 --quiet tests/runtime/encoders/test_keys.py
 
 test: test-tools
 	$(PYTEST)

@@ -16,7 +16,8 @@ from pathlib import Path
 
 import av
 
-MEDIAMTX = shutil.which(Path(__file__).parents[1] / ".mediamtx/bin/mediamtx") or shutil.which("mediamtx")
+_INSTALLED = Path(__file__).resolve().parents[1] / ".mediamtx/bin/mediamtx"
+MEDIAMTX = shutil.which(_INSTALLED) or shutil.which("mediamtx")
 NO_SERVER = (
     "mediamtx is not installed: put it on PATH, or install micromamba and run make .mediamtx/bin/mediamtx"
 )

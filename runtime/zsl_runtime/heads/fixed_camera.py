@@ -74,7 +74,7 @@ def training_arrays(bundle: Bundle, images: Features, names: Floats) -> dict[str
         return {}
     names = names * np.array([[not label.is_code] for label in images.classes])
     bars = presence_bars(NameScorer(bundle, images.classes, names), images)
-    return {STORED_NAMES: names, STORED_BARS: bars.astype(np.float32)}
+    return {STORED_NAMES: names, STORED_BARS: bars[:-1].astype(np.float32)}
 
 
 def requiring_presence(head: Head, scorer: NameScorer, bars: Reals) -> Head:

@@ -72,7 +72,8 @@ def trained_head(
     head = Head(labels, is_seen, score, blank_limits)
     if STORED_BARS not in stored:
         return head
-    bars = stored[STORED_BARS][[row_of.get(label.key, -1) for label in labels]]
+    bars = np.full(len(labels), -np.inf)  # an unseen label has not learnt the background
+    bars[is_seen] = stored[STORED_BARS][rows]
     return requiring_presence(head, name_scorer(bundle, labels, ~is_seen, request.prompts), bars)
 
 
