@@ -149,7 +149,7 @@ def _embedded(entry: Entry, key: str | None, origin: Origin, region: Region | No
     if not (region or info.taken):
         return Embedded(origin, vector, key, is_blank, windows, info)
     name, box = (region.name, region.fractions(*info.size, info.turn)) if region else (None, None)
-    origin = Origin(origin.source, origin.time, origin.captured, info.taken or origin.taken, name, box)
+    origin = replace(origin, taken=info.taken or origin.taken, region=name, box=box)
     crop = _crop(region, info) if isinstance(region, Detection) else None
     return Embedded(origin, vector, key, is_blank, windows, info, crop)
 

@@ -52,6 +52,7 @@ def test_a_backend_that_misses_the_probes_is_refused(tiny, tiny_copy):
     sys.platform != "linux" or platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"),
     reason="needs qemu-user on x86-64 Linux",
 )
+@pytest.mark.slow
 def test_int8_is_exact_on_a_cpu_without_vnni(tiny):
     script = """
 import sys, numpy, pathlib

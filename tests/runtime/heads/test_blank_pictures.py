@@ -78,6 +78,7 @@ def test_only_examples_of_blank_frames_take_blank_frames(pretrained):
     assert labels_of(Classifier(examples="few", bundle="pretrained"), BLANKS[2]) == ["fault7"]
 
 
+@pytest.mark.slow
 def test_baked_and_trained_bundles_reject_them(baked, fused):
     for bundle in (baked.folder, fused / "zsl-model"):
         assert labels_of(Classifier(bundle=bundle), BLANKS[:3]) == [None] * 3
