@@ -12,9 +12,10 @@ from zsl_export.everyday_nouns import nouns_and_recipe
 from zsl_export.graphs.fp16 import convert_to_fp16
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportOptions, Precision
-from zsl_export.siglip.encoders import write_fp32_image_graph, write_int8_image_graph, write_text_graph
+from zsl_export.siglip.encoders import write_fp32_image_graph, write_int8_image_graph
 from zsl_export.siglip.int8_ops import write_saturation_check
 from zsl_export.siglip.salience import plan_merges
+from zsl_export.siglip.text_tower import write_text_graph
 from zsl_export.siglip.weights import Siglip
 from zsl_export.siglip.windows import write_window_graphs
 from zsl_export.staging import staged_folder

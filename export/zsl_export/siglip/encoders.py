@@ -1,4 +1,4 @@
-"""SigLIP's image and text encoders as ONNX files. `advance` is called after each block."""
+"""SigLIP's image encoder as an ONNX file. `advance` is called after each block."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -56,20 +56,6 @@ def write_int8_image_graph(model: Siglip, path: Path, merges: Mapping[int, Merge
             x = tower.block(x, block, index)
             advance()
         graph.output(tower.pool(x, model.vision.pooling()), [1, width])
-
-
-def write_text_graph(model: Siglip, path: Path, advance: Advance) -> None:
-    """Rows of the token table, (batch, length, width), to (batch, dimensions), always in fp32."""
-    tower = model.text
-    positions, head = tower.positions(), tower.linear("head")
-    with graph_file(path) as graph:
-        x = graph.op("Add", graph.input("token_rows", np.float32, ["batch", *positions.shape]), positions)
-        for number, block in enumerate(tower.blocks(), start=1):
-            x = float_ops.attend(graph, x, block, only_last_token=number == tower.depth)
-            x = float_ops.mlp(graph, x, block.mlp)
-            advance()
-        x = float_ops.layer_norm(graph, graph.op("Squeeze", x, [1]), tower.norm("final_layer_norm"))
-        graph.output(float_ops.linear(graph, x, head), ["batch", len(head.bias)])
 
 
 def _cut_patches(graph: Graph, pixels: Value, side: int, size: int, shape: list[int]) -> Value:
