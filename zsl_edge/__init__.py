@@ -6,6 +6,7 @@ from zsl_runtime.core.errors import BundleError, DataError, DeviceError, LabelEr
 from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.video.tally import CameraTally
 from zsl_runtime.pipeline.rows import Candidate, Row, Tag
+from zsl_runtime.pipeline.snapshot_folder import Snapshots
 
 __all__ = [
     "BundleError",
@@ -19,6 +20,7 @@ __all__ = [
     "Encoder",
     "LabelError",
     "Row",
+    "Snapshots",
     "Tag",
     "ZslError",
 ]

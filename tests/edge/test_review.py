@@ -18,7 +18,6 @@ from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.review import digest as digest_module
 from zsl_edge.review import thumbnails
 from zsl_edge.review.digest import Digest
-from zsl_edge.review.frames import FrameFinder
 from zsl_edge.review.gallery import GivenExamples
 from zsl_edge.review.order import review_order, sketch_of
 from zsl_edge.review.report import render_report
@@ -27,6 +26,7 @@ from zsl_edge.review.timeline import Timeline
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.media.items import EndOfVideo
 from zsl_runtime.media.region import Region
+from zsl_runtime.media.video.frame_finder import FrameFinder
 from zsl_runtime.media.video.stills import still_at
 from zsl_runtime.pipeline.events import events_of
 from zsl_runtime.pipeline.rows import Row, Tag

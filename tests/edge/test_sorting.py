@@ -8,10 +8,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from zsl_edge.data.photos import SORT_LOG, by_inner_folders, find_labelled_photos
-from zsl_edge.review.sorting import Sorter, folder_name
+from zsl_edge.review.sorting import Sorter
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.labels.label import name_key
 from zsl_runtime.media.clutter import is_clutter
+from zsl_runtime.pipeline.label_folders import folder_name
 from zsl_runtime.pipeline.rows import Row, Tag
 
 

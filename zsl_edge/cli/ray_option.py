@@ -14,6 +14,7 @@ _REFUSED = {
     "adapt": "needs every image's vector in one place",
     "report": "is made on one machine",
     "sort_into": "is done on one machine",
+    "snapshots": "are saved on one machine",
     "duration": "is for cameras",
 }
 

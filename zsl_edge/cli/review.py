@@ -7,13 +7,13 @@ from pathlib import Path
 from zsl_edge.classifier import Classifier
 from zsl_edge.cli.output_file import check_output, replacing
 from zsl_edge.cli.terminal import counted, say
-from zsl_edge.data.photos import UNKNOWN_FOLDER
 from zsl_edge.review.digest import Digest
 from zsl_edge.review.gallery import GivenExamples
 from zsl_edge.review.report import render_report
 from zsl_edge.review.sorting import Sorter
 from zsl_runtime.core.progress import stage
 from zsl_runtime.media.region import Region
+from zsl_runtime.pipeline.label_folders import UNKNOWN_FOLDER
 from zsl_runtime.pipeline.rows import Row
 
 

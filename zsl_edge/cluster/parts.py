@@ -28,6 +28,7 @@ SCHEMA = pa.schema(
         "region": _TEXT,
         "box": _BOX,
         "tags": pa.list_(pa.struct({"label": _TEXT, "fit": _NUMBER, "box": _BOX})),
+        "snapshot": _TEXT,
     }
 )
 

@@ -18,8 +18,9 @@ from zsl_runtime.media.formats import is_image_file
 from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.sources import Finder
+from zsl_runtime.pipeline.label_folders import UNKNOWN_FOLDER
+from zsl_runtime.pipeline.snapshot_folder import KEEP_FILE
 
-UNKNOWN_FOLDER = "(unknown)"  # where --sort-into puts the photos that have no label
 SORT_LOG = ".zsl-edge-sorted.jsonl"  # it marks a folder that --sort-into wrote, whose folders are all labels
 _FEWEST_IN_GROUPS = 4  # of groups, and of classes in each. Fewer folders are more often splits or cameras
 
@@ -127,7 +128,7 @@ def _splits_in(root: Path) -> dict[str, list[Path]]:
         if kind := split_named(folder.name):
             splits[kind].append(folder)
     named = [folder for same_kind in splits.values() for folder in same_kind]
-    if not named or (root / SORT_LOG).exists():
+    if not named or any((root / marker).exists() for marker in (SORT_LOG, KEEP_FILE)):
         return {}
     are_alone = not any(Finder().find(folder for folder in folders if folder not in named))
     signs = len(named) > 1, are_alone, any(map(_folders_in, named))

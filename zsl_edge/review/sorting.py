@@ -1,43 +1,38 @@
 """`--sort-into`: a copy of each photo or frame in its label's folder, or each tag's. Photos are only read."""
 
-import hashlib
 import itertools
 import os
-import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from zsl_edge.data.photos import UNKNOWN_FOLDER, is_unknown
+from zsl_edge.data.photos import is_unknown
 from zsl_edge.review.sorted_folder import SortedFolder
 from zsl_edge.review.thumbnails import frame_time
 from zsl_runtime.bundle.checksummed import FileRecord, record_of
-from zsl_runtime.core.errors import ImageError, ZslError, cause_of
+from zsl_runtime.core.errors import ImageError, cause_of
 from zsl_runtime.media.clutter import is_clutter
 from zsl_runtime.media.decode import whole_picture
 from zsl_runtime.media.readers.raster import cropped
 from zsl_runtime.media.region import Region
+from zsl_runtime.pipeline.label_folders import (
+    JPEG_OPTIONS,
+    LONGEST_NAME_BYTES,
+    UNKNOWN_FOLDER,
+    check_apart,
+    check_writable,
+    folder_name,
+    shortened,
+    with_suffix,
+)
 from zsl_runtime.pipeline.rows import Row
 
 if TYPE_CHECKING:
-    from zsl_edge.review.frames import FrameFinder
+    from zsl_runtime.media.video.frame_finder import FrameFinder
 
-_NAME_MAX, _LONGEST_NAME_BYTES = 255, 200  # what file systems take, and what leaves room for a suffix
 _LONGEST_REGION_BYTES = 100
-# What file systems forbid or hide gets its full-width twin, which is read back as the same label.
-_UNSAFE = re.compile(r'[\\/:*?"<>|]|^\.|\.$|^\((?=(?:unknown|none)\)$)', re.IGNORECASE)
-_TO_FULL_WIDTH = 0xFEE0
-
-
-def folder_name(label: str | None) -> str:
-    if label is None:
-        return UNKNOWN_FOLDER
-    name = _UNSAFE.sub(_full_width, re.sub("[\x00-\x1f\x7f]", " ", label))
-    if is_clutter(name):
-        name = re.sub("^[!-~]|[.]", _full_width, name)
-    return name if len(os.fsencode(name)) <= _NAME_MAX else _with_suffix(name, label)
 
 
 class Sorter:
@@ -46,7 +41,8 @@ class Sorter:
     ) -> None:
         """Refuses a folder that overlaps one that the run reads."""
         self._folder, self._real_folder = folder, Path(os.path.realpath(folder))
-        _check_folder(folder, self._real_folder, [*sources, str(examples or "")])
+        check_apart(folder, [*sources, examples or ""], "--sort-into")
+        check_writable(folder, "sort into")
         self._top, self._crop = _common_folder(sources), crop
         self._whole_picture = lru_cache(maxsize=1)(whole_picture)  # a photo's regions come in a row
         self._sorted = SortedFolder(folder)
@@ -72,7 +68,7 @@ class Sorter:
 
     @cached_property
     def _frame_finder(self) -> "FrameFinder":
-        from zsl_edge.review.frames import FrameFinder  # PyAV is slow to import
+        from zsl_runtime.media.video.frame_finder import FrameFinder  # PyAV is slow to import
 
         return FrameFinder()
 
@@ -84,17 +80,17 @@ class Sorter:
         else:
             picture, endings = self._frame_finder.at(str(source), time), [f"{time:09.3f}s"]
         if row.region:
-            endings.append(_shortened(folder_name(row.region), _LONGEST_REGION_BYTES))
+            endings.append(shortened(folder_name(row.region), _LONGEST_REGION_BYTES))
         if row.box:
             corners = self._crop(*row.box).box(*picture.size)
             picture = cropped(picture, corners)
             if self._crop is not Region:  # a detector gives many boxes one name
                 endings.append("{}_{}".format(*corners))
         ending = "".join(f"-{text}" for text in endings)
-        name = f"{_shortened(inner.name, _LONGEST_NAME_BYTES - len(os.fsencode(ending)))}{ending}.jpg"
+        name = f"{shortened(inner.name, LONGEST_NAME_BYTES - len(os.fsencode(ending)))}{ending}.jpg"
         with tempfile.TemporaryDirectory() as folder:
             # The comment gives equal frames different bytes, so that a rerun tells their copies apart.
-            picture.save(photo := Path(folder, name), quality=95, subsampling=0, comment=os.fsencode(name))
+            picture.save(photo := Path(folder, name), "JPEG", **JPEG_OPTIONS, comment=os.fsencode(name))
             self._sort(photo, inner.with_name(name), row)
         self.frames += (self.placed - placed) * (time is not None)
 
@@ -143,18 +139,6 @@ class Sorter:
         return Path(*(f"_{part}" if is_clutter(part) or is_unknown(part) else part for part in parts))
 
 
-def _check_folder(folder: Path, real: Path, read: Sequence[str]) -> None:
-    for source in filter(os.path.isdir, read):
-        other = Path(os.path.realpath(source))
-        if real.is_relative_to(other) or other.is_relative_to(real):
-            raise ZslError(
-                f"--sort-into {folder} overlaps {source}, which is read. Choose a folder beside it."
-            )
-    nearest = next(path for path in (real, *real.parents) if path.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise ZslError(f"Cannot sort into {folder}: {nearest} is not a folder that you can write to.")
-
-
 def _common_folder(sources: Sequence[str]) -> Path:
     """The working directory for a list on stdin, whose paths are not known ahead."""
     paths = [os.path.abspath(source) for source in sources if os.path.isdir(source) or os.path.isfile(source)]
@@ -170,16 +154,4 @@ def _names(wanted: Path) -> Iterator[Path]:
     """Suffixes keep apart the photos that share a name."""
     yield wanted
     for attempt in itertools.count():
-        yield wanted.with_name(_with_suffix(wanted.stem, f"{wanted.name}\0{attempt}") + wanted.suffix[:20])
-
-
-def _with_suffix(name: str, identity: str) -> str:
-    return f"{_shortened(name)}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]}"
-
-
-def _shortened(name: str, most_bytes: int = _LONGEST_NAME_BYTES) -> str:
-    return os.fsencode(name)[:most_bytes].decode(errors="ignore")
-
-
-def _full_width(character: re.Match[str]) -> str:
-    return chr(ord(character[0]) + _TO_FULL_WIDTH)
+        yield wanted.with_name(with_suffix(wanted.stem, f"{wanted.name}\0{attempt}") + wanted.suffix[:20])

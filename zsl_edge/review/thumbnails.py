@@ -38,7 +38,7 @@ def thumbnails(rows: Sequence[Row], order: Sequence[int], crop: type[Region]) ->
                 if (time := frame_time(row)) is None:
                     found.append((index, pages.thumbnail(path, _SIZE, region)))
                 else:
-                    from zsl_edge.review.frames import FrameFinder  # PyAV is slow to import
+                    from zsl_runtime.media.video.frame_finder import FrameFinder  # PyAV is slow to import
 
                     frames = frames or FrameFinder()
                     found.append((index, pages.thumbnail(frames.at(path, time), _SIZE, region)))

@@ -10,6 +10,8 @@ from PIL import Image
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.media.region import Region
 
+LiveFrame = bytes | Callable[[], Image.Image]  # the content of a camera's `Picture`
+
 
 @dataclass(frozen=True)
 class Picture:

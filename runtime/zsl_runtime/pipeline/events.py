@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from zsl_runtime.media.items import EndOfVideo
+from zsl_runtime.media.items import EndOfVideo, LiveFrame
 from zsl_runtime.pipeline.rows import Candidate, Row
 
 _MOST_ODD_FRAMES = 2
@@ -12,19 +13,28 @@ _LONG_INTERVALS, _LONG_SECONDS = 2, 2.0  # a frame that lasts both is no flicker
 _ABSENT = ""  # the label of a frame in the timeline of a tag that it lacks
 
 
+class Event(NamedTuple):
+    row: Row
+    time: float = 0  # of its clearest frame
+    frame: LiveFrame | None = None
+
+
 @dataclass
 class _Stretch:
     first: Row
     clearest: Row
+    frame: LiveFrame | None  # the clearest
     frames: int = 1
 
-    def add(self, row: Row) -> None:
+    def add(self, row: Row, frame: LiveFrame | None) -> None:
         self.frames += 1
-        self.clearest = max(self.clearest, row, key=_clarity)
+        if _clarity(row) > _clarity(self.clearest):
+            self.clearest, self.frame = row, frame
 
-    def row(self, end: float | None) -> Row:
+    def event(self, end: float | None) -> Event:
         first = self.first
-        return replace(self.clearest, time=first.time, captured=first.captured, taken=first.taken, end=end)
+        row = replace(self.clearest, time=first.time, captured=first.captured, taken=first.taken, end=end)
+        return Event(row, self.clearest.time or 0, self.frame)
 
 
 def _clarity(row: Row) -> float:
@@ -41,45 +51,45 @@ class _Timeline:
 
     def __init__(self, live: bool, long_seconds: float) -> None:
         self._live, self._long_seconds = live, long_seconds
-        self._event: _Stretch | None = None
+        self._current: _Stretch | None = None
         self._odd: list[_Stretch] = []
         self.latest = 0.0
 
-    def add(self, row: Row) -> Iterator[Row]:
+    def add(self, row: Row, frame: LiveFrame | None = None) -> Iterator[Event]:
         yield from self._reach(row.time or 0)
         labels = [stretch.first.label for stretch in self._odd]
-        if self._event and self._event.first.label == row.label:
-            self._event.add(row)
+        if self._current and self._current.first.label == row.label:
+            self._current.add(row, frame)
             self._odd = []
         elif row.label in labels:
-            self._odd[place := labels.index(row.label)].add(row)
+            self._odd[place := labels.index(row.label)].add(row, frame)
             yield from self._start(place)
             self._odd = []
         else:
-            self._odd.append(_Stretch(row, row))
+            self._odd.append(_Stretch(row, row, frame))
             if len(self._odd) > _MOST_ODD_FRAMES:
                 yield from self._start(0)
 
-    def close(self, end: float) -> Iterator[Row]:
+    def close(self, end: float) -> Iterator[Event]:
         yield from self._reach(end)
         # With no steady label before them, no frame is the odd one.
-        while self._odd and not (self._event and self._event.frames > 1):
+        while self._odd and not (self._current and self._current.frames > 1):
             yield from self._start(0)
-        if self._event:
-            yield self._event.row(end)
+        if self._current:
+            yield self._current.event(end)
 
-    def _reach(self, time: float) -> Iterator[Row]:
+    def _reach(self, time: float) -> Iterator[Event]:
         if self._odd and time - self.latest >= self._long_seconds:
             yield from self._start(len(self._odd) - 1)
         self.latest = time
 
-    def _start(self, place: int) -> Iterator[Row]:
-        event, self._odd = self._odd[place], self._odd[place + 1 :]
-        if self._event:
-            yield self._event.row(event.first.time)
-        self._event = event
+    def _start(self, place: int) -> Iterator[Event]:
+        stretch, self._odd = self._odd[place], self._odd[place + 1 :]
+        if self._current:
+            yield self._current.event(stretch.first.time)
+        self._current = stretch
         if self._live:
-            yield event.row(None)
+            yield stretch.event(None)
 
 
 class _TagTimelines:
@@ -93,13 +103,16 @@ class _TagTimelines:
     def latest(self) -> float:
         return self._unseen.latest
 
-    def add(self, row: Row) -> Iterator[Row]:
+    def add(self, row: Row, frame: LiveFrame | None) -> Iterator[Event]:
         present, absent = {part.label: part for part in for_each_tag(row)}, replace(row, label=_ABSENT)
         self._by_tag |= {label: deepcopy(self._unseen) for label in present if label not in self._by_tag}
         timelines = [*self._by_tag.items(), (_ABSENT, self._unseen)]
-        return _of_tags(timeline.add(present.get(label, absent)) for label, timeline in timelines)
+        return _of_tags(
+            timeline.add(present[label], frame) if label in present else timeline.add(absent)
+            for label, timeline in timelines
+        )
 
-    def close(self, end: float) -> Iterator[Row]:
+    def close(self, end: float) -> Iterator[Event]:
         return _of_tags(timeline.close(end) for timeline in self._by_tag.values())
 
 
@@ -118,39 +131,52 @@ def for_each_tag(row: Row) -> list[Row]:
     ] or [row]
 
 
-def _of_tags(events: Iterable[Iterator[Row]]) -> Iterator[Row]:
+def _of_tags(events: Iterable[Iterator[Event]]) -> Iterator[Event]:
     """Those that end come before those that begin."""
-    kept = (event for some in events for event in some if event.label != _ABSENT)
-    return iter(sorted(kept, key=lambda event: (event.end is None, event.time or 0)))
+    kept = (event for some in events for event in some if event.row.label != _ABSENT)
+    return iter(sorted(kept, key=lambda event: (event.row.end is None, event.row.time or 0)))
 
 
-def events_of(items: Iterable[Row | EndOfVideo], fps: float = 1) -> Iterator[Row]:
+class Events:
     """Photos' rows and error rows pass through. An error closes its source's event at the last good frame."""
-    long_seconds = max(_LONG_SECONDS, _LONG_INTERVALS / fps if fps else 0)
-    timelines: dict[str | None, dict[str | None, _Timeline | _TagTimelines]] = {}  # by source, region
 
-    def close(source: str | None, region: str | None = None, end: float = 0) -> Iterator[Row]:
+    def __init__(self, fps: float) -> None:
+        self._long_seconds = max(_LONG_SECONDS, _LONG_INTERVALS / fps if fps else 0)
+        self._timelines: dict[
+            str | None, dict[str | None, _Timeline | _TagTimelines]
+        ] = {}  # by source, region
+
+    def add(self, item: Row | EndOfVideo, frame: LiveFrame | None = None) -> Iterator[Event]:
+        """A camera's `frame` is kept for as long as it is the clearest of an open stretch."""
+        if isinstance(item, EndOfVideo):
+            yield from self._close(item.origin.source, end=item.origin.time or 0)
+        elif item.time is None:
+            yield Event(item)
+        elif item.status == "error":
+            yield from self._close(item.source, item.region)
+            yield Event(item)
+        else:
+            by_region = self._timelines.setdefault(item.source, {})
+            if item.region not in by_region:
+                kind = _Timeline if item.tags is None else _TagTimelines
+                by_region[item.region] = kind(item.captured is not None, self._long_seconds)
+            yield from by_region[item.region].add(item, frame)
+
+    def close(self) -> Iterator[Event]:
+        for source in list(self._timelines):
+            yield from self._close(source)
+
+    def _close(self, source: str | None, region: str | None = None, end: float = 0) -> Iterator[Event]:
         """With no region, all of the source's."""
-        by_region = timelines.get(source, {})
+        by_region = self._timelines.get(source, {})
         for name in [name for name in by_region if region in (None, name)]:
             timeline = by_region.pop(name)
             yield from timeline.close(max(end, timeline.latest))
         if not by_region:
-            timelines.pop(source, None)
+            self._timelines.pop(source, None)
 
-    for item in items:
-        if isinstance(item, EndOfVideo):
-            yield from close(item.origin.source, end=item.origin.time or 0)
-        elif item.time is None:
-            yield item
-        elif item.status == "error":
-            yield from close(item.source, item.region)
-            yield item
-        else:
-            by_region = timelines.setdefault(item.source, {})
-            if item.region not in by_region:
-                kind = _Timeline if item.tags is None else _TagTimelines
-                by_region[item.region] = kind(item.captured is not None, long_seconds)
-            yield from by_region[item.region].add(item)
-    for source in list(timelines):
-        yield from close(source)
+
+def events_of(items: Iterable[Row | EndOfVideo], fps: float = 1) -> Iterator[Row]:
+    events = Events(fps)
+    yield from (event.row for item in items for event in events.add(item))
+    yield from (event.row for event in events.close())

@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.region import Region
+from zsl_runtime.pipeline.snapshot_folder import Snapshots
 
 MAX_FPS = 1000
 NO_BOXES_LIVE = "--boxes names the photos that its boxes are in, so it cannot go with cameras."
@@ -24,10 +25,15 @@ class RunOptions:
     hide_stamps: bool = False
     windows: bool = False
     boxes: Detections | None = None
+    snapshots: Snapshots | None = None
+    # Set when a camera's run has news: a frame, a result or a saved picture.
+    wake: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:
         if self.regions and self.boxes:
             raise ZslError("--region and --boxes both say which parts to classify. Give one of them.")
+        if self.snapshots and not self.events:
+            raise ZslError("--snapshots saves a picture for each event, so it needs --events.")
         if not 0 <= self.fps <= MAX_FPS:
             raise ZslError(f"--fps must be between 0, for every frame, and {MAX_FPS:,}, not {self.fps:g}.")
         if self.duration is not None and not self.duration > 0:

@@ -42,6 +42,7 @@ class Row:
     region: str | None = None
     box: UnitBox | None = None
     tags: tuple[Tag, ...] | None = None
+    snapshot: str | None = None
 
     @property
     def opens_live_event(self) -> bool:

@@ -15,9 +15,11 @@ from zsl_runtime.pipeline.events import events_of
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.second_pass import adapted_rows
+from zsl_runtime.pipeline.snapshots import EventsWithSnapshots
 from zsl_runtime.pipeline.stats import Stats
 
 _Item = Picture | Embedded | Failure | EndOfVideo
+_Faults = dict[str | None, dict[str | None, str]]  # by source and region
 
 
 def embed_sources(
@@ -63,14 +65,20 @@ def classify(
     batches: Generator[Batch, None, None], decider: Decider, options: RunOptions, stats: Stats
 ) -> Generator[Row, None, None]:
     """The rows of what `embed_sources` gives."""
+    faults: _Faults = {}
+    # With `adapt`, no batch has rows until all are in.
+    scored: Iterable[tuple[Batch, Iterator[Row | EndOfVideo]]] = (
+        [((), adapted_rows(batches, decider, options.on_embedded))]
+        if options.adapt
+        else ((batch, decider.rows(batch)) for batch in batches)
+    )
+    steps = ((batch, _counted(_without_repeated_errors(rows, faults), stats)) for batch, rows in scored)
+    items = (item for _, rows in steps for item in rows)
     with closing(batches):
-        rows = (
-            adapted_rows(batches, decider, options.on_embedded)
-            if options.adapt
-            else (row for batch in batches for row in decider.rows(batch))
-        )
-        items = _counted(_without_repeated_errors(rows), stats)
-        if options.events:
+        if options.snapshots:
+            with closing(EventsWithSnapshots(options.snapshots, options.fps, options.wake)) as events:
+                yield from events.of(steps)
+        elif options.events:
             yield from events_of(items, options.fps)
         else:
             yield from (row for row in items if isinstance(row, Row))
@@ -82,9 +90,10 @@ def _counted(items: Iterable[Row | EndOfVideo], stats: Stats) -> Iterator[Row | 
         yield item
 
 
-def _without_repeated_errors(items: Iterable[Row | EndOfVideo]) -> Iterator[Row | EndOfVideo]:
+def _without_repeated_errors(
+    items: Iterable[Row | EndOfVideo], faults: _Faults
+) -> Iterator[Row | EndOfVideo]:
     """A fault of every frame, such as a region outside it, gets one row for as long as it lasts."""
-    faults: dict[str | None, dict[str | None, str]] = {}  # by source and region
     for item in items:
         if isinstance(item, EndOfVideo) or item.time is None:
             faults.pop(item.source if isinstance(item, Row) else item.origin.source, None)

@@ -1,0 +1,167 @@
+"""Events with the picture of their clearest frame, which is saved on another thread while frames go on."""
+
+import os
+import threading
+import time
+import unicodedata
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from PIL import Image
+
+from zsl_runtime.core.errors import ZslError
+from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.media.decode import whole_picture
+from zsl_runtime.media.items import EndOfVideo, LiveFrame
+from zsl_runtime.media.readers.raster import cropped
+from zsl_runtime.media.region import Region
+from zsl_runtime.pipeline.decide import Batch
+from zsl_runtime.pipeline.events import Event, Events
+from zsl_runtime.pipeline.label_folders import folder_name, shortened, with_suffix
+from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.pipeline.snapshot_folder import Snapshots
+from zsl_runtime.pipeline.snapshot_marks import to_jpeg
+
+if TYPE_CHECKING:
+    from zsl_runtime.media.video.frame_finder import FrameFinder
+
+_LIVE_WAIT_SECONDS, _LAST_WAIT_SECONDS = 1.0, 10.0  # for a camera's picture: in the run, and at its end
+_MOST_LATE_SAVES, _MOST_FILE_ROWS_HELD = 8, 16
+_LONGEST_PART_BYTES = 80
+
+_Save = Future[str | None]
+
+
+class _Held(NamedTuple):
+    row: Row
+    saves: list[_Save]  # the event's, the latest first
+    since: float
+
+    def released(self) -> Row:
+        paths = (save.result() for save in self.saves if save.done())
+        return replace(self.row, snapshot=next(filter(None, paths), None))
+
+
+class EventsWithSnapshots:
+    """Rows keep their order, and each is held until its picture is on disk, so that a reader finds it there.
+
+    A live event's picture is saved when it opens, and replaced under the same name when it closes.
+    `wake` is set whenever a save ends.
+    """
+
+    def __init__(self, folder: Snapshots, fps: float, wake: threading.Event) -> None:
+        self._folder, self._events, self._wake = folder, Events(fps), wake
+        self._saver = ThreadPoolExecutor(1, thread_name_prefix="zsl-edge-snapshots")
+        self._held: deque[_Held] = deque()
+        self._late: list[_Save] = []  # their rows have gone without them
+        self._opening_saves: dict[tuple[str | None, ...], list[_Save]] = {}
+
+    def of(self, steps: Iterable[tuple[Batch, Iterable[Row | EndOfVideo]]]) -> Iterator[Row]:
+        """A whole run's rows."""
+        try:
+            for batch, rows in steps:
+                yield from self.add(batch, rows)
+        except Exception:
+            yield from self._flush()
+            raise
+        yield from self.finish()
+
+    def add(self, batch: Batch, rows: Iterable[Row | EndOfVideo]) -> Iterator[Row]:
+        """The rows that are ready. The `batch` that `rows` were made of has the cameras' frames."""
+        frames = {
+            (one.origin.source, one.origin.time): one.frame for one in batch if isinstance(one, Embedded)
+        }
+        for item in rows:
+            is_row = isinstance(item, Row)
+            for event in self._events.add(item, frames.get((item.source, item.time)) if is_row else None):
+                self._hold(event)
+            if not (is_row and item.captured):  # a file's frames can wait
+                while len(self._held) > (_MOST_FILE_ROWS_HELD if is_row else 0):
+                    yield self._release(None)
+        while self._held and self._is_due(self._held[0]):
+            yield self._release(0)
+
+    def finish(self) -> Iterator[Row]:
+        for event in self._events.close():
+            self._hold(event)
+        yield from self._flush()
+
+    def _flush(self) -> Iterator[Row]:
+        deadline = time.monotonic() + _LAST_WAIT_SECONDS
+        while self._held:
+            yield self._release(deadline - time.monotonic() if self._held[0].row.captured else None)
+
+    def close(self) -> None:
+        self._saver.shutdown(wait=False, cancel_futures=True)
+
+    def _hold(self, event: Event) -> None:
+        row, saves = event.row, []
+        if row.time is not None and row.status != "error":
+            self._late = [save for save in self._late if not save.done()]
+            if len(self._late) < _MOST_LATE_SAVES:  # each holds a frame, and the disk may never answer
+                saves.append(self._saver.submit(self._save, event))
+                saves[0].add_done_callback(lambda _: self._wake.set())
+            key = row.source, row.region, row.label
+            saves += self._opening_saves.pop(key, [])
+            if row.opens_live_event:
+                self._opening_saves[key] = saves
+        self._held.append(_Held(row, saves, time.monotonic()))
+
+    def _is_due(self, held: _Held) -> bool:
+        is_late = held.row.captured is not None and time.monotonic() - held.since > _LIVE_WAIT_SECONDS
+        return is_late or all(save.done() for save in held.saves)
+
+    def _release(self, timeout: float | None) -> Row:
+        held = self._held.popleft()
+        self._late += wait(held.saves[:1], timeout).not_done
+        return held.released()
+
+    def _save(self, event: Event) -> str | None:
+        row = event.row
+        try:
+            picture = (
+                _decoded(event.frame) if event.frame else self._frame_finder.at(str(row.source), event.time)
+            )
+            if row.box:
+                picture = cropped(picture, Region(*row.box).box(*picture.size))
+            return self._folder._save(
+                folder_name(row.label), _file_name(event), to_jpeg(picture, bool(row.box))
+            )
+        except (OSError, ZslError) as error:
+            self._folder._report(error)
+            return None
+
+    @cached_property
+    def _frame_finder(self) -> "FrameFinder":
+        """A file's frame is decoded again, since its vector may have come from the cache."""
+        from zsl_runtime.media.video.frame_finder import FrameFinder  # PyAV is slow to import
+
+        return FrameFinder()
+
+
+def _decoded(frame: LiveFrame) -> Image.Image:
+    return whole_picture(frame) if isinstance(frame, bytes) else frame()
+
+
+def _file_name(event: Event) -> str:
+    """The same for both rows of a live event, and for each run over the same file."""
+    row, source = event.row, str(event.row.source)
+    identity: list[object] = [source, row.time, row.label, row.region]
+    if row.captured:
+        parts = [row.captured.replace("+00:00", "Z").replace("T", "_"), source.rpartition("://")[2]]
+    else:
+        status = os.stat(source)  # another memory card has other videos under the same names
+        identity[:2] = os.path.abspath(source), status.st_size, status.st_mtime_ns, event.time, row.box
+        parts = [os.path.basename(source), f"{event.time:09.3f}s"]
+    name = "_".join(filter(None, map(_plain, [*parts, row.region or ""])))
+    return f"{with_suffix(name, ascii(identity))}.jpg"
+
+
+def _plain(text: str) -> str:
+    """Letters and digits of any script, and nothing that a shell, a URL or a file system takes amiss."""
+    kept = (char if char in "._" or unicodedata.category(char)[0] in "LMN" else " " for char in text)
+    return shortened("-".join("".join(kept).split()).lstrip(".-"), _LONGEST_PART_BYTES)
