@@ -23,7 +23,9 @@ from zsl_runtime.media.video.hls import CATCH_UP_SPEED, Replays, paced
 from zsl_runtime.media.video.network import cause_of_refusal, download, open_stream
 from zsl_runtime.media.video.receivers import start_receiver
 from zsl_runtime.media.video.tracks import Packet, pixel_aspect, video_track
-from zsl_runtime.media.video.watchdog import Watchdog
+from zsl_runtime.media.video.watchdog import CONNECT_SECONDS, Watchdog
+
+_MOST_POLLS_A_SECOND = 30
 
 
 class Connection:
@@ -31,11 +33,19 @@ class Connection:
     _decoder: av.VideoCodecContext
 
     def __init__(
-        self, location: str, replays: Replays, was_live: bool, on_packet: Callable[[float], None]
+        self,
+        location: str,
+        replays: Replays,
+        was_live: bool,
+        on_packet: Callable[[float], None],
+        poll_fps: float | None = None,
     ) -> None:
+        """With `poll_fps` it never just ends: a photo is fetched again at that rate, and all else fails."""
         self._location, self._replays, self._on_packet = location, replays, on_packet
         self._on_device, self._on_web = is_device(location), location.startswith("http")
-        self._may_be_file = self._on_web and not was_live
+        self._poll_fps, self._is_polling = poll_fps, False
+        self._may_be_file = self._on_web and not was_live and poll_fps is None
+        self._may_be_photo = self._may_be_file or (self._on_web and poll_fps is not None)
         self._backlog, self._watchdog = Backlog(), Watchdog(may_be_slow=self._on_web)
         self._photo: bytes | None = None
         self._fault: str | None = None
@@ -53,6 +63,9 @@ class Connection:
             has_ended = self._backlog.closed.is_set()
             if oldest := self._backlog.get(timeout=self._watchdog.check_seconds):
                 packet, arrived = oldest
+                if self._is_polling:
+                    yield bytes(packet), arrived
+                    continue
                 with suppress(av.FFmpegError):
                     for frame in self._decoder.decode(packet):
                         if not frame.is_corrupt:
@@ -60,7 +73,8 @@ class Connection:
                             yield frame, arrived
             elif has_ended:
                 break
-            self._watchdog.check(last_frame)
+            if not self._is_polling:
+                self._watchdog.check(last_frame)
         if self._fault:
             raise VideoError(self._fault)
         if self._photo is not None:
@@ -98,10 +112,25 @@ class Connection:
                 if self._play(container):
                     return
         except (av.InvalidDataError, av.EOFError):  # the photo decoder knows other formats, and more causes
-            if not (self._may_be_file and web_files.names_photo(self._location)):
+            if not (self._may_be_photo and web_files.names_photo(self._location)):
                 raise
-        self.is_file = True
-        self._photo = download(self._location, self._watchdog.ffmpeg_timeouts)
+        if self._poll_fps is None:
+            self.is_file = True
+            self._photo = download(self._location, self._watchdog.ffmpeg_timeouts)
+        else:
+            self._poll(1 / min(self._poll_fps or _MOST_POLLS_A_SECOND, _MOST_POLLS_A_SECOND))
+
+    def _poll(self, seconds: float) -> None:
+        self._is_polling, due = True, time.monotonic()
+        while not self._backlog.closed.wait(due - time.monotonic()):
+            if not (content := download(self._location, (CONNECT_SECONDS, CONNECT_SECONDS))):
+                raise VideoError("it sent no picture")
+            self._messages.clear()
+            photo, arrived = Packet(content), time.monotonic()
+            photo.is_keyframe = True
+            self._on_packet(arrived)
+            self._backlog.put(photo, arrived)
+            due = max(due + seconds, arrived)
 
     def _open(self) -> InputContainer:
         if self._on_device:
@@ -111,7 +140,7 @@ class Connection:
     def _play(self, container: InputContainer) -> bool:
         """False if it is a photo. No packet outlives this call: a device's packets point into its buffers."""
         packets = self._packets(container)
-        if self._may_be_file:
+        if self._may_be_photo:
             if (video := web_files.unless_photo(container, packets)) is None:
                 return False
             packets = video
