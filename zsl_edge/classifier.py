@@ -10,7 +10,7 @@ from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.data.photos import LabelledPhoto
 from zsl_edge.deciders import Deciders
 from zsl_edge.encoder import Encoder
-from zsl_edge.loading import PRETRAINED, choose_bundle
+from zsl_edge.loading import Pretrained, choose_bundle
 from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import LabelError, ZslError
@@ -43,8 +43,9 @@ class Classifier:
         classes: a label file, in place of `labels`. A baked or trained bundle needs neither.
         examples: a folder that has a folder of example photos for some or all classes. Those that are not
             among the labels are added to them. "(none)" is for photos that show none of the labels.
-        encoder: an `Encoder` to share, so that this classifier costs only its labels.
-        bundle, device, fast, cache, preload: as for `Encoder`, if none is given.
+        encoder: an `Encoder` to share, so that this classifier costs only its labels. Or, as for
+            `Encoder`, the Hugging Face id or the folder of another pretrained model.
+        bundle, device, fast, cache, preload: as for `Encoder`, if none is shared.
         prompts: templates with `{}` for the label. Several are averaged.
         attributes, word_vectors: files that describe new unseen labels to a bundle trained with such files.
         favour_unseen: added to the log-odds of a trained bundle's unseen labels.
@@ -69,7 +70,7 @@ class Classifier:
         *,
         classes: str | os.PathLike[str] | None = None,
         examples: str | os.PathLike[str] | None = None,
-        encoder: Encoder | None = None,
+        encoder: Encoder | str | os.PathLike[str] | None = None,
         bundle: str | os.PathLike[str] | None = None,
         prompts: str | Sequence[str] = (),
         attributes: str | os.PathLike[str] | None = None,
@@ -90,16 +91,24 @@ class Classifier:
         request = LabelRequest(gather_labels(labels, classes), templates, tables, favour_unseen)
         Policy.of(None, threshold, min_confidence, top_k)
         photos = ExamplePhotos(examples, request.labels, multi_label)
-        if encoder is None:
-            if choose_bundle(bundle) == PRETRAINED:  # before a download that may take minutes
+        if not isinstance(encoder, Encoder):
+            if isinstance(choose_bundle(bundle, encoder), Pretrained):  # before a download of minutes
                 if not (request.labels or photos.classes):
                     raise LabelError(NO_LABELS)
                 check_encodable(without(request.labels, photos.classes))
             encoder = Encoder(
-                bundle, device=device, fast=fast, cache=cache, preload=False, windows=multi_label
+                bundle,
+                encoder=encoder,
+                device=device,
+                fast=fast,
+                cache=cache,
+                preload=False,
+                windows=multi_label,
             )
         elif (bundle, device, fast, cache, preload) != (None, AUTO, False, True, True):
-            raise ZslError("With `encoder`, give bundle, device, fast, cache and preload to the Encoder.")
+            raise ZslError(
+                "With a shared `encoder`, give bundle, device, fast, cache and preload to the Encoder."
+            )
         else:
             preload = False
 

@@ -1,14 +1,12 @@
 """A bundle in one line."""
 
-from pathlib import Path
-
 from zsl_runtime.backends.devices import CPU
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NONE_EXAMPLES, Manifest
 from zsl_runtime.labels.label import NONE_LABEL
 
 
-def describe_bundle(choice: str | Path, bundle: Bundle, runs_on: object = None) -> str:
+def describe_bundle(choice: object, bundle: Bundle, runs_on: object = None) -> str:
     """`runs_on` gives the device and precision, where they are not simply the bundle's."""
     manifest = bundle.manifest
     runs_on = runs_on or f"{'' if manifest.target == CPU else 'for '}{manifest.target}, {manifest.precision}"

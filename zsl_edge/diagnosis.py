@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zsl_edge.loading import open_embedder
+from zsl_edge.loading import Pretrained, open_embedder
 from zsl_runtime.backends.devices import GPU_BACKENDS, ON_CPU, Device
 from zsl_runtime.backends.nvidia import gpus
 from zsl_runtime.backends.nvidia.faiss_gpu import GpuIndex
@@ -56,13 +56,14 @@ class Diagnosis:
     cores: int
     packages: dict[str, str]
     bundle: str
+    encoder: str | None = None  # the bundle's, if it opens
     gpus: list[Gpu] = field(default_factory=list)
     backends: list[BackendResult] = field(default_factory=list)
     large_searches: dict[str, str | None] = field(default_factory=dict)  # why each cannot use the first GPU
     problems: list[str] = field(default_factory=list)
 
 
-def diagnose(choice: str | Path) -> Diagnosis:
+def diagnose(choice: Pretrained | Path) -> Diagnosis:
     found = Diagnosis(
         platform.python_version(), platform.platform(), allowed_cores(), _versions(), str(choice)
     )
@@ -77,7 +78,7 @@ def diagnose(choice: str | Path) -> Diagnosis:
         return found
     indices = range(max(len(found.gpus), 1))
     for device in (ON_CPU, *(Device(kind, index) for index in indices for kind in GPU_BACKENDS)):
-        found.backends.append(_try(choice, device))
+        found.backends.append(_try(choice, device, found))
     on_cpu, *on_gpus = found.backends
     if not on_cpu.usable:
         found.problems.append("The bundle does not run on the CPU.")
@@ -96,9 +97,10 @@ def _versions() -> dict[str, str]:
     return versions
 
 
-def _try(choice: str | Path, device: Device) -> BackendResult:
+def _try(choice: Pretrained | Path, device: Device, found: Diagnosis) -> BackendResult:
     try:
-        batcher = open_embedder(choice, device, use_cache=False).batcher
+        embedder = open_embedder(choice, device, use_cache=False)
+        found.encoder, batcher = embedder.bundle.manifest.encoder.name, embedder.batcher
         checked = batcher.encoder().checked
         return BackendResult(str(device), True, checked.precision, round(checked.cosine, 5), _rate(batcher))
     except ZslError as error:

@@ -57,6 +57,7 @@ class Encoder:
     Args:
         bundle: a folder that `zsl-edge export` wrote, or "pretrained". By default ./zsl-model if it
             exists, else the pretrained model, which is downloaded (1.5 GB) and converted on first use.
+        encoder: another pretrained SigLIP, as a Hugging Face id or a folder, in place of `bundle`.
         device: "auto", "cpu", "cuda" or "tensorrt"; for a second GPU, as in "cuda:1".
         fast: merge similar parts of each image, for more speed and a little less accuracy. A bundle that
             was exported with it is always fast.
@@ -76,13 +77,14 @@ class Encoder:
         self,
         bundle: str | os.PathLike[str] | None = None,
         *,
+        encoder: str | os.PathLike[str] | None = None,
         device: str = AUTO,
         fast: bool = False,
         cache: bool = True,
         preload: bool = True,
         windows: bool = False,
     ) -> None:
-        choice = choose_bundle(bundle)
+        choice = choose_bundle(bundle, encoder)
         self._open = partial(open_embedder, choice, Device.parse(device), fast, cache)
         embedder = self._open(windows)
         image_recipe(embedder.bundle)

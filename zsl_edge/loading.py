@@ -1,35 +1,67 @@
 """Chooses a bundle and opens it, alike for `Encoder`, `evaluate` and `doctor`."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
-from zsl_export.cached_encoders import cached_embedder, with_windows
-from zsl_export.options import ExportOptions, Target
+from zsl_export.cached_encoders import cached_embedder, find_encoder, with_windows
+from zsl_export.options import DEFAULT_ENCODER, ExportOptions, Target, refuse_image_only
 from zsl_runtime.backends.choice import export_command
 from zsl_runtime.backends.devices import AUTO, Device, target_for
 from zsl_runtime.backends.wheels import check_wheels
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.core.errors import BundleError
+from zsl_runtime.core.errors import BundleError, ZslError
 from zsl_runtime.encoders.embedding import Embedder
 
 DEFAULT_BUNDLE = Path("zsl-model")
 PRETRAINED = "pretrained"
 
 
-def choose_bundle(bundle: str | os.PathLike[str] | None) -> str | Path:
-    """`PRETRAINED`, or a folder."""
-    if bundle is None:
-        return DEFAULT_BUNDLE if os.path.lexists(DEFAULT_BUNDLE) else PRETRAINED
-    return PRETRAINED if bundle == PRETRAINED else Path(bundle)
+@dataclass(frozen=True)
+class Pretrained:
+    """An encoder as it was published, converted into the cache."""
+
+    encoder: str = DEFAULT_ENCODER
+
+    def __str__(self) -> str:
+        return PRETRAINED
+
+
+def choose_bundle(
+    bundle: str | os.PathLike[str] | None, encoder: str | os.PathLike[str] | None = None
+) -> Pretrained | Path:
+    """A named `encoder` wins over ./zsl-model."""
+    if bundle is not None and bundle != PRETRAINED:
+        if encoder:
+            raise ZslError(
+                f"The bundle {Path(bundle)} holds its encoder. Give --bundle or --encoder, not both."
+            )
+        return Path(bundle)
+    if encoder:  # a folder may be opened again, from another working folder
+        is_hub_id = isinstance(encoder, str) and not os.path.isdir(encoder)
+        return Pretrained(os.fspath(encoder) if is_hub_id else os.path.abspath(encoder))
+    return DEFAULT_BUNDLE if bundle is None and os.path.lexists(DEFAULT_BUNDLE) else Pretrained()
+
+
+def revision_of(choice: Pretrained) -> str | None:
+    """None for a folder. Refuses an encoder that cannot be found, or that reads no names."""
+    found = find_encoder(choice.encoder)
+    refuse_image_only(found.family, choice.encoder)
+    return found.revision
 
 
 def open_embedder(
-    choice: str | Path, device: Device, fast: bool = False, use_cache: bool = True, windows: bool = False
+    choice: Pretrained | Path,
+    device: Device,
+    fast: bool = False,
+    use_cache: bool = True,
+    windows: bool = False,
 ) -> Embedder:
-    """The pretrained model is converted for `device` and `fast`. A folder is fast if it was exported so."""
+    """A pretrained model is converted for `device` and `fast`. A folder is fast if it was exported so."""
     check_wheels()
-    if not isinstance(choice, Path):
-        options = ExportOptions(target=Target(target_for(device)), fast=fast)
+    if isinstance(choice, Pretrained):
+        target = Target(target_for(device))
+        options = ExportOptions(choice.encoder, target=target, fast=fast, revision=revision_of(choice))
         return cached_embedder(options, device, use_cache, windows)
     if device.kind != AUTO:
         target_for(device)  # refused at once if it is absent

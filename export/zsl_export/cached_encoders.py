@@ -8,7 +8,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION, ExportOptions, Precision, Target
+from zsl_export.model_files import ModelFiles
+from zsl_export.options import (
+    DEFAULT_ENCODER,
+    DEFAULT_REVISION,
+    SIGLIP,
+    ExportOptions,
+    Precision,
+    Target,
+    choose_precision,
+)
 from zsl_runtime.backends.devices import ON_CPU, Device
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import FileRecord
@@ -30,6 +39,30 @@ _ADDED = replace(BUNDLE, record_name="added.json")
 @dataclass(frozen=True)
 class _Added:
     files: dict[str, FileRecord]
+
+
+@dataclass(frozen=True)
+class FoundEncoder:
+    family: str
+    revision: str | None  # None for a folder
+    cache_prefix: str  # of its bundles' names
+
+
+def find_encoder(encoder: str, revision: str | None = None) -> FoundEncoder:
+    """The default needs no look at the hub. Nor does a converted SigLIP, which keeps its revision."""
+    if encoder == DEFAULT_ENCODER and revision in (None, DEFAULT_REVISION):
+        return FoundEncoder(SIGLIP, DEFAULT_REVISION, f"pretrained-{DEFAULT_REVISION[:8]}")
+    if not Path(encoder).is_dir():
+        for folder in sorted(cache_folder().glob("bundles/encoder-*/")):
+            with suppress(BundleError, OSError):
+                manifest = BUNDLE.read(folder, Manifest)
+                origin = manifest.encoder
+                is_wanted = origin.name == encoder and revision in (None, origin.revision)
+                if is_wanted and origin.revision and manifest.names:
+                    return FoundEncoder(SIGLIP, origin.revision, "-".join(folder.name.split("-")[:2]))
+    files = ModelFiles(encoder, revision)
+    digest = hashlib.sha256(files.fingerprint().encode()).hexdigest()
+    return FoundEncoder(files.family, files.origin.revision, f"encoder-{digest[:12]}")
 
 
 def cached_embedder(
@@ -107,23 +140,16 @@ def _writing(folder: Path) -> Iterator[None]:
 
 
 def _cache_entry(options: ExportOptions) -> tuple[str, ExportOptions]:
-    """Its folder's name, and the options that fill it. The default needs no look at the hub."""
-    if options.encoder == DEFAULT_ENCODER and options.revision in (None, DEFAULT_REVISION):
-        source = f"pretrained-{DEFAULT_REVISION[:8]}"
-        precision = options.precision_for(Precision.INT8)
-    else:
-        from zsl_export.exporter import choose_precision
-        from zsl_export.model_files import ModelFiles
-
-        files = ModelFiles(options.encoder, options.revision)
-        source = f"encoder-{hashlib.sha256(files.fingerprint().encode()).hexdigest()[:12]}"
-        precision = choose_precision(files, options)
-        options = replace(options, revision=files.origin.revision)
+    """Its folder's name, and the options that fill it."""
+    found = find_encoder(options.encoder, options.revision)
+    precision = choose_precision(found.family, options)
     # Both GPU targets get the same files.
     target = Target.CPU if options.target is Target.CPU else Target.TENSORRT
-    name = f"{source}-{target.value}-{precision.value}{'-fast' if options.fast else ''}-{CONVERSION}"
+    name = (
+        f"{found.cache_prefix}-{target.value}-{precision.value}{'-fast' if options.fast else ''}-{CONVERSION}"
+    )
     return name, ExportOptions(
-        options.encoder, precision, revision=options.revision, target=target, fast=options.fast
+        options.encoder, precision, revision=found.revision, target=target, fast=options.fast
     )
 
 
@@ -133,9 +159,8 @@ def _convert(folder: Path, seen: int | None, options: ExportOptions) -> None:
 
     with _writing(folder):
         if _identity(folder) in (seen, None):  # else another run has just done it
-            log.info(
-                f"Converting the pretrained model for {'--fast' if options.fast else 'this machine'}, once."
-            )
+            model = "the pretrained model" if options.encoder == DEFAULT_ENCODER else options.encoder
+            log.info(f"Converting {model} for {'--fast' if options.fast else 'this machine'}, once.")
             shutil.rmtree(folder, ignore_errors=True)
             _share_text_encoder(export_untrained(folder, options, for_training=True))
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from zsl_export.backbones.encoders import BACKBONES, write_backbone
+from zsl_export.backbones.encoders import write_backbone
 from zsl_export.everyday_nouns import nouns_and_recipe
 from zsl_export.graphs.fp16 import convert_to_fp16
 from zsl_export.model_files import ModelFiles
-from zsl_export.options import ExportOptions, Precision
+from zsl_export.options import BACKBONES, ExportOptions, Precision, choose_precision, refuse_image_only
 from zsl_export.siglip.encoders import write_fp32_image_graph, write_int8_image_graph
 from zsl_export.siglip.int8_ops import write_saturation_check
 from zsl_export.siglip.salience import plan_merges
@@ -50,12 +50,9 @@ def export_untrained(target: Path, options: ExportOptions, *, for_training: bool
     refuse_same_class(options.labels)
     with staged_folder(target, BUNDLE) as folder:
         files = ModelFiles(options.encoder, options.revision)
-        precision = choose_precision(files, options)
-        if files.family in BACKBONES and not for_training:
-            raise ZslError(
-                f"{files.name} cannot read names, so it must be trained first:\n"
-                f"  zsl-edge train --encoder {files.name} --data ./seen --attributes attributes.csv"
-            )
+        precision = choose_precision(files.family, options)
+        if not for_training:
+            refuse_image_only(files.family, files.name)
         try:
             if files.family in BACKBONES:
                 manifest = bare_manifest(files.origin, write_backbone(files, folder))
@@ -81,21 +78,6 @@ def finish_encoder(folder: Path, manifest: Manifest) -> Manifest:
     if manifest.names:  # a SigLIP
         manifest.files.update(write_window_graphs(folder))
     return manifest
-
-
-def choose_precision(files: ModelFiles, options: ExportOptions) -> Precision:
-    if files.family not in ("siglip", *BACKBONES):
-        raise ZslError(
-            f"The encoder {files.name} is a '{files.family}' model. zsl-edge takes SigLIP, fixed-resolution "
-            "SigLIP 2 (not NaFlex), ResNet and DINOv2."
-        )
-    if options.precision is Precision.INT8 and files.family != "siglip":
-        raise ZslError(f"int8 is for SigLIP encoders. On a CPU, {files.name} runs in fp32.")
-    if options.fast and files.family != "siglip":
-        raise ZslError(
-            f"--fast merges the tokens of SigLIP encoders, and {files.name} is a {files.family} model."
-        )
-    return options.precision_for(Precision.INT8 if files.family == "siglip" else Precision.FP32)
 
 
 def bare_manifest(origin: EncoderOrigin, image: ImageRecipe | None) -> Manifest:

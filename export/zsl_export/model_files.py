@@ -7,13 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import numpy as np
-from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
 from numpy.typing import NDArray
 
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
-from zsl_runtime.bundle.manifest import EncoderOrigin
+from zsl_runtime.bundle.manifest import BUNDLE, EncoderOrigin
 from zsl_runtime.cache.file_content import change_time_ns
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.progress import log
@@ -25,6 +23,8 @@ class ModelFiles:
         self._folder = Path(encoder) if Path(encoder).is_dir() else None
         if not self._folder and encoder.startswith((".", "/", "~")):
             raise ZslError(f"There is no encoder folder {encoder}.")
+        if self._folder and (self._folder / BUNDLE.record_name).exists() and not self._find("config.json"):
+            raise ZslError(f"{encoder} is a bundle, not an encoder. To classify with it, use --bundle.")
         self._revision = revision or (DEFAULT_REVISION if encoder == DEFAULT_ENCODER else None)
         config = self.require("config.json")
         if self._folder:
@@ -58,6 +58,8 @@ class ModelFiles:
                 failures.append((name, error))
         if not failures:
             raise ZslError(f"The encoder {self.name} has no {' or '.join(names)}.")
+        from huggingface_hub.errors import LocalEntryNotFoundError
+
         name, failure = failures[0]
         cause = failure.__cause__ if isinstance(failure, LocalEntryNotFoundError) else None
         raise ZslError(
@@ -91,6 +93,9 @@ class ModelFiles:
     def _find(self, name: str) -> Path | None:
         if self._folder:
             return self._folder / name if (self._folder / name).is_file() else None
+        import huggingface_hub  # slow, and a folder does not need it
+        from huggingface_hub.errors import RemoteEntryNotFoundError
+
         known = huggingface_hub.try_to_load_from_cache(self.name, name, revision=self._revision)
         if self._revision and known is not None:
             return Path(known) if isinstance(known, str) else None  # else: known not to exist

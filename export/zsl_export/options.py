@@ -11,6 +11,10 @@ from zsl_runtime.labels.label import Label
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 DEFAULT_REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
 
+# Families of encoders, by the `model_type` of their config.
+SIGLIP = "siglip"
+BACKBONES = ("resnet", "dinov2")  # these read only pictures
+
 
 class Precision(str, Enum):
     INT8 = "int8"
@@ -58,5 +62,26 @@ class ExportOptions(ExportChanges):
     encoder: str = DEFAULT_ENCODER
     revision: str | None = None
 
-    def precision_for(self, fastest_on_cpu: Precision) -> Precision:
-        return self.precision or (fastest_on_cpu if self.target is Target.CPU else Precision.FP16)
+
+def choose_precision(family: str, options: ExportOptions) -> Precision:
+    """Refuses an encoder of an unknown family, and options that its family does not have."""
+    name = options.encoder
+    if family not in (SIGLIP, *BACKBONES):
+        raise ZslError(
+            f"The encoder {name} is a '{family}' model. zsl-edge takes SigLIP, fixed-resolution "
+            "SigLIP 2 (not NaFlex), ResNet and DINOv2."
+        )
+    if options.precision is Precision.INT8 and family != SIGLIP:
+        raise ZslError(f"int8 is for SigLIP encoders. On a CPU, {name} runs in fp32.")
+    if options.fast and family != SIGLIP:
+        raise ZslError(f"--fast merges the tokens of SigLIP encoders, and {name} is a {family} model.")
+    fastest_on_cpu = Precision.INT8 if family == SIGLIP else Precision.FP32
+    return options.precision or (fastest_on_cpu if options.target is Target.CPU else Precision.FP16)
+
+
+def refuse_image_only(family: str, encoder: str) -> None:
+    if family in BACKBONES:
+        raise ZslError(
+            f"{encoder} cannot read names, so it must be trained first:\n"
+            f"  zsl-edge train --encoder {encoder} --data ./seen --attributes attributes.csv"
+        )

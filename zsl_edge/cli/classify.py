@@ -24,6 +24,7 @@ from zsl_edge.cli.options import (
     BundleChoice,
     Classes,
     DeviceChoice,
+    EncoderChoice,
     Examples,
     Fast,
     FavourUnseen,
@@ -142,6 +143,7 @@ def classify(
         float | None, option("--duration", "SECONDS", _VIDEO, "Stop watching cameras after this long.")
     ] = None,
     bundle: BundleChoice = None,
+    encoder: EncoderChoice = None,
     device: DeviceChoice = AUTO,
     fast: Fast = False,
     no_cache: NoCache = False,
@@ -176,6 +178,7 @@ def classify(
         classes=classes,
         examples=examples,
         bundle=bundle,
+        encoder=encoder,
         prompts=prompts or (),
         attributes=attributes,
         word_vectors=word_vectors,

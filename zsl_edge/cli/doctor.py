@@ -5,21 +5,21 @@ from dataclasses import asdict
 
 import typer
 
-from zsl_edge.cli.options import AsJson, BundleChoice
+from zsl_edge.cli.options import AsJson, BundleChoice, EncoderChoice
 from zsl_edge.cli.terminal import counted
 from zsl_edge.diagnosis import BackendResult, Diagnosis, diagnose
 from zsl_edge.display import printable
 from zsl_edge.loading import choose_bundle
 
 
-def doctor(bundle: BundleChoice = None, as_json: AsJson = False) -> None:
+def doctor(bundle: BundleChoice = None, encoder: EncoderChoice = None, as_json: AsJson = False) -> None:
     """Check the installation, and try the model on every device.
 
     Like classify, it may first download the model and build TensorRT engines.
 
     Exit status: 1 if it finds a problem.
     """
-    found = diagnose(choose_bundle(bundle))
+    found = diagnose(choose_bundle(bundle, encoder))
     print(json.dumps(asdict(found)) if as_json else "\n".join(map(printable, _lines(found))))
     if found.problems:
         raise typer.Exit(1)
@@ -36,7 +36,8 @@ def _lines(found: Diagnosis) -> list[str]:
     if not found.gpus:
         lines.append("No NVIDIA GPU is visible.")
     if found.backends:
-        lines += ["", f"The image encoder of the bundle {found.bundle}:"]
+        encoder = f" ({found.encoder})" if found.encoder else ""
+        lines += ["", f"The image encoder of the bundle {found.bundle}{encoder}:"]
         lines.append(f"  {'device':<12}{'precision':<11}{'probe cosine':<14}images/s")
         lines += [f"  {result.device:<12}{_outcome(result)}" for result in found.backends]
     if found.large_searches:

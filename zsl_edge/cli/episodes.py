@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,7 +13,7 @@ from zsl_edge.cli.terminal import say
 from zsl_edge.describe import describe_bundle
 from zsl_edge.evaluation.episodes import EpisodeResults, Protocol, evaluate_episodes
 from zsl_edge.evaluation.evaluate import TestData
-from zsl_edge.loading import choose_bundle, open_embedder
+from zsl_edge.loading import Pretrained, open_embedder
 from zsl_runtime.backends.devices import Device
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.heads.request import LabelRequest
@@ -48,7 +49,7 @@ def choose_protocol(
 
 def run_episodes(
     test: TestData,
-    bundle: str | None,
+    choice: Pretrained | Path,
     device: Device,
     fast: bool,
     request: LabelRequest,
@@ -56,7 +57,6 @@ def run_episodes(
     threshold: float | None,
     as_json: bool,
 ) -> None:
-    choice = choose_bundle(bundle)
     test.use_inner_folders()
     embedder = open_embedder(choice, device, fast)
     say(f"{describe_bundle(choice, embedder.bundle)}.")

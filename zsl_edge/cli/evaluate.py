@@ -21,6 +21,7 @@ from zsl_edge.cli.options import (
     BundleChoice,
     Classes,
     DeviceChoice,
+    EncoderChoice,
     Examples,
     Fast,
     FavourUnseen,
@@ -101,6 +102,7 @@ def evaluate(
     examples: Examples = None,
     adapt: Adapt = False,
     bundle: BundleChoice = None,
+    encoder: EncoderChoice = None,
     device: DeviceChoice = AUTO,
     fast: Fast = False,
     distractors: Annotated[
@@ -134,7 +136,7 @@ def evaluate(
     data = [Path(path) for path in expand_wildcards(map(str, data))]
     tables = table_paths(attributes, word_vectors)
     request = LabelRequest(gather_labels(labels, classes), prompts or (), tables, favour_unseen)
-    wanted = Device.parse(device)
+    choice, wanted = choose_bundle(bundle, encoder), Device.parse(device)
     Policy.of(None, threshold, min_confidence)
     if target_precision is not None:
         if not 0 < target_precision < 1:
@@ -156,7 +158,7 @@ def evaluate(
     if multi_label and (adapt or distractors):
         raise ZslError(NOT_ADAPTED if adapt else "--distractors change no tag, so leave them out.")
     if protocol := choose_protocol(ways, shots, episodes, seed, others):
-        run_episodes(TestData(data), bundle, wanted, fast, request, protocol, threshold, as_json)
+        run_episodes(TestData(data), choice, wanted, fast, request, protocol, threshold, as_json)
         return
     if report:
         check_output(
@@ -165,7 +167,7 @@ def evaluate(
             (".html", ".htm"),
             "--report",
         )
-    photos, choice = ExamplePhotos(examples, request.labels, multi_label), choose_bundle(bundle)
+    photos = ExamplePhotos(examples, request.labels, multi_label)
     test = find_tagged_photos(data, request.labels) if multi_label else TestData(data)
     embedder = open_embedder(choice, wanted, fast, windows=multi_label)
     description = describe_bundle(choice, embedder.bundle)

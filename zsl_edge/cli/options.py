@@ -93,6 +93,15 @@ BundleChoice = Annotated[
         'A model that export wrote, or "pretrained". By default ./zsl-model if it exists, else pretrained.',
     ),
 ]
+EncoderChoice = Annotated[
+    str | None,
+    option(
+        "--encoder",
+        "ID|FOLDER",
+        MODEL,
+        "Another pretrained SigLIP, in place of --bundle. google/siglip2-large-patch16-256 is more accurate.",
+    ),
+]
 DeviceChoice = Annotated[
     str,
     option(

@@ -10,7 +10,18 @@ from typing import Annotated
 import typer
 
 from zsl_edge.cli.inputs import STDIN, Inputs
-from zsl_edge.cli.options import MODEL, OUTPUT, BundleChoice, DeviceChoice, Fast, NoCache, flag, option, paths
+from zsl_edge.cli.options import (
+    MODEL,
+    OUTPUT,
+    BundleChoice,
+    DeviceChoice,
+    EncoderChoice,
+    Fast,
+    NoCache,
+    flag,
+    option,
+    paths,
+)
 from zsl_edge.cli.output_file import check_output, output_file, replacing
 from zsl_edge.cli.parsing import expand_wildcards
 from zsl_edge.cli.terminal import Table, counted, say, terminal_stage
@@ -72,6 +83,7 @@ def search(
         ),
     ] = False,
     bundle: BundleChoice = None,
+    encoder: EncoderChoice = None,
     device: DeviceChoice = AUTO,
     fast: Fast = False,
     no_cache: NoCache = False,
@@ -95,15 +107,21 @@ def search(
         check_output(output, read, tuple(WRITERS), "--output")
     if report:
         check_output(report, read, (".html", ".htm"), "--report")
-    encoder = Encoder(
-        bundle, device=device, fast=fast, cache=not no_cache, preload=False, windows=not whole_picture
+    model = Encoder(
+        bundle,
+        encoder=encoder,
+        device=device,
+        fast=fast,
+        cache=not no_cache,
+        preload=False,
+        windows=not whole_picture,
     )
-    say(f"{encoder.description}.")
+    say(f"{model.description}.")
 
     finder, stats, started = Finder(videos=True), Stats(), time.perf_counter()
     with output_file(output) if output else nullcontext() as write:
         with terminal_stage("Searching", inputs.count_photos) as advance:
-            embedder = encoder._opened(windows=not whole_picture)
+            embedder = model._opened(windows=not whole_picture)
             if text and not whole_picture and embedder.cache and embedder.bundle.gives_windows:
                 advance = _explaining_the_wait(advance, stats)
             result = request.run(embedder, inputs.all_at_once(), finder, stats, advance)
@@ -117,7 +135,7 @@ def search(
     say(*_summary(result, stats, finder.skipped, time.perf_counter() - started))
     if report:
         with stage("Drawing the report", None), replacing(report) as stream:
-            stream.write(render_hits(result, request.name, encoder.description))
+            stream.write(render_hits(result, request.name, model.description))
         say(f"Wrote {report}.")
     if result.unreadable:
         raise typer.Exit(1)

@@ -12,7 +12,7 @@ from typing import Any
 
 from zsl_edge.classifier import Classifier
 from zsl_edge.data.photos import find_labelled_photos
-from zsl_edge.loading import PRETRAINED, choose_bundle
+from zsl_edge.loading import PRETRAINED, Pretrained, choose_bundle, revision_of
 from zsl_export.cached_encoders import CONVERSION
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
 from zsl_runtime.bundle import Bundle
@@ -59,12 +59,16 @@ class Settings:
         options = dict(classifier)
         labels = gather_labels(options.pop("labels", None), options.pop("classes", None))
         options["labels"] = [f"{label.name}\t{label.description or ''}" for label in labels] or None
-        options["bundle"] = choose_bundle(options.get("bundle"))
+        choice = choose_bundle(options.get("bundle"), options.get("encoder"))
+        if isinstance(choice, Path):
+            options["bundle"] = choice
+        else:
+            options |= {"bundle": PRETRAINED, "encoder": None if choice == Pretrained() else choice.encoder}
         return cls(options, run_options, os.getcwd())
 
     @property
     def bundle(self) -> Bundle | None:
-        """None for the pretrained model, which each node converts for itself."""
+        """None for a pretrained model, which each node converts for itself."""
         choice = self.classifier["bundle"]
         return None if choice == PRETRAINED else Bundle.open(choice)
 
@@ -81,6 +85,9 @@ class Settings:
             if bundle
             else [DEFAULT_ENCODER, DEFAULT_REVISION, CONVERSION],
         }
+        if encoder := options.get("encoder"):
+            revision = revision_of(Pretrained(encoder))
+            options["encoder"] = [encoder, revision] if revision else _files_in(Path(encoder))
         if "threshold" in options:
             options["threshold"] = Policy.of(
                 bundle.manifest if bundle else None, options["threshold"], 0
@@ -124,6 +131,10 @@ def _examples_in(source: Path, tags: list[Label] | None) -> list[list[object]]:
         if photo.region or photo.box:
             entries[-1] += [photo.region, photo.box]
     return entries
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(filter(Path.is_file, folder.iterdir()))
 
 
 def _content(path: Path) -> str:

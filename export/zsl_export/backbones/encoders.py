@@ -18,8 +18,6 @@ from zsl_runtime.core.progress import stage
 if TYPE_CHECKING:
     import torch
 
-BACKBONES = ("resnet", "dinov2")
-
 # From this size up, the ConvNeXt processor that ResNet uses squashes instead of cropping.
 _SQUASHED_FROM = 384
 
