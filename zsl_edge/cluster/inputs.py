@@ -12,7 +12,8 @@ from urllib.parse import unquote
 from pyarrow import fs
 
 from zsl_edge.cluster.storage import Location
-from zsl_runtime.cache.file_content import change_time_ns, read_if_small
+from zsl_runtime.cache.file_content import FileVersion
+from zsl_runtime.cache.file_identity import change_time_ns
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.encoders.upgrade import decodes_as_earlier
@@ -64,7 +65,8 @@ class Input(NamedTuple):
         """Whether the first release surely read it rightly. Only a local PNG is opened to tell."""
         ending = PurePath(self.source).suffix.lower()
         if ending == ".png" and self.root is None:
-            return decodes_as_earlier(read_if_small(self.path) or b"")
+            version = FileVersion.of(self.path, keep_content=True)
+            return bool(version and version.content and decodes_as_earlier(version.content))
         return ending in (".jpg", ".jpeg")
 
 

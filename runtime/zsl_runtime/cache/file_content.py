@@ -1,27 +1,18 @@
-"""What a file holds, for finding its vectors in the cache. Its name, size and times are never the key."""
+"""What a file holds, for finding its vectors in the cache, and an index that spares reading it again."""
 
 import hashlib
+import io
 import math
 import os
 import stat
-import sys
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 
-from zsl_runtime.bundle.checksummed import record_of
+from zsl_runtime.cache.file_identity import change_time_ns as change_time_ns
+from zsl_runtime.cache.file_identity import identity_of, will_show_changes
+from zsl_runtime.cache.store import INDEX_KEY_BYTES, Store
 
-_MOST_BYTES_IN_MEMORY = 32 << 20
-
-
-def read_if_small(path: str) -> bytes | None:
-    """Hashing and decoding the same bytes leaves no moment in which the file could change."""
-    with suppress(OSError, ValueError):  # decoding will name the cause
-        status = os.stat(path)
-        if stat.S_ISREG(status.st_mode) and 0 < status.st_size <= _MOST_BYTES_IN_MEMORY:
-            with open(path, "rb", buffering=0) as file:
-                return file.readall() or None
-    return None
+_MOST_BYTES_IN_MEMORY, _BLOCK_BYTES = 32 << 20, 1 << 20
 
 
 def digest_of(content: bytes) -> str:
@@ -30,26 +21,62 @@ def digest_of(content: bytes) -> str:
 
 @dataclass(frozen=True)
 class FileVersion:
-    """For a file too large to hold. What was read between two equal versions belongs to their digest."""
+    """What was read between two equal versions belongs to their digest."""
 
     digest: str
-    stamp: tuple[int, ...]  # notices a change that was undone
+    identity: str  # notices a change that was undone
+    # Of a small file. Hashing and decoding the same bytes leaves no moment in which the file could change.
+    content: bytes | None = field(default=None, compare=False, repr=False)
+    may_be_indexed: bool = field(default=False, compare=False)
 
     @classmethod
-    def of(cls, path: str, most_bytes: float = math.inf) -> "FileVersion | None":
-        """None if it cannot be read, is over `most_bytes`, or is being written."""
-        with suppress(OSError, ValueError):
-            if os.path.isfile(path) and os.path.getsize(path) <= most_bytes:
-                stamp, digest = _stamp(path), record_of(Path(path)).sha256
-                return cls(digest, stamp) if stamp == _stamp(path) else None
+    def of(cls, path: str, most_bytes: float = math.inf, keep_content: bool = False) -> "FileVersion | None":
+        """Reads it. None if it cannot be read, is empty or over `most_bytes`, or changed meanwhile."""
+        with suppress(OSError, ValueError), _open_regular(path) as file:  # decoding will name the cause
+            status = os.fstat(descriptor := file.fileno())
+            if not 0 < status.st_size <= most_bytes:
+                return None
+            identity, is_settled = identity_of(descriptor, status), will_show_changes(descriptor, status)
+            content = file.readall() if keep_content and status.st_size <= _MOST_BYTES_IN_MEMORY else None
+            digest = hashlib.sha256(content or b"")
+            while content is None and (block := file.read(_BLOCK_BYTES)):
+                digest.update(block)
+            if identity == identity_of(descriptor, os.fstat(descriptor)):
+                return cls(digest.hexdigest(), identity, content, is_settled)
         return None
 
 
-def change_time_ns(status: os.stat_result) -> int:
-    """`st_ctime` moves even if a tool puts the file's date back, but on Windows it is the creation time."""
-    return status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+class FileIndex:
+    """From a file's identity to its digest, as git keeps one. It shares the vectors' store and its bound."""
+
+    def __init__(self, store: Store, kind: str) -> None:
+        self._store, self._kind = store, kind
+
+    def find(self, path: str) -> FileVersion | None:
+        """Reads nothing. The file is still opened, so that one that may no longer be read is not found."""
+        try:
+            with _open_regular(path) as file:
+                identity = identity_of(file.fileno(), os.fstat(file.fileno()))
+        except (OSError, ValueError):
+            return None
+        digest = self._store.get(self._key(identity))
+        return FileVersion(digest.hex(), identity) if digest else None
+
+    def add(self, version: FileVersion) -> None:
+        if version.may_be_indexed:
+            self._store.put(self._key(version.identity), bytes.fromhex(version.digest))
+
+    def version_of(self, path: str) -> FileVersion | None:
+        """Reads and adds a file that it does not have."""
+        if version := self.find(path) or FileVersion.of(path):
+            self.add(version)
+        return version
+
+    def _key(self, identity: str) -> bytes:
+        return hashlib.sha256(f"{self._kind} {identity}".encode()).digest()[:INDEX_KEY_BYTES]
 
 
-def _stamp(path: str) -> tuple[int, ...]:
-    status = os.stat(path)
-    return status.st_ino, status.st_size, status.st_mtime_ns, change_time_ns(status)
+def _open_regular(path: str) -> io.FileIO:
+    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
+        raise ValueError("not a regular file")
+    return io.FileIO(path)

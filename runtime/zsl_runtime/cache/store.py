@@ -27,6 +27,7 @@ CREATE TABLE IF NOT EXISTS uses (id INTEGER PRIMARY KEY, run INTEGER);
 CREATE INDEX IF NOT EXISTS first_to_go ON uses (run, id DESC);
 COMMIT;
 """
+INDEX_KEY_BYTES = 20  # of the index of files, whose entries are thereby told from vectors
 _WRITE_EVERY_SECONDS = 1.0  # what a killed run loses
 _LOCK_WAIT_SECONDS, _PAUSE_SECONDS = 5.0, 30.0
 _MOST_EVICTED_AT_ONCE = 20_000  # so that a lowered bound does not lock others out for long
@@ -178,11 +179,12 @@ class Store:
 
 
 def count_entries(path: Path) -> int | None:
-    """None if the file cannot be read."""
+    """Apart from the index of files. None if the file cannot be read."""
     if not path.exists():
         return 0
     with suppress(*_FAULTS), closing(sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS)) as database:
-        return int(database.execute("SELECT count(*) FROM uses").fetchone()[0])
+        query = "SELECT count(*) FROM entries WHERE length(key) != ?"
+        return int(database.execute(query, (INDEX_KEY_BYTES,)).fetchone()[0])
     return None
 
 

@@ -46,12 +46,8 @@ class VectorCache:
         self._store = Store(store_path(kind), most_bytes(kind), log.warning)
         weakref.finalize(self, self._store.close)
 
-    def get(self, key: str) -> Floats | None:
-        content = self.get_bytes(key)
-        return np.frombuffer(content, np.float32) if content else None
-
-    def get_earlier(self, key: str) -> Floats | None:
-        content = self._store.get(_stored_key(self._earlier, key))
+    def get(self, key: str, of_earlier_encoder: bool = False) -> Floats | None:
+        content = self._store.get(_stored_key(self._earlier if of_earlier_encoder else self._encoder, key))
         return np.frombuffer(content, np.float32) if content else None
 
     def put(self, key: str, vector: Floats) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from zsl_runtime.cache.file_content import FileIndex
 from zsl_runtime.cache.vectors import VectorCache
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.encoders.keys import entry_key, windows_key
@@ -38,6 +39,15 @@ class ImageCache(VectorCache):
 
     Windows are twelve times as large as the rest, so they lie apart, and only runs that need them read them.
     """
+
+    @property
+    def photos(self) -> FileIndex:
+        """Only of files that have been decoded as photos."""
+        return FileIndex(self._store, "photo")
+
+    @property
+    def videos(self) -> FileIndex:
+        return FileIndex(self._store, "video")
 
     def save(self, key: str, entry: Entry, stamps: Stamps) -> None:
         key, (size, turn, taken) = entry_key(key, stamps is Stamps.HIDDEN), entry.info

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from zsl_runtime.bundle.manifest import ImageRecipe
-from zsl_runtime.cache.file_content import FileVersion, digest_of, read_if_small
+from zsl_runtime.cache.file_content import FileIndex, FileVersion, digest_of
 from zsl_runtime.core.arrays import Floats, Pixels
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.origin import Origin, UnitBox
@@ -19,6 +19,7 @@ from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.blank import is_blank
 from zsl_runtime.media.decode import Content, PictureInfo, decode_parts
 from zsl_runtime.media.detections.detection import Detection
+from zsl_runtime.media.formats import has_video_ending, holds_video
 from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.readers.raster import MAX_PIXELS
 from zsl_runtime.media.region import Region
@@ -66,9 +67,19 @@ class Preparer:
         try:
             if callable(content):
                 return self._frame(origin, content(), regions)
-            return self._photo(origin, content, regions)
+            if self.cache and isinstance(content, str):
+                return self._file(origin, content, picture.digest, regions, self.cache.photos)
+            return self._photo(origin, content, regions, None)
         except ImageError as error:
             return [Failure(origin, str(error))]
+
+    def as_photo(self, picture: Picture) -> Picture | None:
+        """None if it is a video. Not even the first bytes are read of a photo that the index has."""
+        if not isinstance(path := picture.content, str):
+            return picture
+        if self.cache and not has_video_ending(path) and (indexed := self.cache.photos.find(path)):
+            return Picture(picture.origin, path, picture.regions, indexed.digest)
+        return None if holds_video(path) else picture
 
     def cached(
         self, key: str | None, origin: Origin, region: Region | None, info: PictureInfo | None = None
@@ -79,35 +90,59 @@ class Preparer:
             return None
         return _embedded(entry._replace(info=info) if info else entry, key, origin, region)
 
-    def _frame(self, origin: Origin, frame: Content, regions: Sequence[Region | None]) -> list[Prepared]:
-        (info, parts), results = decode_parts(frame, self.recipe, regions), list[Prepared]()
-        for region, part in zip(regions, parts, strict=True):
-            key = (
-                frame_key(digest_of(part.tobytes())) if self.cache and isinstance(part, np.ndarray) else None
-            )
-            found = self.cached(key, origin, region, info)
-            results.append(found or self._new(origin, region, info, part, key))
-        return results
-
-    def _photo(self, origin: Origin, content: Content, regions: Sequence[Region | None]) -> list[Prepared]:
-        digest, version = None, None
-        if self.cache and isinstance(content, str):
-            held = read_if_small(content)
-            version = None if held else FileVersion.of(content, _LARGEST_PHOTO_BYTES)
-            digest = digest_of(held) if held else version.digest if version else None
-            content = held or content
-        found = [self.cached(digest and photo_key(digest, region), origin, region) for region in regions]
-        missing = [region for region, hit in zip(regions, found, strict=True) if not hit]
-        if not missing:
-            return list(filter(None, found))
-        info, parts = decode_parts(content, self.recipe, missing)
-        if version and version != FileVersion.of(str(content)):
-            digest = None
-        new = (
-            self._new(origin, region, info, part, digest and photo_key(digest, region), content)
-            for region, part in zip(missing, parts, strict=True)
+    def frame_part(
+        self, origin: Origin, region: Region | None, info: PictureInfo, pixels: Pixels | ImageError
+    ) -> Prepared:
+        """One region of a frame that is decoded already."""
+        key = (
+            frame_key(digest_of(pixels.tobytes())) if self.cache and isinstance(pixels, np.ndarray) else None
         )
+        return self.cached(key, origin, region, info) or self._new(origin, region, info, pixels, key)
+
+    def _frame(self, origin: Origin, frame: Content, regions: Sequence[Region | None]) -> list[Prepared]:
+        info, parts = decode_parts(frame, self.recipe, regions)
+        return [
+            self.frame_part(origin, region, info, part) for region, part in zip(regions, parts, strict=True)
+        ]
+
+    def _file(
+        self,
+        origin: Origin,
+        path: str,
+        digest: str | None,
+        regions: Sequence[Region | None],
+        index: FileIndex,
+    ) -> list[Prepared]:
+        if not digest and (indexed := index.find(path)):
+            digest = indexed.digest
+        found = self._cached_regions(digest, origin, regions)
+        if all(found):
+            return list(filter(None, found))
+        version = FileVersion.of(path, _LARGEST_PHOTO_BYTES, keep_content=True)
+        if not version:
+            return self._photo(origin, path, regions, None)
+        if version.digest != digest:
+            found = self._cached_regions(version.digest, origin, regions)
+        missing = [region for region, hit in zip(regions, found, strict=True) if not hit]
+        new = iter(self._photo(origin, version.content or path, missing, version) if missing else ())
+        index.add(version)
         return [hit or next(new) for hit in found]
+
+    def _cached_regions(
+        self, digest: str | None, origin: Origin, regions: Sequence[Region | None]
+    ) -> list[Embedded | None]:
+        return [self.cached(digest and photo_key(digest, region), origin, region) for region in regions]
+
+    def _photo(
+        self, origin: Origin, content: Content, regions: Sequence[Region | None], version: FileVersion | None
+    ) -> list[Prepared]:
+        info, parts = decode_parts(content, self.recipe, regions)
+        if version and isinstance(content, str) and version != FileVersion.of(content):
+            version = None
+        return [
+            self._new(origin, region, info, part, version and photo_key(version.digest, region), content)
+            for region, part in zip(regions, parts, strict=True)
+        ]
 
     def _new(
         self,
@@ -131,7 +166,7 @@ class Preparer:
         """Such an entry lacks what only decoding tells, but spares the model."""
         if not (self.cache and miss.key) or miss.stamps is Stamps.HIDDEN or self.with_windows:
             return None
-        vector = self.cache.get_earlier(miss.key)
+        vector = self.cache.get(miss.key, of_earlier_encoder=True)
         if vector is None or photo is None:
             return vector
         return vector if isinstance(photo, bytes) and decodes_as_earlier(photo) else None

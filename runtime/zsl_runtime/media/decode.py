@@ -94,9 +94,9 @@ def info_of(content: Content) -> PictureInfo:
     return decode_parts(content, ImageRecipe(1, 1, "nearest"), []).info
 
 
-def whole_picture(path: str) -> Image.Image:
+def whole_picture(content: str | bytes) -> Image.Image:
     """Upright sRGB at its full size. Raises `ImageError`."""
-    return Image.fromarray(decode(path, ImageRecipe(*info_of(path).size, "nearest")))
+    return Image.fromarray(decode(content, ImageRecipe(*info_of(content).size, "nearest")))
 
 
 def upright_copy(image: Image.Image) -> Image.Image:
