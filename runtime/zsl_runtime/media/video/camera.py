@@ -24,7 +24,11 @@ _STEADY_SECONDS = 5.0  # a camera that hangs up sooner keeps its back-off
 
 
 class Camera:
-    def __init__(self, name: str, address: str, fps: float, started: float, wake: threading.Event) -> None:
+    def __init__(
+        self, name: str, address: str, fps: float, started: float, wake: threading.Event, polls: bool = False
+    ) -> None:
+        """If it `polls`, a photo's address is fetched at `fps`, and no reply makes it give up."""
+        self._poll_fps = fps if polls else None
         self.tally = CameraTally()
         self._name, self._address, self._started, self._wake = name, address, started, wake
         self._wanted, self._sampler = Sampler(fps), Sampler(fps)
@@ -83,7 +87,7 @@ class Camera:
                 if self._closed.is_set():
                     return
                 self._connection = Connection(
-                    where, replays, self._first_arrival is not None, self._on_packet
+                    where, replays, self._first_arrival is not None, self._on_packet, self._poll_fps
                 )
             try:
                 for frame, arrived in self._connection.frames():
@@ -114,7 +118,7 @@ class Camera:
         now = time.monotonic()
         self._frame_seconds += (now - self._decoded_at - self._frame_seconds) / _SMOOTHING
         self._decoded_at = now
-        is_due = self._sampler.takes(arrived - (self._first_arrival or arrived))
+        is_due = isinstance(frame, bytes) or self._sampler.takes(arrived - (self._first_arrival or arrived))
         with self._lock:
             if is_due or self._newest:
                 content = frame if isinstance(frame, bytes) else partial(picture_of, frame, connection.aspect)

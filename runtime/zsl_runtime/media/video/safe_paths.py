@@ -20,7 +20,14 @@ _CAMERA_TERM = re.compile(
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"(?:[a-z]{0,2}|[A-Z]{1,2})\d{0,2}|\d{1,4}p?|\d{2,4}x\d{2,4}")
-_NUMBERED_WORD = re.compile(r"([A-Z][a-z]{2,9}|[a-z]{3,10}|[A-Z]{3,10})\d{0,2}")
+_WORD = re.compile(r"[A-Z][a-z]{2,9}|[a-z]{3,10}|[A-Z]{3,10}")
+# The things that a site numbers. Any other word that ends in digits is how people make passwords.
+_NUMBERED_THING = re.compile(
+    r"(area|back|barn|bay|clip|dock|door|drive|entrance|feed|floor|frame|front|garage|garden|gate|hall|image"
+    r"|input|lane|line|main|media|office|photo|picture|porch|preview|profile|room|sensor|shop|side|site|snap"
+    r"|snapshot|source|sub|test|track|unit|view|webcam|workshop|yard|zone)\d{1,2}",
+    re.IGNORECASE,
+)
 _PRONOUNCEABLE = re.compile(
     r"[^aeiouy]{0,3}(?:[aeiouy]{1,3}(?:ght|rk|[^aeiouy])[^aeiouy]{0,2})*[aeiouy]{0,3}"
 )
@@ -74,11 +81,11 @@ def _is_plain(text: str) -> bool:
 
 def _is_word(word: str) -> bool:
     if not word.isascii():  # tokens are
-        return word.rstrip("0123456789").isalpha()
-    if _CAMERA_TERM.fullmatch(word) or _NUMBER.fullmatch(word):
+        return word.isalpha()
+    if _CAMERA_TERM.fullmatch(word) or _NUMBER.fullmatch(word) or _NUMBERED_THING.fullmatch(word):
         return True
-    letters = _NUMBERED_WORD.fullmatch(word)
-    return bool(letters and re.search("(?i)[aeiouy]", word) and _PRONOUNCEABLE.fullmatch(letters[1].lower()))
+    has_vowel = re.search("(?i)[aeiouy]", word)
+    return bool(_WORD.fullmatch(word) and has_vowel and _PRONOUNCEABLE.fullmatch(word.lower()))
 
 
 def _hidden_segment(segment: str) -> str:

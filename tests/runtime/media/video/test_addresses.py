@@ -58,6 +58,8 @@ from zsl_runtime.media.video.addresses import (
         ("http://door/482193/video", "http://door/***/video"),
         ("http://door/pin/4821/video", "http://door/***/***/video"),
         ("rtsp://door/admin/hunter2/1", "rtsp://door/admin/***/1"),
+        ("rtsp://door/hunter2", "rtsp://door/***"),
+        ("rtsp://door/live/Summer24/gate2?src=dragon7", "rtsp://door/live/***/gate2?src=***"),
         ("http://hub/share/sunshine/video", "http://hub/share/***/video"),
         ("http://hub/correct-horse-battery-staple", "http://hub/***87cb"),
         ("rtsp://hub/live/abcd-efgh-ijkl-mnop", "rtsp://hub/live/***259b"),
