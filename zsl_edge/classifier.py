@@ -31,6 +31,7 @@ from zsl_runtime.pipeline.decide import Batch, Decider, Policy
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import classify
+from zsl_runtime.pipeline.snapshot_folder import Snapshots, open_snapshots
 from zsl_runtime.pipeline.stats import Stats
 from zsl_runtime.pipeline.tags import NOT_ADAPTED, TagDecider
 
@@ -131,6 +132,7 @@ class Classifier:
         self.seen = tuple(name for name, is_seen in zip(self.labels, head.is_seen, strict=True) if is_seen)
         self.description, self.device = encoder.description, encoder.device
         self._encoder: Encoder | None = encoder
+        self._examples = examples or ""
         self._multi_label, self._stats, self._finder = multi_label, Stats(), Finder(videos=True)
 
     def classify(
@@ -139,6 +141,8 @@ class Classifier:
         *,
         fps: float = RunOptions.fps,
         events: bool = False,
+        snapshots: str | os.PathLike[str] | Snapshots | None = None,
+        keep_snapshots: str | None = None,
         region: GivenRegions | None = None,
         boxes: str | os.PathLike[str] | Detections | None = None,
         min_box_confidence: float | None = None,
@@ -157,6 +161,9 @@ class Classifier:
         Args:
             fps: frames to classify for each second of a video or camera; 0 is every frame.
             events: one row for each stretch of the same label, in place of one for each frame.
+            snapshots: with `events`, a folder for the clearest frame of each. For many runs or cameras, share
+                one `Snapshots`.
+            keep_snapshots: the size to keep that folder within, such as "500MB", as for `Snapshots`.
             region: (x, y, width, height) of the part to classify, in pixels or as fractions. Or a mapping
                 from names to such regions, for a row and events for each.
             boxes: a detector's JSON or CSV file, for a row for each of its boxes. A photo that has none is
@@ -183,10 +190,13 @@ class Classifier:
             on_embedded,
             hide_stamps,
             boxes=detections,
+            snapshots=open_snapshots(snapshots, keep_snapshots),
             windows=self._multi_label,
         )
         if self._multi_label and adapt:
             raise ZslError(NOT_ADAPTED)
+        if options.snapshots:
+            options.snapshots.check_apart(self._examples)
         batches = self._encoder._batches(sources, self._finder, options, self._stats)
         if on_vector:
             batches = _observed(batches, on_vector)

@@ -55,6 +55,7 @@ from zsl_runtime.pipeline.decide import Policy
 from zsl_runtime.pipeline.options import NO_BOXES_LIVE, RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.second_pass import NOT_LIVE
+from zsl_runtime.pipeline.snapshot_folder import DEFAULT_KEEP, open_snapshots
 from zsl_runtime.pipeline.tags import NOT_ADAPTED
 from zsl_runtime.pipeline.writers import WRITERS, RowWriter, jsonl_writer
 
@@ -70,7 +71,7 @@ zsl-edge classify ./images --classes labels.txt --multi-label
 
 zsl-edge classify clip.mp4 --classes labels.txt --fps 2
 
-zsl-edge classify rtsp://door/1 /dev/video0 --classes labels.txt --events
+zsl-edge classify rtsp://door/1 /dev/video0 --classes labels.txt --events --snapshots snapshots
 
 find . -mtime -1 -type f | zsl-edge classify - --classes labels.txt --output rows.csv
 
@@ -139,6 +140,21 @@ def classify(
     events: Annotated[
         bool, flag("--events", _VIDEO, "One row for each stretch of the same label, not for each frame.")
     ] = False,
+    snapshots: Annotated[
+        Path | None,
+        option(
+            "--snapshots", "FOLDER", _VIDEO, "Save each event's clearest frame in a folder for its label."
+        ),
+    ] = None,
+    keep_snapshots: Annotated[
+        str | None,
+        option(
+            "--keep-snapshots",
+            "SIZE",
+            _VIDEO,
+            f"Delete the oldest snapshots past this. By default the size last given, else {DEFAULT_KEEP}.",
+        ),
+    ] = None,
     duration: Annotated[
         float | None, option("--duration", "SECONDS", _VIDEO, "Stop watching cameras after this long.")
     ] = None,
@@ -169,7 +185,10 @@ def classify(
         raise ZslError("Name what to classify, as in: zsl-edge classify ./images --classes labels.txt")
     # Built only to be checked: slips are caught before the model is loaded, or downloaded.
     detections = open_detections(boxes, min_box_confidence)
-    run_options = RunOptions(fps, events, parse_regions(region), duration, boxes=detections)
+    snapshot_folder = open_snapshots(snapshots, keep_snapshots)
+    run_options = RunOptions(
+        fps, events, parse_regions(region), duration, boxes=detections, snapshots=snapshot_folder
+    )
     if adapt and multi_label:
         raise ZslError(NOT_ADAPTED)
     open_classifier = partial(
@@ -208,6 +227,8 @@ def classify(
         read += [path.stat() for path in (classes, examples, attributes, word_vectors, boxes) if path]
     if output:
         check_output(output, read, tuple(WRITERS), "--output")
+    if snapshot_folder:
+        snapshot_folder.check_apart(*named, examples or "")
     review = Review(report, sort_into, named, examples, read, events, Detection if boxes else Region)
     classifier = open_classifier()
     review.start(classifier.labels if multi_label else None)
@@ -218,6 +239,7 @@ def classify(
         classifier.classify,
         fps=fps,
         events=events,
+        snapshots=snapshot_folder,
         region=region,
         boxes=detections,
         duration=duration,
@@ -230,7 +252,9 @@ def classify(
         names = [part.name for part in run_options.regions if part.name]
         needed = ["region"] if names or boxes else []
         needed += ["tags"] if multi_label and not events else []  # an event's one tag is its label
-        for_cameras = partial(growing_file, output, chain(classifier.labels, inputs.names(), names), needed)
+        needed += ["snapshot"] if snapshots else []
+        texts = chain(classifier.labels, inputs.names(), names, [str(snapshots)])
+        for_cameras = partial(growing_file, output, texts, needed)
         for_files = for_cameras if inputs.is_live() else partial(output_file, output)
     else:
         stdout = Table(classifier.labels, events).write if sys.stdout.isatty() else jsonl_writer(sys.stdout)

@@ -1,5 +1,6 @@
-"""Reads a table of path and label: a user's own, or the CSV that `classify` wrote."""
+"""Reads a table of path and label: a user's own, or the rows that `classify` wrote."""
 
+import json
 import math
 import os
 import re
@@ -22,7 +23,7 @@ from zsl_runtime.labels.columns import (
     is_row_number,
 )
 from zsl_runtime.labels.label import Label, name_key
-from zsl_runtime.labels.spreadsheet import Line, read_lines, unescaped
+from zsl_runtime.labels.spreadsheet import MAX_TABLE_BYTES, Line, read_lines, read_plain_text, unescaped
 from zsl_runtime.media.formats import has_image_ending, has_video_ending, holds_video, is_image_or_video_file
 from zsl_runtime.media.video.addresses import is_camera
 
@@ -39,17 +40,20 @@ def read_photo_table(table: Path, held_out: bool, tags: Sequence[Label] | None =
 
     With `tags`, the run's labels if it has any, a row may hold any number of labels.
     """
-    header, rows = _split_header(read_lines(table), table)
+    lines = _read_json_lines(table) if table.suffix.lower() == ".jsonl" else read_lines(table)
+    header, rows = _split_header(lines, table)
     rows = _in_wanted_split(header, rows, held_out)
     # `classify` wrote it. Its paths start where that ran, and its unknown and error rows have no label.
     is_output = {"source", "label"} <= set(map(heading, header.cells))
     folders = [table.parent, Path(), *(table.absolute().parents[1:] if is_output else ())]
+    if is_output:
+        rows = _with_snapshots(header, rows, folders)
     path_column = _path_column(header, rows, folders)
     label_column = cache(partial(_label_column, header, rows, path_column))
     time_columns = columns_headed(header.cells, ["time"])
     region_columns, box_columns = (columns_headed(header.cells, [name]) for name in ("region", "box"))
     if is_output := is_output and heading(header.cells[path_column]) == "source":
-        rows = _without_cameras([row for row in rows if row.cells[label_column()]], path_column)
+        rows = _without_cameras(header, [row for row in rows if row.cells[label_column()]], path_column)
         if not rows:
             raise DataError(f'No row of {table} has a label for a file. Fill in its column "label".')
     if tags is None:
@@ -71,6 +75,29 @@ def read_photo_table(table: Path, held_out: bool, tags: Sequence[Label] | None =
         region = unescaped(row.cells[region_columns[0]]) if region_columns else ""
         box = _box(row, box_columns[0]) if box_columns else None
         yield path, Label(name, origin=row.place), time, region or None, box
+
+
+def _read_json_lines(path: Path) -> list[Line]:
+    """As a table under a header, with the cells that a CSV would have."""
+    records: dict[int, dict[str, object]] = {}
+    for number, text in enumerate(read_plain_text(path, MAX_TABLE_BYTES, DataError).split("\n"), 1):
+        try:
+            records |= {number: {**json.loads(text)}} if text.strip() else {}
+        except (ValueError, TypeError, RecursionError):
+            if not records:
+                raise DataError(f"{path}, line {number}: it is not a JSON object.") from None
+            # A power cut or a full disk leaves one in a camera's file.
+            log.warning(f"Left out {path}, line {number}, which is not a whole JSON object.")
+    names = list(dict.fromkeys(name for record in records.values() for name in record))
+
+    def cell(value: object) -> str:
+        return value.strip() if isinstance(value, str) else "" if value is None else json.dumps(value)
+
+    rows = (
+        Line(path, number, [cell(record.get(name)) for name in names], "")
+        for number, record in records.items()
+    )
+    return [Line(path, 1, names, ""), *rows]
 
 
 def _split_header(lines: list[Line], table: Path) -> tuple[Line, list[Line]]:
@@ -172,10 +199,36 @@ def _label_column(header: Line, rows: Sequence[Line], path_column: int) -> int:
     return first
 
 
-def _without_cameras(rows: list[Line], path_column: int) -> list[Line]:
-    kept = [row for row in rows if not is_camera(row.cells[path_column])]
+def _with_snapshots(header: Line, rows: list[Line], folders: Sequence[Path]) -> list[Line]:
+    """A row whose snapshot is still there becomes that photo's. A region's is cropped already."""
+    headings = list(map(heading, header.cells))
+    if "snapshot" not in headings:
+        return rows
+
+    def as_photo(row: Line) -> Line:
+        written, changes = row.cells[headings.index("snapshot")], {"snapshot": ""}
+        paths = (_locate(folder, written) for folder in folders if written)
+        if path := next(filter(os.path.isfile, paths), None):
+            changes |= {"source": os.path.abspath(path), "captured": "", "time": "", "box": ""}
+        return row._replace(cells=list(map(changes.get, headings, row.cells)))
+
+    return list(map(as_photo, rows))
+
+
+def _without_cameras(header: Line, rows: list[Line], path_column: int) -> list[Line]:
+    captured = columns_headed(header.cells, ["captured"])
+
+    def is_of_camera(row: Line) -> bool:
+        """One that is known by its name has the time of its capture, and no ending of a file."""
+        source = row.cells[path_column]
+        is_file = has_image_ending(source) or has_video_ending(source) or os.path.isfile(source)
+        return is_camera(source) or (any(row.cells[column] for column in captured) and not is_file)
+
+    kept = [row for row in rows if not is_of_camera(row)]
     if len(kept) < len(rows):
-        log.warning(f"Left out {len(rows) - len(kept):,} rows of cameras, whose frames were not saved.")
+        log.warning(
+            f"Left out {len(rows) - len(kept):,} rows of cameras, whose frames were not saved or are gone."
+        )
     return kept
 
 

@@ -1,6 +1,7 @@
 """Examples show what a run's rows do: whole frames are cut like the images, and crops stay as they are."""
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -15,6 +16,7 @@ from zsl_runtime.media.detections.detection import Detection
 from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.readers.raster import Size
 from zsl_runtime.media.region import Region
+from zsl_runtime.pipeline.snapshot_marks import mark_of
 
 _SHAPE_TOLERANCE = 0.02
 
@@ -49,12 +51,14 @@ class RegionExamples:
 
     @cached_property
     def _infos(self) -> list[PictureInfo | None]:
-        """Of those that have no box."""
+        """Of those that may be whole frames."""
 
         def read(photo: LabelledPhoto) -> PictureInfo | None:
+            if photo.box or ((mark := mark_of(Path(os.path.realpath(photo.path)))) and mark.is_crop):
+                return None
             content = photo.picture().content
             with suppress(ImageError):
-                return None if photo.box else info_of(content() if callable(content) else content)
+                return info_of(content() if callable(content) else content)
             return None
 
         return list(map_in_order(read, self.photos))

@@ -31,6 +31,14 @@ def _place(picture: Origin | Row) -> tuple[object, ...]:
     return picture.source, picture.time, picture.region, picture.box
 
 
+def _as_photo(event: Row) -> Row:
+    """A camera's event is shown, and corrected, as its snapshot."""
+    tags = event.tags and tuple(replace(tag, box=None) for tag in event.tags)
+    return replace(
+        event, source=event.snapshot, time=None, end=None, taken=event.captured, box=None, tags=tags
+    )
+
+
 class Digest:
     def __init__(self, events: bool) -> None:
         self.events = events
@@ -42,6 +50,7 @@ class Digest:
         self.from_files = 0
         self._most_doubtful: list[Entry] = []  # a heap
         self._sketches: dict[tuple[object, ...], Sketch] = {}
+        self._newest_live: dict[tuple[str | None, str | None], Sketch] = {}  # by camera and region
 
     @property
     def entries(self) -> list[Entry]:
@@ -50,11 +59,15 @@ class Digest:
 
     def add_vector(self, origin: Origin, vector: Floats) -> None:
         """Before its row."""
-        if not origin.captured:
+        if origin.captured:
+            self._newest_live[origin.source, origin.region] = sketch_of(vector)
+        else:
             self._sketches[_place(origin)] = sketch_of(vector)
 
     def add(self, row: Row) -> None:
         if self.events and row.opens_live_event:
+            if (sketch := self._newest_live.get((row.source, row.region))) is not None:
+                self._sketches[_place(row), row.label] = sketch
             return
         self.statuses[row.status] += 1
         self.counts.update(part.label for part in for_each_tag(row) if part.label is not None)
@@ -81,8 +94,12 @@ class Digest:
 
     def _keep(self, row: Row) -> None:
         find = self._sketches.get if self.events else self._sketches.pop  # events of tags may begin together
-        if (sketch := find(_place(row), None)) is None:  # a camera's, or a repeat
+        sketch = (
+            self._sketches.pop((_place(row), row.label), None) if row.captured else find(_place(row), None)
+        )
+        if sketch is None or (row.captured and not row.snapshot):  # a repeat, or it has no picture
             return
+        row = _as_photo(row) if row.captured else row
         self.from_files += 1
         tags = row.tags and row.tags[:_TAGS_KEPT]
         shortened = replace(row, top=row.top and row.top[: max(2, len(tags or ()) + 1)], tags=tags)

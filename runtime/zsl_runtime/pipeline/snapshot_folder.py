@@ -158,3 +158,11 @@ class Snapshots:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def open_snapshots(given: str | os.PathLike[str] | Snapshots | None, keep: str | None) -> Snapshots | None:
+    if given is not None and not isinstance(given, Snapshots):
+        return Snapshots(given, keep)
+    if keep is not None:
+        raise ZslError("--keep-snapshots is the size of the folder that --snapshots names. Give both.")
+    return given
