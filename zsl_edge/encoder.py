@@ -24,6 +24,7 @@ from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import image_recipe
 from zsl_runtime.encoders.text import TextEncoder
+from zsl_runtime.encoders.text_model import TextModel, shared_model
 from zsl_runtime.media.items import Failure
 from zsl_runtime.media.region import GivenRegions, parse_regions
 from zsl_runtime.media.sources import Finder, Source
@@ -94,6 +95,7 @@ class Encoder:
         self.description = describe_bundle(choice, embedder.bundle, checked)
         self.device = str(checked.device) if checked else CPU
         self._embedders = {False: embedder} | ({True: embedder} if windows else {})  # by need for windows
+        self._text_model: TextModel | None = None
 
     def embed_images(
         self,
@@ -123,6 +125,12 @@ class Encoder:
             [texts] if isinstance(texts, str) else texts
         )
 
+    def load_text_model(self) -> None:
+        """Keep the text model, if the bundle has one, until `close`. Else new text loads it each time."""
+        bundle = self._opened().bundle
+        if bundle.manifest.text:
+            self._text_model = shared_model(bundle, bundle.manifest.text)
+
     def search(
         self,
         sources: Source | Iterable[Source],
@@ -151,7 +159,7 @@ class Encoder:
 
     def close(self) -> None:
         """Free the model, once the runs that are under way have ended."""
-        self._embedders = {}
+        self._embedders, self._text_model = {}, None
 
     def __enter__(self) -> "Encoder":
         return self

@@ -1,40 +1,27 @@
-"""Labels to unit vectors. The model loads only for text that is not cached, and is freed on return."""
+"""Labels to unit vectors, through the cache. The model loads only for text that is not in it."""
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import partial
 
 import numpy as np
 
-from zsl_runtime.backends.cpu import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.bundle.manifest import NOUN_VECTORS, TEXT_GRAPH, TOKEN_TABLE, TextRecipe, weights_of
+from zsl_runtime.bundle.manifest import NOUN_VECTORS, TextRecipe
 from zsl_runtime.cache.vectors import TEXT, VectorCache
 from zsl_runtime.core.arrays import Floats, unit_length
 from zsl_runtime.core.errors import LabelError
-from zsl_runtime.core.forks import ForkSafeLock
-from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.core.progress import stage
-from zsl_runtime.encoders.keys import text_encoder_key
-from zsl_runtime.encoders.tokenizer import Tokenizer
+from zsl_runtime.encoders.text_model import model_key, shared_model
 from zsl_runtime.labels.label import Label, check_encodable, refuse_twins
 from zsl_runtime.labels.wording import fill
-
-_one_model = ForkSafeLock()  # each would take 450 MB
-
-
-def text_files(recipe: TextRecipe) -> list[str]:
-    """The files of a bundle that make up its text encoder."""
-    return [TEXT_GRAPH, weights_of(TEXT_GRAPH), TOKEN_TABLE, recipe.tokenizer]
 
 
 class TextEncoder:
     def __init__(self, bundle: Bundle, recipe: TextRecipe) -> None:
         self._bundle = bundle
         self._recipe = recipe
-        self._cache = VectorCache(TEXT, text_encoder_key(recipe, bundle.manifest, text_files(recipe)))
+        self._cache = VectorCache(TEXT, model_key(bundle, recipe))
 
     def encode(self, labels: Sequence[Label], prompts: Sequence[str], what: str = "labels") -> Floats:
         """(labels, dimensions): each label's mean over the prompts. `what` names them in the progress."""
@@ -67,36 +54,9 @@ class TextEncoder:
         with closing(self._cache):
             known = {text: vector for text in labels_by_text if (vector := self._cache.get(text)) is not None}
             if new := {text: label for text, label in labels_by_text.items() if text not in known}:
-                with _one_model.lock:
-                    known |= self._run_model(new, what)
+                with stage(f"Encoding {what}", len(new)) as advance:
+                    for text, vector in shared_model(self._bundle, self._recipe).encode(new):
+                        self._cache.put(text, vector)
+                        known[text] = vector
+                        advance()
         return known
-
-    def _run_model(self, labels_by_text: Mapping[str, Label], what: str) -> dict[str, Floats]:
-        ids = self._tokenize(labels_by_text)
-        vectors = {}
-        with stage(f"Encoding {what}", len(ids)) as advance:
-            with ThreadPoolExecutor(1) as pool:  # checking the two files is most of the wait for one new text
-                loading = pool.submit(self._bundle.load, TOKEN_TABLE, partial(np.load, mmap_mode="r"))
-                model = self._bundle.load(TEXT_GRAPH, OnnxRuntimeCpu)
-            table = loading.result()
-
-            def encode_one(text: str) -> tuple[str, Floats]:
-                return text, unit_length(model.run(table[ids[text]][None].astype(np.float32))[0])
-
-            for text, vector in map_in_order(encode_one, ids):
-                if not np.isfinite(vector).all():
-                    raise labels_by_text[text].error("gets a non-finite vector from the text encoder.")
-                self._cache.put(text, vector)
-                vectors[text] = vector
-                advance()
-        return vectors
-
-    def _tokenize(self, labels_by_text: Mapping[str, Label]) -> dict[str, list[int]]:
-        tokenizer = self._bundle.load(self._recipe.tokenizer, partial(Tokenizer, recipe=self._recipe))
-        ids = {}
-        for text, label in labels_by_text.items():
-            try:
-                ids[text] = tokenizer.ids(text)
-            except ValueError as fault:
-                raise label.error(str(fault)) from None
-        return ids

@@ -1,12 +1,14 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
+from zsl_edge import Encoder
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import LabelError
 from zsl_runtime.core.progress import show_stages
-from zsl_runtime.encoders import text as text_encoder
+from zsl_runtime.encoders import text_model
 from zsl_runtime.encoders.label_vectors import name_vectors
 from zsl_runtime.labels.label import parse_labels
 
@@ -32,9 +34,27 @@ def test_spelling_and_company_do_not_change_a_vector(pretrained, tmp_path, monke
 
 def test_cached_labels_need_no_model(tiny, monkeypatch):
     first = vectors(tiny, "cat", "dog")
-    monkeypatch.delattr(text_encoder, "OnnxRuntimeCpu")
-    monkeypatch.delattr(text_encoder, "Tokenizer")
+    monkeypatch.delattr(text_model, "TextModel")
     np.testing.assert_array_equal(vectors(tiny, "dog", "cat"), first[::-1])
+
+
+def test_the_model_stays_loaded_only_on_request(tiny_copy):
+    with Encoder(tiny_copy, preload=False) as encoder:
+        encoder.embed_texts("cat")
+        assert tiny_copy not in dict(text_model._loaded.keys())
+        encoder.load_text_model()
+        (tiny_copy / "text.onnx.data").write_bytes(b"")
+        assert encoder.embed_texts("dog").shape == (1, 96)
+    assert tiny_copy not in dict(text_model._loaded.keys())
+
+
+def test_a_long_list_does_not_hold_up_another_thread(tiny):
+    labels = {label.name: label for label in parse_labels(f"thing {number}" for number in range(200))}
+    under_way = text_model.shared_model(tiny, tiny.manifest.text).encode(labels)
+    next(under_way)
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(vectors, tiny, "cat", "dog").result(timeout=60).shape == (2, 96)
+    assert len(list(under_way)) == 199
 
 
 def test_encoders_do_not_share_entries(pretrained, tiny):

@@ -1,0 +1,69 @@
+"""The loaded text encoder. Threads share one, which is freed when nobody holds it."""
+
+import weakref
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from zsl_runtime.backends.cpu import OnnxRuntimeCpu
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.bundle.manifest import TEXT_GRAPH, TOKEN_TABLE, TextRecipe, weights_of
+from zsl_runtime.core.arrays import Floats, unit_length
+from zsl_runtime.core.forks import ForkSafeLock, restart_after_fork
+from zsl_runtime.core.parallel import allowed_cores, map_in_order
+from zsl_runtime.encoders.keys import text_encoder_key
+from zsl_runtime.encoders.tokenizer import Tokenizer
+from zsl_runtime.labels.label import Label
+
+
+def text_files(recipe: TextRecipe) -> list[str]:
+    """The files of a bundle that make up its text encoder."""
+    return [TEXT_GRAPH, weights_of(TEXT_GRAPH), TOKEN_TABLE, recipe.tokenizer]
+
+
+def model_key(bundle: Bundle, recipe: TextRecipe) -> str:
+    return text_encoder_key(recipe, bundle.manifest, text_files(recipe))
+
+
+class TextModel:
+    """Its callers take turns on one thread a core, so that a long list stalls neither others nor images."""
+
+    def __init__(self, bundle: Bundle, recipe: TextRecipe) -> None:
+        restart_after_fork(self)
+        table = self._threads.submit(bundle.load, TOKEN_TABLE, partial(np.load, mmap_mode="r"))
+        self._tokenizer = bundle.load(recipe.tokenizer, partial(Tokenizer, recipe=recipe))
+        self._graph = bundle.load(TEXT_GRAPH, OnnxRuntimeCpu)
+        self._table = table.result()
+
+    def restart(self) -> None:
+        self._threads = ThreadPoolExecutor(allowed_cores(), thread_name_prefix="zsl-edge-text")
+
+    def encode(self, labels_by_text: Mapping[str, Label]) -> Iterator[tuple[str, Floats]]:
+        """Each text with its unit vector. An error names the text's label."""
+        ids = {}
+        for text, label in labels_by_text.items():
+            try:
+                ids[text] = self._tokenizer.ids(text)
+            except ValueError as fault:
+                raise label.error(str(fault)) from None
+        vectors = map_in_order(lambda row: self._threads.submit(self._run, row).result(), ids.values())
+        for text, vector in zip(ids, vectors, strict=True):
+            if not np.isfinite(vector).all():
+                raise labels_by_text[text].error("gets a non-finite vector from the text encoder.")
+            yield text, vector
+
+    def _run(self, ids: list[int]) -> Floats:
+        return unit_length(self._graph.run(self._table[ids][None].astype(np.float32))[0])
+
+
+_loaded: weakref.WeakValueDictionary[tuple[Path, str], TextModel] = weakref.WeakValueDictionary()
+_loading = ForkSafeLock()
+
+
+def shared_model(bundle: Bundle, recipe: TextRecipe) -> TextModel:
+    key = bundle.folder, model_key(bundle, recipe)
+    with _loading.lock:
+        return _loaded.get(key) or _loaded.setdefault(key, TextModel(bundle, recipe))
