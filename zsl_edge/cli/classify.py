@@ -15,7 +15,6 @@ from zsl_edge.classifier import Classifier
 from zsl_edge.cli.cameras import stop_signals
 from zsl_edge.cli.inputs import STDIN, Inputs
 from zsl_edge.cli.options import (
-    DECISION,
     MODEL,
     OUTPUT,
     PARTS,
@@ -23,6 +22,7 @@ from zsl_edge.cli.options import (
     Attributes,
     BundleChoice,
     Classes,
+    ClosedSet,
     DeviceChoice,
     EncoderChoice,
     Examples,
@@ -34,6 +34,7 @@ from zsl_edge.cli.options import (
     NoCache,
     Prompts,
     Threshold,
+    TopK,
     WordVectors,
     flag,
     option,
@@ -100,15 +101,11 @@ def classify(
         Path | None,
         option("--sort-into", "FOLDER", OUTPUT, "Also copy each photo or frame into a folder for its label."),
     ] = None,
-    top_k: Annotated[
-        int, option("--top-k", "N", OUTPUT, "How many of the best labels each row lists.")
-    ] = Policy.top_k,
+    top_k: TopK = Policy.top_k,
     multi_label: MultiLabel = False,
     threshold: Threshold = None,
     min_confidence: MinConfidence = None,
-    closed_set: Annotated[
-        bool, flag("--closed-set", DECISION, "Always pick a label, never unknown.")
-    ] = False,
+    closed_set: ClosedSet = False,
     region: Annotated[
         list[str] | None,
         option(

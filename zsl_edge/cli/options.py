@@ -75,6 +75,8 @@ MinConfidence = Annotated[
         "The least score x fit of a label, or fit of a tag. evaluate --target-precision finds the value.",
     ),
 ]
+ClosedSet = Annotated[bool, flag("--closed-set", DECISION, "Always pick a label, never unknown.")]
+TopK = Annotated[int, option("--top-k", "N", OUTPUT, "How many of the best labels each row lists.")]
 FavourUnseen = Annotated[
     float,
     option(

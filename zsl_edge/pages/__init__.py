@@ -1,7 +1,9 @@
-"""Renders the HTML reports from `templates/`. Each is one self-contained page that loads nothing."""
+"""Renders the HTML pages from `templates/`. Each is self-contained, and loads nothing."""
 
 import base64
+import hashlib
 import io
+from importlib import resources
 
 from PIL import Image
 
@@ -27,6 +29,15 @@ def render(template: str, **values: object) -> str:
     )
     environment.filters.update(clock=clock, shortened=_shortened, thousands="{:,}".format)
     return environment.get_template(template).render(values)
+
+
+def inline_script(name: str) -> dict[str, str]:
+    """A template's `script`, and the `script_hash` by which its security policy allows only that."""
+    script = (resources.files(__name__) / "templates" / name).read_text("utf-8")
+    return {
+        "script": script,
+        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    }
 
 
 def thumbnail(picture: str | Image.Image, size: ImageRecipe, region: Region | None = None) -> str:

@@ -1,11 +1,8 @@
 """`classify --report`: one page for checking a run by eye, and for correcting it."""
 
-import base64
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import resources
 
 from zsl_edge import pages
 from zsl_edge.review.digest import Digest, Lanes, Outcome
@@ -32,7 +29,6 @@ def render_report(
     digest: Digest, description: str, labels: Sequence[str], examples: GivenExamples, crop: type[Region]
 ) -> str:
     ranked = digest.counts.most_common()
-    script = (resources.files(pages) / "templates/classification.js").read_text("utf-8")
     return pages.render(
         "classification.html",
         digest=digest,
@@ -41,10 +37,9 @@ def render_report(
         counted=ranked[:LABELS_COUNTED],
         others=ranked[LABELS_COUNTED:],
         gallery=gallery_data(digest.entries, labels, examples, crop),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         timelines=_bars(digest.timelines),
         other_colour=_OTHER_COLOUR,
+        **pages.inline_script("classification.js"),
     )
 
 

@@ -53,6 +53,14 @@ def has_gpu_wheel() -> bool:
     return _is_installed("onnxruntime-gpu")
 
 
+def require_extra(command: str, *modules: str) -> None:
+    """For a command whose libraries are the extra of the same name."""
+    if not all(map(_has_code, modules)):
+        raise ZslError(
+            f'{command} needs the {command} extra. Run pip install ".[{command}]" in the folder of zsl-edge.'
+        )
+
+
 def require_train_extra(purpose: str, *modules: str) -> None:
     if missing := [module for module in modules if not _has_code(module)]:
         raise ZslError(

@@ -1,0 +1,125 @@
+"""`zsl-edge serve`."""
+
+import logging
+import os
+from contextlib import suppress
+from typing import Annotated
+
+from zsl_edge.cli.options import (
+    Attributes,
+    BundleChoice,
+    Classes,
+    ClosedSet,
+    DeviceChoice,
+    EncoderChoice,
+    Examples,
+    Fast,
+    FavourUnseen,
+    Labels,
+    MinConfidence,
+    MultiLabel,
+    NoCache,
+    Prompts,
+    Threshold,
+    TopK,
+    WordVectors,
+    option,
+)
+from zsl_edge.cli.terminal import counted, say
+from zsl_edge.encoder import Encoder
+from zsl_edge.serve.limits import QUEUED_REQUESTS
+from zsl_runtime.backends.devices import AUTO
+from zsl_runtime.backends.wheels import require_extra
+from zsl_runtime.core.progress import log, show_stages
+from zsl_runtime.labels.gather import gather_labels
+from zsl_runtime.labels.wording import check_prompts
+from zsl_runtime.pipeline.decide import Policy
+
+EXAMPLES = """Examples:
+
+zsl-edge serve
+
+curl localhost:8000/classify -F image=@photo.jpg -F label=cat -F label=dog
+
+ZSL_EDGE_TOKEN=SECRET zsl-edge serve --host 0.0.0.0 --classes labels.txt
+
+Ctrl-C and SIGTERM finish the requests that are under way, and the exit status is then 0.
+"""
+
+_SERVER = "Server"
+_MODULES = ["cachetools", "fastapi", "fastapi_offline", "prometheus_client", "python_multipart", "uvicorn"]
+
+
+def serve(
+    host: Annotated[
+        str, option("--host", "ADDRESS", _SERVER, "Where to listen. Beyond loopback it needs ZSL_EDGE_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, option("--port", "N", _SERVER, "0 takes any free one.", min=0, max=65535)] = 8000,
+    queue: Annotated[
+        int, option("--queue", "N", _SERVER, "Requests to hold at once. More are refused with 503.", min=1)
+    ] = QUEUED_REQUESTS,
+    classes: Classes = None,
+    labels: Labels = None,
+    prompts: Prompts = None,
+    top_k: TopK = Policy.top_k,
+    multi_label: MultiLabel = False,
+    threshold: Threshold = None,
+    min_confidence: MinConfidence = None,
+    closed_set: ClosedSet = False,
+    favour_unseen: FavourUnseen = 0,
+    examples: Examples = None,
+    bundle: BundleChoice = None,
+    encoder: EncoderChoice = None,
+    device: DeviceChoice = AUTO,
+    fast: Fast = False,
+    no_cache: NoCache = False,
+    attributes: Attributes = None,
+    word_vectors: WordVectors = None,
+) -> None:
+    """Classify and embed uploaded photos over HTTP, with a page at / to try it.
+
+    A request may bring its own labels and options. Those given here are the defaults.
+
+    If ZSL_EDGE_TOKEN is set, requests need the header "Authorization: Bearer TOKEN".
+    """
+    require_extra("serve", *_MODULES)
+    from zsl_edge.serve.access import TOKEN_VARIABLE
+    from zsl_edge.serve.app import create_app
+    from zsl_edge.serve.classifiers import Classifiers
+    from zsl_edge.serve.server import create_server, listen, url_of
+    from zsl_edge.serve.service import Service
+
+    # Slips are caught before the model is loaded, or downloaded. The label file is read only this once.
+    Policy.of(None, threshold, min_confidence, top_k)
+    check_prompts(prompts or ())
+    lines = tuple(f"{label.name}\t{label.description or ''}" for label in gather_labels(labels, classes))
+    defaults = {
+        "labels": lines or None,
+        "prompts": tuple(prompts or ()),
+        "examples": examples,
+        "attributes": attributes,
+        "word_vectors": word_vectors,
+        "favour_unseen": favour_unseen,
+        "top_k": top_k,
+        "threshold": threshold,
+        "min_confidence": min_confidence,
+        "closed_set": closed_set,
+        "multi_label": multi_label,
+    }
+    token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
+    with listen(host, port, token) as listener:
+        # With windows, requests for tags share the others' image encoder.
+        model = Encoder(bundle, encoder=encoder, device=device, fast=fast, cache=not no_cache, windows=True)
+        model.load_text_model()
+        classifiers = Classifiers(model, defaults)
+        server = create_server(create_app(Service(classifiers, queue), token))
+        default = classifiers.default
+        with suppress(KeyboardInterrupt):  # uvicorn passes the signal on, once it has finished
+            say(
+                f"{model.description}; "
+                f"{counted(len(default.labels), 'label') if default else 'each request brings its labels'}.",
+                f"Serving at {url_of(listener)} until Ctrl-C{', to those with the token' if token else ''}.",
+            )
+            show_stages(None)  # progress and notes on a request's labels are not for the server's log
+            log.setLevel(logging.WARNING)
+            server.run([listener])

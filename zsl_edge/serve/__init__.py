@@ -1,0 +1,1 @@
+"""`zsl-edge serve`: one encoder behind HTTP. Its libraries are the extra `serve`."""

@@ -1,0 +1,131 @@
+"""The endpoints, and how each kind of failure is answered."""
+
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any, Literal
+
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import ClientDisconnect
+
+from zsl_edge import pages
+from zsl_edge.serve import limits
+from zsl_edge.serve.access import has_token, require_token
+from zsl_edge.serve.forms import ClassifyForm, EmbedForm
+from zsl_edge.serve.middleware import LingeringClose, LocalOnly, MarkReplies
+from zsl_edge.serve.service import EmbedResult, Service
+from zsl_runtime.core.errors import DamagedBundleError, DeviceError, ZslError
+from zsl_runtime.core.progress import log
+from zsl_runtime.pipeline.rows import Row
+
+_CLIENT_LEFT = 499  # as nginx counts it
+_DESCRIPTION = f"""Gives each photo one of your labels, or "unknown". [Try it](./) with your own.
+
+A request may have {limits.REQUEST_BYTES // 10**6} MB, {limits.REQUEST_PIXELS // 10**6} megapixels,
+{limits.IMAGES} images, and {limits.TEXTS:,} labels or texts of {limits.TEXT_CHARACTERS} characters."""
+
+
+@dataclass
+class Refusal:
+    detail: str
+
+
+@dataclass
+class Health:
+    """The model and the number of the server's labels are told only to those who may classify."""
+
+    status: Literal["ok", "failing"]
+    model: str | None = None
+    labels: int | None = None
+
+
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Refusal, "description": meaning}
+    for status, meaning in {
+        413: "Too many bytes or pixels.",
+        422: "A field, a label or an option cannot be used, or there are too many.",
+        503: "The queue is full. Wait for `Retry-After` seconds.",
+    }.items()
+}
+
+
+def create_app(service: Service, token: str | None) -> FastAPI:
+    app = FastAPIOffline(
+        title="zsl-edge",
+        version=metadata.version("zsl-edge"),
+        description=_DESCRIPTION,
+        redoc_url=None,
+        telemetry={"auto_configure": False},
+    )
+    page = pages.render("serve.html", needs_token=bool(token), **pages.inline_script("serve.js"))
+    is_failing = False
+
+    async def authorize(request: Request) -> None:
+        if token:
+            require_token(request, token)
+
+    async def reply(work: Awaitable[bytes]) -> Response:
+        nonlocal is_failing
+        try:
+            content = await work
+        except ClientDisconnect:
+            return Response(status_code=_CLIENT_LEFT)
+        except (DeviceError, DamagedBundleError) as error:
+            is_failing = True
+            log.error(f"Error: {error}")
+            raise HTTPException(500, str(error)) from None
+        except ZslError as error:
+            raise HTTPException(422, str(error)) from None
+        is_failing = False
+        return Response(content, media_type="application/json")
+
+    documented = [Depends(HTTPBearer(auto_error=False))] if token else []
+    api = APIRouter(dependencies=[*documented, Depends(authorize)])
+
+    @api.post(
+        "/classify", response_model=list[Row], responses=_REFUSALS, openapi_extra=ClassifyForm.request_body()
+    )
+    async def classify(request: Request) -> Response:
+        """A row for each image, or for each of its regions, in order. A bad image gives an error row."""
+        return await reply(service.classify(request))
+
+    @api.post(
+        "/embed",
+        response_model=list[EmbedResult],
+        responses=_REFUSALS,
+        openapi_extra=EmbedForm.request_body(),
+    )
+    async def embed(request: Request) -> Response:
+        """A vector of unit length, or else an error, for each image and text, in the order they were sent."""
+        return await reply(service.embed(request))
+
+    @api.get("/metrics", response_class=PlainTextResponse)
+    async def metrics() -> Response:
+        """For Prometheus."""
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.head("/health", include_in_schema=False)
+    @app.get("/health")
+    async def health(request: Request, response: Response) -> Health:
+        """Needs no token. It answers 503 while the device is failing."""
+        response.status_code = 503 if is_failing else 200
+        answer, default = Health("failing" if is_failing else "ok"), service.classifiers.default
+        if not token or has_token(request, token):
+            answer.model = service.classifiers.encoder.description
+            answer.labels = len(default.labels) if default else 0
+        return answer
+
+    @app.get("/", include_in_schema=False)
+    async def try_it() -> HTMLResponse:
+        return HTMLResponse(page)
+
+    app.include_router(api)
+    if not token:
+        app.add_middleware(LocalOnly)
+    app.add_middleware(MarkReplies, service.metrics)
+    app.add_middleware(LingeringClose)
+    return app

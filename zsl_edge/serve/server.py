@@ -1,0 +1,55 @@
+"""The socket, and uvicorn on it."""
+
+import socket
+
+import uvicorn
+from fastapi import FastAPI
+
+from zsl_edge.serve import limits
+from zsl_edge.serve.access import TOKEN_VARIABLE, is_loopback
+from zsl_runtime.core.errors import ZslError, cause_of
+
+_BACKLOG = 2048
+_IDLE_SECONDS = 75  # longer than proxies keep a connection, so that none reuses one that is being closed
+
+
+def listen(host: str, port: int, token: str | None) -> socket.socket:
+    """Clients that connect before the server runs wait for it."""
+    try:
+        found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
+        family, *_, address = min(found)  # IPv4, if the name has both
+        if not token and not is_loopback(str(address[0])):
+            raise ZslError(
+                f"At {host} other machines could use the server. Set {TOKEN_VARIABLE} to a long random "
+                'secret first; clients then send it as "Authorization: Bearer TOKEN".'
+            )
+        listener = socket.create_server(address, family=family, backlog=_BACKLOG)
+    except (OSError, UnicodeError) as error:
+        cause = cause_of(error).partition(" (while")[0]
+        raise ZslError(f"Cannot listen on {host}, port {port}: {cause}. Check --host and --port.") from None
+    # Connections inherit both. Without the first, a reply's body would wait 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # Linux
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, limits.UNREAD_REPLY_SECONDS * 1000)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}" if listener.family == socket.AF_INET6 else f"http://{host}:{port}"
+
+
+def create_server(app: FastAPI) -> uvicorn.Server:
+    """On Ctrl-C or SIGTERM it takes no more connections, and finishes the requests that it has."""
+    return uvicorn.Server(
+        uvicorn.Config(
+            app,
+            http="h11",  # httptools has no limit on the size of headers
+            ws="none",
+            lifespan="off",
+            backlog=_BACKLOG,
+            timeout_keep_alive=_IDLE_SECONDS,
+            log_level="error",
+            access_log=False,
+        )
+    )

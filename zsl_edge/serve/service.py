@@ -1,0 +1,116 @@
+"""What `/classify` and `/embed` do: from a request to the JSON of its reply."""
+
+import io
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+from fastapi import HTTPException, Request
+
+from zsl_edge.serve import limits
+from zsl_edge.serve.body import HOW_TO_UPLOAD, Upload, read_fields
+from zsl_edge.serve.classifiers import Classifiers
+from zsl_edge.serve.forms import ClassifyForm, EmbedForm, check_count, parse_form
+from zsl_edge.serve.metrics import Metrics
+from zsl_edge.serve.queue import Queue, Ticket
+from zsl_edge.serve.workers import Workers
+from zsl_runtime.core.errors import ImageError, LabelError
+from zsl_runtime.media.decode import info_of
+from zsl_runtime.media.region import parse_regions
+from zsl_runtime.pipeline.writers import jsonl_writer
+
+
+@dataclass(frozen=True)
+class EmbedResult:
+    vector: list[float] | None = None
+    error: str | None = None
+
+
+class Service:
+    def __init__(self, classifiers: Classifiers, most_requests: int) -> None:
+        self.classifiers, self.queue = classifiers, Queue(most_requests)
+        self.metrics, self._workers = Metrics(self.queue), Workers(most_requests)
+
+    async def classify(self, request: Request) -> bytes:
+        with self.queue.ticket() as ticket:
+            form = parse_form(ClassifyForm, await read_fields(request, ticket))
+            if not form.image:
+                raise HTTPException(422, f"The request has no `image`. {HOW_TO_UPLOAD}")
+            count = len(form.image) * max(1, len(form.region))
+            check_count(count, limits.IMAGES, "images times regions")
+            self._check_labels(form)
+            parse_regions(region := form.region or None)
+            await self._admit(ticket, form.image, count)
+            classifier = await self.classifiers.get(_classifier_options(form), self._workers)
+
+            def lines_of(images: list[Upload]) -> str:
+                write = jsonl_writer(lines := io.StringIO())
+                for row in classifier.classify(images, region=region, adapt=bool(form.adapt)):
+                    write(row)
+                    self.metrics.rows.labels(row.status).inc()
+                return lines.getvalue()
+
+            runs = [form.image] if form.adapt else [[image] for image in form.image]
+            rows = "".join(await self._workers.map(lines_of, runs, request))
+            return b"[%b]\n" % rows.rstrip("\n").replace("\n", ",\n").encode()
+
+    async def embed(self, request: Request) -> bytes:
+        with self.queue.ticket() as ticket:
+            form = parse_form(EmbedForm, fields := await read_fields(request, ticket))
+            if not fields:
+                raise HTTPException(422, f"The request has no `image` or `text`. {HOW_TO_UPLOAD}")
+            check_count(len(form.text), limits.TEXTS, "texts")
+            await self._admit(ticket, form.image, len(form.image))
+            texts = iter(await self._workers.run(partial(self._embed_texts, form.text)) if form.text else [])
+            images = iter(await self._workers.map(self._embed_image, form.image, request))
+            results = (next(texts if isinstance(value, str) else images) for _, value in fields)
+            return b"[%b]\n" % b",\n".join(results)
+
+    def _check_labels(self, form: ClassifyForm) -> None:
+        """A request's prompts make new texts of the server's labels too."""
+        default = self.classifiers.default
+        labels = len(form.label) or (len(default.labels) if default else 0)
+        check_count(len(form.label), limits.TEXTS, "labels")
+        check_count(labels * len(form.prompt), limits.TEXTS, "labels times prompts")
+
+    async def _admit(self, ticket: Ticket, images: Sequence[Upload], count: int) -> None:
+        ticket.take("requests", 1)
+        ticket.take("images", count)
+        await self._workers.run(partial(_check_pixels, images))
+
+    def _embed_image(self, image: Upload) -> bytes:
+        (embedding,) = self.classifiers.encoder.embed_images(image)
+        vector = None if embedding.vector is None else embedding.vector.tolist()
+        return msgspec.json.encode(EmbedResult(vector, embedding.error))
+
+    def _embed_texts(self, texts: Sequence[str]) -> list[bytes]:
+        """Halves the list until each text that cannot be encoded stands alone."""
+        try:
+            vectors = self.classifiers.encoder.embed_texts(texts)
+        except LabelError as error:
+            if not (half := len(texts) // 2):
+                return [msgspec.json.encode(EmbedResult(error=str(error).removeprefix("text 1: ")))]
+            return self._embed_texts(texts[:half]) + self._embed_texts(texts[half:])
+        return [msgspec.json.encode(EmbedResult(vector.tolist())) for vector in vectors]
+
+
+def _classifier_options(form: ClassifyForm) -> dict[str, object]:
+    """The keyword arguments of `Classifier` that the request gives."""
+    options = form.model_dump(exclude_none=True, exclude={"image", "label", "prompt", "region", "adapt"})
+    lists = {"labels": form.label, "prompts": form.prompt}
+    return options | {name: tuple(values) for name, values in lists.items() if values}
+
+
+def _check_pixels(images: Sequence[Upload]) -> None:
+    """By their headers, since a few kilobytes can unpack to gigabytes."""
+    pixels = 0
+    for image in images:
+        with suppress(ImageError):  # it gets an error row
+            pixels += math.prod(info_of(image.getvalue()).size)
+    if pixels > limits.REQUEST_PIXELS:
+        raise HTTPException(
+            413, f"The images are over the limit of {limits.REQUEST_PIXELS // 10**6} megapixels in a request."
+        )
