@@ -39,7 +39,7 @@ def _region_line(name: str, counts: Counter[str]) -> str:
 
 class Summary:
     def __init__(self, events: bool) -> None:
-        self._events = events
+        self._events, self._snapshots = events, 0
         self._started = time.perf_counter()
         self.outcomes: Counter[tuple[str, str | None]] = Counter()
         self._by_region: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -47,6 +47,7 @@ class Summary:
     def add(self, row: Row) -> None:
         if self._events and row.opens_live_event:
             return  # a live event is counted when it closes
+        self._snapshots += row.snapshot is not None
         if row.region:
             self._by_region[row.region].update(part.label or f"({row.status})" for part in for_each_tag(row))
         self.outcomes.update(outcomes_of_row(row.status, row.label, (tag.label for tag in row.tags or ())))
@@ -59,6 +60,7 @@ class Summary:
             *outcome_lines(
                 self.outcomes, "event" if self._events else "row", classifier.skipped, cached + rate
             ),
+            *([f"Saved {counted(self._snapshots, 'snapshot')}."] if self._snapshots else []),
             *(_region_line(*region) for region in list(self._by_region.items())[:_LABELS_SHOWN]),
             *(
                 f"{name}: {counted(camera.classified, 'frame')} classified, {camera.dropped:,} dropped, "

@@ -1,6 +1,7 @@
 """The folder of events' pictures, kept within a size."""
 
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,6 +20,7 @@ KEEP_FILE = ".zsl-edge-keep"  # the size last given, so that a run without one d
 
 _LOCK_FILE, _PARTIAL_FILE = ".zsl-edge-lock", ".zsl-edge-partial"
 _LOCK_SECONDS = 10
+_FREE_BYTES, _FREE_SHARE = 100_000_000, 0.05  # the lesser is left for the rows, which matter more
 _FILES_LISTED_A_SAVE = 500  # a larger folder is listed again only after several saves
 
 
@@ -76,6 +78,8 @@ class Snapshots:
                 self._list(folders)
             self._saves_until_listing -= 1
             self._trim(keep - len(jpeg), place)
+            if (disk := shutil.disk_usage(self._root)).free < min(_FREE_BYTES, _FREE_SHARE * disk.total):
+                raise ZslError("the disk is nearly full")
             self._serial = max(self._serial + 1, time.time_ns())  # the clock may have been set back
             self._write(path, marked(jpeg, self._serial, path))
             self._forget(place)
@@ -132,15 +136,18 @@ class Snapshots:
         while self._used_bytes > most_bytes:
             if not (oldest := next((place for place in self._files if place != replaced), None)):
                 return
-            inode = self._files[oldest].inode
+            self._others[oldest] = self._files[oldest].inode  # in case it stays
             self._forget(oldest)
-            if not is_untouched(self._root / oldest):
-                self._others[oldest] = inode
-                continue
-            (self._root / oldest).unlink(missing_ok=True)
-            if not self._has_deleted:
-                self._has_deleted = True
-                log.info(f"{self._shown} has reached its size, so its oldest snapshots are being deleted.")
+            with suppress(FileNotFoundError, PermissionError):  # the user has just moved it, or protects it
+                if is_untouched(self._root / oldest):
+                    (self._root / oldest).unlink()
+                    del self._others[oldest]
+                    self._note_deleting()
+
+    def _note_deleting(self) -> None:
+        if not self._has_deleted:
+            log.info(f"{self._shown} has reached its size, so its oldest snapshots are being deleted.")
+        self._has_deleted = True
 
     def _forget(self, place: str) -> None:
         if file := self._files.pop(place, None):

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from PIL import Image
 
-from zsl_runtime.core.errors import ZslError
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.media.decode import whole_picture
 from zsl_runtime.media.items import EndOfVideo, LiveFrame
@@ -131,7 +130,7 @@ class EventsWithSnapshots:
             return self._folder._save(
                 folder_name(row.label), _file_name(event), to_jpeg(picture, bool(row.box))
             )
-        except (OSError, ZslError) as error:
+        except Exception as error:  # whatever it is, it must not cost the event
             self._folder._report(error)
             return None
 
