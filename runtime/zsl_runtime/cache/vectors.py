@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import weakref
 from pathlib import Path
 
@@ -11,14 +10,13 @@ import numpy as np
 from zsl_runtime.cache.folder import cache_folder
 from zsl_runtime.cache.store import Store
 from zsl_runtime.core.arrays import Floats
-from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import log
+from zsl_runtime.core.sizes import parse_size
 
 IMAGES, TEXT = "images", "text"
 SIZE_VARIABLE = "ZSL_EDGE_CACHE_SIZE"
 
 _IMAGE_SIZE, _TEXT_BYTES = "5GB", 2_000_000_000
-_UNITS = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 
 
 def store_path(kind: str) -> Path:
@@ -28,10 +26,7 @@ def store_path(kind: str) -> Path:
 def most_bytes(kind: str) -> int:
     if kind == TEXT:
         return _TEXT_BYTES
-    size = os.environ.get(SIZE_VARIABLE) or _IMAGE_SIZE
-    if not (match := re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmgt])b?", size.strip().lower())):
-        raise ZslError(f"{SIZE_VARIABLE} takes a size with its unit, such as 500MB or 20GB, not {size}.")
-    return round(float(match[1]) * _UNITS[match[2]])
+    return parse_size(os.environ.get(SIZE_VARIABLE) or _IMAGE_SIZE, SIZE_VARIABLE)
 
 
 class VectorCache:

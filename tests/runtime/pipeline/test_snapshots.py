@@ -118,14 +118,14 @@ def test_any_names_stay_inside_the_folder(label, source, region):
 
 
 def test_the_oldest_go_first_across_restarts_whatever_the_clock_and_the_dates_say(monkeypatch):
-    saved = [save(Snapshots("saved", "30kB"), label) for label in "zyx"]
+    saved = [save(Snapshots("saved", "40kB"), label) for label in "zyx"]
     for age, path in enumerate(saved):
         os.utime(path, (1000 - age, 1000 - age))
     monkeypatch.setattr(time, "time_ns", lambda: 0)
     for label in "abcde":
         saved.append(save(Snapshots("saved"), label))  # it remembers the size
-        assert len(kept := pictures()) >= 2 and kept == set(saved[-len(kept) :])
-        assert sum(path.stat().st_size for path in kept) <= 30_000
+        assert len(kept := pictures()) >= 3 and kept == set(saved[-len(kept) :])
+        assert sum(path.stat().st_size for path in kept) <= 40_000
 
 
 def test_nothing_of_the_users_is_deleted():
