@@ -52,7 +52,7 @@ def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--port", type=int, default=8556)
-    options, classifier = parser.parse_args(), Classifier(LABELS, bundle="pretrained")
+    options, classifier = parser.parse_args(), Classifier(LABELS, bundle="pretrained", closed_set=True)
     with camera(options.data, options.port) as (url, _), tempfile.TemporaryDirectory() as folder:
         rows = [[bool(where), *watch(classifier, url, options.seconds, where)] for where in (None, folder)]
     header = "snapshots", "frames", "dropped", "pictures", "frame's age, ms", "opening row's delay, ms"

@@ -75,11 +75,11 @@ class EventsWithSnapshots:
             (one.origin.source, one.origin.time): one.frame for one in batch if isinstance(one, Embedded)
         }
         for item in rows:
-            is_row = isinstance(item, Row)
-            for event in self._events.add(item, frames.get((item.source, item.time)) if is_row else None):
+            row = item if isinstance(item, Row) else None
+            for event in self._events.add(item, frames.get((row.source, row.time)) if row else None):
                 self._hold(event)
-            if not (is_row and item.captured):  # a file's frames can wait
-                while len(self._held) > (_MOST_FILE_ROWS_HELD if is_row else 0):
+            if not (row and row.captured):  # a file's frames can wait
+                while len(self._held) > (_MOST_FILE_ROWS_HELD if row else 0):
                     yield self._release(None)
         while self._held and self._is_due(self._held[0]):
             yield self._release(0)
