@@ -1,13 +1,13 @@
 """Several cameras on one model. A frame is picked only when a core is free, so none waits in a queue."""
 
 import math
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from typing import NamedTuple
 
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.encoders.embedded import Embedded
@@ -22,21 +22,44 @@ _STOP_CHECK_SECONDS = 0.1
 _Parts = list[Embedded | Failure]  # of one frame
 
 
+class Feed(NamedTuple):
+    """A camera, and what turns its frames into vectors."""
+
+    name: str
+    address: str
+    fps: float
+    embed: Callable[[Picture], _Parts]
+    polls: bool = False  # whether a photo's address is fetched again and again
+
+
 def watch(
     addresses: Iterable[str],
     embed: Callable[[Picture], _Parts],
     options: RunOptions,
     stats: Stats,
 ) -> Generator[_Parts, None, None]:
-    """Frames as they are ready, each camera's in order, until the duration is over or the run is stopped."""
-    cores, started, wake = allowed_cores(), time.monotonic(), threading.Event()
+    """As `watch_feeds`, for cameras that share the run's rate and regions."""
+
+    def embed_regions(frame: Picture) -> _Parts:
+        return embed(replace(frame, regions=options.regions))
+
+    named = public_names(addresses).items()
+    return watch_feeds([Feed(*camera, options.fps, embed_regions) for camera in named], options, stats)
+
+
+def watch_feeds(feeds: Iterable[Feed], options: RunOptions, stats: Stats) -> Generator[_Parts, None, None]:
+    """Frames as they are ready, each camera's in order, until the duration is over or the run is stopped.
+
+    An empty list comes before each wait, for a reader that has other things to hand on.
+    """
+    cores, started, wake = allowed_cores(), time.monotonic(), options.wake
     deadline = started + (options.duration or math.inf)
     most_each = max(1, cores // 2)  # decoding needs cores too, and frames would age while they compete
-    turns: list[Camera] = []  # the one that has waited longest comes first
+    turns: dict[Camera, Feed] = {}  # the one that has waited longest comes first
     working: deque[tuple[Camera, Future[_Parts]]] = deque()
 
-    def work(item: Picture | Failure) -> _Parts:
-        return embed(replace(item, regions=options.regions)) if isinstance(item, Picture) else [item]
+    def work(feed: Feed, item: Picture | Failure) -> _Parts:
+        return feed.embed(item) if isinstance(item, Picture) else [item]
 
     def finish() -> _Parts:
         camera, result = working.popleft()
@@ -45,22 +68,22 @@ def watch(
         return parts
 
     with ThreadPoolExecutor(cores, thread_name_prefix="zsl-edge") as pool, ExitStack() as cameras:
-        for name, address in public_names(addresses).items():
-            turns.append(cameras.enter_context(closing(Camera(name, address, options.fps, started, wake))))
-            stats.cameras[name] = turns[-1].tally
+        for feed in feeds:
+            camera = Camera(feed.name, feed.address, feed.fps, started, wake)
+            turns[cameras.enter_context(closing(camera))], stats.cameras[feed.name] = feed, camera.tally
         while time.monotonic() < deadline and not options.is_stopped:
             wake.clear()
             while working and working[0][1].done():
                 yield finish()
-            for camera in turns.copy():
+            for camera, feed in list(turns.items()):
                 has_room = len(working) < cores and sum(busy is camera for busy, _ in working) < most_each
                 if has_room and (item := camera.take(can_wait=len(turns) <= cores)):
-                    working.append((camera, pool.submit(work, item)))
+                    working.append((camera, pool.submit(work, feed, item)))
                     working[-1][1].add_done_callback(lambda _: wake.set())
-                    turns.remove(camera)
-                    turns.append(camera)
+                    turns[camera] = turns.pop(camera)
             if not working and all(camera.is_finished for camera in turns):
                 break
+            yield []
             wake.wait(_STOP_CHECK_SECONDS)
         cameras.close()
         while working:

@@ -244,8 +244,8 @@ def test_more_cameras_than_cores_take_turns_with_their_newest_frames(web):
         time.sleep(0.1)
         return [frame.origin]
 
-    with closing(watch(cameras, slow_model, RunOptions(fps=0, duration=DEADLINE), tally)) as rows:
-        seen = set()
+    with closing(watch(cameras, slow_model, RunOptions(fps=0, duration=DEADLINE), tally)) as batches:
+        rows, seen = filter(None, batches), set()
         while len(seen) < len(cameras):
             seen.add(next(rows)[0].source)
         turns = Counter(row.source for (row,) in islice(rows, 3 * len(cameras)))
