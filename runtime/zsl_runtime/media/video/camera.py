@@ -4,7 +4,6 @@ import threading
 import time
 from collections import deque
 from datetime import datetime, timedelta, timezone
-from functools import partial
 
 import av
 
@@ -14,7 +13,7 @@ from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.video.addresses import location
 from zsl_runtime.media.video.connection import Connection
 from zsl_runtime.media.video.hls import Replays
-from zsl_runtime.media.video.pictures import picture_of
+from zsl_runtime.media.video.pictures import Frame
 from zsl_runtime.media.video.sampler import Sampler
 from zsl_runtime.media.video.tally import CameraTally
 
@@ -121,7 +120,7 @@ class Camera:
         is_due = isinstance(frame, bytes) or self._sampler.takes(arrived - (self._first_arrival or arrived))
         with self._lock:
             if is_due or self._newest:
-                content = frame if isinstance(frame, bytes) else partial(picture_of, frame, connection.aspect)
+                content = frame if isinstance(frame, bytes) else Frame(frame, connection.aspect)
                 self._newest = Picture(self._origin(arrived), content)
                 self._wake.set()
 

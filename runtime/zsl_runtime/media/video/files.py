@@ -1,7 +1,6 @@
 """A video file to its sampled frames."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import av
 from av.container import InputContainer
@@ -13,7 +12,7 @@ from zsl_runtime.media.decode import check_file
 from zsl_runtime.media.items import EndOfVideo, Failure, Picture
 from zsl_runtime.media.video.containers import FORMATS, format_of, is_whole
 from zsl_runtime.media.video.ffmpeg import open_input
-from zsl_runtime.media.video.pictures import picture_of
+from zsl_runtime.media.video.pictures import Frame
 from zsl_runtime.media.video.reader import Reader
 
 _OPEN_OPTIONS = {
@@ -40,7 +39,7 @@ def read_video(path: str, fps: float) -> Iterator[Picture | EndOfVideo | Failure
             for time, frame in reader.sampled_frames(fps):
                 sampled = True
                 origin = Origin(path, time, taken=time_after(created, time))
-                yield Picture(origin, partial(picture_of, frame, reader.aspect))
+                yield Picture(origin, Frame(frame, reader.aspect))
             yield EndOfVideo(Origin(path, reader.timeline.end), created)
             if reader.damaged or not is_whole(path, format_of(container)):
                 yield Failure(Origin(path), "the video is cut off or damaged, so frames may be missing")

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from clips import add_sound, panning, read, scene, write_clip
-from zsl_runtime.media.video import files, tracks
+from zsl_runtime.media.video import pictures, tracks
 from zsl_runtime.media.video.sampler import Sampler
 
 CONTAINERS = ["mp4", "mov", "mkv", "webm", "avi"]
@@ -40,8 +40,8 @@ def test_times_rounded_to_milliseconds_lose_no_frame():
 @pytest.mark.parametrize("codec", ["libx264", "mpeg4"])
 @pytest.mark.parametrize("count", [1, 25])
 def test_avi_with_b_frames_gets_times_in_order(codec, count):
-    pictures = [np.full((64, 64, 3), 20 + 8 * number, np.uint8) for number in range(count)]
-    frames, errors = read(write_clip("clip.avi", pictures, codec=codec, options={"bf": "2", "qmax": "3"}))
+    shades = [np.full((64, 64, 3), 20 + 8 * number, np.uint8) for number in range(count)]
+    frames, errors = read(write_clip("clip.avi", shades, codec=codec, options={"bf": "2", "qmax": "3"}))
     assert (list(frames), errors) == (TENTHS[:count], [])
     assert [round((frame.mean() - 20) / 8) for frame in frames.values()] == list(range(count))
 
@@ -66,8 +66,8 @@ def test_skipping_frames_changes_no_pixel(settings, fps):
 
 def test_frames_that_are_not_sampled_are_not_converted_and_few_are_decoded(classifier, monkeypatch):
     clip = write_clip("clip.mp4", panning(90), rate=30, options={"x264-params": "keyint=30:scenecut=0"})
-    converted, decoded, convert, takes = [], [], files.picture_of, Sampler.takes
-    monkeypatch.setattr(files, "picture_of", lambda *given: converted.append(1) or convert(*given))
+    converted, decoded, convert, takes = [], [], pictures.picture_of, Sampler.takes
+    monkeypatch.setattr(pictures, "picture_of", lambda *given: converted.append(1) or convert(*given))
     monkeypatch.setattr(Sampler, "takes", lambda *given: decoded.append(1) or takes(*given))
     assert [row.time for row in classifier.classify(clip)] == [0, 1, 2]
     assert len(converted) == 3

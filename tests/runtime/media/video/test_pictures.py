@@ -8,6 +8,11 @@ from av.video.reformatter import ColorPrimaries, ColorTrc
 from PIL import Image
 
 from clips import MATRICES, read, scene, write_clip
+from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.media.decode import decode_parts
+from zsl_runtime.media.region import Region
+from zsl_runtime.media.video.files import read_video
+from zsl_runtime.media.video.pictures import decode_frame
 
 LOSSLESS = {"qp": "0"}
 # Saturated colours show a wrong matrix, and black and white a wrong range.
@@ -75,6 +80,35 @@ def test_pixels_are_made_square():
         track.codec_context.sample_aspect_ratio = Fraction(3, 2)
 
     assert read(write_clip("clip.mp4", [BARS], prepare=widen))[0][0].shape == (64, 144, 3)
+
+
+def turn_and_widen(track):
+    track.set_display_rotation(90, hflip=True)
+    track.codec_context.sample_aspect_ratio = Fraction(4, 3)
+
+
+def tag_as_hlg(track):
+    track.codec_context.color_trc = ColorTrc.ARIB_STD_B67
+
+
+@pytest.mark.parametrize("recipe", [ImageRecipe(64, 48, "bilinear"), ImageRecipe(56, 56, "bicubic", 64)])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"matrix": "BT.709", "span": "JPEG"},
+        {"prepare": turn_and_widen},
+        {"pixels": "yuv420p10le", "matrix": "BT.2020", "prepare": tag_as_hlg},
+    ],
+)
+def test_a_large_frame_is_shrunk_first_to_nearly_the_same_pixels(recipe, settings):
+    frame = next(read_video(str(write_clip("clip.mp4", [scene("astronaut")], **settings)), 1)).content
+    regions = [None, Region(31, 17, 151, 201), Region(20, 8, 200, 232), Region(0, 0, 999, 9)]
+    quick, exact = decode_frame(frame, recipe, regions), decode_parts(frame(), recipe, regions)
+    assert (quick.info, str(quick.parts[-1])) == (exact.info, str(exact.parts[-1]))
+    errors = np.array(quick.parts[:-1], int) - np.array(exact.parts[:-1])
+    assert 0 < np.abs(errors).mean(axis=(1, 2, 3)).max() < 4
+    assert np.abs(errors.mean(axis=(1, 2))).max() < (3 if settings.get("prepare") is tag_as_hlg else 1)
 
 
 def test_a_frame_and_the_same_picture_as_a_png_give_the_same_row(classifier):
