@@ -28,6 +28,12 @@ def panning(count, size=(96, 64)):
     return [np.roll(scene("cat", size), number, axis=1) for number in range(count)]
 
 
+def noisy(pictures, levels, seed=0):
+    """With a sensor's noise."""
+    grain = np.random.default_rng(seed).standard_normal((len(pictures), *pictures[0].shape), np.float32)
+    return list((np.array(pictures) + levels * grain).round().clip(0, 255).astype(np.uint8))
+
+
 def write_clip(
     path, pictures, *, rate=10, times=None, codec=None, options=None, muxer=None, format=None, sound=0,
     pixels="yuv420p", matrix=None, span=None, prepare=None,

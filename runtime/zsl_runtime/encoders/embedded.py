@@ -1,9 +1,11 @@
 """A picture once it has its vector, and the counts of how it got it."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
+
+from PIL import Image
 
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.origin import Origin, UnitBox
@@ -22,12 +24,15 @@ class Embedded:
     windows: Windows | None = None  # if the run asked for them, and the bundle has them
     info: PictureInfo | None = None  # of the whole picture
     crop: UnitBox | None = None  # what the encoder saw, where that is more than its origin's box
+    is_reused: bool = False  # from an earlier frame, which looked the same
+    frame: Callable[[], Image.Image] | bytes | None = None  # a camera's whole picture, for a snapshot
 
 
 @dataclass
 class EmbeddingStats:
     cached: int = 0
     encoded: int = 0
+    reused: int = 0
     loading_seconds: float = 0.0
     # How long the caller's thread has waited for each stage. It waits for the slower one.
     decoding_seconds: float = 0.0

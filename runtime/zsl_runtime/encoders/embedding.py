@@ -1,11 +1,13 @@
 """Pictures to vectors, through the cache that `classify`, examples, training and evaluation share."""
 
+import threading
 import time
-from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from copy import copy
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from itertools import chain
 from typing import TypeVar
 
@@ -27,15 +29,27 @@ from zsl_runtime.encoders.embedded import Embedded, EmbeddingStats
 from zsl_runtime.encoders.image import ImageEncoder, image_recipe
 from zsl_runtime.encoders.image_cache import ImageCache
 from zsl_runtime.encoders.preparation import Miss, Prepared, Preparer, failure
+from zsl_runtime.encoders.reuse import FramePart, Scene, frame_parts, reused
 from zsl_runtime.encoders.upgrade import EARLIER_DECODING
 from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.decode import DECODING_VERSION
 from zsl_runtime.media.items import Failure, Picture
+from zsl_runtime.media.region import Region
 
 Other = TypeVar("Other")
+_Result = Callable[[], Embedded | Failure]  # waits for the encoder
 
 # Finished items are handed on together, so that heads score them at once, but are not held for long.
 _MOST_IN_A_BATCH, _LONGEST_HOLD_SECONDS = 256, 0.05
+
+
+@dataclass
+class _LiveScene:
+    """A camera's frames may be under way on several threads."""
+
+    scene: Scene = field(default_factory=Scene)
+    result: _Result | None = None  # of its last encoded frame
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Embedder:
@@ -47,6 +61,7 @@ class Embedder:
         self.batcher = Batcher(partial(ImageEncoder, bundle, device))
         self.cache: ImageCache | None = None
         self.hides_stamps = False
+        self._live_scenes = defaultdict[tuple[str | None, Region | None], _LiveScene](_LiveScene)
         self.needs_windows = bundle.gives_windows  # else a cached vector without them will do
         if recipe := bundle.manifest.image:
             # Only the probes show what will run, and how exactly.
@@ -61,14 +76,14 @@ class Embedder:
                 self.cache = ImageCache(IMAGES, key, earlier)
 
     def hiding_stamps(self, hide: bool) -> "Embedder":
-        """The same model and cache, with or without the text that is stamped on pictures."""
+        """For one run: the same model and cache, with or without the text that is stamped on pictures."""
         twin = copy(self)
-        twin.hides_stamps = hide
+        twin.hides_stamps, twin._live_scenes = hide, defaultdict(_LiveScene)
         return twin
 
     def embed(
         self,
-        items: Iterable[Picture | Other],
+        items: Iterable[Picture | FramePart | Other],
         stats: EmbeddingStats | None = None,
     ) -> Generator[list[Embedded | Failure | Other], None, None]:
         """Each region of each picture: lazily, in order, in batches of what is ready. Other items pass."""
@@ -76,7 +91,9 @@ class Embedder:
         window: deque[Prepared | Other] = deque()
         misses, due = 0, 0.0
 
-        def prepare(item: Picture | Other) -> Sequence[Prepared | Other]:
+        def prepare(item: Picture | FramePart | Other) -> Sequence[Prepared | Other]:
+            if isinstance(item, FramePart):
+                return [preparer.frame_part(item.origin, item.region, item.info, item.pixels)]
             return preparer.prepare(item) if isinstance(item, Picture) else [item]
 
         def finished() -> list[Embedded | Failure | Other]:
@@ -119,13 +136,36 @@ class Embedder:
             if self.cache:
                 self.cache.close()
 
-    def embed_live(self, frame: Picture) -> list[Embedded | Failure]:
-        """Each region of a camera's frame, ahead of all other work and past the cache."""
-        prepared = self.preparer(use_cache=False).prepare(frame)
-        for item in prepared:
-            if isinstance(item, Miss):
-                item.vector = self.batcher.submit(item.pixels, is_live=True)
-        return [self._finish(item) if isinstance(item, Miss) else item for item in prepared]
+    def embed_live(self, frame: Picture, reuse: bool = True) -> list[Embedded | Failure]:
+        """Each region of a camera's frame, ahead of all other work and past the cache.
+
+        With `reuse`, one that has a time and looks like its source's last encoded one gets that one's result.
+        """
+        preparer = self.preparer(use_cache=False)
+
+        def start(part: FramePart | Failure) -> _Result:
+            if isinstance(part, Failure):
+                return lambda: part
+            if not reuse or part.origin.time is None:
+                return submit(part)
+            live = self._live_scenes[part.origin.source, part.region]
+            with live.lock:
+                if live.scene.has_changed(part) or not (earlier := live.result):
+                    live.result = None  # in case the next line raises
+                    live.result = submit(part)
+                    return live.result
+            return lambda: reused(earlier(), part.origin)
+
+        def submit(part: FramePart) -> _Result:
+            item = preparer.frame_part(part.origin, part.region, part.info, part.pixels)
+            if not isinstance(item, Miss):
+                return lambda: item
+            item.vector = self.batcher.submit(item.pixels, is_live=True)
+            return cache(partial(self._finish, item))
+
+        results = [result() for result in list(map(start, frame_parts(frame, preparer.recipe)))]
+        whole = frame.content if callable(frame.content) or isinstance(frame.content, bytes) else None
+        return [replace(item, frame=whole) if isinstance(item, Embedded) else item for item in results]
 
     def embed_all(self, pictures: Sequence[str | Picture]) -> list[Floats | ImageError]:
         """A vector for each photo's path or picture, or why it has none."""

@@ -33,9 +33,9 @@ def photo_key(digest: str, region: Region | None) -> str:
     return f"{digest} {_region(region)}" if region else digest
 
 
-def video_key(digest: str, fps: float, region: Region | None) -> str:
-    """Of the list of a video's frames."""
-    return f"dated video {digest} {float(fps)} {region and _region(region)}"
+def video_key(digest: str, fps: float, region: Region | None, reuse: bool) -> str:
+    """Of the list of a video's frames. Raise its number when their pixels, or which are reused, change."""
+    return f"video 1 {digest} {float(fps)} {region and _region(region)} {reuse}"
 
 
 def frame_key(digest: str) -> str:

@@ -2,29 +2,40 @@
 
 A frame's vector is kept under a digest of its pixels, so it is right whatever happens to the file, and
 serves a run that was killed halfway. A file that was read to its end, unchanged and without a fault, also
-leaves the list of its frames. With that list it need not be decoded again.
+leaves the list of its frames. With that list it need not be decoded again. A frame that reuses an earlier
+one's result is listed with that one's digest.
 """
 
 import struct
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
 
-from zsl_runtime.cache.file_content import FileVersion
 from zsl_runtime.core.origin import Origin
+from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.keys import FRAME_PREFIX, frame_key, video_key
+from zsl_runtime.encoders.reuse import FramePart, Scene, frame_parts, reused
 from zsl_runtime.media.capture_time import time_after
 from zsl_runtime.media.decode import PictureInfo
-from zsl_runtime.media.formats import holds_video
 from zsl_runtime.media.items import EndOfVideo, Failure, Picture
 from zsl_runtime.media.region import Region
 
 _HEADER = struct.Struct("<d32s")  # the time of the video's end, and when it was created
 _FRAME = struct.Struct("<d16sII")  # its time, its digest, and the whole frame's size
 
-_Item = Picture | Embedded | Failure | EndOfVideo
+
+@dataclass(frozen=True)
+class Unchanged:
+    """It passes the embedder by."""
+
+    origin: Origin  # with its region's name
+
+
+Item = Picture | FramePart | Unchanged | Embedded | Failure | EndOfVideo
 
 
 @dataclass(frozen=True)
@@ -33,22 +44,37 @@ class _CleanEnd(EndOfVideo):
 
 
 class VideoReader:
-    """For one run: `expand` goes before the embedder, and `note` sees all that comes out of it."""
+    """For one run: `expand` goes before the embedder, and `finish` gets all that comes out of it."""
 
-    def __init__(self, fps: float, regions: tuple[Region, ...], embedder: Embedder) -> None:
-        self._fps, self._regions = fps, regions or (None,)
+    def __init__(
+        self, fps: float, regions: tuple[Region, ...], embedder: Embedder, reuse: bool = True
+    ) -> None:
+        self._fps, self._given_regions, self._reuse = fps, regions, reuse
+        self._regions = regions or (None,)
         self._cache, self._preparer = embedder.cache, embedder.preparer()
         self._listed: defaultdict[str | None, bytearray] | None = defaultdict(bytearray)  # None after a fault
+        self._latest: dict[str | None, Embedded | Failure] = {}  # by region
 
-    def expand(self, items: Iterable[Picture | Failure]) -> Iterator[_Item]:
+    def expand(self, items: Iterable[Picture | Failure]) -> Iterator[Item]:
         for item in items:
-            if isinstance(item, Picture) and isinstance(item.content, str) and holds_video(item.content):
-                yield from self._frames(item.content)
-            else:
+            if isinstance(item, Failure):
                 yield item
+            elif photo := self._preparer.as_photo(item):
+                yield photo
+            else:
+                yield from self._frames(str(item.content))
 
-    def note(self, item: Embedded | Failure | EndOfVideo) -> None:
-        if not self._cache or item.origin.time is None:
+    def finish(self, item: Unchanged | Embedded | Failure | EndOfVideo) -> Embedded | Failure | EndOfVideo:
+        if isinstance(item, Unchanged):
+            item = reused(self._latest[item.origin.region], item.origin)
+        if item.origin.time is not None:
+            if not isinstance(item, EndOfVideo):
+                self._latest[item.origin.region] = item
+            self._list(item)
+        return item
+
+    def _list(self, item: Embedded | Failure | EndOfVideo) -> None:
+        if not self._cache:
             return
         if isinstance(item, EndOfVideo):
             if isinstance(item, _CleanEnd) and self._listed:
@@ -62,30 +88,58 @@ class VideoReader:
         else:
             self._listed = None
 
-    def _frames(self, path: str) -> Iterator[_Item]:
-        version = FileVersion.of(path) if self._cache else None
-        keys = [video_key(version.digest, self._fps, region) for region in self._regions] if version else []
+    def _frames(self, path: str) -> Iterator[Item]:
+        version = self._cache.videos.version_of(path) if self._cache else None
+        keys = (
+            [video_key(version.digest, self._fps, region, self._reuse) for region in self._regions]
+            if version
+            else []
+        )
         replayed = yield from self._replay(path, keys)
         if replayed is None:
             return
-        from zsl_runtime.media.video.files import read_video
-
         ending: list[Failure | EndOfVideo] = []
-        for place, item in enumerate(read_video(path, self._fps)):
-            if not isinstance(item, Picture):
-                ending.append(item)
-            elif place >= replayed:
-                yield item
+        # Frames that were replayed are compared too, so that the same ones are reused whatever was cached.
+        for place, parts in enumerate(self._compared(path, ending)):
+            if place >= replayed:
+                yield from parts
         if not any(isinstance(item, EndOfVideo) for item in ending):  # it broke off
             yield EndOfVideo(Origin(path, 0.0))
         if (
-            keys
+            self._cache
+            and keys
             and len(ending) == 1
             and isinstance(ending[0], EndOfVideo)
-            and version == FileVersion.of(path)
+            and version == self._cache.videos.version_of(path)
         ):
             ending = [_CleanEnd(ending[0].origin, ending[0].created, keys)]
         yield from ending
+
+    def _compared(
+        self, path: str, ending: list[Failure | EndOfVideo]
+    ) -> Iterator[list[FramePart | Unchanged | Failure]]:
+        """The regions of each sampled frame. What follows the last is added to `ending`."""
+        from zsl_runtime.media.video.files import read_video
+
+        def pictures() -> Iterator[Picture]:
+            for item in read_video(path, self._fps):
+                if isinstance(item, Picture):
+                    yield replace(item, regions=self._given_regions)
+                else:
+                    ending.append(item)
+
+        scenes = defaultdict[Region | None, Scene](Scene)
+
+        def compared(part: FramePart | Failure) -> FramePart | Unchanged | Failure:
+            if isinstance(part, Failure):
+                scenes.clear()
+            elif self._reuse and not scenes[part.region].has_changed(part):
+                return Unchanged(replace(part.origin, region=part.region.name if part.region else None))
+            return part
+
+        frames = map_in_order(partial(frame_parts, recipe=self._preparer.recipe), pictures())
+        with closing(frames):
+            yield from (list(map(compared, parts)) for parts in frames)
 
     def _replay(self, path: str, keys: Sequence[str]) -> Generator[Embedded | EndOfVideo, None, int | None]:
         """Returns how many frames the cache had, or None if that was all of them."""

@@ -3,12 +3,13 @@
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
-from zsl_runtime.encoders.videos import VideoReader
+from zsl_runtime.encoders.videos import Item, Unchanged, VideoReader
 from zsl_runtime.media.items import EndOfVideo, Failure, Picture
 from zsl_runtime.pipeline.decide import Batch, Decider
 from zsl_runtime.pipeline.events import events_of
@@ -18,7 +19,6 @@ from zsl_runtime.pipeline.second_pass import adapted_rows
 from zsl_runtime.pipeline.snapshots import EventsWithSnapshots
 from zsl_runtime.pipeline.stats import Stats
 
-_Item = Picture | Embedded | Failure | EndOfVideo
 _Faults = dict[str | None, dict[str | None, str]]  # by source and region
 
 
@@ -31,23 +31,28 @@ def embed_sources(
 ) -> Generator[Batch, None, None]:
     """Photos and video files in order, then all cameras at once. `cameras` is read when `found` has ended."""
     embedder = embedder.hiding_stamps(options.hide_stamps)
-    videos = VideoReader(options.fps, options.regions, embedder)
+    videos = VideoReader(options.fps, options.regions, embedder, options.reuse)
     items = takewhile(lambda _: not options.is_stopped, videos.expand(found))
-    pictures: Iterable[_Item] = (_with_regions(item, options) for item in items)
-    batches: Generator[Batch, None, None] = embedder.embed(pictures, stats)
-    with closing(batches):
+    pictures: Iterable[Item] = (_with_regions(item, options) for item in items)
+
+    def counting_reused(batch: Batch) -> Batch:
+        stats.reused += sum(isinstance(item, Embedded) and item.is_reused for item in batch)
+        return batch
+
+    batches: Generator[list[Unchanged | Embedded | Failure | EndOfVideo], None, None]
+    with closing(batches := embedder.embed(pictures, stats)):
         for batch in batches:
-            for item in batch:
-                videos.note(item)
-            yield batch
+            yield counting_reused(list(map(videos.finish, batch)))
     if cameras and not options.is_stopped:
         from zsl_runtime.pipeline.live import watch
 
         embedder.batcher.encoder()  # before the first frame waits for it
-        yield from watch(cameras, embedder.embed_live, options, stats)
+        embed = partial(embedder.embed_live, reuse=options.reuse)
+        with closing(watch(cameras, embed, options, stats)) as frames:
+            yield from map(counting_reused, frames)
 
 
-def _with_regions(item: _Item, options: RunOptions) -> _Item:
+def _with_regions(item: Item, options: RunOptions) -> Item:
     if not (boxes := options.boxes):
         return (
             replace(item, regions=options.regions) if options.regions and isinstance(item, Picture) else item

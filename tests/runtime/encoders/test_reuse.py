@@ -1,0 +1,108 @@
+import io
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from clips import noisy, scene, write_clip
+from zsl_runtime.core.origin import Origin
+from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.encoders.preparation import Preparer
+from zsl_runtime.media.items import Failure, Picture
+from zsl_runtime.media.region import parse_regions
+from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.pipeline.run import embed_sources
+from zsl_runtime.pipeline.stats import Stats
+
+HALVES = parse_regions(["left=0,0,0.5,1", "right=0.5,0,0.5,1"])
+EMPTY = scene("cat")
+VISITED = EMPTY.copy()
+VISITED[100:130, 240:270] = 255
+
+
+def run(embedder, sources, **options):
+    stats = Stats()
+    pictures = [Picture(Origin(str(source)), str(source)) for source in sources]
+    batches = embed_sources(embedder, pictures, (), RunOptions(**options), stats)
+    return [item for batch in batches for item in batch if isinstance(item, Embedded)], stats
+
+
+def contents(items):
+    return [(item.origin, item.vector.tolist()) for item in items]
+
+
+def visit(seed):
+    frames = noisy([EMPTY] * 3 + [VISITED] * 3, 2, seed)
+    return write_clip("visit.mp4", frames, rate=1, options={"crf": "12"})
+
+
+def test_each_region_reuses_its_last_encoded_result(tiny):
+    items, stats = run(Embedder(tiny, use_cache=False), [visit(0)] * 2, regions=HALVES)
+    fresh = [(item.origin.time, item.origin.region) for item in items if not item.is_reused]
+    assert fresh == [(0, "left"), (0, "right"), (3, "right")] * 2
+    assert (stats.encoded, stats.reused) == (6, 18)
+    assert items[11].origin == Origin("visit.mp4", 5, region="right", box=(0.5, 0, 0.5, 1))
+    assert items[11].vector is items[7].vector
+
+
+def test_what_the_cache_holds_changes_no_result(tiny, monkeypatch):
+    clip, embedder, uncached = visit(1), Embedder(tiny), Embedder(tiny, use_cache=False)
+    wanted = {reuse: contents(run(uncached, [clip], reuse=reuse)[0]) for reuse in (True, False)}
+    assert wanted[True] != wanted[False]
+    for reuse, cached in [(True, 0), (False, 2), (True, 6), (False, 6)]:
+        items, stats = run(embedder, [clip], reuse=reuse)
+        assert (contents(items), stats.cached) == (wanted[reuse], cached)
+    clip.write_bytes(clip.read_bytes() + b"a trailer")  # every frame is cached, but not the file
+    assert contents(run(embedder, [clip])[0]) == wanted[True]
+    find = Preparer.cached  # as if the cache were emptied halfway through the file
+    monkeypatch.setattr(Preparer, "cached", lambda *given: find(*given) if given[2].time < 2 else None)
+    assert contents(run(embedder, [clip])[0]) == wanted[True]
+
+
+def test_photos_are_never_reused(tiny):
+    for number, pixels in enumerate(noisy([EMPTY] * 2, 1)):
+        Image.fromarray(pixels).save(f"{number}.png")
+    embedder = Embedder(tiny, use_cache=False)
+    assert run(embedder, sorted(Path().glob("*.png")))[1].encoded == 2
+    assert not any(embedder.embed_live(Picture(Origin("photo"), EMPTY))[0].is_reused for _ in range(2))
+
+
+def snapshot(pixels, source, time):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=90)
+    return Picture(Origin(source, time, f"at {time}"), file.getvalue())
+
+
+def test_each_camera_is_compared_with_itself_from_any_thread(tiny):
+    embedder, pictures = Embedder(tiny), {"yard": EMPTY, "door": VISITED}
+    frames = [
+        snapshot(noisy([pictures[name]], 2, time)[0], name, time) for time in range(6) for name in pictures
+    ]
+    with ThreadPoolExecutor(4) as pool:
+        results = [result for (result,) in pool.map(embedder.embed_live, frames)]
+    assert [(item.origin, item.frame) for item in results] == [(item.origin, item.content) for item in frames]
+    assert sorted(item.origin.source for item in results if not item.is_reused) == ["door", "yard"]
+    assert not embedder.embed_live(frames[0], reuse=False)[0].is_reused
+    assert not embedder.hiding_stamps(True).embed_live(frames[0])[0].is_reused
+    assert not embedder.embed_live(snapshot(VISITED, "yard", 7))[0].is_reused
+
+
+def test_a_camera_that_returns_at_another_size_gets_that_sizes_box(tiny):
+    embedder, regions, boxes = Embedder(tiny), parse_regions("0,0,40,40"), []
+    for time, side in enumerate([80, 160, 20, 160]):
+        frame = replace(snapshot(np.zeros((side, side, 3), np.uint8), "yard", time), regions=regions)
+        boxes.append(embedder.embed_live(frame)[0].origin.box)
+    assert boxes == [(0, 0, 0.5, 0.5), (0, 0, 0.25, 0.25), None, (0, 0, 0.25, 0.25)]
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_failure_is_repeated_as_a_failure(tiny, value, monkeypatch):
+    monkeypatch.setattr(ImageEncoder, "encode_all", lambda *_: [np.full(4, value, np.float32)])
+    embedder = Embedder(tiny)
+    results = [embedder.embed_live(snapshot(EMPTY, "yard", time))[0] for time in (0, 1)]
+    assert [(type(item), item.origin.time) for item in results] == [(Failure, 0), (Failure, 1)]
