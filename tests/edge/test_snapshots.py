@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from clips import scene, write_clip
 from helpers import write_noise
 from web_cameras import web_server
-from zsl_edge import Classifier, Encoder, ZslError
+from zsl_edge import Classifier, ZslError
 from zsl_edge.cli.app import app
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.data.region_examples import RegionExamples
@@ -46,23 +46,20 @@ def test_a_video_gives_the_same_pictures_from_the_cache_and_none_twice(classifie
     assert [photo.label.name for photo in find_labelled_photos([Path("cached")])] == ["cat", "rocket"]
 
 
-def test_regions_sorted_by_hand_teach_the_same_regions(tiny):
-    sides = [np.hstack([scene(left), scene(right)]) for left, right in [("cat", "wall"), ("wall", "cat")]]
+def test_regions_sorted_by_hand_teach_the_same_regions(classifier):
+    sides = [np.hstack([scene(left), scene(right)]) for left, right in [("cat", "rocket"), ("rocket", "cat")]]
     clip, regions = write_clip("clip.mp4", sides, rate=1), {"left": (0, 0, 0.5, 1), "right": (0.5, 0, 0.5, 1)}
-    encoder = Encoder(tiny.folder)
-    guesser = Classifier(["thing"], encoder=encoder, closed_set=True)
-    for row in guesser.classify(clip, events=True, region=regions, snapshots="saved"):
-        label = "cat" if shows(row.snapshot, "cat") else "wall"
-        assert shows(row.snapshot, label)
-        os.renames(row.snapshot, f"examples/{label}/{row.region}.jpg")
-    crops = find_labelled_photos([Path("examples")], skip_empty=True)
-    # Not even for a camera whose whole frames have the size of these crops.
+    for row in list(classifier.classify(clip, events=True, region=regions, snapshots="saved")):
+        assert shows(row.snapshot, row.label)
+        os.renames(row.snapshot, f"examples/{'busy' if row.label == 'cat' else 'free'}/{row.time}.jpg")
+    taught = Classifier(examples="examples", encoder=classifier._encoder)
+    assert [row.label for row in taught.classify(clip, region=regions)] == ["busy", "free", "free", "busy"]
+    crops = find_labelled_photos([Path("examples")])
+    # They are not cut again, even for a camera whose whole frames have the size of these crops.
     left = Region(*regions["left"])
     assert list(RegionExamples(crops).for_region(left, [left], (320, 240))) == crops
     with pytest.raises(ZslError, match="overlaps examples"):
-        Classifier(["thing"], examples="examples", encoder=encoder).classify(
-            clip, events=True, snapshots="examples"
-        )
+        taught.classify(clip, events=True, snapshots="examples")
 
 
 def test_a_cameras_pictures_reach_its_rows_and_the_report_without_its_password(tiny, tmp_path):
