@@ -56,7 +56,7 @@ def rtsp_server(
         Path(folder, "mediamtx.yml").write_text(json.dumps(settings))
         with subprocess.Popen([MEDIAMTX, "mediamtx.yml"], cwd=folder) as server:
             try:
-                while not _is_listening(tls[0] if tls else port):
+                while not is_listening(tls[0] if tls else port):
                     if server.poll() is not None:
                         raise RuntimeError("mediamtx did not start")
                     time.sleep(0.02)
@@ -65,7 +65,7 @@ def rtsp_server(
                 server.terminate()
 
 
-def _is_listening(port: int) -> bool:
+def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from zsl_edge.data.examples import ExamplePhotos
@@ -179,7 +180,6 @@ class Classifier:
         if self._encoder is None or self._deciders is None:
             raise ZslError("This classifier is closed.")
         detections = open_detections(boxes, min_box_confidence)
-        hide_stamps = self._deciders.uncropped.head.ignores_stamps
         options = RunOptions(
             fps,
             events,
@@ -188,11 +188,10 @@ class Classifier:
             stop,
             adapt,
             on_embedded,
-            hide_stamps,
             boxes=detections,
             snapshots=open_snapshots(snapshots, keep_snapshots),
-            windows=self._multi_label,
         )
+        options = self._completed(options)
         if self._multi_label and adapt:
             raise ZslError(NOT_ADAPTED)
         if options.snapshots:
@@ -200,7 +199,7 @@ class Classifier:
         batches = self._encoder._batches(sources, self._finder, options, self._stats)
         if on_vector:
             batches = _observed(batches, on_vector)
-        rows = classify(batches, self._deciders.for_run(options), options, self._stats)
+        rows = self._rows(batches, options)
         return _noting_matches(rows, detections) if detections and detections is not boxes else rows
 
     @property
@@ -242,6 +241,16 @@ class Classifier:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _completed(self, options: RunOptions) -> RunOptions:
+        """With how these labels need their pictures to be embedded."""
+        assert self._deciders
+        hide_stamps = self._deciders.uncropped.head.ignores_stamps
+        return replace(options, hide_stamps=hide_stamps, windows=self._multi_label)
+
+    def _rows(self, batches: Generator[Batch, None, None], options: RunOptions) -> Generator[Row, None, None]:
+        assert self._deciders
+        return classify(batches, self._deciders.for_run(options), options, self._stats)
 
 
 def _noting_matches(rows: Generator[Row, None, None], detections: Detections) -> Generator[Row, None, None]:

@@ -13,7 +13,7 @@ from typing import Annotated, ParamSpec
 
 import typer
 
-from zsl_edge.cli import cache, classify, doctor, evaluate, export, search, serve, train
+from zsl_edge.cli import cache, classify, doctor, evaluate, export, search, serve, train, watch
 from zsl_edge.cli.cameras import without_credentials
 from zsl_edge.cli.parsing import Command, Group
 from zsl_edge.cli.terminal import say, show_progress
@@ -78,6 +78,7 @@ def _add(command: Callable[..., None], examples: str | None = None) -> None:
 
 _add(classify.classify, classify.EXAMPLES)
 _add(search.search, search.EXAMPLES)
+_add(watch.watch, watch.EXAMPLES)
 _add(serve.serve, serve.EXAMPLES)
 _add(evaluate.evaluate, evaluate.EXAMPLES)
 _add(train.train, train.EXAMPLES)

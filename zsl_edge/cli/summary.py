@@ -2,9 +2,11 @@
 
 import time
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from zsl_edge.classifier import Classifier
 from zsl_edge.cli.terminal import counted
+from zsl_runtime.media.video.tally import CameraTally
 from zsl_runtime.pipeline.events import for_each_tag
 from zsl_runtime.pipeline.rows import FURTHER_TAG, Row, outcomes_of_row
 
@@ -29,6 +31,15 @@ def outcome_lines(
         f"{outcomes['unknown', None]:,} unknown, {counted(outcomes['error', None], 'error')}; "
         f"{counted(skipped, 'file')} skipped; {speed}",
         *by_label,
+    ]
+
+
+def camera_lines(cameras: Mapping[str, CameraTally]) -> list[str]:
+    return [
+        f"{name}: {counted(camera.classified, 'frame')} classified, {camera.dropped:,} dropped, "
+        f"{counted(camera.reconnections, 'reconnection')}"
+        + (f"; down: {camera.fault}" if camera.fault else "")
+        for name, camera in cameras.items()
     ]
 
 
@@ -62,10 +73,5 @@ class Summary:
             ),
             *([f"Saved {counted(self._snapshots, 'snapshot')}."] if self._snapshots else []),
             *(_region_line(*region) for region in list(self._by_region.items())[:_LABELS_SHOWN]),
-            *(
-                f"{name}: {counted(camera.classified, 'frame')} classified, {camera.dropped:,} dropped, "
-                f"{counted(camera.reconnections, 'reconnection')}"
-                + (f"; down: {camera.fault}" if camera.fault else "")
-                for name, camera in classifier.cameras.items()
-            ),
+            *camera_lines(classifier.cameras),
         ]

@@ -69,7 +69,7 @@ def watch_feeds(feeds: Iterable[Feed], options: RunOptions, stats: Stats) -> Gen
 
     with ThreadPoolExecutor(cores, thread_name_prefix="zsl-edge") as pool, ExitStack() as cameras:
         for feed in feeds:
-            camera = Camera(feed.name, feed.address, feed.fps, started, wake)
+            camera = Camera(feed.name, feed.address, feed.fps, started, wake, feed.polls)
             turns[cameras.enter_context(closing(camera))], stats.cameras[feed.name] = feed, camera.tally
         while time.monotonic() < deadline and not options.is_stopped:
             wake.clear()

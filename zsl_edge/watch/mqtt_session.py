@@ -1,0 +1,103 @@
+"""One connection to an MQTT broker. It never reconnects, so it cannot resend a state that is out of date."""
+
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.reasoncodes import ReasonCode
+
+from zsl_edge.watch.site import BrokerSettings
+from zsl_runtime.core.errors import ZslError
+
+REPLY_SECONDS = 10.0
+_KEEPALIVE_SECONDS = 15  # the broker publishes the last will after half as long again
+_SHORT_SESSION_SECONDS = 5.0
+
+
+class Session:
+    """It raises `OSError` or `ZslError`. `wake` is set when a message comes or the connection ends."""
+
+    def __init__(
+        self, broker: BrokerSettings, client_id: str, will: tuple[str, str], wake: threading.Event
+    ) -> None:
+        self.received: deque[tuple[str, bytes, bool]] = deque()  # topic, payload, whether it was retained
+        self._broker, self._wake, self._replied = broker, wake, threading.Event()
+        self._connack: ReasonCode | None = None
+        self._acknowledged: int | None = None
+        self._opened, self._is_lost = time.monotonic(), False
+        self._client = client = Client(CallbackAPIVersion.VERSION2, client_id, reconnect_on_failure=False)
+        client.will_set(*will, qos=1, retain=True)
+        client.username_pw_set(broker.username, broker.password)
+        if broker.tls:
+            client.tls_set_context(broker.tls)
+        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
+        client.on_publish, client.on_message = self._on_publish, self._on_message
+
+    def connect(self, subscriptions: Iterable[str]) -> None:
+        self._client.connect(self._broker.host, self._broker.port, _KEEPALIVE_SECONDS)
+        if isinstance(link := self._client.socket(), socket.socket):
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._client.loop_start()
+        self._wait_until(lambda: self._connack is not None)
+        if self._connack and self._connack.is_failure:
+            raise ZslError(f"it refuses the connection ({self._connack}). Check the username and password")
+        self._client.subscribe([(topic, 0) for topic in subscriptions])
+
+    def publish(self, topic: str, payload: str | bytes, retain: bool = False) -> None:
+        """Returns when the broker has it."""
+        message = self._client.publish(topic, payload, qos=1, retain=retain)
+        self._wait_until(lambda: self._acknowledged == message.mid)
+
+    def check(self) -> None:
+        if not self._is_lost:
+            return
+        if self._connack is None:
+            raise ZslError("it hung up before it answered. Check the port and the TLS settings")
+        if time.monotonic() - self._opened < _SHORT_SESSION_SECONDS:
+            raise ZslError("it hung up. If another zsl-edge uses this broker, give each a `prefix:`")
+        raise ZslError("the connection was lost")
+
+    def close(self) -> None:
+        self._client.disconnect()
+        self._client.loop_stop()
+
+    def abandon(self) -> None:
+        """Without a goodbye, so that the broker publishes the last will."""
+        if isinstance(link := self._client.socket(), socket.socket):
+            with suppress(OSError):
+                link.shutdown(socket.SHUT_RDWR)
+        self._client.loop_stop()
+
+    def _wait_until(self, is_done: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + REPLY_SECONDS
+        while True:
+            self._replied.clear()
+            if is_done():
+                return
+            self.check()
+            if not self._replied.wait(deadline - time.monotonic()):
+                raise ZslError(f"no answer for {REPLY_SECONDS:g} seconds")
+
+    def _on_connect(
+        self, _client: Client, _data: object, _flags: object, code: ReasonCode, _: object
+    ) -> None:
+        self._connack = code
+        self._replied.set()
+
+    def _on_publish(self, _client: Client, _data: object, message_id: int, *_: object) -> None:
+        self._acknowledged = message_id
+        self._replied.set()
+
+    def _on_message(self, _client: Client, _data: object, message: MQTTMessage) -> None:
+        self.received.append((message.topic, bytes(message.payload), message.retain))
+        self._wake.set()
+
+    def _on_disconnect(self, *_: object) -> None:
+        self._is_lost = True
+        self._replied.set()
+        self._wake.set()

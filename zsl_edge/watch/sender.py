@@ -1,0 +1,99 @@
+"""A bounded queue and the thread that empties it, so that a slow or absent receiver never delays a frame."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+from zsl_runtime.core.errors import ZslError, cause_of
+from zsl_runtime.core.progress import log
+
+Item = TypeVar("Item")
+
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.25, 4.0
+MOST_WAITING = 10_000
+_IDLE_SECONDS = 1.0
+
+
+def note(message: str) -> None:
+    """The log may be on the disk that is full."""
+    with suppress(OSError):
+        log.warning(message)
+
+
+class Sender(ABC, Generic[Item]):
+    """Items go in order, and each is tried until it has gone. Past the limit, the oldest give way."""
+
+    def __init__(self, receiver: str, most_waiting: int | None = None) -> None:
+        self.receiver = receiver  # in messages, which never show its address
+        self._waiting: deque[Item] = deque(maxlen=most_waiting or MOST_WAITING)
+        self._unsent = self._dropped = 0
+        self._lock, self._wake, self._closing = threading.Lock(), threading.Event(), threading.Event()
+        self._fault: str | None = None
+        self._thread = threading.Thread(target=self._run, name="zsl-edge-send", daemon=True)
+
+    @abstractmethod
+    def _send(self, item: Item | None) -> None:
+        """Also called with None, now and then. `OSError` and `ZslError` mean that it is to be tried again."""
+
+    def _finish(self) -> None:
+        """After the last item."""
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def put(self, item: Item) -> None:
+        with self._lock:
+            is_full = len(self._waiting) == self._waiting.maxlen
+            self._waiting.append(item)
+            self._unsent += 1
+            self._dropped += is_full
+            is_first_drop = is_full and self._dropped == 1
+        self._wake.set()
+        if is_first_drop:
+            note(f"{len(self._waiting):,} rows wait for {self.receiver}, so the oldest are being dropped.")
+
+    def close(self) -> None:
+        """What waits gets one more try."""
+        self._closing.set()
+        self._wake.set()
+
+    def join(self, deadline: float) -> int:
+        """How many items never went."""
+        self._thread.join(max(0, deadline - time.monotonic()))
+        return self._unsent
+
+    def _run(self) -> None:
+        item, retry_seconds = None, FIRST_RETRY_SECONDS
+        while True:
+            self._wake.clear()
+            is_last_try = self._closing.is_set()
+            if item is None and self._waiting:
+                with self._lock:
+                    item = self._waiting.popleft()
+            try:
+                self._send(item)
+                if item is None and is_last_try:
+                    return self._finish()
+            except (OSError, ZslError) as error:
+                self._report(cause_of(error).rstrip("."))
+                if is_last_try:
+                    return None
+                self._closing.wait(retry_seconds)
+                retry_seconds = min(2 * retry_seconds, LONGEST_RETRY_SECONDS)
+                continue
+            self._report(None)
+            retry_seconds = FIRST_RETRY_SECONDS
+            if item is None:
+                self._wake.wait(_IDLE_SECONDS)
+            with self._lock:
+                item, self._unsent = None, self._unsent - (item is not None)
+
+    def _report(self, fault: str | None) -> None:
+        if fault and fault != self._fault:
+            note(f"Cannot send to {self.receiver}: {fault}. Rows wait, and it is tried again.")
+        elif self._fault and not fault:
+            note(f"Sending to {self.receiver} again.")
+        self._fault = fault

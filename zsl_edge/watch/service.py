@@ -1,0 +1,92 @@
+"""Runs a site's cameras on one model. Each is received and decoded once, however many regions it has."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import cache
+
+from zsl_edge.classifier import Classifier
+from zsl_edge.encoder import Encoder
+from zsl_edge.watch.site import CameraSettings, Site, View
+from zsl_edge.watch.topics import State
+from zsl_edge.watch.tracker import Tracker
+from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.media.items import Failure, Picture
+from zsl_runtime.media.video.sampler import Sampler
+from zsl_runtime.media.video.tally import CameraTally
+from zsl_runtime.pipeline.live import Feed, watch_feeds
+from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.pipeline.stats import Stats
+
+
+class Service:
+    def __init__(self, site: Site) -> None:
+        """Loads the model and every view's labels."""
+        self._site, self._classifiers = site, dict[View, Classifier]()
+        has_tags = any(view.has_tags for view in site.views)
+        self.encoder = Encoder(**site.model, preload=False, windows=has_tags)
+        for view in site.views:
+            with view.setting.locating_errors():
+                self._classifiers[view] = Classifier(**view.options, encoder=self.encoder)
+        self.encoder._opened(has_tags).batcher.encoder()  # last, so that the text encoder is gone by now
+
+    @property
+    def labels(self) -> list[str]:
+        return [label for classifier in self._classifiers.values() for label in classifier.labels]
+
+    def run(
+        self,
+        on_row: Callable[[View, Row], None],
+        on_state: Callable[[View, State], None],
+        duration: float | None,
+        stop: threading.Event,
+    ) -> Mapping[str, CameraTally]:
+        """Both functions are called from each view's thread."""
+        trackers: dict[str | None, dict[str | None, Tracker]] = {}  # by camera and region
+        feeds, stats = [], Stats()
+        for camera in self._site.cameras:
+            regions = tuple(view.region for view in camera.views if view.region)
+            by_region = trackers[camera.name] = {}
+            for view in camera.views:
+                options = RunOptions(view.fps, events=True, regions=regions, snapshots=self._site.snapshots)
+                by_region[view.region_name] = Tracker(
+                    view, self._classifiers[view], options, on_row, on_state
+                )
+            feeds.append(self._feed(camera, list(by_region.values())))
+
+        runs = []
+        with ThreadPoolExecutor(len(self._classifiers), "zsl-edge-view") as pool, ExitStack() as stack:
+            for tracker in (tracker for by_region in trackers.values() for tracker in by_region.values()):
+                runs.append(pool.submit(stack.enter_context(closing(tracker)).run))
+                runs[-1].add_done_callback(lambda _: stop.set())
+            frames = watch_feeds(feeds, RunOptions(duration=duration, stop=stop), stats)
+            for part in (part for parts in stack.enter_context(closing(frames)) for part in parts):
+                by_region, region = trackers[part.origin.source], part.origin.region
+                for tracker in [by_region[region]] if region else by_region.values():
+                    tracker.put(part)
+        for run in runs:
+            run.result()
+        return stats.cameras
+
+    def _feed(self, camera: CameraSettings, trackers: Sequence[Tracker]) -> Feed:
+        """The camera runs at the rate of its quickest view, and the others skip frames."""
+        rates = [tracker.view.fps for tracker in trackers]
+        fps = max(rates) if all(rates) else 0
+        samplers = [Sampler(0 if rate == fps else rate) for rate in rates]
+        embedders = {hides: self.encoder._opened().hiding_stamps(hides) for hides in (False, True)}
+
+        def embed(frame: Picture) -> list[Embedded | Failure]:
+            if callable(frame.content) and len({tracker.options.hide_stamps for tracker in trackers}) > 1:
+                frame = replace(frame, content=cache(frame.content))
+            time, parts = frame.origin.time or 0, []
+            due = [one for one, sampler in zip(trackers, samplers, strict=True) if sampler.takes(time)]
+            for hides, embedder in embedders.items():
+                if views := [tracker.view for tracker in due if tracker.options.hide_stamps == hides]:
+                    regions = tuple(view.region for view in views if view.region)
+                    parts += embedder.embed_live(replace(frame, regions=regions))
+            return parts
+
+        return Feed(camera.name, camera.address, fps, embed, polls=True)

@@ -1,0 +1,71 @@
+"""What a cameras.yaml describes, once it is checked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from ssl import SSLContext
+from typing import Any
+
+from zsl_edge.watch.yaml_file import Setting, SettingsFile
+from zsl_runtime.media.region import Region
+from zsl_runtime.pipeline.snapshot_folder import Snapshots
+
+UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A camera, or one of its regions: what has its own labels, events and state."""
+
+    camera: str
+    region: Region | None
+    fps: float
+    options: Mapping[str, Any]  # keywords of `Classifier`
+    setting: Setting
+
+    @property
+    def region_name(self) -> str | None:
+        return self.region.name if self.region else None
+
+    @property
+    def name(self) -> str:
+        return f"{self.camera}/{self.region_name}" if self.region_name else self.camera
+
+    @property
+    def has_tags(self) -> bool:
+        return bool(self.options.get("multi_label"))
+
+
+@dataclass(frozen=True)
+class CameraSettings:
+    name: str
+    address: str = field(repr=False)
+    views: Sequence[View]
+
+
+@dataclass(frozen=True)
+class BrokerSettings:
+    host: str
+    port: int
+    username: str | None
+    password: str | None = field(repr=False)
+    tls: SSLContext | None
+    prefix: str
+    discovery: bool
+    discovery_prefix: str
+
+
+@dataclass(frozen=True)
+class Site:
+    file: SettingsFile
+    settings: Mapping[str, Setting]  # the top level, for the places of later errors
+    cameras: Sequence[CameraSettings]
+    model: Mapping[str, Any]  # keywords of `Encoder`
+    output: Path | None
+    snapshots: Snapshots | None
+    broker: BrokerSettings | None
+    webhook: str | None = field(repr=False)
+
+    @property
+    def views(self) -> list[View]:
+        return [view for camera in self.cameras for view in camera.views]

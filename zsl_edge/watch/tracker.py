@@ -1,0 +1,79 @@
+"""One view's vectors to its events and its state, on a thread of its own, so that it holds up no other."""
+
+from collections import deque
+from collections.abc import Callable, Generator
+from dataclasses import replace
+
+from zsl_edge.classifier import Classifier
+from zsl_edge.watch.site import View
+from zsl_edge.watch.topics import State
+from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.media.items import Failure
+from zsl_runtime.pipeline.decide import Batch
+from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.pipeline.rows import Row
+
+_MOST_WAITING_FRAMES = 4  # each holds its picture
+_IDLE_SECONDS = 0.5
+
+
+class Tracker:
+    def __init__(
+        self,
+        view: View,
+        classifier: Classifier,
+        options: RunOptions,
+        on_row: Callable[[View, Row], None],
+        on_state: Callable[[View, State], None],
+    ) -> None:
+        self.view, self.options = view, classifier._completed(options)
+        self._classifier, self._on_row, self._on_state = classifier, on_row, on_state
+        self._waiting: deque[Embedded | Failure | None] = deque()  # None is the end
+        self._open_events: dict[str | None, Row] = {}
+        self._state, self._has_frames = State(), False
+
+    def put(self, part: Embedded | Failure) -> None:
+        if isinstance(part, Failure):  # a fault of the whole frame is one of each region
+            part = replace(part, origin=replace(part.origin, region=self.view.region_name))
+        if len(self._waiting) < _MOST_WAITING_FRAMES + isinstance(part, Failure):
+            self._waiting.append(part)
+            self.options.wake.set()
+
+    def close(self) -> None:
+        self._waiting.append(None)
+        self.options.wake.set()
+
+    def run(self) -> None:
+        """Until `close`."""
+        for row in self._classifier._rows(self._batches(), self.options):
+            if row.opens_live_event:
+                self._open_events[row.label] = row
+            elif row.status != "error":
+                self._open_events.pop(row.label, None)
+            self._update_state()
+            self._on_row(self.view, row)
+
+    def _batches(self) -> Generator[Batch, None, None]:
+        while True:
+            self.options.wake.clear()
+            while self._waiting:
+                part = self._waiting.popleft()
+                self._has_frames = isinstance(part, Embedded)
+                self._update_state()
+                if part is None:
+                    return
+                yield [part]
+            yield []  # for the rows that have waited for their snapshots
+            self.options.wake.wait(_IDLE_SECONDS)
+
+    def _update_state(self) -> None:
+        """An outage keeps the last labels, since "unknown" would say that the thing has gone."""
+        state = self._state
+        if not self._has_frames:
+            state = state._replace(is_online=False)
+        elif self._open_events:
+            best_first = sorted(self._open_events.values(), key=lambda event: -(event.fit or 0))
+            state = State(True, tuple(event.label for event in best_first if event.label))
+        if state != self._state:
+            self._state = state
+            self._on_state(self.view, state)
