@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from zsl_edge.cli.options import paths
 from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.pipeline.options import RunOptions
