@@ -1,4 +1,4 @@
-"""What snapshots cost a 1080p RTSP camera whose label changes each second, and a full folder's first save.
+"""What snapshots cost a 1080p RTSP camera that keeps going black, and a full folder's first save.
 
 A row's delay runs from the arrival of its event's first frame, so it includes the wait for a second one.
 """
