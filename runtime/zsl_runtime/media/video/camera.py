@@ -14,12 +14,13 @@ from zsl_runtime.media.video.addresses import location
 from zsl_runtime.media.video.connection import Connection
 from zsl_runtime.media.video.hls import Replays
 from zsl_runtime.media.video.pictures import Frame
-from zsl_runtime.media.video.sampler import Sampler
+from zsl_runtime.media.video.sampler import LiveSampler
 from zsl_runtime.media.video.tally import CameraTally
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 8.0
 _LONGEST_WAIT_SECONDS, _FRESH_SHARE, _SMOOTHING = 0.05, 0.25, 8
 _STEADY_SECONDS = 5.0  # a camera that hangs up sooner keeps its back-off
+_MOST_DUE = 1000
 
 
 class Camera:
@@ -30,8 +31,8 @@ class Camera:
         self._poll_fps = fps if polls else None
         self.tally = CameraTally()
         self._name, self._address, self._started, self._wake = name, address, started, wake
-        self._wanted, self._sampler = Sampler(fps), Sampler(fps)
-        self._first_arrival: float | None = None
+        self._sampler = LiveSampler(fps)
+        self._due = deque[float](maxlen=_MOST_DUE)  # the arrivals of sampled packets that are not decoded yet
         self._frames_wanted = self._frames_taken = 0
         self._lock = threading.Lock()
         self._waiting: deque[Picture | Failure] = deque()
@@ -86,7 +87,7 @@ class Camera:
                 if self._closed.is_set():
                     return
                 self._connection = Connection(
-                    where, replays, self._first_arrival is not None, self._on_packet, self._poll_fps
+                    where, replays, self._frames_wanted > 0, self._on_packet, self._poll_fps
                 )
             try:
                 for frame, arrived in self._connection.frames():
@@ -101,10 +102,13 @@ class Camera:
             self._closed.wait(self._retry_seconds)
             self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
 
-    def _on_packet(self, arrived: float) -> None:
-        if self._first_arrival is None:
-            self._first_arrival = arrived
-        self._frames_wanted += self._wanted.takes(arrived - self._first_arrival)
+    def _on_packet(self, arrived: float, is_key: bool = False) -> bool:
+        """Whether decoding can skip it. A frame that still waits for the model is to be replaced by it."""
+        with self._lock:
+            if self._sampler.takes(arrived, is_key):
+                self._due.append(arrived)
+                self._frames_wanted += 1
+            return self._sampler.can_skip(arrived, is_wanted=bool(self._due or self._newest))
 
     def _count_dropped(self) -> None:
         self.tally.dropped = max(0, self._frames_wanted - self._frames_taken)
@@ -117,8 +121,11 @@ class Camera:
         now = time.monotonic()
         self._frame_seconds += (now - self._decoded_at - self._frame_seconds) / _SMOOTHING
         self._decoded_at = now
-        is_due = isinstance(frame, bytes) or self._sampler.takes(arrived - (self._first_arrival or arrived))
+        is_due = isinstance(frame, bytes)
         with self._lock:
+            while self._due and self._due[0] <= arrived:
+                is_due = True
+                self._due.popleft()
             if is_due or self._newest:
                 content = frame if isinstance(frame, bytes) else Frame(frame, connection.aspect)
                 self._newest = Picture(self._origin(arrived), content)
