@@ -142,6 +142,7 @@ class Classifier:
         *,
         fps: float = RunOptions.fps,
         events: bool = False,
+        reuse: bool = True,
         snapshots: str | os.PathLike[str] | Snapshots | None = None,
         keep_snapshots: str | None = None,
         region: GivenRegions | None = None,
@@ -162,6 +163,7 @@ class Classifier:
         Args:
             fps: frames to classify for each second of a video or camera; 0 is every frame.
             events: one row for each stretch of the same label, in place of one for each frame.
+            reuse: a frame that looks like the last one to be encoded gets its result. False encodes each.
             snapshots: with `events`, a folder for the clearest frame of each. For many runs or cameras, share
                 one `Snapshots`.
             keep_snapshots: the size to keep that folder within, such as "500MB", as for `Snapshots`.
@@ -190,6 +192,7 @@ class Classifier:
             on_embedded,
             boxes=detections,
             snapshots=open_snapshots(snapshots, keep_snapshots),
+            reuse=reuse,
         )
         options = self._completed(options)
         if self._multi_label and adapt:
@@ -218,6 +221,11 @@ class Classifier:
         return self._stats.cached
 
     @property
+    def reused(self) -> int:
+        """How many of those were frames that had not changed, and got an earlier one's result."""
+        return self._stats.reused
+
+    @property
     def loading_seconds(self) -> float:
         """How long `classify` has waited for an image encoder that was not preloaded."""
         return self._stats.loading_seconds
@@ -230,7 +238,7 @@ class Classifier:
     @property
     def bottleneck(self) -> str | None:
         """What photos and video files have waited for most: "decoding" or "model". None if neither ran."""
-        return None if self.cached == self.classified else self._stats.bottleneck
+        return None if self.cached + self.reused == self.classified else self._stats.bottleneck
 
     def close(self) -> None:
         """Free the model, unless it is a shared encoder's."""

@@ -102,6 +102,7 @@ class Encoder:
         sources: Source | Iterable[Source],
         *,
         fps: float = RunOptions.fps,
+        reuse: bool = True,
         region: GivenRegions | None = None,
         duration: float | None = None,
         stop: threading.Event | None = None,
@@ -110,7 +111,7 @@ class Encoder:
 
         The sources and options are those of `Classifier.classify`. A bad image is not an exception.
         """
-        options = RunOptions(fps, regions=parse_regions(region), duration=duration, stop=stop)
+        options = RunOptions(fps, regions=parse_regions(region), duration=duration, stop=stop, reuse=reuse)
         return _embeddings(self._batches(sources, Finder(videos=True), options, Stats()))
 
     def embed_texts(self, texts: str | Iterable[str]) -> Floats:

@@ -134,6 +134,9 @@ def classify(
     fps: Annotated[
         float, option("--fps", "RATE", _VIDEO, "Frames to classify a second; 0 is every frame.")
     ] = RunOptions.fps,
+    no_reuse: Annotated[
+        bool, flag("--no-reuse", _VIDEO, "Encode every sampled frame, even one that has not changed.")
+    ] = False,
     events: Annotated[
         bool, flag("--events", _VIDEO, "One row for each stretch of the same label, not for each frame.")
     ] = False,
@@ -235,6 +238,7 @@ def classify(
     rows_of = partial(
         classifier.classify,
         fps=fps,
+        reuse=not no_reuse,
         events=events,
         snapshots=snapshot_folder,
         region=region,

@@ -38,6 +38,7 @@ def camera_lines(cameras: Mapping[str, CameraTally]) -> list[str]:
     return [
         f"{name}: {counted(camera.classified, 'frame')} classified, {camera.dropped:,} dropped, "
         f"{counted(camera.reconnections, 'reconnection')}"
+        + (f"; {camera.reused:,} unchanged and reused" if camera.reused else "")
         + (f"; down: {camera.fault}" if camera.fault else "")
         for name, camera in cameras.items()
     ]
@@ -66,10 +67,11 @@ class Summary:
     def lines(self, classifier: Classifier) -> list[str]:
         seconds = time.perf_counter() - self._started - classifier.loading_seconds
         cached = f"{classifier.cached:,} from the cache; " if classifier.cached else ""
+        reused = f"{classifier.reused:,} unchanged and reused; " if classifier.reused else ""
         rate = f"{classifier.classified / seconds:.1f} images/s{_BOTTLENECKS.get(classifier.bottleneck, '')}"
         return [
             *outcome_lines(
-                self.outcomes, "event" if self._events else "row", classifier.skipped, cached + rate
+                self.outcomes, "event" if self._events else "row", classifier.skipped, cached + reused + rate
             ),
             *([f"Saved {counted(self._snapshots, 'snapshot')}."] if self._snapshots else []),
             *(_region_line(*region) for region in list(self._by_region.items())[:_LABELS_SHOWN]),

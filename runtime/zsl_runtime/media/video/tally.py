@@ -9,3 +9,4 @@ class CameraTally:
     dropped: int = 0  # frames that `fps` asked for, but that newer ones replaced
     reconnections: int = 0
     fault: str | None = None  # why it is down now, which may differ from the row of the outage
+    reused: int = 0  # classified frames that had not changed, and were spared the model

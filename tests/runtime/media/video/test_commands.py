@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from clips import scene, write_clip
+from clips import noisy, scene, write_clip
 from helpers import ZSL_EDGE, label_options, rows_of, run
 from rtsp_camera import free_port
 from zsl_edge import ZslError
@@ -22,6 +22,14 @@ from zsl_runtime.pipeline.rows import Row, error_row
 COMMAND = ["classify", *label_options()]
 # With the classifier, the model and these labels are cached.
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("classifier")]
+
+
+def test_the_summary_counts_reused_frames_unless_each_is_encoded(tiny):
+    write_clip("still.mp4", noisy([scene("cat")] * 4, 2), rate=1)
+    command = ["classify", "still.mp4", "--label", "cat", "--bundle", str(tiny.folder), "--no-cache"]
+    reusing, encoding = (CliRunner().invoke(app, [*command, *more]) for more in ([], ["--no-reuse"]))
+    assert "; 3 unchanged and reused; " in reusing.stderr
+    assert (encoding.exit_code, "reused" in encoding.stderr) == (0, False)
 
 
 def test_a_file_and_two_cameras_for_a_duration(web):
