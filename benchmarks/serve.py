@@ -1,0 +1,245 @@
+"""`zsl-edge serve` on loopback, with its clients on the same cores.
+
+rate: eight clients against a folder, in turns, and whether their rows are equal.
+latency: one client's wait against the model's time for the same photo.
+overload: ten times as many requests as it can answer.
+labels: other clients' waits while one sends 1,000 new labels.
+soak: memory under a few requests a second, with new labels, bad input and bursts.
+"""
+
+import http.client
+import io
+import itertools
+import json
+import random
+import re
+import secrets
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+from PIL import Image
+
+from common import arguments, imagenet, imagenet_labels, print_table
+from zsl_edge import Classifier
+from zsl_edge.loading import choose_bundle, open_embedder
+from zsl_runtime.backends.devices import AUTO, Device
+from zsl_runtime.media.decode import decode
+from zsl_runtime.pipeline.writers import jsonl_writer
+
+CLIENTS = 8
+_BOUNDARY = secrets.token_hex(16)
+
+
+class Reply(NamedTuple):
+    status: int
+    content: bytes
+    seconds: float
+
+
+def form(labels: Sequence[str], images: dict[str, bytes], **options: object) -> bytes:
+    texts = [*(("label", label) for label in labels), *options.items()]
+    parts = [(f'name="{name}"', str(value).encode()) for name, value in texts]
+    parts += [(f'name="image"; filename="{name}"', content) for name, content in images.items()]
+    start = f"--{_BOUNDARY}\r\nContent-Disposition: form-data; "
+    return b"".join(b"%b\r\n\r\n%b\r\n" % ((start + head).encode(), content) for head, content in parts) + (
+        f"--{_BOUNDARY}--\r\n".encode()
+    )
+
+
+class Server:
+    def __init__(self, process: psutil.Process, port: int) -> None:
+        self.process, self._port, self._kept = process, port, threading.local()
+
+    def post(self, body: bytes, path: str = "/classify", reuse: bool = True) -> Reply:
+        """Each thread keeps its connection, as real clients do."""
+        if not hasattr(self._kept, "connection"):
+            self._kept.connection = http.client.HTTPConnection("127.0.0.1", self._port)
+        connection, started = self._kept.connection, time.perf_counter()
+        connection.request("POST", path, body, {"Content-Type": f"multipart/form-data; boundary={_BOUNDARY}"})
+        reply = connection.getresponse()
+        content = reply.read()
+        if not reuse:
+            connection.close()
+        return Reply(reply.status, content, time.perf_counter() - started)
+
+    def megabytes(self) -> int:
+        return round(self.process.memory_info().rss / 1e6)
+
+
+@contextmanager
+def serving(options: Sequence[str]) -> Iterator[Server]:
+    command = [sys.executable, "-m", "zsl_edge", "serve", "--port=0", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            port = next(match[1] for line in process.stderr if (match := re.search(r"http://.*:(\d+)", line)))
+            threading.Thread(target=sys.stderr.writelines, args=[process.stderr], daemon=True).start()
+            yield Server(psutil.Process(process.pid), int(port))
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def milliseconds(seconds: Sequence[float]) -> str:
+    return "median {:.1f} ms, 99th percentile {:.1f} ms".format(*1000 * np.percentile(seconds, [50, 99]))
+
+
+def rate(server: Server, paths: list[str], bodies: list[bytes], classifier: Classifier) -> None:
+    table = []
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        for _ in range(4):
+            write, started = jsonl_writer(lines := io.StringIO()), time.perf_counter()
+            for row in classifier.classify(paths):
+                write(row)
+            halfway, replies = time.perf_counter(), list(clients.map(server.post, bodies))
+            folder, served = len(paths) / (halfway - started), len(paths) / (time.perf_counter() - halfway)
+            pairs = zip(replies, lines.getvalue().splitlines(), strict=True)
+            equal = sum(json.loads(reply.content) == [json.loads(line)] for reply, line in pairs)
+            table.append(
+                [f"{folder:.1f}", f"{served:.1f}", f"{served / folder:.0%}", f"{equal}/{len(paths)}"]
+            )
+    print_table(["folder, images/s", f"{CLIENTS} clients", "share", "equal rows"], table)
+
+
+def latency(server: Server, paths: list[str], bodies: list[bytes], bundle: str | None, fast: bool) -> None:
+    encoder = open_embedder(choose_bundle(bundle), Device.parse(AUTO), fast).batcher.encoder()
+    decoding, model, waits = [], [], []
+    for path, body in zip(paths, bodies, strict=True):
+        started, pixels, decoded = time.perf_counter(), decode(path, encoder.recipe), time.perf_counter()
+        encoder.encode(pixels)
+        model.append(time.perf_counter() - decoded)
+        decoding.append(decoded - started)
+        waits.append(server.post(body).seconds)
+    print(f"The model alone: {milliseconds(model)}.\nOne client: {milliseconds(waits)}.")
+    print(f"Beyond the model: {milliseconds(np.subtract(waits, model))}.")
+    print(f"Of that, decoding: {milliseconds(decoding)}.")
+
+
+def overload(server: Server, bodies: list[bytes], seconds: int) -> None:
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        started, _ = time.perf_counter(), list(clients.map(server.post, bodies))
+    capacity, memory, sent = len(bodies) / (time.perf_counter() - started), [server.megabytes()], []
+    with ThreadPoolExecutor(500) as clients:
+        started = time.perf_counter()
+        for number, body in zip(range(round(10 * capacity * seconds)), itertools.cycle(bodies)):
+            time.sleep(max(0, started + number / (10 * capacity) - time.perf_counter()))
+            sent.append(clients.submit(server.post, body))
+            if time.perf_counter() - started > len(memory) * seconds / 10:
+                memory.append(server.megabytes())
+    replies, took = [reply.result() for reply in sent], time.perf_counter() - started
+    print(f"It can answer {capacity:.1f} a second, and was sent {len(sent):,} in {took:.0f} s.")
+    for status, count in sorted(Counter(reply.status for reply in replies).items()):
+        waits = [reply.seconds for reply in replies if reply.status == status]
+        print(f"{status}: {count / took:.1f} a second, {milliseconds(waits)}.")
+    print(f"MB before, and then every {seconds / 10:g} s:", *memory, server.megabytes())
+
+
+def new_labels(known: Sequence[str], count: int) -> list[str]:
+    """Real words, in an order that no cache has met."""
+    return list({f"{random.choice(known)} near {random.choice(known)} {number}" for number in range(count)})
+
+
+def labels(server: Server, image: dict[str, bytes], known: list[str], few: list[str]) -> None:
+    def waits() -> tuple[float, float]:
+        return server.post(form(few, image)).seconds, server.post(form(new_labels(known, 2), image)).seconds
+
+    alone, beside = [waits() for _ in range(10)], []
+    with ThreadPoolExecutor(1) as client:
+        long = client.submit(server.post, form(new_labels(known, 1000), image))
+        while not long.done():
+            beside.append(waits())
+    print(f"1,000 new labels: {long.result().status} after {long.result().seconds:.1f} s.")
+    rows = [
+        [
+            name,
+            *(
+                f"{1000 * statistics.median(kind):.0f}, {1000 * max(kind):.0f}"
+                for kind in zip(*pairs, strict=True)
+            ),
+        ]
+        for name, pairs in {"alone": alone, "beside them": beside}.items()
+    ]
+    print_table(["median and longest wait, ms", "known labels", "two new labels"], rows)
+
+
+def soak(server: Server, photos: list[bytes], known: list[str], minutes: float, per_second: float) -> None:
+    def resaved(size: tuple[int, int], kind: str) -> bytes:
+        with closing(Image.open(io.BytesIO(photos[0]))) as photo:
+            photo.convert("RGB").resize(size).save(file := io.BytesIO(), kind)
+        return file.getvalue()
+
+    large, few = [resaved((4000, 3000), "JPEG"), resaved((2000, 1500), "PNG")], known[:10]
+
+    def some(count: int = 1) -> dict[str, bytes]:
+        return {secrets.token_hex(8): photo for photo in random.sample(photos, count)}
+
+    kinds = [  # how often, where to, and what
+        (55, "/classify", lambda: form(few, some())),
+        (8, "/classify", lambda: form(random.sample(few, 3), some(), threshold=random.random())),
+        (5, "/classify", lambda: form(few, some(), multi_label=True)),
+        (4, "/classify", lambda: form(new_labels(known, 2), some())),
+        (3, "/classify", lambda: form(few, {"large": random.choice(large)})),
+        (2, "/classify", lambda: form(few, some(4), region="0,0,0.5,1")),
+        (3, "/embed", lambda: form([], some(), text=new_labels(known, 1)[0])),
+        (10, "/classify", lambda: form(few, {"cut": random.choice(photos)[:3000], "text": b"no photo"})),
+        (5, "/classify", lambda: form(few, some(), **{secrets.token_hex(4): 1})),
+        (4, "/classify", lambda: form(few, some())[:-5000]),
+        (1, "/classify", lambda: bytes(65_000_000)),
+    ]
+    statuses, started = Counter(), time.monotonic()
+    print("| minute | MB | threads | open files | replies so far |\n" + "| --- " * 5 + "|")
+    for minute in range(1, round(minutes) + 1):
+        with ThreadPoolExecutor(100) as clients:
+            burst = 100 if minute % 5 == 1 else 0
+            sent = [clients.submit(server.post, form(few, some()), reuse=False) for _ in range(burst)]
+            while time.monotonic() - started < 60 * minute:
+                ((_, path, body),) = random.choices(kinds, [kind[0] for kind in kinds])
+                sent.append(clients.submit(lambda path=path, body=body: server.post(body(), path, False)))
+                time.sleep(random.expovariate(per_second))
+        statuses.update(
+            type(one.exception()).__name__ if one.exception() else one.result().status for one in sent
+        )
+        counts = server.megabytes(), server.process.num_threads(), server.process.num_fds()
+        print("|", " | ".join(map(str, [minute, *counts, dict(statuses)])), "|", flush=True)
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("parts", nargs="+", choices=["rate", "latency", "overload", "labels", "soak"])
+    parser.add_argument("--photos", type=int, default=150)
+    parser.add_argument("--seconds", type=int, default=30, help="of the overload")
+    parser.add_argument("--minutes", type=int, default=30, help="of the soak")
+    parser.add_argument("--per-second", type=float, default=2, help="requests of the soak")
+    parser.add_argument("--bundle")
+    parser.add_argument("--fast", action="store_true")
+    given = parser.parse_args()
+    options = [f"--bundle={given.bundle}"] * bool(given.bundle) + ["--fast"] * given.fast
+    paths, known = imagenet(given.data).paths[: given.photos], imagenet_labels(given.data)
+    few, photos = known[::100], {path: Path(path).read_bytes() for path in paths}
+    bodies = [form(few, {path: photo}) for path, photo in photos.items()]
+    with serving(options) as server:
+        assert server.post(bodies[0]).status == 200
+        if "rate" in given.parts:
+            rate(server, paths, bodies, Classifier(few, bundle=given.bundle, fast=given.fast, cache=False))
+        if "latency" in given.parts:
+            latency(server, paths, bodies, given.bundle, given.fast)
+        if "overload" in given.parts:
+            overload(server, bodies, given.seconds)
+        if "labels" in given.parts:
+            labels(server, {"photo": photos[paths[0]]}, known, few)
+        if "soak" in given.parts:
+            soak(server, list(photos.values()), known, given.minutes, given.per_second)
+
+
+if __name__ == "__main__":
+    main()
