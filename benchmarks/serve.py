@@ -82,9 +82,11 @@ def serving(options: Sequence[str]) -> Iterator[Server]:
     command = [sys.executable, "-m", "zsl_edge", "serve", "--port=0", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            port = next(match[1] for line in process.stderr if (match := re.search(r"http://.*:(\d+)", line)))
+            said = ""
+            while not (port := re.search(r"Serving at \S+:(\d+)", said)):
+                said += process.stderr.readline() or sys.exit(said)
             threading.Thread(target=sys.stderr.writelines, args=[process.stderr], daemon=True).start()
-            yield Server(psutil.Process(process.pid), int(port))
+            yield Server(psutil.Process(process.pid), int(port[1]))
         finally:
             process.terminate()
             process.wait()
@@ -114,12 +116,13 @@ def rate(server: Server, paths: list[str], bodies: list[bytes], classifier: Clas
 def latency(server: Server, paths: list[str], bodies: list[bytes], bundle: str | None, fast: bool) -> None:
     encoder = open_embedder(choose_bundle(bundle), Device.parse(AUTO), fast).batcher.encoder()
     decoding, model, waits = [], [], []
-    for path, body in zip(paths, bodies, strict=True):
-        started, pixels, decoded = time.perf_counter(), decode(path, encoder.recipe), time.perf_counter()
-        encoder.encode(pixels)
-        model.append(time.perf_counter() - decoded)
-        decoding.append(decoded - started)
-        waits.append(server.post(body).seconds)
+    for start in range(0, len(paths), 10):  # in turns, since the machine's speed drifts
+        for path in paths[start : start + 10]:
+            started, pixels, decoded = time.perf_counter(), decode(path, encoder.recipe), time.perf_counter()
+            encoder.encode(pixels)
+            model.append(time.perf_counter() - decoded)
+            decoding.append(decoded - started)
+        waits += [server.post(body).seconds for body in bodies[start : start + 10]]
     print(f"The model alone: {milliseconds(model)}.\nOne client: {milliseconds(waits)}.")
     print(f"Beyond the model: {milliseconds(np.subtract(waits, model))}.")
     print(f"Of that, decoding: {milliseconds(decoding)}.")
