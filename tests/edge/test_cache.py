@@ -16,18 +16,20 @@ from typer.testing import CliRunner
 
 from clips import panning, write_clip
 from helpers import ZSL_EDGE, flip_a_byte, run, write_noise
-from zsl_edge import BundleError, Classifier
+from zsl_edge import BundleError, Classifier, Encoder
 from zsl_edge.cli.app import app
 from zsl_export.cached_encoders import _cache_entry
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions, Precision
 from zsl_runtime.cache import file_content, store
+from zsl_runtime.cache.file_content import FileVersion, settled_identity
 from zsl_runtime.cache.folder import cache_folder
 from zsl_runtime.cache.store import count_entries
 from zsl_runtime.cache.vectors import IMAGES, store_path
 from zsl_runtime.encoders import preparation
 from zsl_runtime.encoders.embedding import Embedder
-from zsl_runtime.media.video import files
+from zsl_runtime.media import decode
+from zsl_runtime.media.video import files, stills
 
 NAMES = ["cat", "dog", "rocket"]
 
@@ -98,8 +100,9 @@ def test_a_changed_file_is_never_stale_even_if_it_changes_while_it_is_read(class
     expected = {colour: paint(colour) or classify("a.bmp", cache=False)[0] for colour in ("blue", "red")}
     assert expected["red"] != expected["blue"]
     with monkeypatch.context() as patch:
-        decode = preparation.decode_parts
-        patch.setattr(preparation, "decode_parts", lambda *arguments: paint("blue") or decode(*arguments))
+        patch.setattr(
+            preparation, "decode_parts", lambda *arguments: paint("blue") or decode.decode_parts(*arguments)
+        )
         classify("a.bmp")
     for colour in ("red", "blue", "red"):
         paint(colour)
@@ -223,3 +226,26 @@ def test_the_command_shows_it_and_clears_nothing_else(classify):
     assert CliRunner().invoke(app, ["cache", "--clear-all"]).exit_code == 0
     assert not model.exists()
     assert all(own.exists() for own in others)
+
+
+def test_a_rerun_reads_no_photo_or_video(tiny):
+    def results():
+        classifier = Classifier(NAMES, encoder=encoder, examples="few.csv")
+        return [list(classifier.classify("in", region=region)) for region in (None, "0,0,0.5,1")]
+
+    paths = [*write_noise("in", 2).iterdir(), Path(write_clip("in/clip.mp4", panning(25)))]
+    if not settled_identity(str(paths[0])):
+        pytest.skip("the temporary folder's file system is never indexed")
+    Path("few.csv").write_text(f"path,label,time\n{paths[0]},cat,\n{paths[2]},dog,1\n")
+    with Encoder(bundle=tiny.folder) as encoder:
+        expected = results()
+        with pytest.MonkeyPatch.context() as patch:
+            patch.delattr(FileVersion, "of")
+            patch.delattr(decode, "_opened")
+            patch.delattr(files, "read_video")
+            patch.delattr(stills, "still_at")
+            assert results() == expected
+        write_clip("in/clip.mp4", panning(25)[::-1])
+        changed = results()
+    with Encoder(bundle=tiny.folder, cache=False) as encoder:
+        assert changed == results() != expected

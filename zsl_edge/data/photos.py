@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from zsl_runtime.core.progress import log
 from zsl_runtime.labels.label import Label, name_key
 from zsl_runtime.media.clutter import is_clutter
 from zsl_runtime.media.formats import is_image_file
-from zsl_runtime.media.items import Failure, Picture
+from zsl_runtime.media.items import Failure, Picture, Still
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.sources import Finder
 from zsl_runtime.pipeline.label_folders import UNKNOWN_FOLDER
@@ -42,9 +41,7 @@ class LabelledPhoto(NamedTuple):
         regions = (self.crop(*self.box),) if self.box else ()
         if self.time is None:
             return Picture(Origin(self.path), self.path, regions)
-        from zsl_runtime.media.video.stills import still_at  # PyAV is slow to import
-
-        return Picture(Origin(self.path, self.time), partial(still_at, self.path, self.time), regions)
+        return Picture(Origin(self.path, self.time), Still(self.path, self.time), regions)
 
 
 def find_labelled_photos(

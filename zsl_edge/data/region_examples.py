@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +10,12 @@ from pathlib import Path
 from zsl_edge.data.photos import LabelledPhoto
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.encoders.preparation import picture_info
 from zsl_runtime.labels.label import name_key
-from zsl_runtime.media.decode import PictureInfo, info_of
+from zsl_runtime.media.decode import PictureInfo
 from zsl_runtime.media.detections.detection import Detection
 from zsl_runtime.media.detections.file import Detections
+from zsl_runtime.media.items import Picture
 from zsl_runtime.media.readers.raster import Size
 from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.snapshot_marks import mark_of
@@ -24,8 +26,10 @@ _SHAPE_TOLERANCE = 0.02
 class RegionExamples:
     """Each method gives the same photos in the same order, some of them with a box."""
 
-    def __init__(self, photos: Sequence[LabelledPhoto]) -> None:
-        self.photos = photos
+    def __init__(
+        self, photos: Sequence[LabelledPhoto], info_of: Callable[[Picture], PictureInfo] = picture_info
+    ) -> None:
+        self.photos, self._info_of = photos, info_of
 
     def for_region(self, region: Region, regions: Sequence[Region], frame: Size) -> Iterator[LabelledPhoto]:
         """For one of a run's `regions`, in images of the size `frame`.
@@ -56,9 +60,8 @@ class RegionExamples:
         def read(photo: LabelledPhoto) -> PictureInfo | None:
             if photo.box or ((mark := mark_of(Path(os.path.realpath(photo.path)))) and mark.is_crop):
                 return None
-            content = photo.picture().content
             with suppress(ImageError):
-                return info_of(content() if callable(content) else content)
+                return self._info_of(photo.picture())
             return None
 
         return list(map_in_order(read, self.photos))

@@ -46,6 +46,14 @@ class FileVersion:
         return None
 
 
+def settled_identity(path: str) -> str | None:
+    """If it can stand for whatever is read of the file from now on."""
+    with suppress(OSError, ValueError), _open_regular(path) as file:
+        status = os.fstat(file.fileno())
+        return identity_of(file.fileno(), status) if will_show_changes(file.fileno(), status) else None
+    return None
+
+
 class FileIndex:
     """From a file's identity to its digest, as git keeps one. It shares the vectors' store and its bound."""
 

@@ -13,9 +13,11 @@ from zsl_runtime.encoders.keys import entry_key, windows_key
 from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.decode import PictureInfo
 from zsl_runtime.media.orientation import TURNS
+from zsl_runtime.media.readers.raster import Size
 
 # Before the vector: the stamps, whether it is blank, and the whole picture's turn, size and capture time.
 _HEADER = struct.Struct("<B?BxII32s")
+_SIZE = struct.Struct("<II")
 _TURNS = [None, *TURNS.values()]
 
 
@@ -48,6 +50,14 @@ class ImageCache(VectorCache):
     @property
     def videos(self) -> FileIndex:
         return FileIndex(self._store, "video")
+
+    def save_frame_key(self, place: str, key: str, size: Size) -> None:
+        """`place` says where in which file the frame is, and `size` is the whole frame's."""
+        self.put_bytes(place, _SIZE.pack(*size) + key.encode())
+
+    def find_frame_key(self, place: str) -> tuple[str, PictureInfo] | None:
+        content = self.get_bytes(place)
+        return (content[_SIZE.size :].decode(), PictureInfo(_SIZE.unpack_from(content))) if content else None
 
     def save(self, key: str, entry: Entry, stamps: Stamps) -> None:
         key, (size, turn, taken) = entry_key(key, stamps is Stamps.HIDDEN), entry.info

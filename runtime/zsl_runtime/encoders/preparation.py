@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from zsl_runtime.bundle.manifest import ImageRecipe
-from zsl_runtime.cache.file_content import FileIndex, FileVersion, digest_of
+from zsl_runtime.cache.file_content import FileIndex, FileVersion, digest_of, settled_identity
 from zsl_runtime.core.arrays import Floats, Pixels
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.origin import Origin, UnitBox
@@ -17,14 +17,15 @@ from zsl_runtime.encoders.keys import frame_key, photo_key
 from zsl_runtime.encoders.upgrade import decodes_as_earlier
 from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.blank import is_blank
-from zsl_runtime.media.decode import Content, PictureInfo, decode_parts
+from zsl_runtime.media.decode import Content, PictureInfo, decode_parts, info_of
 from zsl_runtime.media.detections.detection import Detection
 from zsl_runtime.media.formats import has_video_ending, holds_video
-from zsl_runtime.media.items import Failure, Picture
+from zsl_runtime.media.items import Failure, Picture, Still
 from zsl_runtime.media.readers.raster import MAX_PIXELS
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.stamps import without_stamps
 
+_STILL_PREFIX = "still "
 _LARGEST_PHOTO_BYTES = 8 * MAX_PIXELS  # a larger file is most likely none, and is not read to its end
 
 
@@ -64,21 +65,30 @@ class Preparer:
         Files and their frames are cached. An image in memory may well be a camera's, so it is not.
         """
         origin, content, regions = picture.origin, picture.content, picture.regions or (None,)
+        key = self._known_key(picture)
+        found = self._cached_regions(key, origin, regions)
+        if all(found):
+            return list(filter(None, found))
         try:
             if callable(content):
-                return self._frame(origin, content(), regions)
+                return self._frame(origin, content(), regions, key)
             if self.cache and isinstance(content, str):
-                return self._file(origin, content, picture.digest, regions, self.cache.photos)
+                return self._file(origin, content, regions, self.cache.photos)
             return self._photo(origin, content, regions, None)
         except ImageError as error:
             return [Failure(origin, str(error))]
+
+    def info_of(self, picture: Picture) -> PictureInfo:
+        """From the cache, if that has the whole picture. Raises `ImageError`."""
+        (found,) = self._cached_regions(self._known_key(picture), picture.origin, [None])
+        return found.info if found and found.info else picture_info(picture)
 
     def as_photo(self, picture: Picture) -> Picture | None:
         """None if it is a video. Not even the first bytes are read of a photo that the index has."""
         if not isinstance(path := picture.content, str):
             return picture
-        if self.cache and not has_video_ending(path) and (indexed := self.cache.photos.find(path)):
-            return Picture(picture.origin, path, picture.regions, indexed.digest)
+        if not has_video_ending(path) and (digest := self._known_key(picture)):
+            return Picture(picture.origin, path, picture.regions, digest)
         return None if holds_video(path) else picture
 
     def cached(
@@ -99,39 +109,46 @@ class Preparer:
         )
         return self.cached(key, origin, region, info) or self._new(origin, region, info, pixels, key)
 
-    def _frame(self, origin: Origin, frame: Content, regions: Sequence[Region | None]) -> list[Prepared]:
-        info, parts = decode_parts(frame, self.recipe, regions)
-        return [
-            self.frame_part(origin, region, info, part) for region, part in zip(regions, parts, strict=True)
-        ]
+    def _known_key(self, picture: Picture) -> str | None:
+        """Of the whole picture, if that can be had without reading its file."""
+        content = picture.content
+        if self.cache and isinstance(content, str):
+            return picture.digest or ((indexed := self.cache.photos.find(content)) and indexed.digest)
+        if self.cache and isinstance(content, Still) and (identity := settled_identity(content.path)):
+            return f"{_STILL_PREFIX}{identity} {content.time}"
+        return None
+
+    def _cached_regions(
+        self, key: str | None, origin: Origin, regions: Sequence[Region | None]
+    ) -> Sequence[Embedded | None]:
+        if not (self.cache and key):
+            return [None] * len(regions)
+        if not key.startswith(_STILL_PREFIX):
+            return [self.cached(photo_key(key, region), origin, region) for region in regions]
+        frames = ((self.cache.find_frame_key(photo_key(key, region)), region) for region in regions)
+        return [frame and self.cached(frame[0], origin, region, frame[1]) for frame, region in frames]
+
+    def _frame(
+        self, origin: Origin, frame: Content, regions: Sequence[Region | None], key: str | None
+    ) -> list[Prepared]:
+        (info, parts), results = decode_parts(frame, self.recipe, regions), list[Prepared]()
+        for region, part in zip(regions, parts, strict=True):
+            results.append(result := self.frame_part(origin, region, info, part))
+            if self.cache and key and not isinstance(result, Failure) and result.key:
+                self.cache.save_frame_key(photo_key(key, region), result.key, info.size)
+        return results
 
     def _file(
-        self,
-        origin: Origin,
-        path: str,
-        digest: str | None,
-        regions: Sequence[Region | None],
-        index: FileIndex,
+        self, origin: Origin, path: str, regions: Sequence[Region | None], index: FileIndex
     ) -> list[Prepared]:
-        if not digest and (indexed := index.find(path)):
-            digest = indexed.digest
-        found = self._cached_regions(digest, origin, regions)
-        if all(found):
-            return list(filter(None, found))
         version = FileVersion.of(path, _LARGEST_PHOTO_BYTES, keep_content=True)
         if not version:
             return self._photo(origin, path, regions, None)
-        if version.digest != digest:
-            found = self._cached_regions(version.digest, origin, regions)
+        found = self._cached_regions(version.digest, origin, regions)
         missing = [region for region, hit in zip(regions, found, strict=True) if not hit]
         new = iter(self._photo(origin, version.content or path, missing, version) if missing else ())
         index.add(version)
         return [hit or next(new) for hit in found]
-
-    def _cached_regions(
-        self, digest: str | None, origin: Origin, regions: Sequence[Region | None]
-    ) -> list[Embedded | None]:
-        return [self.cached(digest and photo_key(digest, region), origin, region) for region in regions]
 
     def _photo(
         self, origin: Origin, content: Content, regions: Sequence[Region | None], version: FileVersion | None
@@ -170,6 +187,11 @@ class Preparer:
         if vector is None or photo is None:
             return vector
         return vector if isinstance(photo, bytes) and decodes_as_earlier(photo) else None
+
+
+def picture_info(picture: Picture) -> PictureInfo:
+    """Raises `ImageError`."""
+    return info_of(picture.content() if callable(picture.content) else picture.content)
 
 
 def failure(origin: Origin, region: Region | None, info: PictureInfo, cause: str) -> Failure:

@@ -28,6 +28,19 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Still:
+    """One frame of a video file, as a `Picture`'s content."""
+
+    path: str
+    time: float
+
+    def __call__(self) -> Image.Image:
+        from zsl_runtime.media.video.stills import still_at  # PyAV is slow to import
+
+        return still_at(self.path, self.time)
+
+
+@dataclass(frozen=True)
 class Failure:
     """It becomes an error row."""
 

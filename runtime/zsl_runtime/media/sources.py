@@ -152,14 +152,16 @@ def _read(file: IO[bytes]) -> Picture | Failure:
     if isinstance(file, io.TextIOBase):
         return Failure(Origin(source), 'the file is open as text. Open it with "rb"')
     try:
-        return _in_memory(source, file.read())
+        if not (content := file.read()) and not (file.seekable() and file.tell() == 0):
+            return Failure(Origin(source), "the file is empty, or has already been read to its end")
+        return _in_memory(source, content)
     except (OSError, ValueError) as error:  # the second if it is closed
         return Failure(Origin(source), f"cannot read the file: {cause_of(error)}")
 
 
 def _in_memory(source: str | None, content: bytes) -> Picture | Failure:
     if not content:
-        return Failure(Origin(source), "the file is empty, or has already been read to its end")
+        return Failure(Origin(source), "the file is empty")
     if VIDEO_START.match(content):
         return Failure(Origin(source), "a video is read from its path, not from bytes or an open file")
     return Picture(Origin(source), content)

@@ -1,5 +1,6 @@
 import io
 import os
+import struct
 from glob import glob
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from clips import write_still_and_clip
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media import listing
 from zsl_runtime.media.items import Failure
+from zsl_runtime.media.live_photos import is_live_photo_clip
 from zsl_runtime.media.path_list import read_path_list
 from zsl_runtime.media.sources import Finder, ListedPath, without_swept_up_clutter
 
@@ -164,3 +166,25 @@ def test_path_lists(content):
 def test_other_things_on_stdin_are_refused(content):
     with pytest.raises(ZslError, match=r"(?i)stdin"):
         listed(content)
+
+
+def test_listing_reads_little_of_a_live_photo_and_survives_any_damage_to_it():
+    write_still_and_clip("in/a.JPG", "in/a.MOV", "4F0C-A1", "4F0C-A1")
+    frames = struct.pack(">I4sQ", 1, b"mdat", 16 + 10**6) + bytes(10**6)
+    clip, still = Path("in/a.MOV").read_bytes(), Path("in/a.JPG").read_bytes()
+    read = []
+
+    class Counted(io.BytesIO):
+        def read(self, count):
+            read.append(len(content := super().read(count)))
+            return content
+
+    def is_live(clip):
+        contents = {"in/a.MOV": clip, "in/a.JPG": still + frames}
+        return is_live_photo_clip("in/a.MOV", open_file=lambda path: Counted(contents[path]))
+
+    assert is_live(frames + clip) and sum(read) < 10_000
+    damaged = (
+        clip[:place] + ending for place in range(len(clip)) for ending in (b"", b"\xff" + clip[place + 1 :])
+    )
+    assert set(map(is_live, damaged)) == {True, False}

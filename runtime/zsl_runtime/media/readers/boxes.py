@@ -1,4 +1,4 @@
-"""The boxes that HEIF, AVIF and JPEG XL files are made of (ISO/IEC 14496-12)."""
+"""The boxes that HEIF, AVIF, JPEG XL and QuickTime files are made of (ISO/IEC 14496-12)."""
 
 import struct
 from collections.abc import Iterator

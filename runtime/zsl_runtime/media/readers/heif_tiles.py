@@ -16,7 +16,7 @@ from zsl_runtime.core.errors import ImageError
 from zsl_runtime.media.orientation import TURNS, Turn, turned
 from zsl_runtime.media.readers.heif_items import Item
 from zsl_runtime.media.readers.raster import Crop, Raster, check_size, crop_strips, strip_rows
-from zsl_runtime.media.video.pictures import converted
+from zsl_runtime.media.video.pictures import converted, cropped
 
 
 def from_tiles(item: Item) -> Raster:
@@ -63,20 +63,7 @@ def _tile_strips(tile: Item, nclx: tuple[int, ...] | None, pixel_format: str) ->
     if nclx:
         frame.colorspace, frame.color_range = nclx[2], ColorRange.JPEG if nclx[3] >> 7 else ColorRange.MPEG
     for top, bottom in strip_rows(tile.size):  # a tile can be the whole picture
-        graph = av.filter.Graph()
-        graph.threads = 1
-        source = graph.add(
-            "buffer",
-            video_size=f"{frame.width}x{frame.height}",
-            pix_fmt=frame.format.name,
-            time_base="1",
-            colorspace=str(frame.colorspace),
-            range=str(frame.color_range),
-        )
-        cut = graph.add("crop", f"{tile.size[0]}:{bottom - top}:0:{top}:exact=1")
-        graph.link_nodes(source, cut, graph.add("buffersink")).configure()
-        graph.vpush(frame)
-        yield converted(graph.vpull(), pixel_format)
+        yield converted(cropped(frame, (0, top, tile.size[0], bottom)), pixel_format)
 
 
 def _decoded(tile: Item) -> av.VideoFrame:

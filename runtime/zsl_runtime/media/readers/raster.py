@@ -25,6 +25,10 @@ STRIP_PIXELS = 2_000_000
 _SHRINKAGE_LEFT = 4  # after averaging over whole pixels, so that the final filter hides its aliasing
 
 
+class TooManyPixelsError(ImageError):
+    """The picture is over the limits."""
+
+
 class Crop(NamedTuple):
     """The part of a stored picture that is wanted."""
 
@@ -48,7 +52,7 @@ class Raster:
 
 def check_size(size: Size) -> None:
     if math.prod(size) > MAX_PIXELS or max(size) > MAX_SIDE:
-        raise ImageError(
+        raise TooManyPixelsError(
             f"{size[0]} x {size[1]} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels, "
             f"or {MAX_SIDE:,} pixels a side"
         )
