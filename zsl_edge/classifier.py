@@ -9,6 +9,7 @@ from pathlib import Path
 
 from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.data.photos import LabelledPhoto
+from zsl_edge.data.region_examples import RegionExamples
 from zsl_edge.deciders import Deciders
 from zsl_edge.encoder import Encoder
 from zsl_edge.loading import Pretrained, choose_bundle
@@ -125,7 +126,8 @@ class Classifier:
                 return TagDecider(head, policy, Tagger(embedder.bundle, asked, head, embedder.gpu))
             return Decider(head, policy)
 
-        self._deciders: Deciders | None = Deciders(photos.photos, build, bool(manifest.examples))
+        region_examples = RegionExamples(photos.photos, lambda picture: embedder.preparer().info_of(picture))
+        self._deciders: Deciders | None = Deciders(region_examples, build, bool(manifest.examples))
         head = self._deciders.uncropped.head
         if preload or not cache:  # after the labels, so that the text encoder is gone by now
             embedder.batcher.encoder()

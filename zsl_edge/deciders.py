@@ -15,12 +15,12 @@ from zsl_runtime.pipeline.options import RunOptions
 class Deciders:
     def __init__(
         self,
-        photos: Sequence[LabelledPhoto],
+        examples: RegionExamples,
         build: Callable[[Sequence[LabelledPhoto]], Decider],
         has_baked: bool,
     ) -> None:
-        self.uncropped = build(photos)
-        self._examples, self._build = RegionExamples(photos), build
+        self.uncropped = build(examples.photos)
+        self._examples, self._build = examples, build
         self._has_baked = has_baked
         self._latest: tuple[object, Decider] = None, self.uncropped
 
@@ -56,7 +56,7 @@ class Deciders:
                 photos = tuple(examples.for_region(regions[name], options.regions, size))
             note(sum(new.box != old.box for new, old in zip(photos, examples.photos, strict=True)))
             if photos not in learnt:
-                learnt[photos] = self._build(photos)
+                learnt[photos] = self._build(examples.photos)
             return learnt[photos]
 
         def choose(image: Embedded) -> Decider:
