@@ -16,6 +16,9 @@ from zsl_runtime.core.arrays import Floats
 
 Advance = Callable[[], None]
 
+# A tower deeper than the base model's amplifies the rounding of its first blocks, most in smooth pictures.
+_BASE_DEPTH, _FLOAT_BLOCKS = 12, 2
+
 
 def write_fp32_image_graph(model: Siglip, path: Path, merges: Mapping[int, Merge], advance: Advance) -> None:
     """uint8 (batch, side, side, 3) to (batch, width)."""
@@ -50,9 +53,15 @@ def write_int8_image_graph(model: Siglip, path: Path, merges: Mapping[int, Merge
             graph, _cut_patches(graph, pixels, side, patches.size, [tokens]), patches.embedding
         )
         tower = int8_tower.Int8Tower(graph, Merger(graph, tokens, merges), width)
-        x = tower.first_block(x, next(blocks), _typical_tokens(side, patches))
-        advance()
-        for index, block in enumerate(blocks, start=1):
+        if model.vision.depth > _BASE_DEPTH:
+            first = [next(blocks) for _ in range(_FLOAT_BLOCKS)]
+            x = tower.float_blocks(x, first)
+        else:
+            first = [next(blocks)]
+            x = tower.first_block(x, first[0], _typical_tokens(side, patches))
+        for _ in first:
+            advance()
+        for index, block in enumerate(blocks, start=len(first)):
             x = tower.block(x, block, index)
             advance()
         graph.output(tower.pool(x, model.vision.pooling()), [1, width])

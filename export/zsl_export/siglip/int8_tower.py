@@ -48,6 +48,14 @@ class Int8Tower:
         update = self._feed_forward(self._balanced(x, mlp.norm, mlp.up.weight, spread), mlp)
         return graph.op("Add", self._enter_stream(x), update)
 
+    def float_blocks(self, x: Value, blocks: list[Block]) -> Value:
+        """In place of `first_block`: they stay in fp32, and then the rotated stream starts."""
+        graph = self._graph
+        x = graph.op("Unsqueeze", x, [0])
+        for block in blocks:
+            x = float_ops.mlp(graph, float_ops.attend(graph, x, block), block.mlp)
+        return self._enter_stream(graph.op("Squeeze", x, [0]))
+
     def block(self, x: Value, block: Block, index: int) -> Value:
         graph = self._graph
         mixed, out = self._attend(self._rotated(x, block.norm), block.attention)
