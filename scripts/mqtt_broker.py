@@ -27,7 +27,7 @@ class Mosquitto:
         self, folder: Path, persistent: bool = False, password: str | None = None, tls: Path | None = None
     ) -> None:
         self.port, self.private_port, self._folder = free_port(), free_port(), folder
-        lines = [f"user {getpass.getuser()}", "log_dest none", "per_listener_settings true"]
+        lines = ["log_dest none", f"user {getpass.getuser()}", "per_listener_settings true"]
         lines += ["set_tcp_nodelay true", "persistence_location ./"]
         if persistent:
             lines += ["persistence true", "autosave_interval 1", "autosave_on_changes true"]

@@ -60,8 +60,7 @@ def _keeping_secrets(site: Site) -> Iterator[None]:
     """A message may name a path or a host that came from the environment."""
 
     def redact(record: logging.LogRecord) -> bool:
-        if record.levelno > logging.INFO:
-            record.msg, record.args = site.file.redact(record.getMessage()), ()
+        record.msg, record.args = site.file.redact(record.getMessage()), ()
         return True
 
     log.addFilter(redact)

@@ -77,8 +77,8 @@ def _camera(name: str, setting: Setting) -> CameraSettings:
     for region_name, entry, overrides in regions or [(None, setting, {})]:
         options = values | overrides
         box, fps = options.pop("box", None), options.pop("fps", RunOptions.fps)
-        options |= options.pop("labels", {})
-        views.append(View(name, box and replace(box, name=region_name), fps, options, entry))
+        reuse, labels = options.pop("reuse", RunOptions.reuse), options.pop("labels", {})
+        views.append(View(name, box and replace(box, name=region_name), fps, reuse, options | labels, entry))
     return CameraSettings(name, address, views)
 
 
@@ -164,6 +164,7 @@ _INHERITED: Readers = {
     "examples": Setting.existing_path,
     "box": _box,
     "fps": lambda setting: setting.number(0, MAX_FPS),
+    "reuse": Setting.flag,
     "threshold": lambda setting: setting.number(0, 1),
     "min_confidence": lambda setting: setting.number(0, 1),
     "multi_label": Setting.flag,

@@ -1,11 +1,11 @@
 """Runs a site's cameras on one model. Each is received and decoded once, however many regions it has."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import cache
 
 from zsl_edge.classifier import Classifier
 from zsl_edge.encoder import Encoder
@@ -61,7 +61,7 @@ class Service:
         with ThreadPoolExecutor(len(self._classifiers), "zsl-edge-view") as pool, ExitStack() as stack:
             for tracker in (tracker for by_region in trackers.values() for tracker in by_region.values()):
                 runs.append(pool.submit(stack.enter_context(closing(tracker)).run))
-                runs[-1].add_done_callback(lambda _: stop.set())
+                runs[-1].add_done_callback(lambda run: run.exception() and stop.set())
             frames = watch_feeds(feeds, RunOptions(duration=duration, stop=stop), stats)
             for part in (part for parts in stack.enter_context(closing(frames)) for part in parts):
                 by_region, region = trackers[part.origin.source], part.origin.region
@@ -75,18 +75,19 @@ class Service:
         """The camera runs at the rate of its quickest view, and the others skip frames."""
         rates = [tracker.view.fps for tracker in trackers]
         fps = max(rates) if all(rates) else 0
-        samplers = [Sampler(0 if rate == fps else rate) for rate in rates]
-        embedders = {hides: self.encoder._opened().hiding_stamps(hides) for hides in (False, True)}
+        groups = defaultdict[tuple[bool, bool], list[tuple[View, Sampler]]](list)  # that are embedded alike
+        for tracker in trackers:
+            view = tracker.view
+            sampler = Sampler(0 if view.fps == fps else view.fps)
+            groups[tracker.options.hide_stamps, view.reuse].append((view, sampler))
+        embedders = {hides: self.encoder._opened().hiding_stamps(hides) for hides, _ in groups}
 
         def embed(frame: Picture) -> list[Embedded | Failure]:
-            if callable(frame.content) and len({tracker.options.hide_stamps for tracker in trackers}) > 1:
-                frame = replace(frame, content=cache(frame.content))
-            time, parts = frame.origin.time or 0, []
-            due = [one for one, sampler in zip(trackers, samplers, strict=True) if sampler.takes(time)]
-            for hides, embedder in embedders.items():
-                if views := [tracker.view for tracker in due if tracker.options.hide_stamps == hides]:
-                    regions = tuple(view.region for view in views if view.region)
-                    parts += embedder.embed_live(replace(frame, regions=regions))
+            parts = []
+            for (hides, reuse), members in groups.items():
+                if due := [view for view, sampler in members if sampler.takes(frame.origin.time or 0)]:
+                    regions = tuple(view.region for view in due if view.region)
+                    parts += embedders[hides].embed_live(replace(frame, regions=regions), reuse)
             return parts
 
         return Feed(camera.name, camera.address, fps, embed, polls=True)

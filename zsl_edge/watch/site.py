@@ -20,6 +20,7 @@ class View:
     camera: str
     region: Region | None
     fps: float
+    reuse: bool
     options: Mapping[str, Any]  # keywords of `Classifier`
     setting: Setting
 

@@ -7,11 +7,12 @@ from dataclasses import replace
 from zsl_edge.classifier import Classifier
 from zsl_edge.watch.site import View
 from zsl_edge.watch.topics import State
+from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.media.items import Failure
 from zsl_runtime.pipeline.decide import Batch
 from zsl_runtime.pipeline.options import RunOptions
-from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.pipeline.rows import Row, error_row
 
 _MOST_WAITING_FRAMES = 4  # each holds its picture
 _IDLE_SECONDS = 0.5
@@ -44,7 +45,15 @@ class Tracker:
         self.options.wake.set()
 
     def run(self) -> None:
-        """Until `close`."""
+        """Until `close`. Examples are cropped when a frame's size is known, and may be gone by then."""
+        try:
+            self._track()
+        except DataError as error:
+            self._on_state(self.view, self._state._replace(is_online=False))
+            cause = self.view.setting.file.redact(f"{error} It is not watched until a restart.")
+            self._on_row(self.view, replace(error_row(self.view.camera, cause), region=self.view.region_name))
+
+    def _track(self) -> None:
         for row in self._classifier._rows(self._batches(), self.options):
             if row.opens_live_event:
                 self._open_events[row.label] = row

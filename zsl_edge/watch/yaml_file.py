@@ -20,6 +20,7 @@ from zsl_runtime.core.text_files import NOT_UTF8, read_text, undecodable
 
 _MAX_FILE_BYTES = 1_000_000
 _MOST_MISTAKES_SHOWN = 20
+_SHORTEST_SECRET = 4  # or a rate of 2 would be hidden in every count
 _VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{([A-Za-z_]\w*)(?::-([^}\n]*))?\}", re.ASCII)
 # It stands for a variable while the file is parsed, as YAML allows no braces inside [ ] or { }.
 _PLACEHOLDER = re.compile("\ue000(\\d+)\ue001")
@@ -75,7 +76,8 @@ class SettingsFile:
     def redact(self, message: str) -> str:
         """With ${NAME} in place of each variable's value."""
         names = {os.environ.get(variable[2], "").strip(): variable[2] for variable in self._variables}
-        values = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True)))
+        secrets = sorted((value for value in names if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
+        values = "|".join(map(re.escape, secrets))
         whole_value = rf"(?<![^\W_])(?:{values})(?![^\W_])"
         return re.sub(whole_value, lambda value: f"${{{names[value[0]]}}}", message) if values else message
 
@@ -165,9 +167,9 @@ class Setting:
             )
 
         text = _PLACEHOLDER.sub(value_of, typed)
-        if "\0" in text:
-            raise self.error("this holds a control character.")
-        if not (text.strip() or (may_be_empty and typed) or (may_be_empty and self.node.style)):
+        if undecodable(text):
+            raise self.error("this is not UTF-8 text.")
+        if not (text.strip() or (may_be_empty and (typed or self.node.style))):
             raise self.error("this has no value. One that starts with # or & needs quotes.")
         return text
 
