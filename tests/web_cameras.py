@@ -78,6 +78,7 @@ def write_certificate(folder):
     """A self-signed one, in one file with its key."""
     path = folder / "camera.pem"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=camera"
+    command += " -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*command.split(), "-keyout", path, "-out", path], check=True, capture_output=True)
     return path
 

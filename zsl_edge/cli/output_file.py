@@ -110,6 +110,12 @@ def growing_file(path: Path, names: Iterable[str] = (), needed: Sequence[str] = 
         raise ZslError(f"Cannot write {path}: {cause_of(error)}.") from error
 
 
+def prepare_growing_file(path: Path, names: Iterable[str] = ()) -> None:
+    """Makes it ready for rows with every column, which the caller adds."""
+    with growing_file(path, names, COLUMNS):
+        pass
+
+
 def _needs_bom(texts: Iterable[str]) -> bool:
     """Excel garbles all but ASCII without one. Other programs take it for part of the first column's name."""
     return not all(text.isascii() for text in texts)

@@ -14,7 +14,7 @@ from typing import Any
 import typer
 
 from zsl_edge.cli.cameras import stop_signals
-from zsl_edge.cli.output_file import check_output, growing_file
+from zsl_edge.cli.output_file import check_output, prepare_growing_file
 from zsl_edge.cli.summary import camera_lines
 from zsl_edge.cli.terminal import Table, counted, say
 from zsl_edge.watch.broker import Broker
@@ -29,7 +29,7 @@ from zsl_edge.watch.yaml_file import SettingsError
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import log
 from zsl_runtime.pipeline.rows import Row
-from zsl_runtime.pipeline.writers import COLUMNS, WRITERS, jsonl_writer
+from zsl_runtime.pipeline.writers import WRITERS, jsonl_writer
 
 _LAST_SEND_SECONDS = 5.0
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -72,11 +72,6 @@ def _keeping_secrets(site: Site) -> Iterator[None]:
         raise ZslError(site.file.redact(str(error))) from None
     finally:
         log.removeFilter(redact)
-
-
-def _prepare(path: Path, names: Sequence[str]) -> None:
-    with growing_file(path, names, COLUMNS):
-        pass
 
 
 class _Outputs:
@@ -128,7 +123,7 @@ class _Outputs:
             self._webhook.put(row)
 
     def _open_file(self, site: Site, path: Path, labels: Sequence[str]) -> None:
-        prepare = partial(_prepare, path, [*labels, *(view.name for view in site.views)])
+        prepare = partial(prepare_growing_file, path, [*labels, *(view.name for view in site.views)])
         with site.settings["output"].locating_errors():
             unclosed = unclosed_events(path, {camera.name for camera in site.cameras})
             try:
