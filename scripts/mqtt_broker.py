@@ -32,7 +32,8 @@ class Mosquitto:
         if persistent:
             lines += ["persistence true", "autosave_interval 1", "autosave_on_changes true"]
         if password:
-            subprocess.run(["mosquitto_passwd", "-bc", "users", "zsl-edge", password], cwd=folder, check=True)
+            command = ["mosquitto_passwd", "-c", "-b", "users", "zsl-edge", password]
+            subprocess.run(command, cwd=folder, check=True)
             lines += [f"listener {self.private_port} 127.0.0.1", "password_file users"]
         if tls:
             lines += [f"{name} {tls}" for name in ("cafile", "certfile", "keyfile")]

@@ -16,7 +16,7 @@ from zsl_runtime.labels.gather import gather_labels, read_labels
 from zsl_runtime.labels.label import MAX_LABELS, Label, check_encodable, checked_labels, without
 from zsl_runtime.labels.wording import check_prompts
 from zsl_runtime.media.region import MAX_REGIONS, Region
-from zsl_runtime.media.video.addresses import is_camera, location
+from zsl_runtime.media.video.addresses import is_device, location
 from zsl_runtime.pipeline.options import MAX_FPS, RunOptions
 
 _NAME = re.compile(r"[^/+#:@\s]([^/+#:@]{0,98}[^/+#:@\s])?")
@@ -101,7 +101,8 @@ def _read(setting: Setting, readers: Readers, required: str) -> dict[str, Any]:
 
 
 def _source(setting: Setting) -> str:
-    if not is_camera(address := setting.text(escaped_in_address).strip()):
+    address = setting.text(escaped_in_address).strip()
+    if not (is_device(address) or re.match(r"(rtsp|http)s?:", address, re.IGNORECASE)):
         raise setting.error(
             "this takes an address that starts with rtsp://, rtsps://, http:// or https://, "
             "or a device such as /dev/video0."
