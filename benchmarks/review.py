@@ -37,7 +37,7 @@ class DataSet:
         names = listed.read_text("utf-8").splitlines() if listed.exists() else sorted(set(photos.truth))
         self.labels = parse_labels(names)
         head = load_head(self.bundle, LabelRequest(self.labels))
-        embedder = Embedder(self.bundle).hiding_stamps(head.ignores_stamps)
+        embedder = Embedder(self.bundle).for_run(head.ignores_stamps)
         vectors = np.stack(embedder.embed_all(photos.paths))
         self.by_names = list(Decider(head, Policy()).decide(vectors)), vectors
 

@@ -228,6 +228,16 @@ class Classifier:
         return self._stats.reused
 
     @property
+    def drafts(self) -> int:
+        """With `fast`, how many of those got a draft."""
+        return self._stats.drafts
+
+    @property
+    def ran_twice(self) -> int:
+        """How many of the drafts were close calls, which the exact encoder settled."""
+        return self._stats.ran_twice
+
+    @property
     def loading_seconds(self) -> float:
         """How long `classify` has waited for an image encoder that was not preloaded."""
         return self._stats.loading_seconds
@@ -256,7 +266,9 @@ class Classifier:
         """With how these labels need their pictures to be embedded."""
         assert self._deciders
         hide_stamps = self._deciders.uncropped.head.ignores_stamps
-        return replace(options, hide_stamps=hide_stamps, windows=self._multi_label)
+        # With `adapt`, no answer is known until every vector is.
+        check = None if options.adapt else self._deciders.for_run(options)
+        return replace(options, hide_stamps=hide_stamps, windows=self._multi_label, draft_check=check)
 
     def _rows(self, batches: Generator[Batch, None, None], options: RunOptions) -> Generator[Row, None, None]:
         assert self._deciders

@@ -1,5 +1,6 @@
 """A classifier with examples learns them anew for each way in which a run crops its images."""
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -41,6 +42,7 @@ class Deciders:
         """Which examples are whole frames is not known until an image's size is."""
         examples, regions = self._examples, {region.name: region for region in options.regions}
         learnt = {tuple(examples.photos): self.uncropped}
+        learning = threading.Lock()
 
         @cache
         def note(count: int) -> None:
@@ -62,6 +64,7 @@ class Deciders:
         def choose(image: Embedded) -> Decider:
             if not (image.origin.box and image.info):
                 return self.uncropped
-            return of_crop() if options.boxes else of_crop(image.origin.region, image.info.size)
+            with learning:  # drafts are checked on many threads
+                return of_crop() if options.boxes else of_crop(image.origin.region, image.info.size)
 
         return DeciderByImage(self.uncropped.head, self.uncropped.policy, choose)

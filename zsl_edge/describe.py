@@ -14,6 +14,7 @@ def describe_bundle(choice: object, bundle: Bundle, runs_on: object = None) -> s
         f"Bundle {choice} ({manifest.encoder.name})",
         str(runs_on),
         "fast (tokens merged)" if manifest.fast else "",
+        "fast (close calls run twice)" if manifest.has_draft else "",
         describe_training(manifest),
         f"with examples of {len(manifest.examples):,} classes" if manifest.examples else "",
         f"with {NONE_LABEL} examples" if NONE_EXAMPLES in manifest.files else "",

@@ -60,8 +60,8 @@ class Encoder:
             exists, else the pretrained model, which is downloaded (1.5 GB) and converted on first use.
         encoder: another pretrained SigLIP, as a Hugging Face id or a folder, in place of `bundle`.
         device: "auto", "cpu", "cuda" or "tensorrt"; for a second GPU, as in "cuda:1".
-        fast: merge similar parts of each image, for more speed and a little less accuracy. A bundle that
-            was exported with it is always fast.
+        fast: classifiers label from a quicker draft, and run only the close calls exactly. A bundle that
+            was exported with it is always fast. `embed_images` and `search` stay exact.
         cache: keep the vectors of photos and video files on disk, by content, and reuse them.
         preload: if false, a CPU's image encoder is not loaded or checked until the cache lacks an image.
         windows: also encode each part of a picture, as tags and searches need. Without it they still work,

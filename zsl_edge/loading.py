@@ -66,7 +66,7 @@ def open_embedder(
     if device.kind != AUTO:
         target_for(device)  # refused at once if it is absent
     bundle = Bundle.open(choice)
-    if fast and not bundle.manifest.fast:
+    if fast and not bundle.manifest.was_exported_fast:
         raise BundleError(
             f"The bundle {choice} was exported without --fast. If its encoder is a SigLIP, export it "
             f"again with its earlier options and --fast, as in `{export_command(bundle, '--fast')}`. "

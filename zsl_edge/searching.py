@@ -68,7 +68,7 @@ class SearchRequest:
         if isinstance(self._wanted, Label):
             query = TextQuery(with_windows(embedder.bundle), self._wanted, policy, not self._whole_picture)
         else:
-            with closing(embedder.hiding_stamps(PhotoQuery.hides_stamps).embed([self._wanted])) as batches:
+            with closing(embedder.for_run(PhotoQuery.hides_stamps).embed([self._wanted])) as batches:
                 (photo,) = next(batches)
             if not isinstance(photo, Embedded):
                 raise DataError(f"--like {photo.origin.source or 'photo'}: {photo.cause}.")

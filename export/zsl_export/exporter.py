@@ -10,6 +10,7 @@ import numpy as np
 from zsl_export.backbones.encoders import write_backbone
 from zsl_export.everyday_nouns import nouns_and_recipe
 from zsl_export.graphs.fp16 import convert_to_fp16
+from zsl_export.graphs.stem import split_off_stem
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import BACKBONES, ExportOptions, Precision, choose_precision, refuse_image_only
 from zsl_export.siglip.encoders import write_fp32_image_graph, write_int8_image_graph
@@ -21,7 +22,7 @@ from zsl_export.siglip.windows import write_window_graphs
 from zsl_export.staging import staged_folder
 from zsl_export.synthetic import probe_pixels
 from zsl_runtime.backends.choice import check_graphs
-from zsl_runtime.backends.cpu import OnnxRuntimeCpu
+from zsl_runtime.backends.cpu import OnnxRuntimeCpu, int8_saturates
 from zsl_runtime.backends.wheels import check_wheels
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle import manifest as layout
@@ -65,19 +66,24 @@ def export_untrained(target: Path, options: ExportOptions, *, for_training: bool
             raise ZslError(f"The encoder {options.encoder} cannot be converted: {error!r}") from error
         manifest = replace(manifest, target=options.target.value, precision=precision.value)
         manifest = replace(manifest, threshold=options.threshold, min_confidence=options.min_confidence)
-        manifest = finish_encoder(folder, replace(manifest, fast=options.fast))
+        manifest = finish_encoder(folder, manifest)
         BUNDLE.write(folder, manifest)
     return Bundle(target, manifest)
 
 
 def finish_encoder(folder: Path, manifest: Manifest) -> Manifest:
     """Makes the fp16 graph if one is wanted, and runs the probes: a bad conversion is never put in place."""
+    has_draft = (folder / layout.DRAFT_GRAPH).exists()
     if manifest.precision == Precision.FP16:
         convert_to_fp16(folder / layout.IMAGE_GRAPH, folder / layout.FP32_IMAGE_GRAPH)
+        if has_draft:
+            convert_to_fp16(folder / layout.DRAFT_GRAPH, folder / layout.FP32_DRAFT_GRAPH)
+    if manifest.names:  # a SigLIP
+        write_window_graphs(folder)
+    if has_draft and manifest.precision == Precision.INT8:
+        split_off_stem(folder)
     manifest = replace(manifest, files=records_of(folder))
     check_graphs(Bundle(folder, manifest))
-    if manifest.names:  # a SigLIP
-        manifest.files.update(write_window_graphs(folder))
     return manifest
 
 
@@ -155,16 +161,19 @@ def _write_siglip(folder: Path, files: ModelFiles, precision: Precision, options
 def _write_image_encoder(folder: Path, model: Siglip, precision: Precision, fast: bool) -> None:
     """The plain fp32 graph always comes first, since it gives the probes their reference outputs."""
     graph, in_int8 = folder / layout.IMAGE_GRAPH, precision is Precision.INT8
-    passes = 3 if fast else 2 if in_int8 else 1
+    passes = 1 + in_int8 + 2 * fast
     with stage("Converting the image encoder", passes * model.vision.depth) as advance:
         write_fp32_image_graph(model, graph, {}, advance)
         pixels = probe_pixels(model.image_recipe().width)
         np.savez(
             folder / layout.PROBES, pixels=pixels, vectors=unit_length(OnnxRuntimeCpu(graph).run(pixels))
         )
-        merges = plan_merges(model, advance) if fast else {}
+        draft, merges = folder / layout.DRAFT_GRAPH, plan_merges(model, advance) if fast else {}
         if in_int8:
-            write_int8_image_graph(model, graph, merges, advance)
-            write_saturation_check(folder / layout.INT8_CHECK_GRAPH)
+            write_saturation_check(check := folder / layout.INT8_CHECK_GRAPH)
+            write_saturation_check(check, limit_pairs := int8_saturates(check))
+            write_int8_image_graph(model, graph, {}, advance, limit_pairs)
+            if fast:
+                write_int8_image_graph(model, draft, merges, advance, limit_pairs, beside=graph)
         elif fast:
-            write_fp32_image_graph(model, graph, merges, advance)
+            write_fp32_image_graph(model, draft, merges, advance)

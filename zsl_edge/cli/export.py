@@ -178,9 +178,10 @@ def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[
         takes += f", with examples of {len(manifest.examples):,}"
     if NONE_EXAMPLES in manifest.files:
         takes += f", with {NONE_LABEL} examples"
+    fast = "fast, " if manifest.was_exported_fast else ""
     lines = [
         f"Wrote {output} ({megabytes:,.0f} MB): {manifest.encoder.name}, "
-        f"{manifest.precision} for {manifest.target}, {'fast, ' if manifest.fast else ''}{takes}."
+        f"{manifest.precision} for {manifest.target}, {fast}{takes}."
     ]
     if training := describe_training(manifest):
         lines.append(f"It holds {checkpoint}: {training}.")

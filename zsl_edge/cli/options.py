@@ -111,7 +111,7 @@ DeviceChoice = Annotated[
     ),
 ]
 Fast = Annotated[
-    bool, flag("--fast", MODEL, "Merge similar parts of each image: faster, and a little less accurate.")
+    bool, flag("--fast", MODEL, "Label from a quicker draft, and run only the close calls exactly.")
 ]
 NoCache = Annotated[
     bool, flag("--no-cache", MODEL, "Neither reuse nor keep what the model computes for each file.")

@@ -16,7 +16,6 @@ from zsl_edge.cli.options import (
     BundleChoice,
     DeviceChoice,
     EncoderChoice,
-    Fast,
     NoCache,
     flag,
     option,
@@ -85,7 +84,6 @@ def search(
     bundle: BundleChoice = None,
     encoder: EncoderChoice = None,
     device: DeviceChoice = AUTO,
-    fast: Fast = False,
     no_cache: NoCache = False,
 ) -> None:
     """Find the photos and moments of videos that best match a text or a photo.
@@ -111,7 +109,6 @@ def search(
         bundle,
         encoder=encoder,
         device=device,
-        fast=fast,
         cache=not no_cache,
         preload=False,
         windows=not whole_picture,

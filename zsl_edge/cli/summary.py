@@ -68,10 +68,15 @@ class Summary:
         seconds = time.perf_counter() - self._started - classifier.loading_seconds
         cached = f"{classifier.cached:,} from the cache; " if classifier.cached else ""
         reused = f"{classifier.reused:,} unchanged and reused; " if classifier.reused else ""
+        share = classifier.ran_twice / max(1, classifier.drafts)
+        twice = f"{classifier.ran_twice:,} ({share:.0%}) ran twice; " if classifier.drafts else ""
         rate = f"{classifier.classified / seconds:.1f} images/s{_BOTTLENECKS.get(classifier.bottleneck, '')}"
         return [
             *outcome_lines(
-                self.outcomes, "event" if self._events else "row", classifier.skipped, cached + reused + rate
+                self.outcomes,
+                "event" if self._events else "row",
+                classifier.skipped,
+                cached + reused + twice + rate,
             ),
             *([f"Saved {counted(self._snapshots, 'snapshot')}."] if self._snapshots else []),
             *(_region_line(*region) for region in list(self._by_region.items())[:_LABELS_SHOWN]),

@@ -63,7 +63,7 @@ class ExamplePhotos:
         """As the images will be. Where names alone decide, that is without stamped text."""
         manifest = embedder.bundle.manifest
         by_names = not (self.classes or manifest.examples or manifest.head or manifest.episodic)
-        examples = embed_photos(embedder.hiding_stamps(by_names), cropped or self.photos)
+        examples = embed_photos(embedder.for_run(by_names), cropped or self.photos)
         return _with_one_label(examples) if self._multi_label else examples
 
     def add_to(

@@ -18,6 +18,7 @@ from zsl_runtime.core.arrays import Reals
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.progress import log, stage
+from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import default_labels
@@ -77,6 +78,13 @@ class Evaluation:
             "errors": self.data.unreadable,
             "distractors": [label.name for label in self.distractors],
         }
+
+
+class _AlsoClosedSet(Decider):
+    """Accuracy counts the best label of an unknown image too."""
+
+    def is_sure(self, draft: Embedded) -> bool:
+        return super().is_sure(draft) and Decider(self.head, Policy(closed_set=True)).is_sure(draft)
 
 
 class TestData:
@@ -139,7 +147,8 @@ def evaluate(
         tested = [labels[index_of[label.key]] for label in test.classes]
         added = distractors.choose(bundle, replace(request, labels=labels), tested)
     head = load_head(bundle, replace(request, labels=[*labels, *added]), embedder.gpu)
-    data = test.features(embedder.hiding_stamps(head.ignores_stamps))
+    check = None if adapting else _AlsoClosedSet(head, policy)
+    data = test.features(embedder.for_run(head.ignores_stamps, check))
     if request.examples:
         warn_of_shared(request.examples, map(digest_of, data.vectors))
     if adapting:

@@ -28,6 +28,7 @@ from zsl_runtime.heads.tags import Tagger
 from zsl_runtime.labels.label import NONE_LABEL, Label, refuse_same_class, with_missing, without
 from zsl_runtime.labels.negation import find_negations
 from zsl_runtime.pipeline.decide import DECIMALS, Policy
+from zsl_runtime.pipeline.tags import TagDecider
 
 _NAMES_SHOWN = 5
 
@@ -132,7 +133,8 @@ def evaluate_tags(
     refuse_same_class(request.labels)
     head = load_head(bundle, request, embedder.gpu)
     tagger = Tagger(bundle, request, head, embedder.gpu)
-    pictures, unreadable = _score_pictures(embedder.hiding_stamps(head.ignores_stamps), tagger, photos)
+    embedder = embedder.for_run(head.ignores_stamps, TagDecider(head, policy, tagger))
+    pictures, unreadable = _score_pictures(embedder, tagger, photos)
     if request.examples:
         warn_of_shared(request.examples, (picture.digest for picture in pictures))
     truth = _truth(pictures, head.labels, classes)

@@ -80,7 +80,7 @@ class Service:
             view = tracker.view
             sampler = Sampler(0 if view.fps == fps else view.fps)
             groups[tracker.options.hide_stamps, view.reuse].append((view, sampler))
-        embedders = {hides: self.encoder._opened().hiding_stamps(hides) for hides, _ in groups}
+        embedders = {hides: self.encoder._opened().for_run(hides) for hides, _ in groups}
 
         def embed(frame: Picture) -> list[Embedded | Failure]:
             parts = []

@@ -1,5 +1,6 @@
 """Writes an ONNX graph node by node. Weights go straight to disk, so a model is never in memory whole."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,10 +29,20 @@ class Graph:
         """With no file for weights, they stay in the graph."""
         self._weights = weights
         self._weights_name = weights_name
+        self._stored: dict[bytes, TensorProto] = {}  # by the digest of their bytes
+        self.limits_pairs = False  # of int8 weights: see `int8_ops.quantize_weights`
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
         self.inputs: list[onnx.ValueInfoProto] = []
         self.outputs: list[onnx.ValueInfoProto] = []
+
+    def share_weights_of(self, graph: Path) -> None:
+        """Tensors that it has are not stored again, so this graph then needs its weights too."""
+        with graph.with_name(weights_of(graph.name)).open("rb") as weights:
+            for tensor in onnx.load(graph, load_external_data=False).graph.initializer:
+                if place := {entry.key: entry.value for entry in tensor.external_data}:
+                    weights.seek(int(place["offset"]))
+                    self._stored[_digest(weights.read(int(place["length"])))] = tensor
 
     def input(self, name: str, dtype: DTypeLike, shape: Shape) -> Value:
         element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -63,17 +74,24 @@ class Graph:
         if array.nbytes < _INLINE_BYTES or self._weights is None:
             self.constants.append(numpy_helper.from_array(array, name))
             return name
-        self._weights.write(bytes(-self._weights.tell() % _ALIGNMENT_BYTES))
         element = helper.np_dtype_to_tensor_dtype(array.dtype)
         tensor = TensorProto(
             name=name, dims=array.shape, data_type=element, data_location=TensorProto.EXTERNAL
         )
-        place = {"location": self._weights_name, "offset": self._weights.tell(), "length": array.nbytes}
-        for key, value in place.items():
-            tensor.external_data.add(key=key, value=str(value))
-        self._weights.write(array.tobytes())
+        if self._stored and (twin := self._stored.get(_digest(array.tobytes()))):
+            tensor.external_data.extend(twin.external_data)
+        else:
+            self._weights.write(bytes(-self._weights.tell() % _ALIGNMENT_BYTES))
+            place = {"location": self._weights_name, "offset": self._weights.tell(), "length": array.nbytes}
+            for key, value in place.items():
+                tensor.external_data.add(key=key, value=str(value))
+            self._weights.write(array.tobytes())
         self.constants.append(tensor)
         return name
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
 
 
 @contextmanager

@@ -43,11 +43,21 @@ def write_fp32_image_graph(model: Siglip, path: Path, merges: Mapping[int, Merge
         graph.output(float_ops.mlp(graph, x, pooling.mlp), ["batch", width])
 
 
-def write_int8_image_graph(model: Siglip, path: Path, merges: Mapping[int, Merge], advance: Advance) -> None:
-    """uint8 (1, side, side, 3) to (1, width)."""
+def write_int8_image_graph(
+    model: Siglip,
+    path: Path,
+    merges: Mapping[int, Merge],
+    advance: Advance,
+    limit_pairs: bool = False,
+    beside: Path | None = None,
+) -> None:
+    """uint8 (1, side, side, 3) to (1, width). It shares the weights of a graph that it lies `beside`."""
     side, patches, blocks = model.image_recipe().width, model.patches(), model.vision.blocks()
     tokens, width = patches.embedding.bias.shape
     with graph_file(path, int8_ops.OPSET) as graph:
+        graph.limits_pairs = limit_pairs
+        if beside:
+            graph.share_weights_of(beside)
         pixels = graph.input("pixels", np.uint8, [1, side, side, 3])
         x = int8_ops.exact_pixels(
             graph, _cut_patches(graph, pixels, side, patches.size, [tokens]), patches.embedding

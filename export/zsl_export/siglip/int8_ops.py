@@ -28,8 +28,12 @@ _GELU_FLOOR = 0.17
 _GELU_ZERO = np.uint8(12)
 
 
-def quantize_weights(weight: Floats) -> tuple[NDArray[np.int8], Floats]:
-    steps = np.maximum(np.abs(weight).max(axis=0), np.float32(1e-20)) / np.float32(127)
+def quantize_weights(weight: Floats, limit_pairs: bool = False) -> tuple[NDArray[np.int8], Floats]:
+    """x86 without VNNI adds neighbouring products in 16 bits. With `limit_pairs` that cannot saturate."""
+    peaks = np.abs(weight).max(axis=0)
+    if limit_pairs:
+        peaks = np.maximum(peaks, np.abs(weight[:-1:2] + weight[1::2]).max(axis=0, initial=0))
+    steps = np.maximum(peaks, np.float32(1e-20)) / np.float32(127)
     return np.rint(weight / steps).astype(np.int8), steps
 
 
@@ -38,7 +42,7 @@ def fixed_scale(graph: Graph, x: Value) -> Product:
     levels = _quantize(graph, x, _FIXED_STEP, _MIDDLE)
 
     def product(layer: Linear) -> Value:
-        weight, steps = quantize_weights(layer.weight)
+        weight, steps = quantize_weights(layer.weight, graph.limits_pairs)
         inputs = (levels, weight, _FIXED_STEP, steps, _MIDDLE, _WEIGHT_ZERO, layer.bias)
         return graph.op("MatMulIntegerToFloat", *inputs, domain=ONNX_RUNTIME)
 
@@ -47,8 +51,8 @@ def fixed_scale(graph: Graph, x: Value) -> Product:
 
 def exact_pixels(graph: Graph, pixels: Value, layer: Linear) -> Value:
     """For uint8 pixels, which need no rounding. A second product makes up what the weights lose to theirs."""
-    coarse, coarse_steps = quantize_weights(layer.weight)
-    fine, fine_steps = quantize_weights(layer.weight - coarse * coarse_steps)
+    coarse, coarse_steps = quantize_weights(layer.weight, graph.limits_pairs)
+    fine, fine_steps = quantize_weights(layer.weight - coarse * coarse_steps, graph.limits_pairs)
     first, second = (
         graph.op(
             "MatMulIntegerToFloat", pixels, weight, 1.0, steps, np.uint8(0), _WEIGHT_ZERO, domain=ONNX_RUNTIME
@@ -60,7 +64,7 @@ def exact_pixels(graph: Graph, pixels: Value, layer: Linear) -> Value:
 
 def image_scale(graph: Graph, x: Value, layer: Linear) -> Value:
     """One scale for the whole image, for values with no outliers."""
-    weight, steps = quantize_weights(layer.weight)
+    weight, steps = quantize_weights(layer.weight, graph.limits_pairs)
     return graph.op("DynamicQuantizeMatMul", x, weight, steps, _WEIGHT_ZERO, layer.bias, domain=ONNX_RUNTIME)
 
 
@@ -81,7 +85,7 @@ def _scaled_by_token(graph: Graph, x: Value, token_steps: Value, zeros: NDArray[
     levels = _quantize(graph, x, graph.op("Reshape", token_steps, [-1]), zeros)
 
     def product(layer: Linear) -> Value:
-        weight, steps = quantize_weights(layer.weight)
+        weight, steps = quantize_weights(layer.weight, graph.limits_pairs)
         sums = graph.op(
             "MatMulIntegerToFloat", levels, weight, 1.0, steps, zeros[0], _WEIGHT_ZERO, domain=ONNX_RUNTIME
         )
@@ -95,11 +99,11 @@ def _quantize(graph: Graph, x: Value, steps: Value | float, zeros: ArrayLike) ->
     return graph.op("QuantizeLinear", x, steps, zeros, axis=0, domain=ONNX_RUNTIME)
 
 
-def write_saturation_check(path: Path) -> None:
+def write_saturation_check(path: Path, limit_pairs: bool = False) -> None:
     """A graph that maps the uint8 [[255]] to zeros, unless the CPU's int8 product saturates."""
-    side = 32
+    side, largest = 32, 64 if limit_pairs else 127
     with graph_file(path, OPSET) as graph:
         levels = graph.op("Expand", graph.input("level", np.uint8, [1, 1]), [side, side])
-        weight = np.full((side, side), 127, np.int8)
+        weight = np.full((side, side), largest, np.int8)
         sums = graph.op("MatMulIntegerToFloat", levels, weight, 1.0, 1.0, domain=ONNX_RUNTIME)
-        graph.output(graph.op("Sub", sums, 255.0 * 127 * side), [side, side])
+        graph.output(graph.op("Sub", sums, 255.0 * largest * side), [side, side])

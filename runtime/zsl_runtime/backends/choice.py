@@ -1,6 +1,7 @@
 """Picks what runs a bundle's image encoder. No backend is used until it has reproduced the probes."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,13 +9,24 @@ import numpy as np
 
 from zsl_runtime.backends.cpu import Backend, OnnxRuntimeCpu, int8_saturates
 from zsl_runtime.backends.devices import AUTO, CPU, GPU_BACKENDS, ON_CPU, TENSORRT, Device, check_installed
+from zsl_runtime.backends.draft import WithDraft
 from zsl_runtime.backends.nvidia.cuda_provider import OnnxRuntimeCuda
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.backends.nvidia.tensorrt_backend import open_tensorrt
 from zsl_runtime.backends.wheels import has_gpu_wheel
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.bundle.manifest import FP32_IMAGE_GRAPH, IMAGE_GRAPH, INT8_CHECK_GRAPH, PROBES, WINDOW_GRAPHS
-from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.bundle.manifest import (
+    DRAFT_GRAPH,
+    FP32_DRAFT_GRAPH,
+    FP32_IMAGE_GRAPH,
+    IMAGE_GRAPH,
+    INT8_CHECK_GRAPH,
+    PROBES,
+    RESUME_GRAPH,
+    STEM_GRAPH,
+    WINDOW_GRAPHS,
+)
+from zsl_runtime.core.arrays import Floats, unit_length
 from zsl_runtime.core.errors import BundleError, DeviceError, PassedOverGpuError
 from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.core.progress import log
@@ -39,7 +51,7 @@ class Checked:
 def choose_backend(bundle: Bundle, device: Device) -> Checked:
     """A named device is used, or is an error. `auto` says why it passes over a GPU."""
     if device.kind == CPU:
-        return _on_cpu(bundle)
+        return on_cpu(bundle)
     if device.kind != AUTO:
         try:
             return open_on_gpu(bundle, device)
@@ -61,7 +73,7 @@ def choose_backend(bundle: Bundle, device: Device) -> Checked:
             raise PassedOverGpuError(str(error)) from error
     if bundle.manifest.precision == "fp16":
         log.info("This bundle was made for GPUs. On a CPU, one for --target cpu is faster.")
-    return _on_cpu(bundle)
+    return on_cpu(bundle)
 
 
 def gpu_for(bundle: Bundle, device: Device) -> Gpu | None:
@@ -83,15 +95,13 @@ def open_on_gpu(bundle: Bundle, device: Device) -> Checked:
 def _first_that_passes(bundle: Bundle, backends: list[str], gpu: Gpu, retry: bool) -> Checked:
     """Any backend in fp16 before any in fp32."""
     faults: dict[str, None] = {}
-    for precision, graph in _graphs(bundle).items():
+    for precision, graphs in _graphs(bundle).items():
         for name in backends:
             try:
                 # Held by no variable, so that one which fails frees its memory before the next is opened.
                 checked = _checked(
                     bundle,
-                    open_tensorrt(bundle, graph, gpu, retry)
-                    if name == TENSORRT
-                    else bundle.load(graph, partial(OnnxRuntimeCuda, gpu=gpu)),
+                    _joined([_open(bundle, name, graph, gpu, retry) for graph in graphs]),
                     Device(name, gpu.index),
                     gpu,
                     precision,
@@ -105,29 +115,48 @@ def _first_that_passes(bundle: Bundle, backends: list[str], gpu: Gpu, retry: boo
     raise DeviceError("; ".join(faults))
 
 
+def _open(bundle: Bundle, backend: str, graph: str, gpu: Gpu, retry: bool) -> Backend:
+    if backend == TENSORRT:
+        return open_tensorrt(bundle, graph, gpu, retry)
+    return bundle.load(graph, partial(OnnxRuntimeCuda, gpu=gpu))
+
+
+def _joined(parts: Sequence[Backend]) -> Backend:
+    return parts[0] if len(parts) == 1 else WithDraft(*parts)
+
+
 def check_graphs(bundle: Bundle) -> None:
     """Raises unless each of its image graphs reproduces the probes on the CPU."""
     for precision in _graphs(bundle):
-        _on_cpu(bundle, precision)
+        on_cpu(bundle, precision)
 
 
-def _on_cpu(bundle: Bundle, precision: str | None = None) -> Checked:
+def on_cpu(bundle: Bundle, precision: str | None = None, threads: int = 1) -> Checked:
     """A CPU has no fast fp16, so by default it takes a GPU bundle's fall-back."""
     precision = precision or list(_graphs(bundle))[-1]
-    graph = _graphs(bundle)[precision]
     widen = precision == "int8" and bundle.load(INT8_CHECK_GRAPH, int8_saturates)
     try:
-        backend = bundle.load(graph, partial(OnnxRuntimeCpu, widen_int8=widen))
+        loader = partial(OnnxRuntimeCpu, widen_int8=widen, threads=threads)
+        backend = _joined(bundle.load_all(_graphs(bundle)[precision], loader))
         return _checked(bundle, backend, ON_CPU, None, precision)
     except DeviceError as error:
-        remedy = "Leave out --fast" if bundle.manifest.fast else "Export with --precision fp32"
+        remedy = "Leave out --fast" if bundle.manifest.was_exported_fast else "Export with --precision fp32"
         raise BundleError(f"On this CPU, {error}. {remedy}.") from None
 
 
-def _graphs(bundle: Bundle) -> dict[str, str]:
-    precision = bundle.manifest.precision
-    graphs = {precision: IMAGE_GRAPH} | ({"fp32": FP32_IMAGE_GRAPH} if precision == "fp16" else {})
-    return {kind: WINDOW_GRAPHS[graph] for kind, graph in graphs.items()} if bundle.gives_windows else graphs
+def _graphs(bundle: Bundle) -> dict[str, list[str]]:
+    """By precision: the exact graph, and then the draft and their stem if it has them."""
+    manifest = bundle.manifest
+    graphs = {manifest.precision: [IMAGE_GRAPH, DRAFT_GRAPH]}
+    if STEM_GRAPH in manifest.files:
+        graphs[manifest.precision] = [RESUME_GRAPH, DRAFT_GRAPH, STEM_GRAPH]
+    if manifest.precision == "fp16":
+        graphs["fp32"] = [FP32_IMAGE_GRAPH, FP32_DRAFT_GRAPH]
+    twins = WINDOW_GRAPHS if bundle.gives_windows else {}
+    return {
+        precision: [twins.get(name, name) for name in (names if manifest.has_draft else names[:1])]
+        for precision, names in graphs.items()
+    }
 
 
 def _checked(bundle: Bundle, backend: Backend, device: Device, gpu: Gpu | None, precision: str) -> Checked:
@@ -135,23 +164,31 @@ def _checked(bundle: Bundle, backend: Backend, device: Device, gpu: Gpu | None, 
     probes = bundle.load(PROBES, lambda path: dict(np.load(path)))
     pixels, expected = probes["pixels"], probes["vectors"]
 
-    def agreement(rows: list[int]) -> float:
-        found = unit_length(backend.run(pixels[rows]))
+    def agreement(outputs: Floats, rows: list[int]) -> float:
+        found = unit_length(outputs)
         whole = found[:, 0] if bundle.gives_windows else found
         return float((whole * expected[rows]).sum(axis=1).min()) if np.isfinite(found).all() else np.nan
+
+    def agreements(rows: list[int]) -> list[float]:
+        if not isinstance(backend, WithDraft):
+            return [agreement(backend.run(pixels[rows]), rows)]
+        drafts, exact = backend.draft(pixels[rows])
+        return [agreement(exact(np.ones(len(rows), bool)), rows), agreement(drafts, rows)]
 
     trials = [
         [(first + place) % len(pixels) for place in range(size)]
         for size in backend.trial_sizes
         for first in range(len(pixels))
     ]
-    cosine = float(np.min(list(map_in_order(agreement, trials))))
+    cosines = np.min(list(map_in_order(agreements, trials)), axis=0).tolist()
     least = _LEAST_FAST_PROBE_COSINE if bundle.manifest.fast else _LEAST_PROBE_COSINE[precision]
-    if not cosine >= least:  # NaN fails too
-        raise DeviceError(
-            f"the {precision} image encoder does not reproduce its reference outputs (cosine {cosine:.3f})"
-        )
-    return Checked(backend, device, gpu, precision, cosine)
+    for cosine, bar in zip(cosines, (least, _LEAST_FAST_PROBE_COSINE), strict=False):
+        if not cosine >= bar:  # NaN fails too
+            raise DeviceError(
+                f"the {precision} image encoder does not reproduce its reference outputs "
+                f"(cosine {cosine:.3f})"
+            )
+    return Checked(backend, device, gpu, precision, cosines[0])
 
 
 def _why_not(bundle: Bundle, gpu: Gpu) -> str | None:
@@ -183,5 +220,5 @@ def export_command(bundle: Bundle, change: str) -> str:
         else "--model devise"
     )
     labels = " --classes FILE" if manifest.labels else ""
-    fast = " --fast" if manifest.fast else ""
+    fast = " --fast" if manifest.was_exported_fast else ""
     return f"zsl-edge export {source}{labels}{fast} {change} --output {shlex.quote(str(bundle.folder))}"

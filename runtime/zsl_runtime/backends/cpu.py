@@ -23,16 +23,17 @@ class Backend(Protocol):
 
 
 class OnnxRuntimeCpu:
-    """Each call stays on its caller's thread: one call a core is faster than one call across all cores."""
+    """By default each call stays on its caller's thread: one call a core does most in a second."""
 
     batch_size, trial_sizes = 1, (1,)  # so that no result depends on another image
 
-    def __init__(self, graph: Path, widen_int8: bool = False) -> None:
+    def __init__(self, graph: Path, widen_int8: bool = False, threads: int = 1) -> None:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()  # the host program may have loaded it before we did
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # between calls
         options.log_severity_level = 3
         options.add_session_config_entry("session.x64quantprecision", str(int(widen_int8)))
         try:

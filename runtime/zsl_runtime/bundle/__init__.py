@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,12 +34,16 @@ class Bundle:
         return self.repair is not None
 
     def load(self, name: str, loader: Callable[[Path], Loaded]) -> Loaded:
-        """`loader` gets the path of a verified file, beside its weights if it is a graph.
+        """`loader` gets the path of a verified file, beside its weights if it is a graph."""
+        return self.load_all([name], loader)[0]
+
+    def load_all(self, wanted: Sequence[str], loader: Callable[[Path], Loaded]) -> list[Loaded]:
+        """As `load`, for graphs that share their weights.
 
         Loaders map files into memory, so where these may change they get a private copy, which is unlinked
         on return. Windows lets nobody change a mapped file.
         """
-        names = [name, *({weights_of(name)} & self.manifest.files.keys())]
+        names = [*wanted, *(set(map(weights_of, wanted)) & self.manifest.files.keys())]
         with ExitStack() as stack:
             folder = self.folder
             if self.may_change and os.name == "posix":
@@ -50,7 +54,7 @@ class Bundle:
                     folder = copies
             for checked in names:
                 self._verify(folder / checked)
-            return loader(folder / name)
+            return [loader(folder / name) for name in wanted]
 
     def verified(self, name: str) -> Path:
         """The path of a file whose content has just been checked."""

@@ -6,8 +6,18 @@ from zsl_runtime.bundle.checksummed import FileRecord, FolderKind
 
 IMAGE_GRAPH = "image.onnx"
 FP32_IMAGE_GRAPH = "image_fp32.onnx"  # beside an fp16 graph, whose weights it shares
+# From format 3, `--fast` adds a draft, which merges tokens. In int8 it and the image graph have a stem in
+# common, so the draft starts where that ends, and so does a graph that resumes exactly.
+DRAFT_GRAPH, FP32_DRAFT_GRAPH = "draft.onnx", "draft_fp32.onnx"
+STEM_GRAPH, RESUME_GRAPH = "stem.onnx", "resume.onnx"
 # From format 3, each image graph of a SigLIP has a twin that also gives windows, with the same weights.
-WINDOW_GRAPHS = {IMAGE_GRAPH: "windows.onnx", FP32_IMAGE_GRAPH: "windows_fp32.onnx"}
+WINDOW_GRAPHS = {
+    IMAGE_GRAPH: "windows.onnx",
+    FP32_IMAGE_GRAPH: "windows_fp32.onnx",
+    DRAFT_GRAPH: "draft_windows.onnx",
+    FP32_DRAFT_GRAPH: "draft_windows_fp32.onnx",
+    RESUME_GRAPH: "resume_windows.onnx",
+}
 INT8_CHECK_GRAPH = "int8_check.onnx"
 TEXT_GRAPH = "text.onnx"
 TOKEN_TABLE = "token_table.npy"
@@ -36,11 +46,15 @@ TABLE_FILES = {ATTRIBUTES: "attributes.safetensors", WORD_VECTORS: "word_vectors
 
 
 def weights_of(graph: str) -> str:
-    """The file that holds a large graph's tensors."""
-    return f"{IMAGE_GRAPH if graph in (FP32_IMAGE_GRAPH, *WINDOW_GRAPHS.values()) else graph}.data"
+    """The file that holds a large graph's tensors. An int8 draft's are mostly in the image graph's."""
+    if graph in (FP32_DRAFT_GRAPH, WINDOW_GRAPHS[DRAFT_GRAPH], WINDOW_GRAPHS[FP32_DRAFT_GRAPH]):
+        graph = DRAFT_GRAPH
+    elif graph in (FP32_IMAGE_GRAPH, STEM_GRAPH, RESUME_GRAPH, *WINDOW_GRAPHS.values()):
+        graph = IMAGE_GRAPH
+    return f"{graph}.data"
 
 
-_ENCODER_GRAPHS = (IMAGE_GRAPH, INT8_CHECK_GRAPH, TEXT_GRAPH)
+_ENCODER_GRAPHS = (IMAGE_GRAPH, DRAFT_GRAPH, INT8_CHECK_GRAPH, TEXT_GRAPH)
 BUNDLE = FolderKind(
     noun="bundle",
     command="export",
@@ -52,6 +66,7 @@ BUNDLE = FolderKind(
     other_files=frozenset(
         {*_ENCODER_GRAPHS, *map(weights_of, _ENCODER_GRAPHS), *TABLE_FILES.values(), *WINDOW_GRAPHS.values()}
         | {TOKEN_TABLE, LABEL_VECTORS, SEEN_CLASSES, "tokenizer.model", "tokenizer.json"}
+        | {FP32_DRAFT_GRAPH, STEM_GRAPH, RESUME_GRAPH}
         | {FP32_IMAGE_GRAPH, PAIR_GRAPH, GATE_GRAPH, GATE_ARRAYS, EXAMPLES, NONE_EXAMPLES, EMPTY_VECTORS}
     ),
 )
@@ -181,5 +196,13 @@ class Manifest:
     threshold: float | None = None  # these two are the defaults of a run, if export was given them
     min_confidence: float | None = None
     examples: list[StoredLabel] | None = None  # the classes of the baked examples
-    fast: bool = False  # whether the image graph merges tokens
+    fast: bool = False  # whether the image graph itself merges tokens, as `--fast` did in format 2
     implied_labels: list[StoredLabel] | None = None  # baked after `labels`: "helmet", for "no helmet"
+
+    @property
+    def has_draft(self) -> bool:
+        return DRAFT_GRAPH in self.files
+
+    @property
+    def was_exported_fast(self) -> bool:
+        return self.fast or self.has_draft

@@ -1,36 +1,57 @@
 """The one scheduler of the image encoder, for files, cameras and training, from any thread."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
+from typing import NamedTuple
 
 from zsl_runtime.core.arrays import Floats, Pixels
+from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.forks import restart_after_fork
 from zsl_runtime.core.parallel import allowed_cores
-from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.encoders.image import ImageEncoder, IsSure
 
 _GPU_THREADS = 2  # one copies while one computes
 _BATCHES_AHEAD = 3  # for each thread, so that none idles while its caller is busy with rows
+_ALONE_IN_A_ROW = 2  # after so many, a caller is taken to wait for one image at a time
 
-_Job = tuple[Pixels, Future[Floats]]
+# A forked child must not free these: that would wait for threads which only its parent has.
+_inherited: list[object] = []
+
+
+class _Job(NamedTuple):
+    pixels: Pixels
+    check: IsSure | None
+    vector: Future[Floats]
 
 
 class Batcher:
     """A free thread takes whatever is waiting, so batches grow with the load and none waits to be filled.
 
     Threads end when there is no work, which leaves nothing to close.
+
+    Images that come one at a time would leave all cores but one idle. They get a second copy of the encoder
+    that uses them all, for as long as that proves quicker: the cores may be busy with other programs.
     """
 
-    def __init__(self, load: Callable[[], ImageEncoder]) -> None:
+    def __init__(self, load: Callable[..., ImageEncoder]) -> None:
+        """`load` takes the keyword `threads`."""
         self._load = load
         self.loaded: ImageEncoder | None = None
+        self._on_all_cores: ImageEncoder | None = None
         restart_after_fork(self)
 
     def restart(self) -> None:
         self._lock = threading.Lock()
         self._waiting: deque[_Job] = deque()
-        self._threads = 0
+        self._threads = self._running = self._alone_in_a_row = 0
+        self._seconds_on_one_core = 0.0
+        if self._on_all_cores:
+            _inherited.append(self._on_all_cores)
+        self._on_all_cores, self._has_tried_all_cores = None, False
 
     def encoder(self) -> ImageEncoder:
         """Loads it on first use."""
@@ -45,32 +66,64 @@ class Batcher:
         """How many images a caller should have submitted to keep the device busy."""
         return self.encoder().checked.backend.batch_size * self._most_threads * _BATCHES_AHEAD
 
-    def submit(self, pixels: Pixels, is_live: bool = False) -> Future[Floats]:
-        """Cameras' frames go before all else, the newest first. The rest go in order."""
-        encoder, vector = self.encoder(), Future[Floats]()
+    def submit(
+        self, pixels: Pixels, check: IsSure | None = None, is_live: bool = False, is_alone: bool = False
+    ) -> Future[Floats]:
+        """Cameras' frames go before all else, the newest first. The rest go in order.
+
+        `check` is called on the encoder's thread. `is_alone` says that the caller has no other image.
+        """
+        encoder, job = self.encoder(), _Job(pixels, check, Future())
         with self._lock:
-            self._waiting.insert(0 if is_live else len(self._waiting), (pixels, vector))
+            is_alone &= not (self._running or self._waiting or encoder.checked.gpu) and self._most_threads > 1
+            self._alone_in_a_row = self._alone_in_a_row + 1 if is_alone else 0
+            self._waiting.insert(0 if is_live else len(self._waiting), job)
             if self._threads < self._most_threads:
                 threading.Thread(target=self._work, args=[encoder], name="zsl-edge-encode").start()
                 self._threads += 1
-        return vector
+        return job.vector
 
     def _work(self, encoder: ImageEncoder) -> None:
         while batch := self._take(encoder.checked.backend.batch_size):
+            vectors: list[Floats] | Exception
             try:
-                vectors = encoder.encode_all([pixels for pixels, _ in batch])
+                vectors = self._encode(encoder, batch)
             except Exception as error:  # each caller raises it
-                for _, future in batch:
-                    future.set_exception(error)
-            else:
-                for (_, future), vector in zip(batch, vectors, strict=True):
-                    future.set_result(vector)
+                vectors = error
+            with self._lock:
+                self._running -= 1
+            for place, job in enumerate(batch):
+                if isinstance(vectors, Exception):
+                    job.vector.set_exception(vectors)
+                else:
+                    job.vector.set_result(vectors[place])
+
+    def _encode(self, on_one_core: ImageEncoder, batch: list[_Job]) -> list[Floats]:
+        encoder = on_one_core
+        if self._alone_in_a_row > _ALONE_IN_A_ROW:
+            if not self._has_tried_all_cores:
+                self._has_tried_all_cores = True
+                threading.Thread(target=self._load_for_all_cores, name="zsl-edge-load").start()
+            encoder = self._on_all_cores or on_one_core
+        started = time.perf_counter()
+        vectors = encoder.encode_all([job.pixels for job in batch], [job.check for job in batch])
+        seconds = time.perf_counter() - started
+        if encoder is on_one_core:
+            self._seconds_on_one_core = seconds
+        elif seconds > self._seconds_on_one_core:
+            self._alone_in_a_row = 0
+        return vectors
+
+    def _load_for_all_cores(self) -> None:
+        with suppress(ZslError, OSError):  # the bundle may have been replaced, and the first copy will do
+            self._on_all_cores = self._load(threads=self._most_threads)
 
     def _take(self, most: int) -> list[_Job]:
         batch: list[_Job] = []
         with self._lock:
             while self._waiting and len(batch) < most:
-                if (job := self._waiting.popleft())[1].set_running_or_notify_cancel():
+                if (job := self._waiting.popleft()).vector.set_running_or_notify_cancel():
                     batch.append(job)
+            self._running += bool(batch)
             self._threads -= not batch
         return batch

@@ -25,6 +25,7 @@ class Embedded:
     info: PictureInfo | None = None  # of the whole picture
     crop: UnitBox | None = None  # what the encoder saw, where that is more than its origin's box
     is_reused: bool = False  # from an earlier frame, which looked the same
+    ran_twice: bool = False  # whether its draft was a close call, so that this vector is exact
     frame: Callable[[], Image.Image] | bytes | None = None  # a camera's whole picture, for a snapshot
 
 

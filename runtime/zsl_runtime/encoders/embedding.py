@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,9 @@ import numpy as np
 from zsl_runtime.backends.choice import gpu_for
 from zsl_runtime.backends.devices import CPU, GPU_BACKENDS, ON_CPU, Device
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.bundle.manifest import IMAGE_GRAPH, weights_of
+from zsl_runtime.bundle.manifest import DRAFT_GRAPH, IMAGE_GRAPH, weights_of
+from zsl_runtime.cache.file_content import digest_of
+from zsl_runtime.cache.keys import files_key
 from zsl_runtime.cache.vectors import IMAGES
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import ImageError
@@ -25,13 +27,13 @@ from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.core.progress import log, stage
 from zsl_runtime.encoders import keys
 from zsl_runtime.encoders.batcher import Batcher
+from zsl_runtime.encoders.drafts import DraftCheck, Drafting
 from zsl_runtime.encoders.embedded import Embedded, EmbeddingStats
 from zsl_runtime.encoders.image import ImageEncoder, image_recipe
 from zsl_runtime.encoders.image_cache import ImageCache
 from zsl_runtime.encoders.preparation import Miss, Prepared, Preparer, failure
 from zsl_runtime.encoders.reuse import FramePart, Scene, frame_parts, reused
 from zsl_runtime.encoders.upgrade import EARLIER_DECODING
-from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.decode import DECODING_VERSION
 from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.region import Region
@@ -61,6 +63,7 @@ class Embedder:
         self.batcher = Batcher(partial(ImageEncoder, bundle, device))
         self.cache: ImageCache | None = None
         self.hides_stamps = False
+        self.drafting: Drafting | None = None
         self._live_scenes = defaultdict[tuple[str | None, Region | None], _LiveScene](_LiveScene)
         self.needs_windows = bundle.gives_windows  # else a cached vector without them will do
         if recipe := bundle.manifest.image:
@@ -75,10 +78,16 @@ class Embedder:
                 )
                 self.cache = ImageCache(IMAGES, key, earlier)
 
-    def hiding_stamps(self, hide: bool) -> "Embedder":
-        """For one run: the same model and cache, with or without the text that is stamped on pictures."""
-        twin = copy(self)
-        twin.hides_stamps, twin._live_scenes = hide, defaultdict(_LiveScene)
+    def for_run(self, hide_stamps: bool, check: DraftCheck | None = None) -> "Embedder":
+        """The same model and cache, with or without the text that is stamped on pictures.
+
+        With `check`, a bundle that has a draft gives those drafts that pass it. All other vectors are exact.
+        """
+        twin, manifest = copy(self), self.bundle.manifest
+        twin.hides_stamps, twin._live_scenes, twin.drafting = hide_stamps, defaultdict(_LiveScene), None
+        if check and manifest.has_draft:
+            files = files_key(manifest, [DRAFT_GRAPH, weights_of(DRAFT_GRAPH)])
+            twin.drafting = Drafting(check, digest_of(files.encode()))
         return twin
 
     def embed(
@@ -89,7 +98,13 @@ class Embedder:
         """Each region of each picture: lazily, in order, in batches of what is ready. Other items pass."""
         stats, preparer = stats or EmbeddingStats(), self.preparer()
         window: deque[Prepared | Other] = deque()
-        misses, due = 0, 0.0
+        drawn, misses, due = 0, 0, 0.0
+
+        def counted() -> Iterator[Picture | FramePart | Other]:
+            nonlocal drawn
+            for item in items:
+                drawn += 1
+                yield item
 
         def prepare(item: Picture | FramePart | Other) -> Sequence[Prepared | Other]:
             if isinstance(item, FramePart):
@@ -110,14 +125,15 @@ class Embedder:
                     batch.append(first)
             return batch
 
-        prepared = map_in_order(prepare, items, may_be_quick=lambda _: bool(self.cache))
+        prepared = map_in_order(prepare, counted(), may_be_quick=lambda _: bool(self.cache))
         try:
             for item in chain.from_iterable(stats.timing_decoding(prepared)):
                 window.append(item)
                 stats.cached += isinstance(item, Embedded)
                 if isinstance(item, Miss):
                     started = time.perf_counter()
-                    item.vector = self.batcher.submit(item.pixels)  # the first may load the model
+                    # The first may load the model.
+                    item.vector = self.batcher.submit(item.pixels, item.draft_check(), is_alone=drawn == 1)
                     stats.loading_seconds += time.perf_counter() - started
                     stats.encoded += 1
                     misses += 1
@@ -160,7 +176,7 @@ class Embedder:
             item = preparer.frame_part(part.origin, part.region, part.info, part.pixels)
             if not isinstance(item, Miss):
                 return lambda: item
-            item.vector = self.batcher.submit(item.pixels, is_live=True)
+            item.vector = self.batcher.submit(item.pixels, item.draft_check(), is_live=True)
             return cache(partial(self._finish, item))
 
         results = [result() for result in list(map(start, frame_parts(frame, preparer.recipe)))]
@@ -189,14 +205,15 @@ class Embedder:
 
     def preparer(self, use_cache: bool = True) -> Preparer:
         cache = self.cache if use_cache else None
-        return Preparer(image_recipe(self.bundle), cache, self.hides_stamps, self.needs_windows)
+        return Preparer(
+            image_recipe(self.bundle), cache, self.hides_stamps, self.needs_windows, self.drafting
+        )
 
     def _finish(self, miss: Miss) -> Embedded | Failure:
         assert miss.vector
         if not np.isfinite(vector := miss.vector.result()).all():
             return failure(miss.origin, miss.region, miss.info, "the encoder gave a non-finite embedding")
-        whole, windows = (vector[0].copy(), Windows.of(vector[1:])) if vector.ndim > 1 else (vector, None)
-        return miss.completed(whole, windows, self.cache)
+        return miss.completed(vector, self.cache)
 
 
 def _is_ready(item: object) -> bool:

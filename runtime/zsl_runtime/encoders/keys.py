@@ -47,6 +47,10 @@ def entry_key(key: str, without_stamps: bool) -> str:
     return f"{key} entry 1{' without stamps' if without_stamps else ''}"
 
 
+def draft_key(key: str, encoder_digest: str) -> str:
+    return f"{key} draft {encoder_digest}"
+
+
 def windows_key(key: str) -> str:
     """Raise its number when export changes how windows are pooled."""
     return f"{key} windows 1"

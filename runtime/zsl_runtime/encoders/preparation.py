@@ -1,8 +1,9 @@
 """What comes before the model: each region of a picture is found in the cache, or else decoded."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from zsl_runtime.cache.file_content import FileIndex, FileVersion, digest_of, se
 from zsl_runtime.core.arrays import Floats, Pixels
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.origin import Origin, UnitBox
+from zsl_runtime.encoders.drafts import Drafting
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.image_cache import Entry, ImageCache, Stamps
-from zsl_runtime.encoders.keys import frame_key, photo_key
+from zsl_runtime.encoders.keys import draft_key, frame_key, photo_key
 from zsl_runtime.encoders.upgrade import decodes_as_earlier
 from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.blank import is_blank
@@ -40,12 +42,41 @@ class Miss:
     key: str | None  # if its vector is to be kept
     is_blank: bool
     stamps: Stamps
+    drafting: Drafting | None
     vector: Future[Floats] | None = None
+    draft: Entry | None = None
+    draft_stands: bool = False
 
-    def completed(self, vector: Floats, windows: Windows | None, cache: ImageCache | None) -> Embedded:
-        entry = Entry(vector, windows, self.is_blank, self.info)
+    def draft_check(self) -> Callable[[Floats], bool] | None:
+        """For the encoder's thread, which then need not let go of the picture between its two runs."""
+        if not self.drafting:
+            return None
+        check = self.drafting.check.for_image(self._embedded(self._entry(np.zeros(0, np.float32))))
+
+        def is_sure(output: Floats) -> bool:
+            if np.isfinite(output).all():
+                self.draft = self._entry(output)
+                self.draft_stands = check.is_sure(self._embedded(self.draft))
+            return self.draft_stands
+
+        return is_sure
+
+    def completed(self, output: Floats, cache: ImageCache | None) -> Embedded:
+        """`output` is the encoder's: a vector, or one followed by its windows'."""
+        entry = self.draft if self.draft and self.draft_stands else self._entry(output)
         if cache and self.key:
-            cache.save(self.key, entry, self.stamps)
+            if self.drafting and self.draft:
+                cache.save(draft_key(self.key, self.drafting.encoder_digest), self.draft, self.stamps)
+            if not self.draft_stands:
+                cache.save(self.key, entry, self.stamps)
+        image = self._embedded(entry)
+        return replace(image, ran_twice=True) if self.drafting and not self.draft_stands else image
+
+    def _entry(self, output: Floats) -> Entry:
+        vector, windows = (output[0].copy(), Windows.of(output[1:])) if output.ndim > 1 else (output, None)
+        return Entry(vector, windows, self.is_blank, self.info)
+
+    def _embedded(self, entry: Entry) -> Embedded:
         return _embedded(entry, self.key, self.origin, self.region)
 
 
@@ -58,6 +89,7 @@ class Preparer:
     cache: ImageCache | None
     hides_stamps: bool
     with_windows: bool
+    drafting: Drafting | None = None
 
     def prepare(self, picture: Picture) -> list[Prepared]:
         """One for each region, or a single failure if the picture cannot be read.
@@ -94,11 +126,24 @@ class Preparer:
     def cached(
         self, key: str | None, origin: Origin, region: Region | None, info: PictureInfo | None = None
     ) -> Embedded | None:
-        """A frame's entry serves any video that has those pixels, so its `info` must be given."""
-        entry = self.cache and key and self.cache.find(key, self.hides_stamps, self.with_windows)
-        if not entry:
+        """A frame's entry serves any video that has those pixels, so its `info` must be given.
+
+        Where drafts are checked, the draft decides which vector is used, whatever else the cache holds.
+        """
+        if not (self.cache and key):
             return None
-        return _embedded(entry._replace(info=info) if info else entry, key, origin, region)
+        find = partial(self.cache.find, hide_stamps=self.hides_stamps, with_windows=self.with_windows)
+
+        def embedded(entry: Entry | None) -> Embedded | None:
+            return entry and _embedded(entry._replace(info=info) if info else entry, key, origin, region)
+
+        if not self.drafting:
+            return embedded(find(key))
+        draft = embedded(find(draft_key(key, self.drafting.encoder_digest)))
+        if not draft or self.drafting.check.for_image(draft).is_sure(draft):
+            return draft
+        exact = embedded(find(key))
+        return exact and replace(exact, ran_twice=True)
 
     def frame_part(
         self, origin: Origin, region: Region | None, info: PictureInfo, pixels: Pixels | ImageError
@@ -175,13 +220,18 @@ class Preparer:
         clean = without_stamps(pixels)
         stamps = Stamps.NONE if clean is pixels else Stamps.HIDDEN if self.hides_stamps else Stamps.SHOWN
         shown = clean if self.hides_stamps else pixels
-        miss = Miss(origin, region, info, shown, key, is_blank(pixels), stamps)
+        miss = Miss(origin, region, info, shown, key, is_blank(pixels), stamps, self.drafting)
         vector = self._from_earlier_release(miss, photo)
-        return miss if vector is None else miss.completed(vector, None, self.cache)
+        return miss if vector is None else miss.completed(vector, self.cache)
 
     def _from_earlier_release(self, miss: Miss, photo: Content | None) -> Floats | None:
         """Such an entry lacks what only decoding tells, but spares the model."""
-        if not (self.cache and miss.key) or miss.stamps is Stamps.HIDDEN or self.with_windows:
+        if (
+            not (self.cache and miss.key)
+            or miss.stamps is Stamps.HIDDEN
+            or self.with_windows
+            or self.drafting
+        ):
             return None
         vector = self.cache.get(miss.key, of_earlier_encoder=True)
         if vector is None or photo is None:

@@ -19,6 +19,8 @@ from zsl_runtime.pipeline.rows import Candidate, Row
 Batch = Sequence[Embedded | Failure | EndOfVideo]
 
 DECIMALS = 6
+# In logits and log-odds: a draft that is nearer than this to another answer is run again exactly.
+CLOSE_CALL = 1.0
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,21 @@ class Decider:
 
     def for_image(self, image: Embedded) -> "Decider":
         return self
+
+    def is_sure(self, draft: Embedded) -> bool:
+        """Whether its status and label would stand if its logits and fit were off by `CLOSE_CALL`."""
+        (scores,) = self.head.in_batches(draft.vector[None], np.array([draft.is_blank]))
+        novelty, is_seen = scores.novelty_log_odds, self.head.is_seen
+        # A gate that routes hard hides from the logits how near it was to the other side.
+        if novelty is not None and abs(novelty[0]) < CLOSE_CALL and is_seen.any() and not is_seen.all():
+            return False
+        rivals = np.sort(scores.logits[0])
+        rivals = rivals[:-1] - rivals[-1]
+        log_odds = np.array([-np.logaddexp.reduce(rivals, initial=-np.inf), scores.fit_log_odds.max()])
+        at_worst, at_best = (
+            self.policy.accepts(*sigmoid(log_odds + off)) for off in (-CLOSE_CALL, CLOSE_CALL)
+        )
+        return not at_best or bool(at_worst and (rivals <= -CLOSE_CALL).all())
 
     def rows(self, batch: Batch) -> Iterator[Row | EndOfVideo]:
         rows = self.rows_of_images([item for item in batch if isinstance(item, Embedded)])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from zsl_runtime.core.errors import ZslError
+from zsl_runtime.encoders.drafts import DraftCheck
 from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.snapshot_folder import Snapshots
@@ -24,6 +25,7 @@ class RunOptions:
     on_embedded: Callable[[], None] = lambda: None  # progress while `adapt` holds the rows back
     hide_stamps: bool = False
     windows: bool = False
+    draft_check: DraftCheck | None = None  # without it, every vector is exact
     boxes: Detections | None = None
     snapshots: Snapshots | None = None
     reuse: bool = True  # an earlier frame's result, for a frame that looks the same

@@ -30,26 +30,31 @@ def embed_sources(
     stats: Stats,
 ) -> Generator[Batch, None, None]:
     """Photos and video files in order, then all cameras at once. `cameras` is read when `found` has ended."""
-    embedder = embedder.hiding_stamps(options.hide_stamps)
+    embedder = embedder.for_run(options.hide_stamps, options.draft_check)
     videos = VideoReader(options.fps, options.regions, embedder, options.reuse)
     items = takewhile(lambda _: not options.is_stopped, videos.expand(found))
     pictures: Iterable[Item] = (_with_regions(item, options) for item in items)
 
-    def counting_reused(batch: Batch) -> Batch:
-        stats.reused += sum(isinstance(item, Embedded) and item.is_reused for item in batch)
+    def counting(batch: Batch) -> Batch:
+        for item in batch:
+            if isinstance(item, Embedded):
+                stats.reused += item.is_reused
+                if embedder.drafting and not item.is_reused:
+                    stats.drafts += 1
+                    stats.ran_twice += item.ran_twice
         return batch
 
     batches: Generator[list[Unchanged | Embedded | Failure | EndOfVideo], None, None]
     with closing(batches := embedder.embed(pictures, stats)):
         for batch in batches:
-            yield counting_reused(list(map(videos.finish, batch)))
+            yield counting(list(map(videos.finish, batch)))
     if cameras and not options.is_stopped:
         from zsl_runtime.pipeline.live import watch
 
         embedder.batcher.encoder()  # before the first frame waits for it
         embed = partial(embedder.embed_live, reuse=options.reuse)
         with closing(watch(cameras, embed, options, stats)) as frames:
-            yield from map(counting_reused, frames)
+            yield from map(counting, frames)
 
 
 def _with_regions(item: Item, options: RunOptions) -> Item:

@@ -9,4 +9,6 @@ from zsl_runtime.media.video.tally import CameraTally
 @dataclass
 class Stats(EmbeddingStats):
     images: int = 0
+    drafts: int = 0
+    ran_twice: int = 0
     cameras: dict[str, CameraTally] = field(default_factory=dict)

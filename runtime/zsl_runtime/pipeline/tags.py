@@ -9,7 +9,7 @@ from zsl_runtime.core.arrays import sigmoid
 from zsl_runtime.core.origin import Origin, UnitBox
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.heads.tags import Tagger, TagScores
-from zsl_runtime.pipeline.decide import DECIMALS, Decider, best_first
+from zsl_runtime.pipeline.decide import CLOSE_CALL, DECIMALS, Decider, best_first
 from zsl_runtime.pipeline.rows import Candidate, Row, Tag
 
 NOT_ADAPTED = "--adapt takes each image to have one label, so it cannot go with --multi-label."
@@ -25,6 +25,17 @@ class TagDecider(Decider):
     def rows_of_images(self, images: Sequence[Embedded]) -> Iterator[Row]:
         origins = (image.origin for image in images)
         return map(self.row_with_tags, origins, self.tagger.score(images), (image.crop for image in images))
+
+    def is_sure(self, draft: Embedded) -> bool:
+        """Whether its tags, and which of them is first, would stand."""
+        (scores,) = self.tagger.score([draft])
+        ranked = -np.sort(-scores.log_odds)
+        least, most = (
+            np.sum(sigmoid(ranked + off) >= self.policy.least_fit_of_a_tag)
+            for off in (-CLOSE_CALL, CLOSE_CALL)
+        )
+        has_leader = (ranked[1:] <= ranked[0] - CLOSE_CALL).all()
+        return bool(least == most and (has_leader or not (most or self.policy.closed_set)))
 
     def row_with_tags(self, origin: Origin, scores: TagScores, crop: UnitBox | None = None) -> Row:
         policy, fits = self.policy, sigmoid(scores.log_odds).round(DECIMALS)

@@ -15,7 +15,7 @@ class HeldEncoder:
         self.checked = SimpleNamespace(gpu=None, backend=SimpleNamespace(batch_size=batch_size))
         self.batches, self.started, self.released = [], threading.Event(), threading.Event()
 
-    def encode_all(self, images):
+    def encode_all(self, images, checks):
         self.started.set()
         self.released.wait(30)
         self.batches.append(images)
@@ -36,7 +36,7 @@ def held(monkeypatch):
 
 def test_cameras_go_newest_first_and_files_in_order_in_full_batches(held):
     encoder, batcher = held
-    vectors = {name: batcher.submit(name, name in "xy") for name in "abxcyde"}
+    vectors = {name: batcher.submit(name, is_live=name in "xy") for name in "abxcyde"}
     vectors.pop("c").cancel()
     encoder.released.set()
     assert all(vector.result(30) == name.upper() for name, vector in vectors.items())

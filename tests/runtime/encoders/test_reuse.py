@@ -88,7 +88,7 @@ def test_each_camera_is_compared_with_itself_from_any_thread(tiny):
     assert [(item.origin, item.frame) for item in results] == [(item.origin, item.content) for item in frames]
     assert sorted(item.origin.source for item in results if not item.is_reused) == ["door", "yard"]
     assert not embedder.embed_live(frames[0], reuse=False)[0].is_reused
-    assert not embedder.hiding_stamps(True).embed_live(frames[0])[0].is_reused
+    assert not embedder.for_run(True).embed_live(frames[0])[0].is_reused
     assert not embedder.embed_live(snapshot(VISITED, "yard", 7))[0].is_reused
 
 
