@@ -63,8 +63,12 @@ class FileIndex:
     def find(self, path: str) -> FileVersion | None:
         """Reads nothing. The file is still opened, so that one that may no longer be read is not found."""
         try:
-            with _open_regular(path) as file:
-                identity = identity_of(file.fileno(), os.fstat(file.fileno()))
+            status = _regular_status(path)
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                identity = identity_of(descriptor, status)
+            finally:
+                os.close(descriptor)
         except (OSError, ValueError):
             return None
         digest = self._store.get(self._key(identity))
@@ -85,6 +89,11 @@ class FileIndex:
 
 
 def _open_regular(path: str) -> io.FileIO:
-    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
-        raise ValueError("not a regular file")
+    _regular_status(path)
     return io.FileIO(path)
+
+
+def _regular_status(path: str) -> os.stat_result:
+    if not stat.S_ISREG((status := os.stat(path)).st_mode):  # opening a pipe would wait for ever
+        raise ValueError("not a regular file")
+    return status

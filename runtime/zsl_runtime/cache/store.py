@@ -11,6 +11,7 @@ import time
 import zlib
 from collections.abc import Callable
 from contextlib import closing, suppress
+from itertools import chain, islice
 from pathlib import Path
 
 from zsl_runtime.cache.folder import make_private_folder
@@ -31,6 +32,7 @@ INDEX_KEY_BYTES = 20  # of the index of files, whose entries are thereby told fr
 _WRITE_EVERY_SECONDS = 1.0  # what a killed run loses
 _LOCK_WAIT_SECONDS, _PAUSE_SECONDS = 5.0, 30.0
 _MOST_EVICTED_AT_ONCE = 20_000  # so that a lowered bound does not lock others out for long
+_MOST_ADDED_AT_ONCE, _BYTES_FOR_EACH_ADDED = 128, 10_000_000  # a group is a tiny share of the bound
 _FAULTS = (sqlite3.Error, OSError, ValueError, MemoryError)  # damage can cause the last two
 _NOT_DAMAGE = ("locked", "readonly", "full", "unable to open", "I/O error")
 # A forked child must neither use nor close its parent's connections.
@@ -107,9 +109,10 @@ class Store:
             try:
                 with self._connect() as database:
                     database.execute("BEGIN IMMEDIATE")
-                    database.executemany(
-                        "UPDATE uses SET run = :run WHERE id = :id AND run < :run",
-                        ({"run": self._run, "id": number} for number in used),
+                    numbers = ",".join(map(str, used))
+                    database.execute(
+                        f"UPDATE uses SET run = :run WHERE id IN ({numbers}) AND run < :run",
+                        {"run": self._run},
                     )
                     self._insert(database, new)
             except _FAULTS as fault:
@@ -122,16 +125,23 @@ class Store:
                 break
         else:
             return
-        for key, entry in new.items():
-            # Another run has added it, or it was damaged.
-            if earlier := database.execute("SELECT id FROM entries WHERE key = ?", (key,)).fetchone():
-                _delete(database, earlier[0])
-            while _bytes_in_use(database) + len(entry) > self._most_bytes:
+        pending, size = (
+            iter(new.items()),
+            min(_MOST_ADDED_AT_ONCE, 1 + self._most_bytes // _BYTES_FOR_EACH_ADDED),
+        )
+        while group := dict(islice(pending, size)):  # each statement hands over the GIL several times
+            query = f"SELECT id FROM entries WHERE key IN ({','.join('?' * len(group))})"
+            for (earlier,) in database.execute(query, list(group)).fetchall():
+                _delete(database, earlier)  # another run has added it, or it was damaged
+            while _bytes_in_use(database) + sum(map(len, group.values())) > self._most_bytes:
                 if not self._evict(database):
                     self._note_once("This run has filled the cache, so the rest is not kept.")
                     return
-            number = database.execute("INSERT INTO entries VALUES (NULL, ?, ?)", (key, entry)).lastrowid
-            database.execute("REPLACE INTO uses VALUES (?, ?)", (number, self._run))
+            query = f"INSERT INTO entries (key, value) VALUES {','.join(['(?, ?)'] * len(group))}"
+            last = database.execute(query, list(chain(*group.items()))).lastrowid
+            database.execute(
+                "REPLACE INTO uses SELECT id, ? FROM entries WHERE id > ? - ?", (self._run, last, len(group))
+            )
 
     def _evict(self, database: sqlite3.Connection) -> bool:
         query = "SELECT id FROM uses WHERE run < ? ORDER BY run, id DESC LIMIT 1"

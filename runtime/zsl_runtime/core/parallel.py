@@ -22,6 +22,7 @@ _QUEUED_PER_THREAD = 3
 # Work this short is mostly Python, and threads that pass the GIL back and forth only slow it down.
 _QUICK_SECONDS = 0.0003
 _QUICK_STREAK = 8
+_TIMED_ONE_IN = 16  # while work is slow
 _MOST_FINISHED_IN_QUEUE = 256
 
 
@@ -73,8 +74,9 @@ def map_in_order(
 
     pool = ThreadPoolExecutor(threads, thread_name_prefix="zsl-edge")
     try:
-        for item in items:
-            is_timed = may_be_quick(item)
+        for number, item in enumerate(items):
+            # Asking for a thread's CPU time may cost the thread its core, while it holds the GIL.
+            is_timed = (streak or number % _TIMED_ONE_IN == 0) and may_be_quick(item)
             if is_timed and streak >= _QUICK_STREAK:
                 queue.append((timed(time.perf_counter, item),))  # a slow disk must count
             else:  # the wait for the GIL must not

@@ -119,9 +119,10 @@ class Preparer:
         """None if it is a video. Not even the first bytes are read of a photo that the index has."""
         if not isinstance(path := picture.content, str):
             return picture
-        if not has_video_ending(path) and (digest := self._known_key(picture)):
-            return Picture(picture.origin, path, picture.regions, digest)
-        return None if holds_video(path) else picture
+        digest = self._known_key(picture)
+        if (not digest or has_video_ending(path)) and holds_video(path):
+            return None
+        return Picture(picture.origin, path, picture.regions, digest or "")
 
     def cached(
         self, key: str | None, origin: Origin, region: Region | None, info: PictureInfo | None = None
@@ -158,7 +159,9 @@ class Preparer:
         """Of the whole picture, if that can be had without reading its file."""
         content = picture.content
         if self.cache and isinstance(content, str):
-            return picture.digest or ((indexed := self.cache.photos.find(content)) and indexed.digest)
+            if picture.digest is not None:
+                return picture.digest
+            return (indexed := self.cache.photos.find(content)) and indexed.digest
         if self.cache and isinstance(content, Still) and (identity := settled_identity(content.path)):
             return f"{_STILL_PREFIX}{identity} {content.time}"
         return None

@@ -31,14 +31,26 @@ def is_blank(pixels: Pixels) -> bool:
         return False
     middle = pixels[_MARGIN * height : (_CELLS - _MARGIN) * height, : _CELLS * width]
     cells = middle.reshape(-1, height, _CELLS, width, 3)
-    shades = cells.sum(axis=1, dtype=np.uint16).sum(axis=2).transpose(2, 0, 1) / (height * width)
+    columns = cells.sum(axis=1, dtype=np.uint16).transpose(3, 0, 1, 2).astype(np.float32, order="C")
+    shades = (columns @ np.ones(width, np.float32)).astype(np.float64) / (height * width)
     lighting = _DOWN @ shades @ _ACROSS
     rest = shades - lighting
-    detail = max(np.abs(rest.sum(axis=0)).max() / 3, np.abs(rest).max() / _COLOUR_SLACK)
+    detail = max(abs(rest[0] + rest[1] + rest[2]).max() / 3, abs(rest).max() / _COLOUR_SLACK)
     if detail > _MOST_LEVELS:  # nearly every photo
         return False
-    spreads = (cells @ np.full(3, 1 / 3, np.float32)).std(axis=(1, 3))
-    noise = np.median(spreads)
+    spreads = np.sort(_spreads(cells), axis=None)
+    noise = (spreads[(len(spreads) - 1) // 2] + spreads[len(spreads) // 2]) / 2
     # A thin thing barely shades its cells. One cell alone may be a hot pixel or an LED.
-    detail = max(detail, (np.sort(spreads, axis=None)[-2] - noise) / _SPREAD_SLACK)
+    detail = max(detail, (spreads[-2] - noise) / _SPREAD_SLACK)
     return bool(detail < _LEVELS + _OF_NOISE * noise + _OF_LIGHTING * np.ptp(lighting.mean(axis=0)))
+
+
+def _spreads(cells: Pixels) -> Reals:
+    """The standard deviation of each cell's greys. `std` over two axes takes four times as long."""
+    greys = cells[..., 0].astype(np.uint32) + cells[..., 1] + cells[..., 2]
+    count = cells.shape[1] * cells.shape[3]
+    mean, mean_square = (
+        part.sum(axis=1, dtype=np.uint32).sum(axis=2) / count for part in (greys, greys * greys)
+    )
+    spreads: Reals = np.sqrt(np.maximum(mean_square - mean * mean, 0)) / 3
+    return spreads

@@ -27,7 +27,9 @@ def to_srgb(image: Image.Image, space: ColourSpace) -> Image.Image:
     if isinstance(space, Cicp):
         return tone_mapped(image.convert("RGB"), space)
     transform = _transform_to_srgb(space, image.mode) if space else None
-    return transform.apply(image) if transform else image.convert("RGB")
+    if transform:
+        return transform.apply(image)
+    return image if image.mode == "RGB" else image.convert("RGB")  # which would copy
 
 
 @lru_cache(maxsize=16)

@@ -39,6 +39,7 @@ DECODING_VERSION = 3
 
 # Formats of which Pillow can lose the depth or the colour space.
 _READ_FROM_THE_FILE = ("PNG", "TIFF", "PPM", "AVIF", "JPEG2000")
+_MOST_BYTES_READ_AT_ONCE = 1 << 20
 # A large photo can take several hundred megabytes, so only half of the cores decode one at a time.
 _large_photos = ForkSafeLock(max(1, allowed_cores() // 2))
 
@@ -223,16 +224,20 @@ def _opened(content: str | bytes) -> BinaryIO:
         if not content:
             raise ImageError("the image is empty")
         return io.BytesIO(content)
-    check_file(content)
-    return open(content, "rb")
+    if check_file(content) > _MOST_BYTES_READ_AT_ONCE:
+        return open(content, "rb")
+    with open(content, "rb", buffering=0) as file:  # each later seek and read would hand over the GIL
+        return io.BytesIO(file.readall())
 
 
-def check_file(path: str) -> None:
+def check_file(path: str) -> int:
+    """Gives its size."""
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
         raise ImageError("not a regular file")
     if status.st_size == 0:
         raise ImageError("the file is empty")
+    return status.st_size
 
 
 def _from_array(array: NDArray[Any]) -> Image.Image:

@@ -24,7 +24,7 @@ class Picture:
     origin: Origin
     content: str | bytes | Image.Image | NDArray[Any] | Callable[[], Image.Image]
     regions: tuple[Region, ...] = ()  # each gets a vector, in place of the whole picture
-    digest: str | None = None  # of the file, if the cache's index has been found to have it
+    digest: str | None = None  # of the file, once the cache's index was asked; empty if that lacks it
 
 
 @dataclass(frozen=True)

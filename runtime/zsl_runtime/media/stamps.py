@@ -3,8 +3,6 @@
 The encoder reads them, so under a banner that says DEER TRAIL it finds a deer.
 """
 
-from functools import reduce
-
 import numpy as np
 
 from zsl_runtime.core.arrays import Floats, Pixels
@@ -34,22 +32,27 @@ def _stamped_rows(pixels: Pixels) -> list[int]:
     if reach < _CORE or not width:  # too small to hold legible text
         return [0, 0]
     rows = starts + _CORE + reach
-    green = np.array([pixels[:rows, :, 1], pixels[: -rows - 1 : -1, :, 1]], np.float32)
-    steps = np.abs(green[..., 1:] - green[..., :-1])[..., : width * _SECTIONS]
-    # (ends, rows, sections), after the calm beyond the picture's edge.
-    busy = np.zeros((2, reach + rows, _SECTIONS), np.float32)
-    busy[:, reach:] = steps.reshape(2, rows, _SECTIONS, width) @ np.full(width, 1 / width, np.float32)
+    green = np.empty((rows, 2, width * _SECTIONS + 1), np.float32)
+    green[:, 0], green[:, 1] = (
+        pixels[:rows, : green.shape[2], 1],
+        pixels[: -rows - 1 : -1, : green.shape[2], 1],
+    )
+    steps = np.abs(green[..., 1:] - green[..., :-1])
+    # (rows, ends, sections), after the calm beyond the picture's edge.
+    busy = np.zeros((reach + rows, 2, _SECTIONS), np.float32)
+    busy[reach:] = (steps.reshape(-1, width) @ np.full(width, 1 / width, np.float32)).reshape(rows, 2, -1)
     calm = _running_least(busy, reach)
-    allowed = (_running_least(busy[:, reach:], _CORE)[:, :starts] - _LEVELS) / _CONTRAST
-    is_text = np.maximum(calm[:, :starts], calm[:, reach + _CORE :][:, :starts]) < allowed
+    allowed = (_running_least(busy[reach:], _CORE)[:starts] - _LEVELS) / _CONTRAST
+    is_text = np.maximum(calm[:starts], calm[reach + _CORE :][:starts]) < allowed
     depths = [0, 0]
-    for end, row, section in np.argwhere(is_text).tolist():
-        below = busy[end, reach + row + _CORE :, section] < allowed[end, row, section]
+    for row, end, section in zip(*(places.tolist() for places in is_text.nonzero()), strict=True):
+        below = busy[reach + row + _CORE :, end, section] < allowed[row, end, section]
         depths[end] = max(depths[end], row + _CORE + int(below.argmax()) + _PADDING)
     return depths
 
 
 def _running_least(values: Floats, rows: int) -> Floats:
-    """Of each row and those that follow it, `rows` in all."""
-    count = values.shape[1] - rows + 1
-    return reduce(np.minimum, (values[:, start : start + count] for start in range(rows)))
+    """Of each row and those that follow it, `rows` in all. One call, since each holds the GIL for a while."""
+    shape, strides = (rows, len(values) - rows + 1, *values.shape[1:]), (values.strides[0], *values.strides)
+    least: Floats = np.ndarray(shape, values.dtype, values, strides=strides).min(axis=0)
+    return least

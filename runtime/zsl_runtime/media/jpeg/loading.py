@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import BinaryIO
 
-import numpy as np
 from PIL import Image, ImageFilter, JpegImagePlugin
 
 from zsl_runtime.media.jpeg.progressive import brightness_detail, with_detail
@@ -86,8 +85,11 @@ def _load(jpeg: Image.Image, reduction: int) -> Image.Image:
 def _may_be_filled_in(file: BinaryIO, jpeg: Image.Image) -> bool:
     """libjpeg invents the rest of a cut-off file that was closed with a marker, or padded with zeros."""
     file.seek(-_LOOKAHEAD_BYTES, os.SEEK_END)
-    last_pixel = np.array(jpeg.getpixel((jpeg.width - 1, jpeg.height - 1)))
-    return not any(file.read()) or bool(np.isin(last_pixel, (127, 128)).all())
+    last_pixel = jpeg.getpixel((jpeg.width - 1, jpeg.height - 1))
+    return not any(file.read()) or set(last_pixel if isinstance(last_pixel, tuple) else [last_pixel]) <= {
+        127,
+        128,
+    }
 
 
 def _load_if_whole(content: bytes, reduction: int) -> Image.Image:
