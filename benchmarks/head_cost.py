@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file
 
 import common
 from zsl_edge.training.export import export_checkpoint
@@ -43,7 +42,7 @@ def cost(encoder: ImageEncoder, paths: list[str], work: Callable[[np.ndarray], o
 def with_ten_times_the_images(gate: Gate, bundle: Bundle) -> Gate:
     """Only LoOP keeps anything for each image. Its points are repeated, with noise."""
     if bundle.manifest.head.gate.detector == "loop":
-        points = np.repeat(bundle.load(GATE_ARRAYS, load_file)["points"], 10, axis=0)
+        points = np.repeat(bundle.arrays(GATE_ARRAYS)["points"], 10, axis=0)
         points += 0.3 * np.random.default_rng(0).standard_normal(points.shape, np.float32)
         gate._score = detector("loop", fit_loop(points, 20))
     return gate
@@ -75,7 +74,7 @@ def main() -> None:
         for name in ("relation", "tcn"):
             method_named(name).stops = (1,)  # the cost does not depend on the weights
             bundle = trained(name, None)
-            seen = bundle.load(SEEN_CLASSES, load_file)["vectors"]
+            seen = bundle.arrays(SEEN_CLASSES)["vectors"]
             unseen = [np.resize(seen, (labels - len(seen), seen.shape[1])) for labels in (200, 2000)]
             scorers = [
                 TrainedScorer(bundle, bundle.manifest.head, seen, np.arange(len(seen)), new) for new in unseen

@@ -38,7 +38,7 @@ def margins(bundle: Bundle, trial: Trial) -> np.ndarray:
     ours = np.array([row.fit for row in decider.decide(trial.images)]) - Policy.threshold
 
     listed = {label.words for label in labels}
-    nouns = bundle.load(NOUN_VECTORS, np.load)[[noun.words not in listed for noun in nouns_and_recipe()[0]]]
+    nouns = bundle.array(NOUN_VECTORS)[[noun.words not in listed for noun in nouns_and_recipe()[0]]]
     best, best_noun = (
         (trial.images @ vectors.T).max(axis=1) * recipe.logit_scale + recipe.logit_bias
         for vectors in (trial.vectors, nouns)

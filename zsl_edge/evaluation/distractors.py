@@ -70,7 +70,7 @@ def _vocabulary(
     head = bundle.manifest.head
     tables = bundle_tables(bundle, head, request.tables, targets) if head else {}
     if not tables:
-        nouns = bundle.load(NOUN_VECTORS, np.load)
+        nouns = bundle.array(NOUN_VECTORS)
         return nouns_and_recipe()[0], nouns, name_vectors(bundle, targets, request.prompts)
     if WORD_VECTORS in request.tables:
         tables[WORD_VECTORS][0] = read_word_vectors(request.tables[WORD_VECTORS], targets, _COMMONEST_WORDS)

@@ -1,5 +1,7 @@
 """The stored format, and a bundle opened for reading."""
 
+import hashlib
+import io
 import os
 import shutil
 import tempfile
@@ -7,10 +9,15 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
 
 from zsl_runtime.bundle.checksummed import record_of
 from zsl_runtime.bundle.manifest import BUNDLE, Manifest, weights_of
+from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import BundleError
 
 Loaded = TypeVar("Loaded")
@@ -61,18 +68,41 @@ class Bundle:
         self._verify(self.folder / name)
         return self.folder / name
 
-    def _verify(self, path: Path) -> None:
-        if self._matches(path):
-            return
+    def read(self, name: str) -> bytes:
+        """A small file's verified content. What is in memory cannot change, so it needs no copy."""
+
+        def matching() -> bytes | None:
+            content = (self.folder / name).read_bytes()
+            return (
+                content if hashlib.sha256(content).hexdigest() == self.manifest.files[name].sha256 else None
+            )
+
+        return self.checked(name, matching)
+
+    def array(self, name: str) -> Floats:
+        array: Floats = np.load(io.BytesIO(self.read(name)))
+        return array
+
+    def arrays(self, name: str) -> dict[str, NDArray[Any]]:
+        """Of a .npz or .safetensors file."""
+        content = self.read(name)
+        return (
+            dict(np.load(io.BytesIO(content))) if name.endswith(".npz") else safetensors.numpy.load(content)
+        )
+
+    def checked(self, name: str, attempt: Callable[[], Loaded | None]) -> Loaded:
+        """What `attempt` reads of a file. It gives None if that does not match the checksum."""
+        with suppress(FileNotFoundError):
+            if (found := attempt()) is not None:
+                return found
         if self.repair:
             self.repair()
-            if self._matches(path):
-                return
+            with suppress(FileNotFoundError):
+                if (found := attempt()) is not None:
+                    return found
         if (self.may_change or self.repair) and BUNDLE.read(self.folder, Manifest) != self.manifest:
             raise BundleError(f"The bundle {self.folder} was replaced while in use. Start again.")
-        raise BUNDLE.damaged(self.folder, f"{path.name} does not match its checksum")
+        raise BUNDLE.damaged(self.folder, f"{name} does not match its checksum")
 
-    def _matches(self, path: Path) -> bool:
-        with suppress(FileNotFoundError):
-            return record_of(path) == self.manifest.files[path.name]
-        return False
+    def _verify(self, path: Path) -> None:
+        self.checked(path.name, lambda: path if record_of(path) == self.manifest.files[path.name] else None)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from zsl_runtime.core.errors import BundleError, DamagedBundleError
+from zsl_runtime.core.parallel import map_in_order
 
 Record = TypeVar("Record")
 
@@ -31,7 +32,8 @@ def record_of(path: Path) -> FileRecord:
 
 
 def records_of(folder: Path) -> dict[str, FileRecord]:
-    return {path.name: record_of(path) for path in sorted(folder.iterdir())}
+    paths = sorted(folder.iterdir())
+    return {path.name: record for path, record in zip(paths, map_in_order(record_of, paths), strict=True)}
 
 
 @dataclass(frozen=True)

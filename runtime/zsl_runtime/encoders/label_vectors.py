@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import LABEL_VECTORS, NAMES, StoredLabel
 from zsl_runtime.core.arrays import Floats
@@ -97,5 +95,5 @@ def name_vectors(bundle: Bundle, labels: Sequence[Label], prompts: Sequence[str]
             "`zsl-edge export`, or use --bundle pretrained."
         )
     row_of = {label.key: row for row, label in enumerate(_known_labels(bundle))}
-    baked: Floats = bundle.load(LABEL_VECTORS, np.load)
+    baked: Floats = bundle.array(LABEL_VECTORS)
     return baked[[row_of[label.key] for label in labels]]

@@ -46,7 +46,7 @@ class TextEncoder:
             if not label.words:
                 raise label.error("has no words.")
         if not labels:
-            return np.empty((0, self._bundle.load(NOUN_VECTORS, np.load).shape[1]), np.float32)
+            return np.empty((0, self._bundle.array(NOUN_VECTORS).shape[1]), np.float32)
         known = self._vectors({label.words: label for label in labels}, "texts")
         return np.stack([known[label.words] for label in labels])
 

@@ -1,9 +1,10 @@
 """The loaded text encoder. Threads share one, which is freed when nobody holds it."""
 
+import math
 import weakref
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,15 @@ import numpy as np
 from zsl_runtime.backends.cpu import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import TEXT_GRAPH, TOKEN_TABLE, TextRecipe, weights_of
+from zsl_runtime.bundle.stored_table import StoredTable
 from zsl_runtime.core.arrays import Floats, unit_length
 from zsl_runtime.core.forks import ForkSafeLock, restart_after_fork
 from zsl_runtime.core.parallel import allowed_cores, map_in_order
 from zsl_runtime.encoders.keys import text_encoder_key
 from zsl_runtime.encoders.tokenizer import Tokenizer
 from zsl_runtime.labels.label import Label
+
+_BATCH_SIZE = 4  # fewer wait for the weights to come from memory, and more outgrow the core's cache
 
 
 def text_files(recipe: TextRecipe) -> list[str]:
@@ -33,8 +37,8 @@ class TextModel:
 
     def __init__(self, bundle: Bundle, recipe: TextRecipe) -> None:
         restart_after_fork(self)
-        table = self._threads.submit(bundle.load, TOKEN_TABLE, partial(np.load, mmap_mode="r"))
-        self._tokenizer = bundle.load(recipe.tokenizer, partial(Tokenizer, recipe=recipe))
+        table = self._threads.submit(StoredTable, bundle, TOKEN_TABLE)
+        self._tokenizer = Tokenizer(bundle.read(recipe.tokenizer), recipe)
         self._graph = bundle.load(TEXT_GRAPH, OnnxRuntimeCpu)
         self._table = table.result()
 
@@ -49,14 +53,16 @@ class TextModel:
                 ids[text] = self._tokenizer.ids(text)
             except ValueError as fault:
                 raise label.error(str(fault)) from None
-        vectors = map_in_order(lambda row: self._threads.submit(self._run, row).result(), ids.values())
-        for text, vector in zip(ids, vectors, strict=True):
+        texts, size = list(ids.values()), min(_BATCH_SIZE, math.ceil(len(ids) / allowed_cores()))
+        batches = (texts[start : start + size] for start in range(0, len(texts), size))
+        vectors = map_in_order(lambda batch: self._threads.submit(self._run, batch).result(), batches)
+        for text, vector in zip(ids, chain.from_iterable(vectors), strict=True):
             if not np.isfinite(vector).all():
                 raise labels_by_text[text].error("gets a non-finite vector from the text encoder.")
             yield text, vector
 
-    def _run(self, ids: list[int]) -> Floats:
-        return unit_length(self._graph.run(self._table[ids][None].astype(np.float32))[0])
+    def _run(self, ids: list[list[int]]) -> Floats:
+        return unit_length(self._graph.run(self._table.rows(ids)))
 
 
 _loaded: weakref.WeakValueDictionary[tuple[Path, str], TextModel] = weakref.WeakValueDictionary()

@@ -5,20 +5,19 @@ bundles hold that when the encoder has one. Folders saved by transformers 5 have
 """
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from zsl_runtime.bundle.manifest import TextRecipe
 
 
 class Tokenizer:
-    def __init__(self, path: Path, recipe: TextRecipe) -> None:
+    def __init__(self, model: bytes, recipe: TextRecipe) -> None:
         self._split: Callable[[str], list[int]]
         id_of: Callable[[str], Any]
-        if path.suffix == ".json":
+        if recipe.tokenizer.endswith(".json"):
             import tokenizers
 
-            pieces = tokenizers.Tokenizer.from_buffer(path.read_bytes())
+            pieces = tokenizers.Tokenizer.from_buffer(model)
             pieces.no_padding()
             pieces.no_truncation()
             self._split = lambda text: pieces.encode(text, add_special_tokens=False).ids
@@ -26,7 +25,7 @@ class Tokenizer:
         else:
             import sentencepiece
 
-            processor = sentencepiece.SentencePieceProcessor(model_proto=path.read_bytes())
+            processor = sentencepiece.SentencePieceProcessor(model_proto=model)
             self._split = processor.encode
             id_of = processor.piece_to_id
         self._end, self._pad = id_of(recipe.end_token), id_of(recipe.pad_token)

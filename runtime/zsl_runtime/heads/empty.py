@@ -36,7 +36,7 @@ class EmptyScenes:
         """A bundle of format 2 lacks the phrases. If it cannot encode them either, its nouns have to do."""
         self._slack = _SLACK
         if EMPTY_VECTORS in bundle.manifest.files:
-            self.vectors: Floats = bundle.load(EMPTY_VECTORS, np.load)
+            self.vectors: Floats = bundle.array(EMPTY_VECTORS)
         elif bundle.manifest.text:
             self.vectors = encode_empty_scenes(bundle)
         else:

@@ -9,7 +9,6 @@ from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors.numpy import load_file
 
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import EMPTY_VECTORS, NOUN_VECTORS, SEEN_CLASSES
@@ -35,7 +34,7 @@ def shows_one_place(bundle: Bundle, images: Features) -> bool:
     manifest, count = bundle.manifest, len(images.vectors)
     if count < 2 or not manifest.names or not (manifest.text or EMPTY_VECTORS in manifest.files):
         return False
-    places = images.vectors @ EmptyScenes(bundle, bundle.load(NOUN_VECTORS, np.load)).vectors.T
+    places = images.vectors @ EmptyScenes(bundle, bundle.array(NOUN_VECTORS)).vectors.T
     mean = unit_length(places - places.mean(axis=1, keepdims=True)).mean(axis=0)
     return bool((count * mean @ mean - 1) / (count - 1) >= _ONE_PLACE)
 
@@ -55,12 +54,12 @@ def name_scorer(
     bundle: Bundle, labels: Sequence[Label], is_named: NDArray[np.bool_], prompts: Sequence[str]
 ) -> NameScorer:
     """A label without a usable name gets zeros. A trained class has the name that was stored, or none."""
-    names = np.zeros((len(labels), bundle.load(NOUN_VECTORS, np.load).shape[1]), np.float32)
+    names = np.zeros((len(labels), bundle.array(NOUN_VECTORS).shape[1]), np.float32)
     is_encoded = is_named & [not label.is_code for label in labels]
     if recipe := bundle.manifest.head:
         row_of = {name_key(label.name): row for row, label in enumerate(recipe.seen)}
         rows = np.array([row_of.get(label.key, -1) for label in labels])
-        if (stored := bundle.load(SEEN_CLASSES, load_file).get(STORED_NAMES)) is not None:
+        if (stored := bundle.arrays(SEEN_CLASSES).get(STORED_NAMES)) is not None:
             names[rows >= 0] = stored[rows[rows >= 0]]
         is_encoded &= rows < 0
     if is_encoded.any():

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import load_file
 
 from zsl_runtime.backends.cpu import OnnxRuntimeCpu
 from zsl_runtime.backends.nvidia.gpus import Gpu
@@ -42,7 +41,7 @@ class Gate:
     ) -> None:
         self._recipe = recipe
         self._graph = bundle.load(GATE_GRAPH, OnnxRuntimeCpu)
-        self._score = detector(recipe.detector, bundle.load(GATE_ARRAYS, load_file), gpu)
+        self._score = detector(recipe.detector, bundle.arrays(GATE_ARRAYS), gpu)
         self._threshold = recipe.unknown_threshold if only_seen_labels else recipe.threshold
 
     def log_odds(self, features: Floats, head_vectors: Floats) -> Reals:

@@ -58,7 +58,7 @@ class NameScorer:
             raise BundleError(f"The encoder of {bundle.folder} cannot read names.")
         self._recipe, scale = recipe.fit, np.float32(recipe.logit_scale)
         self._labels = MatchScorer(vectors * scale, recipe.logit_bias, gpu)
-        nouns, rows_of = bundle.load(NOUN_VECTORS, np.load), everyday_nouns().rows
+        nouns, rows_of = bundle.array(NOUN_VECTORS), everyday_nouns().rows
         self._empty, self._noun_count = EmptyScenes(bundle, nouns), len(nouns)
         self._rivals = MatchScorer(np.vstack([nouns, self._empty.vectors]) * scale, recipe.logit_bias)
         nearest = nearest_rows(vectors, nouns, self._empty.vectors)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors.numpy import load_file
 
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.bundle import Bundle
@@ -166,7 +165,7 @@ def _names_tell(
     images = [examples.vectors] if examples else []
     keys = [examples.classes[target].key for target in examples.targets] if examples else []
     if recipe := bundle.manifest.head:  # a trained class's typical vector stands for its images
-        images.append(bundle.load(SEEN_CLASSES, load_file)["prototypes"])
+        images.append(bundle.arrays(SEEN_CLASSES)["prototypes"])
         keys += [name_key(label.name) for label in recipe.seen]
     fits = WindowScorer(bundle, seen, names).score(np.concatenate(images)).fit_log_odds >= 0
     is_member = np.array(keys)[:, None] == np.array([label.key for label in seen])

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors.numpy import load_file
 
 from zsl_runtime.backends.cpu import OnnxRuntimeCpu
 from zsl_runtime.backends.nvidia.gpus import Gpu
@@ -43,7 +42,7 @@ def trained_head(
 ) -> Head:
     check_trained_prompts(bundle.folder, recipe, bundle.manifest.prompts, request.prompts)
     refuse_same_class(labels)
-    stored = bundle.load(layout.SEEN_CLASSES, load_file)
+    stored = bundle.arrays(layout.SEEN_CLASSES)
     row_of = {name_key(label.name): row for row, label in enumerate(recipe.seen)}
     is_seen = np.array([label.key in row_of for label in labels])
     rows = np.array([row_of[label.key] for label in labels if label.key in row_of], np.intp)

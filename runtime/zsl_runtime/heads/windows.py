@@ -25,7 +25,7 @@ class WindowScorer(NameScorer):
         super().__init__(bundle, labels, vectors)
         assert bundle.manifest.names
         self._scale, self._bias = bundle.manifest.names.logit_scale, bundle.manifest.names.logit_bias
-        self._nouns = FlatIndex(bundle.load(NOUN_VECTORS, np.load), by_inner_product=True, gpu=None)
+        self._nouns = FlatIndex(bundle.array(NOUN_VECTORS), by_inner_product=True, gpu=None)
 
     def log_odds(self, windows: Windows) -> Reals:
         """(windows, labels)."""

@@ -5,7 +5,7 @@ from itertools import repeat
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file, save
+from safetensors.numpy import save
 
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import EXAMPLES, NONE_EXAMPLES
@@ -30,10 +30,10 @@ def gather_examples(
     """Those of `labels`, in that order, and those of none. Copies count once, and baked paths are empty."""
     parts = [given] if given else []
     if bundle.manifest.examples:
-        stored = bundle.load(EXAMPLES, load_file)
+        stored = bundle.arrays(EXAMPLES)
         parts.append(Features(example_labels(bundle), stored["vectors"], stored["targets"]))
     if NONE_EXAMPLES in bundle.manifest.files:
-        vectors = bundle.load(NONE_EXAMPLES, load_file)["vectors"]
+        vectors = bundle.arrays(NONE_EXAMPLES)["vectors"]
         parts.append(Features([Label(NONE_LABEL)], vectors, np.zeros(len(vectors), np.int64)))
     found: dict[str, dict[bytes, str]] = {}
     first: dict[bytes, tuple[Label, str]] = {}
