@@ -16,8 +16,9 @@ MOST_REUSE_SECONDS = 30
 
 _TO_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
 # All in grey levels. A shift of the whole picture by the least moves a vector as little as int8 rounding.
-_LEAST_CHANGE, _MOST_NOISE = 2, 4
-_PEAK_TO_NOISE = 12  # the most that noise does to any 2 x 2 pixels, in units of its mean step
+_LEAST_CHANGE, _MOST_NOISE = 3, 4
+# The most that noise does to any 2 x 2 pixels, in units of its mean step. Colour is kept more coarsely.
+_PEAK_TO_NOISE = np.array([12, 16, 16])
 _TILE, _MOST_MOVEMENT = 16, 0.25  # movement explains about 2% of noise, and 80% of a slight pan
 
 _CLOCK_MARGIN, _CELL = 1 / 6, 4  # a share of the height, and pixels
@@ -52,9 +53,9 @@ class ChangeDetector:
 def _is_noise(difference: Floats, brightness: Floats) -> bool:
     """Noise halves each time the window's side doubles. A change, however small or faint, stops doing so."""
     means = list(_window_means(difference))
-    peak = 0 if _is_movement(difference[0], brightness) else _noise_peak(means[1])
+    peak = 0 if _is_movement(difference[0], brightness) else _PEAK_TO_NOISE * _noise(means[1])
     return all(
-        (np.abs(mean).max(axis=(1, 2)) <= _LEAST_CHANGE + peak / 2**level).all()
+        (np.abs(mean).max(axis=(1, 2)) <= np.hypot(_LEAST_CHANGE, peak / 2**level)).all()
         for level, mean in enumerate(means)
     )
 
@@ -86,11 +87,11 @@ def _window_means(planes: Floats) -> Iterator[Floats]:
         planes = means[..., ::2, ::2]
 
 
-def _noise_peak(means: Floats) -> Floats:
-    """For each plane, from the steps between neighbouring 4 x 4 windows, which a change of light spares."""
-    noise = np.abs(means[..., ::2, 2::2] - means[..., ::2, :-2:2]).mean(axis=(-2, -1))
-    peak: Floats = _PEAK_TO_NOISE * np.minimum(noise, _MOST_NOISE)
-    return peak
+def _noise(means: Floats) -> Floats:
+    """For each plane, the mean step between neighbouring 4 x 4 windows, which a change of light spares."""
+    steps = np.abs(means[..., ::2, 2::2] - means[..., ::2, :-2:2])
+    noise: Floats = np.minimum(steps.mean(axis=(-2, -1)), _MOST_NOISE)
+    return noise
 
 
 class _ClockFinder:
@@ -118,7 +119,7 @@ class _ClockFinder:
 def _changed_margin_cells(difference: Floats) -> NDArray[np.bool_]:
     """With the cells around them, since each tick changes other strokes."""
     finest, next_finest, *_ = _window_means(difference)
-    changed = np.abs(finest) > _LEAST_CHANGE + _noise_peak(next_finest)
+    changed = np.abs(finest) > np.hypot(_LEAST_CHANGE, _PEAK_TO_NOISE[0] * _noise(next_finest))
     margin = round(len(changed) * _CLOCK_MARGIN)
     changed[margin : len(changed) - margin] = False
     rows, columns = np.divmod(np.flatnonzero(changed), changed.shape[1])
