@@ -64,14 +64,21 @@ class Session:
 
     def close(self) -> None:
         self._client.disconnect()
-        self._client.loop_stop()
+        self._release()
 
     def abandon(self) -> None:
         """Without a goodbye, so that the broker publishes the last will."""
         if isinstance(link := self._client.socket(), socket.socket):
             with suppress(OSError):
                 link.shutdown(socket.SHUT_RDWR)
-        self._client.loop_stop()
+        self._release()
+
+    def _release(self) -> None:
+        """The client closes its sockets only when it is freed, which a cycle would put off."""
+        client = self._client
+        with suppress(AttributeError):  # raised if its thread ends at this very moment
+            client.loop_stop()
+        client.on_connect = client.on_disconnect = client.on_publish = client.on_message = None
 
     def _wait_until(self, is_done: Callable[[], bool]) -> None:
         deadline = time.monotonic() + REPLY_SECONDS

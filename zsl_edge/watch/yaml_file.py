@@ -21,6 +21,7 @@ from zsl_runtime.core.text_files import NOT_UTF8, read_text, undecodable
 _MAX_FILE_BYTES = 1_000_000
 _MOST_MISTAKES_SHOWN = 20
 _SHORTEST_SECRET = 4  # or a rate of 2 would be hidden in every count
+_LAYOUT = re.compile(r"^[- \xa0]+|:[ \xa0]+", re.MULTILINE)
 _VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{([A-Za-z_]\w*)(?::-([^}\n]*))?\}", re.ASCII)
 # It stands for a variable while the file is parsed, as YAML allows no braces inside [ ] or { }.
 _PLACEHOLDER = re.compile("\ue000(\\d+)\ue001")
@@ -45,6 +46,7 @@ class SettingsFile:
         text = read_text(self.path, _MAX_FILE_BYTES, SettingsError)
         if bad := undecodable(text):
             raise self._error_at(text, bad.start(), NOT_UTF8)
+        text = _LAYOUT.sub(lambda spaces: spaces[0].replace("\xa0", " "), text)  # as web pages paste them
         text = _VARIABLE.sub(self._placeholder, text)
         try:
             node = yaml.compose(text, yaml.BaseLoader)

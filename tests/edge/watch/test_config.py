@@ -130,6 +130,11 @@ def test_a_mistake_has_its_place_and_no_secret(added, message, monkeypatch):
     assert "s3cret" not in str(raised.value)
 
 
+def test_a_file_as_it_is_pasted_and_saved():
+    (view,) = site_of("\ufeff" + DOOR.replace(" ", "\xa0").replace("\n", "\r\n")).views
+    assert (view.name, labels_of(view)) == ("door", ["cat"])
+
+
 def test_all_mistakes_are_reported_at_once():
     with pytest.raises(ZslError) as raised:
         site_of("outptu: a.csv\n" + DOOR.replace("source", "sorce") + "    fps: many")
