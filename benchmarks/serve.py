@@ -22,7 +22,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +39,7 @@ from zsl_runtime.pipeline.writers import jsonl_writer
 
 CLIENTS = 8
 _BOUNDARY = secrets.token_hex(16)
+_HEADERS = {"Content-Type": f"multipart/form-data; boundary={_BOUNDARY}"}
 
 
 class Reply(NamedTuple):
@@ -66,11 +67,10 @@ class Server:
         if not hasattr(self._kept, "connection"):
             self._kept.connection = http.client.HTTPConnection("127.0.0.1", self._port)
         connection, started = self._kept.connection, time.perf_counter()
-        connection.request("POST", path, body, {"Content-Type": f"multipart/form-data; boundary={_BOUNDARY}"})
-        reply = connection.getresponse()
-        content = reply.read()
-        if not reuse:
-            connection.close()
+        with nullcontext() if reuse else closing(connection):
+            connection.request("POST", path, body, _HEADERS)
+            reply = connection.getresponse()
+            content = reply.read()
         return Reply(reply.status, content, time.perf_counter() - started)
 
     def megabytes(self) -> int:

@@ -61,7 +61,12 @@ def create_app(service: Service, token: str | None) -> FastAPI:
         redoc_url=None,
         telemetry={"auto_configure": False},
     )
-    page = pages.render("serve.html", needs_token=bool(token), **pages.inline_script("serve.js"))
+    page = pages.render(
+        "serve.html",
+        needs_token=bool(token),
+        multi_label=service.classifiers.defaults.get("multi_label"),
+        **pages.inline_script("serve.js"),
+    )
     is_failing = False
 
     async def authorize(request: Request) -> None:

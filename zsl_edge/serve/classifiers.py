@@ -1,7 +1,9 @@
 """The server's `Classifier`, and those of the labels and options that requests have given lately."""
 
 import asyncio
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,34 +12,40 @@ from fastapi import HTTPException
 
 from zsl_edge.classifier import Classifier
 from zsl_edge.encoder import Encoder
-from zsl_edge.serve.workers import Workers
+from zsl_edge.serve.forms import ClassifyForm
 from zsl_runtime.core.errors import LabelError
 from zsl_runtime.encoders.label_vectors import NO_LABELS
 
-# In labels, of about 3 kB each. Every classifier also holds the everyday nouns.
-_ROOM, _FIXED_SIZE = 32_000, 1_000
+# In labels, of about 3 kB each. Every classifier also holds the everyday nouns, and perhaps examples.
+_ROOM, _NOUNS, _EXAMPLES = 32_000, 1_000, 3_000
+_LEARNING_AT_ONCE = 2  # learning from thousands of examples takes hundreds of megabytes
 
-_Key = frozenset[tuple[str, object]]
+_Key = tuple[frozenset[tuple[str, object]], tuple[str, ...]]
+_Build = Callable[[], Classifier | None]
 
 
 class Classifiers:
     def __init__(self, encoder: Encoder, defaults: Mapping[str, Any]) -> None:
         """`defaults` are keyword arguments of `Classifier`. A mistake in them is raised here."""
         self.encoder, self.defaults = encoder, defaults
+        self._learning: threading.Semaphore | None = None
         self.default = self._build({})
-        self._recent = LRUCache[_Key, Classifier](
-            _ROOM, lambda classifier: min(_FIXED_SIZE + len(classifier.labels), _ROOM // 2)
-        )
+        if self.default and self.default.seen:
+            self._learning = threading.Semaphore(_LEARNING_AT_ONCE)
+        self._recent = LRUCache[_Key, Classifier](_ROOM, _size_of)
         self._building: dict[_Key, asyncio.Future[Classifier | None]] = {}
 
-    async def get(self, options: Mapping[str, object], workers: Workers) -> Classifier:
-        """For a request's keyword arguments. Requests that ask for the same share the work."""
-        changes = {name: value for name, value in options.items() if value != self.defaults.get(name)}
-        key = frozenset(changes.items())
-        classifier = self._recent.get(key) if changes else self.default
-        if changes and not classifier:
+    async def get(
+        self, form: ClassifyForm, start: Callable[[_Build], asyncio.Future[Classifier | None]]
+    ) -> Classifier:
+        """`start` runs the building of a new one. Requests that need the same one share that."""
+        changes = {name: value for name, value in form.options().items() if value != self.defaults.get(name)}
+        # A classifier learns its examples anew whenever the regions change.
+        key = frozenset(changes.items()), tuple(form.region if self.defaults.get("examples") else ())
+        classifier = self._recent.get(key) if any(key) else self.default
+        if any(key) and not classifier:
             if key not in self._building:
-                self._building[key] = workers.run(partial(self._build, changes))
+                self._building[key] = start(partial(self._build, changes))
                 self._building[key].add_done_callback(lambda _: self._building.pop(key))
             if classifier := await self._building[key]:
                 self._recent[key] = classifier
@@ -48,8 +56,13 @@ class Classifiers:
     def _build(self, changes: Mapping[str, Any]) -> Classifier | None:
         """None if there are no labels."""
         try:
-            return Classifier(encoder=self.encoder, **{**self.defaults, **changes})
+            with self._learning or nullcontext():
+                return Classifier(encoder=self.encoder, **{**self.defaults, **changes})
         except LabelError as error:
             if str(error) != NO_LABELS:
                 raise
             return None
+
+
+def _size_of(classifier: Classifier) -> int:
+    return min(len(classifier.labels) + _NOUNS + _EXAMPLES * bool(classifier.seen), _ROOM // 2)

@@ -16,7 +16,8 @@ _Text = Annotated[str, Field(max_length=limits.TEXT_CHARACTERS)]
 # The options of `classify` that a request cannot give, by the reason.
 _NOT_FOR_REQUESTS = {
     "names a file, and the server opens nothing that a client names": (
-        "classes examples bundle encoder attributes word_vectors boxes output report sort_into snapshots ray"
+        "classes examples bundle encoder attributes word_vectors boxes output report sort_into snapshots "
+        "keep_snapshots ray"
     ),
     "is chosen when the server starts": "device fast cache no_cache",
     "is for videos, cameras or a detector's file, which the server does not read": (
@@ -32,9 +33,14 @@ class Form(BaseModel):
 
     @classmethod
     def request_body(cls) -> dict[str, Any]:
-        """For OpenAPI. Without `explode`, Swagger UI would join the labels with commas."""
+        """For OpenAPI. Left to itself, Swagger UI would fill in every option, and join labels with commas."""
+        schema = cls.model_json_schema()
+        for field in schema["properties"].values():
+            if "anyOf" in field:  # a form has no null
+                del field["default"]
+                field.update(field.pop("anyOf")[0], example="")
         encoding = {name: {"explode": True} for name in cls.model_fields if cls.repeats(name)}
-        content = {"schema": cls.model_json_schema(), "encoding": encoding}
+        content = {"schema": schema, "encoding": encoding}
         return {"requestBody": {"required": True, "content": {"multipart/form-data": content}}}
 
     @classmethod
@@ -55,6 +61,12 @@ class ClassifyForm(Form):
     closed_set: bool | None = Field(None, description="Always pick a label, never unknown.")
     multi_label: bool | None = Field(None, description="Tag every label that is in a picture, with a box.")
     adapt: bool | None = Field(None, description="Also learn from this request's images.")
+
+    def options(self) -> dict[str, object]:
+        """The keyword arguments of `Classifier` that it gives."""
+        single = self.model_dump(exclude_none=True, exclude={"image", "label", "prompt", "region", "adapt"})
+        repeated = {"labels": self.label, "prompts": self.prompt}
+        return single | {name: tuple(values) for name, values in repeated.items() if values}
 
 
 class EmbedForm(Form):

@@ -1,13 +1,15 @@
 """How much a request, and all requests together, may ask for. docs/reference/http.md states each."""
 
-REQUEST_BYTES = 64_000_000
+REQUEST_BYTES = REPLY_BYTES = 64_000_000
 REQUEST_PIXELS = 500_000_000
 IMAGES = 256  # in a request, each counted once for each region
 TEXTS = 2_000  # in a request: its texts, or its labels times its prompts
 TEXT_CHARACTERS = 500
 
 QUEUED_REQUESTS = 64
-QUEUED_IMAGES = 512
+QUEUED_IMAGES = 2_048
+QUEUED_TEXTS = 10_000
+FEW_TEXTS = 100  # so many do not count towards that, so that long lists cannot shut out short ones
 QUEUED_BYTES = 256_000_000
 
 UPLOAD_SECONDS, PAUSE_SECONDS = 60, 10

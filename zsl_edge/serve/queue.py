@@ -9,7 +9,7 @@ from fastapi import HTTPException
 
 from zsl_edge.serve import limits
 
-Resource = Literal["requests", "images", "bytes"]
+Resource = Literal["requests", "images", "texts", "bytes"]
 
 
 class Queue:
@@ -17,6 +17,7 @@ class Queue:
         self.capacity: dict[Resource, int] = {
             "requests": most_requests,
             "images": max(limits.QUEUED_IMAGES, most_requests),
+            "texts": limits.QUEUED_TEXTS,
             "bytes": limits.QUEUED_BYTES,
         }
         self.held = Counter[Resource]()
@@ -49,3 +50,8 @@ class Ticket:
         self.queue.check_room(resource, amount)
         self.queue.held[resource] += amount
         self.taken[resource] += amount
+
+    def take_texts(self, count: int) -> None:
+        """Labels or texts that are about to be encoded."""
+        if count > limits.FEW_TEXTS:
+            self.take("texts", count)

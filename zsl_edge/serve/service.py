@@ -2,25 +2,31 @@
 
 import io
 import math
-from collections.abc import Sequence
-from contextlib import suppress
+from asyncio import Future
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import msgspec
 from fastapi import HTTPException, Request
 
+from zsl_edge.classifier import Classifier
 from zsl_edge.serve import limits
 from zsl_edge.serve.body import HOW_TO_UPLOAD, Upload, read_fields
 from zsl_edge.serve.classifiers import Classifiers
 from zsl_edge.serve.forms import ClassifyForm, EmbedForm, check_count, parse_form
 from zsl_edge.serve.metrics import Metrics
 from zsl_edge.serve.queue import Queue, Ticket
-from zsl_edge.serve.workers import Workers
+from zsl_edge.serve.workers import Result, Workers
 from zsl_runtime.core.errors import ImageError, LabelError
 from zsl_runtime.media.decode import info_of
+from zsl_runtime.media.readers.raster import TooManyPixelsError
 from zsl_runtime.media.region import parse_regions
 from zsl_runtime.pipeline.writers import jsonl_writer
+
+_LONG_REPLY = (
+    f"The reply is over the limit of {limits.REPLY_BYTES // 10**6} MB. Ask for fewer rows or labels."
+)
 
 
 @dataclass(frozen=True)
@@ -39,23 +45,17 @@ class Service:
             form = parse_form(ClassifyForm, await read_fields(request, ticket))
             if not form.image:
                 raise HTTPException(422, f"The request has no `image`. {HOW_TO_UPLOAD}")
-            count = len(form.image) * max(1, len(form.region))
-            check_count(count, limits.IMAGES, "images times regions")
-            self._check_labels(form)
-            parse_regions(region := form.region or None)
-            await self._admit(ticket, form.image, count)
-            classifier = await self.classifiers.get(_classifier_options(form), self._workers)
+            images, texts = len(form.image) * max(1, len(form.region)), self._count_texts(form)
+            check_count(images, limits.IMAGES, "images times regions")
+            check_count(texts, limits.TEXTS, "labels times prompts" if form.prompt else "labels")
+            parse_regions(form.region or None)
+            await self._admit(ticket, form.image, images)
 
-            def lines_of(images: list[Upload]) -> str:
-                write = jsonl_writer(lines := io.StringIO())
-                for row in classifier.classify(images, region=region, adapt=bool(form.adapt)):
-                    write(row)
-                    self.metrics.rows.labels(row.status).inc()
-                return lines.getvalue()
+            def start(build: Callable[[], Result]) -> Future[Result]:
+                ticket.take_texts(texts)
+                return self._workers.run(build)
 
-            runs = [form.image] if form.adapt else [[image] for image in form.image]
-            rows = "".join(await self._workers.map(lines_of, runs, request))
-            return b"[%b]\n" % rows.rstrip("\n").replace("\n", ",\n").encode()
+            return await self._rows(await self.classifiers.get(form, start), form, request)
 
     async def embed(self, request: Request) -> bytes:
         with self.queue.ticket() as ticket:
@@ -63,23 +63,41 @@ class Service:
             if not fields:
                 raise HTTPException(422, f"The request has no `image` or `text`. {HOW_TO_UPLOAD}")
             check_count(len(form.text), limits.TEXTS, "texts")
+            ticket.take_texts(len(form.text))
             await self._admit(ticket, form.image, len(form.image))
             texts = iter(await self._workers.run(partial(self._embed_texts, form.text)) if form.text else [])
             images = iter(await self._workers.map(self._embed_image, form.image, request))
             results = (next(texts if isinstance(value, str) else images) for _, value in fields)
             return b"[%b]\n" % b",\n".join(results)
 
-    def _check_labels(self, form: ClassifyForm) -> None:
+    def _count_texts(self, form: ClassifyForm) -> int:
         """A request's prompts make new texts of the server's labels too."""
-        default = self.classifiers.default
-        labels = len(form.label) or (len(default.labels) if default else 0)
-        check_count(len(form.label), limits.TEXTS, "labels")
-        check_count(labels * len(form.prompt), limits.TEXTS, "labels times prompts")
+        if form.label or not (default := self.classifiers.default):
+            return len(form.label) * max(1, len(form.prompt))
+        return len(default.labels) * len(form.prompt)
 
     async def _admit(self, ticket: Ticket, images: Sequence[Upload], count: int) -> None:
         ticket.take("requests", 1)
         ticket.take("images", count)
         await self._workers.run(partial(_check_pixels, images))
+
+    async def _rows(self, classifier: Classifier, form: ClassifyForm, request: Request) -> bytes:
+        size = 0
+
+        def lines_of(images: list[Upload]) -> str:
+            nonlocal size
+            write = jsonl_writer(lines := io.StringIO())
+            for row in classifier.classify(images, region=form.region or None, adapt=bool(form.adapt)):
+                start = lines.tell()
+                write(row)
+                self.metrics.rows.labels(row.status).inc()
+                if (size := lines.tell() - start + size) > limits.REPLY_BYTES:
+                    raise HTTPException(413, _LONG_REPLY)
+            return lines.getvalue()
+
+        runs = [form.image] if form.adapt else [[image] for image in form.image]
+        rows = "".join(await self._workers.map(lines_of, runs, request))
+        return b"[%b]\n" % rows.rstrip("\n").replace("\n", ",\n").encode()
 
     def _embed_image(self, image: Upload) -> bytes:
         (embedding,) = self.classifiers.encoder.embed_images(image)
@@ -97,19 +115,16 @@ class Service:
         return [msgspec.json.encode(EmbedResult(vector.tolist())) for vector in vectors]
 
 
-def _classifier_options(form: ClassifyForm) -> dict[str, object]:
-    """The keyword arguments of `Classifier` that the request gives."""
-    options = form.model_dump(exclude_none=True, exclude={"image", "label", "prompt", "region", "adapt"})
-    lists = {"labels": form.label, "prompts": form.prompt}
-    return options | {name: tuple(values) for name, values in lists.items() if values}
-
-
 def _check_pixels(images: Sequence[Upload]) -> None:
     """By their headers, since a few kilobytes can unpack to gigabytes."""
     pixels = 0
     for image in images:
-        with suppress(ImageError):  # it gets an error row
+        try:
             pixels += math.prod(info_of(image.getvalue()).size)
+        except TooManyPixelsError as error:
+            raise HTTPException(413, f"{image.name}: {error}.") from None
+        except ImageError:
+            continue  # it gets an error row
     if pixels > limits.REQUEST_PIXELS:
         raise HTTPException(
             413, f"The images are over the limit of {limits.REQUEST_PIXELS // 10**6} megapixels in a request."

@@ -1,6 +1,7 @@
 """Runs the slow parts of requests on threads, so that none holds up another."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -25,22 +26,24 @@ class Workers:
 
     def run(self, work: Callable[[], Result]) -> asyncio.Future[Result]:
         """At once: there is a thread for each request in the queue."""
-        return asyncio.get_running_loop().run_in_executor(self._for_requests, work)
+        return asyncio.wrap_future(self._for_requests.submit(work))
 
     async def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], request: Request
     ) -> list[Result]:
         """For images. Only a few are decoded at a time, which bounds memory, and requests take turns."""
-        share, loop = asyncio.Semaphore(self._images_at_once), asyncio.get_running_loop()
+        waiting, results = deque(enumerate(items)), dict[int, Result]()
 
-        async def in_turn(item: Item) -> Result:
-            async with share, self._turns:
-                if await request.is_disconnected():
-                    raise ClientDisconnect
-                return await loop.run_in_executor(self._for_images, work, item)
+        async def take_turns() -> None:
+            try:
+                while waiting:
+                    index, item = waiting.popleft()
+                    async with self._turns:
+                        if await request.is_disconnected():
+                            raise ClientDisconnect
+                        results[index] = await asyncio.wrap_future(self._for_images.submit(work, item))
+            finally:
+                waiting.clear()  # after a fault the rest is of no use
 
-        tasks = [asyncio.create_task(in_turn(item)) for item in items]
-        await asyncio.gather(
-            *tasks, return_exceptions=True
-        )  # the request keeps its place until all have ended
-        return [task.result() for task in tasks]
+        await asyncio.gather(*(take_turns() for _ in items[: self._images_at_once]))
+        return [results[index] for index in range(len(items))]

@@ -91,7 +91,7 @@ function showRow(card, row) {
     return show(card, "ok", row.tags.map((tag) => tag.label).join(", "), lines, boxes);
   }
   const lines = row.top.map(({ label, score }) => line(label, score, label === row.label && colour(0)));
-  const fit = element("small", "", `${row.label ? "It fits" : "Even the best fits only"} ${row.fit.toFixed(2)} out of 1.`);
+  const fit = element("small", "", `How well any label fits: ${row.fit.toFixed(2)}`);
   show(card, row.status, row.label ?? "unknown", [...lines, fit]);
 }
 
