@@ -30,6 +30,7 @@ from zsl_edge.encoder import Encoder
 from zsl_edge.serve.limits import QUEUED_REQUESTS
 from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.backends.wheels import require_extra
+from zsl_runtime.core.allocator import return_large_blocks
 from zsl_runtime.core.progress import log, show_stages
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.wording import check_prompts
@@ -107,6 +108,7 @@ def serve(
         "multi_label": multi_label,
     }
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
+    return_large_blocks()
     with listen(host, port, token) as listener:
         # With windows, requests for tags share the others' image encoder.
         model = Encoder(bundle, encoder=encoder, device=device, fast=fast, cache=not no_cache, windows=True)
