@@ -35,7 +35,7 @@ def device(request, gpu):
 
 
 @pytest.fixture(scope="module")
-def bundle(gpu, tmp_path_factory):
+def bundle(gpu, bundles, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     encoder = write_random_siglip(folder / "encoder")
     yield export_untrained(folder / "bundle", ExportOptions(str(encoder), target=Target.TENSORRT))

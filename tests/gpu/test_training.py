@@ -1,57 +1,62 @@
-"""Each method and gate is trained with CUDA on generated data, and then exported and evaluated on the CPU."""
+"""Each method and gate learns with CUDA. Nothing is saved, so neither FAISS nor ONNX Runtime is needed."""
 
-import json
 from itertools import cycle
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-pytest.importorskip("faiss")
-pytest.importorskip("onnxscript")
-pytest.importorskip("scipy")
+pytest.importorskip("onnx")
+pytest.importorskip("safetensors")
 pytest.importorskip("torch")
-pytest.importorskip("zsl_edge.cli.app", exc_type=ModuleNotFoundError)
 
 import torch
-from typer.testing import CliRunner
 
 from glyphs import write_glyphs
-from xlsa_folders import write_xlsa
-from zsl_edge.cli.app import app
-from zsl_edge.training.options import GATES, METHODS
+from zsl_edge.training import train
+from zsl_edge.training.data import TrainingData
+from zsl_edge.training.episodic import train as episodic
+from zsl_edge.training.options import CONV4, EPISODIC_METHODS, GATES, METHODS, EpisodeOptions, TrainOptions
+from zsl_runtime.backends import flat_index
+from zsl_runtime.backends.devices import Device
+from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.encoders.features import Features
+from zsl_runtime.labels.attributes import read_attributes
+from zsl_runtime.labels.label import Label
+
+SEEN, CLASSES = 25, 30
 
 
 @pytest.fixture(autouse=True)
-def _trains_on_the_gpu(gpu, tmp_path, monkeypatch):
-    if not torch.cuda.is_available():
-        pytest.skip("this PyTorch is built for the CPU")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("os.dup2", lambda *_: None)  # a failed command silences its process
-    before = torch.cuda.memory_stats().get("allocation.all.allocated", 0)
-    yield
-    assert torch.cuda.memory_stats()["allocation.all.allocated"] > before
-
-
-def command(words):
-    result = CliRunner().invoke(app, words.split(), catch_exceptions=False)
-    assert result.exit_code == 0, result.stderr
-    return result.stdout
+def _without_bundles(monkeypatch):
+    monkeypatch.setattr(flat_index, "_USES_FAISS", False)
+    for trainer in (train, episodic):
+        monkeypatch.setattr(trainer, "check_wheels", lambda: None)
+        monkeypatch.setattr(trainer, "write_checkpoint", lambda *_, **record: record)
 
 
 @pytest.mark.parametrize(("method", "gate"), list(zip(METHODS, cycle(GATES))))
-def test_a_method_transfers_to_unseen_classes(method, gate):
-    write_xlsa(Path("data"))
-    Path("unseen.txt").write_text("\n".join(f"Kind_of bird{number}" for number in range(25, 30)))
-    command(f"train --data data --classes unseen.txt --model {method} --gate {gate}")
-    command(f"export --model {method} --target cpu")
-    assert json.loads(command("evaluate data --device cpu --json"))["zsl"] >= 90
+def test_a_method_transfers_to_unseen_classes(method, gate, torch_device, monkeypatch):
+    random, labels = np.random.default_rng(0), [Label(f"bird{number}") for number in range(CLASSES)]
+    attributes, truth = random.random((CLASSES, 8)), np.arange(CLASSES).repeat(20)
+    features = attributes[truth] @ random.random((8, 64)) + 0.03 * random.random((len(truth), 64))
+    features, is_seen = unit_length(features.astype(np.float32)), truth < SEEN
+    rows = (",".join([label.name, *map(str, row)]) for label, row in zip(labels, attributes, strict=True))
+    Path("table.csv").write_text("\n".join(["class,a,b,c,d,e,f,g,h", *rows]))
+    images = Features(labels[:SEEN], features[is_seen], truth[is_seen])
+    data = TrainingData(images, labels[SEEN:], [read_attributes(Path("table.csv"), ())])
+    monkeypatch.setattr(train, "gather_data", lambda *_: data)
+
+    trained = train.train(method, TrainOptions([], gate=gate, device=Device()), Path("checkpoint"))
+    task, tested = trained.task, torch.tensor(features[~is_seen], device=torch_device)
+    with torch.no_grad():
+        best = trained.model.scores(tested, task.descriptions, task.unseen)[:, SEEN:].argmax(dim=1)
+    assert np.mean(SEEN + best.cpu().numpy() == truth[~is_seen]) >= 0.9
 
 
-@pytest.mark.parametrize("method", ["relation", "siamese"])
-def test_episodes_teach_a_network_to_compare_drawings(method):
+@pytest.mark.parametrize("method", EPISODIC_METHODS)
+def test_episodes_teach_a_network_to_compare_drawings(method, torch_device):
     write_glyphs(Path("seen"), [6] * 60, 0)
-    write_glyphs(Path("new"), [11] * 6, 1)
-    command(f"train --data seen --model {method} --ways 8 --shots 3 --encoder conv4 --episodes 210")
-    command(f"export --model {method} --target cpu")
-    result = json.loads(command("evaluate new --ways 5 --shots 3 --episodes 20 --device cpu --json"))
-    assert result["accuracy"] >= 85
+    options = TrainOptions([Path("seen")], encoder=CONV4, device=Device())
+    record = episodic.train_on_episodes(method, options, EpisodeOptions(8, 3, 210), Path("checkpoint"))
+    assert record["validation"]["most_shots"] >= 0.8

@@ -11,6 +11,7 @@ import transformers
 from skimage import data
 
 import shapes
+from torch_graph import TorchGraph
 from zsl_edge import Classifier
 from zsl_edge.training.export import export_checkpoint
 from zsl_export.cached_encoders import cached_bundle
@@ -57,6 +58,13 @@ def test_the_graphs_are_standard_with_uint8_input_and_fp32_norms(name, for_gpu):
     }
     products = onnx.TensorProto.FLOAT16 if GRAPHS[name] == "fp16" else onnx.TensorProto.FLOAT
     assert found == {"MatMul": {products}, "LayerNormalization": {onnx.TensorProto.FLOAT}}
+
+
+def test_pytorch_runs_a_graph_as_onnx_runtime_does(for_gpu):
+    """`make test-gpu` relies on that."""
+    probes = np.load(for_gpu.folder / "probes.npz")
+    vector = unit_length(TorchGraph(for_gpu.folder / "image_fp32.onnx").run(probes["pixels"][:1]))[0]
+    assert vector @ probes["vectors"][0] >= 0.9999
 
 
 def test_fp16_matches_fp32_with_room_to_spare(for_gpu):
