@@ -65,6 +65,9 @@ def watch_feeds(feeds: Iterable[Feed], options: RunOptions, stats: Stats) -> Gen
         camera, result = working.popleft()
         parts = result.result()
         camera.tally.classified += any(isinstance(part, Embedded) for part in parts)
+        camera.tally.reused += bool(parts) and all(
+            isinstance(one, Embedded) and one.is_reused for one in parts
+        )
         return parts
 
     with ThreadPoolExecutor(cores, thread_name_prefix="zsl-edge") as pool, ExitStack() as cameras:

@@ -17,7 +17,7 @@ from av.stream import Discard
 from zsl_runtime.core.errors import VideoError
 from zsl_runtime.media.video import web_files
 from zsl_runtime.media.video.addresses import is_device
-from zsl_runtime.media.video.backlog import Backlog
+from zsl_runtime.media.video.backlog import Backlog, KeyFrames
 from zsl_runtime.media.video.ffmpeg import open_input
 from zsl_runtime.media.video.hls import CATCH_UP_SPEED, Replays, paced
 from zsl_runtime.media.video.network import cause_of_refusal, download, open_stream
@@ -37,7 +37,7 @@ class Connection:
         location: str,
         replays: Replays,
         was_live: bool,
-        on_packet: Callable[[float], None],
+        on_packet: Callable[[float, bool], bool],
         poll_fps: float | None = None,
     ) -> None:
         """With `poll_fps` it never just ends: a photo is fetched again at that rate, and all else fails."""
@@ -47,6 +47,7 @@ class Connection:
         self._may_be_file = self._on_web and not was_live and poll_fps is None
         self._may_be_photo = self._may_be_file or (self._on_web and poll_fps is not None)
         self._backlog, self._watchdog = Backlog(), Watchdog(may_be_slow=self._on_web)
+        self._key_frames = KeyFrames()
         self._photo: bytes | None = None
         self._fault: str | None = None
         self.opened = time.monotonic()
@@ -68,6 +69,7 @@ class Connection:
                     continue
                 with suppress(av.FFmpegError):
                     for frame in self._decoder.decode(packet):
+                        self._key_frames.note(packet, frame)
                         if not frame.is_corrupt:
                             last_frame = arrived
                             yield frame, arrived
@@ -128,7 +130,7 @@ class Connection:
             self._messages.clear()
             photo, arrived = Packet(content), time.monotonic()
             photo.is_keyframe = True
-            self._on_packet(arrived)
+            self._on_packet(arrived, True)
             self._backlog.put(photo, arrived)
             due = max(due + seconds, arrived)
 
@@ -172,8 +174,8 @@ class Connection:
                 arrived = self._watchdog.feed()
                 has_begun |= packet.is_keyframe
                 if has_begun and not self._backlog.closed.is_set():
-                    self._on_packet(arrived)
-                    self._backlog.put(_copy(packet) if self._on_device else packet, arrived)
+                    can_skip = self._on_packet(arrived, packet.is_keyframe) and self._key_frames.stand_alone
+                    self._backlog.put(_copy(packet) if self._on_device else packet, arrived, can_skip)
         except av.FFmpegError as error:
             raise VideoError(f"the connection was lost: {error.strerror}") from None
 

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from contextlib import closing
 from datetime import datetime, timezone
-from itertools import groupby, islice
+from itertools import chain, dropwhile, groupby, islice
 from pathlib import Path
 
 import av
@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from clips import panning, scene, write_clip
-from rtsp_camera import free_port
+from clips import panning, read, scene, write_clip
+from rtsp_camera import Camera, free_port
 from zsl_edge import Classifier
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.media.video.backlog import Backlog
@@ -278,3 +278,42 @@ def test_a_decoder_that_falls_behind_starts_again_at_a_key_frame():
     assert waiting_after((2, False), (2.1, True), (2.2, False)) == [2.1, 2.2]
     assert waiting_after((3, False), (4.5, False), (4.6, False)) == []
     assert waiting_after((5, True)) == [5]
+
+
+def test_a_packet_that_can_be_skipped_waits_until_it_is_needed_or_a_key_frame_comes():
+    backlog = Backlog()
+    for arrived, kind in enumerate(["key", "skip", "key skip", "skip", "skip", "needed", "skip"]):
+        packet = av.Packet(1)
+        packet.is_keyframe = "key" in kind
+        backlog.put(packet, arrived, can_skip="skip" in kind)
+        ready = [arrived for _, arrived in iter(lambda: backlog.get(0), None)]
+        assert ready == {0: [0], 5: [2, 3, 4, 5]}.get(arrived, [])
+
+
+@pytest.mark.parametrize(
+    ("codec", "settings", "skips"),
+    [
+        ("libx264", "bframes=0", True),
+        ("libx265", "bframes=0:log-level=none", True),
+        ("libx264", "bframes=2:b-adapt=0", False),
+        ("libx264", "bframes=0:intra-refresh=1", False),
+    ],
+)
+def test_decoding_less_of_a_stream_changes_no_pixel(rtsp, monkeypatch, codec, settings, skips):
+    options = {"preset": "ultrafast", f"{codec[3:]}-params": f"keyint=10:scenecut=0:{settings}"}
+    clip = write_clip("clip.mp4", panning(50), rate=100, codec=codec, options=options)
+    whole, url = {frame.tobytes() for frame in read(clip)[0].values()}, f"rtsp://{rtsp}/{time.time_ns()}"
+    skipped, put = [], Backlog.put
+    monkeypatch.setattr(Backlog, "put", lambda *given: skipped.append(given[3]) or put(*given))
+
+    def pixels(frame):
+        return [frame.content().tobytes()]
+
+    with (
+        closing(Camera(clip, url)),
+        closing(watch([url], pixels, RunOptions(4, duration=DEADLINE), Stats())) as run,
+    ):
+        frames = dropwhile(lambda _: skips and not any(skipped), chain.from_iterable(run))
+        seen = set(islice(frames, 3))
+    assert (bool(seen), any(skipped)) == (True, skips)
+    assert seen <= whole or not skips
