@@ -6,6 +6,7 @@ broker come and go.
 """
 
 import argparse
+import itertools
 import json
 import subprocess
 import sys
@@ -169,8 +170,8 @@ def soak(site: Site, minutes: float) -> None:
     site.settings["cameras"]["polled"] = polled
 
     def table(process: psutil.Process) -> Iterator[list[object]]:
-        steps, samples = round(minutes * 60 / FAULT_SECONDS), []
-        for step in range(1, steps + 1):
+        started, samples, tenths = time.monotonic(), [], 0
+        for step in itertools.count():
             name = OTHER_LABELS[step % len(OTHER_LABELS)]
             site.cameras[name].close()
             if kills_broker := step % 3 == 0:
@@ -180,12 +181,14 @@ def soak(site: Site, minutes: float) -> None:
             if kills_broker:
                 site.broker.start()
             samples.append(megabytes(process, FAULT_SECONDS / 2)[0])
-            if step % max(1, steps // 10) == 0:
+            if (elapsed := (time.monotonic() - started) / 60) >= (tenths + 1) * minutes / 10:
                 rows = (site.folder / "events.jsonl").read_text()
                 counts = rows.count("\n"), rows.count('"status": "error"')
-                elapsed, resident = f"{step * FAULT_SECONDS / 60:.0f}", f"{np.median(samples):.1f}"
-                yield [elapsed, resident, process.num_threads(), process.num_fds(), *counts]
-                samples = []
+                resident = f"{np.median(samples):.1f}"
+                yield [f"{elapsed:.0f}", resident, process.num_threads(), process.num_fds(), *counts]
+                samples, tenths = [], tenths + 1
+            if elapsed >= minutes:
+                return
 
     with site.running(*site.watch_arguments()) as process:
         common.print_table(["Minutes", "MB", "threads", "files", "rows", "outages"], table(process))

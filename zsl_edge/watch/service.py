@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from zsl_edge.classifier import Classifier
 from zsl_edge.encoder import Encoder
 from zsl_edge.watch.site import CameraSettings, Site, View
 from zsl_edge.watch.topics import State
 from zsl_edge.watch.tracker import Tracker
+from zsl_runtime.encoders.drafts import DraftCheck
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.video.sampler import Sampler
@@ -20,6 +21,22 @@ from zsl_runtime.pipeline.live import Feed, watch_feeds
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.stats import Stats
+
+
+@dataclass(frozen=True)
+class _CheckByRegion:
+    """For `fast`: each region's labels say which of its drafts stand."""
+
+    trackers: Mapping[str | None, Tracker]
+
+    def for_image(self, image: Embedded) -> DraftCheck:
+        """None stands until its tracker has met this size, as cropping examples would hold up all cameras."""
+        tracker = self.trackers[image.origin.region]
+        check = image.info and image.info.size == tracker.frame_size and tracker.options.draft_check
+        return check.for_image(image) if check else self
+
+    def is_sure(self, draft: Embedded) -> bool:
+        return False
 
 
 class Service:
@@ -80,7 +97,8 @@ class Service:
             view = tracker.view
             sampler = Sampler(0 if view.fps == fps else view.fps)
             groups[tracker.options.hide_stamps, view.reuse].append((view, sampler))
-        embedders = {hides: self.encoder._opened().for_run(hides) for hides, _ in groups}
+        check = _CheckByRegion({tracker.view.region_name: tracker for tracker in trackers})
+        embedders = {hides: self.encoder._opened().for_run(hides, check) for hides, _ in groups}
 
         def embed(frame: Picture) -> list[Embedded | Failure]:
             parts = []

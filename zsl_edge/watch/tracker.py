@@ -10,6 +10,7 @@ from zsl_edge.watch.topics import State
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.media.items import Failure
+from zsl_runtime.media.readers.raster import Size
 from zsl_runtime.pipeline.decide import Batch
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row, error_row
@@ -30,6 +31,7 @@ class Tracker:
         self.view, self.options = view, classifier._completed(options)
         self._classifier, self._on_row, self._on_state = classifier, on_row, on_state
         self._waiting: deque[Embedded | Failure | None] = deque()  # None is the end
+        self.frame_size: Size | None = None  # of the last that was scored
         self._open_events: dict[str | None, Row] = {}
         self._state, self._has_frames = State(), False
 
@@ -72,6 +74,8 @@ class Tracker:
                 if part is None:
                     return
                 yield [part]
+                if isinstance(part, Embedded) and part.info:
+                    self.frame_size = part.info.size
             yield []  # for the rows that have waited for their snapshots
             self.options.wake.wait(_IDLE_SECONDS)
 
