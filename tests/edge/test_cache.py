@@ -130,11 +130,13 @@ def test_the_model_is_loaded_only_for_a_miss_unless_it_is_preloaded(classify, ti
 def test_a_video_is_replayed_without_decoding_and_survives_eviction(classify, monkeypatch):
     clip = write_clip("clip.mp4", panning(25))
     viewings = [{"fps": 0}, {"fps": 2}, {"fps": 2, "events": True}, {"fps": 2, "region": "0,0,0.5,1"}]
-    expected = [classify(clip, cache=False, **own)[0] for own in viewings]
-    assert [classify(clip, **own) for own in viewings] == list(zip(expected, [0, 5, 5, 0], strict=True))
+    expected = [classify(clip, cache=False, **options)[0] for options in viewings]
+    assert [classify(clip, **options) for options in viewings] == list(
+        zip(expected, [0, 5, 5, 0], strict=True)
+    )
     with monkeypatch.context() as patch:
         patch.delattr(files, "read_video")
-        assert [classify(clip, **own)[0] for own in viewings] == expected
+        assert [classify(clip, **options)[0] for options in viewings] == expected
     with closing(sqlite3.connect(store_path(IMAGES))) as database, database:
         database.execute("DELETE FROM entries WHERE id = 10")
     assert classify(clip, fps=0) == (expected[0], 24)
@@ -163,7 +165,9 @@ def test_a_video_that_is_replaced_while_it_is_read_leaves_no_list(classify, monk
     Path("clip.mp4").write_bytes(first)
     with monkeypatch.context() as patch:
         read = files.read_video
-        patch.setattr(files, "read_video", lambda *own: Path("clip.mp4").write_bytes(second) and read(*own))
+        patch.setattr(
+            files, "read_video", lambda *given: Path("clip.mp4").write_bytes(second) and read(*given)
+        )
         assert len(classify("clip.mp4", fps=0)[0]) == 9
     Path("clip.mp4").write_bytes(first)
     assert len(classify("clip.mp4", fps=0)[0]) == 5
@@ -225,7 +229,7 @@ def test_the_command_shows_it_and_clears_nothing_else(classify):
     assert model.exists()
     assert CliRunner().invoke(app, ["cache", "--clear-all"]).exit_code == 0
     assert not model.exists()
-    assert all(own.exists() for own in others)
+    assert all(path.exists() for path in others)
 
 
 def test_a_rerun_reads_no_photo_or_video(tiny):

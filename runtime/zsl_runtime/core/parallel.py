@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
@@ -51,6 +52,11 @@ def map_in_order(
 
     Items that `may_be_quick` are worked on there too, for as long as they prove to be.
     """
+    items = iter(items)
+    if len(start := list(islice(items, 2))) < 2:  # one item is not worth starting a thread for
+        yield from map(work, start)
+        return
+    items = chain(start, items)
     threads = threads or allowed_cores()
     queue: deque[Future[Result] | tuple[Result]] = deque()
     submitted = streak = 0

@@ -161,7 +161,8 @@ class Preparer:
         if self.cache and isinstance(content, str):
             if picture.digest is not None:
                 return picture.digest
-            return (indexed := self.cache.photos.find(content)) and indexed.digest
+            indexed = self.cache.photos.find(content)
+            return indexed.digest if indexed else None
         if self.cache and isinstance(content, Still) and (identity := settled_identity(content.path)):
             return f"{_STILL_PREFIX}{identity} {content.time}"
         return None
@@ -202,10 +203,10 @@ class Preparer:
         self, origin: Origin, content: Content, regions: Sequence[Region | None], version: FileVersion | None
     ) -> list[Prepared]:
         info, parts = decode_parts(content, self.recipe, regions)
-        if version and isinstance(content, str) and version != FileVersion.of(content):
-            version = None
+        is_unchanged = version and (isinstance(content, bytes) or version == FileVersion.of(str(content)))
+        digest = version.digest if version and is_unchanged else None
         return [
-            self._new(origin, region, info, part, version and photo_key(version.digest, region), content)
+            self._new(origin, region, info, part, digest and photo_key(digest, region), content)
             for region, part in zip(regions, parts, strict=True)
         ]
 
