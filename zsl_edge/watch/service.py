@@ -78,7 +78,7 @@ class Service:
         with ThreadPoolExecutor(len(self._classifiers), "zsl-edge-view") as pool, ExitStack() as stack:
             for tracker in (tracker for by_region in trackers.values() for tracker in by_region.values()):
                 runs.append(pool.submit(stack.enter_context(closing(tracker)).run))
-                runs[-1].add_done_callback(lambda run: run.exception() and stop.set())
+                runs[-1].add_done_callback(lambda run: stop.set() if run.exception() else None)
             frames = watch_feeds(feeds, RunOptions(duration=duration, stop=stop), stats)
             for part in (part for parts in stack.enter_context(closing(frames)) for part in parts):
                 by_region, region = trackers[part.origin.source], part.origin.region

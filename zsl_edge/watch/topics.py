@@ -47,10 +47,12 @@ class Topics:
     def left_over(self, topic: str, config: bytes, states: Mapping[View, State]) -> list[str]:
         """Of the retained topics that an earlier run announced in this `config`, those no longer in use."""
         with suppress(ValueError, TypeError, KeyError, AttributeError):
-            base = json.loads(config)["state_topic"].removesuffix("/state")
+            sensor = json.loads(config)
+            base = sensor["state_topic"].removesuffix("/state")
             if re.fullmatch(rf"{re.escape(self._prefix)}(/[^/+#]+){{1,2}}", base):
                 camera = base.rpartition("/")[0]
-                old = [f"{base}/state", f"{base}/tags", f"{base}/available", f"{camera}/available", topic]
+                old = [f"{base}/tags"] if "json_attributes_topic" in sensor else []
+                old += [f"{base}/state", f"{base}/available", f"{camera}/available", topic]
                 in_use = self.retained(dict.fromkeys(states, State(labels=())))
                 return [topic for topic in old if topic not in in_use]
         return []

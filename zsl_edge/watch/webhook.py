@@ -25,7 +25,6 @@ class Webhook(Sender[Row]):
             login = unquote_to_bytes(f"{url.username}:{url.password or ''}")
             self._headers["Authorization"] = f"Basic {b64encode(login).decode()}"
         self._refusal: int | None = None
-        self.refused = 0
 
     def _send(self, item: Row | None) -> None:
         if item is None:
@@ -37,7 +36,7 @@ class Webhook(Sender[Row]):
         if refusal and refusal != self._refusal:
             hint = " Give the address that it redirects to." if refusal < 400 else ""
             note(f"The webhook answers {refusal}. Rows that it refuses are not sent again.{hint}")
-        self._refusal, self.refused = refusal, self.refused + bool(refusal)
+        self._refusal = refusal
 
     def _post(self, body: bytes) -> int:
         kind = http.client.HTTPSConnection if self._url.scheme == "https" else http.client.HTTPConnection

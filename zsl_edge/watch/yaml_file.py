@@ -194,6 +194,8 @@ class Setting:
 
     def path(self) -> Path:
         """A relative one starts at the file's folder."""
+        if self.is_blank:
+            raise self.error("this takes a path. Leave the line out for none.")
         return self.file.folder / os.path.expanduser(self.text())
 
     def existing_path(self) -> Path:
@@ -209,7 +211,7 @@ class Setting:
 
     def entries(self, merging: tuple[yaml.Node, ...] = ()) -> dict[str, "Setting"]:
         """Of a mapping, with those that `<<: *anchor` brings in."""
-        if not self.is_mapping or self.node in merging:
+        if not isinstance(self.node, yaml.MappingNode) or self.node in merging:
             raise self.error("this takes lines of `name: value`, with a space after each colon.")
         merged: dict[str, Setting] = {}
         entries: dict[str, Setting] = {}
@@ -217,7 +219,8 @@ class Setting:
             line = key.start_mark.line + 1
             if not isinstance(name := key.value, str) or _PLACEHOLDER.search(name):
                 raise Setting(self.file, node, self.key, line).error("a name must be plain text.")
-            shown = name if _PLAIN_KEY.fullmatch(name) else "***"
+            follows_comma = self.node.flow_style and node.value == ""  # as the end of {password: ab,cd} does
+            shown = name if _PLAIN_KEY.fullmatch(name) and not follows_comma else "***"
             entry = Setting(self.file, node, f"{self.key}.{shown}" if self.key else shown, line)
             with self.file.collecting():
                 if name == "<<":

@@ -108,6 +108,8 @@ def test_a_whole_address_may_be_a_variable(monkeypatch):
         ("  yard: {source: /dev/video9, labels: [a, A]}", "5, cameras.yard.labels: .* look the same"),
         ("mqtt: {host: a, password: ${UNSET}}", "5, mqtt.password: the environment variable UNSET is not"),
         ("mqtt: {host: a, password:s3cret}", r"5, mqtt.\*\*\*: there is no such setting."),
+        ("mqtt: {host: a, password: my,s3cret}", r"5, mqtt.\*\*\*: there is no such setting."),
+        ("output: null", "5, output: this takes a path."),
         ("mqtt:\n  host: a\n  password: !s3cret", "7, mqtt.password: a value that starts with ! needs"),
         ("mqtt:\n  host: a\n  password: #s3cret", "7, mqtt.password: this has no value."),
         ("mqtt:\n  host: a\n  password: *s3cret", "7: this is not valid YAML"),

@@ -159,6 +159,7 @@ def test_discovery_follows_the_file_and_home_assistants_restarts(mosquitto, unti
     kept = {"available", "lamp/state", "a_b/state", "a_b/available", "a_b/config"}
     until(lambda: {topic.partition("zsl-edge/")[2] for topic in server.retained()} == kept)
     finish(broker)
+    assert not listener.payloads("zsl-edge/a_b/tags")
 
 
 @pytest.mark.parametrize(
