@@ -135,6 +135,11 @@ def on_cpu(bundle: Bundle, precision: str | None = None, threads: int = 1) -> Ch
     """A CPU has no fast fp16, so by default it takes a GPU bundle's fall-back."""
     precision = precision or list(_graphs(bundle))[-1]
     widen = precision == "int8" and bundle.load(INT8_CHECK_GRAPH, int8_saturates)
+    if widen and threads == 1:  # with more, it is a run's second copy
+        remedy = "run `zsl-edge cache --clear-all`" if bundle.is_cached else "export it again on this machine"
+        log.info(
+            f"This bundle suits newer CPUs (with VNNI), so it runs slower here. For full speed, {remedy}."
+        )
     try:
         loader = partial(OnnxRuntimeCpu, widen_int8=widen, threads=threads)
         backend = _joined(bundle.load_all(_graphs(bundle)[precision], loader))
