@@ -53,6 +53,12 @@ def zsl_edge(labels: list[str], fast: bool) -> Contender:
     return classify
 
 
+def vectors_behind_rows(labels: list[str], fast: bool, paths: Sequence[str]) -> np.ndarray:
+    vectors, classifier = [], Classifier(labels, bundle="pretrained", fast=fast)
+    list(classifier.classify(paths, on_vector=lambda _, vector: vectors.append(vector)))
+    return np.stack(vectors)
+
+
 def peer_pixels(paths: Sequence[str]) -> np.ndarray:
     images = [Image.open(path).convert("RGB").resize((224, 224), Image.Resampling.BILINEAR) for path in paths]
     return np.ascontiguousarray(np.stack(images).transpose(0, 3, 1, 2), np.float32) / 127.5 - 1
@@ -89,11 +95,20 @@ def tuned_peers(work: Path, labels: list[str], paths: Sequence[str]) -> dict[str
     }
     tuned = {}
     for name, build in builders.items():
-        trials = {size: with_peer(build(size), size, labels, vectors) for size in BATCH_SIZES}
-        turns = [[timed(trial, paths)[0] for trial in trials.values()] for _ in range(TUNING_TURNS)]
-        size = BATCH_SIZES[np.mean(turns[1:], axis=0).argmax()]  # the first turn warms up
-        tuned[f"{name} (batch {size})"] = trials[size]
+        size, contender = at_best_batch_size(build, labels, vectors, paths)
+        tuned[f"{name} (batch {size})"] = contender
     return tuned
+
+
+def at_best_batch_size(
+    build: Callable[[int], peers.Peer], labels: list[str], vectors: np.ndarray, paths: Sequence[str]
+) -> tuple[int, Contender]:
+    trials = {size: with_peer(build(size), size, labels, vectors) for size in BATCH_SIZES}
+    turns = [
+        [timed(trial, paths[:TUNING_PHOTOS])[0] for trial in trials.values()] for _ in range(TUNING_TURNS)
+    ]
+    size = BATCH_SIZES[np.mean(turns[1:], axis=0).argmax()]  # the first turn warms up
+    return size, trials[size]
 
 
 def camera_table(contenders: Mapping[str, Contender], work: Path, small: Sequence[str]) -> None:
@@ -144,13 +159,13 @@ def main() -> None:
     birds = np.random.default_rng(0).permutation(common.class_folders(options.data / "cub/train").paths)
     peers.prepare(work, lambda: (peer_pixels([path]) for path in birds[:CALIBRATION_PHOTOS]))
     camera_files.write(work, paths[: camera_files.COUNT])
-    our_vectors = {name: common.cached_vectors(common.pretrained(fast), paths) for name, fast in OURS.items()}
+    our_vectors = {name: vectors_behind_rows(labels, fast, paths) for name, fast in OURS.items()}
     if options.prepare:
         return
 
     threadpool_limits(1, "blas")  # NumPy's idle threads would take time from the peers
     contenders = {name: zsl_edge(labels, fast) for name, fast in OURS.items()}
-    contenders |= tuned_peers(work, labels, paths[:TUNING_PHOTOS])
+    contenders |= tuned_peers(work, labels, paths)
     # Short turns, compared turn by turn, cancel the drift of a shared machine.
     rates, answers = defaultdict(list), defaultdict(list)
     for start in list(range(0, len(paths), PHOTOS_A_TURN)) * options.rounds:

@@ -5,21 +5,17 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import NamedTuple
 
 from zsl_runtime.core.arrays import Floats, Pixels
-from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.forks import restart_after_fork
 from zsl_runtime.core.parallel import allowed_cores
+from zsl_runtime.encoders.all_cores import OnAllCores
 from zsl_runtime.encoders.image import ImageEncoder, IsSure
 
 _GPU_THREADS = 2  # one copies while one computes
 _BATCHES_AHEAD = 3  # for each thread, so that none idles while its caller is busy with rows
 _ALONE_IN_A_ROW = 2  # after so many, a caller is taken to wait for one image at a time
-
-# A forked child must not free these: that would wait for threads which only its parent has.
-_inherited: list[object] = []
 
 
 class _Job(NamedTuple):
@@ -41,7 +37,7 @@ class Batcher:
         """`load` takes the keyword `threads`."""
         self._load = load
         self.loaded: ImageEncoder | None = None
-        self._on_all_cores: ImageEncoder | None = None
+        self._on_all_cores = OnAllCores(lambda: load(threads=allowed_cores()))
         restart_after_fork(self)
 
     def restart(self) -> None:
@@ -49,9 +45,6 @@ class Batcher:
         self._waiting: deque[_Job] = deque()
         self._threads = self._running = self._alone_in_a_row = 0
         self._seconds_on_one_core = 0.0
-        if self._on_all_cores:
-            _inherited.append(self._on_all_cores)
-        self._on_all_cores, self._has_tried_all_cores = None, False
 
     def encoder(self) -> ImageEncoder:
         """Loads it on first use."""
@@ -99,12 +92,8 @@ class Batcher:
                     job.vector.set_result(vectors[place])
 
     def _encode(self, on_one_core: ImageEncoder, batch: list[_Job]) -> list[Floats]:
-        encoder = on_one_core
-        if self._alone_in_a_row > _ALONE_IN_A_ROW:
-            if not self._has_tried_all_cores:
-                self._has_tried_all_cores = True
-                threading.Thread(target=self._load_for_all_cores, name="zsl-edge-load").start()
-            encoder = self._on_all_cores or on_one_core
+        is_alone = self._alone_in_a_row > _ALONE_IN_A_ROW
+        encoder = (self._on_all_cores.get() if is_alone else None) or on_one_core
         started = time.perf_counter()
         vectors = encoder.encode_all([job.pixels for job in batch], [job.check for job in batch])
         seconds = time.perf_counter() - started
@@ -113,10 +102,6 @@ class Batcher:
         elif seconds > self._seconds_on_one_core:
             self._alone_in_a_row = 0
         return vectors
-
-    def _load_for_all_cores(self) -> None:
-        with suppress(ZslError, OSError):  # the bundle may have been replaced, and the first copy will do
-            self._on_all_cores = self._load(threads=self._most_threads)
 
     def _take(self, most: int) -> list[_Job]:
         batch: list[_Job] = []

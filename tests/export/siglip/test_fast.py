@@ -1,5 +1,7 @@
 """`--fast`: the merging itself, its graphs for each target, and the commands."""
 
+import operator
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +11,10 @@ import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from helpers import LABELS, label_options, rows_of, run
-from zsl_edge import Classifier
+from zsl_edge import Classifier, Encoder
 from zsl_export.cached_encoders import cached_bundle
 from zsl_export.exporter import export_untrained
 from zsl_export.graphs.builder import graph_file
@@ -23,9 +26,13 @@ from zsl_runtime.backends.cpu import OnnxRuntimeCpu
 from zsl_runtime.backends.nvidia.engine_builder import build_engine
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import records_of
+from zsl_runtime.bundle.manifest import BUNDLE
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import BundleError, ZslError
 from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.media.decode import decode
+from zsl_runtime.pipeline import decide, tags
 
 WIDTH = 32
 
@@ -34,6 +41,13 @@ WIDTH = 32
 def tiny_for_gpu(tiny_encoder, tmp_path_factory):
     options = ExportOptions(str(tiny_encoder), target=Target.TENSORRT, fast=True)
     return export_untrained(tmp_path_factory.mktemp("fast") / "bundle", options)
+
+
+@pytest.fixture(scope="module")
+def tiny_fast(tiny_encoder, tmp_path_factory):
+    return export_untrained(
+        tmp_path_factory.mktemp("fast") / "bundle", ExportOptions(str(tiny_encoder), fast=True)
+    )
 
 
 def merged(tokens, kept, salience=(0.0,) * WIDTH):
@@ -86,7 +100,7 @@ def test_identical_tokens_leave_no_group_empty():
     assert sizes.min() > 0.99 and sizes.sum() == pytest.approx(10, abs=0.01)
 
 
-@pytest.mark.parametrize("name", ["image.onnx", "image_fp32.onnx"])
+@pytest.mark.parametrize("name", ["draft.onnx", "draft_fp32.onnx"])
 def test_the_gpu_graphs_take_any_batch_and_build(name, tiny_for_gpu):
     path, pixels = tiny_for_gpu.folder / name, scenes(5, 60, seed=7)
     onnx.checker.check_model(path, full_check=True)
@@ -106,21 +120,90 @@ def test_probes_still_check_the_graph(tiny_for_gpu):
 
 
 def test_the_pretrained_model_keeps_its_answers(pretrained, classifier, photos):
-    rows = list(Classifier(LABELS, bundle="pretrained", fast=True).classify(photos))
+    fast, drafts = Classifier(LABELS, bundle="pretrained", fast=True), []
+    rows = list(fast.classify(photos, on_vector=lambda _, vector: drafts.append(vector)))
     assert [row.label for row in rows] == [row.label for row in classifier.classify(photos)]
+    assert (fast.drafts, fast.ran_twice) == (4, 0)
 
-    fast, paths = cached_bundle(ExportOptions(fast=True)), [row.source for row in rows]
-    cosines = np.sum(np.prod([Embedder(one).embed_all(paths) for one in (pretrained, fast)], axis=0), axis=1)
-    assert cosines.mean() > 0.975
-    assert cosines.max() < 0.9999  # so the cache has kept them apart
-    assert (fast.folder / "token_table.npy").samefile(pretrained.folder / "token_table.npy")
+    bundle, paths = cached_bundle(ExportOptions(fast=True)), [row.source for row in rows]
+    exact, resumed = (Embedder(one, use_cache=False).embed_all(paths) for one in (pretrained, bundle))
+    cosines = np.sum(np.multiply(drafts, exact), axis=1)
+    assert cosines.mean() > 0.975 and cosines.max() < 0.9999
+    assert np.sum(np.multiply(resumed, exact), axis=1).min() > 0.998
+    assert (bundle.folder / "token_table.npy").samefile(pretrained.folder / "token_table.npy")
+
+
+@pytest.mark.parametrize("name", ["image.onnx", "windows.onnx"])
+def test_resuming_gives_the_image_graphs_own_bits(name, tiny_fast):
+    bundle, pixels = replace(tiny_fast, gives_windows=name != "image.onnx"), scenes(1, 60, seed=3)
+    whole = OnnxRuntimeCpu(bundle.folder / name).run(pixels)
+    drafts, exact = ImageEncoder(bundle).checked.backend.draft(pixels)
+    assert np.array_equal(exact(np.array([True])), whole) and not np.array_equal(drafts, whole)
+    sizes = {name: file.size_bytes for name, file in bundle.manifest.files.items()}
+    assert sizes["draft.onnx.data"] < sizes["image.onnx.data"] / 10
+
+
+def test_only_the_close_calls_of_a_batch_run_again(tiny_for_gpu):
+    encoder, pixels = ImageEncoder(tiny_for_gpu), list(scenes(4, 60, seed=4))
+    exact, drafts = encoder.encode_all(pixels), encoder.encode_all(pixels, [lambda _: True] * 4)
+    mixed = encoder.encode_all(pixels, [lambda _: True, lambda _: False, None, lambda _: True])
+    np.testing.assert_allclose(mixed, [drafts[0], exact[1], exact[2], drafts[3]], atol=1e-6)
+    assert np.abs(np.subtract(drafts, exact)).max(axis=1).min() > 1e-4
+
+
+@pytest.mark.parametrize(
+    ("labels", "run_options"),
+    [
+        ({"closed_set": True}, {}),
+        ({"multi_label": True, "closed_set": True}, {}),
+        ({"closed_set": True, "examples": "few"}, {"region": {"a": (0, 0, 0.5, 1), "b": (0.5, 0, 0.5, 1)}}),
+    ],
+    ids=["names", "tags", "examples-in-regions"],
+)
+def test_rows_depend_neither_on_neighbours_nor_on_the_cache(labels, run_options, tiny_fast, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").resolve()))
+    paths = [f"{place}.png" for place in range(12)] + [f"few/{name}/a.png" for name in LABELS]
+    for path, pixels in zip(paths, scenes(len(paths), 60, seed=5), strict=True):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(path)
+    paths, plain = paths[:12], shutil.copytree(tiny_fast.folder, "plain")
+    files = {
+        name: file for name, file in tiny_fast.manifest.files.items() if not re.match("draft|stem|res", name)
+    }
+    BUNDLE.write(Path(plain), replace(tiny_fast.manifest, files=files))
+
+    def rows(paths, bundle=tiny_fast.folder, cache=True):
+        classifier = Classifier(LABELS, bundle=bundle, cache=cache, **labels)
+        return list(classifier.classify(paths, **run_options)), classifier
+
+    exact = rows(paths, plain)[0]  # the cache now holds every exact vector
+    leads = [row.top[0].score / row.top[1].score for row in exact]
+    for module in (decide, tags):  # random weights have no close calls of their own size
+        monkeypatch.setattr(module, "CLOSE_CALL", float(np.median(np.log(leads))))
+    first, cold = rows(paths)
+    again, warm = rows(paths[::-1])
+    alone = [row for path in paths for row in rows(path, cache=False)[0]]
+    assert first == alone and sorted(again, key=first.index) == first
+    assert (cold.cached, warm.cached) == (0, len(first))
+    assert 0 < cold.ran_twice == warm.ran_twice == sum(map(operator.eq, first, exact)) < len(first)
+
+
+def test_adapting_and_embedding_stay_exact(tiny_fast, photos):
+    with Encoder(tiny_fast.folder) as encoder:
+        classifier, vectors = Classifier(LABELS, encoder=encoder), []
+        list(classifier.classify(photos, adapt=True, on_vector=lambda _, vector: vectors.append(vector)))
+        embeddings = list(encoder.embed_images(photos))
+    whole = OnnxRuntimeCpu(tiny_fast.folder / "image.onnx")
+    exact = [whole.run(decode(one.source, tiny_fast.manifest.image)[None])[0] for one in embeddings]
+    np.testing.assert_allclose([one.vector for one in embeddings], unit_length(np.stack(exact)), atol=1e-6)
+    assert classifier.drafts == 0 and len(vectors) == len(embeddings)
 
 
 def test_an_exported_bundle_is_fast_and_says_so(tiny_encoder, photos):
     exported = run("export", "--encoder", tiny_encoder, "--fast", *label_options())
     assert "int8 for cpu, fast," in exported.stderr
     plain, asked = (run("classify", photos, *options) for options in ((), ("--fast",)))
-    assert "fast (tokens merged)" in plain.stderr
+    assert "fast (close calls run twice)" in plain.stderr and "%) ran twice;" in plain.stderr
     assert rows_of(plain) == rows_of(asked) != []
 
 

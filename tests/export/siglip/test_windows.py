@@ -49,13 +49,13 @@ def test_each_graph_pools_windows_as_the_model_does(options, tiny_encoder, tiny,
         expected = unit_length(model.head(means.flatten(0, 1)[:, None]).numpy())
 
     graphs = [pair for pair in WINDOW_GRAPHS.items() if pair[0] in bundle.manifest.files]
-    assert len(graphs) == (2 if "target" in options else 1)
+    assert len(graphs) == 2 ** (("target" in options) + ("fast" in options))
     for plain, twin in graphs:
         found = bundle.load(twin, OnnxRuntimeCpu).run(pixels)
-        rounding = 1e-5 if len(graphs) == 2 and plain == "image.onnx" else 0  # a CPU only imitates fp16
+        rounding = 1e-5 if len(graphs) > 1 and "fp32" not in plain else 0  # a CPU only imitates fp16
         assert np.abs(found[:, 0] - bundle.load(plain, OnnxRuntimeCpu).run(pixels)).max() <= rounding
         cosines = (unit_length(np.concatenate(found[:, 1:])) * expected).sum(axis=1)
-        assert cosines.mean() > (0.7 if "fast" in options else 0.995)
+        assert cosines.mean() > (0.7 if "draft" in plain else 0.995)
 
 
 def test_a_window_shows_what_is_in_its_part_of_the_picture(pretrained, photos):

@@ -1,8 +1,10 @@
+import sys
 import threading
 from types import SimpleNamespace
 
 import pytest
 
+from helpers import run
 from zsl_runtime.core.errors import DeviceError
 from zsl_runtime.encoders import batcher as module
 from zsl_runtime.encoders.batcher import Batcher
@@ -50,3 +52,54 @@ def test_a_fault_reaches_its_caller_and_later_work_goes_on(held):
     with pytest.raises(DeviceError):
         bad.result(30)
     assert batcher.submit("a").result(30) == "A"
+
+
+class TimedEncoder:
+    def __init__(self, clock, seconds, name):
+        self.checked = SimpleNamespace(gpu=None, backend=SimpleNamespace(batch_size=1))
+        self.clock, self.seconds, self.name = clock, seconds, name
+
+    def encode_all(self, images, checks):
+        self.clock.now += self.seconds
+        return [self.name]
+
+
+@pytest.mark.parametrize(
+    ("is_alone", "seconds", "share"),
+    [(True, 1, 1), (True, 3, 1 / 3), (False, 1, 0)],
+    ids=["idle", "busy", "many"],
+)
+def test_lone_images_get_all_cores_while_that_is_quicker(is_alone, seconds, share, monkeypatch):
+    clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr(module, "allowed_cores", lambda: 4)
+    monkeypatch.setattr(module, "time", clock)
+    batcher = Batcher(lambda threads=1: TimedEncoder(clock, 2 if threads == 1 else seconds, threads))
+    for _ in range(3):
+        batcher.submit("image", is_alone=is_alone).result(30)
+    for thread in threading.enumerate():
+        if thread.name == "zsl-edge-load":
+            thread.join(30)
+    used = [batcher.submit("image", is_alone=is_alone).result(30) for _ in range(12)]
+    assert used.count(4) == 12 * share
+
+
+FORKING = """
+import os, sys, threading, numpy, zsl_edge
+from zsl_runtime.encoders import batcher
+batcher.allowed_cores = lambda: 2
+encoder = zsl_edge.Encoder(sys.argv[1])
+def vectors():
+    return {next(encoder.embed_images(numpy.eye(9, dtype="uint8"))).vector.tobytes() for _ in range(4)}
+before = vectors()
+[thread.join() for thread in threading.enumerate() if thread.name == "zsl-edge-load"]
+assert encoder._opened().batcher._on_all_cores.get() and vectors() == before and len(before) == 1
+if child := os.fork():
+    sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+assert vectors() == before
+"""
+
+
+@pytest.mark.slow
+def test_all_cores_give_the_same_bits_and_a_forked_child_works_and_ends(tiny):
+    result = run(tiny.folder, program=[sys.executable, "-c", FORKING])
+    assert result.returncode == 0, result.stderr

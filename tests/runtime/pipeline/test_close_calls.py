@@ -1,0 +1,52 @@
+"""Which drafts stand."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from zsl_runtime.core.origin import Origin
+from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.labels.label import parse_labels
+from zsl_runtime.pipeline.decide import CLOSE_CALL, Decider, Policy
+
+
+def decider(count, policy, novelty=None):
+    """A vector is its logits, and then its fit."""
+
+    def score(vectors):
+        return Scores(vectors[:, :-1], np.repeat(vectors[:, -1:], count, axis=1), novelty)
+
+    labels = parse_labels([f"thing {name}" for name in "abcd"[:count]])
+    return Decider(Head(labels, np.arange(count) == 0, score), policy)
+
+
+def image(*values):
+    return Embedded(Origin(None), np.array(values, np.float32))
+
+
+@given(
+    st.integers(0, 2**32),
+    st.integers(1, 4),
+    st.builds(Policy, st.just(1), st.floats(0, 1), st.booleans(), st.sampled_from([0, 0.3, 0.8])),
+)
+def test_a_sure_answer_survives_any_error_within_the_margin(seed, count, policy):
+    random, one = np.random.default_rng(seed), decider(count, policy)
+    drafts = [image(*row) for row in random.normal(0, 3, (30, count + 1))]
+    # Two logits that are each off by half the margin may differ by all of it.
+    bounds = 0.99 * CLOSE_CALL * np.array([0.5] * count + [1])
+    for draft in filter(one.is_sure, drafts):
+        exact = [image(*draft.vector + bounds * signs) for signs in random.choice([-1, 1], (8, count + 1))]
+        assert len({row.label for row in one.rows([draft, *exact])}) == 1
+
+
+def test_only_what_decides_the_answer_counts():
+    open_set, closed_set = decider(2, Policy()), decider(2, Policy(closed_set=True))
+    assert open_set.is_sure(image(5, 0, 4)) and not open_set.is_sure(image(5, 0, 0.5))
+    assert closed_set.is_sure(image(5, 0, 0.5))
+    assert open_set.is_sure(image(5, 4.9, -4)) and not closed_set.is_sure(image(5, 4.9, -4))
+
+
+def test_a_gate_in_doubt_is_a_close_call_however_hard_it_routes():
+    assert decider(2, Policy(), np.array([-3.0])).is_sure(image(50, 0, 4))
+    assert not decider(2, Policy(), np.array([-0.2])).is_sure(image(50, 0, 4))
