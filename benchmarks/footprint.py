@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import common
@@ -24,7 +25,8 @@ LABELS = [
     "zebra",
     "canoe",
 ]
-REPEATS = 5
+REPEATS, NEW_LABELS = 5, 400
+ONE_NEW, MANY_NEW = "one new label", f"{NEW_LABELS} new labels"
 TRANSFORMERS = f"""
 import sys
 from transformers import pipeline
@@ -49,7 +51,10 @@ def measure(command: list[str], environment: dict[str, str]) -> tuple[float, flo
 
 
 def main() -> None:
-    photos = common.imagenet(common.arguments(__doc__).parse_args().data).paths
+    parser = common.arguments(__doc__)
+    parser.add_argument("--quick", action="store_true", help="without the peer and the long runs")
+    given = parser.parse_args()
+    photos, names = common.imagenet(given.data).paths, common.imagenet_labels(given.data)
     with tempfile.TemporaryDirectory() as scratch:
         hub = os.environ.get("HF_HOME") or str(
             Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface")
@@ -68,21 +73,23 @@ def main() -> None:
         def peer() -> tuple[float, float]:
             return measure([sys.executable, "-c", TRANSFORMERS, photos[0], *LABELS], {"HF_HUB_OFFLINE": "1"})
 
+        def median(runs: Iterable[tuple[float, float]]) -> tuple[float, ...]:
+            return tuple(map(statistics.median, zip(*runs, strict=True)))
+
         results = {"first run, with conversion": classify(20, LABELS)}
-        results["one new label"] = classify(20, [*LABELS, "snow shovel"])
-        turns = [(classify(20, LABELS), peer()) for _ in range(REPEATS)]
-        for name, runs in zip(
-            ("warm, 20 photos", "transformers pipeline, one photo"), zip(*turns, strict=True), strict=True
-        ):
-            results[name] = tuple(map(statistics.median, zip(*runs, strict=True)))
-        for count in (500, 5000):
-            results[f"warm, {count:,} photos"] = classify(count, LABELS)
+        results[ONE_NEW] = median(classify(20, [*LABELS, f"shovel {number}"]) for number in range(REPEATS))
+        results[MANY_NEW] = classify(20, [*LABELS, *(f"small {name}" for name in names[:NEW_LABELS])])
+        results["warm, 20 photos"] = median(classify(20, LABELS) for _ in range(REPEATS))
+        if not given.quick:
+            results["transformers pipeline, one photo"] = median(peer() for _ in range(REPEATS))
+            for count in (500, 5000):
+                results[f"warm, {count:,} photos"] = classify(count, LABELS)
     common.print_table(
         ["Run", "first row, s", "peak memory, MB"],
         [[name, f"{seconds:.2f}", f"{megabytes:,.0f}"] for name, (seconds, megabytes) in results.items()],
     )
-    share = statistics.median(ours[0] / theirs[0] for ours, theirs in turns)
-    print(f"\nA warm run gives its first row in {share:.0%} of the time that transformers needs.")
+    each = (results[MANY_NEW][0] - results[ONE_NEW][0]) / (NEW_LABELS - 1)
+    print(f"\nEach further new label takes {1000 * each:.1f} ms.")
 
 
 if __name__ == "__main__":

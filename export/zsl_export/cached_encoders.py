@@ -2,6 +2,7 @@
 
 import filecmp
 import hashlib
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,9 +21,8 @@ from zsl_export.options import (
 )
 from zsl_runtime.backends.devices import ON_CPU, Device
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.bundle.checksummed import FileRecord
 from zsl_runtime.bundle.manifest import BUNDLE, IMAGE_GRAPH, WINDOW_GRAPHS, Manifest
-from zsl_runtime.cache.file_content import change_time_ns
+from zsl_runtime.cache.file_identity import change_time_ns
 from zsl_runtime.cache.folder import cache_folder, one_run_at_a_time
 from zsl_runtime.core.errors import BundleError, DamagedBundleError, PassedOverGpuError, cause_of
 from zsl_runtime.core.progress import log
@@ -30,15 +30,9 @@ from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.text_model import text_files
 
 # Raise this when export changes what it writes, so that caches are converted again.
-CONVERSION = 2
+CONVERSION = 3
 
-# A bundle cached in format 2 keeps its manifest, which other runs may be reading. This lists what it gains.
-_ADDED = replace(BUNDLE, record_name="added.json")
-
-
-@dataclass(frozen=True)
-class _Added:
-    files: dict[str, FileRecord]
+_BUNDLE_NAME = re.compile(r"(pretrained|encoder)-[0-9a-f]{8,}(-\w+)+-(?P<conversion>[0-9]+)")
 
 
 @dataclass(frozen=True)
@@ -106,37 +100,8 @@ def cached_bundle(options: ExportOptions) -> Bundle:
 
 
 def with_windows(bundle: Bundle) -> Bundle:
-    """To be run with windows, if it can be: a SigLIP that was exported in format 3, or that is cached."""
-    files, graph = bundle.manifest.files, WINDOW_GRAPHS[IMAGE_GRAPH]
-    if graph not in files and bundle.is_cached and bundle.manifest.names:
-        try:
-            files |= _ADDED.read(bundle.folder, _Added).files
-        except DamagedBundleError:
-            files |= _add_window_graphs(bundle)
-    return replace(bundle, gives_windows=graph in files)
-
-
-def _add_window_graphs(bundle: Bundle) -> dict[str, FileRecord]:
-    from zsl_export.siglip.windows import write_window_graphs
-
-    for name in WINDOW_GRAPHS.keys() & bundle.manifest.files:
-        bundle.verified(name)  # outside the lock, which a repair takes
-    with _writing(bundle.folder):
-        with suppress(DamagedBundleError):  # else another run has just done it
-            return _ADDED.read(bundle.folder, _Added).files
-        _ADDED.write(bundle.folder, added := _Added(write_window_graphs(bundle.folder)))
-    return added.files
-
-
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        with one_run_at_a_time(Path(f"{folder}.lock"), "converting the model"):
-            yield
-    except OSError as error:
-        raise BundleError(
-            f"Cannot write the cache {folder.parent}: {cause_of(error)}. Point XDG_CACHE_HOME elsewhere."
-        ) from error
+    """To be run with windows, if it can be: a SigLIP in format 3."""
+    return replace(bundle, gives_windows=WINDOW_GRAPHS[IMAGE_GRAPH] in bundle.manifest.files)
 
 
 def _cache_entry(options: ExportOptions) -> tuple[str, ExportOptions]:
@@ -163,10 +128,31 @@ def _convert(folder: Path, seen: int | None, options: ExportOptions) -> None:
             log.info(f"Converting {model} for {'--fast' if options.fast else 'this machine'}, once.")
             shutil.rmtree(folder, ignore_errors=True)
             _share_text_encoder(export_untrained(folder, options, for_training=True))
+            _delete_earlier_conversions(folder.parent)
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        with one_run_at_a_time(Path(f"{folder}.lock"), "converting the model"):
+            yield
+    except OSError as error:
+        raise BundleError(
+            f"Cannot write the cache {folder.parent}: {cause_of(error)}. Point XDG_CACHE_HOME elsewhere."
+        ) from error
+
+
+def _delete_earlier_conversions(bundles: Path) -> None:
+    """Each takes most of a gigabyte, and this release never reads it. An earlier one would convert again."""
+    for folder in bundles.iterdir():
+        if (name := _BUNDLE_NAME.fullmatch(folder.name)) and int(name["conversion"]) < CONVERSION:
+            with suppress(OSError):  # a link, in use on Windows, or another run was quicker
+                shutil.rmtree(folder)
+                log.info(f"Deleted {folder}, which an earlier release had converted.")
 
 
 def _share_text_encoder(bundle: Bundle) -> None:
-    """One model's bundles have the same text encoder, of 0.7 GB. Hard links keep it once, where they can."""
+    """One model's bundles have the same text encoder, of 0.6 GB. Hard links keep it once, where they can."""
     link = Path(f"{bundle.folder}.link")
     for name in text_files(bundle.manifest.text) if bundle.manifest.text else ():
         for twin in bundle.folder.parent.glob(f"*/{name}"):
@@ -181,7 +167,7 @@ def _share_text_encoder(bundle: Bundle) -> None:
 
 
 def _identity(folder: Path) -> int | None:
-    """It changes with each conversion, but not when the folder gains the window graphs."""
+    """It changes with each conversion, even of a folder that has lost its manifest."""
     for path in (folder / BUNDLE.record_name, folder):
         with suppress(OSError):
             return change_time_ns(path.stat())

@@ -2,6 +2,8 @@
 
 import shutil
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from zsl_export.options import BACKBONES, ExportOptions, Precision, choose_preci
 from zsl_export.siglip.encoders import write_fp32_image_graph, write_int8_image_graph
 from zsl_export.siglip.int8_ops import write_saturation_check
 from zsl_export.siglip.salience import plan_merges
-from zsl_export.siglip.text_tower import write_text_graph
+from zsl_export.siglip.text_tower import with_less_precision, write_fp32_text_graph, write_int8_text_graph
 from zsl_export.siglip.weights import Siglip
 from zsl_export.siglip.windows import write_window_graphs
 from zsl_export.staging import staged_folder
@@ -26,14 +28,14 @@ from zsl_runtime.backends.cpu import OnnxRuntimeCpu, int8_saturates
 from zsl_runtime.backends.wheels import check_wheels
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle import manifest as layout
-from zsl_runtime.bundle.checksummed import records_of
+from zsl_runtime.bundle.checksummed import FileRecord, record_of, records_of
 from zsl_runtime.bundle.manifest import BUNDLE, EncoderOrigin, ImageRecipe, Manifest
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.label_vectors import reads_any_name, to_stored
 from zsl_runtime.encoders.text import TextEncoder
-from zsl_runtime.encoders.text_model import text_files
+from zsl_runtime.encoders.text_model import shared_model, text_files
 from zsl_runtime.heads.empty import encode_empty_scenes
 from zsl_runtime.labels.label import Label, check_encodable, name_key, refuse_same_class, with_missing
 from zsl_runtime.labels.language import prompts_for
@@ -133,29 +135,36 @@ def bake_labels(bundle: Bundle, labels: Sequence[Label], source: Bundle | None =
 
 
 def _write_siglip(folder: Path, files: ModelFiles, precision: Precision, options: ExportOptions) -> Manifest:
-    model = Siglip(files)
-    text = model.text_recipe()
+    model, is_exact = Siglip(files), precision is Precision.FP32  # text runs on the CPU, so fp16 means int8
+    text, graph = model.text_recipe(), folder / layout.TEXT_GRAPH
     nouns, fit = nouns_and_recipe()
-    with stage("Converting the text encoder", model.text.depth) as advance:
-        shutil.copyfile(model.tokenizer_file, folder / text.tokenizer)
-        table_type = np.float32 if precision is Precision.FP32 else np.float16
-        model.write_token_table(folder / layout.TOKEN_TABLE, table_type)
-        write_text_graph(model, folder / layout.TEXT_GRAPH, advance)
+    shutil.copyfile(model.tokenizer_file, folder / text.tokenizer)
+    with ThreadPoolExecutor(1) as background:  # two graphs at once would fight for BLAS's threads
+        table = background.submit(_write_token_table, folder / layout.TOKEN_TABLE, model, is_exact)
+        _write_image_encoder(folder, model, precision, options.fast)
+        with stage("Converting the text encoder", model.text.depth) as advance:
+            (write_fp32_text_graph if is_exact else write_int8_text_graph)(model, graph, advance)
+    records = {name: record_of(folder / name) for name in text_files(text) if name != layout.TOKEN_TABLE}
     manifest = replace(
         bare_manifest(files.origin, model.image_recipe()),
         text=text,
         prompts=list(options.prompts or prompts_for(options.labels)),
         names=model.name_recipe(fit),
-        files=records_of(folder),
+        files=records | {layout.TOKEN_TABLE: table.result()},
     )
-    staged = Bundle(folder, manifest)
-    noun_vectors = TextEncoder(staged, text).encode(nouns, DEFAULT_PROMPTS, "everyday nouns")
-    np.save(folder / layout.NOUN_VECTORS, noun_vectors)
-    np.save(folder / layout.EMPTY_VECTORS, encode_empty_scenes(staged))
-    if options.labels:
-        manifest = bake_labels(staged, options.labels)
-    _write_image_encoder(folder, model, precision, options.fast)
-    return manifest
+    # These vectors only go into `fit`, mostly as means of many, in which their errors cancel.
+    with nullcontext() if is_exact else with_less_precision(graph):
+        staged = Bundle(folder, replace(manifest, files=manifest.files | {graph.name: record_of(graph)}))
+        _kept_loaded = shared_model(staged, text)
+        noun_vectors = TextEncoder(staged, text).encode(nouns, DEFAULT_PROMPTS, "everyday nouns")
+        np.save(folder / layout.NOUN_VECTORS, noun_vectors)
+        np.save(folder / layout.EMPTY_VECTORS, encode_empty_scenes(staged))
+    return bake_labels(Bundle(folder, manifest), options.labels) if options.labels else manifest
+
+
+def _write_token_table(path: Path, model: Siglip, is_exact: bool) -> FileRecord:
+    model.write_token_table(path, np.float32 if is_exact else np.float16)
+    return record_of(path)
 
 
 def _write_image_encoder(folder: Path, model: Siglip, precision: Precision, fast: bool) -> None:

@@ -13,7 +13,6 @@ from typing import Any
 from zsl_edge.classifier import Classifier
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.loading import PRETRAINED, Pretrained, choose_bundle, revision_of
-from zsl_export.cached_encoders import CONVERSION
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import record_of
@@ -25,6 +24,8 @@ from zsl_runtime.media.decode import DECODING_VERSION
 from zsl_runtime.pipeline.decide import Policy
 
 DECODING = "decoding"
+# Raise this when a conversion changes rows by more than rounding. That refuses unfinished jobs.
+_MODEL_VERSION = 2
 # Every job's record has these entries: the keyword that each is read from, and its name there. Changing a
 # name, or the form of a value, refuses the jobs that users have begun.
 _ALWAYS_RECORDED = {
@@ -83,7 +84,7 @@ class Settings:
             **self.run_options,
             "bundle": bundle.folder / BUNDLE.record_name
             if bundle
-            else [DEFAULT_ENCODER, DEFAULT_REVISION, CONVERSION],
+            else [DEFAULT_ENCODER, DEFAULT_REVISION, _MODEL_VERSION],
         }
         if encoder := options.get("encoder"):
             revision = revision_of(Pretrained(encoder))

@@ -27,7 +27,8 @@ _TOWER_DEFAULTS: dict[str, Any] = {
 }
 _GELU_VARIANTS = {"gelu_pytorch_tanh": "tanh", "gelu_new": "tanh", "gelu": "none"}
 _SHARD_INDEX = "model.safetensors.index.json"
-_TABLE_ROWS_AT_ONCE = 16_384
+_TOKEN_TABLE = "text_model.embeddings.token_embedding.weight"
+_TABLE_ROWS_AT_ONCE = 2048
 
 
 class Tensors:
@@ -174,13 +175,16 @@ class Siglip:
             Linear(weight.astype(np.float32), (bias + self.vision.positions()).astype(np.float32)),
         )
 
+    def token_rows(self, ids: list[int]) -> Floats:
+        rows = {token: self._tensors.read(_TOKEN_TABLE, slice(token, token + 1))[0] for token in set(ids)}
+        return np.stack([rows[token] for token in ids])
+
     def write_token_table(self, path: Path, dtype: type[np.floating[Any]]) -> None:
         """As a .npy file, in pieces: the whole table is 786 MB in the default model."""
-        name = "text_model.embeddings.token_embedding.weight"
-        shape = self._tensors.shape(name)
+        shape = self._tensors.shape(_TOKEN_TABLE)
         with path.open("wb") as file:
             header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
             for start in range(0, shape[0], _TABLE_ROWS_AT_ONCE):
                 rows = slice(start, min(start + _TABLE_ROWS_AT_ONCE, shape[0]))
-                file.write(self._tensors.read(name, rows).astype(dtype).tobytes())
+                file.write(self._tensors.read(_TOKEN_TABLE, rows).astype(dtype).data)

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from zsl_export.graphs.builder import Graph, Value
-from zsl_runtime.bundle.checksummed import FileRecord, record_of
 from zsl_runtime.bundle.manifest import WINDOW_GRAPHS
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.encoders.windows import ACROSS, COUNT
@@ -23,14 +22,11 @@ from zsl_runtime.encoders.windows import ACROSS, COUNT
 _OUTPUT = "vectors_and_windows"
 
 
-def write_window_graphs(folder: Path) -> dict[str, FileRecord]:
+def write_window_graphs(folder: Path) -> None:
     """Beside each of a bundle's image graphs."""
-    written = {}
     for source, name in WINDOW_GRAPHS.items():
         if (folder / source).exists():
             _write(folder / source, folder / name)
-            written[name] = record_of(folder / name)
-    return written
 
 
 def window_shares(patches: int) -> Floats:

@@ -84,12 +84,16 @@ def test_fp32_matches_transformers(encoder, tiny_encoder, tmp_path, monkeypatch)
 
 
 def test_the_default_int8_bundle_stays_close(pretrained):
-    images, texts = embed(pretrained)
-    expected = reference(DEFAULT_ENCODER, DEFAULT_ENCODER)
+    names = [*NAMES, "pine grosbeak", "sage thrasher", "platypus", "고양이"]  # rare words wake other padding
+    images, texts = embed(pretrained, names)
+    expected = reference(DEFAULT_ENCODER, DEFAULT_ENCODER, names)
     assert cosines(images, expected.image_embeds).min() >= 0.995
     assert cosines(texts, expected.text_embeds).min() >= 0.9999
-    onnx.checker.check_model(pretrained.folder / "image.onnx")
+    for graph in ("image.onnx", "text.onnx"):
+        onnx.checker.check_model(pretrained.folder / graph)
 
 
 def test_int8_follows_the_config(tiny, tiny_encoder):
-    assert cosines(embed(tiny)[0], reference(tiny_encoder, SIGLIP_1).image_embeds).min() >= 0.999
+    (images, texts), expected = embed(tiny), reference(tiny_encoder, SIGLIP_1)
+    assert cosines(images, expected.image_embeds).min() >= 0.999
+    assert cosines(texts, expected.text_embeds).min() >= 0.9999

@@ -1,15 +1,12 @@
 """The vectors of a picture's windows, in every kind of image graph, and on their way through the cache."""
 
-import json
-import shutil
-
 import numpy as np
 import pytest
 from PIL import Image
 
-from helpers import flip_a_byte, in_format_2
+from helpers import in_format_2
 from zsl_edge import Encoder
-from zsl_export.cached_encoders import cached_bundle, with_windows
+from zsl_export.cached_encoders import with_windows
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions, Precision, Target
 from zsl_export.siglip.windows import window_shares
@@ -89,23 +86,3 @@ def test_an_exported_bundle_of_format_2_has_no_windows_and_is_left_alone(tiny_co
     before = sorted(tiny_copy.iterdir())
     assert not with_windows(Bundle.open(tiny_copy)).gives_windows
     assert sorted(tiny_copy.iterdir()) == before
-
-
-def test_a_cached_bundle_of_format_2_gains_windows_and_keeps_its_manifest(
-    tiny_encoder, cache_home, photos, tmp_path, monkeypatch
-):
-    shutil.copytree(cache_home / "zsl-edge/text", tmp_path / "zsl-edge/text")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    options = ExportOptions(str(tiny_encoder))
-    fresh = cached_bundle(options)
-    in_format_2(fresh)
-    for _ in ("written", "read"):
-        gained = with_windows(cached_bundle(options))
-        assert gained.gives_windows and gained.manifest == fresh.manifest
-    assert json.loads((fresh.folder / "manifest.json").read_text())["format_version"] == 2
-
-    (fresh.folder / "added.json").write_text('{"format')  # as a kill leaves it
-    (fresh.folder / "windows.onnx").unlink()
-    gained = with_windows(cached_bundle(options))
-    flip_a_byte(fresh.folder / "windows.onnx")  # the run that added it can still repair the bundle
-    assert Embedder(gained).embed_each([str(photos / "cat.jpg")])[0].windows

@@ -23,12 +23,15 @@ def vectors(bundle, *names, prompts=()):
 
 
 def test_spelling_and_company_do_not_change_a_vector(pretrained, tmp_path, monkeypatch):
-    found = []
-    for number, names in enumerate(
-        [["Red Fox."], ["red_fox", "a far longer label than that"], ["red fox", "고양이"]]
-    ):
+    found, others = (
+        [],
+        ["고양이", "a far longer label than that", *(f"thing {number}" for number in range(5))],
+    )
+    monkeypatch.setattr(text_model, "allowed_cores", lambda: 2)  # in batches of one, two and four
+    _kept_loaded = text_model.shared_model(pretrained, pretrained.manifest.text)
+    for number, names in enumerate([["Red Fox."], [*others[:3], "red_fox"], [*others, "red fox"]]):
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / str(number)))
-        found.append(vectors(pretrained, *names)[0].tobytes())
+        found.append(vectors(pretrained, *names)[-1].tobytes())
     assert len(set(found)) == 1
 
 
