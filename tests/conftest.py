@@ -61,6 +61,16 @@ def notes(caplog):
     return caplog
 
 
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
 @pytest.fixture(scope="session")
 def pretrained():
     return cached_bundle(ExportOptions())

@@ -34,16 +34,6 @@ from zsl_runtime.pipeline.rows import Row, Tag
 MARKUP = '</script><b>"x"'
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
-
-
 @pytest.fixture
 def page(browser):
     """It fails the test if a script throws, the policy blocks anything, or the network is asked."""
