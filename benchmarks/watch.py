@@ -34,7 +34,8 @@ from rtsp_camera import Camera, free_port, rtsp_server
 
 SCENES = {"cat": data.chelsea(), "rocket": data.rocket()}
 OTHER_LABELS = ["dog", "bicycle", "truck", "horse", "parcel", "boat", "bird", "train"]  # one for each camera
-RATE, FRAMES_A_SCENE = 15, 37  # so that changes fall anywhere between two samples
+# Changes fall evenly between the samples, and the clip ends after a whole number of key frames.
+RATE, FRAMES_A_SCENE, SCENES_A_CLIP = 15, 39, 10
 SCENE_SECONDS = FRAMES_A_SCENE / RATE
 FAULT_SECONDS = 10
 
@@ -42,9 +43,9 @@ FAULT_SECONDS = 10
 def write_clip(path: Path, size: tuple[int, int], step: int) -> Path:
     """Each scene pans by `step` pixels a frame."""
     with av.open(path, "w") as file:
-        track = file.add_stream("libx264", RATE, {"preset": "ultrafast", "g": str(FRAMES_A_SCENE)})
+        track = file.add_stream("libx264", RATE, {"preset": "ultrafast", "g": str(2 * RATE)})
         track.width, track.height = size
-        for scene in SCENES.values():
+        for scene in itertools.islice(itertools.cycle(SCENES.values()), SCENES_A_CLIP):
             picture = np.asarray(Image.fromarray(scene).resize(size))
             for number in range(FRAMES_A_SCENE):
                 file.mux(track.encode(av.VideoFrame.from_ndarray(np.roll(picture, step * number, axis=1))))
@@ -196,15 +197,17 @@ def soak(site: Site, minutes: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=48)
+    parser.add_argument("--seconds", type=float, default=44)
     parser.add_argument("--fps", type=float, default=2)
     parser.add_argument("--soak", type=float, metavar="MINUTES")
+    parser.add_argument("--height", type=int, default=720)
     options = parser.parse_args()
+    size = options.height * 8 // 9 * 2, options.height
     with ExitStack() as stack:
         if options.soak:
-            soak(Site(stack, (320, 240), 0, fps=1), options.soak)
+            soak(Site(stack, size, 0, fps=1), options.soak)
         else:
-            compare(Site(stack, (1280, 720), 4, options.fps), options.fps, options.seconds)
+            compare(Site(stack, size, 4, options.fps), options.fps, options.seconds)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from zsl_edge.encoder import Encoder
 from zsl_edge.watch.site import CameraSettings, Site, View
 from zsl_edge.watch.topics import State
 from zsl_edge.watch.tracker import Tracker
+from zsl_runtime.core.allocator import return_large_blocks
 from zsl_runtime.encoders.drafts import DraftCheck
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.media.items import Failure, Picture
@@ -42,6 +43,7 @@ class _CheckByRegion:
 class Service:
     def __init__(self, site: Site) -> None:
         """Loads the model and every view's labels."""
+        return_large_blocks()
         self._site, self._classifiers = site, dict[View, Classifier]()
         has_tags = any(view.has_tags for view in site.views)
         self.encoder = Encoder(**site.model, preload=False, windows=has_tags)
