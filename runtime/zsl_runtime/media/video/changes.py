@@ -9,12 +9,12 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from zsl_runtime.core.arrays import Floats, Pixels
 
 MOST_REUSE_SECONDS = 30
 
-_TO_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
 # All in grey levels. A shift of the whole picture by the least moves a vector as little as int8 rounding.
 _LEAST_CHANGE, _MOST_NOISE = 3, 4
 # The most that noise does to any 2 x 2 pixels, in units of its mean step. Colour is kept more coarsely.
@@ -35,7 +35,9 @@ class ChangeDetector:
 
     def has_changed(self, pixels: Pixels, time: float) -> bool:
         """If so, this frame is to be encoded, and later ones are compared with it. So a drift adds up."""
-        planes = (_TO_YCBCR @ pixels.reshape(-1, 3).T.astype(np.float32)).reshape(3, *pixels.shape[:2])
+        planes = (
+            np.asarray(Image.fromarray(pixels).convert("YCbCr")).transpose(2, 0, 1).astype(np.float32, "C")
+        )
         clock = self._clock.update(planes[0], time)
         if self._reference:
             reference, encoded_at = self._reference
