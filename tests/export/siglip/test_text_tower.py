@@ -2,7 +2,9 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from onnx import numpy_helper
 
 from zsl_export.graphs.builder import graph_file
 from zsl_export.siglip.layers import Linear
@@ -38,3 +40,9 @@ def test_less_precision_is_close_and_does_not_last(tiny):
         rough = unit_length(OnnxRuntimeCpu(path).run(rows))
     assert path.read_bytes() == (tiny.folder / path).read_bytes()
     assert 0 < np.linalg.norm(rough - unit_length(OnnxRuntimeCpu(path).run(rows)), axis=1).max() < 0.03
+
+
+def test_no_pair_of_weights_can_saturate_a_cpu_without_vnni(tiny):
+    tensors = map(numpy_helper.to_array, onnx.load(tiny.folder / "text.onnx").graph.initializer)
+    weights = [tensor.astype(int) for tensor in tensors if tensor.dtype == np.int8 and tensor.ndim == 2]
+    assert max(np.abs(weight[::2] + weight[1::2]).max() for weight in weights) in (127, 128)
