@@ -18,7 +18,7 @@ from zsl_runtime.labels.label import parse_labels
 
 
 def bird_descriptions(data: Path, names: Sequence[str]) -> list[str]:
-    """Of 20 to 60 tokens, from each class's strongest attributes."""
+    """With three to eight of each class's strongest attributes."""
     with (data / "cub/attributes.csv").open(encoding="utf-8") as file:
         (_, *columns), *rows = csv.reader(file)
     phrases = [" ".join(column.removeprefix("has_").split("::")[::-1]) for column in columns]

@@ -75,7 +75,7 @@ def run_command(command, encoder):
         shell = ["bash", "-o", "pipefail", "-c", f"{programs}; {command}"]
         return subprocess.run(shell, stdout=subprocess.PIPE, text=True, check=True).stdout
     if arguments[0] == "train" or (arguments[0] == "export" and not Path("checkpoints").exists()):
-        arguments += ["--encoder", str(encoder)]  # converting the real one takes half a minute
+        arguments += ["--encoder", str(encoder)]  # converting the real one is slow
     arguments, addresses = without_credentials(arguments)
     result = CliRunner().invoke(app, arguments, obj=addresses, catch_exceptions=False)
     assert result.exit_code == 0, result.output
