@@ -10,7 +10,7 @@ from av.container import InputContainer
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.media.video.containers import format_of
 from zsl_runtime.media.video.sampler import Sampler
-from zsl_runtime.media.video.skipping import Skip, can_skip, with_skips
+from zsl_runtime.media.video.skipping import Skip, skippable_codec, with_skips
 from zsl_runtime.media.video.timeline import Timeline
 from zsl_runtime.media.video.tracks import Packet, pixel_aspect, video_track
 from zsl_runtime.media.video.transport import with_damage_flagged
@@ -30,9 +30,14 @@ class Reader:
 
     def sampled_frames(self, fps: float) -> Iterator[tuple[float, av.VideoFrame]]:
         sampler, packets = Sampler(fps), self._packets()
-        if fps and self._format.has_index and self._format.has_pts and can_skip(self._track):
+        if (
+            fps
+            and self._format.has_index
+            and self._format.has_pts
+            and (codec := skippable_codec(self._track))
+        ):
             plan = with_skips(
-                self._noting_end(packets), lambda pts: sampler.interval(self.timeline.seconds(pts))
+                self._noting_end(packets), codec, lambda pts: sampler.interval(self.timeline.seconds(pts))
             )
             frames = self._decode(plan)
         else:

@@ -1,10 +1,10 @@
-"""Spares the decoder the H.264 frames that no sampled frame depends on.
+"""Spares the decoder the H.264 and H.265 frames that no sampled frame depends on.
 
 At one frame a second, decoding all thirty costs more than the model does.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import av
 
@@ -13,17 +13,36 @@ from zsl_runtime.media.video.tracks import Packet
 Skip = Literal["DEFAULT", "NONREF", "ALL"]  # what the decoder may leave out
 
 _MOST_HELD_PACKETS = 300
-_IDR_SLICE = 5
 
 
-def can_skip(track: av.VideoStream) -> bool:
-    """Whether it is H.264 as MP4 and Matroska store it, with four bytes of length before each unit."""
-    header = track.codec_context.extradata or b""
-    return track.codec_context.name == "h264" and len(header) > 4 and header[0] == 1 and header[4] & 3 == 3
+class Codec(NamedTuple):
+    length_size_at: int  # where its header says how many bytes each unit's length takes
+    is_idr: Callable[[int], bool]  # by a unit's first byte
+    between_samples: Skip
+
+
+_CODECS = {
+    "h264": Codec(4, lambda byte: byte & 0x1F == 5, "NONREF"),
+    # What it calls no reference may be one for a higher temporal layer.
+    "hevc": Codec(21, lambda byte: byte >> 1 in (19, 20), "DEFAULT"),
+}
+
+
+def skippable_codec(track: av.VideoStream) -> Codec | None:
+    """If it is stored as in MP4 and Matroska, with four bytes of length before each unit."""
+    header, codec = track.codec_context.extradata or b"", _CODECS.get(track.codec_context.name)
+    if (
+        codec
+        and len(header) > codec.length_size_at
+        and header[0] == 1
+        and header[codec.length_size_at] & 3 == 3
+    ):
+        return codec
+    return None
 
 
 def with_skips(
-    packets: Iterable[Packet], interval_of: Callable[[int], float]
+    packets: Iterable[Packet], codec: Codec, interval_of: Callable[[int], float]
 ) -> Iterator[tuple[Packet, Skip]]:
     """Every packet, in order. The decoder still parses those that it skips, and so notices most damage."""
     earliest: dict[float, int] = {}
@@ -36,9 +55,9 @@ def with_skips(
             earliest[interval] = min(packet.pts, earliest.get(interval, packet.pts))
             is_first = earliest[interval] == packet.pts
         needed, was_first = is_first or was_first, is_first  # a frame's second field may have its own packet
-        starts_afresh = packet.is_keyframe and _is_idr(bytes(packet))
+        starts_afresh = packet.is_keyframe and _is_idr(bytes(packet), codec)
         if needed or starts_afresh or len(held) >= _MOST_HELD_PACKETS:
-            yield from ((earlier, "ALL" if starts_afresh else "NONREF") for earlier in held)
+            yield from ((earlier, "ALL" if starts_afresh else codec.between_samples) for earlier in held)
             held = []
         if needed:
             yield packet, "DEFAULT"
@@ -47,9 +66,9 @@ def with_skips(
     yield from ((earlier, "ALL") for earlier in held)
 
 
-def _is_idr(units: bytes) -> bool:
+def _is_idr(units: bytes, codec: Codec) -> bool:
     """Nothing refers back past an IDR frame. Other key frames make no such promise."""
     position = 4
-    while position < len(units) and units[position] & 0x1F != _IDR_SLICE:
+    while position < len(units) and not codec.is_idr(units[position]):
         position += int.from_bytes(units[position - 4 : position], "big") + 4
     return position < len(units)

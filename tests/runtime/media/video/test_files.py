@@ -46,26 +46,33 @@ def test_avi_with_b_frames_gets_times_in_order(codec, count):
     assert [round((frame.mean() - 20) / 8) for frame in frames.values()] == list(range(count))
 
 
+def encoded_as(codec, settings):
+    return {"codec": f"lib{codec}", "options": {f"{codec}-params": f"{settings}:scenecut=0:log-level=none"}}
+
+
 @pytest.mark.parametrize(
-    "settings",
+    ("codec", "settings"),
     [
-        "keyint=250",
-        "keyint=12:b-adapt=0",
-        "keyint=12:open-gop=1:b-adapt=0",
-        "keyint=12:intra-refresh=1",
-        "interlaced=1",
+        ("x264", "keyint=250"),
+        ("x264", "keyint=12:b-adapt=0"),
+        ("x264", "keyint=12:open-gop=1:b-adapt=0"),
+        ("x264", "keyint=12:intra-refresh=1"),
+        ("x264", "interlaced=1"),
+        ("x265", "keyint=12:rd=1"),
+        ("x265", "keyint=12:open-gop=0:b-adapt=0:temporal-layers=3:rd=1"),
     ],
 )
 @pytest.mark.parametrize("fps", [0.3, 1, 3])
-def test_skipping_frames_changes_no_pixel(settings, fps):
-    clip = write_clip("clip.mp4", panning(60), options={"x264-params": f"{settings}:scenecut=0"})
+def test_skipping_frames_changes_no_pixel(codec, settings, fps):
+    clip = write_clip("clip.mp4", panning(60), **encoded_as(codec, settings))
     every, (sampled, errors) = read(clip)[0], read(clip, fps)
     assert (len(sampled), errors) == (np.ceil(6 * fps), [])
     assert all(np.array_equal(frame, every[time]) for time, frame in sampled.items())
 
 
-def test_frames_that_are_not_sampled_are_not_converted_and_few_are_decoded(classifier, monkeypatch):
-    clip = write_clip("clip.mp4", panning(90), rate=30, options={"x264-params": "keyint=30:scenecut=0"})
+@pytest.mark.parametrize("codec", ["x264", "x265"])
+def test_frames_that_are_not_sampled_are_not_converted_and_few_are_decoded(codec, classifier, monkeypatch):
+    clip = write_clip("clip.mp4", panning(90), rate=30, **encoded_as(codec, "keyint=30:open-gop=0"))
     converted, decoded, convert, takes = [], [], pictures.picture_of, Sampler.takes
     monkeypatch.setattr(pictures, "picture_of", lambda *given: converted.append(1) or convert(*given))
     monkeypatch.setattr(Sampler, "takes", lambda *given: decoded.append(1) or takes(*given))
