@@ -39,7 +39,13 @@ sys.path.append(str(ROOT / "scripts"))
 from rtsp_camera import Camera, free_port, rtsp_server  # noqa: E402
 
 NOISE, LOOP_SECONDS, FILE_FRAMES = 4, 20, 100
-CLIPS = {"car-detection.mp4": "car", "one-by-one-person-detection.mp4": "person"}
+CLIPS = {
+    "car-detection.mp4": "car",
+    "one-by-one-person-detection.mp4": "person",
+    "bottle-detection.mp4": "bottle",
+    "book.mkv": "person",
+    "iphone_rotated.mov": "person",
+}
 # Run in a process of its own, under either checkout. Its arguments are a source, a rate and keywords.
 MEASURE = """
 import json, sys, time
