@@ -113,13 +113,17 @@ def rate(server: Server, paths: list[str], bodies: list[bytes], classifier: Clas
     print_table(["folder, images/s", f"{CLIENTS} clients", "share", "equal rows"], table)
 
 
-def latency(server: Server, paths: list[str], bodies: list[bytes], bundle: str | None, fast: bool) -> None:
-    encoder = open_embedder(choose_bundle(bundle), Device.parse(AUTO), fast).batcher.encoder()
+def latency(server: Server, paths: list[str], bodies: list[bytes], bundle: str | None) -> None:
+    batcher = open_embedder(choose_bundle(bundle), Device.parse(AUTO)).batcher
+    recipe = batcher.encoder().recipe
+    for body in bodies[:40]:  # until both have loaded the copy of the model that uses all cores
+        server.post(body)
+        batcher.submit(decode(paths[0], recipe), is_alone=True).result()
     decoding, model, waits = [], [], []
     for start in range(0, len(paths), 10):  # in turns, since the machine's speed drifts
         for path in paths[start : start + 10]:
-            started, pixels, decoded = time.perf_counter(), decode(path, encoder.recipe), time.perf_counter()
-            encoder.encode(pixels)
+            started, pixels, decoded = time.perf_counter(), decode(path, recipe), time.perf_counter()
+            batcher.submit(pixels, is_alone=True).result()
             model.append(time.perf_counter() - decoded)
             decoding.append(decoded - started)
         waits += [server.post(body).seconds for body in bodies[start : start + 10]]
@@ -224,7 +228,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=int, default=30, help="of the soak")
     parser.add_argument("--per-second", type=float, default=2, help="requests of the soak")
     parser.add_argument("--bundle")
-    parser.add_argument("--fast", action="store_true")
+    parser.add_argument("--fast", action="store_true", help="latency is still against the exact model")
     given = parser.parse_args()
     options = [f"--bundle={given.bundle}"] * bool(given.bundle) + ["--fast"] * given.fast
     paths, known = imagenet(given.data).paths[: given.photos], imagenet_labels(given.data)
@@ -235,7 +239,7 @@ def main() -> None:
         if "rate" in given.parts:
             rate(server, paths, bodies, Classifier(few, bundle=given.bundle, fast=given.fast, cache=False))
         if "latency" in given.parts:
-            latency(server, paths, bodies, given.bundle, given.fast)
+            latency(server, paths, bodies, given.bundle)
         if "overload" in given.parts:
             overload(server, bodies, given.seconds)
         if "labels" in given.parts:

@@ -113,6 +113,8 @@ def create_app(service: Service, token: str | None) -> FastAPI:
         """For Prometheus."""
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
+    app.include_router(api)
+
     @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health(request: Request, response: Response) -> Health:
@@ -128,7 +130,6 @@ def create_app(service: Service, token: str | None) -> FastAPI:
     async def try_it() -> HTMLResponse:
         return HTMLResponse(page)
 
-    app.include_router(api)
     if not token:
         app.add_middleware(LocalOnly)
     app.add_middleware(MarkReplies, service.metrics)

@@ -46,7 +46,9 @@ async def read_fields(request: Request, ticket: Ticket) -> Fields:
     ticket.queue.check_room("bytes", announced)
     async with aclosing(_chunks(request, ticket, most_bytes)) as chunks:
         fields = await (_multipart(request, chunks) if is_multipart else _urlencoded(chunks))
-    return [*request.query_params.multi_items(), *fields]
+    fields = [*request.query_params.multi_items(), *fields]
+    # Forms send the boxes that were left empty. An empty text must keep its place among the results.
+    return [(name, value) for name, value in fields if value != "" or name == "text"]
 
 
 def _check_size(size: int, most_bytes: int) -> None:

@@ -21,7 +21,7 @@ _NOT_FOR_REQUESTS = {
     ),
     "is chosen when the server starts": "device fast cache no_cache",
     "is for videos, cameras or a detector's file, which the server does not read": (
-        "fps events duration min_box_confidence"
+        "fps events reuse no_reuse duration min_box_confidence"
     ),
 }
 
@@ -85,8 +85,7 @@ def parse_form(model: type[Parsed], fields: Fields) -> Parsed:
             raise HTTPException(422, f"`image` is text, and the server opens no path or URL. {HOW_TO_UPLOAD}")
         if name != "image" and isinstance(value, Upload):
             raise HTTPException(422, f"`{name}` takes text, not a file. Only `image` is a file.")
-        if value != "" or name == "text":  # HTML forms send the boxes that were left empty
-            given[name].append(value)
+        given[name].append(value)
     for name, values in given.items():
         if not model.repeats(name) and len(set(values)) > 1:
             raise HTTPException(422, f"`{name}` takes one value, but was given several.")

@@ -1,0 +1,70 @@
+"""The real server on loopback, in the test's process."""
+
+import socket
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx2
+
+from zsl_edge.serve.app import create_app
+from zsl_edge.serve.classifiers import Classifiers
+from zsl_edge.serve.server import create_server, listen, url_of
+from zsl_edge.serve.service import Service
+
+MULTIPART = "multipart/form-data; boundary=edge"
+
+
+class Client(httpx2.Client):
+    def __init__(self, url, service=None):
+        super().__init__(base_url=url, trust_env=False, verify=False, timeout=120)
+        self.service = service
+
+    def send_form(self, *images, path="/classify", headers=None, **fields):
+        """An image is a path, or a name and its bytes."""
+        pairs = [(image.name, image.read_bytes()) if isinstance(image, Path) else image for image in images]
+        return self.post(path, files=[("image", pair) for pair in pairs], data=fields, headers=headers)
+
+    def rows(self, *images, **fields):
+        reply = self.send_form(*images, **fields)
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def begin(self, length, *headers):
+        """A connection that has sent only the headers of a request."""
+        connection = socket.create_connection((self.base_url.host, self.base_url.port), timeout=120)
+        lines = ["POST /classify HTTP/1.1", "Host: localhost", f"Content-Type: {MULTIPART}", *headers]
+        connection.sendall("\r\n".join([*lines, f"Content-Length: {length}", "", ""]).encode())
+        return connection
+
+
+def multipart(image):
+    head = b'--edge\r\nContent-Disposition: form-data; name="image"; filename="photo"\r\n\r\n'
+    return head + image + b"\r\n--edge--\r\n"
+
+
+def status_on(connection):
+    with connection.makefile("rb") as reply:
+        return int(reply.readline().split()[1])
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+@contextmanager
+def serving(encoder, token=None, queue=16, **defaults):
+    service = Service(Classifiers(encoder, defaults), queue)
+    with listen("127.0.0.1", 0, token) as listener, Client(url_of(listener), service) as client:
+        server = create_server(create_app(service, token))
+        (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()
+        try:
+            yield client
+        finally:
+            server.should_exit = True
+            thread.join(120)
+    assert service.queue.held.total() == 0
