@@ -35,8 +35,8 @@ from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.label_vectors import reads_any_name, to_stored
 from zsl_runtime.encoders.text import TextEncoder
-from zsl_runtime.encoders.text_model import shared_model, text_files
-from zsl_runtime.heads.empty import encode_empty_scenes
+from zsl_runtime.encoders.text_model import text_files
+from zsl_runtime.heads.empty import empty_scenes, encode_empty_scenes
 from zsl_runtime.labels.label import Label, check_encodable, name_key, refuse_same_class, with_missing
 from zsl_runtime.labels.language import prompts_for
 from zsl_runtime.labels.negation import find_negations
@@ -155,10 +155,11 @@ def _write_siglip(folder: Path, files: ModelFiles, precision: Precision, options
     # These vectors only go into `fit`, mostly as means of many, in which their errors cancel.
     with nullcontext() if is_exact else with_less_precision(graph):
         staged = Bundle(folder, replace(manifest, files=manifest.files | {graph.name: record_of(graph)}))
-        _kept_loaded = shared_model(staged, text)
-        noun_vectors = TextEncoder(staged, text).encode(nouns, DEFAULT_PROMPTS, "everyday nouns")
-        np.save(folder / layout.NOUN_VECTORS, noun_vectors)
-        np.save(folder / layout.EMPTY_VECTORS, encode_empty_scenes(staged))
+        vectors = TextEncoder(staged, text).encode(
+            [*nouns, *empty_scenes()], DEFAULT_PROMPTS, "everyday nouns"
+        )
+    np.save(folder / layout.NOUN_VECTORS, vectors[: len(nouns)])
+    np.save(folder / layout.EMPTY_VECTORS, vectors[len(nouns) :])
     return bake_labels(Bundle(folder, manifest), options.labels) if options.labels else manifest
 
 

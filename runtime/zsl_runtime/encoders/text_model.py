@@ -1,11 +1,11 @@
 """The loaded text encoder. Threads share one, which is freed when nobody holds it."""
 
 import math
-import weakref
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -55,21 +55,22 @@ class TextModel:
                 raise label.error(str(fault)) from None
         texts, size = list(ids.values()), min(_BATCH_SIZE, math.ceil(len(ids) / allowed_cores()))
         batches = (texts[start : start + size] for start in range(0, len(texts), size))
-        vectors = map_in_order(lambda batch: self._threads.submit(self._run, batch).result(), batches)
-        for text, vector in zip(ids, chain.from_iterable(vectors), strict=True):
+        for text, vector in zip(ids, chain.from_iterable(map_in_order(self._run, batches)), strict=True):
             if not np.isfinite(vector).all():
                 raise labels_by_text[text].error("gets a non-finite vector from the text encoder.")
             yield text, vector
 
     def _run(self, ids: list[list[int]]) -> Floats:
-        return unit_length(self._graph.run(self._table.rows(ids)))
+        return unit_length(self._threads.submit(self._graph.run, self._table.rows(ids)).result())
 
 
-_loaded: weakref.WeakValueDictionary[tuple[Path, str], TextModel] = weakref.WeakValueDictionary()
-_loading = ForkSafeLock()
+_loaded: WeakValueDictionary[tuple[Path, str], TextModel] = WeakValueDictionary()
+# A lock for each model, since loading a damaged one converts another.
+_loading: WeakValueDictionary[tuple[Path, str], ForkSafeLock] = WeakValueDictionary()
 
 
 def shared_model(bundle: Bundle, recipe: TextRecipe) -> TextModel:
     key = bundle.folder, model_key(bundle, recipe)
-    with _loading.lock:
+    loading = _loading.setdefault(key, ForkSafeLock())
+    with loading.lock:
         return _loaded.get(key) or _loaded.setdefault(key, TextModel(bundle, recipe))

@@ -25,10 +25,13 @@ _LEADERS = 2  # one phrase alone may suit a place by chance
 _SLACK, _SLACK_OF_NOUNS = 2.0, 3.0
 
 
+def empty_scenes() -> list[Label]:
+    return [Label(f"an empty {place}", origin="the built-in scenes") for place in _PLACES.split(", ")]
+
+
 def encode_empty_scenes(bundle: Bundle) -> Floats:
     assert bundle.manifest.text
-    phrases = [Label(f"an empty {place}", origin="the built-in scenes") for place in _PLACES.split(", ")]
-    return TextEncoder(bundle, bundle.manifest.text).encode(phrases, DEFAULT_PROMPTS, "empty scenes")
+    return TextEncoder(bundle, bundle.manifest.text).encode(empty_scenes(), DEFAULT_PROMPTS, "empty scenes")
 
 
 class EmptyScenes:

@@ -1,10 +1,14 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
+from helpers import flip_a_byte
 from zsl_edge import Encoder
+from zsl_export.cached_encoders import cached_bundle
+from zsl_export.options import ExportOptions
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import LabelError
 from zsl_runtime.core.progress import show_stages
@@ -58,6 +62,14 @@ def test_a_long_list_does_not_hold_up_another_thread(tiny):
     with ThreadPoolExecutor(1) as other:
         assert other.submit(vectors, tiny, "cat", "dog").result(timeout=60).shape == (2, 96)
     assert len(list(under_way)) == 199
+
+
+def test_a_damaged_text_model_in_the_cache_is_converted_again(tiny, tiny_encoder, tmp_path):
+    bundle = cached_bundle(ExportOptions(str(tiny_encoder)))
+    shutil.rmtree(tmp_path / "zsl-edge/text")  # so that the repair loads a text model too
+    for name in ("text.onnx.data", "token_table.npy"):
+        flip_a_byte(bundle.folder / name)
+    np.testing.assert_allclose(vectors(bundle, "cat"), vectors(tiny, "cat"), atol=1e-3)
 
 
 def test_encoders_do_not_share_entries(pretrained, tiny):
