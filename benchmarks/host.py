@@ -30,7 +30,7 @@ from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.encoders import image
 
 GPU_RATE = 3_660  # images/s of PyTorch in fp16 on an H200
-CUB_PHOTOS, CAMERA_PHOTOS, CAMERA_COPIES, ROUNDS = 1_500, 8, 8, 3
+CUB_PHOTOS, CAMERA_PHOTOS, CAMERA_COPIES, ROUNDS = 1_500, 8, 12, 3
 CACHES = ("off", "cold", "warm")
 
 
