@@ -1,6 +1,7 @@
 """What the host sustains from files to rows when the encoder costs nothing, and what a rerun reads.
 
-Linux only. Rates are by CPU time, on all cores. To measure another checkout, put it on PYTHONPATH.
+Linux only. `taskset -c 0` leaves out what threads cost each other. To measure another checkout, put it on
+PYTHONPATH.
 """
 
 import ctypes
@@ -30,6 +31,7 @@ from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.encoders import image
 
 GPU_RATE = 3_660  # images/s of PyTorch in fp16 on an H200
+LAUNCH_SECONDS = 0.002  # a guess at what any batch takes besides
 CUB_PHOTOS, CAMERA_PHOTOS, CAMERA_COPIES, ROUNDS = 1_500, 8, 12, 3
 CACHES = ("off", "cold", "warm")
 
@@ -43,7 +45,7 @@ class FreeEncoder:
         self._vectors = np.resize(vectors, (self.batch_size, vectors.shape[1]))
 
     def run(self, batch: np.ndarray) -> np.ndarray:
-        time.sleep(self.batch_size / GPU_RATE)
+        time.sleep(LAUNCH_SECONDS + len(batch) / GPU_RATE)
         return self._vectors[: len(batch)].copy()
 
 
@@ -156,8 +158,8 @@ def main() -> None:
         header = [
             "Photos",
             "cache",
-            "images/s a core",
-            f"on {allowed_cores()} cores",
+            "images a CPU second",
+            f"by the clock, on {allowed_cores()}",
             "GIL, µs",
             "bytes read",
         ]

@@ -4,6 +4,7 @@ import random
 import shutil
 import sqlite3
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -210,6 +211,19 @@ def test_a_loop_of_single_photos_shares_its_writes_and_loses_none(tiny, monkeypa
         assert count_entries(store_path(IMAGES)) == 1
     gc.collect()
     assert count_entries(store_path(IMAGES)) == 5
+
+
+def test_what_a_living_classifier_has_finished_is_found_by_others(tiny, classify, monkeypatch):
+    monkeypatch.setattr(store, "_WRITE_EVERY_SECONDS", 0.5)
+    classifier, paths = Classifier(NAMES, bundle=tiny.folder), sorted(write_noise("in", 6).iterdir())
+    for run_of in (paths[:2], paths[2:4]):
+        list(classifier.classify(run_of))
+        assert classify(run_of)[1] == 2
+    for path in paths[4:]:
+        list(classifier.classify(path))
+    for timer in [thread for thread in threading.enumerate() if isinstance(thread, threading.Timer)]:
+        timer.join(5)
+    assert count_entries(store_path(IMAGES)) == 6
 
 
 def test_a_user_without_a_home_has_a_cache_folder(monkeypatch):

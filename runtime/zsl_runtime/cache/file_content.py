@@ -8,7 +8,6 @@ import stat
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from zsl_runtime.cache.file_identity import change_time_ns as change_time_ns
 from zsl_runtime.cache.file_identity import identity_of, will_show_changes
 from zsl_runtime.cache.store import INDEX_KEY_BYTES, Store
 

@@ -56,7 +56,8 @@ class Store:
         self._new: dict[bytes, bytes] = {}
         self._used: list[int] = []
         self._write_at = time.monotonic() + _WRITE_EVERY_SECONDS
-        self._no_reads_until = self._no_writes_until = self._rest_unwritten_until = -math.inf
+        self._no_reads_until = self._no_writes_until = self._quiet_at = -math.inf
+        self._timer: threading.Timer | None = None
         self._has_noted = False
 
     def get(self, key: bytes) -> bytes | None:
@@ -70,19 +71,26 @@ class Store:
             self._new[key] = _checksum(key, value) + value
             self._write_if_due()
 
-    def rest(self) -> None:
+    def close_soon(self) -> None:
         """As `close`, but calls in quick succession share a write, since each waits for the disk."""
-        if is_due := time.monotonic() >= self._rest_unwritten_until:
-            self._rest_unwritten_until = time.monotonic() + _WRITE_EVERY_SECONDS
-        self.close(write=is_due)
+        now = time.monotonic()
+        is_first, self._quiet_at = now >= self._quiet_at, now + _WRITE_EVERY_SECONDS
+        if is_first:
+            self.close()
+        elif not self._timer:
+            self._timer = timer = threading.Timer(_WRITE_EVERY_SECONDS, self.close)
+            timer.daemon = True
+            timer.start()
 
-    def close(self, write: bool = True) -> None:
+    def close(self) -> None:
         """Writes what is pending. The store can be used again."""
         # The garbage collector may close an abandoned run on a thread that holds the lock.
         if self._lock.acquire(timeout=2 * _LOCK_WAIT_SECONDS):
             try:
-                if write:
-                    self._write()
+                if self._timer:
+                    self._timer.cancel()
+                self._timer = None
+                self._write()
                 self._disconnect()
             finally:
                 self._lock.release()

@@ -55,8 +55,12 @@ class VectorCache:
         self._store.put(_stored_key(self._encoder, key), content)
 
     def close(self) -> None:
-        """Writes what is pending, or else that is done when this is freed. The cache can be used again."""
-        self._store.rest()
+        """Writes what is pending. The cache can be used again."""
+        self._store.close()
+
+    def close_soon(self) -> None:
+        """Within a second, or when this is freed."""
+        self._store.close_soon()
 
 
 def _stored_key(encoder: bytes, key: str) -> bytes:

@@ -138,7 +138,7 @@ class Embedder:
                     stats.encoded += 1
                     misses += 1
                 is_full = misses >= self.batcher.depth if misses else len(window) >= _MOST_IN_A_BATCH
-                is_due = _is_ready(window[0]) and (misses or time.monotonic() >= due)
+                is_due = _is_ready(window[0]) and time.monotonic() >= due
                 if is_full or is_due or len(window) > misses + _MOST_IN_A_BATCH:
                     yield finished()
                     due = time.monotonic() + _LONGEST_HOLD_SECONDS
@@ -149,8 +149,10 @@ class Embedder:
                 if isinstance(item, Miss) and item.vector:
                     item.vector.cancel()
             prepared.close()
-            if self.cache:
+            if self.cache and drawn > 1:
                 self.cache.close()
+            elif self.cache:  # perhaps one of a loop
+                self.cache.close_soon()
 
     def embed_live(self, frame: Picture, reuse: bool = True) -> list[Embedded | Failure]:
         """Each region of a camera's frame, ahead of all other work and past the cache.
