@@ -58,7 +58,7 @@ class Deciders:
                 photos = tuple(examples.for_region(regions[name], options.regions, size))
             note(sum(new.box != old.box for new, old in zip(photos, examples.photos, strict=True)))
             if photos not in learnt:
-                learnt[photos] = self._build(examples.photos)
+                learnt[photos] = self._build(photos)
             return learnt[photos]
 
         def choose(image: Embedded) -> Decider:
