@@ -59,7 +59,7 @@ def create_app(service: Service, token: str | None) -> FastAPI:
         version=metadata.version("zsl-edge"),
         description=_DESCRIPTION,
         redoc_url=None,
-        telemetry={"auto_configure": False},
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
     page = pages.render(
         "serve.html",

@@ -1,5 +1,7 @@
 """The socket, and uvicorn on it."""
 
+import asyncio
+import logging
 import socket
 
 import uvicorn
@@ -41,6 +43,7 @@ def url_of(listener: socket.socket) -> str:
 
 def create_server(app: FastAPI) -> uvicorn.Server:
     """On Ctrl-C or SIGTERM it takes no more connections, and finishes the requests that it has."""
+    logging.getLogger("uvicorn.error").addFilter(_is_fault)
     return uvicorn.Server(
         uvicorn.Config(
             app,
@@ -53,3 +56,8 @@ def create_server(app: FastAPI) -> uvicorn.Server:
             access_log=False,
         )
     )
+
+
+def _is_fault(record: logging.LogRecord) -> bool:
+    """A second Ctrl-C cancels the requests, and uvicorn would print a traceback for each."""
+    return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
