@@ -73,10 +73,10 @@ def main() -> None:
                 [
                     encoding,
                     name,
-                    f"{options.seconds / np.median(own):.1f}",
-                    f"{np.median(np.divide(own, seconds['zsl-edge'])):.2f}x",
+                    f"{options.seconds / np.median(times):.1f}",
+                    f"{np.median(np.divide(times, seconds['zsl-edge'])):.2f}x",
                 ]
-                for name, own in seconds.items()
+                for name, times in seconds.items()
             ]
     common.print_table(["File", "Reader", "times real time", "zsl-edge is faster by"], table)
 

@@ -66,7 +66,7 @@ def main() -> None:
 
     samples, previous = [], None
     with camera(options.data, options.port) as (url, started):
-        for row in classifier.classify(url, fps=0, duration=options.seconds):
+        for row in classifier.classify(url, fps=0, reuse=False, duration=options.seconds):
             if row.error:
                 sys.exit(f"{url}: {row.error}")
             now = time.time()

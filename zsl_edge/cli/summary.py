@@ -67,7 +67,7 @@ class Summary:
     def lines(self, classifier: Classifier) -> list[str]:
         seconds = time.perf_counter() - self._started - classifier.loading_seconds
         cached = f"{classifier.cached:,} from the cache; " if classifier.cached else ""
-        reused = f"{classifier.reused:,} unchanged and reused; " if classifier.reused else ""
+        reused = f"{counted(classifier.reused, 'unchanged frame')} reused; " if classifier.reused else ""
         share = classifier.ran_twice / max(1, classifier.drafts)
         twice = f"{classifier.ran_twice:,} ({share:.0%}) ran twice; " if classifier.drafts else ""
         rate = f"{classifier.classified / seconds:.1f} images/s{_BOTTLENECKS.get(classifier.bottleneck, '')}"

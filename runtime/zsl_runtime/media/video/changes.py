@@ -18,7 +18,7 @@ MOST_REUSE_SECONDS = 30
 # All in grey levels. A shift of the whole picture by the least moves a vector as little as int8 rounding.
 _LEAST_CHANGE, _MOST_NOISE = 3, 4
 # The most that noise does to any 2 x 2 pixels, in units of its mean step. Colour is kept more coarsely.
-_PEAK_TO_NOISE = np.array([12, 16, 16])
+_PEAK_TO_NOISE = np.array([12, 14, 14])
 _TILE, _MOST_MOVEMENT = 16, 0.25  # movement explains about 2% of noise, and 80% of a slight pan
 
 _CLOCK_MARGIN, _CELL = 1 / 6, 4  # a share of the height, and pixels

@@ -28,7 +28,7 @@ def test_the_summary_counts_reused_frames_unless_each_is_encoded(tiny):
     write_clip("still.mp4", noisy([scene("cat")] * 4, 2), rate=1)
     command = ["classify", "still.mp4", "--label", "cat", "--bundle", str(tiny.folder), "--no-cache"]
     reusing, encoding = (CliRunner().invoke(app, [*command, *more]) for more in ([], ["--no-reuse"]))
-    assert "; 3 unchanged and reused; " in reusing.stderr
+    assert "; 3 unchanged frames reused; " in reusing.stderr
     assert (encoding.exit_code, "reused" in encoding.stderr) == (0, False)
 
 
