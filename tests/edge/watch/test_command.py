@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -114,16 +115,26 @@ def test_a_site_through_outages_a_kill_and_a_restart(mosquitto, hook, stack, unt
     assert not any(secret in shown for secret in ("ss#w", "ss%23w", "hunter2", "hook-id", "Traceback"))
 
 
-def test_a_photo_is_asked_for_once_an_interval_for_all_regions(tmp_path, stack):
+def test_regions_with_names_and_with_examples_share_each_polled_photo(tmp_path, stack):
     web = stack.enter_context(web_server(tmp_path))
-    show("cat", "rocket")
-    regions = {name: {"box": [0, 0, 1, 1]} for name in "abc"}
-    camera = {"source": f"http://{web.place}/snapshot.jpg", "fps": 5, "labels": ["cat"], "regions": regions}
+    for label, right in {"closed": "astronaut", "open": "rocket"}.items():
+        show("cat", right)
+        Path("few", label).mkdir(parents=True)
+        shutil.copy("snapshot.jpg", f"few/{label}")
+    regions = {
+        "left": {"box": [0, 0, 0.5, 1], "labels": ["cat"]},
+        "door": {"box": [0.5, 0, 0.5, 1], "examples": "few"},
+    }
+    camera = {"source": f"http://{web.place}/snapshot.jpg", "fps": 5, "regions": regions}
     Path("site.yaml").write_text(json.dumps({"cameras": {"door": camera}}))
     started = time.monotonic()
     result = CliRunner().invoke(app, ["watch", "site.yaml", "--duration", "2"], catch_exceptions=False)
     assert 2 < len(web.requests) <= 2 + 5 * (time.monotonic() - started)
-    assert sorted(json.loads(line)["region"] for line in result.stdout.splitlines()) == list("aabbcc")
+    rows = map(json.loads, result.stdout.splitlines())
+    assert (
+        sorted((row["region"], row["label"]) for row in rows)
+        == [("door", "open")] * 2 + [("left", "cat")] * 2
+    )
 
 
 def test_without_the_extra(monkeypatch):
