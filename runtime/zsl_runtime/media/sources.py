@@ -163,5 +163,5 @@ def _in_memory(source: str | None, content: bytes) -> Picture | Failure:
     if not content:
         return Failure(Origin(source), "the file is empty")
     if VIDEO_START.match(content):
-        return Failure(Origin(source), "a video is read from its path, not from bytes or an open file")
+        return Failure(Origin(source), "this is a video, and only photos are read from bytes or an open file")
     return Picture(Origin(source), content)
