@@ -35,7 +35,8 @@ def test_noise_is_no_change_until_the_result_is_too_old(noise):
 
 
 def test_nor_is_the_flicker_of_key_frames():
-    clip = write_clip("clip.mp4", noisy([scene("cat", (448, 336))] * 16, 4), options={"g": "4", "bf": "0"})
+    options = {"g": "4", "bf": "0", "crf": "20", "threads": "1"}  # its output depends on the threads
+    clip = write_clip("clip.mp4", noisy([scene("cat", (448, 336))] * 16, 4), options=options)
     frames = [
         Image.fromarray(frame).resize(SIZE, Image.Resampling.BILINEAR) for frame in read(clip)[0].values()
     ]
