@@ -6,7 +6,7 @@ PYTHON_310 ?= $(firstword $(wildcard .pythons/3.10/bin/python) python3.10)
 # They start hundreds of Pythons, which would each compile their imports if bytecode were not kept.
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv-dev/bin/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test test-quick test-model test-tools lint benchmark-setup test-compat test-gpu
+.PHONY: demo test test-quick test-model test-tools lint benchmark-setup test-compat test-arm test-gpu
 
 # What a user installs, without PyTorch, plus scikit-image for its photos.
 .venv/installed: pyproject.toml
@@ -54,6 +54,17 @@ test-compat:
 	$(PYTHON_310) -m venv .venv-py310
 	.venv-py310/bin/python -m pip install --quiet --editable ".[jetson]" pytest hypothesis pynomaly scikit-image
 	.venv-py310/bin/python -m pytest tests/runtime
+
+.arm/%/installed: pyproject.toml | .venv-dev/installed
+	CONDA_OVERRIDE_GLIBC=2.34 micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --platform linux-aarch64 \
+		--override-channels -c conda-forge "python=$*" "sysroot_linux-aarch64=2.34" libstdcxx
+	.venv-dev/bin/uv pip install --quiet --python-version $* --python-platform aarch64-manylinux_2_34 \
+		--only-binary :all: --target $(@D)/lib/python$*/site-packages --requirements pyproject.toml --extra cpu
+	touch $@
+
+# The Arm wheels on emulated CPUs. It needs qemu-user and micromamba.
+test-arm: $(PYTHONS:.pythons/%=.arm/%/installed)
+	$(PYTEST) tests/arm
 
 # In the current environment, which needs zsl-edge and pytest. It needs no network.
 test-gpu:

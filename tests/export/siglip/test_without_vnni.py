@@ -68,8 +68,7 @@ def test_every_graph_of_a_limited_bundle_fits_16_bits(bundles):
     for path in bundles[1].folder.glob("*.onnx"):
         tensors = map(onnx.numpy_helper.to_array, onnx.load(path).graph.initializer)
         sums = [largest_pair_sum(tensor) for tensor in tensors if tensor.dtype == np.int8 and tensor.ndim]
-        assert sums or path.name == "text.onnx"
-        assert max(sums, default=0) < 2**15, path.name
+        assert max(sums) < 2**15, path.name
 
 
 @pytest.mark.skipif(
