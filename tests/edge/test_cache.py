@@ -4,6 +4,7 @@ import random
 import shutil
 import sqlite3
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -224,6 +225,20 @@ def test_what_a_living_classifier_has_finished_is_found_by_others(tiny, classify
     for timer in [thread for thread in threading.enumerate() if isinstance(thread, threading.Timer)]:
         timer.join(5)
     assert count_entries(store_path(IMAGES)) == 6
+
+
+def test_a_program_that_leaves_a_run_unfinished_exits(tiny):
+    program = f"""
+import zsl_edge
+classifier = zsl_edge.Classifier({NAMES}, bundle={str(tiny.folder)!r})
+for number in range(3):
+    rows = classifier.classify(f"in/{{number:05}}.png")
+    next(rows)
+"""
+    write_noise("in", 3)
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert count_entries(store_path(IMAGES)) == 3
 
 
 def test_a_user_without_a_home_has_a_cache_folder(monkeypatch):

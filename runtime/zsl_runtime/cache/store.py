@@ -75,7 +75,7 @@ class Store:
         """As `close`, but calls in quick succession share a write, since each waits for the disk."""
         now = time.monotonic()
         is_first, self._quiet_at = now >= self._quiet_at, now + _WRITE_EVERY_SECONDS
-        if is_first:
+        if is_first or not threading.main_thread().is_alive():  # starting a thread as Python exits would hang
             self.close()
         elif not self._timer:
             self._timer = timer = threading.Timer(_WRITE_EVERY_SECONDS, self.close)
