@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from zsl_edge.data import xlsa
-from zsl_edge.data.features import classes_of, digest_of, embed_photos
+from zsl_edge.data.features import classes_of, digest_of, embed_photos, photos_of
 from zsl_edge.data.photos import by_inner_folders, find_labelled_photos
 from zsl_edge.evaluation.distractors import Distractors
 from zsl_edge.evaluation.metrics import Flags, Indices, Outcomes, auroc
@@ -148,9 +148,10 @@ def evaluate(
         added = distractors.choose(bundle, replace(request, labels=labels), tested)
     head = load_head(bundle, replace(request, labels=[*labels, *added]), embedder.gpu)
     check = None if adapting else _AlsoClosedSet(head, policy)
-    data = test.features(embedder.for_run(head.ignores_stamps, check))
+    embedder = embedder.for_run(head.ignores_stamps, check)
+    data = test.features(embedder)
     if request.examples:
-        warn_of_shared(request.examples, map(digest_of, data.vectors))
+        warn_of_shared(request.examples, embedder, map(digest_of, data.vectors))
     if adapting:
         head = adapt(head, data.with_content(), policy.threshold)
     truth = np.array([index_of.get(label.key, _OUTSIDER) for label in data.classes])[data.targets]
@@ -191,7 +192,11 @@ def _score(head: Head, data: Features, truth: Indices) -> tuple[Outcomes, Reals,
     return Outcomes.joined(parts), fits, confidences, np.concatenate(novelty) if novelty else None
 
 
-def warn_of_shared(examples: Features, digests: Iterable[bytes]) -> None:
+def warn_of_shared(examples: Features, embedder: Embedder, digests: Iterable[bytes]) -> None:
+    """`digests` are of the vectors that `embedder` gave the images."""
+    # An example's vector is exact, where its copy's may be a draft.
+    if embedder.drafting and (photos := photos_of(examples)):
+        examples = embed_photos(embedder, photos)
     known = set(map(digest_of, examples.vectors))
     if shared := sum(digest in known for digest in digests):
         log.warning(f"{shared:,} of the images are also examples, which flatters the result.")

@@ -136,7 +136,7 @@ def evaluate_tags(
     embedder = embedder.for_run(head.ignores_stamps, TagDecider(head, policy, tagger))
     pictures, unreadable = _score_pictures(embedder, tagger, photos)
     if request.examples:
-        warn_of_shared(request.examples, (picture.digest for picture in pictures))
+        warn_of_shared(request.examples, embedder, (picture.digest for picture in pictures))
     truth = _truth(pictures, head.labels, classes)
     if not truth.any():
         raise DataError("No image that shows a label could be read.")

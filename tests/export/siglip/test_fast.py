@@ -12,9 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from typer.testing import CliRunner
 
-from helpers import LABELS, label_options, rows_of, run
+from helpers import LABELS, label_options, rows_of, run, write_noise
 from zsl_edge import Classifier, Encoder
+from zsl_edge.cli.app import app
 from zsl_export.cached_encoders import cached_bundle
 from zsl_export.exporter import export_untrained
 from zsl_export.graphs.builder import graph_file
@@ -197,6 +199,18 @@ def test_adapting_and_embedding_stay_exact(tiny_fast, photos):
     exact = [whole.run(decode(one.source, tiny_fast.manifest.image)[None])[0] for one in embeddings]
     np.testing.assert_allclose([one.vector for one in embeddings], unit_length(np.stack(exact)), atol=1e-6)
     assert classifier.drafts == 0 and len(vectors) == len(embeddings)
+
+
+@pytest.mark.parametrize("options", [[], ["--multi-label"]], ids=["labels", "tags"])
+def test_evaluate_knows_an_example_by_its_draft(options, tiny_fast, monkeypatch, notes):
+    for module in (decide, tags):
+        monkeypatch.setattr(module, "CLOSE_CALL", 0)  # every draft stands
+    for seed, name in enumerate(LABELS[:2]):
+        write_noise(f"few/{name}", 2, seed)
+        write_noise(f"test/{name}", 3, seed)
+    arguments = ["evaluate", "test", "--examples", "few", "--bundle", str(tiny_fast.folder), *options]
+    assert CliRunner().invoke(app, arguments).exit_code == 0
+    assert "4 of the images are also examples" in notes.text
 
 
 def test_an_exported_bundle_is_fast_and_says_so(tiny_encoder, photos):
