@@ -166,7 +166,7 @@ def _graphs(bundle: Bundle) -> dict[str, list[str]]:
 
 def _checked(bundle: Bundle, backend: Backend, device: Device, gpu: Gpu | None, precision: str) -> Checked:
     """Each batch size may have kernels of its own, so each is tried, with the probes in every place."""
-    probes = bundle.load(PROBES, lambda path: dict(np.load(path)))
+    probes = bundle.arrays(PROBES)
     pixels, expected = probes["pixels"], probes["vectors"]
 
     def agreement(outputs: Floats, rows: list[int]) -> float:
