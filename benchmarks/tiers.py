@@ -29,7 +29,7 @@ from zsl_runtime.media.decode import decode
 
 PARTS = ["speed", "imagenet", "traps", "cub", "fp32", "draft"]
 EMPTY = "empty"
-TIMED_PHOTOS, ROUNDS = 40, 3
+TIMED_EVERY, ROUNDS = 10, 3
 DRAFT_MARGINS = (1, 2, 3, 4)  # in logits
 
 
@@ -76,12 +76,22 @@ def write_table(path: Path, photos: Iterable[tuple[str, str]]) -> Path:
     return path
 
 
+def warm_start(tier: Tier, paths: Sequence[str]) -> list[str]:
+    """The seconds to a command's first row, and its peak memory."""
+    command = [sys.executable, "-m", "zsl_edge", "classify", *paths, "--no-cache", *tier.options]
+    command += [f"--label={name}" for name in footprint.LABELS]
+    footprint.measure(command, {})  # converts the model and encodes the labels
+    seconds, megabytes = footprint.measure(command, {})
+    return [f"{seconds:.2f}", f"{megabytes:,.0f}"]
+
+
 def speed(tiers: Sequence[Tier], data: Path) -> Iterator[list[str]]:
-    """Files to rows with ten labels and no cache, by turns. Memory is the peak of a warm command."""
-    photos = common.imagenet(data)
-    paths, labels = photos.paths[:: len(photos.paths) // TIMED_PHOTOS][:TIMED_PHOTOS], footprint.LABELS
+    """Files to rows with ten labels and no cache, by turns."""
+    paths = common.imagenet(data).paths[::TIMED_EVERY]
+    starts = [warm_start(tier, paths[:8]) for tier in tiers]  # first: a child's peak is at least its parent's
     classifiers = {
-        tier: Classifier(labels, encoder=tier.encoder, fast=tier.fast, cache=False) for tier in tiers
+        tier: Classifier(footprint.LABELS, encoder=tier.encoder, fast=tier.fast, cache=False)
+        for tier in tiers
     }
     rates, costs = ({tier: [] for tier in tiers} for _ in range(2))
     for tier in list(tiers) * ROUNDS:
@@ -89,11 +99,8 @@ def speed(tiers: Sequence[Tier], data: Path) -> Iterator[list[str]]:
         count = sum(1 for _ in classifiers[tier].classify(paths))
         rates[tier].append(count / (time.perf_counter() - started))
         costs[tier].append(1000 * (time.process_time() - used) / count)
-    for tier in tiers:
-        command = [sys.executable, "-m", "zsl_edge", "classify", *paths[:8], "--no-cache", *tier.options]
-        seconds, megabytes = footprint.measure([*command, *(f"--label={name}" for name in labels)], {})
-        rate, cost = statistics.median(rates[tier]), statistics.median(costs[tier])
-        yield [f"{rate:.1f}", f"{cost:.0f}", f"{seconds:.2f}", f"{megabytes:,.0f}"]
+    for tier, start in zip(tiers, starts, strict=True):
+        yield [f"{statistics.median(rates[tier]):.1f}", f"{statistics.median(costs[tier]):.0f}", *start]
 
 
 def with_all_labels(tier: Tier, data: Path) -> list[Row]:
