@@ -9,7 +9,7 @@ TEXT_CHARACTERS = 500
 QUEUED_REQUESTS = 64
 QUEUED_IMAGES = 2_048
 QUEUED_TEXTS = 10_000
-FEW_TEXTS = 100  # so many do not count towards that, so that long lists cannot shut out short ones
+FEW_TEXTS = 100  # a list this short is not counted there, so that long lists cannot shut it out
 QUEUED_BYTES = 256_000_000
 
 UPLOAD_SECONDS, PAUSE_SECONDS = 60, 10
