@@ -4,6 +4,7 @@ Noise alone moves the encoder's vector ten times as far as a thing of a few pixe
 is lost in the noise here would be lost on the encoder too.
 """
 
+import math
 from collections import deque
 from collections.abc import Iterator
 
@@ -22,7 +23,8 @@ _PEAK_TO_NOISE = np.array([12, 14, 14])
 _TILE, _MOST_MOVEMENT = 16, 0.25  # movement explains about 2% of noise, and 80% of a slight pan
 
 _CLOCK_MARGIN, _CELL = 1 / 6, 4  # a share of the height, and pixels
-_LEAST_TICKS, _OF_SECONDS = 3, 4  # what comes and goes changes a cell only twice
+_LEAST_TICKS, _OF_SECONDS = 3, 4
+_LONGEST_TICK_SECONDS = 3  # frames that are further apart cannot show that a spot changes each second
 _MOST_CLOCK_CELLS = 48  # a digit or two, with the cells around them
 
 
@@ -97,24 +99,33 @@ def _noise(means: Floats) -> Floats:
 
 
 class _ClockFinder:
-    """A stamped clock's last digit is a spot near the top or bottom that changes second after second."""
+    """A stamped clock's last digit is a spot near the top or bottom that changes second after second.
+
+    Unlike a lamp that blinks, or a bird that comes and goes, it does not turn back to what it just was.
+    """
 
     def __init__(self) -> None:
-        self._earlier: tuple[Floats, float] | None = None
+        self._earlier: deque[Floats] = deque(maxlen=2)
+        self._time = -math.inf
         self._ticks: deque[NDArray[np.bool_]] = deque(maxlen=_OF_SECONDS)
         self._mask: NDArray[np.bool_] | None = None
 
     def update(self, brightness: Floats, time: float) -> NDArray[np.bool_] | None:
         """Which pixels tick, if any do."""
-        if self._earlier and abs(time - self._earlier[1]) < 1:
+        if (seconds := abs(time - self._time)) < 1:
             return self._mask
-        earlier, self._earlier, self._mask = self._earlier, (brightness, time), None
-        if earlier:
-            self._ticks.append(_changed_margin_cells(brightness - earlier[0]))
+        self._time, self._mask = time, None
+        if seconds > _LONGEST_TICK_SECONDS:
+            self._earlier.clear()
+            self._ticks.clear()
+        else:
+            changed = [_changed_margin_cells(brightness - earlier) for earlier in self._earlier]
+            self._ticks.append(np.logical_and.reduce(changed))
             cells = np.sum(self._ticks, axis=0) >= _LEAST_TICKS
             if 0 < cells.sum() <= _MOST_CLOCK_CELLS:
                 height, width = brightness.shape
                 self._mask = cells.repeat(_CELL, axis=0).repeat(_CELL, axis=1)[:height, :width]
+        self._earlier.append(brightness)
         return self._mask
 
 

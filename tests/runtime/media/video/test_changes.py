@@ -88,8 +88,16 @@ def test_a_clock_is_soon_ignored_but_not_a_thing_beside_it(rate):
 
 
 def test_only_a_small_spot_in_the_margin_is_taken_for_a_clock_and_only_while_it_ticks():
-    def blinking(y, side):
-        return [with_spot(NIGHT, 50, y, side, 40 + 40 * (number % 2)) for number in range(8)]
+    def ticking(y, side):
+        return [with_spot(NIGHT, 50, y, side, 40 + 40 * (number % 3)) for number in range(8)]
 
-    assert changes(blinking(100, 4)) == changes(blinking(0, 32)) == list(range(8))
-    assert changes([*blinking(8, 4), *[NIGHT] * 4]) == [0, 1, 2, 10]
+    assert changes(ticking(100, 4)) == changes(ticking(0, 32)) == list(range(8))
+    assert changes(ticking(8, 4), rate=0.2) == list(range(8))
+    assert changes([*ticking(8, 4), *[NIGHT] * 4]) == [0, 1, 2, 10]
+
+
+def test_a_returning_bird_and_a_blinking_lamp_are_no_clock():
+    bird = with_spot(DAY, 100, 10, 12, -60)
+    assert changes(noisy([DAY, bird, DAY, bird, bird, DAY], 1)) == [0, 1, 2, 3, 5]
+    green, red = (with_spot(NIGHT, 100, 10, 10, colour) for colour in ((0, 150, 0), (200, 0, 0)))
+    assert changes(noisy([green, NIGHT] * 3 + [red, NIGHT] * 3, 1)) == list(range(12))
