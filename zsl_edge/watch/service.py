@@ -71,8 +71,9 @@ class Service:
             by_region = trackers[camera.name] = {}
             for view in camera.views:
                 options = RunOptions(view.fps, events=True, regions=regions, snapshots=self._site.snapshots)
+                classifier = self._classifiers[view]
                 by_region[view.region_name] = Tracker(
-                    view, self._classifiers[view], options, on_row, on_state
+                    view, classifier._completed(options), classifier._rows, on_row, on_state
                 )
             feeds.append(self._feed(camera, list(by_region.values())))
 

@@ -1,10 +1,9 @@
 """One view's vectors to its events and its state, on a thread of its own, so that it holds up no other."""
 
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import replace
 
-from zsl_edge.classifier import Classifier
 from zsl_edge.watch.site import View
 from zsl_edge.watch.topics import State
 from zsl_runtime.core.errors import DataError
@@ -23,17 +22,18 @@ class Tracker:
     def __init__(
         self,
         view: View,
-        classifier: Classifier,
         options: RunOptions,
+        rows_of: Callable[[Generator[Batch, None, None], RunOptions], Iterable[Row]],
         on_row: Callable[[View, Row], None],
         on_state: Callable[[View, State], None],
     ) -> None:
-        self.view, self.options = view, classifier._completed(options)
-        self._classifier, self._on_row, self._on_state = classifier, on_row, on_state
+        self.view, self.options = view, options
+        self._rows_of, self._on_row, self._on_state = rows_of, on_row, on_state
         self._waiting: deque[Embedded | Failure | None] = deque()  # None is the end
         self.frame_size: Size | None = None  # of the last that was scored
         self._open_events: dict[str | None, Row] = {}
-        self._state, self._has_frames = State(), False
+        self._new_rows: list[Row] = []
+        self._state = State()
 
     def put(self, part: Embedded | Failure) -> None:
         if isinstance(part, Failure):  # a fault of the whole frame is one of each region
@@ -49,44 +49,47 @@ class Tracker:
     def run(self) -> None:
         """Until `close`. Examples are cropped when a frame's size is known, and may be gone by then."""
         try:
-            self._track()
+            for row in self._rows_of(self._batches(), self.options):
+                self._new_rows.append(row)
         except DataError as error:
-            self._on_state(self.view, self._state._replace(is_online=False))
             cause = self.view.setting.file.redact(f"{error} It is not watched until a restart.")
-            self._on_row(self.view, replace(error_row(self.view.camera, cause), region=self.view.region_name))
-
-    def _track(self) -> None:
-        for row in self._classifier._rows(self._batches(), self.options):
-            if row.opens_live_event:
-                self._open_events[row.label] = row
-            elif row.status != "error":
-                self._open_events.pop(row.label, None)
-            self._update_state()
-            self._on_row(self.view, row)
+            self._new_rows.append(replace(error_row(self.view.camera, cause), region=self.view.region_name))
+        finally:
+            self._publish(has_ended=True)
 
     def _batches(self) -> Generator[Batch, None, None]:
         while True:
             self.options.wake.clear()
             while self._waiting:
-                part = self._waiting.popleft()
-                self._has_frames = isinstance(part, Embedded)
-                self._update_state()
-                if part is None:
+                if (part := self._waiting.popleft()) is None:
                     return
                 yield [part]
+                self._publish()
                 if isinstance(part, Embedded) and part.info:
                     self.frame_size = part.info.size
             yield []  # for the rows that have waited for their snapshots
+            self._publish()
             self.options.wake.wait(_IDLE_SECONDS)
 
-    def _update_state(self) -> None:
-        """An outage keeps the last labels, since "unknown" would say that the thing has gone."""
-        state = self._state
-        if not self._has_frames:
-            state = state._replace(is_online=False)
-        elif self._open_events:
+    def _publish(self, has_ended: bool = False) -> None:
+        """A frame's rows count together, as a state between two of them was never true.
+
+        An outage keeps the last labels, since "unknown" would say that the thing has gone.
+        """
+        rows, self._new_rows, is_online = self._new_rows, [], self._state.is_online
+        for row in rows:
+            if row.status == "error":
+                is_online = False
+            elif row.opens_live_event:
+                self._open_events[row.label], is_online = row, True
+            else:
+                self._open_events.pop(row.label, None)
+        state = self._state._replace(is_online=False)
+        if is_online and not has_ended:
             best_first = sorted(self._open_events.values(), key=lambda event: -(event.fit or 0))
             state = State(True, tuple(event.label for event in best_first if event.label))
         if state != self._state:
             self._state = state
             self._on_state(self.view, state)
+        for row in rows:
+            self._on_row(self.view, row)

@@ -74,10 +74,11 @@ class EventsWithSnapshots:
         frames = {
             (one.origin.source, one.origin.time): one.frame for one in batch if isinstance(one, Embedded)
         }
+        now = time.monotonic()
         for item in rows:
             row = item if isinstance(item, Row) else None
             for event in self._events.add(item, frames.get((row.source, row.time)) if row else None):
-                self._hold(event)
+                self._hold(event, now)
             if not (row and row.captured):  # a file's frames can wait
                 while len(self._held) > (_MOST_FILE_ROWS_HELD if row else 0):
                     yield self._release(None)
@@ -86,7 +87,7 @@ class EventsWithSnapshots:
 
     def finish(self) -> Iterator[Row]:
         for event in self._events.close():
-            self._hold(event)
+            self._hold(event, time.monotonic())
         yield from self._flush()
 
     def _flush(self) -> Iterator[Row]:
@@ -97,7 +98,7 @@ class EventsWithSnapshots:
     def close(self) -> None:
         self._saver.shutdown(wait=False, cancel_futures=True)
 
-    def _hold(self, event: Event) -> None:
+    def _hold(self, event: Event, since: float) -> None:
         row, saves = event.row, []
         if row.time is not None and row.status != "error":
             self._late = [save for save in self._late if not save.done()]
@@ -108,11 +109,13 @@ class EventsWithSnapshots:
             saves += self._opening_saves.pop(key, [])
             if row.opens_live_event:
                 self._opening_saves[key] = saves
-        self._held.append(_Held(row, saves, time.monotonic()))
+        self._held.append(_Held(row, saves, since))
 
     def _is_due(self, held: _Held) -> bool:
+        """A frame's rows go together, so that no reader sees one event end before the next has begun."""
         is_late = held.row.captured is not None and time.monotonic() - held.since > _LIVE_WAIT_SECONDS
-        return is_late or all(save.done() for save in held.saves)
+        together = (other for other in self._held if other.since == held.since)
+        return is_late or all(save.done() for other in together for save in other.saves)
 
     def _release(self, timeout: float | None) -> Row:
         held = self._held.popleft()
