@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -56,14 +56,13 @@ def watch_feeds(feeds: Iterable[Feed], options: RunOptions, stats: Stats) -> Gen
     deadline = started + (options.duration or math.inf)
     most_each = max(1, cores // 2)  # decoding needs cores too, and frames would age while they compete
     turns: dict[Camera, Feed] = {}  # the one that has waited longest comes first
-    working: deque[tuple[Camera, Future[_Parts]]] = deque()
+    working = defaultdict[Camera, deque[Future[_Parts]]](deque)
 
     def work(feed: Feed, item: Picture | Failure) -> _Parts:
         return feed.embed(item) if isinstance(item, Picture) else [item]
 
-    def finish() -> _Parts:
-        camera, result = working.popleft()
-        parts = result.result()
+    def finish(camera: Camera) -> _Parts:
+        parts = working[camera].popleft().result()
         camera.tally.classified += any(isinstance(part, Embedded) for part in parts)
         camera.tally.reused += bool(parts) and all(
             isinstance(one, Embedded) and one.is_reused for one in parts
@@ -76,18 +75,20 @@ def watch_feeds(feeds: Iterable[Feed], options: RunOptions, stats: Stats) -> Gen
             turns[cameras.enter_context(closing(camera))], stats.cameras[feed.name] = feed, camera.tally
         while time.monotonic() < deadline and not options.is_stopped:
             wake.clear()
-            while working and working[0][1].done():
-                yield finish()
+            for camera, results in working.items():
+                while results and results[0].done():
+                    yield finish(camera)
             for camera, feed in list(turns.items()):
-                has_room = len(working) < cores and sum(busy is camera for busy, _ in working) < most_each
+                has_room = len(working[camera]) < most_each and sum(map(len, working.values())) < cores
                 if has_room and (item := camera.take(can_wait=len(turns) <= cores)):
-                    working.append((camera, pool.submit(work, feed, item)))
-                    working[-1][1].add_done_callback(lambda _: wake.set())
+                    working[camera].append(pool.submit(work, feed, item))
+                    working[camera][-1].add_done_callback(lambda _: wake.set())
                     turns[camera] = turns.pop(camera)
-            if not working and all(camera.is_finished for camera in turns):
+            if not any(working.values()) and all(camera.is_finished for camera in turns):
                 break
             yield []
             wake.wait(_STOP_CHECK_SECONDS)
         cameras.close()
-        while working:
-            yield finish()
+        for camera, results in working.items():
+            while results:
+                yield finish(camera)

@@ -21,6 +21,7 @@ from zsl_edge import Classifier
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.media.video.backlog import Backlog
 from zsl_runtime.media.video.hls import paced
+from zsl_runtime.pipeline import live
 from zsl_runtime.pipeline.live import watch
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.stats import Stats
@@ -251,6 +252,23 @@ def test_more_cameras_than_cores_take_turns_with_their_newest_frames(web):
         turns = Counter(row.source for (row,) in islice(rows, 3 * len(cameras)))
     assert all(2 <= turns[camera] <= 4 for camera in cameras)
     assert all(camera.dropped > 0 for camera in tally.cameras.values())
+
+
+def test_a_frame_that_takes_long_holds_up_no_other_camera(web, monkeypatch):
+    monkeypatch.setattr(live, "allowed_cores", lambda: 2)
+    slow, quick = (f"http://{web.place}/mjpeg/{number}" for number in range(2))
+    has_begun, may_end = threading.Event(), threading.Event()
+
+    def model(frame):
+        if frame.origin.source == slow:
+            has_begun.set()
+            may_end.wait(DEADLINE)
+        return [frame.origin.source] * has_begun.is_set()
+
+    with closing(watch([slow, quick], model, RunOptions(fps=0, duration=DEADLINE), Stats())) as batches:
+        sources = list(islice(chain.from_iterable(batches), 3))
+        may_end.set()
+    assert sources == [quick] * 3
 
 
 def test_a_slow_reader_gets_new_frames_and_not_a_backlog(classifier, web):
