@@ -42,9 +42,9 @@ def watch(classifier: Classifier, url: str, seconds: float, folder: str | None) 
 def first_save_seconds(folder: str) -> float:
     jpeg, filled = to_jpeg(Image.new("RGB", (8, 8)), is_crop=False), Snapshots(folder)
     for number in range(FILES):
-        filled._save("filler", f"{number}.jpg", jpeg)
+        filled.save("filler", f"{number}.jpg", jpeg)
     started = time.perf_counter()
-    Snapshots(folder)._save("filler", "last.jpg", jpeg)
+    Snapshots(folder).save("filler", "last.jpg", jpeg)
     return time.perf_counter() - started
 
 

@@ -93,7 +93,7 @@ def serve(
     # Slips are caught before the model is loaded, or downloaded. The label file is read only this once.
     Policy.of(None, threshold, min_confidence, top_k)
     check_prompts(prompts or ())
-    lines = tuple(f"{label.name}\t{label.description or ''}" for label in gather_labels(labels, classes))
+    lines = tuple(label.line for label in gather_labels(labels, classes))
     defaults = {
         "labels": lines or None,
         "prompts": tuple(prompts or ()),

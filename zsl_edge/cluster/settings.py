@@ -59,7 +59,7 @@ class Settings:
         """Labels travel with the job. Other files must be at the same path on every node."""
         options = dict(classifier)
         labels = gather_labels(options.pop("labels", None), options.pop("classes", None))
-        options["labels"] = [f"{label.name}\t{label.description or ''}" for label in labels] or None
+        options["labels"] = [label.line for label in labels] or None
         choice = choose_bundle(options.get("bundle"), options.get("encoder"))
         if isinstance(choice, Path):
             options["bundle"] = choice

@@ -94,7 +94,7 @@ def _regions(setting: Setting) -> list[tuple[str, Setting, dict[str, Any]]]:
 
 def _read(setting: Setting, readers: Readers, required: str) -> dict[str, Any]:
     """`classes:` is the command line's word for a file of labels."""
-    values = setting.read(readers, (required,))
+    values = setting.read(readers, required)
     if "classes" in values and "labels" in values:
         raise setting.entries()["classes"].error("give `labels:` or `classes:`, not both.")
     return {"labels" if name == "classes" else name: value for name, value in values.items()}
@@ -129,7 +129,7 @@ def _labels(setting: Setting) -> dict[str, list[str] | Path]:
     """The keyword of `Classifier` for a list, a mapping to descriptions, or a file."""
     if not (setting.is_list or setting.is_mapping):
         if not os.path.exists(path := setting.path()):
-            raise setting.error(f"there is no file {path}. Write a list of labels as [car, person].")
+            raise setting.error(f"there is no file {str(path)!r}. Write a list of labels as [car, person].")
         read_labels(path)
         return {"classes": path}
     labels: list[Label] = []
@@ -145,7 +145,7 @@ def _labels(setting: Setting) -> dict[str, list[str] | Path]:
         raise SettingsError(setting.file.redact(str(error))) from None
     if not labels:
         raise setting.error("the list is empty.")
-    return {"labels": [f"{label.name}\t{label.description or ''}" for label in labels]}
+    return {"labels": [label.line for label in labels]}
 
 
 def _label(name: str, description: str, setting: Setting) -> Label:

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 from zsl_edge.loading import DEFAULT_BUNDLE, PRETRAINED, Pretrained, choose_bundle
 from zsl_edge.watch.camera_config import check_labels, escaped_in_address, read_cameras
-from zsl_edge.watch.site import BrokerSettings, Site
+from zsl_edge.watch.site import BrokerSettings, Site, View
 from zsl_edge.watch.yaml_file import Readers, Setting, SettingsFile
 from zsl_runtime.backends.devices import Device
-from zsl_runtime.core.errors import cause_of
+from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.sizes import parse_size
 from zsl_runtime.pipeline.snapshot_folder import Snapshots
 
@@ -38,7 +38,7 @@ def read_site(path: Path) -> Site:
         "cache": Setting.flag,
     }
     with file.collecting():
-        values = root.read(readers, required=("cameras",))
+        values = root.read(readers, required="cameras")
     file.raise_mistakes()
     beside = file.folder / DEFAULT_BUNDLE
     model = {"bundle": beside if os.path.lexists(beside) and "encoder" not in values else PRETRAINED}
@@ -50,11 +50,21 @@ def read_site(path: Path) -> Site:
     for view in site.views:
         with file.collecting():
             check_labels(view, is_pretrained)
-            if site.snapshots and (examples := view.options.get("examples")):
-                with site.settings["snapshots"].locating_errors():
-                    site.snapshots.check_apart(examples)
+            if site.snapshots and "examples" in view.options:
+                _check_examples_apart(view, site.snapshots)
     file.raise_mistakes()
     return site
+
+
+def _check_examples_apart(view: View, snapshots: Snapshots) -> None:
+    try:
+        snapshots.check_apart(view.options["examples"])
+    except ZslError:
+        setting = view.setting.entries().get("examples", view.setting)
+        raise setting.error(
+            "the examples overlap the folder of `snapshots:`, whose pictures are guesses and get deleted. "
+            "To teach with snapshots, copy them to a folder beside it."
+        ) from None
 
 
 def _bundle(setting: Setting) -> str | Path:
@@ -71,7 +81,7 @@ def _snapshots(setting: Setting) -> Snapshots | None:
         if setting.text().lower() in ("true", "false", "yes", "no", "on", "off"):
             raise setting.error("this takes a folder, or `folder:` and `keep:` below it.")
         return Snapshots(setting.path())
-    values = setting.read({"folder": Setting.path, "keep": _size}, required=("folder",))
+    values = setting.read({"folder": Setting.path, "keep": _size}, required="folder")
     return Snapshots(**values) if "folder" in values else None
 
 
@@ -127,7 +137,7 @@ def _broker(setting: Setting) -> BrokerSettings:
             "discovery": Setting.flag,
             "discovery_prefix": _prefix,
         },
-        required=("host",),
+        required="host",
     )
     has_files = bool({"ca", "certificate", "key"} & set(values))
     has_tls = values.get("tls", has_files or values.get("port") == _TLS_PORT)

@@ -21,7 +21,10 @@ from zsl_runtime.core.text_files import NOT_UTF8, read_text, undecodable
 _MAX_FILE_BYTES = 1_000_000
 _MOST_MISTAKES_SHOWN = 20
 _SHORTEST_SECRET = 4  # or a rate of 2 would be hidden in every count
-_LAYOUT = re.compile(r"^[- \xa0]+|:[ \xa0]+", re.MULTILINE)
+# Where PyYAML takes only spaces, but web pages paste no-break ones and editors leave tabs.
+_LAYOUT = re.compile(
+    r"^[- \xa0]+(?:\t[ \t]*(?=#|\r?$))?|:[ \t\xa0]+|(?<![ \t])[ \t]+(?=#|\r?$)", re.MULTILINE
+)
 _VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{([A-Za-z_]\w*)(?::-([^}\n]*))?\}", re.ASCII)
 # It stands for a variable while the file is parsed, as YAML allows no braces inside [ ] or { }.
 _PLACEHOLDER = re.compile("\ue000(\\d+)\ue001")
@@ -46,7 +49,7 @@ class SettingsFile:
         text = read_text(self.path, _MAX_FILE_BYTES, SettingsError)
         if bad := undecodable(text):
             raise self._error_at(text, bad.start(), NOT_UTF8)
-        text = _LAYOUT.sub(lambda spaces: spaces[0].replace("\xa0", " "), text)  # as web pages paste them
+        text = _LAYOUT.sub(lambda spaces: re.sub("[\t\xa0]", " ", spaces[0]), text)
         text = _VARIABLE.sub(self._placeholder, text)
         try:
             node = yaml.compose(text, yaml.BaseLoader)
@@ -97,7 +100,7 @@ class SettingsFile:
             fault = "YAML is indented with spaces, not tabs."
         else:
             # The parser quotes what it found, which may be part of a password.
-            problem = re.sub(r"""(, but (found|got).*|(?<!expected) ['"].*['"])""", "", problem)
+            problem = re.sub(r"""^but |, but (found|got).*|(?<!expected)(?<! or) ['"].*['"]""", "", problem)
             fault = (
                 f"this is not valid YAML ({problem}). Check the indentation, and put single quotes around "
                 "a value that has special characters."
@@ -152,8 +155,8 @@ class Setting:
         """`escape` gets each variable's value, and the text before and after it."""
         if not isinstance(self.node, yaml.ScalarNode):
             raise self.error(
-                f"this takes one value, not a {'list' if self.is_list else 'mapping'}. "
-                "If it is one, put it in quotes."
+                f"this takes one value on the same line, not a {'list' if self.is_list else 'mapping'}. "
+                "One that starts with [ or { needs quotes."
             )
         if not self.node.tag.startswith(_STANDARD_TAG):
             raise self.error("a value that starts with ! needs quotes. For a secret, write ${NAME}.")
@@ -172,7 +175,12 @@ class Setting:
         if undecodable(text):
             raise self.error("this is not UTF-8 text.")
         if not (text.strip() or (may_be_empty and (typed or self.node.style))):
-            raise self.error("this has no value. One that starts with # or & needs quotes.")
+            if variable := _PLACEHOLDER.search(typed):
+                name = self.file.variable(variable)[2]
+                raise SettingsError(f"{self.place}: the environment variable {name} is empty.")
+            raise self.error(
+                "this has no value. Leave the line out, or quote a value that starts with # or &."
+            )
         return text
 
     def number(self, least: float = -math.inf, most: float = math.inf, is_whole: bool = False) -> float:
@@ -230,8 +238,10 @@ class Setting:
                     raise entry.error(f"this is already on line {first.line}.")
         return merged | entries
 
-    def read(self, readers: Readers, required: tuple[str, ...] = ()) -> dict[str, Any]:
+    def read(self, readers: Readers, required: str) -> dict[str, Any]:
         """A mapping's values, each through the reader of its key. One with a mistake is left out."""
+        if not self.is_mapping:
+            raise self.error(f"this takes lines such as `{required}: VALUE`, with a space after each colon.")
         values, entries = {}, self.entries()
         guesses = []
         for name, entry in entries.items():
@@ -240,8 +250,8 @@ class Setting:
                     values[name] = readers[name](entry)
                 elif not name.startswith("x-"):  # as in Compose files, a home for anchors
                     guesses += (close := difflib.get_close_matches(name.lower(), readers, 1))
-                    hint = f"Did you mean {close[0]}?" if close else f"Here go {', '.join(readers)}."
+                    hint = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(readers)}."
                     raise entry.error(f"there is no such setting. {hint}")
-        if missing := [name for name in required if name not in (*entries, *guesses)]:
-            raise self.error(f"`{missing[0]}:` is missing.")
+        if required not in (*entries, *guesses):
+            raise self.error(f"`{required}:` is missing.")
         return values

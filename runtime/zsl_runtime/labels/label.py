@@ -50,6 +50,11 @@ class Label:
         return name_key(self.name)
 
     @property
+    def line(self) -> str:
+        """As `parse_labels` reads it."""
+        return f"{self.name}\t{self.description or ''}"
+
+    @property
     def is_none(self) -> bool:
         return self.key == NONE_LABEL
 

@@ -60,7 +60,7 @@ class Snapshots:
         """Raises `ZslError` if it overlaps one of these folders of sources or examples."""
         check_apart(self._shown, read, "--snapshots")
 
-    def _save(self, label_folder: str, name: str, jpeg: bytes) -> str:
+    def save(self, label_folder: str, name: str, jpeg: bytes) -> str:
         """Returns its path. It replaces an earlier one, unless the user has filed or edited that."""
         from filelock import FileLock  # slow to import
 
@@ -88,7 +88,7 @@ class Snapshots:
             self._faults.clear()
         return str(self._shown / place)
 
-    def _report(self, error: Exception) -> None:
+    def report_failure(self, error: Exception) -> None:
         """Once for each cause, until a save succeeds."""
         if (cause := cause_of(error)) not in self._faults:
             self._faults.add(cause)

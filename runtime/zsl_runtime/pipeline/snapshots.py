@@ -130,11 +130,11 @@ class EventsWithSnapshots:
             )
             if row.box:
                 picture = cropped(picture, Region(*row.box).box(*picture.size))
-            return self._folder._save(
+            return self._folder.save(
                 folder_name(row.label), _file_name(event), to_jpeg(picture, bool(row.box))
             )
         except Exception as error:  # whatever it is, it must not cost the event
-            self._folder._report(error)
+            self._folder.report_failure(error)
             return None
 
     @cached_property

@@ -99,7 +99,7 @@ def test_a_whole_address_may_be_a_variable(monkeypatch):
         ("  a/b: {}", "5, cameras.a/b: a camera's name is part of its MQTT topics."),
         ("  rtsp://admin:s3cret@yard/1: {}", r"5, cameras.\*\*\*: a camera's name"),
         ("  DOOR: {}", "5, cameras.DOOR: this name differs only in case from the one on line 2."),
-        ("  yard: rtsp://admin:s3cret@yard/1", "5, cameras.yard: this takes lines of `name: value`"),
+        ("  yard: rtsp://admin:s3cret@yard/1", "5, cameras.yard: this takes lines such as `source: "),
         ("  yard: {source: s3cret, labels: [a]}", "5, cameras.yard.source: this takes an address"),
         ("  yard: {source: 'rtps://a:s3cret@yard/1', labels: [a]}", "5, cameras.yard.source: this takes an"),
         ("  yard: {source: /dev/video9}", "5, cameras.yard: this needs `labels:` or `examples:`."),
@@ -109,6 +109,10 @@ def test_a_whole_address_may_be_a_variable(monkeypatch):
         ("mqtt: {host: a, password: ${UNSET}}", "5, mqtt.password: the environment variable UNSET is not"),
         ("mqtt: {host: a, password:s3cret}", r"5, mqtt.\*\*\*: there is no such setting."),
         ("mqtt: {host: a, password: my,s3cret}", r"5, mqtt.\*\*\*: there is no such setting."),
+        ("mqtt: localhost", "5, mqtt: this takes lines such as `host: VALUE`"),
+        ("webhook:\n  url: http://hub/s3cret", "5, webhook: this takes one value on the same line"),
+        ("webhook: ${EMPTY}", "5, webhook: the environment variable EMPTY is empty."),
+        ("    prompts: [a {}]", r"5: this is not valid YAML \(expected ',' or ']'\)"),
         ("output: null", "5, output: this takes a path."),
         ("mqtt:\n  host: a\n  password: !s3cret", "7, mqtt.password: a value that starts with ! needs"),
         ("mqtt:\n  host: a\n  password: #s3cret", "7, mqtt.password: this has no value."),
@@ -126,6 +130,7 @@ def test_a_whole_address_may_be_a_variable(monkeypatch):
 )
 def test_a_mistake_has_its_place_and_no_secret(added, message, monkeypatch):
     monkeypatch.setenv("SECRET", "s3cret")
+    monkeypatch.setenv("EMPTY", "")
     Path("empty").mkdir()
     with pytest.raises(ZslError, match=f"^cameras.yaml, line {message}") as raised:
         site_of(DOOR + added)
@@ -135,6 +140,21 @@ def test_a_mistake_has_its_place_and_no_secret(added, message, monkeypatch):
 def test_a_file_as_it_is_pasted_and_saved():
     (view,) = site_of("\ufeff" + DOOR.replace(" ", "\xa0").replace("\n", "\r\n")).views
     assert (view.name, labels_of(view)) == ("door", ["cat"])
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_tabs_that_indent_nothing_are_spaces(end):
+    added = "\t\n  \t\n\t# rate\n    fps:\t2\t# a second\n    reuse: no\t\n"
+    Path("cameras.yaml").write_bytes((DOOR + added).replace("\n", end).encode())
+    (view,) = read_site(Path("cameras.yaml")).views
+    assert (view.fps, view.reuse) == (2, False)
+
+
+def test_snapshots_are_no_examples_where_they_are_saved():
+    Path("saved/cat").mkdir(parents=True)
+    Image.new("RGB", (8, 8)).save("saved/cat/1.png")
+    with pytest.raises(ZslError, match=r"line 5, cameras\.door\.examples: .* copy them"):
+        site_of(DOOR + "    examples: saved\nsnapshots: saved")
 
 
 def test_all_mistakes_are_reported_at_once():
