@@ -26,6 +26,8 @@ from zsl_runtime.media.video.tracks import Packet, pixel_aspect, video_track
 from zsl_runtime.media.video.watchdog import CONNECT_SECONDS, Watchdog
 
 _MOST_POLLS_A_SECOND = 30
+_ASK_AGAIN_SECONDS = 0.25
+_NO_MEDIA = "it sends no video or photo that can be read. Is this the address of a web page?"
 
 
 class Connection:
@@ -113,8 +115,11 @@ class Connection:
             with self._open() as container:
                 if self._play(container):
                     return
-        except (av.InvalidDataError, av.EOFError):  # the photo decoder knows other formats, and more causes
+        except (av.InvalidDataError, av.EOFError) as error:
+            # The photo decoder knows other formats, and more causes.
             if not (self._may_be_photo and web_files.names_photo(self._location)):
+                if self._on_web and isinstance(error, av.InvalidDataError):
+                    raise VideoError(_NO_MEDIA) from None
                 raise
         if self._poll_fps is None:
             self.is_file = True
@@ -125,14 +130,27 @@ class Connection:
     def _poll(self, seconds: float) -> None:
         self._is_polling, due = True, time.monotonic()
         while not self._backlog.closed.wait(due - time.monotonic()):
-            if not (content := download(self._location, (CONNECT_SECONDS, CONNECT_SECONDS))):
-                raise VideoError("it sent no picture")
+            try:
+                content = self._fetch_photo()
+            except av.FFmpegError:  # a busy camera refuses now and then, which is no outage
+                if self._backlog.closed.wait(_ASK_AGAIN_SECONDS):
+                    return
+                content = self._fetch_photo()
             self._messages.clear()
             photo, arrived = Packet(content), time.monotonic()
             photo.is_keyframe = True
             self._on_packet(arrived, True)
             self._backlog.put(photo, arrived)
             due = max(due + seconds, arrived)
+
+    def _fetch_photo(self) -> bytes:
+        try:
+            content = download(self._location, (CONNECT_SECONDS, CONNECT_SECONDS))
+        except av.ExitError:
+            raise VideoError(f"no answer for {CONNECT_SECONDS:g} seconds") from None
+        if not content:
+            raise VideoError("it sent no picture")
+        return content
 
     def _open(self) -> InputContainer:
         if self._on_device:
