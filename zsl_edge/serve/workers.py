@@ -19,9 +19,11 @@ _IMAGES_PER_CORE = 2  # one is decoded while one is in the model
 
 class Workers:
     def __init__(self, most_requests: int) -> None:
-        self._images_at_once = _IMAGES_PER_CORE * allowed_cores()
-        self._turns = asyncio.Semaphore(self._images_at_once)
-        self._for_images = ThreadPoolExecutor(self._images_at_once, "zsl-edge-image")
+        self._turns_of_a_request = _IMAGES_PER_CORE * allowed_cores()
+        # One is spare, as a request's images may all wait for minutes while examples are cropped for them.
+        turns = self._turns_of_a_request + 1
+        self._turns = asyncio.Semaphore(turns)
+        self._for_images = ThreadPoolExecutor(turns, "zsl-edge-image")
         self._for_requests = ThreadPoolExecutor(most_requests, "zsl-edge-request")
 
     def run(self, work: Callable[[], Result]) -> asyncio.Future[Result]:
@@ -45,5 +47,5 @@ class Workers:
             finally:
                 waiting.clear()  # after a fault the rest is of no use
 
-        await asyncio.gather(*(take_turns() for _ in items[: self._images_at_once]))
+        await asyncio.gather(*(take_turns() for _ in items[: self._turns_of_a_request]))
         return [results[index] for index in range(len(items))]
