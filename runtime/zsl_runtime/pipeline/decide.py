@@ -82,9 +82,13 @@ class Decider:
         # A gate that routes hard hides from the logits how near it was to the other side.
         if novelty is not None and abs(novelty[0]) < CLOSE_CALL and is_seen.any() and not is_seen.all():
             return False
+        # Nor do they show how near the leader is to being ruled out, and to falling behind a label that fits.
+        leader_fit, best_fit = scores.fit_log_odds[0, scores.logits[0].argmax()], scores.fit_log_odds.max()
+        if abs(leader_fit) < CLOSE_CALL <= best_fit:
+            return False
         rivals = np.sort(scores.logits[0])
         rivals = rivals[:-1] - rivals[-1]
-        log_odds = np.array([-np.logaddexp.reduce(rivals, initial=-np.inf), scores.fit_log_odds.max()])
+        log_odds = np.array([-np.logaddexp.reduce(rivals, initial=-np.inf), best_fit])
         at_worst, at_best = (
             self.policy.accepts(*sigmoid(log_odds + off)) for off in (-CLOSE_CALL, CLOSE_CALL)
         )

@@ -50,3 +50,13 @@ def test_only_what_decides_the_answer_counts():
 def test_a_gate_in_doubt_is_a_close_call_however_hard_it_routes():
     assert decider(2, Policy(), np.array([-3.0])).is_sure(image(50, 0, 4))
     assert not decider(2, Policy(), np.array([-0.2])).is_sure(image(50, 0, 4))
+
+
+def test_so_is_a_leader_that_none_examples_nearly_rule_out():
+    def score(limits):
+        return Scores(np.array([[5.0, 0]]), np.array([[8.0, 4]])).limited(limits)
+
+    one = Decider(Head(parse_labels(["car", "person"]), np.zeros(2, bool), score), Policy())
+    clear, barely, out = (image(limit, np.inf) for limit in (2, 0.2, -0.2))
+    assert [next(one.rows([draft])).label for draft in (clear, barely, out)] == ["car", "car", "person"]
+    assert [one.is_sure(draft) for draft in (clear, barely, out)] == [True, False, False]
