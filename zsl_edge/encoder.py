@@ -126,8 +126,9 @@ class Encoder:
             [texts] if isinstance(texts, str) else texts
         )
 
-    def load_text_model(self) -> None:
-        """Keep the text model, if the bundle has one, until `close`. Else new text loads it each time."""
+    def warm_up(self) -> None:
+        """For a server: load now, and keep, the text model and the image encoder's copy for single images."""
+        self._opened().batcher.load_for_single_images()
         bundle = self._opened().bundle
         if bundle.manifest.text:
             self._text_model = shared_model(bundle, bundle.manifest.text)

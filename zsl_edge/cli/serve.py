@@ -112,7 +112,7 @@ def serve(
     with listen(host, port, token) as listener:
         # With windows, requests for tags share the others' image encoder.
         model = Encoder(bundle, encoder=encoder, device=device, fast=fast, cache=not no_cache, windows=True)
-        model.load_text_model()
+        model.warm_up()
         classifiers = Classifiers(model, defaults)
         server = create_server(create_app(Service(classifiers, queue), token))
         default = classifiers.default

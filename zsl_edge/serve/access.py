@@ -19,15 +19,11 @@ def is_loopback(host: str) -> bool:
     return host.removesuffix(".").rpartition(".")[2] == "localhost"
 
 
-def has_token(request: Request, token: str) -> bool:
-    scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and secrets.compare_digest(
-        given.strip().encode("latin-1"), token.encode(errors="surrogateescape")
-    )
-
-
 def require_token(request: Request, token: str) -> None:
-    if not has_token(request, token):
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not secrets.compare_digest(
+        given.strip().encode("latin-1"), token.encode(errors="surrogateescape")
+    ):
         raise HTTPException(
             401,
             f'Send the header "Authorization: Bearer TOKEN", with the server\'s {TOKEN_VARIABLE}.',

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from zsl_edge import pages
 from zsl_edge.serve import limits
-from zsl_edge.serve.access import has_token, require_token
+from zsl_edge.serve.access import require_token
 from zsl_edge.serve.forms import ClassifyForm, EmbedForm
 from zsl_edge.serve.middleware import LingeringClose, LocalOnly, MarkReplies
 from zsl_edge.serve.service import EmbedResult, Service
@@ -39,8 +39,8 @@ class Health:
     """The model and the number of the server's labels are told only to those who may classify."""
 
     status: Literal["ok", "failing"]
-    model: str | None = None
-    labels: int | None = None
+    model: str
+    labels: int
 
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -113,18 +113,15 @@ def create_app(service: Service, token: str | None) -> FastAPI:
         """For Prometheus."""
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    app.include_router(api)
-
-    @app.head("/health", include_in_schema=False)
-    @app.get("/health")
-    async def health(request: Request, response: Response) -> Health:
-        """Needs no token. It answers 503 while the device is failing."""
+    @api.head("/health", include_in_schema=False)
+    @api.get("/health")
+    async def health(response: Response) -> Health:
+        """It answers 503 while the device is failing."""
         response.status_code = 503 if is_failing else 200
-        answer, default = Health("failing" if is_failing else "ok"), service.classifiers.default
-        if not token or has_token(request, token):
-            answer.model = service.classifiers.encoder.description
-            answer.labels = len(default.labels) if default else 0
-        return answer
+        model, default = service.classifiers.encoder.description, service.classifiers.default
+        return Health("failing" if is_failing else "ok", model, len(default.labels) if default else 0)
+
+    app.include_router(api)
 
     @app.get("/", include_in_schema=False)
     async def try_it() -> HTMLResponse:

@@ -54,6 +54,15 @@ class Batcher:
                 self._most_threads = _GPU_THREADS if self.loaded.checked.gpu else allowed_cores()
             return self.loaded
 
+    def load_for_single_images(self) -> None:
+        """In the background, and not only once they come."""
+        if self._can_share_an_image:
+            self._on_all_cores.get()
+
+    @property
+    def _can_share_an_image(self) -> bool:
+        return not self.encoder().checked.gpu and self._most_threads > 1
+
     @property
     def depth(self) -> int:
         """How many images a caller should have submitted to keep the device busy."""
@@ -67,8 +76,9 @@ class Batcher:
         `check` is called on the encoder's thread. `is_alone` says that the caller has no other image.
         """
         encoder, job = self.encoder(), _Job(pixels, check, Future())
+        is_alone = is_alone and self._can_share_an_image
         with self._lock:
-            is_alone &= not (self._running or self._waiting or encoder.checked.gpu) and self._most_threads > 1
+            is_alone &= not (self._running or self._waiting)
             self._alone_in_a_row = self._alone_in_a_row + 1 if is_alone else 0
             self._waiting.insert(0 if is_live else len(self._waiting), job)
             if self._threads < self._most_threads:

@@ -8,14 +8,14 @@ from zsl_edge import Encoder
 @pytest.fixture(scope="package")
 def real_encoder(pretrained):
     with Encoder("pretrained", windows=True) as encoder:
-        encoder.load_text_model()
+        encoder.warm_up()
         yield encoder
 
 
 @pytest.fixture(scope="package")
 def small_encoder(tiny):
     with Encoder(tiny.folder, windows=True) as encoder:
-        encoder.load_text_model()
+        encoder.warm_up()
         yield encoder
 
 

@@ -39,15 +39,18 @@ def test_a_link_on_another_site_opens_the_page_but_its_form_is_refused(small):
     assert small.send_form(("photo", b"x"), headers=headers).status_code == 403
 
 
-def test_a_token_guards_all_but_the_pages_and_the_probe(small_encoder, cat):
+def test_a_token_guards_all_but_the_pages(small_encoder, cat):
     with serving(small_encoder, "s3cret", labels=LABELS) as client:
         for wrong in (b"", b"Bearer", b"Bearer s3cre", b"Bearer s3cret2", b"Basic s3cret", b"Bearer \xe9"):
             client.headers = {"Authorization": wrong}
-            replies = client.send_form(cat), client.send_form(cat, path="/embed"), client.get("/metrics")
+            replies = (
+                client.send_form(cat),
+                client.send_form(cat, path="/embed"),
+                *map(client.get, ("/metrics", "/health")),
+            )
             assert {(reply.status_code, reply.headers["WWW-Authenticate"]) for reply in replies} == {
                 (401, "Bearer")
             }
-        assert client.get("/health").json() == {"status": "ok", "model": None, "labels": None}
         for path in ("/", "/docs", "/openapi.json"):
             assert "s3cret" not in client.get(path).raise_for_status().text
         client.headers = {"Authorization": "bearer s3cret", "Host": "proxy.example", "X-Real-IP": "192.0.2.1"}

@@ -49,7 +49,7 @@ def test_the_model_stays_loaded_only_on_request(tiny_copy):
     with Encoder(tiny_copy, preload=False) as encoder:
         encoder.embed_texts("cat")
         assert tiny_copy not in dict(text_model._loaded.keys())
-        encoder.load_text_model()
+        encoder.warm_up()
         (tiny_copy / "text.onnx.data").write_bytes(b"")
         assert encoder.embed_texts("dog").shape == (1, 96)
     assert tiny_copy not in dict(text_model._loaded.keys())
