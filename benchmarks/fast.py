@@ -26,7 +26,8 @@ from zsl_edge.training.train import train
 from zsl_export.options import ExportChanges
 from zsl_runtime.labels.label import parse_labels
 
-SHOTS, PHOTOS_A_TURN, FEWEST_A_TURN, TURNS = 4, 60, 20, 4
+SHOTS, MOST_TURNS_A_LIST, MOST_TURNS = 4, 4, 12
+PHOTOS_A_TURN = 40  # whole batches for both of the peer's streams
 BIRDS, PHOTOS_A_BIRD = 60, 6
 
 
@@ -71,8 +72,8 @@ def speed_cells(job: Job, peer: speed.Contender) -> list[str]:
     for labels, photos in job.lists:
         paths = np.random.default_rng(0).permutation(photos.paths).tolist()
         parts = [paths[start : start + PHOTOS_A_TURN] for start in range(0, len(paths), PHOTOS_A_TURN)]
-        turns += [(labels, part * -(-FEWEST_A_TURN // len(part))) for part in parts[:TURNS]]
-    for labels, paths in turns:
+        turns += [(labels, np.resize(part, PHOTOS_A_TURN).tolist()) for part in parts[:MOST_TURNS_A_LIST]]
+    for labels, paths in turns[:MOST_TURNS]:
         ours = (Classifier(labels, encoder=encoder, **job.options).classify for encoder in encoders)
         for place, contender in enumerate([*ours, peer]):
             started = time.perf_counter()

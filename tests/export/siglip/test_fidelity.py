@@ -90,7 +90,8 @@ def test_the_default_int8_bundle_stays_close(pretrained):
     assert cosines(images, expected.image_embeds).min() >= 0.995
     assert cosines(texts, expected.text_embeds).min() >= 0.9999
     for graph in ("image.onnx", "text.onnx"):
-        onnx.checker.check_model(pretrained.folder / graph)
+        # It refuses weights that have hard links, as the text encoder gets once a second bundle shares it.
+        onnx.checker.check_model(pretrained.folder / graph, check_external_data_files=False)
 
 
 def test_int8_follows_the_config(tiny, tiny_encoder):
