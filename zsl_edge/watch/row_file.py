@@ -14,6 +14,7 @@ from pathlib import Path
 import msgspec
 
 from zsl_edge.watch.sender import Sender
+from zsl_runtime.core.raw_files import write_all
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.writers import COLUMNS, WRITERS
 
@@ -58,8 +59,7 @@ class RowFile(Sender[Row]):
         with self._path.open("ab", buffering=0) as file:
             start = file.tell()
             try:
-                while line:  # a full disk first takes a part, and only then refuses
-                    line = line[file.write(line) :]
+                write_all(file, line)
                 if not self._waiting:
                     os.fsync(file.fileno())
             except OSError:

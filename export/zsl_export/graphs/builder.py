@@ -1,6 +1,5 @@
 """Writes an ONNX graph node by node. Weights go straight to disk, so a model is never in memory whole."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import TensorProto, helper, numpy_helper
 
 from zsl_runtime.bundle.manifest import weights_of
+from zsl_runtime.cache.file_content import digest_of
 
 Value = str  # the name of a tensor in the graph
 Shape = Sequence[int | str]
@@ -29,7 +29,7 @@ class Graph:
         """With no file for weights, they stay in the graph."""
         self._weights = weights
         self._weights_name = weights_name
-        self._stored: dict[bytes, TensorProto] = {}  # by the digest of their bytes
+        self._stored: dict[str, TensorProto] = {}  # by the digest of their bytes
         self.limits_pairs = False  # of int8 weights: see `int8_ops.quantize_weights`
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
@@ -42,7 +42,7 @@ class Graph:
             for tensor in onnx.load(graph, load_external_data=False).graph.initializer:
                 if place := {entry.key: entry.value for entry in tensor.external_data}:
                     weights.seek(int(place["offset"]))
-                    self._stored[_digest(weights.read(int(place["length"])))] = tensor
+                    self._stored[digest_of(weights.read(int(place["length"])))] = tensor
 
     def input(self, name: str, dtype: DTypeLike, shape: Shape) -> Value:
         element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -78,7 +78,7 @@ class Graph:
         tensor = TensorProto(
             name=name, dims=array.shape, data_type=element, data_location=TensorProto.EXTERNAL
         )
-        if self._stored and (twin := self._stored.get(_digest(array.tobytes()))):
+        if self._stored and (twin := self._stored.get(digest_of(array.tobytes()))):
             tensor.external_data.extend(twin.external_data)
         else:
             self._weights.write(bytes(-self._weights.tell() % _ALIGNMENT_BYTES))
@@ -88,10 +88,6 @@ class Graph:
             self._weights.write(array.tobytes())
         self.constants.append(tensor)
         return name
-
-
-def _digest(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()
 
 
 @contextmanager

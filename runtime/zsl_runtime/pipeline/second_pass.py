@@ -10,6 +10,7 @@ import numpy as np
 
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import ZslError, cause_of
+from zsl_runtime.core.raw_files import write_all
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.heads.adaptation import adapt
 from zsl_runtime.media.items import EndOfVideo, Failure
@@ -32,10 +33,9 @@ def adapted_rows(
         size = 0
         for item in (item for batch in batches for item in batch):
             if isinstance(item, Embedded):
-                size, unwritten = item.vector.nbytes, item.vector.tobytes()
+                size = item.vector.nbytes
                 with _reporting_disk_faults():
-                    while unwritten:  # a full disk first takes a part, and only then refuses
-                        unwritten = unwritten[spill.write(unwritten) :]
+                    write_all(spill, item.vector.tobytes())
                 item = Embedded(item.origin, _ON_DISK, is_blank=item.is_blank, info=item.info)
             origin, last = item.origin, waiting[-1].origin if waiting else None
             if not (origin.box and last and (last.source, last.time) == (origin.source, origin.time)):
