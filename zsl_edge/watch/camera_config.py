@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from zsl_runtime.labels.label import MAX_LABELS, Label, check_encodable, checked
 from zsl_runtime.labels.wording import check_prompts
 from zsl_runtime.media.region import MAX_REGIONS, Region
 from zsl_runtime.media.video.addresses import is_device, location
+from zsl_runtime.media.video.tls import Verify, read_certificates
 from zsl_runtime.pipeline.options import MAX_FPS, RunOptions
 
 _NAME = re.compile(r"[^/+#:@\s]([^/+#:@]{0,98}[^/+#:@\s])?")
@@ -68,9 +70,10 @@ def _named(setting: Setting, kind: str) -> Iterator[tuple[str, Setting]]:
 
 
 def _camera(name: str, setting: Setting) -> CameraSettings:
-    readers = {"source": _source, "regions": _regions, **_INHERITED}
+    readers = {"source": _source, "verify": _verify, "regions": _regions, **_INHERITED}
     values = _read(setting, readers, "source")
     address, regions = values.pop("source", ""), values.pop("regions", None)
+    verify = values.pop("verify", True)
     if regions and "box" in values:
         raise setting.entries()["box"].error("a camera with regions has no box. Give one to each region.")
     views = []
@@ -79,7 +82,7 @@ def _camera(name: str, setting: Setting) -> CameraSettings:
         box, fps = options.pop("box", None), options.pop("fps", RunOptions.fps)
         reuse, labels = options.pop("reuse", RunOptions.reuse), options.pop("labels", {})
         views.append(View(name, box and replace(box, name=region_name), fps, reuse, options | labels, entry))
-    return CameraSettings(name, address, views)
+    return CameraSettings(name, address, views, verify)
 
 
 def _regions(setting: Setting) -> list[tuple[str, Setting, dict[str, Any]]]:
@@ -109,6 +112,13 @@ def _source(setting: Setting) -> str:
         )
     location(address)
     return address
+
+
+def _verify(setting: Setting) -> Verify:
+    with suppress(SettingsError):
+        return setting.flag()
+    read_certificates(path := setting.path())
+    return path
 
 
 def _box(setting: Setting) -> Region:

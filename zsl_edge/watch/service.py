@@ -111,4 +111,4 @@ class Service:
                     parts += embedders[hides].embed_live(replace(frame, regions=regions), reuse)
             return parts
 
-        return Feed(camera.name, camera.address, fps, embed, polls=True)
+        return Feed(camera.name, camera.address, fps, embed, polls=True, verify=camera.verify)

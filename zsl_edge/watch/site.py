@@ -42,6 +42,7 @@ class CameraSettings:
     name: str
     address: str = field(repr=False)
     views: Sequence[View]
+    verify: bool | Path = True
 
 
 @dataclass(frozen=True)

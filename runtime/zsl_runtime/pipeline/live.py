@@ -14,6 +14,7 @@ from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.video.addresses import public_names
 from zsl_runtime.media.video.camera import Camera
+from zsl_runtime.media.video.tls import Verify
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.stats import Stats
 
@@ -30,6 +31,7 @@ class Feed(NamedTuple):
     fps: float
     embed: Callable[[Picture], _Parts]
     polls: bool = False  # whether a photo's address is fetched again and again
+    verify: Verify = True
 
 
 def watch(

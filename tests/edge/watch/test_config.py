@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from web_cameras import write_certificate
 from zsl_edge import ZslError
 from zsl_edge.watch.config import read_site
 from zsl_runtime.media.region import Region
@@ -57,6 +58,15 @@ def test_paths_start_at_the_file_and_a_region_inherits(tmp_path, monkeypatch):
     assert birds.options == {"threshold": 0.6, "multi_label": True, "classes": tmp_path / "site/birds.txt"}
     assert birds.region == Region(10, 20, 30, 40, "no")
     assert labels_of(described) == ["1\ta parcel", "2\ta van", "off"]
+
+
+def test_a_cameras_certificate_is_checked_unless_it_says_otherwise(tmp_path):
+    lines = ["", "    verify: no", "    verify: camera.pem"]
+    certificate = write_certificate(tmp_path)
+    assert [site_of(DOOR + line).cameras[0].verify for line in lines] == [True, False, certificate]
+    for name, fault in {"cameras.yaml": "holds no certificate", "flase": "No such file"}.items():
+        with pytest.raises(ZslError, match=f"line 5, cameras.door.verify: .*{fault}"):
+            site_of(f"{DOOR}    verify: {name}")
 
 
 @given(st.text(string.printable.strip() + " é", min_size=1))
