@@ -8,9 +8,8 @@ from pathlib import Path
 
 import httpx2
 
-from zsl_edge.serve.app import create_app
 from zsl_edge.serve.classifiers import Classifiers
-from zsl_edge.serve.server import create_server, listen, url_of
+from zsl_edge.serve.server import Server, listen, url_of
 from zsl_edge.serve.service import Service
 
 MULTIPART = "multipart/form-data; boundary=edge"
@@ -31,9 +30,12 @@ class Client(httpx2.Client):
         assert reply.status_code == 200, reply.text
         return reply.json()
 
+    def connect(self):
+        return socket.create_connection((self.base_url.host, self.base_url.port), timeout=120)
+
     def begin(self, length, *headers):
         """A connection that has sent only the headers of a request."""
-        connection = socket.create_connection((self.base_url.host, self.base_url.port), timeout=120)
+        connection = self.connect()
         lines = ["POST /classify HTTP/1.1", "Host: localhost", f"Content-Type: {MULTIPART}", *headers]
         connection.sendall("\r\n".join([*lines, f"Content-Length: {length}", "", ""]).encode())
         return connection
@@ -60,7 +62,7 @@ def wait_until(condition):
 def serving(encoder, token=None, queue=16, **defaults):
     service = Service(Classifiers(encoder, defaults), queue)
     with listen("127.0.0.1", 0, token) as listener, Client(url_of(listener), service) as client:
-        server = create_server(create_app(service, token))
+        server = Server(service, token)
         (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()
         try:
             yield client

@@ -44,7 +44,8 @@ curl localhost:8000/classify -F image=@photo.jpg -F label=cat -F label=dog
 
 ZSL_EDGE_TOKEN=SECRET zsl-edge serve --host 0.0.0.0 --classes labels.txt
 
-Ctrl-C and SIGTERM finish the requests that are under way, and the exit status is then 0.
+Ctrl-C and SIGTERM finish the requests that are under way, and the exit status is then 0. If the device
+stops working or the bundle is replaced, it is 2.
 """
 
 _SERVER = "Server"
@@ -85,9 +86,8 @@ def serve(
     """
     require_extra("serve", *_MODULES)
     from zsl_edge.serve.access import TOKEN_VARIABLE
-    from zsl_edge.serve.app import create_app
     from zsl_edge.serve.classifiers import Classifiers
-    from zsl_edge.serve.server import create_server, listen, url_of
+    from zsl_edge.serve.server import Server, listen, url_of
     from zsl_edge.serve.service import Service
 
     # Slips are caught before the model is loaded, or downloaded. The label file is read only this once.
@@ -113,9 +113,8 @@ def serve(
         # With windows, requests for tags share the others' image encoder.
         model = Encoder(bundle, encoder=encoder, device=device, fast=fast, cache=not no_cache, windows=True)
         model.warm_up()
-        classifiers = Classifiers(model, defaults)
-        server = create_server(create_app(Service(classifiers, queue), token))
-        default = classifiers.default
+        service = Service(Classifiers(model, defaults), queue)
+        server, default = Server(service, token), service.classifiers.default
         with suppress(KeyboardInterrupt):  # uvicorn passes the signal on, once it has finished
             say(
                 f"{model.description}; "
@@ -125,3 +124,5 @@ def serve(
             show_stages(None)  # progress and notes on a request's labels are not for the server's log
             log.setLevel(logging.WARNING)
             server.run([listener])
+    if service.fault:
+        raise service.fault

@@ -6,6 +6,7 @@ from importlib import metadata
 from typing import Any, Literal
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
+from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse, PlainTextResponse
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
@@ -19,11 +20,13 @@ from zsl_edge.serve.forms import ClassifyForm, EmbedForm
 from zsl_edge.serve.middleware import LingeringClose, LocalOnly, MarkReplies
 from zsl_edge.serve.service import EmbedResult, Service
 from zsl_runtime.core.errors import DamagedBundleError, DeviceError, ZslError
-from zsl_runtime.core.progress import log
 from zsl_runtime.pipeline.rows import Row
 
 _CLIENT_LEFT = 499  # as nginx counts it
+_SWAGGER_FILES = "static-offline-docs"
 _DESCRIPTION = f"""Gives each photo one of your labels, or "unknown". [Try it](./) with your own.
+
+A request's body may also be one image by itself, with the other fields in the query.
 
 A request may have {limits.REQUEST_BYTES // 10**6} MB, {limits.REQUEST_PIXELS // 10**6} megapixels,
 {limits.IMAGES} images, and {limits.TEXTS:,} labels or texts of {limits.TEXT_CHARACTERS} characters."""
@@ -54,11 +57,15 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 
 
 def create_app(service: Service, token: str | None) -> FastAPI:
+    """Its pages use only relative addresses, so that they work under any path that a proxy gives them."""
     app = FastAPIOffline(
         title="zsl-edge",
         version=metadata.version("zsl-edge"),
         description=_DESCRIPTION,
+        servers=[{"url": "."}],
+        docs_url=None,
         redoc_url=None,
+        static_url=f"/{_SWAGGER_FILES}",
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
     page = pages.render(
@@ -67,25 +74,21 @@ def create_app(service: Service, token: str | None) -> FastAPI:
         multi_label=service.classifiers.defaults.get("multi_label"),
         **pages.inline_script("serve.js"),
     )
-    is_failing = False
 
     async def authorize(request: Request) -> None:
         if token:
             require_token(request, token)
 
     async def reply(work: Awaitable[bytes]) -> Response:
-        nonlocal is_failing
         try:
             content = await work
         except ClientDisconnect:
             return Response(status_code=_CLIENT_LEFT)
         except (DeviceError, DamagedBundleError) as error:
-            is_failing = True
-            log.error(f"Error: {error}")
+            service.fault = service.fault or error
             raise HTTPException(500, str(error)) from None
         except ZslError as error:
             raise HTTPException(422, str(error)) from None
-        is_failing = False
         return Response(content, media_type="application/json")
 
     documented = [Depends(HTTPBearer(auto_error=False))] if token else []
@@ -116,12 +119,28 @@ def create_app(service: Service, token: str | None) -> FastAPI:
     @api.head("/health", include_in_schema=False)
     @api.get("/health")
     async def health(response: Response) -> Health:
-        """It answers 503 while the device is failing."""
-        response.status_code = 503 if is_failing else 200
+        """It answers 503 once the device or the bundle has failed, and the server is about to exit."""
+        response.status_code = 503 if service.fault else 200
         model, default = service.classifiers.encoder.description, service.classifiers.default
-        return Health("failing" if is_failing else "ok", model, len(default.labels) if default else 0)
+        return Health("failing" if service.fault else "ok", model, len(default.labels) if default else 0)
 
     app.include_router(api)
+
+    @app.head("/healthz", include_in_schema=False)
+    @app.get("/healthz", response_class=Response)
+    async def probe() -> Response:
+        """The status code of `/health` and nothing else, for probes. It needs no token."""
+        return Response(status_code=503 if service.fault else 200)
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> HTMLResponse:
+        return get_swagger_ui_html(
+            openapi_url="openapi.json",
+            title="zsl-edge API",
+            swagger_js_url=f"{_SWAGGER_FILES}/swagger-ui-bundle.js",
+            swagger_css_url=f"{_SWAGGER_FILES}/swagger-ui.css",
+            swagger_favicon_url="data:,",
+        )
 
     @app.get("/", include_in_schema=False)
     async def try_it() -> HTMLResponse:

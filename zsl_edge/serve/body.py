@@ -16,6 +16,8 @@ from zsl_edge.serve.queue import Ticket
 _MOST_FIELDS = limits.TEXTS + limits.IMAGES + 100  # labels, regions and the other options
 _LONGEST_FIELD_BYTES = 64 * 1024
 _LONGEST_URLENCODED_BYTES = 4_000_000  # it is parsed in one go, while all other requests wait
+_URLENCODED = "application/x-www-form-urlencoded"
+_GRACE_SECONDS = 1  # by which an upload may fall behind its pace
 
 HOW_TO_UPLOAD = "Upload an image as a file with a name, as in: curl -F image=@photo.jpg"
 
@@ -32,20 +34,21 @@ Fields = list[tuple[str, str | Upload]]
 
 
 async def read_fields(request: Request, ticket: Ticket) -> Fields:
-    """Those of the query, then the form's.
+    """Those of the query, then the body's, which is a form or one image.
 
     While it uploads, a request holds only the bytes that have come, so slow clients cannot fill the queue.
     """
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    is_multipart = media_type == "multipart/form-data"
-    most_bytes = limits.REQUEST_BYTES if is_multipart else _LONGEST_URLENCODED_BYTES
     _check_size(announced := int(request.headers.get("content-length", 0)), limits.REQUEST_BYTES)
-    if not is_multipart and media_type != "application/x-www-form-urlencoded" and (media_type or announced):
-        raise HTTPException(415, f"Send multipart/form-data. {HOW_TO_UPLOAD}")
-    ticket.queue.check_room("requests", 1)
-    ticket.queue.check_room("bytes", announced)
-    async with aclosing(_chunks(request, ticket, most_bytes)) as chunks:
-        fields = await (_multipart(request, chunks) if is_multipart else _urlencoded(chunks))
+    if media_type == "application/json" or media_type.startswith("text/"):
+        raise HTTPException(415, f"Send multipart/form-data, or an image as the whole body. {HOW_TO_UPLOAD}")
+    ticket.queue.make_room("requests", 1)
+    ticket.queue.make_room("bytes", announced)
+    async with aclosing(_chunks(request, ticket)) as chunks:
+        if media_type == "multipart/form-data":
+            fields = await _multipart(request, chunks)
+        else:
+            fields = _plain(b"".join([chunk async for chunk in chunks]), media_type)
     fields = [*request.query_params.multi_items(), *fields]
     # Forms send the boxes that were left empty. An empty text must keep its place among the results.
     return [(name, value) for name, value in fields if value != "" or name == "text"]
@@ -56,20 +59,28 @@ def _check_size(size: int, most_bytes: int) -> None:
         raise HTTPException(413, f"The request is over the limit of {most_bytes / 1e6:g} MB.")
 
 
-async def _chunks(request: Request, ticket: Ticket, most_bytes: int) -> AsyncGenerator[bytes, None]:
-    deadline, stream = time.monotonic() + limits.UPLOAD_SECONDS, request.stream()
+async def _chunks(request: Request, ticket: Ticket) -> AsyncGenerator[bytes, None]:
+    """An upload keeps its pace if, at that rate, all that it has sent would have come within the time limit.
+
+    So a steady one always does, and one that sends much and then trickles is soon behind.
+    """
+    stream, started = request.stream(), time.monotonic()
+    deadline, due = started + limits.UPLOAD_SECONDS, started + _GRACE_SECONDS
     while True:
-        with anyio.move_on_after(min(limits.PAUSE_SECONDS, deadline - time.monotonic())) as wait:
+        seconds = min(limits.PAUSE_SECONDS, deadline - time.monotonic())
+        with anyio.move_on_after(seconds) as wait, ticket.awaiting_bytes(due, wait.cancel):
             chunk = await anext(stream, None)
-        if wait.cancelled_caught:
+        if wait.cancel_called:
             raise HTTPException(
                 408,
-                f"An upload may take {limits.UPLOAD_SECONDS} seconds, and pause for {limits.PAUSE_SECONDS}.",
+                f"An upload may take {limits.UPLOAD_SECONDS} seconds, and pause for {limits.PAUSE_SECONDS}. "
+                "It may not stall while others need its place in the queue.",
             )
-        if chunk is None:
+        if not chunk:
             return
-        _check_size(ticket.taken["bytes"] + len(chunk), most_bytes)
+        _check_size(size := ticket.taken["bytes"] + len(chunk), limits.REQUEST_BYTES)
         ticket.take("bytes", len(chunk))
+        due = min(due + limits.UPLOAD_SECONDS * len(chunk) / size, time.monotonic() + _GRACE_SECONDS)
         yield chunk
 
 
@@ -103,10 +114,12 @@ async def _multipart(request: Request, chunks: AsyncGenerator[bytes, None]) -> F
     return fields
 
 
-async def _urlencoded(chunks: AsyncGenerator[bytes, None]) -> Fields:
-    """Starlette's parser would read what `curl -d text=café` sends as Latin-1."""
-    content = b"".join([chunk async for chunk in chunks])
-    try:
+def _plain(content: bytes, media_type: str) -> Fields:
+    """curl and urllib call any body URL-encoded. But such a form has no zero byte, and images have."""
+    if content and (media_type != _URLENCODED or b"\0" in content):
+        return [("image", Upload("image", content))]
+    _check_size(len(content), _LONGEST_URLENCODED_BYTES)
+    try:  # Starlette's parser would read what `curl -d text=café` sends as Latin-1
         return [*parse_qsl(content.decode(), True, errors="strict", max_num_fields=_MOST_FIELDS)]
     except ValueError as error:
         raise _unreadable("It is not UTF-8." if isinstance(error, UnicodeError) else f"{error}.") from None

@@ -12,5 +12,6 @@ QUEUED_TEXTS = 10_000
 FEW_TEXTS = 100  # a list this short is not counted there, so that long lists cannot shut it out
 QUEUED_BYTES = 256_000_000
 
+CONNECTIONS = 2_048
 UPLOAD_SECONDS, PAUSE_SECONDS = 60, 10
 UNREAD_REPLY_SECONDS = 30

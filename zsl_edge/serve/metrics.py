@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from zsl_edge.serve.queue import Queue
 from zsl_runtime.pipeline.rows import Status
 
-_PATHS = ("/classify", "/embed", "/health", "/metrics")
+_PATHS = ("/classify", "/embed", "/health", "/healthz", "/metrics")
 
 
 class Metrics:

@@ -1,7 +1,8 @@
 """Counts what the server has taken on, and refuses more than that can hold. Only the event loop uses it."""
 
+import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
@@ -21,9 +22,20 @@ class Queue:
             "bytes": limits.QUEUED_BYTES,
         }
         self.held = Counter[Resource]()
+        self.uploads: dict[Ticket, tuple[float, Callable[[], None]]] = {}  # see `Ticket.awaiting_bytes`
 
-    def check_room(self, resource: Resource, amount: int) -> None:
-        if self.held[resource] + amount > self.capacity[resource]:
+    def make_room(self, resource: Resource, amount: int) -> None:
+        """Uploads that have fallen behind give up their bytes. Raises 503 if there is still no room."""
+
+        def is_full() -> bool:
+            return self.held[resource] + amount > self.capacity[resource]
+
+        if resource == "bytes" and is_full():
+            for ticket, (due, drop) in self.uploads.items():
+                if is_full() and due < time.monotonic():
+                    drop()
+                    ticket.give_back()
+        if is_full():
             raise HTTPException(
                 503,
                 f"The queue is full: it holds {self.capacity[resource]:,} {resource}. Try again shortly.",
@@ -37,7 +49,7 @@ class Queue:
         try:
             yield ticket
         finally:
-            self.held.subtract(ticket.taken)
+            ticket.give_back()
 
 
 class Ticket:
@@ -47,9 +59,22 @@ class Ticket:
         self.queue, self.taken = queue, Counter[Resource]()
 
     def take(self, resource: Resource, amount: int) -> None:
-        self.queue.check_room(resource, amount)
+        self.queue.make_room(resource, amount)
         self.queue.held[resource] += amount
         self.taken[resource] += amount
+
+    def give_back(self) -> None:
+        self.queue.held.subtract(self.taken)
+        self.taken.clear()
+
+    @contextmanager
+    def awaiting_bytes(self, due: float, drop: Callable[[], None]) -> Iterator[None]:
+        """From the time `due` on, the queue may take back this upload's bytes. It then calls `drop`."""
+        self.queue.uploads[self] = due, drop
+        try:
+            yield
+        finally:
+            del self.queue.uploads[self]
 
     def take_texts(self, count: int) -> None:
         """Labels or texts that are about to be encoded."""

@@ -5,13 +5,14 @@ import logging
 import socket
 
 import uvicorn
-from fastapi import FastAPI
 
 from zsl_edge.serve import limits
 from zsl_edge.serve.access import TOKEN_VARIABLE, is_loopback
+from zsl_edge.serve.app import create_app
+from zsl_edge.serve.connections import limited_protocol, room_for_connections
+from zsl_edge.serve.service import Service
 from zsl_runtime.core.errors import ZslError, cause_of
 
-_BACKLOG = 2048
 _IDLE_SECONDS = 75  # longer than proxies keep a connection, so that none reuses one that is being closed
 
 
@@ -25,7 +26,7 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
                 f"At {host} other machines could use the server. Set {TOKEN_VARIABLE} to a long random "
                 'secret first; clients then send it as "Authorization: Bearer TOKEN".'
             )
-        listener = socket.create_server(address, family=family, backlog=_BACKLOG)
+        listener = socket.create_server(address, family=family, backlog=limits.CONNECTIONS)
     except (OSError, UnicodeError) as error:
         cause = cause_of(error).partition(" (while")[0]
         raise ZslError(f"Cannot listen on {host}, port {port}: {cause}. Check --host and --port.") from None
@@ -41,21 +42,27 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if listener.family == socket.AF_INET6 else f"http://{host}:{port}"
 
 
-def create_server(app: FastAPI) -> uvicorn.Server:
-    """On Ctrl-C or SIGTERM it takes no more connections, and finishes the requests that it has."""
-    logging.getLogger("uvicorn.error").addFilter(_is_fault)
-    return uvicorn.Server(
-        uvicorn.Config(
-            app,
-            http="h11",  # httptools has no limit on the size of headers
+class Server(uvicorn.Server):
+    """On Ctrl-C, SIGTERM or the service's `fault` it takes no more connections, and finishes its requests."""
+
+    def __init__(self, service: Service, token: str | None) -> None:
+        self._service, most_connections = service, room_for_connections()
+        logging.getLogger("uvicorn.error").addFilter(_is_fault)
+        config = uvicorn.Config(
+            create_app(service, token),
+            http=limited_protocol(most_connections),
             ws="none",
             lifespan="off",
-            backlog=_BACKLOG,
+            backlog=most_connections // 2,  # so many are accepted in one go, before any is closed
             timeout_keep_alive=_IDLE_SECONDS,
             log_level="error",
             access_log=False,
         )
-    )
+        super().__init__(config)
+
+    async def on_tick(self, counter: int) -> bool:
+        """Whether to stop."""
+        return await super().on_tick(counter) or self._service.fault is not None
 
 
 def _is_fault(record: logging.LogRecord) -> bool:

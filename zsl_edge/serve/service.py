@@ -18,7 +18,7 @@ from zsl_edge.serve.forms import ClassifyForm, EmbedForm, check_count, parse_for
 from zsl_edge.serve.metrics import Metrics
 from zsl_edge.serve.queue import Queue, Ticket
 from zsl_edge.serve.workers import Result, Workers
-from zsl_runtime.core.errors import ImageError, LabelError
+from zsl_runtime.core.errors import ImageError, LabelError, ZslError
 from zsl_runtime.media.decode import info_of
 from zsl_runtime.media.readers.raster import TooManyPixelsError
 from zsl_runtime.media.region import parse_regions
@@ -39,6 +39,7 @@ class Service:
     def __init__(self, classifiers: Classifiers, most_requests: int) -> None:
         self.classifiers, self.queue = classifiers, Queue(most_requests)
         self.metrics, self._workers = Metrics(self.queue), Workers(most_requests)
+        self.fault: ZslError | None = None  # the first that only a new process can cure
 
     async def classify(self, request: Request) -> bytes:
         with self.queue.ticket() as ticket:

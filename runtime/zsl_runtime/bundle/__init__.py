@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from zsl_runtime.bundle.checksummed import record_of
 from zsl_runtime.bundle.manifest import BUNDLE, Manifest, weights_of
 from zsl_runtime.core.arrays import Floats
-from zsl_runtime.core.errors import BundleError
+from zsl_runtime.core.errors import DamagedBundleError
 
 Loaded = TypeVar("Loaded")
 
@@ -100,8 +100,10 @@ class Bundle:
             with suppress(FileNotFoundError):
                 if (found := attempt()) is not None:
                     return found
+        if not self.folder.is_dir():
+            raise DamagedBundleError(f"The bundle {self.folder} was removed while in use.")
         if (self.may_change or self.repair) and BUNDLE.read(self.folder, Manifest) != self.manifest:
-            raise BundleError(f"The bundle {self.folder} was replaced while in use. Start again.")
+            raise DamagedBundleError(f"The bundle {self.folder} was replaced while in use. Start again.")
         raise BUNDLE.damaged(self.folder, f"{name} does not match its checksum")
 
     def _verify(self, path: Path) -> None:

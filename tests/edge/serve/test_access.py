@@ -53,6 +53,7 @@ def test_a_token_guards_all_but_the_pages(small_encoder, cat):
             }
         for path in ("/", "/docs", "/openapi.json"):
             assert "s3cret" not in client.get(path).raise_for_status().text
+        assert client.get("/healthz").raise_for_status().content == b""
         client.headers = {"Authorization": "bearer s3cret", "Host": "proxy.example", "X-Real-IP": "192.0.2.1"}
         assert client.rows(cat) and client.get("/health").json()["labels"] == len(LABELS)
 

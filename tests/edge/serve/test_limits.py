@@ -101,19 +101,57 @@ def test_a_full_queue_refuses_without_reading_and_recovers(small_encoder, cat):
         assert accepted[0].result() == accepted[1].result() == client.rows(cat)
 
 
-def test_stalled_uploads_hold_only_their_bytes_and_not_for_long(small_encoder, cat, monkeypatch):
-    monkeypatch.setattr(limits, "QUEUED_BYTES", 200_000)
+def test_trickling_uploads_give_way_when_their_room_is_needed(small_encoder, monkeypatch):
+    monkeypatch.setattr(limits, "QUEUED_BYTES", 400_000)
+    monkeypatch.setattr(limits, "PAUSE_SECONDS", 60)
+    body = multipart(bytes(200_000))
     with serving(small_encoder, queue=1, labels=LABELS) as client, ExitStack() as stack:
-        stalled = [stack.enter_context(client.begin(100_000)) for _ in range(3)]
-        for connection in stalled:
-            connection.sendall(multipart(bytes(100_000))[:50_000])
-        wait_until(lambda: client.service.queue.held["bytes"] == 150_000)
+        slow = [stack.enter_context(client.begin(len(body))) for _ in range(4)]
+        wait_until(lambda: len(client.service.queue.uploads) == 4)
+        for connection in slow:
+            connection.sendall(body[:90_000])
+        wait_until(lambda: client.service.queue.held["bytes"] == 360_000)
         assert client.rows(JUNK)
-        assert client.send_form(("large", bytes(60_000))).status_code == 503
+
+        def is_let_in():
+            for connection in slow:
+                connection.sendall(b"\0")
+            return client.send_form(("large", bytes(60_000))).status_code == 200
+
+        wait_until(is_let_in)
+        assert len(client.service.queue.uploads) == 3
         monkeypatch.setattr(limits, "PAUSE_SECONDS", 0.01)
-        for connection in stalled:
+        for connection in slow:
             connection.sendall(b"\0")
-        assert list(map(status_on, stalled)) == [408] * 3
+        assert list(map(status_on, slow)) == [408] * 4
+
+
+def test_an_upload_that_keeps_its_pace_keeps_its_room(small_encoder, monkeypatch):
+    monkeypatch.setattr(limits, "QUEUED_BYTES", 150_000)
+    monkeypatch.setattr("zsl_edge.serve.body._GRACE_SECONDS", 60)
+    body = multipart(bytes(100_000))
+    with serving(small_encoder, labels=LABELS) as client, client.begin(len(body)) as first:
+        first.sendall(body[:-10])
+        wait_until(lambda: client.service.queue.held["bytes"] == len(body) - 10)
+        assert client.send_form(("large", bytes(60_000))).status_code == 503
+        first.sendall(body[-10:])
+        assert status_on(first) == 200
+
+
+def test_a_connection_too_many_closes_the_idlest_and_none_that_awaits_a_reply(
+    small_encoder, cat, monkeypatch
+):
+    monkeypatch.setattr(limits, "CONNECTIONS", 8)
+    body = multipart(cat.read_bytes())
+    with serving(small_encoder, labels=LABELS) as client, ExitStack() as stack:
+        with holding(ImageEncoder, "encode_all") as calls:
+            (waiting := stack.enter_context(client.begin(len(body)))).sendall(body)
+            wait_until(lambda: calls)
+            stalled = stack.enter_context(client.begin(len(body), "Expect: 100-continue"))
+            assert status_on(stalled) == 100
+            idle = [stack.enter_context(client.connect()) for _ in range(8)]
+            assert stalled.recv(1) == idle[0].recv(1) == b""
+        assert status_on(waiting) == 200
 
 
 def test_the_images_of_a_client_that_left_are_dropped(small, cat):

@@ -1,5 +1,7 @@
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
 import pytest
 from PIL import ExifTags, Image
@@ -11,15 +13,45 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 
 @contextmanager
-def visiting(browser, client, path="/", **device):
-    """It fails the test if a script throws, the policy blocks anything, or another host is asked."""
-    faults, url = [], str(client.base_url)
+def under_a_sub_path(client):
+    """The address of a reverse proxy that gives the server only what is under /tools/zsl/."""
+
+    class Proxy(BaseHTTPRequestHandler):
+        def forward(self):
+            if not self.path.startswith("/tools/zsl/"):
+                self.send_error(404)
+                return
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            path = self.path.removeprefix("/tools/zsl")
+            reply = client.request(self.command, path, content=body, headers=self.headers.items())
+            self.send_response_only(reply.status_code)
+            for header in reply.headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(reply.content)
+
+        do_GET = do_POST = forward
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{proxy.server_port}/tools/zsl"
+        finally:
+            proxy.shutdown()
+
+
+@contextmanager
+def visiting(browser, url, path="/", **device):
+    """It fails the test if a script throws, the policy blocks anything, or a request leaves `url`."""
+    faults = []
     with browser.new_context(**device) as context:
         context.set_default_timeout(120_000)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda note: "Content Security" in note.text and faults.append(note.text))
-        page.on("request", lambda request: url in request.url or faults.append(request.url))
+        page.on(
+            "request", lambda request: request.url.startswith((url, "blob:")) or faults.append(request.url)
+        )
         page.goto(url + path)
         yield page
     assert not faults
@@ -37,7 +69,9 @@ def test_on_a_phone_it_shows_labels_and_then_boxes_on_a_turned_photo(browser, re
     (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
     scene.transpose(Image.Transpose.ROTATE_90).save("turned.jpg", exif=exif, quality=95)
     Path(MARKUP).write_text("no photo")
-    with visiting(browser, real, viewport={"width": 320, "height": 640}, is_mobile=True) as page:
+    with visiting(
+        browser, str(real.base_url), viewport={"width": 320, "height": 640}, is_mobile=True
+    ) as page:
         page.set_input_files("#files", ["turned.jpg", photos / "wall.jpg", MARKUP])
         page.get_by_text("Type some labels first.").wait_for()
         page.fill("#labels", f"{MARKUP}\tcat\nrocket")
@@ -57,9 +91,12 @@ def test_on_a_phone_it_shows_labels_and_then_boxes_on_a_turned_photo(browser, re
         assert page.evaluate("document.documentElement.scrollWidth") == 320
 
 
-def test_it_takes_a_token_and_dropped_photos_and_so_do_the_docs(browser, small_encoder, cat):
-    with serving(small_encoder, "s3cret", labels=LABELS, closed_set=True) as client:
-        with visiting(browser, client) as page:
+def test_behind_a_proxy_it_takes_a_token_and_dropped_photos_and_so_do_the_docs(browser, small_encoder, cat):
+    with (
+        serving(small_encoder, "s3cret", labels=LABELS, closed_set=True) as client,
+        under_a_sub_path(client) as url,
+    ):
+        with visiting(browser, url) as page:
             dropped = page.evaluate_handle(
                 """bytes => {
                     const data = new DataTransfer();
@@ -77,9 +114,7 @@ def test_it_takes_a_token_and_dropped_photos_and_so_do_the_docs(browser, small_e
             page.set_input_files("#files", cat)
             assert answers(page)[0] in ("owl", "wren")
 
-        with visiting(
-            browser, client, "/docs", extra_http_headers={"Authorization": "Bearer s3cret"}
-        ) as page:
+        with visiting(browser, url, "/docs", extra_http_headers={"Authorization": "Bearer s3cret"}) as page:
             page.get_by_text("Authorize").wait_for()
             for button in (".opblock-summary-control", ".try-out__btn", ".json-schema-form-item-add"):
                 page.locator(button).first.click()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import uvicorn
 from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
@@ -15,6 +16,7 @@ from helpers import LABELS, write_noise
 from servers import MULTIPART, multipart, serving
 from zsl_edge import Classifier, DeviceError, Encoder
 from zsl_edge.serve.forms import ClassifyForm
+from zsl_edge.serve.server import Server
 from zsl_runtime.cache.store import count_entries
 from zsl_runtime.cache.vectors import IMAGES, store_path
 from zsl_runtime.encoders.image import ImageEncoder
@@ -179,15 +181,24 @@ def test_metrics_count_without_a_series_for_each_path_or_label(small_encoder, ca
     assert "secret" not in text
 
 
-def test_health_fails_for_as_long_as_the_device_does(small, cat, monkeypatch):
+@pytest.mark.parametrize("media_type", ["image/jpeg", "application/x-www-form-urlencoded", None])
+def test_an_image_may_be_the_whole_body(small, cat, media_type):
+    raw = {"content": cat.read_bytes(), "headers": {"Content-Type": media_type} if media_type else {}}
+    upload = "image", cat.read_bytes()
+    assert small.post("/classify?label=owl&label=é", **raw).json() == small.rows(upload, label=["owl", "é"])
+    assert small.post("/embed", **raw).json() == small.send_form(upload, path="/embed").json()
+
+
+def test_no_success_makes_a_failed_device_healthy(small_encoder, cat, monkeypatch):
     def fail(*_):
         raise DeviceError("cuda:0 stopped working.")
 
-    with monkeypatch.context() as patch:
-        patch.setattr(ImageEncoder, "encode_all", fail)
-        reply = small.send_form(cat)
-    assert (reply.status_code, reply.json()) == (500, {"detail": "cuda:0 stopped working."})
-    assert small.get("/health").status_code == 503
-    small.rows(cat)
-    health = small.get("/health").json()
-    assert (health["status"], health["labels"]) == ("ok", len(LABELS))
+    monkeypatch.setattr(Server, "on_tick", uvicorn.Server.on_tick)  # so that it stays to be asked
+    with serving(small_encoder, labels=LABELS) as client:
+        assert client.get("/health").json()["status"] == "ok"
+        with monkeypatch.context() as patch:
+            patch.setattr(ImageEncoder, "encode_all", fail)
+            reply = client.send_form(cat)
+        assert (reply.status_code, reply.json()) == (500, {"detail": "cuda:0 stopped working."})
+        assert client.post("/embed", data={"text": "owl"}).status_code == 200 and client.rows(cat)
+        assert [client.get(path).status_code for path in ("/health", "/healthz")] == [503, 503]

@@ -1,41 +1,95 @@
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+import pytest
 from typer.testing import CliRunner
 
-from helpers import ZSL_EDGE
-from servers import Client, multipart, status_on, wait_until
+from servers import Client, multipart, serving, status_on, wait_until
+from zsl_edge import Encoder
 from zsl_edge.cli.app import app
 
+FEW_FILES = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (128, 256))"
+FAILING_DEVICE = """
+from zsl_edge import DeviceError
+from zsl_runtime.encoders.image import ImageEncoder
 
-def test_sigterm_finishes_what_was_accepted(tiny, cat):
-    Path("labels.txt").write_text("cat\ndog\tpuppy\n")
-    command = [*ZSL_EDGE, "serve", "--port=0", "--bundle", tiny.folder, "--classes=labels.txt", "--top-k=1"]
-    environment = os.environ | {"ZSL_EDGE_TOKEN": "s3cret\n"}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as server:
+def fail(*_):
+    raise DeviceError("cuda:0 stopped working.")
+
+ImageEncoder.encode_all = fail
+"""
+
+
+@contextmanager
+def started(*options, prelude="", **environment):
+    """The command's process and a client of it. It has two labels."""
+    program = f"{prelude}\nfrom zsl_edge.cli.app import main\nmain()"
+    command = [sys.executable, "-c", program, "serve", "--port=0", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | environment) as server:
         try:
             assert any("2 labels" in line for line in server.stderr)
-            client = Client(re.search(r"http://\S+", server.stderr.readline())[0])
-            Path("labels.txt").unlink()
-            assert client.send_form(cat).status_code == 401
-            with closing(client):
-                client.headers["Authorization"] = "Bearer s3cret"
-                assert [len(client.rows(cat, top_k=count)[0]["top"]) for count in ("", 5)] == [1, 2]
-            body = multipart(cat.read_bytes())
-            with client.begin(len(body), "Authorization: Bearer s3cret", "Expect: 100-continue") as accepted:
-                assert status_on(accepted) == 100
-                server.terminate()
-                wait_until(lambda: is_closed(client.base_url.port))
-                accepted.sendall(body)
-                assert status_on(accepted) == 200
-            assert (server.wait(120), server.stderr.read()) == (0, "")
+            with closing(Client(re.search(r"http://\S+", server.stderr.readline())[0])) as client:
+                yield server, client
         finally:
             server.kill()
+
+
+def test_it_answers_beside_more_connections_than_it_has_files_and_sigterm_finishes_what_was_accepted(
+    tiny, cat
+):
+    Path("labels.txt").write_text("cat\ndog\tpuppy\n")
+    options = "--bundle", tiny.folder, "--classes=labels.txt", "--top-k=1"
+    with (
+        started(*options, prelude=FEW_FILES, ZSL_EDGE_TOKEN="s3cret\n") as (server, client),
+        ExitStack() as idle,
+    ):
+        Path("labels.txt").unlink()
+        for number in range(300):
+            idle.enter_context(client.connect())
+            if number % 25 == 0:  # a full backlog would cost a second
+                client.get("/healthz").raise_for_status()
+        assert client.send_form(cat).status_code == 401
+        client.headers["Authorization"] = "Bearer s3cret"
+        assert [len(client.rows(cat, top_k=count)[0]["top"]) for count in ("", 5)] == [1, 2]
+        body = multipart(cat.read_bytes())
+        with client.begin(len(body), "Authorization: Bearer s3cret", "Expect: 100-continue") as accepted:
+            assert status_on(accepted) == 100
+            server.terminate()
+            wait_until(lambda: is_closed(client.base_url.port))
+            accepted.sendall(body)
+            assert status_on(accepted) == 200
+        assert (server.wait(120), server.stderr.read()) == (0, "")
+
+
+def test_after_a_fault_of_the_device_it_answers_what_it_can_and_fails(tiny, cat):
+    options = "--bundle", tiny.folder, "--label=cat", "--label=dog"
+    with started(*options, prelude=FAILING_DEVICE) as (server, client):
+        body = multipart(b"no photo")
+        with client.begin(len(body), "Expect: 100-continue") as accepted:
+            assert status_on(accepted) == 100
+            assert client.send_form(cat).status_code == 500
+            wait_until(lambda: is_closed(client.base_url.port))
+            accepted.sendall(body)
+            assert status_on(accepted) == 200
+        assert (server.wait(120), server.stderr.read()) == (2, "Error: cuda:0 stopped working.\n")
+
+
+@pytest.mark.parametrize("fate", ["replaced", "removed"])
+def test_it_stops_once_it_misses_its_bundle(tiny_copy, baked, cat, fate):
+    with serving(Encoder(tiny_copy), labels=["cat"]) as client:
+        shutil.rmtree(tiny_copy)
+        if fate == "replaced":
+            tiny_copy.symlink_to(baked.folder)
+        assert client.rows(cat)
+        reply = client.send_form(cat, label="owl")
+        assert reply.status_code == 500 and f"{fate} while in use" in reply.json()["detail"]
+        wait_until(lambda: is_closed(client.base_url.port))
 
 
 def is_closed(port):
