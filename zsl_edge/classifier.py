@@ -173,7 +173,7 @@ class Classifier:
                 from names to such regions, for a row and events for each.
             boxes: a detector's JSON or CSV file, for a row for each of its boxes. A photo that has none is
                 classified whole. For many runs, read the file once into `Detections`.
-            min_box_confidence: the file's boxes below this are left out. By default 0.2.
+            min_box_confidence: less sure boxes are left out. By default what the file recommends, or 0.2.
             duration: for how many seconds cameras are watched. By default there is no end.
             stop: set it, from any thread or a signal handler, to end the run with its open events closed.
             adapt: learn from all of `sources` first, so that rows come only then. Not for cameras.
@@ -196,6 +196,8 @@ class Classifier:
             snapshots=open_snapshots(snapshots, keep_snapshots),
             reuse=reuse,
         )
+        if detections:
+            detections.expect(_known_paths(sources))
         options = self._completed(options)
         if self._multi_label and adapt:
             raise ZslError(NOT_ADAPTED)
@@ -273,6 +275,14 @@ class Classifier:
     def _rows(self, batches: Generator[Batch, None, None], options: RunOptions) -> Generator[Row, None, None]:
         assert self._deciders
         return classify(batches, self._deciders.for_run(options), options, self._stats)
+
+
+def _known_paths(sources: Source | Iterable[Source]) -> Iterable[str]:
+    """Of the files that can be listed ahead, without using an iterator up."""
+    given = [sources] if isinstance(sources, str | os.PathLike) else sources
+    named = given if isinstance(given, list | tuple | set) else ()
+    found = Finder(videos=True).find(path for path in named if isinstance(path, str | os.PathLike))
+    return (str(item.origin.source) for item in found)
 
 
 def _noting_matches(rows: Generator[Row, None, None], detections: Detections) -> Generator[Row, None, None]:

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from clips import scene, write_clip
 from picture_files import orientation_tag
-from zsl_edge import Classifier, ZslError
+from zsl_edge import Classifier, Detections, ZslError
 from zsl_edge.cli.app import app
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_runtime.bundle.manifest import ImageRecipe
@@ -157,8 +157,46 @@ def write_detections(*paths):
 def test_a_listed_example_is_cut_to_its_surest_box(boxes_of_examples):
     save(pair("wall", "cat"), "few/cat/a.png")
     save(scene("rocket"), "few/rocket/crop.png")
-    write_detections("frame.png", "cards/a.png")
+    write_detections("frame.png", "cat/a.png")
     assert boxes_of_examples("few", boxes="md.json") == [{"a": RIGHT, "crop": None}]
+
+
+def test_a_copy_of_a_listed_photo_is_cut_as_an_example(tiny):
+    for path, left in [("in/a.png", "wall"), ("few/cat/a.png", "wall"), ("few/rocket/a.png", "rocket")]:
+        save(pair(left, "cat"), path)
+    write_detections("D:/in/a.png")
+    boxes = Detections("md.json")
+    list(Classifier(["cat"], bundle=tiny.folder, closed_set=True).classify("in", boxes=boxes))
+    assert boxes.best_box("few/cat/a.png").x == 0.5 and not boxes.best_box("few/rocket/a.png")
+
+
+def test_of_two_photos_that_fit_one_path_neither_gets_its_boxes(tiny):
+    save(scene("cat"), "in/east/a.png")
+    save(scene("rocket"), "in/west/a.png")
+    write_detections("a.png")
+    classifier = Classifier(["cat"], bundle=tiny.folder, closed_set=True)
+    assert [row.status for row in classifier.classify("in", boxes="md.json")] == ["error", "error"]
+    assert [row.box for row in classifier.classify("in/west", boxes="md.json")] == [LEFT, RIGHT]
+
+
+@pytest.mark.parametrize("events", [False, True])
+def test_a_videos_boxes_are_cut_from_their_frames(events, classifier):
+    frames = [pair("wall", "wall")] * 2 + [pair("cat", "rocket"), pair("wall", "wall")]
+    write_clip("a.mp4", frames, times=[0, 0.1, 1.5, 1.6])
+    write_clip("b.mp4", [scene("cat")], rate=1)
+    found = [
+        {"category": "animal", "conf": 0.9, "bbox": box, "frame_number": number}
+        for box, number in [(LEFT, 9), (LEFT, 2), (RIGHT, 2)]
+    ]
+    images = [{"file": "a.mp4", "frame_rate": 2.5, "detections": found}, {"file": "b.mp4", "detections": []}]
+    Path("md.json").write_text(json.dumps({"images": images}))
+    rows = list(classifier.classify(["a.mp4", "b.mp4"], boxes="md.json", events=events))
+    assert [(row.source, row.time, row.box, row.label, row.error) for row in rows] == [
+        ("a.mp4", 1.5, LEFT, "cat", None),
+        ("a.mp4", 1.5, RIGHT, "rocket", None),
+        ("a.mp4", None, None, None, "it has 4 frames, but --boxes has a box in frame 9"),
+        ("b.mp4", 0, None, "cat", None),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -175,7 +213,7 @@ def test_a_listed_example_is_cut_to_its_surest_box(boxes_of_examples):
 def test_the_command_writes_a_row_and_a_crop_for_each_part(options, names, crops, pretrained):
     save(pair("cat", "rocket"), "in/a.png")
     save(pair("cat", "cat"), "in/b.png")
-    write_detections("C:\\cards\\a.png")
+    write_detections("C:\\cards\\in\\a.png")
     outputs = ["--output=rows.csv", "--sort-into=sorted", "--report=report.html"]
     result = CliRunner().invoke(app, ["classify", "in", "--label=cat", "--label=rocket", *options, *outputs])
     assert result.exit_code == 0, result.output

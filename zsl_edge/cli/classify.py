@@ -125,7 +125,7 @@ def classify(
             "--min-box-confidence",
             "0..1",
             PARTS,
-            f"Leave out less sure boxes. By default {MIN_BOX_CONFIDENCE}.",
+            f"Leave out less sure boxes. By default what the file recommends, or {MIN_BOX_CONFIDENCE}.",
         ),
     ] = None,
     favour_unseen: FavourUnseen = 0,

@@ -75,6 +75,8 @@ def classify_on_ray(
 
 def _matched(inputs: Iterable[Input], detections: Detections) -> Iterator[Input]:
     """Only the driver sees all photos, and so whether two of them would take the same boxes."""
+    inputs = list(inputs)
+    detections.expect(item.source for item in inputs)
     for item in inputs:
         try:
             detections.claim(item.source)

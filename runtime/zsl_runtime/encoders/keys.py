@@ -59,5 +59,5 @@ def windows_key(key: str) -> str:
 def _region(region: Region) -> str:
     if isinstance(region, Detection):
         place = region.x, region.y, region.width, region.height, region.in_pixels, region.drawn_on
-        return f"Detection{place} {region.CROP}"
+        return f"Detection{place} {region.CROP}{' upright' * region.is_upright}"
     return f"Region(x={region.x}, y={region.y}, width={region.width}, height={region.height})"

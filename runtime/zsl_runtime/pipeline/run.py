@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
-from zsl_runtime.core.errors import ImageError
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.videos import Item, Unchanged, VideoReader
@@ -32,7 +31,7 @@ def embed_sources(
     """Photos and video files in order, then all cameras at once. `cameras` is read when `found` has ended."""
     embedder = embedder.for_run(options.hide_stamps, options.draft_check)
     videos = VideoReader(options.fps, options.regions, embedder, options.reuse)
-    items = takewhile(lambda _: not options.is_stopped, videos.expand(found))
+    items = takewhile(lambda _: not options.is_stopped, _expanded(found, videos, options))
     pictures: Iterable[Item] = (_with_regions(item, options) for item in items)
 
     def counting(batch: Batch) -> Batch:
@@ -57,18 +56,14 @@ def embed_sources(
             yield from map(counting, frames)
 
 
+def _expanded(found: Iterable[Picture | Failure], videos: VideoReader, options: RunOptions) -> Iterator[Item]:
+    for source in found:
+        for item in options.boxes.applied(source) if options.boxes else [source]:
+            yield from [item] if isinstance(item, EndOfVideo) else videos.expand([item])
+
+
 def _with_regions(item: Item, options: RunOptions) -> Item:
-    if not (boxes := options.boxes):
-        return (
-            replace(item, regions=options.regions) if options.regions and isinstance(item, Picture) else item
-        )
-    boxes.has_met_frames |= item.origin.time is not None
-    if isinstance(item, Picture) and item.origin.source and item.origin.time is None:
-        try:
-            return replace(item, regions=boxes.claim(item.origin.source))
-        except ImageError as error:
-            return Failure(item.origin, str(error))
-    return item
+    return replace(item, regions=options.regions) if options.regions and isinstance(item, Picture) else item
 
 
 def classify(

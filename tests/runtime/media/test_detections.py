@@ -26,6 +26,8 @@ def megadetector(*paths):
     found = [
         {"category": "1", "conf": 0.9, "bbox": BOX},
         {"category": "2", "conf": 0.1, "bbox": [0, 0, 1, 1]},
+        {"category": "1", "conf": -0.8, "bbox": [0, 0, 1, 1]},  # suppressed
+        {"category": "4", "conf": 0.99, "bbox": [0, 0, 1, 1]},  # of no listed category
     ]
     images = [{"file": path, "detections": found} for path in paths]
     broken = {"file": "broken.jpg", "failure": "unreadable", "detections": None}
@@ -50,7 +52,24 @@ FORMS = [
         "annotations": [{"image_id": 1, "category_id": 5, "bbox": [40, 40, 160, 100]}, {"image_id": 1}],
         "categories": [{"id": 5, "name": "animal"}],
     },
-    [{"image_id": 7, "category_id": "animal", "bbox": [20, 20, 80, 50], "score": 0.9}],
+    [{"image_id": "000007", "category_id": "animal", "bbox": [20, 20, 80, 50], "score": 0.9}],
+    {
+        "info": "anything",
+        "images": [{"id": "a", "file_name": "000007.jpg"}, {"id": "b", "file_name": "b.jpg"}],
+        "annotations": [
+            {"image_id": "b", "bbox": [5, 5, 9, 9]},
+            {"image_id": "a", "category_id": 5, "bbox_relative": BOX, "confidence": 0.9},
+            {"image_id": "a", "category_id": 5, "bbox": [5, 5, 9, 9], "confidence": 0.1},
+        ],
+        "categories": [{"id": 5, "name": "animal"}],
+    },
+    {
+        "annotations": [
+            {"img_id": "000007.jpg", "bbox": [[20, 20, 100, 70]], "category": [0], "confidence": [0.9]},
+            {"img_id": "empty.jpg", "bbox": [], "category": [], "confidence": []},
+        ],
+        "categories": {"0": "animal"},
+    },
     "path,label,x,y,width,height\n000007.jpg,animal,0.1,0.2,0.4,0.5\nempty.jpg,,,,,",
     "Survey;2024\n\nFile;Class;Left;Top;W;H;Conf\n000007.jpg;animal;20,0;20;80;50;90\n000007.jpg;car;1;1;9;9;5",
     "filename,width,height,class,xmin,ymin,xmax,ymax\n000007.jpg,400,200,animal,40,40,200,140",
@@ -68,8 +87,15 @@ def test_every_form_gives_the_same_box(content):
 
 
 def test_the_floor_on_confidence():
-    counts = [len(read(megadetector("a.jpg"), floor).claim("a.jpg")) for floor in (0.1, 0.9, 0.95)]
-    assert counts == [2, 1, 0]
+    counts = [len(read(megadetector("a.jpg"), floor).claim("a.jpg")) for floor in (0, 0.1, 0.9, 0.95)]
+    assert counts == [2, 2, 1, 0]
+
+
+@pytest.mark.parametrize(("recommended", "count"), [(0.05, 2), (0.95, 0), (None, 1)])
+def test_a_file_may_recommend_its_floor(recommended, count):
+    info = {"detector_metadata": {"typical_detection_threshold": recommended}}
+    content = megadetector("a.jpg") | {"info": info}
+    assert [len(read(content, floor).claim("a.jpg")) for floor in (None, 0.5)] == [count, 1]
 
 
 @pytest.mark.parametrize(
@@ -91,6 +117,9 @@ def test_the_floor_on_confidence():
         ({"images": [{"file": "a.jpg", "detections": [{"bbox": [1, 2]}]}]}, "four numbers"),
         ({"images": [{"file": "a.jpg", "detections": 3}]}, '"detections" of a.jpg'),
         ({"images": [{"id": 1}], "annotations": [{"image_id": 2}]}, "which no picture has"),
+        ({"images": [{"id": 1, "file_name": "a.jpg", "width": "NaN"}], "annotations": []}, "not a finite"),
+        ({"images": [{"id": 1, "file_name": name} for name in "ab"], "annotations": []}, "both a and b"),
+        ({"annotations": [{"img_id": "a", "bbox": [BOX], "category": [], "confidence": []}]}, "for each box"),
     ],
 )
 def test_a_doubtful_file_gets_a_message(content, message):
@@ -105,7 +134,8 @@ def test_a_doubtful_file_gets_a_message(content, message):
         "./in/site/a.jpg",
         "site\\A.JPG",
         "D:\\cards\\site\\a.jpg",
-        "../old/a.jpg",
+        "../site/a.jpg",
+        "E:\\a.jpg",
         "/gone/in/site/a.jpg",
     ],
 )
@@ -124,13 +154,65 @@ def test_a_photo_never_gets_the_boxes_of_its_namesake(notes):
         True,
     ]
     with pytest.raises(ImageError, match="may be either"):
-        read(megadetector("east/a.jpg", "west/a.jpg")).claim("in/north/a.jpg")
+        read(megadetector("D:/north/a.jpg", "E:/north/a.jpg")).claim("in/north/a.jpg")
     with pytest.raises(ImageError, match=r"may be this photo or in/north/a\.jpg"):
         list(map(read(megadetector("a.jpg")).claim, ["in/north/a.jpg", "in/south/a.jpg"]))
     boxes = read(megadetector("x.jpg"))
     assert not boxes.claim("in/north/a.jpg")
     boxes.note_matches()
     assert "Only 0 of 1 photos match" in notes.text
+
+
+@pytest.mark.parametrize(
+    ("listed", "right", "wrong"),
+    [
+        (["D:/traps/west/1.JPG"], "traps/west/1.JPG", "traps/east/1.JPG"),
+        (["D:/traps/west/1.JPG"], "west/1.JPG", "east/1.JPG"),
+        (["/cards/west/DCIM/100MEDIA/1.JPG"], "west/DCIM/100MEDIA/1.JPG", "east/DCIM/100MEDIA/1.JPG"),
+        (["D:/traps/west/cam/1.JPG"], "traps/west/cam/1.JPG", "traps/east/cam/1.JPG"),
+        (["/x/west/cam/1.JPG", "/x/north/cam/2.JPG"], "west/cam/1.JPG", "east/cam/1.JPG"),
+        (["/home/ann/west/1.JPG"], "home/bob/west/1.JPG", "home/bob/east/1.JPG"),
+        (["/content/images/1.JPG", "/content/images/x/2.JPG"], "1.JPG", "east/1.JPG"),  # beside the file
+    ],
+)
+def test_a_photo_never_gets_the_boxes_of_another_site(listed, right, wrong):
+    images = megadetector(*listed)["images"][:-1]
+    boxes = read({"images": images})
+    assert not boxes.claim(wrong) and boxes.claim(right)
+
+
+def test_a_site_that_is_here_keeps_its_boxes():
+    for site in ("east", "west"):
+        Path(site, "cam").mkdir(parents=True)
+        Path(site, "cam/1.JPG").write_text(site)
+    boxes = read(megadetector("D:/west/cam/1.JPG"))
+    assert not boxes.claim("east/cam/1.JPG") and boxes.claim("west/cam/1.JPG")
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_a_bare_number_names_only_a_photo_of_coco(as_table, notes):
+    results = [{"image_id": number, "bbox": [20, 20, 80, 50]} for number in (0, 1)]
+    boxes = read("image_id,x,y,w,h\n0,5,5,9,9\n1,5,5,9,9" if as_table else results)
+    assert not any(map(boxes.claim, ["1.jpg", "2.jpg", "000001.jpg"]))
+    boxes.note_matches()
+    assert "file_name" in notes.text
+    assert boxes.claim("000000000001.jpg") and boxes.claim("COCO_val2014_000000000000.jpg")
+
+
+def test_a_box_that_fits_only_the_upright_picture_shows_how_a_file_was_drawn():
+    drawn = {"a.jpg": [50, 150, 50, 50], "b.jpg": [10, 20, 40, 60], "c.jpg": [150, 0, 50, 50]}
+    boxes = read(
+        {
+            "images": [{"id": name, "file_name": name, "width": 200, "height": 100} for name in drawn],
+            "annotations": [{"image_id": name, "bbox": box} for name, box in drawn.items()],
+        }
+    )
+    assert [boxes.claim(name)[0].fractions(100, 200, TURNS[6]) for name in drawn] == [
+        (0.5, 0.75, 0.5, 0.25),
+        (0.1, 0.1, 0.4, 0.3),
+        (0.5, 0.75, 0.5, 0.25),  # it fits only the stored picture
+    ]
+    assert boxes.claim("b.jpg")[0].fractions(200, 100) == (0.05, 0.2, 0.2, 0.6)
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])

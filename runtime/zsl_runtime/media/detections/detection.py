@@ -23,6 +23,8 @@ class Detection(Region):
     in_pixels: bool = False
     drawn_on: Size | None = None  # the picture's size, if the detector's file states it
     confidence: float = 1.0
+    frame: int | None = None  # of a video, counted from 0
+    is_upright: bool = False  # even if `drawn_on` is the size from before the picture's turn
 
     CROP: ClassVar[CropRule] = CropRule(0, True, 48)  # chosen with benchmarks/boxes.py
 
@@ -36,16 +38,21 @@ class Detection(Region):
 
     def fractions(self, width: int, height: int, turn: Turn = None) -> UnitBox:
         """Raises `ImageError` if it cannot have been drawn on this picture."""
-        across, down = (self.drawn_on or (width, height)) if self.in_pixels else (1, 1)
-        edges = self.x / across, self.y / down, (self.x + self.width) / across, (self.y + self.height) / down
-        if self.drawn_on and (self.drawn_on[0] - self.drawn_on[1]) * (width - height) < 0:
+        drawn_on, turn_of_box = self.drawn_on or (width, height), None
+        if (drawn_on[0] - drawn_on[1]) * (width - height) < 0:
             if turned_size((width, height), turn) == (width, height):
                 raise ImageError(
                     "its boxes were drawn on {} x {} pixels, but the picture has {} x {}".format(
-                        *self.drawn_on, width, height
+                        *drawn_on, width, height
                     )
                 )
-            edges = upright_box(edges, turn)  # the detector took no notice of the orientation tag
+            if self.is_upright:
+                drawn_on = drawn_on[::-1]
+            else:
+                turn_of_box = turn  # the detector took no notice of the orientation tag
+        across, down = drawn_on if self.in_pixels else (1, 1)
+        edges = self.x / across, self.y / down, (self.x + self.width) / across, (self.y + self.height) / down
+        edges = upright_box(edges, turn_of_box)
         if min(edges[2:]) < 0 or max(edges[:2]) >= 1:
             raise ImageError(f"the box lies outside the picture's {width} x {height} pixels")
         left, top, right, bottom = (min(max(edge, 0.0), 1.0) for edge in edges)

@@ -1,10 +1,10 @@
 """What the readers of every format give."""
 
 import math
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 from zsl_runtime.core.errors import DataError
@@ -12,6 +12,7 @@ from zsl_runtime.media.detections.detection import Detection
 from zsl_runtime.media.readers.raster import Size
 
 LARGEST_FRACTION = 2  # a detector's box may overshoot the picture's edge
+_USUAL_REACH = 1.05  # but seldom by more
 
 
 class Found(NamedTuple):
@@ -23,13 +24,21 @@ class Found(NamedTuple):
     confidence: float | None = None
     drawn_on: Size | None = None
     place: str = ""  # in the file, for messages
+    frame: int | None = None
+    is_relative: bool = False  # the file says that this box is in fractions
+
+
+def picture_of_id(image_id: object) -> str:
+    """A bare number may count the pictures in any order. Only COCO's own files are named after theirs."""
+    return text.zfill(12) if re.fullmatch("0|[1-9][0-9]*", text := str(image_id)) else text
 
 
 def by_picture(found: Iterable[Found], min_confidence: float) -> dict[str, list[Detection]]:
-    """In the file's order. Its boxes are all in pixels or all in fractions, whichever its numbers show."""
-    pictures: dict[str, list[Detection]] = defaultdict(list)
+    """In the file's order. Unless it names a box's unit, its numbers show whether they are pixels."""
+    pictures: dict[str, list[Found]] = defaultdict(list)
     in_pixels = in_fractions = in_percent = None  # the first of each
     scored = above_one = 0
+    draws_upright = False  # whatever sizes it states: some tools take those from the stored picture
     for item in found:
         kept, box = pictures[item.picture], item.box
         if box is None:
@@ -45,27 +54,47 @@ def by_picture(found: Iterable[Found], min_confidence: float) -> dict[str, list[
             raise DataError(f"{item.place}: a box of {item.picture} ends before it starts, or is not finite.")
         if max(box) > LARGEST_FRACTION:
             in_pixels = in_pixels or item
-        elif not in_fractions and max(box) <= 1 and any(value % 1 for value in box):
+        elif not (in_fractions or item.is_relative) and max(box) <= 1 and any(value % 1 for value in box):
             in_fractions = item
         if in_pixels and in_fractions:
             raise DataError(
                 f"{in_fractions.place}: a box of {in_fractions.picture} is in fractions, but one of "
                 f"{in_pixels.picture} is in pixels. Use one unit for all."
             )
-        name = sys.intern(" ".join(item.name.split())) if item.name else None
-        kept.append(
-            Detection(*box, name, bool(in_pixels), item.drawn_on, 100 if confidence is None else confidence)
-        )
+        draws_upright = draws_upright or (_fits(item, crosswise=True) and not _fits(item))
+        kept.append(item)
     if in_percent and 2 * above_one <= scored:
         raise _not_a_confidence(in_percent)
-    floor = min_confidence * (100 if in_percent else 1)
-    for kept in pictures.values():
-        kept[:] = (
-            replace(box, in_pixels=True) if in_pixels and not box.in_pixels else box
-            for box in kept
-            if box.confidence >= floor
-        )
-    return pictures
+    floor, detections = min_confidence * (100 if in_percent else 1), {}
+    for picture, kept in pictures.items():
+        detections[picture] = [
+            _detection(item, bool(in_pixels), draws_upright)
+            for item in kept
+            if item.confidence is None or item.confidence >= floor
+        ]
+        kept.clear()  # to save memory
+    return detections
+
+
+def _detection(item: Found, in_pixels: bool, draws_upright: bool) -> Detection:
+    assert item.box
+    return Detection(
+        *item.box,
+        name=sys.intern(" ".join(item.name.split())) if item.name else None,
+        in_pixels=in_pixels and not item.is_relative,
+        drawn_on=item.drawn_on,
+        confidence=100 if item.confidence is None else item.confidence,
+        frame=item.frame,
+        is_upright=draws_upright and _fits(item, crosswise=True),
+    )
+
+
+def _fits(item: Found, crosswise: bool = False) -> bool:
+    """Whether the box lies within the size that the file states, or within that size turned."""
+    if not (item.box and item.drawn_on):
+        return False
+    (x, y, width, height), (across, down) = item.box, item.drawn_on[::-1] if crosswise else item.drawn_on
+    return x + width <= _USUAL_REACH * across and y + height <= _USUAL_REACH * down
 
 
 def _not_a_confidence(item: Found) -> DataError:

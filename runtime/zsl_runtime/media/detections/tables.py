@@ -9,7 +9,7 @@ from zsl_runtime.core.errors import DataError
 from zsl_runtime.labels.columns import PATH_HEADINGS, heading, name_column
 from zsl_runtime.labels.numbers import check_decimal_marks, parse_number
 from zsl_runtime.labels.spreadsheet import Line, read_lines, unescaped
-from zsl_runtime.media.detections.listing import LARGEST_FRACTION, Found
+from zsl_runtime.media.detections.listing import LARGEST_FRACTION, Found, picture_of_id
 from zsl_runtime.media.formats import has_image_ending
 
 _Pairs = Sequence[tuple[str, str]]
@@ -71,11 +71,13 @@ def read_table(path: Path) -> Iterator[Found]:
     sizes = columns.pair(_PICTURE_SIZES) or _size_if_the_pictures(with_box, boxes, columns)
     names = [cell if column != picture_column else "" for column, cell in enumerate(header.cells)]
     name = name_column(names, [row.cells for row in with_box[:1]])
+    holds_ids = heading(header.cells[picture_column]) == "imageid"
 
     def picture_of(row: Line) -> str:
         if not row.cells[picture_column]:
             raise DataError(f"{row.place}: the row has no path.")
-        return unescaped(row.cells[picture_column])
+        picture = unescaped(row.cells[picture_column])
+        return picture_of_id(picture) if holds_ids else picture
 
     yield from (Found(picture_of(row)) for row in rows)
     for row, box in zip(with_box, boxes, strict=True):

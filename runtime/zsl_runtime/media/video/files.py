@@ -30,13 +30,15 @@ def open_video(path: str) -> InputContainer:
     return open_input(f"file:{path}", _OPEN_OPTIONS)
 
 
-def read_video(path: str, fps: float) -> Iterator[Picture | EndOfVideo | Failure]:
+def read_video(path: str, fps: float, past_damage: bool = True) -> Iterator[Picture | EndOfVideo | Failure]:
     """The sampled frames that can be read, their end, and then a failure if anything was amiss."""
     try:
         with open_video(path) as container:
             reader, created = Reader(container), creation_time(container.metadata)
             sampled = False
             for time, frame in reader.sampled_frames(fps):
+                if reader.damaged and not past_damage:
+                    break
                 sampled = True
                 origin = Origin(path, time, taken=time_after(created, time))
                 yield Picture(origin, Frame(frame, reader.aspect))
