@@ -151,6 +151,7 @@ class Classifier:
         boxes: str | os.PathLike[str] | Detections | None = None,
         min_box_confidence: float | None = None,
         duration: float | None = None,
+        insecure: bool = False,
         stop: threading.Event | None = None,
         adapt: bool = False,
         on_embedded: Callable[[], None] = lambda: None,
@@ -160,7 +161,8 @@ class Classifier:
 
         A source is a photo or video file, a folder, a camera, a photo's bytes or open file, a PIL image, or
         a uint8 array of shape (height, width) or (height, width, 3 or 4) in RGB order. A four-dimensional
-        array is a batch of images. Cameras are watched together, after all other sources.
+        array is a batch of images. Cameras are watched together, after all other sources. Write one as
+        "NAME=ADDRESS" to choose its rows' `source`.
 
         Args:
             fps: frames to classify for each second of a video or camera; 0 is every frame.
@@ -175,6 +177,7 @@ class Classifier:
                 classified whole. For many runs, read the file once into `Detections`.
             min_box_confidence: less sure boxes are left out. By default what the file recommends, or 0.2.
             duration: for how many seconds cameras are watched. By default there is no end.
+            insecure: do not check cameras' certificates, so that one that signs its own is reached.
             stop: set it, from any thread or a signal handler, to end the run with its open events closed.
             adapt: learn from all of `sources` first, so that rows come only then. Not for cameras.
             on_embedded: with `adapt`, called for each image of that first pass, to show progress.
@@ -195,6 +198,7 @@ class Classifier:
             boxes=detections,
             snapshots=open_snapshots(snapshots, keep_snapshots),
             reuse=reuse,
+            insecure=insecure,
         )
         if detections:
             detections.expect(_known_paths(sources))

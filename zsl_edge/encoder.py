@@ -105,13 +105,16 @@ class Encoder:
         reuse: bool = True,
         region: GivenRegions | None = None,
         duration: float | None = None,
+        insecure: bool = False,
         stop: threading.Event | None = None,
     ) -> Generator[Embedding, None, None]:
         """Yield one `Embedding` for each photo or frame, lazily and in order.
 
         The sources and options are those of `Classifier.classify`. A bad image is not an exception.
         """
-        options = RunOptions(fps, regions=parse_regions(region), duration=duration, stop=stop, reuse=reuse)
+        options = RunOptions(
+            fps, regions=parse_regions(region), duration=duration, stop=stop, reuse=reuse, insecure=insecure
+        )
         return _embeddings(self._batches(sources, Finder(videos=True), options, Stats()))
 
     def embed_texts(self, texts: str | Iterable[str]) -> Floats:

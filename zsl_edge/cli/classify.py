@@ -158,6 +158,9 @@ def classify(
     duration: Annotated[
         float | None, option("--duration", "SECONDS", _VIDEO, "Stop watching cameras after this long.")
     ] = None,
+    insecure: Annotated[
+        bool, flag("--insecure", _VIDEO, "Do not check cameras' certificates. An impostor gets the password.")
+    ] = False,
     bundle: BundleChoice = None,
     encoder: EncoderChoice = None,
     device: DeviceChoice = AUTO,
@@ -177,7 +180,8 @@ def classify(
 ) -> None:
     """Give each photo or video frame one of your labels, or "unknown".
 
-    SOURCES are photos, videos, folders and cameras, or - for a list of them on stdin.
+    SOURCES are photos, videos, folders and cameras, or - for a list of them on stdin. NAME=ADDRESS names a
+    camera.
 
     Prints a table on a terminal and JSON Lines in a pipe. The first run downloads the model (1.5 GB).
     """
@@ -244,6 +248,7 @@ def classify(
         region=region,
         boxes=detections,
         duration=duration,
+        insecure=insecure,
         on_vector=review.on_vector,
     )
     summary = Summary(events)

@@ -21,7 +21,7 @@ _NOT_FOR_REQUESTS = {
     ),
     "is chosen when the server starts": "device fast cache no_cache",
     "is for videos, cameras or a detector's file, which the server does not read": (
-        "fps events reuse no_reuse duration min_box_confidence"
+        "fps events reuse no_reuse duration insecure min_box_confidence"
     ),
 }
 

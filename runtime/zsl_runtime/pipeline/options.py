@@ -29,6 +29,7 @@ class RunOptions:
     boxes: Detections | None = None
     snapshots: Snapshots | None = None
     reuse: bool = True  # an earlier frame's result, for a frame that looks the same
+    insecure: bool = False  # whether cameras' certificates go unchecked
     # Set when a camera's run has news: a frame, a result or a saved picture.
     wake: threading.Event = field(default_factory=threading.Event)
 
