@@ -20,7 +20,7 @@ from zsl_edge.serve.queue import Queue, Ticket
 from zsl_edge.serve.workers import Result, Workers
 from zsl_runtime.core.errors import ImageError, LabelError, ZslError
 from zsl_runtime.media.decode import info_of
-from zsl_runtime.media.readers.raster import TooManyPixelsError
+from zsl_runtime.media.memory import TooManyPixelsError
 from zsl_runtime.media.region import parse_regions
 from zsl_runtime.pipeline.writers import jsonl_writer
 

@@ -6,28 +6,25 @@ import os
 import stat
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
-import pillow_heif
 from numpy.typing import NDArray
 from PIL import Image, ImageFile, JpegImagePlugin
 
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.arrays import Pixels
 from zsl_runtime.core.errors import ImageError, cause_of
-from zsl_runtime.core.forks import ForkSafeLock
-from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.media.colour import to_srgb
 from zsl_runtime.media.hdr import Cicp
-from zsl_runtime.media.jpeg.loading import load_jpeg, reduction_for, resize_reduced
+from zsl_runtime.media.jpeg.loading import load_jpeg, memory_to_load, reduction_for, resize_reduced
+from zsl_runtime.media.memory import TooManyPixelsError, decoding_memory
 from zsl_runtime.media.orientation import Turn, stored_box, turned, turned_size
 from zsl_runtime.media.readers.by_content import UNKNOWN_FORMAT, open_raster
 from zsl_runtime.media.readers.pillow import from_pillow
-from zsl_runtime.media.readers.raster import MOST_PIXELS_WHOLE, Box, Crop, Raster, Size, crop_image, is_large
+from zsl_runtime.media.readers.raster import Box, Raster, Size, cropped, is_large
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.transparency import opaque
 
@@ -40,10 +37,8 @@ DECODING_VERSION = 3
 # Formats of which Pillow can lose the depth or the colour space.
 _READ_FROM_THE_FILE = ("PNG", "TIFF", "PPM", "AVIF", "JPEG2000")
 _MOST_BYTES_READ_AT_ONCE = 1 << 20
-# A large photo can take several hundred megabytes, so only half of the cores decode one at a time.
-_large_photos = ForkSafeLock(max(1, allowed_cores() // 2))
-
-pillow_heif.register_heif_opener()  # so that the caller can pass a HEIC photo as a PIL image
+_SHRINKAGE_LEFT = 4  # after averaging over whole pixels, so that the final filter hides its aliasing
+_COPY_BYTES = 4  # for each pixel
 
 
 class PictureInfo(NamedTuple):
@@ -85,13 +80,11 @@ def decode_parts(content: Content, recipe: ImageRecipe, regions: Sequence[Region
         with _opened(content) as file:
             if file.read(3) == b"\xff\xd8\xff":
                 return _decode_jpeg(file, recipe, regions)
-            raster = open_raster(file)
-            with _memory_for(raster.size):
-                return _decode_raster(raster, recipe, regions)
+            return _decode_raster(open_raster(file), recipe, regions)
 
 
 def info_of(content: Content) -> PictureInfo:
-    """Most formats tell it without being decoded. Raises `ImageError`."""
+    """From the header alone. Raises `ImageError`."""
     return decode_parts(content, ImageRecipe(1, 1, "nearest"), []).info
 
 
@@ -106,28 +99,28 @@ def upright_copy(image: Image.Image) -> Image.Image:
         file = image.fp if isinstance(image, ImageFile.ImageFile) and image.tile else None
         is_unread = file and image.format in _READ_FROM_THE_FILE and image.tell() == 0
         raster = open_raster(cast(BinaryIO, file)) if is_unread else from_pillow(image)
-        picture = raster.read(Crop((0, 0, *raster.size)))
-        if isinstance(raster.colours, Cicp):
-            picture = to_srgb(opaque(picture), raster.colours)
-        picture = picture.copy() if raster.turn is None else picture.transpose(raster.turn)
+        with decoding_memory.reserved(raster.memory + _COPY_BYTES * math.prod(raster.size)):
+            picture = raster.load(1)
+            if isinstance(raster.colours, Cicp):
+                picture = to_srgb(opaque(picture), raster.colours)
+            picture = picture.copy() if raster.turn is None else picture.transpose(raster.turn)
         picture.info = {key: value for key, value in picture.info.items() if key == "transparency"}
         if isinstance(raster.colours, bytes):
             picture.info["icc_profile"] = raster.colours
         return picture
 
 
-def _memory_for(size: Size) -> AbstractContextManager[object]:
-    return _large_photos.lock if is_large(size) else nullcontext()
-
-
 def _decode_raster(raster: Raster, recipe: ImageRecipe, regions: Sequence[Region | None]) -> Decoded:
     info, parts = _plan(raster, recipe, regions)
-    shrinkages = [part.shrinkage for part in parts if isinstance(part, _Part)]
-    if len(shrinkages) > 1 and math.prod(raster.size) <= MOST_PIXELS_WHOLE:
-        raster = _loaded(raster, raster.read(Crop((0, 0, *raster.size), min(shrinkages))))
-    return Decoded(
-        info, [_resized(raster, recipe, part) if isinstance(part, _Part) else part for part in parts]
-    )
+    pixels = {}
+    if wanted := [part for part in parts if isinstance(part, _Part)]:
+        shrinkage = min(part.shrinkage for part in wanted)
+        memory = raster.memory + raster.detail_memory * (shrinkage < 2)
+        with decoding_memory.reserved(memory + _memory_to_resize(raster, recipe, wanted)):
+            picture = raster.load(shrinkage)
+            pixels = {part: _resized(picture, raster, recipe, part) for part in wanted}
+            del picture  # before the next one gets its memory
+    return Decoded(info, [pixels[part] if isinstance(part, _Part) else part for part in parts])
 
 
 def _decode_jpeg(file: BinaryIO, recipe: ImageRecipe, regions: Sequence[Region | None]) -> Decoded:
@@ -136,11 +129,11 @@ def _decode_jpeg(file: BinaryIO, recipe: ImageRecipe, regions: Sequence[Region |
     That is done once for each size that is needed, so that no region's pixels depend on the others.
     """
 
-    def opened() -> Image.Image:
+    def opened() -> JpegImagePlugin.JpegImageFile:
         file.seek(0)
         return JpegImagePlugin.JpegImageFile(file)
 
-    unread: Image.Image | None
+    unread: JpegImagePlugin.JpegImageFile | None
     raster = from_pillow(unread := opened())
     info, parts = _plan(raster, recipe, regions)
     reductions = {
@@ -148,19 +141,33 @@ def _decode_jpeg(file: BinaryIO, recipe: ImageRecipe, regions: Sequence[Region |
     }
     pixels = {}
     for reduction in set(reductions.values()):
-        with _memory_for(raster.size):
-            picture, unread = load_jpeg(file, unread or opened(), reduction), None
-            for part in (part for part in reductions if reductions[part] == reduction):
+        wanted = [part for part in reductions if reductions[part] == reduction]
+        jpeg, unread = unread or opened(), None
+        memory = (
+            memory_to_load(file, jpeg, reduction) + _memory_to_resize(raster, recipe, wanted) // reduction
+        )
+        with decoding_memory.reserved(memory):
+            picture = load_jpeg(file, jpeg, reduction)
+            for part in wanted:
                 pixels[part] = (
-                    _resized(_loaded(raster, picture), recipe, part)
+                    _resized(picture, raster, recipe, part)
                     if reduction == 1
                     else _resized_from_reduced(picture, reduction, raster, recipe, part)
                 )
+            del picture, jpeg  # before the next one gets their memory
     return Decoded(info, [pixels[part] if isinstance(part, _Part) else part for part in parts])
 
 
-def _loaded(raster: Raster, picture: Image.Image) -> Raster:
-    return replace(raster, read=partial(crop_image, picture, raster.size))
+def _memory_to_resize(raster: Raster, recipe: ImageRecipe, parts: list[_Part]) -> int:
+    """A part is copied to be cut out and to be turned, then resized across, and then down."""
+
+    def copied_pixels(part: _Part) -> int:
+        width, height = part.box[2] - part.box[0], part.box[3] - part.box[1]
+        narrowing = _narrowing(raster.size, part.shrinkage)
+        copies = (narrowing > 1 or width * height < math.prod(raster.size)) + (raster.turn is not None)
+        return copies * width * height // narrowing + recipe.width * height
+
+    return _COPY_BYTES * (max(map(copied_pixels, parts)) + (len(parts) + 2) * recipe.width * recipe.height)
 
 
 def _resized_from_reduced(
@@ -172,9 +179,9 @@ def _resized_from_reduced(
     return np.asarray(to_srgb(turned(picture, raster.turn), raster.colours))
 
 
-def _resized(raster: Raster, recipe: ImageRecipe, part: _Part) -> Pixels:
+def _resized(picture: Image.Image, raster: Raster, recipe: ImageRecipe, part: _Part) -> Pixels:
     box = part.box
-    picture = raster.read(Crop(stored_box(box, raster.size, raster.turn), part.shrinkage))
+    picture = _cut_out(picture, raster.size, stored_box(box, raster.size, raster.turn), part.shrinkage)
     picture = turned(opaque(picture), raster.turn)
     size = box[2] - box[0], box[3] - box[1]
     across, down = picture.width / size[0], picture.height / size[1]
@@ -183,6 +190,23 @@ def _resized(raster: Raster, recipe: ImageRecipe, part: _Part) -> Pixels:
     return np.asarray(
         to_srgb(picture.resize((recipe.width, recipe.height), _filter_of(recipe), centre), raster.colours)
     )
+
+
+def _cut_out(picture: Image.Image, size: Size, box: Box, shrinkage: float) -> Image.Image:
+    """`picture` shows one of `size`, perhaps at another scale. A large one is also narrowed."""
+    if picture.size != size:
+        left, top, right, bottom = np.multiply(box, picture.size * 2) / (size * 2)
+        box = math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)
+        shrinkage *= picture.width / size[0]
+    if (narrowing := _narrowing(picture.size, shrinkage)) == 1:
+        return cropped(picture, box)
+    mode = "RGBA" if picture.has_transparency_data else "L" if picture.mode == "1" else picture.mode
+    mode = mode if mode in ("RGBA", "L", "CMYK") else "RGB"  # those that can be averaged
+    return (picture if picture.mode == mode else picture.convert(mode)).reduce((narrowing, 1), box)
+
+
+def _narrowing(size: Size, shrinkage: float) -> int:
+    return max(1, int(shrinkage / _SHRINKAGE_LEFT)) if is_large(size) else 1
 
 
 def _plan(
@@ -258,7 +282,7 @@ def _as_image_error() -> Iterator[None]:
     except ImageError:
         raise
     except Image.DecompressionBombError:
-        raise ImageError("the image has more pixels than Pillow's MAX_IMAGE_PIXELS allows") from None
+        raise TooManyPixelsError("the image has more pixels than Pillow's MAX_IMAGE_PIXELS allows") from None
     except (SyntaxError, struct.error):  # as Pillow's readers refuse a header
         raise ImageError(UNKNOWN_FORMAT) from None
     except Exception as error:  # decoders raise many kinds on a damaged file

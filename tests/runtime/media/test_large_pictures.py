@@ -1,4 +1,4 @@
-"""Reading in strips and tiles. With the limits lowered, pictures of a few hundred pixels count as large."""
+"""Large pictures are narrowed before they are resized. With the limits lowered, small ones count as large."""
 
 import numpy as np
 import pillow_heif
@@ -9,7 +9,7 @@ from picture_files import CAT, interlaced_png, orientation_tag, png, pnm, saved,
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.media.decode import decode
-from zsl_runtime.media.readers import heif, raster
+from zsl_runtime.media.readers import raster, samples
 from zsl_runtime.media.region import Region
 
 PHOTO = Image.fromarray(CAT).resize((301, 203))
@@ -50,11 +50,10 @@ FILES = {
 
 def lower_the_limits(monkeypatch):
     monkeypatch.setattr(raster, "LARGE_PIXELS", 20_000)
-    monkeypatch.setattr(raster, "STRIP_PIXELS", 9000)
-    monkeypatch.setattr(heif, "_MOST_PIXELS_WHOLE", 0)
+    monkeypatch.setattr(samples, "_PIXELS_AT_ONCE", 9000)
 
 
-def assert_reads_as_when_whole(content, monkeypatch):
+def assert_reads_as_when_small(content, monkeypatch):
     ways = [
         (ImageRecipe(12, 8, "bilinear"), None),
         (ImageRecipe(8, 8, "bicubic", 9), Region.parse("0.1,0.2,0.8,0.7")),
@@ -67,15 +66,14 @@ def assert_reads_as_when_whole(content, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", FILES)
-def test_every_kind_reads_as_when_whole(kind, monkeypatch):
-    assert_reads_as_when_whole(FILES[kind](), monkeypatch)
+def test_every_kind_reads_as_when_small(kind, monkeypatch):
+    assert_reads_as_when_small(FILES[kind](), monkeypatch)
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))
-@pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP", "AVIF", "HEIF"])
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
 def test_orientations(kind, orientation, monkeypatch):
-    options = {} if kind == "TIFF" else QUICK
-    assert_reads_as_when_whole(saved(PHOTO, kind, exif=orientation_tag(orientation), **options), monkeypatch)
+    assert_reads_as_when_small(saved(PHOTO, kind, exif=orientation_tag(orientation)), monkeypatch)
 
 
 @pytest.mark.parametrize("kind", FILES)

@@ -10,12 +10,12 @@ from typing import BinaryIO
 from PIL import Image, ImageFilter, JpegImagePlugin
 
 from zsl_runtime.media.jpeg.progressive import brightness_detail, with_detail
-from zsl_runtime.media.jpeg.segments import END, scans_of
-from zsl_runtime.media.readers.raster import MOST_PIXELS_WHOLE
+from zsl_runtime.media.jpeg.segments import END, SCAN, scans_of
 
 # Reduction averages over squares, which blurs and aliases unless this much resizing is left to do after it.
 # 1/8 gets less room, since it is what makes 12 megapixels cheap.
 _LEAST_SHRINKAGE_LEFT = {8: 1.5, 4: 2, 2: 2}
+_MOST_PIXELS_WHOLE = 128_000_000  # Pillow takes 4 bytes for each
 _MOST_BYTES_A_PIXEL = 2  # a larger file is mostly not its picture, and is not read into memory
 _MOST_PROGRESSIVE_PIXELS = 65_000_000  # libjpeg takes up to 6 bytes for each, however it is reduced
 _LOOKAHEAD_BYTES = 16
@@ -25,7 +25,19 @@ _NOISE = bytes(range(1, 255)) * 4
 def reduction_for(shrinkage: float, size: tuple[int, int]) -> int:
     """For a picture that has `shrinkage` times the pixels that are needed, along its tighter side."""
     fitting = (factor for factor, least in _LEAST_SHRINKAGE_LEFT.items() if shrinkage >= factor * least)
-    return next(fitting, 2 if math.prod(size) > MOST_PIXELS_WHOLE else 1)
+    return next(fitting, 2 if math.prod(size) > _MOST_PIXELS_WHOLE else 1)
+
+
+def memory_to_load(file: BinaryIO, jpeg: JpegImagePlugin.JpegImageFile, reduction: int) -> int:
+    """The most that `load_jpeg` takes, as for a damaged file. `jpeg` was just opened from `file`."""
+    pixels = jpeg.width * jpeg.height
+    file.seek(-8 - 2 * jpeg.layers, os.SEEK_CUR)  # to the first scan's marker, if that has every component
+    has_one_scan = file.read(2) == bytes([0xFF, SCAN]) and not jpeg.info.get("progressive")
+    memory = 3 * file.seek(0, os.SEEK_END) + 2 * 4 * pixels // reduction**2
+    if has_one_scan:
+        return memory
+    blocks = [across * down for _, across, down, _ in jpeg.layer]  # of each component, in a unit
+    return memory + 2 * pixels * sum(blocks) // max(1, *blocks)  # libjpeg holds every coefficient
 
 
 def load_jpeg(file: BinaryIO, jpeg: Image.Image, reduction: int) -> Image.Image:
@@ -59,8 +71,10 @@ def _from_block_means(file: BinaryIO, jpeg: Image.Image, reduction: int) -> Imag
     is_better = pixels > _MOST_PROGRESSIVE_PIXELS if is_progressive else reduction == 8
     if not is_better or file.seek(0, os.SEEK_END) > _MOST_BYTES_A_PIXEL * pixels:
         return None
-    from zsl_runtime.media.jpeg.eighth import decode_eighth  # numba loads slowly
-
+    try:
+        from zsl_runtime.media.jpeg.eighth import decode_eighth  # numba loads slowly
+    except ImportError:  # libjpeg does without it
+        return None
     file.seek(0)
     content = file.read()
     if is_progressive and not scans_of(content).has_end_marker:

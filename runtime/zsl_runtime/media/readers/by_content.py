@@ -3,22 +3,23 @@
 `Image.open` would apply the host program's limit on pixels, and some of its formats start other programs.
 """
 
+import os
 import re
+from dataclasses import replace
 from importlib import import_module
 from typing import BinaryIO
 
 from zsl_runtime.core.errors import ImageError
-from zsl_runtime.media.readers.raster import Raster
+from zsl_runtime.media.memory import MAX_BYTES, decoding_memory
+from zsl_runtime.media.readers.raster import MAX_PIXELS, Raster
 
 UNKNOWN_FORMAT = "not an image in a supported format, or its header is damaged"
 
 # Each names a module, imported when it is first needed, with an `open_raster`. The first match counts.
 _READERS = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n)"
-    rb"|(?P<gif>GIF8[79]a)"
-    rb"|(?P<bmp>BM)"
+    rb"|(?P<pillow>GIF8[79]a|BM|RIFF....WEBPVP8[ LX])"
     rb"|(?P<pnm>P[1-6f])"
-    rb"|(?P<webp>RIFF....WEBPVP8[ LX])"
     rb"|(?P<camera_raw>II\*\0....CR|II(RO|RS|U\0)|MMOR|FUJIFILM|FOVb|\0MRM|II....HEAPCCDR|....ftypcrx )"
     rb"|(?P<tiff>II[*+]\0|MM\0[*+])"
     rb"|(?P<heif>....ftyp(avi[fs]|he[iv][cxms]|mif1|msf1))"
@@ -29,11 +30,24 @@ _READERS = re.compile(
 
 
 def open_raster(file: BinaryIO) -> Raster:
-    """For any format but JPEG."""
+    """For any format but JPEG. By its header, a picture that would take too much memory is refused."""
     file.seek(0)
     if not (match := _READERS.match(file.read(16))):
         raise ImageError(UNKNOWN_FORMAT)
-    file.seek(0)
     reader = import_module(f"{__package__}.{match.lastgroup}")
-    raster: Raster = reader.open_raster(file)
-    return raster
+
+    def opened() -> Raster:
+        file.seek(0)
+        raster: Raster = reader.open_raster(file)
+        return raster
+
+    # Most libraries hold the file, and a copy. Of a TIFF they read one page.
+    file_memory = 0 if match.lastgroup == "tiff" else 2 * file.seek(0, os.SEEK_END)
+    decoding_memory.check(file_memory, MAX_BYTES)
+    # Pillow may paint a GIF's background as it opens it, at a byte a pixel.
+    background = min(MAX_PIXELS, decoding_memory.limit) if match[0].startswith(b"GIF") else 0
+    with decoding_memory.reserved(int(max(file_memory, background))):
+        # It is opened again to be loaded, so that it holds no memory while it waits for its turn.
+        raster = replace(opened(), load=lambda shrinkage: opened().load(shrinkage))
+    decoding_memory.check(memory := raster.memory + file_memory, MAX_BYTES)
+    return replace(raster, memory=memory)

@@ -13,7 +13,9 @@ from zsl_runtime.core.errors import ImageError
 from zsl_runtime.media.capture_time import iso_time, tiff_time
 from zsl_runtime.media.jpeg.loading import load_jpeg, reduction_for
 from zsl_runtime.media.orientation import TURNS_BY_FLIP
-from zsl_runtime.media.readers.raster import Crop, Raster, Size, crop_image
+from zsl_runtime.media.readers.raster import Raster, Size
+
+_HALF_SIZE_BYTES, _DETAIL_BYTES = 12, 12  # for each of the sensor's pixels, to develop it
 
 
 def open_raster(file: BinaryIO) -> Raster:
@@ -22,11 +24,13 @@ def open_raster(file: BinaryIO) -> Raster:
         raw = rawpy.imread(file)
         size, flip = (raw.sizes.width, raw.sizes.height), raw.sizes.flip
 
-    def read(crop: Crop) -> Image.Image:
+    def load(shrinkage: float) -> Image.Image:
         with _naming_the_format():
-            return crop_image(_preview(raw, size, crop) or _developed(raw, crop), size, crop)
+            return _preview(raw, size, shrinkage) or _developed(raw, shrinkage)
 
-    return Raster(size, read, TURNS_BY_FLIP[flip], taken=tiff_time(file) or _shooting_time(raw))
+    pixels, taken = math.prod(size), tiff_time(file) or _shooting_time(raw)
+    memory, detail_memory = pixels * _HALF_SIZE_BYTES, pixels * _DETAIL_BYTES
+    return Raster(size, load, memory, TURNS_BY_FLIP[flip], taken=taken, detail_memory=detail_memory)
 
 
 def _shooting_time(raw: rawpy.RawPy) -> str | None:
@@ -37,19 +41,19 @@ def _shooting_time(raw: rawpy.RawPy) -> str | None:
     return None
 
 
-def _preview(raw: rawpy.RawPy, size: Size, crop: Crop) -> Image.Image | None:
+def _preview(raw: rawpy.RawPy, size: Size, shrinkage: float) -> Image.Image | None:
     with suppress(rawpy.LibRawError, OSError, SyntaxError):
         preview = raw.extract_thumb()
         if isinstance(preview.data, bytes):
             jpeg = JpegImagePlugin.JpegImageFile(file := io.BytesIO(preview.data))
             across, down = jpeg.width / size[0], jpeg.height / size[1]
-            if math.isclose(across, down, rel_tol=0.02) and across * crop.shrinkage >= 1:
-                return load_jpeg(file, jpeg, reduction_for(across * crop.shrinkage, jpeg.size))
+            if math.isclose(across, down, rel_tol=0.02) and across * shrinkage >= 1:
+                return load_jpeg(file, jpeg, reduction_for(across * shrinkage, jpeg.size))
     return None
 
 
-def _developed(raw: rawpy.RawPy, crop: Crop) -> Image.Image:
-    return Image.fromarray(raw.postprocess(half_size=crop.shrinkage >= 2, use_camera_wb=True, user_flip=0))
+def _developed(raw: rawpy.RawPy, shrinkage: float) -> Image.Image:
+    return Image.fromarray(raw.postprocess(half_size=shrinkage >= 2, use_camera_wb=True, user_flip=0))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """JPEG XL. imagecodecs gives only the samples, so the rest is read from the header (ISO/IEC 18181-1)."""
 
 import io
+import math
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -14,12 +15,13 @@ from zsl_runtime.media.colour import colour_space
 from zsl_runtime.media.hdr import Cicp
 from zsl_runtime.media.orientation import TURNS
 from zsl_runtime.media.readers.boxes import boxes
-from zsl_runtime.media.readers.raster import Crop, Raster, Size, array_strips
+from zsl_runtime.media.readers.raster import Raster, Size
 from zsl_runtime.media.readers.samples import MODES, Samples
 
 _RATIOS = ((1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1))
 _GREY, _XYB, _CUSTOM = 1, 2, 2
 _ALPHA, _SPOT_COLOUR, _COLOUR_FILTER = 0, 2, 5
+_DECODER_BYTES = 4  # for each sample, where the file makes libjxl hold a whole frame
 _HEADER_BYTES, _MOST_EXIF_BYTES = 1 << 16, 1 << 20
 
 
@@ -28,22 +30,20 @@ def open_raster(file: BinaryIO) -> Raster:
     header = _Header(_start_of_codestream(content))
     colours = colour_space(None, header.codes)
 
-    def read(crop: Crop) -> Image.Image:
+    def load(shrinkage: float) -> Image.Image:
         try:
             samples = np.atleast_3d(jpegxl_decode(content, index=0, keeporientation=True))
         except (JpegxlError, RuntimeError, ValueError) as error:
             raise ImageError("the JPEG XL file is cut off or damaged") from error
         if samples.shape[1::-1] != header.size or samples.shape[2] not in MODES:
             raise ImageError("the JPEG XL file has bands besides colour and transparency; save it as RGB")
-        return Samples(
-            header.size,
-            lambda: array_strips(samples),
-            MODES[samples.shape[2]],
-            1 if samples.dtype.kind == "f" else 2**header.depth - 1,
-            is_hdr=colours is not None,
-        ).read(crop)
+        full_scale = 1 if samples.dtype.kind == "f" else 2**header.depth - 1
+        return Samples(MODES[samples.shape[2]], full_scale, is_hdr=colours is not None).picture_of(samples)
 
-    return Raster(header.size, read, TURNS.get(header.orientation), colours, _taken(content))
+    sample_bytes = _DECODER_BYTES + (1 if header.depth <= 8 else 2 if header.depth <= 16 else 4)
+    memory = math.prod(header.size) * (3 + header.extra_bands) * sample_bytes
+    memory += Samples("RGBA" if header.extra_bands else "RGB", 1).memory(header.size)
+    return Raster(header.size, load, memory, TURNS.get(header.orientation), colours, _taken(content))
 
 
 def _taken(content: bytes) -> str | None:
@@ -68,7 +68,7 @@ class _Header:
 
     def __init__(self, start: bytes) -> None:
         self._rest = int.from_bytes(start[2:_HEADER_BYTES], "little")
-        self.size, self.orientation, self.depth = self._size(), 1, 8
+        self.size, self.orientation, self.depth, self.extra_bands = self._size(), 1, 8, 0
         self.codes: Cicp | None = None
         if self._bits(1):  # all as by default
             return
@@ -77,7 +77,8 @@ class _Header:
             self._skip_other_sizes_and_animation()
         self.depth = self._depth()
         self._bits(1)
-        for _ in range(self._number((0, 0), (1, 0), (2, 4), (1, 12))):
+        self.extra_bands = self._number((0, 0), (1, 0), (2, 4), (1, 12))
+        for _ in range(self.extra_bands):
             self._skip_extra_channel()
         self._bits(1)
         if not self._bits(1) and not self._bits(1):  # neither sRGB nor an ICC profile

@@ -1,7 +1,7 @@
 """Pictures that come as arrays of any depth and type."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,44 +10,55 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from zsl_runtime.media.depth import Levels, levels_of, opacity_levels
-from zsl_runtime.media.readers.raster import Crop, Size, crop_strips, is_large
+from zsl_runtime.media.readers.raster import Size, memory_of
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # by the number of bands
 
 _SAMPLED_PIXELS = 100_000
+_PIXELS_AT_ONCE = 2_000_000  # since scaling makes floats of them
+_SCALING_BYTES = 16  # for each of their samples
 
 
 @dataclass(frozen=True)
 class Samples:
-    """`strips` gives arrays of (rows, width, bands), from the top down. It may be called twice."""
+    """What an array's numbers mean."""
 
-    size: Size
-    strips: Callable[[], Iterable[NDArray[Any]]]
     mode: str  # Pillow's name for the bands
     full_scale: float  # white, and opaque
     is_hdr: bool = False  # such levels are absolute
     is_negative: bool = False
     transparent: int | tuple[int, ...] | None = None  # a colour
     no_data: float | None = None
+    shown: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray  # from some rows to the bands of `mode`
 
-    def read(self, crop: Crop) -> Image.Image:
-        held = None if is_large(self.size) else list(self.strips())
+    def memory(self, size: Size) -> int:
+        """What `picture_of` takes besides the array."""
+        scaling = min(math.prod(size), _PIXELS_AT_ONCE) * len(self.mode) * _SCALING_BYTES
+        return memory_of(size, self.mode.upper(), self.transparent is not None) + scaling
+
+    def picture_of(self, array: NDArray[Any]) -> Image.Image:
+        """In 8 bits, from (height, width) or (height, width, bands)."""
+        height, width = array.shape[:2]
+        rows = 2 * math.ceil(_PIXELS_AT_ONCE / width / 2)
+        strips = {top: np.atleast_3d(array[top : top + rows]) for top in range(0, height, rows)}
         levels = opacity = Levels(0, self.full_scale)
         if not (self.is_hdr or self.mode == "CMYK" or 1 < self.full_scale <= 255):
-            pixels = np.concatenate([*map(self._sample, held or self.strips())])
+            pixels = np.concatenate([self._sample(strip, width * height) for strip in strips.values()])
             levels = levels_of(self._visible_values(pixels), self.full_scale)
             if self._has_alpha:
                 opacity = opacity_levels(pixels[:, -1], self.full_scale)
-        images = (self._image(strip, levels, opacity) for strip in held or self.strips())
-        return crop_strips(images, self.size, crop)
+        picture = Image.new(self.mode.upper() + "A" * (self.transparent is not None), (width, height))
+        for top, strip in strips.items():
+            picture.paste(self._image(self.shown(strip), levels, opacity), (0, top))
+        return picture
 
     @property
     def _has_alpha(self) -> bool:
         return self.mode.endswith(("A", "a"))
 
-    def _sample(self, strip: NDArray[Any]) -> NDArray[Any]:
-        """Some of its pixels, copied so that the strip is freed. An odd step meets every kind of column."""
-        return strip.reshape(-1, len(self.mode))[:: math.prod(self.size) // _SAMPLED_PIXELS | 1].copy()
+    def _sample(self, strip: NDArray[Any], all_pixels: int) -> NDArray[Any]:
+        """Some of its pixels, copied so that the rest is freed. An odd step meets every kind of column."""
+        return self.shown(strip).reshape(-1, len(self.mode))[:: all_pixels // _SAMPLED_PIXELS | 1].copy()
 
     def _visible_values(self, pixels: NDArray[Any]) -> NDArray[Any]:
         if self._has_alpha:

@@ -3,12 +3,11 @@
 import logging
 import math
 import re
-from collections.abc import Iterator
-from typing import Any, BinaryIO
+from dataclasses import replace
+from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import TiffImagePlugin
+from PIL import Image, TiffImagePlugin
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from zsl_runtime.core.errors import ImageError
@@ -17,14 +16,7 @@ from zsl_runtime.media.colour import colour_space
 from zsl_runtime.media.hdr import Cicp
 from zsl_runtime.media.orientation import TURNS
 from zsl_runtime.media.readers.pillow import from_pillow
-from zsl_runtime.media.readers.raster import (
-    Raster,
-    array_strips,
-    check_size,
-    is_large,
-    read_exactly,
-    strip_rows,
-)
+from zsl_runtime.media.readers.raster import Raster, is_large
 from zsl_runtime.media.readers.samples import Samples
 
 _MODES: dict[int, str] = {
@@ -38,6 +30,8 @@ _ALPHAS: dict[int, str] = {EXTRASAMPLE.UNASSALPHA: "A", EXTRASAMPLE.ASSOCALPHA: 
 _SENSOR_DATA = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 _GDAL_COLOUR = re.compile(r'sample="(\d+)" role="(?:colorinterp|description)">(red|green|blue)<')
 _MOST_BANDS_AS_COLUMNS = 16
+_TURNING_BYTES = 4  # for each pixel, since Pillow turns a TIFF as it loads it
+_READ_BYTES = 1 << 20
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # real faults are raised as well
 
@@ -52,38 +46,44 @@ def open_raster(file: BinaryIO) -> Raster:
 
         return camera_raw.open_raster(file)
     size = page.imagewidth, page.imagelength
-    check_size(size)
     if tiff.is_shaped and page.ndim == 2 and size[0] <= _MOST_BANDS_AS_COLUMNS < len(tiff.pages):
         raise _too_many_bands(size[0])  # tifffile writes such an array as a page for each row
+    turn = TURNS.get(page.tags.valueof("Orientation"))
     is_jpeg = (page.photometric, page.compression) == (PHOTOMETRIC.YCBCR, COMPRESSION.JPEG)
     mode = "RGB" if is_jpeg else _MODES.get(page.photometric)
     is_plain = page.dtype in (np.uint8, np.bool_) and (mode == "P" or page.samplesperpixel == len(mode or ""))
-    if mode is None or (is_plain and not is_large(size)):
+    # A strip or tile is held both packed and unpacked, and can be larger than the picture.
+    decoder_memory = sum(page.databytecounts) + 2 * math.prod(page.chunks) * math.ceil(page.bitspersample / 8)
+    if mode is None or (is_plain and not is_large(size)):  # Pillow warns of large ones
         file.seek(0)
-        return from_pillow(TiffImagePlugin.TiffImageFile(file))
+        raster = from_pillow(TiffImagePlugin.TiffImageFile(file), _TURNING_BYTES * (turn is not None))
+        return replace(raster, memory=raster.memory + decoder_memory)
     colours = colour_space(page.iccprofile)
-    samples = _samples(file, page, mode, isinstance(colours, Cicp))
-    return Raster(size, samples.read, TURNS.get(page.tags.valueof("Orientation")), colours, tiff_time(file))
+    samples = _samples(page, mode, isinstance(colours, Cicp))
+
+    def load(shrinkage: float) -> Image.Image:
+        # (planes, depth, height, width, bands), where either the planes or the bands are one
+        array = page.asarray(squeeze=False, maxworkers=1, buffersize=_READ_BYTES)[:, 0]
+        return samples.picture_of(np.moveaxis(array, 0, 2).reshape(size[1], size[0], -1))
+
+    memory = page.nbytes + samples.memory(size) + (0 if page.is_final else decoder_memory)
+    return Raster(size, load, memory, turn, colours, tiff_time(file))
 
 
-def _samples(file: BinaryIO, page: TiffPage, mode: str, is_hdr: bool) -> Samples:
-    size = page.imagewidth, page.imagelength
+def _samples(page: TiffPage, mode: str, is_hdr: bool) -> Samples:
     if mode == "P":
         colour_map = np.asarray(page.colormap).T
         palette = (colour_map >> 8 if colour_map.max() > 255 else colour_map).astype(np.uint8)
-        return Samples(
-            size, lambda: (palette.take(s[..., 0], axis=0) for s in _strips(file, page)), "RGB", 255
-        )
+        return Samples("RGB", 255, shown=lambda rows: palette.take(rows[..., 0], axis=0))
     mode, bands = _shown_bands(page, mode)
     no_data = page.tags.valueof("GDAL_NODATA")
     return Samples(
-        size,
-        lambda: (strip.take(bands, axis=2) for strip in _strips(file, page)),
         mode,
         {"f": 1, "i": 65535}.get(np.dtype(page.dtype).kind, 2**page.bitspersample - 1),
         is_hdr=is_hdr,
         is_negative=page.photometric == PHOTOMETRIC.MINISWHITE,
         no_data=None if no_data is None else page.nodata,
+        shown=lambda rows: rows.take(bands, axis=2),
     )
 
 
@@ -108,40 +108,3 @@ def _too_many_bands(count: int) -> ImageError:
     return ImageError(
         f"the TIFF file has {count} bands and does not say which are red, green and blue; save those three"
     )
-
-
-def _strips(file: BinaryIO, page: TiffPage) -> Iterator[NDArray[Any]]:
-    """(rows, width, bands)."""
-    return _uncompressed_strips(file, page) if page.is_final else _decoded_strips(file, page)
-
-
-def _uncompressed_strips(file: BinaryIO, page: TiffPage) -> Iterator[NDArray[Any]]:
-    """Such a file often has its whole picture as one segment."""
-    planes, depth, height, width, bands = page.shaped
-    dtype = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
-    row_bytes = width * bands * dtype.itemsize
-    for top, bottom in strip_rows((width, height)):
-        starts = (page.dataoffsets[0] + (plane * depth * height + top) * row_bytes for plane in range(planes))
-        parts = (
-            np.frombuffer(read_exactly(file, start, (bottom - top) * row_bytes), dtype) for start in starts
-        )
-        yield np.dstack([part.reshape(-1, width, bands) for part in parts])
-
-
-def _decoded_strips(file: BinaryIO, page: TiffPage) -> Iterator[NDArray[Any]]:
-    planes, _, height, width, _ = page.shaped
-    rows, columns = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, width)
-    down, across = math.ceil(height / rows), math.ceil(width / columns)
-
-    def segment(index: int) -> NDArray[Any]:
-        data = read_exactly(file, page.dataoffsets[index], page.databytecounts[index])
-        decoded, _, shape = page.decode(data or None, index, jpegtables=page.jpegtables)
-        return np.full(shape[1:], page.nodata, page.dtype) if decoded is None else decoded[0]
-
-    def joined(parts: list[NDArray[Any]], axis: int) -> NDArray[Any]:
-        return np.concatenate(parts, axis) if len(parts) > 1 else parts[0]  # one may be the whole picture
-
-    for row in range(down):
-        firsts = ((plane * down + row) * across for plane in range(planes))
-        strip = joined([joined([*map(segment, range(first, first + across))], 1) for first in firsts], 2)
-        yield from array_strips(strip[: height - row * rows, :width])
