@@ -20,11 +20,17 @@ NO_BROKER = "mosquitto is not installed"
 class Mosquitto:
     """Anyone may use `port`. With a `password`, `private_port` is for the user zsl-edge, over `tls` if given.
 
-    `tls` is a file with a certificate and its key, which clients must show too.
+    `tls` is a file with a certificate and its key, which clients must show too. `access` is the list
+    of what that user may do.
     """
 
     def __init__(
-        self, folder: Path, persistent: bool = False, password: str | None = None, tls: Path | None = None
+        self,
+        folder: Path,
+        persistent: bool = False,
+        password: str | None = None,
+        tls: Path | None = None,
+        access: Path | None = None,
     ) -> None:
         self.port, self.private_port, self._folder = free_port(), free_port(), folder
         lines = ["log_dest none", f"user {getpass.getuser()}", "per_listener_settings true"]
@@ -35,6 +41,8 @@ class Mosquitto:
             command = ["mosquitto_passwd", "-c", "-b", "users", "zsl-edge", password]
             subprocess.run(command, cwd=folder, check=True)
             lines += [f"listener {self.private_port} 127.0.0.1", "password_file users"]
+        if access:
+            lines.append(f"acl_file {access}")
         if tls:
             lines += [f"{name} {tls}" for name in ("cafile", "certfile", "keyfile")]
             lines.append("require_certificate true")

@@ -28,7 +28,7 @@ from zsl_runtime.media.items import EndOfVideo
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.video.frame_finder import FrameFinder
 from zsl_runtime.media.video.stills import still_at
-from zsl_runtime.pipeline.events import events_of
+from zsl_runtime.pipeline.events import Events
 from zsl_runtime.pipeline.rows import Row, Tag
 
 MARKUP = '</script><b>"x"'
@@ -162,7 +162,7 @@ def test_tags_are_shown_counted_corrected_and_saved_one_by_one(page):
 def test_each_tag_of_a_video_has_a_lane(events):
     rows = [tagged("clip", *names, time=time) for time, names in enumerate(["a", "a", "ab", "ab", "b", "b"])]
     digest = Digest(events)
-    for row in events_of([*rows, EndOfVideo(Origin("clip", 6))]) if events else rows:
+    for row in Events().of([*rows, EndOfVideo(Origin("clip", 6))]) if events else rows:
         digest.add(row)
     found = [
         stretch for lane in digest.timelines["clip"].values() for stretch in lane.stretches() if stretch[0]

@@ -38,6 +38,7 @@ def camera_lines(cameras: Mapping[str, CameraTally]) -> list[str]:
     return [
         f"{name}: {counted(camera.classified, 'frame')} classified, {camera.dropped:,} dropped, "
         f"{counted(camera.reconnections, 'reconnection')}"
+        + (f", {counted(camera.gaps, 'gap')}" if camera.gaps else "")
         + (f"; {camera.reused:,} unchanged and reused" if camera.reused else "")
         + (f"; down: {camera.fault}" if camera.fault else "")
         for name, camera in cameras.items()

@@ -4,14 +4,14 @@ import errno
 import logging
 import sys
 import threading
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import typer
+from filelock import FileLock, Timeout
 
 from zsl_edge.cli.cameras import stop_signals
 from zsl_edge.cli.output_file import check_output, prepare_growing_file
@@ -19,7 +19,8 @@ from zsl_edge.cli.summary import camera_lines
 from zsl_edge.cli.terminal import Table, counted, say
 from zsl_edge.watch.broker import Broker
 from zsl_edge.watch.config import read_site
-from zsl_edge.watch.row_file import RowFile, unclosed_events
+from zsl_edge.watch.printer import Printer
+from zsl_edge.watch.row_file import RowFile, hidden_beside
 from zsl_edge.watch.sender import Sender, note
 from zsl_edge.watch.service import Service
 from zsl_edge.watch.site import Site, View
@@ -31,28 +32,52 @@ from zsl_runtime.core.progress import log
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.writers import WRITERS, jsonl_writer
 
-_LAST_SEND_SECONDS = 5.0
+LAST_SEND_SECONDS = 5.0
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def watch_site(path: Path, duration: float | None) -> None:
     site = read_site(path)
-    if site.output:
-        named = [value for view in site.views for value in view.options.values() if isinstance(value, Path)]
-        with site.settings["output"].locating_errors():
-            check_output(site.output, [file.stat() for file in (path, *named)], tuple(WRITERS), "output")
-    with _keeping_secrets(site):
+    with _owning_output(site), _keeping_secrets(site):
         service = Service(site)
-        outputs = _Outputs(site, service.labels)
         until = f"for {duration:g} seconds" if duration else "until Ctrl-C"
         note(f"{service.encoder.description}.")
-        with stop_signals() as stop, outputs:
+        with stop_signals() as stop, _Outputs(site, service, stop) as outputs:
             note(f"Watching {counted(len(site.cameras), 'camera')} {until}.")
             cameras = service.run(outputs.add, outputs.set_state, duration, stop)
     with suppress(OSError):
         say(*camera_lines(cameras))
     if outputs.has_lost_rows:
         raise typer.Exit(1)
+
+
+@contextmanager
+def _owning_output(site: Site) -> Iterator[None]:
+    """A second run on the same file would take this one's open events for those of a killed run."""
+    with ExitStack() as stack:
+        if path := site.output:
+            named = [one for view in site.views for one in view.options.values() if isinstance(one, Path)]
+            with site.settings["output"].locating_errors(), _unless_full():
+                check_output(
+                    path, [file.stat() for file in (site.file.path, *named)], tuple(WRITERS), "output"
+                )
+                try:
+                    stack.enter_context(FileLock(hidden_beside(path, "lock"), timeout=0))
+                except Timeout:
+                    raise ZslError(
+                        f"another `zsl-edge watch` is writing {path}. Stop it, or choose another file."
+                    ) from None
+        yield
+
+
+@contextmanager
+def _unless_full() -> Iterator[None]:
+    """A full disk does not keep a run from starting. Its rows wait for room."""
+    try:
+        yield
+    except (OSError, ZslError) as error:
+        if getattr(error.__cause__ or error, "errno", None) not in _NO_ROOM:
+            raise
 
 
 @contextmanager
@@ -77,34 +102,39 @@ def _keeping_secrets(site: Site) -> Iterator[None]:
 class _Outputs:
     """Every row goes to each of them. Without a file, rows are printed."""
 
-    def __init__(self, site: Site, labels: Sequence[str]) -> None:
+    def __init__(self, site: Site, service: Service, stop: threading.Event) -> None:
         self.has_lost_rows = False
-        self._lock, self._said_down = threading.Lock(), set[View]()
-        self._print = Table(labels, events=True).write if sys.stdout.isatty() else jsonl_writer(sys.stdout)
-        self._file: RowFile | None = None
+        self._said_down = set[View]()
         self._webhook = Webhook(site.webhook) if site.webhook else None
         self._broker = Broker(site.broker, site.views) if site.broker else None
+        self._rows: RowFile | Printer
         if site.output:
-            self._open_file(site, site.output, labels)
-        self._senders: list[Sender[Any]] = [one for one in (self._file, self._broker, self._webhook) if one]
+            self._open_file(site, site.output, service)
+        else:
+            write = (
+                Table(service.labels, events=True).write if sys.stdout.isatty() else jsonl_writer(sys.stdout)
+            )
+            self._rows = Printer(write, stop)
+        self._senders: list[Sender[Any]] = [one for one in (self._broker, self._webhook, self._rows) if one]
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> "_Outputs":
         for sender in self._senders:
             sender.start()
+        return self
 
     def __exit__(self, *exception: object) -> None:
-        deadline = time.monotonic() + _LAST_SEND_SECONDS
         for sender in self._senders:
-            sender.close()
+            sender.close(LAST_SEND_SECONDS)
         for sender in self._senders:
-            if unsent := sender.join(deadline):
+            if unsent := sender.join():
                 note(f"{counted(unsent, 'row')} never reached {sender.receiver}.")
-                self.has_lost_rows |= sender is self._file
+                self.has_lost_rows = True
+        if isinstance(self._rows, Printer) and self._rows.error:
+            raise self._rows.error
 
     def add(self, view: View, row: Row) -> None:
-        with self._lock:  # one order for all
-            self._send(view, row)
-        if row.error and self._file:  # nobody may be reading the file
+        self._send(view, row)
+        if row.error and isinstance(self._rows, RowFile):  # nobody may be reading the file
             self._said_down.add(view)
             note(f"{view.name}: {row.error}")
 
@@ -116,24 +146,19 @@ class _Outputs:
             note(f"{view.name}: online.")
 
     def _send(self, view: View | None, row: Row) -> None:
-        (self._file.put if self._file else self._print)(row)
+        self._rows.put(row)
         if self._broker and view:
             self._broker.put((view, row))
         if self._webhook:
             self._webhook.put(row)
 
-    def _open_file(self, site: Site, path: Path, labels: Sequence[str]) -> None:
-        prepare = partial(prepare_growing_file, path, [*labels, *(view.name for view in site.views)])
-        with site.settings["output"].locating_errors():
-            unclosed = unclosed_events(path, {camera.name for camera in site.cameras})
-            try:
-                prepare()
-            except ZslError as error:
-                if getattr(error.__cause__, "errno", None) not in _NO_ROOM:
-                    raise
-        self._file = RowFile(path, prepare)
-        if unclosed:
-            note(f"Closing {counted(len(unclosed), 'event')} that the last run left open.")
+    def _open_file(self, site: Site, path: Path, service: Service) -> None:
+        prepare = partial(prepare_growing_file, path, [*service.labels, *(view.name for view in site.views)])
+        with site.settings["output"].locating_errors(), _unless_full():
+            self._rows = file = RowFile(path, prepare, service.events.seen_until)
+            prepare()
+        if file.left_open:
+            note(f"Closing {counted(len(file.left_open), 'event')} that the last run left open.")
         views = {(view.camera, view.region_name): view for view in site.views}
-        for row in unclosed:
+        for row in file.left_open:
             self._send(views.get((str(row.source), row.region)), row)

@@ -1,13 +1,19 @@
 """Keeps an MQTT broker's retained topics true, and sends it the events."""
 
+import time
 from collections.abc import Collection
 
-from zsl_edge.watch.mqtt_session import Session
+from paho.mqtt.enums import MQTTProtocolVersion
+
+from zsl_edge.watch.mqtt_session import NotSpokenError, Session
 from zsl_edge.watch.row_file import encoded
-from zsl_edge.watch.sender import Sender
+from zsl_edge.watch.sender import Sender, note
 from zsl_edge.watch.site import BrokerSettings, View
 from zsl_edge.watch.topics import OFFLINE, ONLINE, State, Topics
+from zsl_runtime.core.errors import ZslError
 from zsl_runtime.pipeline.rows import Row
+
+DENIED_RETRY_SECONDS = 30.0
 
 
 class Broker(Sender[tuple[View, Row]]):
@@ -19,6 +25,7 @@ class Broker(Sender[tuple[View, Row]]):
         self._states = dict.fromkeys(views, State())
         self._session: Session | None = None
         self._published: dict[str, str] = {}  # over this connection
+        self._denied: dict[str, float] = {}  # when each topic last was
 
     def set_state(self, view: View, state: State) -> None:
         self._states[view] = state
@@ -30,15 +37,16 @@ class Broker(Sender[tuple[View, Row]]):
             session.check()
             self._answer_messages(session)
             for topic, payload in self._topics.retained(self._states).items():
-                if self._published.get(topic) != payload:
-                    session.publish(topic, payload, retain=True)
+                is_due = (
+                    topic in self._denied and time.monotonic() - self._denied[topic] > DENIED_RETRY_SECONDS
+                )
+                if is_due or self._published.get(topic) != payload:
+                    self._publish(session, topic, payload, retain=True)
                     self._published[topic] = payload
-            if item:
-                session.publish(self._topics.event(item[0]), encoded(item[1]).rstrip())
+            if item and not self._publish(session, self._topics.event(item[0]), encoded(item[1]).rstrip()):
+                self._refused += 1
         except BaseException:
-            if self._session:
-                self._session.abandon()
-            self._session = None
+            self._abandon()
             raise
 
     def _finish(self) -> None:
@@ -46,12 +54,39 @@ class Broker(Sender[tuple[View, Row]]):
             self._session.publish(self._topics.available, OFFLINE, retain=True)
             self._session.close()
 
+    def _publish(self, session: Session, topic: str, payload: str | bytes, retain: bool = False) -> bool:
+        """Whether the broker took it. With the main topic denied it counts as down, so that rows wait."""
+        if not (reason := session.publish(topic, payload, retain)):
+            self._denied.pop(topic, None)
+            return True
+        fault = f"denies the topic {topic} ({reason}). Check its access list"
+        if topic == self._topics.available:
+            raise ZslError(f"it {fault}")
+        if topic not in self._denied:
+            note(f"The MQTT broker {fault}.")
+        self._denied[topic] = time.monotonic()
+        return False
+
     def _connect(self) -> Session:
-        topics = self._topics
         self._published = {}
-        self._session = Session(self._settings, topics.client_id, (topics.available, OFFLINE), self._wake)
+        try:
+            return self._open(MQTTProtocolVersion.MQTTv5)
+        except NotSpokenError:
+            self._abandon()
+            return self._open(MQTTProtocolVersion.MQTTv311)
+
+    def _open(self, version: MQTTProtocolVersion) -> Session:
+        topics = self._topics
+        self._session = Session(
+            self._settings, topics.client_id, (topics.available, OFFLINE), self._wake, version
+        )
         self._session.connect(subscriptions=[topics.home_assistant_status, topics.all_configs])
         return self._session
+
+    def _abandon(self) -> None:
+        if self._session:
+            self._session.abandon()
+        self._session = None
 
     def _answer_messages(self, session: Session) -> None:
         while session.received:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from zsl_edge.watch.site import BrokerSettings
@@ -19,18 +19,29 @@ _KEEPALIVE_SECONDS = 15  # the broker publishes the last will after half as long
 _SHORT_SESSION_SECONDS = 5.0
 
 
+class NotSpokenError(ZslError):
+    """The broker may not speak this version of MQTT."""
+
+
 class Session:
     """It raises `OSError` or `ZslError`. `wake` is set when a message comes or the connection ends."""
 
     def __init__(
-        self, broker: BrokerSettings, client_id: str, will: tuple[str, str], wake: threading.Event
+        self,
+        broker: BrokerSettings,
+        client_id: str,
+        will: tuple[str, str],
+        wake: threading.Event,
+        version: MQTTProtocolVersion,
     ) -> None:
         self.received: deque[tuple[str, bytes, bool]] = deque()  # topic, payload, whether it was retained
         self._broker, self._wake, self._replied = broker, wake, threading.Event()
         self._connack: ReasonCode | None = None
-        self._acknowledged: int | None = None
+        self._acknowledged: dict[int, ReasonCode] = {}
         self._opened, self._is_lost = time.monotonic(), False
-        self._client = client = Client(CallbackAPIVersion.VERSION2, client_id, reconnect_on_failure=False)
+        self._client = client = Client(
+            CallbackAPIVersion.VERSION2, client_id, protocol=version, reconnect_on_failure=False
+        )
         client.will_set(*will, qos=1, retain=True)
         client.username_pw_set(broker.username, broker.password)
         if broker.tls:
@@ -44,20 +55,24 @@ class Session:
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._client.loop_start()
         self._wait_until(lambda: self._connack is not None)
+        if self._connack == "Unsupported protocol version":
+            raise NotSpokenError("it speaks neither MQTT 5 nor 3.1.1")
         if self._connack and self._connack.is_failure:
             raise ZslError(f"it refuses the connection ({self._connack}). Check the username and password")
         self._client.subscribe([(topic, 0) for topic in subscriptions])
 
-    def publish(self, topic: str, payload: str | bytes, retain: bool = False) -> None:
-        """Returns when the broker has it."""
+    def publish(self, topic: str, payload: str | bytes, retain: bool = False) -> str | None:
+        """Returns when the broker has answered, with its reason if it refuses. Only MQTT 5 can say so."""
         message = self._client.publish(topic, payload, qos=1, retain=retain)
-        self._wait_until(lambda: self._acknowledged == message.mid)
+        self._wait_until(lambda: message.mid in self._acknowledged)
+        code = self._acknowledged.pop(message.mid)
+        return str(code) if code.is_failure else None
 
     def check(self) -> None:
         if not self._is_lost:
             return
         if self._connack is None:
-            raise ZslError("it hung up before it answered. Check the port and the TLS settings")
+            raise NotSpokenError("it hung up before it answered. Check the port and the TLS settings")
         if time.monotonic() - self._opened < _SHORT_SESSION_SECONDS:
             raise ZslError("it hung up. If another zsl-edge uses this broker, give each a `prefix:`")
         raise ZslError("the connection was lost")
@@ -96,8 +111,10 @@ class Session:
         self._connack = code
         self._replied.set()
 
-    def _on_publish(self, _client: Client, _data: object, message_id: int, *_: object) -> None:
-        self._acknowledged = message_id
+    def _on_publish(
+        self, _client: Client, _data: object, message_id: int, code: ReasonCode, _: object
+    ) -> None:
+        self._acknowledged[message_id] = code
         self._replied.set()
 
     def _on_message(self, _client: Client, _data: object, message: MQTTMessage) -> None:

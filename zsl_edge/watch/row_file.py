@@ -1,14 +1,12 @@
 """The output file. It grows by whole rows, across restarts, rotation and a full disk."""
 
-import csv
 import io
+import json
 import os
-import re
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 
 import msgspec
@@ -16,12 +14,10 @@ import msgspec
 from zsl_edge.watch.sender import Sender
 from zsl_runtime.core.raw_files import write_all
 from zsl_runtime.pipeline.rows import Row
-from zsl_runtime.pipeline.writers import COLUMNS, WRITERS
+from zsl_runtime.pipeline.writers import WRITERS
 
+HEARTBEAT_SECONDS = 5.0
 _MOST_WAITING = 100_000
-_HEARTBEAT_SECONDS = 5.0
-_TAIL_BYTES = 32 << 20
-_JSON_CELLS = ("top", "box", "tags")
 
 
 def encoded(row: Row, ending: str = ".jsonl") -> bytes:
@@ -32,76 +28,79 @@ def encoded(row: Row, ending: str = ".jsonl") -> bytes:
     return stream.getvalue()[after_header:].encode()
 
 
+def hidden_beside(path: Path, ending: str) -> Path:
+    """A file that belongs to this one, by whichever link that is reached."""
+    target = Path(os.path.realpath(path))
+    return target.with_name(f".{target.name}.{ending}")
+
+
 class RowFile(Sender[Row]):
     """It is opened for each row, so it may be renamed or deleted at any time.
 
-    `prepare` makes it ready for rows to be added: a CSV gets its header, and a torn last line its end.
-    Its modification time is kept current, which tells the next run when this one was killed.
+    A hidden file beside it holds the rows that would close the open events now. After a kill they are the
+    next run's `left_open`, which must be the first rows that it is given.
+
+    Args:
+        prepare: makes it ready for rows to be added: a CSV gets its header, and a torn last line its end.
+        seen_until: the time of the latest frame of an open event, by the run's own clock.
     """
 
-    def __init__(self, path: Path, prepare: Callable[[], None]) -> None:
+    def __init__(self, path: Path, prepare: Callable[[], None], seen_until: Callable[[Row], float]) -> None:
         super().__init__("the output file", _MOST_WAITING)
-        self._path, self._prepare = path, prepare
+        self._path, self._prepare, self._seen_until = path, prepare, seen_until
         self._size: int | None = None  # after the last row
-        self._touched = time.monotonic()
+        self._open_path, self._refreshed = hidden_beside(path, "open"), time.monotonic()
+        self.left_open: list[Row] = []
+        with suppress(FileNotFoundError, ValueError):
+            self.left_open = msgspec.convert(json.loads(self._open_path.read_bytes()), list[Row])
+        self._closing_rows = {_event_of(row): row for row in self.left_open}
 
     def _send(self, item: Row | None) -> None:
-        if item:
-            self._append(encoded(item, self._path.suffix.lower()))
-        elif time.monotonic() - self._touched > _HEARTBEAT_SECONDS:
-            self._touched = time.monotonic()
-            with suppress(OSError):
-                os.utime(self._path)
-
-    def _append(self, line: bytes) -> None:
+        if item is None:
+            if time.monotonic() - self._refreshed > HEARTBEAT_SECONDS:
+                self._refreshed = time.monotonic()
+                self._closing_rows = {event: self._closed(row) for event, row in self._closing_rows.items()}
+                with suppress(OSError):
+                    self._save_closing_rows()
+            return
         if not (self._path.exists() and self._path.stat().st_size == self._size):
             self._prepare()
+        if item.opens_live_event:  # first, so that no kill can leave it open for ever
+            self._closing_rows[_event_of(item)] = self._closed(item)
+            self._save_closing_rows()
+        self._append(encoded(item, self._path.suffix.lower()))
+        if item.end is not None and _event_of(item) in self._closing_rows:
+            del self._closing_rows[_event_of(item)]
+            with suppress(OSError):
+                self._save_closing_rows()
+
+    def _closed(self, row: Row) -> Row:
+        return replace(row, end=max(row.end or row.time or 0, self._seen_until(row)))
+
+    def _save_closing_rows(self) -> None:
+        if not self._closing_rows:
+            return self._open_path.unlink(missing_ok=True)
+        partial = self._open_path.with_suffix(".partial")
+        with partial.open("wb", buffering=0) as file:
+            self._write(file, json.dumps(list(self._closing_rows.values()), default=vars).encode())
+        return os.replace(partial, self._open_path)
+
+    def _append(self, line: bytes) -> None:
         with self._path.open("ab", buffering=0) as file:
             start = file.tell()
             try:
-                write_all(file, line)
-                if not self._waiting:
-                    os.fsync(file.fileno())
+                self._write(file, line)
             except OSError:
                 file.truncate(start)
                 raise
             self._size = file.tell()
 
-
-def unclosed_events(path: Path, cameras: Collection[str]) -> list[Row]:
-    """The closing rows that a killed run never wrote. They end when the file last changed."""
-    if not path.exists():
-        return []
-    last_alive, unclosed = path.stat().st_mtime, {}
-    for row in _last_rows(path):
-        event = row.source, row.region, row.label, row.captured
-        if row.opens_live_event and row.source in cameras:
-            unclosed[event] = row
-        elif row.end is not None:
-            unclosed.pop(event, None)
-    closing = []
-    for row in unclosed.values():
-        with suppress(ValueError):
-            seconds = max(0, last_alive - datetime.fromisoformat(str(row.captured)).timestamp())
-            closing.append(replace(row, end=round((row.time or 0) + seconds, 3)))
-    return closing
+    def _write(self, file: io.FileIO, content: bytes) -> None:
+        write_all(file, content)
+        if not self._waiting:
+            os.fsync(file.fileno())
 
 
-def _last_rows(path: Path) -> Iterator[Row]:
-    """Torn lines are passed over."""
-    parse = _from_csv if path.suffix.lower() == ".csv" else msgspec.json.Decoder(Row).decode
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
-        for line in file:
-            with suppress(msgspec.MsgspecError, ValueError, csv.Error):
-                yield parse(line)
-
-
-def _from_csv(line: bytes) -> Row:
-    cells = dict(zip(COLUMNS, next(csv.reader([line.decode()])), strict=True))
-    values = {
-        name: msgspec.json.decode(cell) if name in _JSON_CELLS else re.sub(r"^'(?=[-=+@])", "", cell)
-        for name, cell in cells.items()
-        if cell
-    }
-    return msgspec.convert(values, Row, strict=False)
+def _event_of(row: Row) -> tuple[str | None, ...]:
+    """The same for the row that opens it and the one that closes it."""
+    return row.source, row.region, row.label, row.captured

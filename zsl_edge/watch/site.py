@@ -44,6 +44,10 @@ class CameraSettings:
     views: Sequence[View]
     verify: bool | Path = True
 
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return tuple(view.region for view in self.views if view.region)
+
 
 @dataclass(frozen=True)
 class BrokerSettings:

@@ -40,19 +40,19 @@ class Region:
                 f"--region needs x and y of 0 or more, and a width and height above 0; not {given}."
             )
         region = cls(x, y, width, height, name)
-        if not region._in_fractions and not all(value.is_integer() for value in values):
+        if not region.in_fractions and not all(value.is_integer() for value in values):
             raise ZslError(f"--region takes whole pixels, or fractions from 0 to 1; {given} mixes them.")
-        if region._in_fractions and round(max(x + width, y + height), 9) > 1:
+        if region.in_fractions and round(max(x + width, y + height), 9) > 1:
             raise ZslError(f"--region {given} reaches outside the picture: it is x,y,w,h, not two corners.")
         return region
 
     @property
-    def _in_fractions(self) -> bool:
+    def in_fractions(self) -> bool:
         return max(self.x, self.y, self.width, self.height) <= 1
 
     def box(self, width: int, height: int, turn: Turn = None) -> tuple[int, int, int, int]:
         """Its corners in a picture. Raises `ImageError` rather than give another part than was asked for."""
-        across, down = (width, height) if self._in_fractions else (1, 1)
+        across, down = (width, height) if self.in_fractions else (1, 1)
         left, right = _span(self.x, self.width, across)
         top, bottom = _span(self.y, self.height, down)
         if right > width or bottom > height:
@@ -61,7 +61,7 @@ class Region:
 
     def fractions(self, width: int, height: int, turn: Turn = None) -> UnitBox:
         """As rows give it."""
-        across, down = (1, 1) if self._in_fractions else (width, height)
+        across, down = (1, 1) if self.in_fractions else (width, height)
         return rounded(self.x / across, self.y / down, self.width / across, self.height / down)
 
 

@@ -1,6 +1,6 @@
 """Frames' rows to events: one row for each stretch of the same label or tag, or of unknown."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -43,7 +43,7 @@ def _clarity(row: Row) -> float:
 
 
 class _Timeline:
-    """One region of a video, or of a camera between outages. A label takes over when it has been seen twice
+    """One region of a video, or of a camera between gaps. A label takes over when it has been seen twice
     since the current one was last seen, and its event starts at the first of the two.
 
     So does a frame that stays on screen for long, or that starts a run of labels which all differ.
@@ -54,6 +54,10 @@ class _Timeline:
         self._current: _Stretch | None = None
         self._odd: list[_Stretch] = []
         self.latest = 0.0
+
+    @property
+    def current(self) -> list[Row] | None:
+        return [self._current.first] if self._current else None
 
     def add(self, row: Row, frame: LiveFrame | None = None) -> Iterator[Event]:
         yield from self._reach(row.time or 0)
@@ -103,6 +107,11 @@ class _TagTimelines:
     def latest(self) -> float:
         return self._unseen.latest
 
+    @property
+    def current(self) -> list[Row] | None:
+        rows = (row for timeline in self._by_tag.values() for row in timeline.current or ())
+        return [row for row in rows if row.label != _ABSENT] if self._unseen.current else None
+
     def add(self, row: Row, frame: LiveFrame | None) -> Iterator[Event]:
         present, absent = {part.label: part for part in for_each_tag(row)}, replace(row, label=_ABSENT)
         self._by_tag |= {label: deepcopy(self._unseen) for label in present if label not in self._by_tag}
@@ -140,11 +149,33 @@ def _of_tags(events: Iterable[Iterator[Event]]) -> Iterator[Event]:
 class Events:
     """Photos' rows and error rows pass through. An error closes its source's event at the last good frame."""
 
-    def __init__(self, fps: float) -> None:
-        self._long_seconds = max(_LONG_SECONDS, _LONG_INTERVALS / fps if fps else 0)
+    def __init__(
+        self, fps: float = 1, rates: Mapping[tuple[str | None, str | None], float] | None = None
+    ) -> None:
+        """`rates` has the sources and regions whose frames do not come at `fps`."""
+        self._fps, self._rates = fps, rates or {}
         self._timelines: dict[
             str | None, dict[str | None, _Timeline | _TagTimelines]
         ] = {}  # by source, region
+
+    def current(self, source: str | None, region: str | None) -> list[Row] | None:
+        """The first frame's row of each event that is open there. None if too little has been seen."""
+        timeline = self._timelines.get(source, {}).get(region)
+        return timeline.current if timeline else None
+
+    def seen_until(self, event: Row) -> float:
+        """The time of the latest frame of an open event. Any thread may ask."""
+        timeline = self._timelines.get(event.source, {}).get(event.region)
+        return timeline.latest if timeline else 0
+
+    def of(self, items: Iterable[Row | EndOfVideo]) -> Iterator[Row]:
+        """A whole run's rows."""
+        try:
+            yield from (event.row for item in items for event in self.add(item))
+        except Exception:
+            yield from (event.row for event in self.close(has_failed=True))
+            raise
+        yield from (event.row for event in self.close())
 
     def add(self, item: Row | EndOfVideo, frame: LiveFrame | None = None) -> Iterator[Event]:
         """A camera's `frame` is kept for as long as it is the clearest of an open stretch."""
@@ -159,12 +190,15 @@ class Events:
             by_region = self._timelines.setdefault(item.source, {})
             if item.region not in by_region:
                 kind = _Timeline if item.tags is None else _TagTimelines
-                by_region[item.region] = kind(item.captured is not None, self._long_seconds)
+                fps = self._rates.get((item.source, item.region), self._fps)
+                long_seconds = max(_LONG_SECONDS, _LONG_INTERVALS / fps if fps else 0)
+                by_region[item.region] = kind(item.captured is not None, long_seconds)
             yield from by_region[item.region].add(item, frame)
 
-    def close(self) -> Iterator[Event]:
+    def close(self, has_failed: bool = False) -> Iterator[Event]:
+        """A run that has failed closes only the cameras' events, whose opening rows it has given."""
         for source in list(self._timelines):
-            yield from self._close(source)
+            yield from (event for event in self._close(source) if event.row.captured or not has_failed)
 
     def _close(self, source: str | None, region: str | None = None, end: float = 0) -> Iterator[Event]:
         """With no region, all of the source's."""
@@ -174,9 +208,3 @@ class Events:
             yield from timeline.close(max(end, timeline.latest))
         if not by_region:
             self._timelines.pop(source, None)
-
-
-def events_of(items: Iterable[Row | EndOfVideo], fps: float = 1) -> Iterator[Row]:
-    events = Events(fps)
-    yield from (event.row for item in items for event in events.add(item))
-    yield from (event.row for event in events.close())

@@ -10,8 +10,9 @@ from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.videos import Item, Unchanged, VideoReader
 from zsl_runtime.media.items import EndOfVideo, Failure, Picture
-from zsl_runtime.pipeline.decide import Batch, Decider
-from zsl_runtime.pipeline.events import events_of
+from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
+from zsl_runtime.pipeline.events import Events
+from zsl_runtime.pipeline.learning import when_learnt
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.second_pass import adapted_rows
@@ -67,9 +68,16 @@ def _with_regions(item: Item, options: RunOptions) -> Item:
 
 
 def classify(
-    batches: Generator[Batch, None, None], decider: Decider, options: RunOptions, stats: Stats
+    batches: Generator[Batch, None, None],
+    decider: Decider,
+    options: RunOptions,
+    stats: Stats,
+    events: Events | None = None,
 ) -> Generator[Row, None, None]:
-    """The rows of what `embed_sources` gives."""
+    """The rows of what `embed_sources` gives. A caller may bring the `events`, to ask them what is open."""
+    if isinstance(decider, DeciderByImage):
+        batches = when_learnt(batches, decider, options.wake)
+    events = events or Events(options.fps)
     faults: _Faults = {}
     # With `adapt`, no batch has rows until all are in.
     scored: Iterable[tuple[Batch, Iterator[Row | EndOfVideo]]] = (
@@ -81,10 +89,10 @@ def classify(
     items = (item for _, rows in steps for item in rows)
     with closing(batches):
         if options.snapshots:
-            with closing(EventsWithSnapshots(options.snapshots, options.fps, options.wake)) as events:
-                yield from events.of(steps)
+            with closing(EventsWithSnapshots(options.snapshots, events, options.wake)) as with_snapshots:
+                yield from with_snapshots.of(steps)
         elif options.events:
-            yield from events_of(items, options.fps)
+            yield from events.of(items)
         else:
             yield from (row for row in items if isinstance(row, Row))
 

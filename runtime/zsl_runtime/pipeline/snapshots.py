@@ -52,8 +52,8 @@ class EventsWithSnapshots:
     `wake` is set whenever a save ends.
     """
 
-    def __init__(self, folder: Snapshots, fps: float, wake: threading.Event) -> None:
-        self._folder, self._events, self._wake = folder, Events(fps), wake
+    def __init__(self, folder: Snapshots, events: Events, wake: threading.Event) -> None:
+        self._folder, self._events, self._wake = folder, events, wake
         self._saver = ThreadPoolExecutor(1, thread_name_prefix="zsl-edge-snapshots")
         self._held: deque[_Held] = deque()
         self._late: list[_Save] = []  # their rows have gone without them
@@ -65,7 +65,7 @@ class EventsWithSnapshots:
             for batch, rows in steps:
                 yield from self.add(batch, rows)
         except Exception:
-            yield from self._flush()
+            yield from self.finish(has_failed=True)
             raise
         yield from self.finish()
 
@@ -79,18 +79,15 @@ class EventsWithSnapshots:
             row = item if isinstance(item, Row) else None
             for event in self._events.add(item, frames.get((row.source, row.time)) if row else None):
                 self._hold(event, now)
-            if not (row and row.captured):  # a file's frames can wait
+            if not (item if isinstance(item, Row) else item.origin).captured:  # a file's frames can wait
                 while len(self._held) > (_MOST_FILE_ROWS_HELD if row else 0):
                     yield self._release(None)
         while self._held and self._is_due(self._held[0]):
             yield self._release(0)
 
-    def finish(self) -> Iterator[Row]:
-        for event in self._events.close():
+    def finish(self, has_failed: bool = False) -> Iterator[Row]:
+        for event in self._events.close(has_failed):
             self._hold(event, time.monotonic())
-        yield from self._flush()
-
-    def _flush(self) -> Iterator[Row]:
         deadline = time.monotonic() + _LAST_WAIT_SECONDS
         while self._held:
             yield self._release(deadline - time.monotonic() if self._held[0].row.captured else None)
@@ -102,7 +99,8 @@ class EventsWithSnapshots:
         row, saves = event.row, []
         if row.time is not None and row.status != "error":
             self._late = [save for save in self._late if not save.done()]
-            if len(self._late) < _MOST_LATE_SAVES:  # each holds a frame, and the disk may never answer
+            has_room = len(self._late) < _MOST_LATE_SAVES  # each holds a frame; the disk may never answer
+            if has_room and (event.frame or not row.captured):
                 saves.append(self._saver.submit(self._save, event))
                 saves[0].add_done_callback(lambda _: self._wake.set())
             key = row.source, row.region, row.label

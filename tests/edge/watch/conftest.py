@@ -8,12 +8,14 @@ import pytest
 
 from mqtt_broker import MOSQUITTO, NO_BROKER, Mosquitto
 from zsl_edge.watch import sender
+from zsl_runtime.pipeline import live
 
 
 @pytest.fixture(autouse=True)
 def _quick_retries(monkeypatch):
     monkeypatch.setattr(sender, "FIRST_RETRY_SECONDS", 0.02)
     monkeypatch.setattr(sender, "LONGEST_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(live, "GAP_SECONDS", 90)  # the machine may be busy
 
 
 @pytest.fixture
@@ -44,12 +46,15 @@ class _Hook(BaseHTTPRequestHandler):
     def do_POST(self):
         row = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.request = self.path, self.headers["Authorization"]
-        status = self.server.statuses.pop(0) if self.server.statuses else 200
+        status = self.server.statuses.pop(0) if self.server.statuses else self.server.status_of(row)
         self.server.rows.append(row)
+        self.server.times.append(time.time())
         if status is None:
             self.rfile.read()  # until the client gives up
         else:
             self.send_response(status)
+            for header in self.server.headers.items():
+                self.send_header(*header)
             self.end_headers()
 
     def log_message(self, *_):
@@ -58,9 +63,10 @@ class _Hook(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hook():
-    """It answers with its `statuses`, of which None is silence, and then with 200."""
+    """It answers with its `statuses`, of which None is silence, and then with `status_of` each row."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Hook) as server:
         server.rows, server.statuses, server.place = [], [], f"127.0.0.1:{server.server_port}"
+        server.status_of, server.headers, server.times = lambda _: 200, {}, []
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield server
         server.shutdown()

@@ -1,23 +1,27 @@
 import base64
 import json
-import os
 import re
 import resource
+import signal
+import socket
+import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from email.utils import formatdate
 from functools import partial
 from pathlib import Path
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import pytest
 
 from mqtt_broker import Listener
 from web_cameras import write_certificate
 from zsl_edge.cli.output_file import prepare_growing_file
-from zsl_edge.watch import sender, webhook
+from zsl_edge.watch import row_file, sender, webhook
 from zsl_edge.watch.broker import Broker
 from zsl_edge.watch.config import read_site
-from zsl_edge.watch.row_file import RowFile, encoded, unclosed_events
+from zsl_edge.watch.row_file import RowFile, encoded
 from zsl_edge.watch.topics import State
 from zsl_runtime.pipeline.rows import Candidate, Row, Tag
 
@@ -26,8 +30,8 @@ ROWS = [Row(source="door", time=number, captured=NOON, status="ok", label="cat")
 
 
 def finish(one):
-    one.close()
-    return one.join(time.monotonic() + 60)
+    one.close(60)
+    return one.join()
 
 
 def test_a_webhook_gets_rows_in_order_and_a_refusal_blocks_nothing(hook, monkeypatch, notes, until):
@@ -38,20 +42,51 @@ def test_a_webhook_gets_rows_in_order_and_a_refusal_blocks_nothing(hook, monkeyp
     for row in ROWS[:4]:
         posts.put(row)
     until(lambda: len(hook.rows) >= 7)
-    assert finish(posts) == 0
+    assert finish(posts) == 1
     assert [row["time"] for row in hook.rows][:7] == [0, 0, 0, 1, 2, 2, 3]
     assert hook.request == ("/api/s3cret%20%C3%A9?a=1", f"Basic {base64.b64encode(b'me:p@ss').decode()}")
     assert "answers 404" in notes.text
     assert "s3cret" not in notes.text
 
 
-def test_a_full_queue_drops_its_oldest_rows(hook, monkeypatch, notes):
-    monkeypatch.setattr(sender, "MOST_WAITING", 2)
+def posting(hook, rows):
     posts = webhook.Webhook(f"http://{hook.place}")
-    for row in ROWS:
+    for row in rows:
         posts.put(row)
     posts.start()
-    assert (finish(posts), [row["time"] for row in hook.rows]) == (4, [4, 5])
+    return posts
+
+
+def test_rows_that_a_webhook_always_fails_on_block_no_others(hook, notes):
+    hook.status_of = lambda row: 500 if row["time"] in (1, 2) else 200
+    assert finish(posting(hook, ROWS)) == 2
+    assert [row["time"] for row in hook.rows if row["time"] not in (1, 2)] == [0, 3, 4, 5]
+    assert notes.text.count("for one of door it answers 500") == 2
+
+
+@pytest.mark.parametrize("failures", [8, 9])  # it recovers at the first row, or at one that is out of turn
+def test_a_webhook_that_fails_on_every_row_for_a_while_loses_none(hook, failures):
+    hook.statuses = [500] * failures
+    assert finish(posting(hook, ROWS)) == 0
+    assert sorted(row["time"] for row in hook.rows[failures:]) == list(range(6))
+
+
+@pytest.mark.parametrize("is_date", [False, True])
+def test_a_webhook_is_left_alone_for_as_long_as_it_asks(hook, is_date):
+    soon = int(time.time()) + 2
+    hook.statuses, hook.headers = [429], {"Retry-After": formatdate(soon, usegmt=True) if is_date else "1"}
+    assert finish(posting(hook, ROWS[:1])) == 0
+    assert hook.times[1] >= (soon if is_date else hook.times[0] + 1) - 0.01
+
+
+def test_a_run_does_not_wait_for_a_webhook_that_asks_for_too_long(hook):
+    hook.statuses, hook.headers = [503], {"Retry-After": "9" * 400}
+    assert (finish(posting(hook, ROWS)), len(hook.rows)) == (6, 1)
+
+
+def test_a_full_queue_drops_its_oldest_rows(hook, monkeypatch, notes):
+    monkeypatch.setattr(sender, "MOST_WAITING", 2)
+    assert (finish(posting(hook, ROWS)), [row["time"] for row in hook.rows]) == (4, [4, 5])
     assert notes.text.count("the oldest are being dropped") == 1
 
 
@@ -64,7 +99,7 @@ def test_the_file_has_whole_rows_on_a_full_disk_and_all_of_them_later(name, note
     header = path.read_bytes()
     # Large, so that the limit spares other files.
     path.write_bytes(start := header + lines[0] * 50_000 + lines[0][:9])
-    file = RowFile(path, prepare)
+    file = RowFile(path, prepare, lambda _: 0)
     file.start()
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(start) + len(lines[0]) + 20, usual[1]))
     try:
@@ -79,16 +114,37 @@ def test_the_file_has_whole_rows_on_a_full_disk_and_all_of_them_later(name, note
     assert (finish(file), path.read_bytes()) == (0, header + lines[5])
 
 
-@pytest.mark.parametrize("name", ["events.jsonl", "events.csv"])
-def test_events_that_a_kill_left_open_end_when_the_file_was_last_touched(name):
-    tags = {"top": (Candidate("-1", 0.5),), "tags": (Tag("-1", 0.5, (0, 0, 1, 1)),), "fit": 0.5}
+def test_events_that_a_kill_left_open_end_at_their_last_frame_whatever_became_of_the_file(monkeypatch):
+    def row_file_at(time):
+        return RowFile(path, partial(prepare_growing_file, path), lambda _: time)
+
+    monkeypatch.setattr(row_file, "HEARTBEAT_SECONDS", 0)
+    tags = {"top": (Candidate("-1", 0.5),), "tags": (Tag("-1", 0.5, (0, 0, 1, 1)),), "snapshot": "\udcff.jpg"}
     left_open = [replace(ROWS[1], label="-1", region="007", **tags), replace(ROWS[2], label=None)]
-    others = [replace(ROWS[0], source="yard"), replace(ROWS[0], status="error", error="down", label=None)]
-    rows = [ROWS[0], *left_open, *others, replace(ROWS[0], end=1)]
-    path = Path(name)
-    path.write_bytes(b"".join(encoded(row, path.suffix) for row in rows) + encoded(ROWS[3], path.suffix)[:50])
-    os.utime(path, (0, datetime.fromisoformat(NOON).timestamp() + 60))
-    assert unclosed_events(path, ["door"]) == [replace(row, end=row.time + 60) for row in left_open]
+    outage = replace(ROWS[0], status="error", error="down", label=None)
+    path = Path("events.csv")
+    (killed := row_file_at(22)).start()
+    for row in [ROWS[0], *left_open, outage, replace(ROWS[0], end=1)]:
+        killed.put(row)
+    assert finish(killed) == 0
+    path.rename("rotated.csv")
+
+    later = row_file_at(500)
+    assert later.left_open == [replace(row, end=22) for row in left_open]
+    for row in later.left_open:
+        later.put(row)
+    later.start()
+    assert (finish(later), row_file_at(0).left_open) == (0, [])
+    assert path.read_bytes().endswith(b"".join(encoded(row, ".csv") for row in later.left_open))
+
+
+def test_an_open_event_grows_with_its_frames(monkeypatch, until):
+    monkeypatch.setattr(row_file, "HEARTBEAT_SECONDS", 0)
+    path, frames = Path("events.jsonl"), iter(range(1000))
+    (file := RowFile(path, path.touch, lambda _: next(frames))).start()
+    file.put(ROWS[0])
+    until(lambda: any(row.end for row in RowFile(path, None, None).left_open))
+    finish(file)
 
 
 def start_broker(cameras, **mqtt):
@@ -180,3 +236,44 @@ def test_tls_and_a_password(mosquitto, tmp_path, changes, fault, notes, until):
     until(lambda: fault in notes.text if fault else states(server).get("zsl-edge/available") == "online")
     finish(broker)
     assert "s3cret" not in notes.text
+
+
+def test_an_access_list_is_named_and_rows_wait_while_it_denies_everything(mosquitto, tmp_path, notes, until):
+    (access := tmp_path / "access").write_text("user zsl-edge\ntopic readwrite other/#\n")
+    server = mosquitto(password="s3cret", access=access)
+    broker, views = start_broker({"door": {}, "yard": {}}, port=server.private_port, password="s3cret")
+    for view in reversed(views):
+        broker.put((view, ROWS[0]))
+    until(lambda: "it denies the topic zsl-edge/available (Not authorized)" in notes.text)
+    listener = Listener(server.port)
+    access.write_text("user zsl-edge\ntopic write zsl-edge/available\ntopic write zsl-edge/door/#\n")
+    server.process.send_signal(signal.SIGHUP)
+    until(lambda: listener.payloads("zsl-edge/door/event"))
+    listener.close()
+    assert finish(broker) == 1
+    for topic in ("zsl-edge/yard/event", "homeassistant/sensor/zsl-edge/door/config"):
+        assert notes.text.count(f"denies the topic {topic}") == 1
+
+
+@pytest.mark.parametrize("refusal", [b"\x20\x02\x00\x01", b""])
+def test_a_broker_without_mqtt_5(mosquitto, refusal, stack, until):
+    def relay(source, target):
+        with suppress(OSError):
+            while data := source.recv(4096):
+                target.sendall(data)
+
+    class Older(BaseRequestHandler):
+        def handle(self):
+            if b"MQTT\x05" in (first := self.request.recv(4096)):
+                return self.request.sendall(refusal)
+            with socket.create_connection(("127.0.0.1", server.port)) as link:
+                link.sendall(first)
+                threading.Thread(target=relay, args=[link, self.request], daemon=True).start()
+                return relay(self.request, link)
+
+    server, front = mosquitto(), stack.enter_context(ThreadingTCPServer(("127.0.0.1", 0), Older))
+    threading.Thread(target=front.serve_forever, args=[0.02], daemon=True).start()
+    stack.callback(front.shutdown)
+    broker, (door,) = start_broker({"door": {}}, port=front.server_address[1])
+    broker.put((door, ROWS[0]))
+    assert (finish(broker), states(server)["zsl-edge/available"]) == (0, "offline")

@@ -9,7 +9,7 @@ from clips import scene, write_clip
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.media.items import EndOfVideo
 from zsl_runtime.media.video.sampler import Sampler
-from zsl_runtime.pipeline.events import events_of
+from zsl_runtime.pipeline.events import Events
 from zsl_runtime.pipeline.rows import Row, Tag
 
 
@@ -29,7 +29,7 @@ def rows(labels, source="clip", live=False):
 
 
 def spans(items):
-    return [(row.label or row.status, row.time, row.end) for row in events_of(items)]
+    return [(row.label or row.status, row.time, row.end) for row in Events().of(items)]
 
 
 def of_file(labels):
@@ -65,7 +65,7 @@ def test_a_frame_that_stays_on_screen_is_no_flicker():
         ("a", 62, 64),
         ("c", 64, 70),
     ]
-    assert [row.label for row in events_of(frames, fps=0.01)] == ["a"]
+    assert [row.label for row in Events(fps=0.01).of(frames)] == ["a"]
 
 
 def test_a_live_event_opens_and_closes_and_never_spans_an_outage():
@@ -85,7 +85,7 @@ def test_an_event_has_the_scores_of_its_clearest_frame_and_the_time_of_its_first
         Row(source="door", time=time, captured=f"at {time}", status="ok", label="a", score=score, fit=0.9)
         for time, score in enumerate([0.5, 0.6, 0.9, 0.7])
     ]
-    assert [(row.captured, row.score) for row in events_of(frames)] == [("at 0", 0.6), ("at 0", 0.9)]
+    assert [(row.captured, row.score) for row in Events().of(frames)] == [("at 0", 0.6), ("at 0", 0.9)]
 
 
 label_runs = st.text("abc", min_size=1, max_size=30)
@@ -104,8 +104,8 @@ def test_events_follow_each_other_without_gaps_and_hold_every_real_stretch(label
 @given(label_runs, label_runs)
 def test_cameras_do_not_disturb_each_other_and_close_what_they_open(door, yard):
     mixed = sorted(rows(door, "door", live=True) + rows(yard, "yard", live=True), key=lambda row: row.time)
-    events = [row for row in events_of(mixed) if row.source == "door"]
-    assert events == list(events_of(rows(door, "door", live=True)))
+    events = [row for row in Events().of(mixed) if row.source == "door"]
+    assert events == list(Events().of(rows(door, "door", live=True)))
     for opened, closed in zip(events[::2], events[1::2], strict=True):
         assert (opened.label, opened.time, opened.end) == (closed.label, closed.time, None)
         assert closed.end >= closed.time
@@ -175,3 +175,38 @@ def test_the_events_of_a_tag_do_not_depend_on_the_others(frames):
     alone = " ".join("a" if "a" in frame else "?" for frame in frames)
     found = [[span for span in spans(tagged(some)) if span[0] == "a"] for some in (" ".join(frames), alone)]
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize(
+    ("frames", "states"),
+    [
+        (["ab", "ab", "cd", "cd", "", ""], [None, "ab", "ab", "cd", "cd", ""]),
+        (["a", "a", "b", "", "b", ""], [None, "a", "a", "", "", ""]),  # nothing steady follows
+        (["a", "a", None, "b", "b"], [None, "a", None, None, "b"]),
+    ],
+)
+def test_the_tags_that_are_open_after_each_frame(frames, states):
+    """Each frame is its tags, one letter each, or None for an outage."""
+    events = Events()
+    for row, letters, state in zip(rows("?" * len(frames), live=True), frames, states, strict=True):
+        tags = tuple(Tag(letter, 0.9, None) for letter in letters or "")
+        list(events.add(replace(row, status="error" if letters is None else "ok", tags=tags)))
+        current = events.current("clip", None)
+        assert (current if current is None else "".join(row.label or "" for row in current)) == state
+
+
+@pytest.mark.parametrize(("live", "ends"), [(True, [None, 2]), (False, [])])
+def test_a_run_that_fails_closes_what_it_has_opened(live, ends):
+    def failing():
+        yield from rows("aaa", live=live)
+        raise MemoryError
+
+    given = []
+    with pytest.raises(MemoryError):
+        given.extend(row.end for row in Events().of(failing()))
+    assert given == ends
+
+
+def test_a_slow_region_keeps_its_own_measure_of_a_flicker():
+    frames = [replace(row, time=100 * row.time) for row in rows("aabaa")]
+    assert [row.label for row in Events(rates={("clip", None): 0.01}).of(frames)] == ["a"]

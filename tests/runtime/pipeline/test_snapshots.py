@@ -21,6 +21,7 @@ from zsl_runtime.core.errors import DeviceError, ZslError
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.pipeline import snapshots
+from zsl_runtime.pipeline.events import Events
 from zsl_runtime.pipeline.label_folders import folder_name
 from zsl_runtime.pipeline.rows import Row, Tag
 from zsl_runtime.pipeline.snapshot_folder import Snapshots
@@ -48,7 +49,7 @@ def level_of(row):
 
 
 def events(folder=None, wake=None):
-    return closing(EventsWithSnapshots(folder or Snapshots("saved"), 1, wake or threading.Event()))
+    return closing(EventsWithSnapshots(folder or Snapshots("saved"), Events(), wake or threading.Event()))
 
 
 def rows_of(steps, folder=None):
@@ -214,7 +215,7 @@ def test_a_disk_that_does_not_answer_holds_up_no_frame_and_few_pictures(monkeypa
     assert held <= 10 and Path(last.snapshot).exists()
 
 
-def test_rows_that_wait_for_a_picture_are_given_before_a_fault():
+def test_a_fault_comes_after_the_rows_that_wait_and_closes_a_cameras_event():
     def steps():
         yield from [step("car"), step("car")]
         raise DeviceError("gone")
@@ -222,6 +223,7 @@ def test_rows_that_wait_for_a_picture_are_given_before_a_fault():
     with events() as run, pytest.raises(DeviceError):
         rows = run.of(steps())
         assert next(rows).snapshot
+        assert next(rows).end is not None
         next(rows)
 
 

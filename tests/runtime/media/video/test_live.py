@@ -282,6 +282,40 @@ def test_a_slow_reader_gets_new_frames_and_not_a_backlog(classifier, web):
     assert sum(row.label == "cat" for row in run.rows) <= 2 + allowed_cores()
 
 
+def test_a_reader_that_pauses_leaves_a_gap_which_ends_the_event(tiny, web, monkeypatch):
+    classifier, url = Classifier(["cat"], bundle=tiny.folder, closed_set=True), f"http://{web.place}/mjpeg"
+    monkeypatch.setattr(live, "GAP_SECONDS", 1)
+    monkeypatch.setattr(live, "_GAP_FACTOR", 0)
+    with closing(Run(classifier, url, fps=10, events=True)) as run:
+        run.until(url, "cat")
+        time.sleep(1.5)
+        closed, reopened = run.until(url, "cat"), run.until(url, "cat")
+    assert reopened.end is None and reopened.time - closed.end > 1
+    assert classifier.cameras[url].gaps and classifier.cameras[url].dropped
+
+
+def test_a_model_that_is_always_slow_leaves_no_gap_after_its_first_frame(web, monkeypatch):
+    monkeypatch.setattr(live, "GAP_SECONDS", 0.01)
+    monkeypatch.setattr(live, "_GAP_FACTOR", 50)  # the machine may be busy
+    monkeypatch.setattr(live, "allowed_cores", lambda: 1)
+    url, stats = f"http://{web.place}/mjpeg", Stats()
+    slow = watch([url], lambda frame: time.sleep(0.1) or [frame], RunOptions(0, duration=DEADLINE), stats)
+    with closing(slow):
+        assert len(list(islice(filter(None, slow), 6))) == 6
+    assert stats.cameras[url].gaps == 1
+
+
+def test_a_region_in_pixels_does_not_follow_a_camera_to_another_size(tiny, web):
+    classifier, url = Classifier(["cat"], bundle=tiny.folder, closed_set=True), f"http://{web.place}/mjpeg"
+    with closing(Run(classifier, url, region={"fixed": (160, 0, 160, 240), "half": (0.5, 0, 0.5, 1)})) as run:
+        run.until(url, "cat")
+        web.picture = scene("cat", (640, 480))
+        error = run.until(url, "error")
+        run.until(url, "cat", times=3)
+    assert (error.region, error.error[-22:]) == ("fixed", "fractions: 0.5,0,0.5,1")
+    assert {row.region for row in run.rows[run.rows.index(error) + 1 :]} == {"half"}
+
+
 def test_a_decoder_that_falls_behind_starts_again_at_a_key_frame():
     backlog = Backlog()
 

@@ -1,0 +1,179 @@
+"""Whole runs on this thread, while another one plays the cameras and the receivers."""
+
+import errno
+import io
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
+from pathlib import Path
+
+import pytest
+import typer
+from PIL import Image
+
+from clips import scene
+from mqtt_broker import Listener
+from rtsp_camera import free_port
+from web_cameras import web_server
+from zsl_edge import ZslError
+from zsl_edge.cli import watching
+from zsl_edge.data.region_examples import RegionExamples
+from zsl_runtime.core.errors import DataError, DeviceError
+from zsl_runtime.encoders.image import ImageEncoder
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def web(tmp_path, stack):
+    server = stack.enter_context(web_server(tmp_path))
+    server.picture = scene("cat")
+    return server
+
+
+@pytest.fixture
+def run(tiny, web, hook, monkeypatch):
+    """Watches until `script` returns. The camera `door` knows a cat and a rocket by examples."""
+    for name in ("cat", "rocket"):
+        Path("few", name).mkdir(parents=True)
+        Image.fromarray(scene(name)).save(f"few/{name}/1.png")
+    stop = threading.Event()
+    monkeypatch.setattr(watching, "stop_signals", lambda: nullcontext(stop))
+
+    def watch(script, door=(), yard=None, **settings):
+        camera = {"source": f"http://{web.place}/mjpeg", "fps": 10, "examples": "few", "closed_set": True}
+        cameras = {"door": camera | dict(door)} | ({} if yard is None else {"yard": camera | yard})
+        site = {"bundle": str(tiny.folder), "webhook": f"http://{hook.place}", "cameras": cameras}
+        Path("site.yaml").write_text(json.dumps(site | settings))
+        with ThreadPoolExecutor(1) as pool:
+            (played := pool.submit(script)).add_done_callback(lambda _: stop.set())
+            watching.watch_site(Path("site.yaml"), None)
+        played.result()
+
+    return watch
+
+
+def opened(hook, source="door"):
+    rows = (row for row in hook.rows if row["source"] == source and row["end"] is None)
+    return [row["label"] or row["error"] for row in rows]
+
+
+@pytest.fixture
+def show(web, hook, until):
+    def each(*names, seen_by="door"):
+        for name in names:
+            web.picture = scene(name)
+            until(lambda: opened(hook, seen_by)[-1:] == [name])  # noqa: B023
+
+    return each
+
+
+def test_no_change_is_missed_while_examples_are_cropped(run, show, hook, until, monkeypatch):
+    has_begun, may_end, crop = threading.Event(), threading.Event(), RegionExamples.for_region
+
+    def slowly(*given):
+        has_begun.set()
+        may_end.wait(90)
+        return crop(*given)
+
+    def script():
+        until(has_begun.is_set)
+        for name in ("cat", "rocket", "cat", "rocket"):
+            show(name, seen_by="yard")
+        assert not opened(hook)
+        may_end.set()
+        show("rocket")
+
+    monkeypatch.setattr(RegionExamples, "for_region", slowly)
+    run(script, door={"box": [0, 0, 0.9, 1]}, yard={"fps": 2}, snapshots="saved")
+    assert opened(hook) == ["cat", "rocket", "cat", "rocket"]
+
+
+def test_examples_that_are_gone_stop_only_their_region(run, show, hook, until, monkeypatch):
+    def gone(*_):
+        raise DataError("They are gone.")
+
+    monkeypatch.setattr(RegionExamples, "for_region", gone)
+    run(lambda: show("cat", "rocket", seen_by="yard"), door={"box": [0, 0, 0.9, 1]}, yard={})
+    assert opened(hook) == ["They are gone. The region is not watched until a restart."]
+
+
+def test_a_reader_that_pauses_holds_up_nothing_and_gets_every_row(run, show, hook, monkeypatch):
+    class Paused(io.StringIO):
+        def write(self, text):
+            may_read.wait(90)
+            return super().write(text)
+
+    may_read = threading.Event()
+    monkeypatch.setattr("sys.stdout", stdout := Paused())
+    run(lambda: (show("cat", "rocket", "cat"), may_read.set()))
+    assert list(map(json.loads, stdout.getvalue().splitlines())) == hook.rows
+    assert len(hook.rows) == 6
+
+
+def test_a_reader_that_has_gone_ends_the_run(run, hook, until, monkeypatch):
+    class Gone(io.StringIO):
+        def write(self, text):
+            raise OSError(errno.EPIPE, "Broken pipe")
+
+    monkeypatch.setattr("sys.stdout", Gone())
+    with pytest.raises(BrokenPipeError):
+        run(lambda: until(lambda: len(hook.rows) == 2))
+
+
+def test_rows_that_never_went_are_a_failure(run, until, notes, monkeypatch):
+    monkeypatch.setattr(watching, "LAST_SEND_SECONDS", 0.5)
+    with pytest.raises(typer.Exit) as raised:
+        run(lambda: until(lambda: "Cannot send" in notes.text), webhook=f"http://127.0.0.1:{free_port()}")
+    assert raised.value.exit_code == 1
+    assert "2 rows never reached the webhook" in notes.text
+
+
+def test_a_second_run_on_the_same_file_is_refused(run, show):
+    def script():
+        show("cat")
+        Path("link.jsonl").symlink_to("events.jsonl")
+        Path("other.yaml").write_text(Path("site.yaml").read_text().replace("events.jsonl", "link.jsonl"))
+        with pytest.raises(ZslError, match=r"line 1, output: another `zsl-edge watch` is writing"):
+            watching.watch_site(Path("other.yaml"), 0.1)
+
+    run(script, output="events.jsonl")
+    rows = map(json.loads, Path("events.jsonl").read_text().splitlines())
+    assert [row["end"] is None for row in rows] == [True, False]
+
+
+def test_a_device_that_fails_ends_the_run_with_its_events_closed(
+    run, show, web, hook, mosquitto, stack, until, monkeypatch
+):
+    def fail(*_):
+        raise DeviceError("cuda:0 stopped working.")
+
+    def script():
+        show("cat")
+        until(lambda: "online" in listener.payloads("zsl-edge/door/available"))
+        monkeypatch.setattr(ImageEncoder, "encode_all", fail)
+        web.picture = scene("rocket")
+        until(lambda: len(hook.rows) == 2)
+
+    server = mosquitto()
+    listener = stack.enter_context(closing(Listener(server.port)))
+    with pytest.raises(ZslError, match="stopped working"):
+        run(script, mqtt={"host": "127.0.0.1", "port": server.port})
+    assert [(row["label"], row["end"] is None) for row in hook.rows] == [("cat", True), ("cat", False)]
+    assert {server.retained()[f"zsl-edge/{name}"] for name in ("available", "door/available")} == {"offline"}
+    assert listener.payloads("zsl-edge/door/state") == ["cat"]
+
+
+def test_a_region_in_pixels_is_down_while_the_camera_has_another_size(run, show, web, hook, until):
+    def script():
+        show("cat")
+        web.picture = scene("cat", (640, 480))
+        until(lambda: len(opened(hook)) == 2)
+        show("cat")
+
+    run(script, door={"box": [0, 0, 288, 240]})
+    assert opened(hook)[::2] == ["cat", "cat"]
+    assert opened(hook)[1].endswith(
+        "640 x 480 pixels, so the region would cover another place. Give it as fractions: 0,0,0.9,1"
+    )
