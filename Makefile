@@ -6,7 +6,7 @@ PYTHON_310 ?= $(firstword $(wildcard .pythons/3.10/bin/python) python3.10)
 # They start hundreds of Pythons, which would each compile their imports if bytecode were not kept.
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv-dev/bin/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test test-quick test-model test-tools lint benchmark-setup test-compat test-arm test-gpu
+.PHONY: demo test test-quick test-model test-tools lint benchmark-setup test-compat test-jetpack test-arm test-gpu
 
 # What a user installs, without PyTorch, plus scikit-image for its photos.
 .venv/installed: pyproject.toml
@@ -45,12 +45,23 @@ test: test-tools
 test-quick: .venv-dev/installed
 	$(PYTEST) -m "not slow" tests/runtime tests/stored
 
+# Python as JetPack 6 has it, with the packages of Ubuntu 22.04 that get in an install's way.
+.pythons/jetpack6/installed:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --override-channels -c conda-forge python=3.10 pip
+	$(@D)/bin/python -m pip install --quiet pip==22.0.2 setuptools==59.6.0 wheel==0.37.1 packaging==21.3 \
+		numpy==1.21.5 scipy==1.8.0 pillow==9.0.1
+	touch $@
+
+# The Jetson install, by the commands in its page.
+test-jetpack: .venv-dev/installed .pythons/jetpack6/installed
+	$(PYTEST) --numprocesses 0 tests/compat/test_jetpack.py
+
 # The real GPU wheels on a machine with no GPU, and the runtime on JetPack 6's Python. It downloads 3 GB.
 # TensorRT's own wheel is left out: it fetches its libraries from NVIDIA while it installs.
-test-compat:
+test-compat: test-jetpack
 	$(PYTHON) -m venv .venv-compat
 	.venv-compat/bin/python -m pip install --quiet --editable . pytest onnxruntime-gpu faiss-gpu "numba-cuda[cu13]"
-	.venv-compat/bin/python -m pytest --confcutdir tests/compat tests/compat
+	.venv-compat/bin/python -m pytest --confcutdir tests/compat tests/compat/test_gpu_wheels.py
 	$(PYTHON_310) -m venv .venv-py310
 	.venv-py310/bin/python -m pip install --quiet --editable ".[jetson]" pytest hypothesis pynomaly scikit-image
 	.venv-py310/bin/python -m pytest tests/runtime
