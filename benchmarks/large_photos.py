@@ -1,4 +1,4 @@
-"""Peak memory of `zsl-edge classify` on one 200-megapixel photo, by format. Linux only.
+"""Peak memory of `zsl-edge classify` on one JPEG of 200 megapixels, or other photo of 108. Linux only.
 
 python benchmarks/large_photos.py FOLDER    # writes the photos there first, which takes 3 GB of memory
 """
@@ -9,36 +9,39 @@ import sys
 from multiprocessing import Process
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
 import pillow_heif
 import tifffile
 from PIL import Image
 from skimage import data
 
-SIZE = (16320, 12240)
+JPEG_SIZE, OTHER_SIZE = (16320, 12240), (12000, 9000)
 REGIONS = {"whole": [], "400 x 400": ["--region", "5000,5000,400,400"]}
 
 
 def write_photos(folder):
     """Stored sideways, with an orientation tag where Pillow writes the file."""
-    photo = Image.fromarray(data.chelsea()).rotate(90, expand=True).resize(SIZE, Image.Resampling.BILINEAR)
+    cat = Image.fromarray(data.chelsea()).rotate(90, expand=True)
     exif = Image.Exif()
     exif[274] = 6
+    photo = cat.resize(JPEG_SIZE, Image.Resampling.BILINEAR)
+    photo.save(folder / "baseline.jpg", exif=exif.tobytes())
+    photo.save(folder / "progressive.jpg", exif=exif.tobytes(), progressive=True, subsampling="4:4:4")
+    photo = cat.resize(OTHER_SIZE, Image.Resampling.BILINEAR)
     pillow_heif.register_heif_opener(grid_tile_size=512)  # as phones store it
+    quick = {"enc_params": {"preset": "ultrafast"}}
     for name, options in {
-        "baseline.jpg": {},
-        "progressive.jpg": {"progressive": True, "subsampling": "4:4:4"},
         "rgb.png": {"compress_level": 1},
         "uncompressed.tif": {},
-        "grid.heic": {"enc_params": {"preset": "ultrafast"}},
+        "grid.heic": quick,
     }.items():
         photo.save(folder / name, exif=exif.tobytes(), **options)
-    tifffile.imwrite(folder / "16_bit.tif", np.asarray(photo) * np.uint16(16), compression="zstd")
-    (folder / "lossless.jxl").write_bytes(
-        imagecodecs.jpegxl_encode(np.asarray(photo), lossless=True, effort=1)
+    deep = np.asarray(photo) * np.uint16(257)
+    pillow_heif.encode(
+        "RGB;16", OTHER_SIZE, deep.tobytes(), folder / "10_bit.heic", exif=exif.tobytes(), **quick
     )
-    photo.putalpha(Image.linear_gradient("L").resize(SIZE))
+    tifffile.imwrite(folder / "16_bit.tif", deep, compression="zstd")
+    photo.putalpha(Image.linear_gradient("L").resize(OTHER_SIZE))
     photo.save(folder / "alpha.png", exif=exif.tobytes(), compress_level=1)
 
 

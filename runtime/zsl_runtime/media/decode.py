@@ -84,7 +84,7 @@ def decode_parts(content: Content, recipe: ImageRecipe, regions: Sequence[Region
 
 
 def info_of(content: Content) -> PictureInfo:
-    """From the header alone. Raises `ImageError`."""
+    """From the header, except for the time of some RAW files. Raises `ImageError`."""
     return decode_parts(content, ImageRecipe(1, 1, "nearest"), []).info
 
 

@@ -14,6 +14,7 @@ from picture_files import CAT, saved, tiff
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.media.decode import decode, info_of
+from zsl_runtime.media.readers import camera_raw
 from zsl_runtime.media.readers.by_content import open_raster
 
 FULL_SIZE = ImageRecipe(96, 64, "bilinear")
@@ -93,7 +94,7 @@ def dng(picture, preview, orientation=1, **preview_options):
     file = io.BytesIO()
     with tifffile.TiffWriter(file) as writer:
         tags = [(50706, "B", 4, (1, 4, 0, 0)), (50728, "2I", 3, (1,) * 6), (274, "H", 1, orientation)]
-        tags.append((36867, "s", 0, "2024:05:06 07:08:09"))
+        tags += [(tag, "s", 0, "2024:05:06 07:08:09") for tag in (306, 36867)]
         writer.write(preview, subfiletype=1, subifds=1, extratags=tags, metadata=None, **preview_options)
         pattern = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
         writer.write(mosaic, photometric="cfa", extratags=pattern, metadata=None)
@@ -107,6 +108,11 @@ def test_a_dng_is_developed_if_its_preview_is_too_small(orientation, quarter_tur
 
 
 def test_a_dng_has_its_date():
+    assert info_of(dng(CAT, CAT)).taken == "2024-05-06T07:08:09"
+
+
+def test_libraw_tells_the_date_where_the_tags_do_not(monkeypatch):
+    monkeypatch.setattr(camera_raw, "tiff_time", lambda file: None)
     assert info_of(dng(CAT, CAT)).taken == "2024-05-06T07:08:09"
 
 

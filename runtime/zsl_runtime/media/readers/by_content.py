@@ -41,13 +41,27 @@ def open_raster(file: BinaryIO) -> Raster:
         raster: Raster = reader.open_raster(file)
         return raster
 
-    # Most libraries hold the file, and a copy. Of a TIFF they read one page.
-    file_memory = 0 if match.lastgroup == "tiff" else 2 * file.seek(0, os.SEEK_END)
+    held = 2 * file.seek(0, os.SEEK_END)  # most libraries hold the file, and a copy
+    file_memory = 0 if match.lastgroup == "tiff" else held  # which may have any number of other pages
     decoding_memory.check(file_memory, MAX_BYTES)
-    # Pillow may paint a GIF's background as it opens it, at a byte a pixel.
-    background = min(MAX_PIXELS, decoding_memory.limit) if match[0].startswith(b"GIF") else 0
-    with decoding_memory.reserved(int(max(file_memory, background))):
-        # It is opened again to be loaded, so that it holds no memory while it waits for its turn.
-        raster = replace(opened(), load=lambda shrinkage: opened().load(shrinkage))
-    decoding_memory.check(memory := raster.memory + file_memory, MAX_BYTES)
-    return replace(raster, memory=memory)
+    if match[0].startswith(b"GIF"):
+        held += MAX_PIXELS  # Pillow may paint the background as it opens one
+    with decoding_memory.reserved(int(min(held, decoding_memory.limit))):
+        raster = opened()
+        needs_unpacking = raster.unpack_taken is not None
+        # It is opened again for its pixels, so that it holds no memory while it waits for its turn.
+        raster = replace(
+            raster,
+            load=lambda shrinkage: opened().load(shrinkage),
+            memory=raster.memory + file_memory,
+            unpack_taken=None,
+        )
+    decoding_memory.check(raster.memory, MAX_BYTES)
+    if needs_unpacking:
+        with decoding_memory.reserved(raster.memory):
+            return replace(raster, taken=_unpacked_time(opened()))
+    return raster
+
+
+def _unpacked_time(raster: Raster) -> str | None:
+    return raster.unpack_taken() if raster.unpack_taken else None

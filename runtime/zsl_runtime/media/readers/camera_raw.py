@@ -28,9 +28,16 @@ def open_raster(file: BinaryIO) -> Raster:
         with _naming_the_format():
             return _preview(raw, size, shrinkage) or _developed(raw, shrinkage)
 
-    pixels, taken = math.prod(size), tiff_time(file) or _shooting_time(raw)
-    memory, detail_memory = pixels * _HALF_SIZE_BYTES, pixels * _DETAIL_BYTES
-    return Raster(size, load, memory, TURNS_BY_FLIP[flip], taken=taken, detail_memory=detail_memory)
+    taken = tiff_time(file)
+    return Raster(
+        size,
+        load,
+        _HALF_SIZE_BYTES * math.prod(size) + file.seek(0, io.SEEK_END),
+        TURNS_BY_FLIP[flip],
+        taken=taken,
+        detail_memory=_DETAIL_BYTES * math.prod(size),
+        unpack_taken=None if taken else lambda: _shooting_time(raw),
+    )
 
 
 def _shooting_time(raw: rawpy.RawPy) -> str | None:

@@ -47,5 +47,5 @@ def from_pillow(image: Image.Image, decoder_bytes: int = 0) -> Raster:
         memory + decoder_bytes * math.prod(image.size),
         None if image.format == "TIFF" else exif_turn(image),  # loading turns a TIFF
         colour_space(image.info.get("icc_profile"), codes),
-        exif_time(image.getexif),
+        None if image.format == "JPEG" and "exif" not in image.info else exif_time(image.getexif),  # quicker
     )

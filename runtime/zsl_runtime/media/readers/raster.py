@@ -33,6 +33,7 @@ class Raster:
     colours: ColourSpace = None
     taken: str | None = None
     detail_memory: int = 0  # besides, where half of its width is not enough
+    unpack_taken: Callable[[], str | None] | None = None  # for a time that only decoding tells
 
     def __post_init__(self) -> None:
         width, height = self.size
