@@ -7,6 +7,7 @@ import difflib
 import math
 import os
 import re
+import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ import yaml
 
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.text_files import NOT_UTF8, read_text, undecodable
+from zsl_runtime.core.yaml_aliases import AliasError, check_aliases
 
 _MAX_FILE_BYTES = 1_000_000
 _MOST_MISTAKES_SHOWN = 20
@@ -25,9 +27,10 @@ _SHORTEST_SECRET = 4  # or a rate of 2 would be hidden in every count
 _LAYOUT = re.compile(
     r"^[- \xa0]+(?:\t[ \t]*(?=#|\r?$))?|:[ \t\xa0]+|(?<![ \t])[ \t]+(?=#|\r?$)", re.MULTILINE
 )
-_VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{([A-Za-z_]\w*)(?::-([^}\n]*))?\}", re.ASCII)
+_VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{([A-Za-z_]\w*)(?::-((?:(?!\$\{)[^}\n])*))?\}", re.ASCII)
 # It stands for a variable while the file is parsed, as YAML allows no braces inside [ ] or { }.
-_PLACEHOLDER = re.compile("\ue000(\\d+)\ue001")
+_MARK = secrets.token_hex(8)  # so that no file holds it
+_PLACEHOLDER = re.compile(rf"{_MARK}(\d+)_")
 _PLAIN_KEY = re.compile(r"[\w ./+#()-]{1,100}")  # any other may be an address with a password
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _STANDARD_TAG = "tag:yaml.org,2002:"
@@ -52,7 +55,8 @@ class SettingsFile:
         text = _LAYOUT.sub(lambda spaces: re.sub("[\t\xa0]", " ", spaces[0]), text)
         text = _VARIABLE.sub(self._placeholder, text)
         try:
-            node = yaml.compose(text, yaml.BaseLoader)
+            if node := yaml.compose(text, yaml.BaseLoader):
+                check_aliases(node)
         except yaml.MarkedYAMLError as error:
             raise self._syntax_error(text, error) from None
         except yaml.reader.ReaderError as error:
@@ -81,8 +85,8 @@ class SettingsFile:
     def redact(self, message: str) -> str:
         """With ${NAME} in place of each variable's value."""
         names = {os.environ.get(variable[2], "").strip(): variable[2] for variable in self._variables}
-        secrets = sorted((value for value in names if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
-        values = "|".join(map(re.escape, secrets))
+        hidden = sorted((value for value in names if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
+        values = "|".join(map(re.escape, hidden))
         whole_value = rf"(?<![^\W_])(?:{values})(?![^\W_])"
         return re.sub(whole_value, lambda value: f"${{{names[value[0]]}}}", message) if values else message
 
@@ -90,7 +94,7 @@ class SettingsFile:
         if variable[1]:
             return "$"
         self._variables.append(variable)
-        return f"\ue000{len(self._variables) - 1}\ue001"
+        return f"{_MARK}{len(self._variables) - 1}_"
 
     def _syntax_error(self, text: str, error: yaml.MarkedYAMLError) -> SettingsError:
         problem, mark = error.problem or "", error.problem_mark
@@ -98,6 +102,8 @@ class SettingsFile:
             mark = error.context_mark  # where the key or the quote began
         if "'\\t'" in problem:
             fault = "YAML is indented with spaces, not tabs."
+        elif isinstance(error, AliasError):
+            fault = f"{problem}."
         else:
             # The parser quotes what it found, which may be part of a password.
             problem = re.sub(r"""^but |, but (found|got).*|(?<!expected)(?<! or) ['"].*['"]""", "", problem)

@@ -68,6 +68,8 @@ def _parse_json(text: str, path: Path) -> object:
 def _parse_yaml(text: str, path: Path) -> object:
     import yaml
 
+    from zsl_runtime.core.yaml_aliases import AliasError, check_aliases
+
     class Loader(yaml.BaseLoader):
         """It makes only text, lists and dicts, so `no` and `007` stay as they are."""
 
@@ -76,10 +78,14 @@ def _parse_yaml(text: str, path: Path) -> object:
     )
     _check_size(text, path)
     try:
-        return yaml.load(text, Loader)
+        if (root := yaml.compose(text, Loader)) is None:
+            return None
+        check_aliases(root)
+        return Loader("").construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise LabelError(f"{path}, line {line}: this is not valid YAML: {error.problem}.") from None
+        kind = "" if isinstance(error, AliasError) else "this is not valid YAML: "
+        raise LabelError(f"{path}, line {line}: {kind}{error.problem}.") from None
     except (yaml.YAMLError, ValueError, TypeError, OverflowError):
         raise LabelError(f"{path} is not valid YAML.") from None
 

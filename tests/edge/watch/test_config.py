@@ -16,6 +16,7 @@ from zsl_runtime.media.region import Region
 from zsl_runtime.media.video.addresses import location
 
 DOOR = "cameras:\n  door:\n    source: rtsp://admin:s3cret@door.invalid/1\n    labels: [cat]\n"
+DOUBLING = "x-0: &a0 {}\n" + "".join(f"x-{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40))
 
 
 def site_of(text, name="cameras.yaml"):
@@ -134,6 +135,10 @@ def test_a_whole_address_may_be_a_variable(monkeypatch):
         ("mqtt: {host: a, ca: cameras.yaml}", "5, mqtt.ca: this is no readable PEM certificate"),
         ("webhook: hub/api/webhook/s3cret", "5, webhook: this takes an address"),
         ("snapshots: {folder: a, keep: 2}", "5, snapshots.keep: this takes a size with its unit"),
+        ("mqtt: {host: '127.0\ue0009\ue001.0.1'}", "5, mqtt.host: this takes only a name"),
+        ('mqtt: {host: "\\ue0000\\ue001", password: ${SECRET}}', "5, mqtt.host: this takes only a name"),
+        ("    <<: &again {<<: *again}", r"5: aliases \(\*name\) repeat more than the limit of 5 MB"),
+        pytest.param(DOUBLING + "<<: *a40", r"\d+: aliases \(\*name\) repeat more", id="doubling merges"),
         ("device: gpu9", "5, device: "),
         ("bundle: missing", r"5, bundle: \S+ does not exist."),
     ],

@@ -262,6 +262,10 @@ def test_values_stay_as_typed():
         ("json", '{"names": []}', "no label"),
         pytest.param("json", "[" * 5000, "nested too deeply", id="nested"),
         ("yaml", "names:\n  0: cat\n  0: dog", 'the key "0" is there twice'),
+        ("yaml", "names: &all [*all]", "line 1: aliases .* repeat more than the limit of 5 MB"),
+        pytest.param(
+            "yaml", f"a: &a {'x' * 10_000}\nnames: [{'*a, ' * 1000}]", "line 1: aliases", id="a long alias"
+        ),
         ("yaml", "names:\n\t0: cat", "line 2: this is not valid YAML"),
         ("yaml", "train: a\nval: b\nnames: coco.names", "no list of labels"),
     ],
