@@ -1,5 +1,6 @@
 """`zsl-edge train`."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -39,6 +40,7 @@ from zsl_runtime.backends.devices import AUTO, Device
 from zsl_runtime.backends.wheels import require_train_extra
 from zsl_runtime.bundle.manifest import NAMES
 from zsl_runtime.core.errors import ZslError
+from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.heads.routing import Routing
 from zsl_runtime.labels.descriptions import table_paths
 from zsl_runtime.labels.gather import gather_labels
@@ -180,6 +182,7 @@ def train(
         raise ZslError(f"--images goes with --encoder {CONV4}. Other encoders have a fixed size.")
     check_choice("gate", gate or NO_GATE, [*GATES, NO_GATE])
     require_train_extra("Training", "torch", "onnxscript")
+    _load_torch()
     from zsl_edge.training.checkpoint import check_same_kind, default_checkpoint
     from zsl_edge.training.episodic.train import train_on_episodes
     from zsl_edge.training.train import train as run_training
@@ -208,6 +211,14 @@ def train(
         f"Wrote {target}. Next: zsl-edge export "
         + (f"--checkpoint {target}" if output else f"--model {model}")
     )
+
+
+def _load_torch() -> None:
+    """Its threads would spin while they wait for each other, which on a busy CPU holds the awaited one up."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # OpenMP reads it when it is loaded
+    import torch
+
+    torch.set_num_threads(min(torch.get_num_threads(), allowed_cores()))  # it knows no container's quota
 
 
 def _check_episodic(model: str, zero_shot_options: Mapping[str, object]) -> None:

@@ -1,6 +1,8 @@
 import json
 import os
+import re
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -108,6 +110,13 @@ def test_a_table_of_paths_trains_the_same_model_from_the_cache(fused, task):
     result = run("train", "--data", "photos.csv", "--attributes", fused / "seen.csv")
     assert "Embedding" not in result.stderr
     assert contents(Path("checkpoints/fused")) == contents(fused / "checkpoints/fused")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it asks GNU's OpenMP")
+def test_threads_do_not_spin_while_they_wait(monkeypatch):
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    result = run("train", "--data", "missing", env={"OMP_DISPLAY_ENV": "verbose"})
+    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", result.stderr)) == {"0"}
 
 
 def test_training_is_seeded(task):
