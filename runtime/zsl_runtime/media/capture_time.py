@@ -1,6 +1,7 @@
 """When a photo or frame was taken, in ISO 8601. A missing or impossible date is None."""
 
 import re
+import struct
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -18,6 +19,12 @@ _EXIF_TAGS = (
 _VIDEO_TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date")
 _MOMENT = re.compile(r"(\d{4})[:/.-](\d\d)[:/.-](\d\d)[ T](\d\d:\d\d:\d\d)(?:\.(\d+))? ?(.*)", re.ASCII)
 _OFFSET = re.compile(r"([+-](?:0\d|1[0-4])):?([0-5]\d)", re.ASCII)
+# By how the maker note of a Reconyx camera starts: where its clock is, its layout, and its fields' order.
+_RECONYX_CLOCKS = {
+    b"\x01\xf1": (22, "6H", "second minute hour month day year"),  # HyperFire
+    b"RECONYXUF": (59, "5BH", "second minute hour day month year"),  # UltraFire
+    b"RECONYXH2": (62, "6H", "second minute hour day month year"),  # HyperFire 2
+}
 _FIRST_YEAR = 1826  # of photography
 _ZERO_CLOCKS = ("1904-01-01T00:00:00", "1970-01-01T00:00:00")  # what a field that was left empty reads as
 
@@ -29,7 +36,17 @@ def exif_time(read_exif: Callable[[], Image.Exif]) -> str | None:
             for names in _EXIF_TAGS:
                 if taken := iso_time(*(_text(tags.get(name)) for name in names)):
                     return taken
+        return _reconyx_time(exif.get_ifd(IFD.Exif).get(Base.MakerNote, b""))
     return None
+
+
+def exif_of(taken: str) -> Image.Exif:
+    """The tags from which `exif_time` reads this time again."""
+    exif, match = Image.Exif(), _MOMENT.fullmatch(taken)
+    assert match
+    values = "{}:{}:{} {}".format(*match.groups()), match[5], match[6]
+    exif[IFD.Exif] = {name: value for name, value in zip(_EXIF_TAGS[0], values, strict=True) if value}
+    return exif
 
 
 def tiff_time(file: BinaryIO) -> str | None:
@@ -43,9 +60,14 @@ def tiff_time(file: BinaryIO) -> str | None:
     return exif_time(read)
 
 
-def creation_time(metadata: Mapping[str, str]) -> str | None:
-    """Of a video, from its tags as FFmpeg names them."""
+def creation_time(metadata: Mapping[str, str], is_utc: bool = False) -> str | None:
+    """Of a video, from its tags as FFmpeg names them.
+
+    FFmpeg calls any container's clock UTC. Unless it `is_utc`, it may as well be the camera's local time.
+    """
     tags = {name.lower(): value for name, value in metadata.items()}
+    if not is_utc:
+        tags["creation_time"] = tags.get("creation_time", "").removesuffix("Z")
     return next(filter(None, (iso_time(tags.get(name, "")) for name in _VIDEO_TAGS)), None)
 
 
@@ -71,6 +93,19 @@ def iso_time(written: str, fraction: str = "", offset: str = "") -> str | None:
         text += "." + digits[1].ljust(3 if len(digits[1]) <= 3 else 6, "0")  # as Python 3.10 can read it
     zone = _OFFSET.fullmatch((match[6] or offset).replace("Z", "+00:00"))
     return f"{text}{zone[1]}:{zone[2]}" if zone else text
+
+
+def _reconyx_time(note: bytes) -> str | None:
+    for start, (offset, layout, names) in _RECONYX_CLOCKS.items():
+        if note.startswith(start):
+            for byte_order in "<>":  # some write the clock alone big-endian
+                clock = dict(
+                    zip(names.split(), struct.unpack_from(byte_order + layout, note, offset), strict=True)
+                )
+                written = "{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}".format(**clock)
+                if taken := iso_time(written):
+                    return taken
+    return None
 
 
 def _text(value: object) -> str:

@@ -24,7 +24,8 @@ VIDEO_START = re.compile(
     rb"....ftyp(iso.|mp4.|qt  |M4[AV].|3g..|avc1|dash|XAVC|MSNV)|\x1aE\xdf\xa3|RIFF....AVI "
     rb"|(....)?G\x40[\0\x11][\x10-\x1f]\0"  # a transport stream's first table, after any camcorder's stamp
     rb"|\0\0\x01[\xba\xb3]|\0\0\0\x01[\x09\x27\x67\x40\x46]"  # MPEG, and bare H.264 and H.265
-    rb"|\x30\x26\xb2\x75|FLV\x01|DHAV[\xf0-\xfd]|IMKH\x01",  # ASF, Flash, Dahua and Hikvision
+    rb"|\x30\x26\xb2\x75|FLV\x01|DHAV[\xf0-\xfd]|IMKH\x01"  # ASF, Flash, Dahua and Hikvision
+    rb"|HXV[ST]..\0\0",  # network cameras' HXVS and HXVT
     re.DOTALL,
 )
 _TEXT = re.compile(rb"\xff\xfe|\xfe\xff|[^\0-\x08]*\Z")

@@ -67,6 +67,11 @@ def test_each_format_gives_its_date(kind):
             (exif(date), None)
             for date in ("0000:00:00 00:00:00", "2023:02:29 10:00:00", "2024:05:06 25:00:00", "")
         ),
+        (exif("", MakerNote=b"\1\xf1".ljust(22, b"\0") + struct.pack("<6H", 9, 8, 7, 5, 6, 2024)), TAKEN),
+        (exif("", MakerNote=b"\1\xf1".ljust(22, b"\0") + struct.pack(">6H", 9, 8, 7, 5, 6, 2024)), TAKEN),
+        (exif("", MakerNote=b"RECONYXUF".ljust(59, b"\0") + struct.pack("<5BH", 9, 8, 7, 6, 5, 2024)), TAKEN),
+        (exif("", MakerNote=b"RECONYXH2".ljust(62, b"\0") + struct.pack("<6H", 9, 8, 7, 6, 5, 2024)), TAKEN),
+        (exif("", MakerNote=b"\1\xf1 cut off"), None),
         (exif()[:40], None),
         (b"", None),
     ],
@@ -88,7 +93,7 @@ def test_any_date_is_null_or_iso_8601(written, fraction, offset):
 @pytest.mark.parametrize(
     ("tags", "later"),
     [
-        ({"creation_time": "2024-05-06T23:59:59.000000Z"}, "2024-05-07T00:00:00.500+00:00"),
+        ({"creation_time": "2024-05-06T23:59:59.000000Z"}, "2024-05-07T00:00:00.500"),
         (
             {"creation_time": f"{TAKEN}Z", "com.apple.quicktime.creationdate": "2020-01-01T10:00:00+0200"},
             "2020-01-01T10:00:01.500+02:00",
@@ -121,16 +126,16 @@ def test_cached_rows_keep_their_dates_without_decoding(tiny, monkeypatch):
     first = list(classifier.classify(sources, fps=0))
     assert [row.taken for row in first[:5]] == [
         TAKEN,
-        f"{TAKEN}+00:00",
-        f"{TAKEN}.500+00:00",
-        "2024-05-06T07:08:10+00:00",
+        TAKEN,
+        f"{TAKEN}.500",
+        "2024-05-06T07:08:10",
         "2001-02-03T04:05:06+00:00",
     ]
     assert next(classifier.classify(Image.open(io.BytesIO(FILES["JPEG"]())))).taken == TAKEN
     monkeypatch.delattr(files, "read_video")
     monkeypatch.delattr(preparation, "decode_parts")
     assert list(classifier.classify(sources, fps=0)) == first
-    assert next(classifier.classify("a.mp4", fps=0, events=True)).taken == f"{TAKEN}+00:00"
+    assert next(classifier.classify("a.mp4", fps=0, events=True)).taken == TAKEN
 
 
 def test_an_entry_of_the_first_release_gains_its_date_without_the_model(tiny, monkeypatch):

@@ -28,6 +28,7 @@ class Format(NamedTuple):
     has_index: bool = True  # else it is read from its start, and its clock may start again on the way
     has_pts: bool = True  # else FFmpeg guesses presentation times, out of order if there are B-frames
     read_element: Callable[[bytes], _Element | None] | None = None
+    dates_in_utc: bool = False  # cameras put their local time in an MP4 file, whatever its standard says
 
 
 def is_whole(path: str, format: Format) -> bool:
@@ -85,10 +86,10 @@ def _asf_object(header: bytes) -> _Element:
 _STREAM, _BARE_STREAM = Format(has_index=False), Format(has_index=False, has_pts=False)
 FORMATS = {  # by the name of FFmpeg's demuxer
     "mov": Format(read_element=_mp4_box),
-    "matroska": Format(read_element=_matroska_element),
+    "matroska": Format(read_element=_matroska_element, dates_in_utc=True),
     "avi": Format(has_pts=False, read_element=_avi_chunk),
     "asf": Format(has_index=False, has_pts=False, read_element=_asf_object),
-    **dict.fromkeys(("mpegts", "mpeg", "dhav", "flv"), _STREAM),
+    **dict.fromkeys(("mpegts", "mpeg", "dhav", "hxvs", "flv"), _STREAM),
     **dict.fromkeys(("h264", "hevc", "mpegvideo", "m4v"), _BARE_STREAM),
 }
 

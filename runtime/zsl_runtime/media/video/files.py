@@ -34,7 +34,8 @@ def read_video(path: str, fps: float, past_damage: bool = True) -> Iterator[Pict
     """The sampled frames that can be read, their end, and then a failure if anything was amiss."""
     try:
         with open_video(path) as container:
-            reader, created = Reader(container), creation_time(container.metadata)
+            reader, format = Reader(container), format_of(container)
+            created = creation_time(container.metadata, format.dates_in_utc)
             sampled = False
             for time, frame in reader.sampled_frames(fps):
                 if reader.damaged and not past_damage:
@@ -43,7 +44,7 @@ def read_video(path: str, fps: float, past_damage: bool = True) -> Iterator[Pict
                 origin = Origin(path, time, taken=time_after(created, time))
                 yield Picture(origin, Frame(frame, reader.aspect))
             yield EndOfVideo(Origin(path, reader.timeline.end), created)
-            if reader.damaged or not is_whole(path, format_of(container)):
+            if reader.damaged or not is_whole(path, format):
                 yield Failure(Origin(path), "the video is cut off or damaged, so frames may be missing")
             elif not sampled:
                 yield Failure(Origin(path), "the video has no frame that can be decoded")

@@ -36,6 +36,7 @@ RECORDINGS = {
     "recorder.h265": H265,
     "recorder.hevc": H265,
     "dahua.dav": None,
+    **({"hxvs.264": None, "hxvt.265": None} if "hxvs" in av.formats_available else {}),
     "trail.asf": H264,
     "old.wmv": {"codec": "wmv2", "options": {"g": "10", "qmax": "3"}},
     "relay.flv": H264,
@@ -67,8 +68,33 @@ def write_dav(path, pictures):
     return Path(path)
 
 
+def write_hxvs(path, pictures):
+    """As network cameras save it: each frame after its time in milliseconds, on a clock that never stops."""
+    is_h265 = path.endswith(".265")
+    options = (
+        {"x265-params": H265["options"]["x265-params"] + ":bframes=0"} if is_h265 else {"g": "10", "bf": "0"}
+    )
+    with av.open(
+        write_clip(
+            "plain.hevc" if is_h265 else "plain.h264",
+            pictures,
+            codec=(H265 if is_h265 else H264)["codec"],
+            options=options,
+        )
+    ) as plain:
+        packets = [packet for packet in plain.demux() if packet.size]
+    with open(path, "wb") as file:
+        file.write(struct.pack("<4sII4x", b"HXVT" if is_h265 else b"HXVS", 64, 64))
+        for number, packet in enumerate(packets):
+            time, kind = 7_000_000 + 100 * number, 1 if packet.is_keyframe else 2
+            file.write(struct.pack("<4sIII", b"HXVF", packet.size, time, kind) + bytes(packet))
+    return Path(path)
+
+
 def write_recording(name):
-    return write_clip(name, ramp(), **RECORDINGS[name]) if RECORDINGS[name] else write_dav(name, ramp())
+    if RECORDINGS[name]:
+        return write_clip(name, ramp(), **RECORDINGS[name])
+    return (write_dav if name.endswith(".dav") else write_hxvs)(name, ramp())
 
 
 @pytest.mark.parametrize("name", RECORDINGS)
