@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import shutil
 from pathlib import Path
@@ -6,12 +7,16 @@ from pathlib import Path
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from PIL import Image
 
 from zsl_edge.data.photos import SORT_LOG, by_inner_folders, find_labelled_photos
+from zsl_edge.review import sorted_folder
 from zsl_edge.review.sorting import Sorter
+from zsl_runtime.bundle.checksummed import record_of
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.labels.label import name_key
 from zsl_runtime.media.clutter import is_clutter
+from zsl_runtime.media.decode import info_of
 from zsl_runtime.pipeline.label_folders import folder_name
 from zsl_runtime.pipeline.rows import Row, Tag
 
@@ -80,11 +85,13 @@ def test_nothing_is_overwritten_or_copied_twice():
     assert sort("dog").placed == 0
 
 
-def test_a_rerun_moves_only_untouched_copies_out_of_unknown():
-    names = ["untouched", "moved", "renamed", "edited", "same_date", "both", "copied", "deleted"]
+@pytest.mark.parametrize("first", [None, "owl"])
+def test_a_rerun_moves_only_untouched_copies(first):
+    names = ["untouched", "moved", "renamed", "edited", "same_date", "both", "copied", "rated", "deleted"]
     write(*(f"in/a/{name}.jpg" for name in names))
-    sort(None)
-    unknown = Path("sorted/(unknown)/a")
+    sort(first)
+    unknown = Path("sorted", folder_name(first), "a")
+    write(unknown / "rated.jpg.xmp", unknown / "own.jpg", text="mine")
     os.renames(unknown / "moved.jpg", "sorted/dog/moved.jpg")
     os.rename(unknown / "renamed.jpg", unknown / "mine.jpg")
     write(unknown / "edited.jpg", text="cropped")
@@ -95,13 +102,40 @@ def test_a_rerun_moves_only_untouched_copies_out_of_unknown():
     shutil.copy(unknown / "copied.jpg", "sorted/dog")
     os.remove(unknown / "deleted.jpg")
     expected = sorted_files() | {"cat/a/deleted.jpg": "in/a/deleted.jpg"}
-    expected["cat/a/untouched.jpg"] = expected.pop("(unknown)/a/untouched.jpg")
+    expected["cat/a/untouched.jpg"] = expected.pop(f"{folder_name(first)}/a/untouched.jpg")
 
     sorter = sort("cat")
-    assert (sorter.placed, sorter.moved, sorter.already_there) == (1, 1, 6)
+    assert (sorter.placed, sorter.moved, sorter.already_there) == (1, 1, 7)
     assert sorted_files() == expected
-    assert sort("fox").already_there == len(names)
+    assert sort("cat").already_there == len(names)
+    assert [sort(label).moved for label in (None, "fox", "cat")] == [2, 2, 2]
     assert sorted_files() == expected
+
+
+def test_a_copy_that_the_user_has_moved_away_and_back_stays():
+    write("in/1.jpg")
+    sort("cat")
+    os.renames("sorted/cat/1.jpg", "sorted/dog/1.jpg")
+    sort("cat")
+    os.renames("sorted/dog/1.jpg", "sorted/cat/1.jpg")
+    sort("fox")
+    assert list(sorted_files()) == ["cat/1.jpg"]
+
+
+def test_a_folder_of_version_0_2_keeps_its_corrections():
+    write("in/1.jpg", "in/2.jpg")
+    lines = []
+    for name, now, places in [
+        ("1.jpg", "cat", [("(unknown)", False), ("cat", False), ("(unknown)", True)]),  # moved by a rerun
+        ("2.jpg", "dog", [("cat", False), ("dog", True)]),  # moved by the user
+    ]:
+        write(copy := Path("sorted", now, name), text=f"in/{name}")
+        content = record_of(copy)
+        facts = content.size_bytes, content.sha256, copy.stat().st_mtime_ns
+        lines += [json.dumps([f"{folder}/{name}", *facts, by_user]) for folder, by_user in places]
+    write(f"sorted/{SORT_LOG}", text="\n".join(lines))
+    sort(None)
+    assert sorted(sorted_files()) == ["(unknown)/1.jpg", "dog/2.jpg"]
 
 
 @pytest.mark.parametrize("labels", [["cat"], [None, "cat"]])
@@ -114,11 +148,40 @@ def test_what_the_user_moves_into_unknown_stays_there(labels):
     assert list(sorted_files()) == ["(unknown)/1.jpg"]
 
 
-def test_identical_photos_each_leave_unknown():
-    write("in/a/1.jpg", "in/b/1.jpg", text="the same")
+def test_identical_photos_each_move_and_are_read_once(monkeypatch):
+    write(*(f"in/{camera:02}/1.jpg" for camera in range(20)), text="the same")
     sort(None)
+    read = []
+    monkeypatch.setattr(sorted_folder, "record_of", lambda path: read.append(path) or record_of(path))
+    assert sort("cat").moved == len(read) == 20
+    assert sorted(sorted_files()) == [f"cat/{camera:02}/1.jpg" for camera in range(20)]
+
+
+def test_what_a_killed_run_left_is_cleared():
+    write("in/1.jpg", "sorted/dog/a/.partial-0123456789abcdef", "sorted/dog/.partial-notes")
     sort("cat")
-    assert sorted(sorted_files()) == ["cat/a/1.jpg", "cat/b/1.jpg"]
+    assert sorted(sorted_files()) == ["cat/1.jpg", "dog/.partial-notes"]
+
+
+def sort_crop(taken):
+    row = Row(source="a.png", status="ok", label="cat", region="left", box=(0, 0, 0.5, 1), taken=taken)
+    Sorter(Path("sorted"), ["a.png"]).add(row)
+    return list(Path("sorted").rglob("*.jpg"))
+
+
+@pytest.mark.parametrize("taken", ["2024-05-07T08:09:31", "2024-05-07T08:09:31.050-03:30", None])
+def test_a_crop_keeps_its_capture_time_and_file_date(taken):
+    Image.new("RGB", (16, 8)).save("a.png")
+    os.utime("a.png", (1e9, 1e9))
+    sort_crop(taken)
+    (crop,) = sort_crop(taken)
+    assert (info_of(str(crop)).taken, crop.stat().st_mtime) == (taken, 1e9)
+
+
+def test_a_crop_that_was_saved_without_a_date_is_known_again():
+    Image.new("RGB", (16, 8)).save("a.png")
+    os.renames(*sort_crop(None), "sorted/dog/mine.jpg")
+    assert sort_crop("2024-05-07T08:09:31") == [Path("sorted/dog/mine.jpg")]
 
 
 def test_a_deleted_copy_is_not_mistaken_for_another_cameras_edited_one():
@@ -191,3 +254,12 @@ def test_a_photo_goes_into_each_tags_folder_unless_the_user_has_said_otherwise()
     assert sort_tags("cat", "dog", "fox") == ["dog/a.jpg", "fox/a.jpg"]
     os.renames("sorted/fox/a.jpg", "sorted/wolf/a.jpg")
     assert sort_tags("cat", "fox", "owl") == ["dog/a.jpg", "wolf/a.jpg"]
+
+
+def test_a_photo_leaves_the_folders_of_tags_that_it_has_lost():
+    write("in/a.jpg")
+    sort_tags("cat", "dog", "fox")
+    assert sort_tags("owl", "dog") == ["dog/a.jpg", "owl/a.jpg"]
+    assert sort_tags("cat", "dog") == ["cat/a.jpg", "dog/a.jpg"]
+    os.remove("sorted/cat/a.jpg")
+    assert sort_tags("cat") == ["dog/a.jpg"]

@@ -13,7 +13,6 @@ from zsl_edge.review.report import render_report
 from zsl_edge.review.sorting import Sorter
 from zsl_runtime.core.progress import stage
 from zsl_runtime.media.region import Region
-from zsl_runtime.pipeline.label_folders import UNKNOWN_FOLDER
 from zsl_runtime.pipeline.rows import Row
 
 
@@ -64,7 +63,7 @@ class Review:
             say(f"Wrote {self._report}.")
         if not (sorter := self._sorter):
             return True
-        moved = f"; {sorter.moved:,} moved out of {UNKNOWN_FOLDER}" if sorter.moved else ""
+        moved = f"; {sorter.moved:,} moved to another label" if sorter.moved else ""
         earlier = f"; {sorter.already_there:,} there already" if sorter.already_there else ""
         frames = f" and {counted(sorter.frames, 'frame')}" if sorter.frames else ""
         photos = counted(sorter.placed - sorter.frames, "photo")

@@ -3,16 +3,18 @@
 import itertools
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from zsl_edge.data.photos import is_unknown
-from zsl_edge.review.sorted_folder import SortedFolder
+from zsl_edge.review.sorted_folder import History, SortedFolder
 from zsl_edge.review.thumbnails import frame_time
 from zsl_runtime.bundle.checksummed import FileRecord, record_of
 from zsl_runtime.core.errors import ImageError, cause_of
+from zsl_runtime.media.capture_time import exif_of, time_after
 from zsl_runtime.media.clutter import is_clutter
 from zsl_runtime.media.decode import whole_picture
 from zsl_runtime.media.readers.raster import cropped
@@ -20,7 +22,6 @@ from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.label_folders import (
     JPEG_OPTIONS,
     LONGEST_NAME_BYTES,
-    UNKNOWN_FOLDER,
     check_apart,
     check_writable,
     folder_name,
@@ -46,6 +47,8 @@ class Sorter:
         self._top, self._crop = _common_folder(sources), crop
         self._whole_picture = lru_cache(maxsize=1)(whole_picture)  # a photo's regions come in a row
         self._sorted = SortedFolder(folder)
+        self._histories: dict[FileRecord, History] = {}
+        self._moved_ahead = Counter[FileRecord]()  # the copies of identical photos move together
         self.placed = self.frames = self.moved = self.already_there = self.links_replaced = 0
         self.further_copies = 0  # in the folders of other tags
         self.failures, self.first_failure = 0, ""
@@ -55,6 +58,7 @@ class Sorter:
         if row.source is None or row.captured or row.status == "error":
             return
         source = Path(row.source)
+        self._sorted.clear_partials()
         try:
             if Path(os.path.realpath(source)).is_relative_to(self._real_folder):  # as `find .` lists them
                 self.already_there += 1
@@ -90,47 +94,65 @@ class Sorter:
         name = f"{shortened(inner.name, LONGEST_NAME_BYTES - len(os.fsencode(ending)))}{ending}.jpg"
         with tempfile.TemporaryDirectory() as folder:
             # The comment gives equal frames different bytes, so that a rerun tells their copies apart.
-            picture.save(photo := Path(folder, name), "JPEG", **JPEG_OPTIONS, comment=os.fsencode(name))
+            photo = Path(folder, name)
+            save = partial(picture.save, photo, "JPEG", **JPEG_OPTIONS, comment=os.fsencode(name))
+            save()
+            taken = row.taken if time is None else time_after(row.taken, time - (row.time or 0))
+            if taken and not self._sorted.knows(record_of(photo)):  # as version 0.2 saved it, with no date
+                save(exif=exif_of(taken))
+            status = source.stat()
+            os.utime(photo, ns=(status.st_atime_ns, status.st_mtime_ns))
             self._sort(photo, inner.with_name(name), row)
         self.frames += (self.placed - placed) * (time is not None)
 
     def _sort(self, photo: Path, inner_path: Path, row: Row) -> None:
-        content, label, folder = record_of(photo), row.label, self._folder / folder_name(row.label)
-        copies = self._sorted.earlier_copies(content)
-        for copy in copies:
-            if os.path.samestat(copy.lstat(), photo.stat()):  # a hard link, as version 0.1 made them
-                self._sorted.replace_link(copy)
-                self.links_replaced += 1
-        if label is not None and (waiting := self._untouched_unknown(copies, content)):
-            wanted = folder / waiting.relative_to(self._folder / UNKNOWN_FOLDER)
-            self._sorted.move(waiting, next(path for path in _names(wanted) if not os.path.lexists(path)))
+        self.links_replaced += self._sorted.replace_links(photo)
+        content = record_of(photo)
+        labels = [row.label, *(tag.label for tag in row.tags or ())]
+        folders = list(dict.fromkeys(map(folder_name, labels)))
+        if not (history := self._histories.get(content)):
+            history = self._histories[content] = self._sorted.history(content)
+            # To delete a photo from a label's folder and keep it in another is a correction too.
+            if not history.is_filed_by_user and history.emptied.isdisjoint(folders):
+                self._move_stale(history, content, folders)
+        if self._moved_ahead[content]:
+            self._moved_ahead[content] -= 1
             self.moved += 1
-        elif copies or self._sorted.has_edited_copy(content):
-            self.already_there += 1
+        elif not history.is_there and self._copy(photo, content, self._folder / folders[0] / inner_path):
+            self.placed += 1
         else:
-            is_new = self._copy(photo, content, folder / inner_path)
-            self.placed, self.already_there = self.placed + is_new, self.already_there + (not is_new)
-        if row.tags and not self._sorted.is_filed_by_user(content):
-            for folder in (self._folder / folder_name(tag.label) for tag in row.tags):
-                if not self._sorted.was_ever_in(folder, content):  # a copy that the user deleted stays away
-                    self.further_copies += self._copy(photo, content, folder / inner_path)
+            self.already_there += 1
+        if row.tags and not history.is_filed_by_user:
+            for folder in folders[not history.is_there :]:
+                if folder not in history.folders:  # a copy that the user deleted stays away
+                    self.further_copies += self._copy(photo, content, self._folder / folder / inner_path)
+
+    def _move_stale(self, history: History, content: FileRecord, folders: Sequence[str]) -> None:
+        """Untouched copies leave the folders of labels that their photo no longer has."""
+        for copy in history.copies:
+            folder = self._sorted.folder_of(copy)
+            is_current = any(_is_same(self._folder / folder, self._folder / name) for name in folders)
+            if not is_current and self._sorted.is_untouched(copy, content):
+                wanted = self._folder / folders[0] / copy.relative_to(self._folder / folder)
+                if target := self._free_name(wanted, content):
+                    self._sorted.move(copy, target)
+                else:
+                    self._sorted.remove(copy)
+                history.folders.add(folders[0])
+                self._moved_ahead[content] += 1
 
     def _copy(self, photo: Path, content: FileRecord, wanted: Path) -> bool:
         """False if it is there already, as when a photo is named twice."""
-        for target in _names(wanted):
-            if not os.path.lexists(target):
-                self._sorted.add(photo, content, target)
-                return True
-            if self._sorted.is_logged(target, content) and record_of(target) == content:
-                break
-        return False
+        if target := self._free_name(wanted, content):
+            self._sorted.add(photo, content, target)
+        return bool(target)
 
-    def _untouched_unknown(self, copies: Sequence[Path], content: FileRecord) -> Path | None:
-        """None if the user has filed any of them. It is read, since an editor may keep a size and a date."""
-        if not all(map(self._sorted.is_where_it_was_put, copies)):
-            return None
-        unknown = (copy for copy in copies if copy.is_relative_to(self._folder / UNKNOWN_FOLDER))
-        return next((copy for copy in unknown if record_of(copy) == content), None)
+    def _free_name(self, wanted: Path, content: FileRecord) -> Path | None:
+        """None if a copy of this content has the name."""
+        path = next(
+            path for path in _names(wanted) if not os.path.lexists(path) or self._sorted.holds(path, content)
+        )
+        return None if os.path.lexists(path) else path
 
     def _inner_path(self, photo: Path) -> Path:
         """With the subfolders that tell cameras apart, and no name that `--examples` would pass over."""
@@ -148,6 +170,11 @@ def _common_folder(sources: Sequence[str]) -> Path:
         )
     except ValueError:  # there are none, or they are on several drives
         return Path.cwd()
+
+
+def _is_same(folder: Path, other: Path) -> bool:
+    """A file system may take no notice of letter case."""
+    return folder == other or (other.exists() and folder.exists() and folder.samefile(other))
 
 
 def _names(wanted: Path) -> Iterator[Path]:
