@@ -1,7 +1,9 @@
 """MJPEG, HLS and plain files from a real web server on loopback."""
 
+import base64
 import hashlib
 import io
+import re
 import ssl
 import subprocess
 import threading
@@ -9,6 +11,7 @@ import time
 from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.request import parse_http_list, parse_keqv_list
 
 from PIL import Image
@@ -17,6 +20,8 @@ PASSWORD = "s3cret"
 
 
 def challenge(algorithm):
+    if algorithm == "Basic":
+        return 'Basic realm="camera"'
     return f'Digest realm="camera", nonce="1234", qop="auth", algorithm={algorithm}'
 
 
@@ -26,6 +31,8 @@ def is_admin(method, authorization, algorithm):
     def digest(*parts):
         return hashlib.new(algorithm.replace("-", ""), ":".join(parts).encode()).hexdigest()
 
+    if algorithm == "Basic":
+        return authorization == f"Basic {base64.b64encode(f'admin:{PASSWORD}'.encode()).decode()}"
     if not (authorization or "").startswith("Digest "):
         return False
     given = parse_keqv_list(parse_http_list(authorization[7:]))
@@ -50,8 +57,29 @@ class _Handler(SimpleHTTPRequestHandler):
             elif self.path.startswith("/jpegs"):
                 self._start(200, {"Content-Type": "image/jpeg"})
                 self.wfile.writelines(self._jpegs())
+            elif self.server.trickle:
+                self._trickle(self.server.trickle)
+            elif self.server.takes_ranges:
+                self._send_range()
             else:
                 super().do_GET()
+
+    def _trickle(self, start):
+        self.wfile.write(start)
+        try:
+            while not self.server.closing:
+                time.sleep(0.02)
+                self.wfile.write(b"0")
+        finally:
+            self.server.hung_up.set()
+
+    def _send_range(self):
+        content = Path(self.translate_path(self.path)).read_bytes()
+        first, last = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers["Range"] or "bytes=0-").groups()
+        part = content[int(first) : int(last) + 1 if last else None]
+        span = f"bytes {first}-{int(first) + len(part) - 1}/{len(content)}"
+        self._start(206, {"Content-Range": span, "Content-Length": len(part)})
+        self.wfile.write(part)
 
     def send_header(self, name, value):
         if name != "Content-Length" or "no_length" not in self.path:
@@ -74,12 +102,13 @@ class _Handler(SimpleHTTPRequestHandler):
         pass
 
 
-def write_certificate(folder):
-    """A self-signed one, in one file with its key."""
-    path = folder / "camera.pem"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=camera"
-    command += " -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*command.split(), "-keyout", path, "-out", path], check=True, capture_output=True)
+def write_certificate(folder, name="camera", address="127.0.0.1", signer=None):
+    """In one file with its key. Without a `signer`'s file it is self-signed."""
+    path = folder / f"{name}.pem"
+    command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN={name}"
+    command += f" -addext subjectAltName=IP:{address}"
+    files = ["-keyout", path, "-out", path, *(["-CA", signer, "-CAkey", signer] if signer else [])]
+    subprocess.run([*command.split(), *files], check=True, capture_output=True)
     return path
 
 
@@ -87,11 +116,13 @@ def write_certificate(folder):
 def web_server(folder, certificate=None):
     """Serves `folder`, and its `picture` at /mjpeg and as bare JPEGs at /jpegs.
 
-    With None for a picture, those streams stall. `digest` names an algorithm, and `moved` holds redirects.
+    With None for a picture, those streams stall. `digest` names an algorithm or "Basic", and `moved` holds
+    redirects. With `trickle`, a reply starts with those bytes and goes on byte by byte, until `hung_up`.
     """
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=folder)) as server:
         server.picture, server.closing, server.requests = None, False, []
         server.frame_seconds, server.digest, server.moved = 1 / 30, None, {}
+        server.trickle, server.hung_up, server.takes_ranges = None, threading.Event(), False
         server.place = f"127.0.0.1:{server.server_port}"
         if certificate:
             tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

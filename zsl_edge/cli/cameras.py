@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from zsl_runtime.media.video.addresses import is_camera, public_names
+from zsl_runtime.media.video.addresses import given_name, is_camera, public_names
 
 _OPTION = re.compile(r"--?[\w-]+=|")
 
@@ -17,7 +17,10 @@ def without_credentials(arguments: Sequence[str]) -> tuple[list[str], dict[str, 
     A usage error quotes any argument that is out of place, so the parser never sees a password.
     """
     values = [_OPTION.sub("", argument, count=1) for argument in arguments]
-    addresses = public_names(filter(is_camera, values))
+    addresses = {
+        f"{name}=***" if given_name(address) else name: address  # the name alone may be a folder's too
+        for name, address in public_names(filter(is_camera, values)).items()
+    }
     names = {address: name for name, address in addresses.items()}
     return [
         argument.removesuffix(value) + names.get(value, value)

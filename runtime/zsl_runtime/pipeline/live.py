@@ -105,10 +105,11 @@ def watch(
     stats: Stats,
 ) -> Generator[Batch, None, None]:
     """As `watch_feeds`, for cameras that share the run's rate and regions."""
-    named = public_names(addresses).items()
-    return watch_feeds(
-        [Feed(*camera, options.fps, embed, regions=options.regions) for camera in named], options, stats
-    )
+    feeds = [
+        Feed(name, address, options.fps, embed, verify=not options.insecure, regions=options.regions)
+        for name, address in public_names(addresses).items()
+    ]
+    return watch_feeds(feeds, options, stats)
 
 
 def watch_feeds(feeds: Iterable[Feed], options: RunOptions, stats: Stats) -> Generator[Batch, None, None]:
@@ -123,7 +124,7 @@ def watch_feeds(feeds: Iterable[Feed], options: RunOptions, stats: Stats) -> Gen
 
     with ThreadPoolExecutor(cores, thread_name_prefix="zsl-edge") as pool, ExitStack() as cameras:
         for feed in feeds:
-            camera = Camera(feed.name, feed.address, feed.fps, started, wake, feed.polls)
+            camera = Camera(feed.name, feed.address, feed.fps, started, wake, feed.polls, feed.verify)
             queue.append(_Turns(feed, cameras.enter_context(closing(camera))))
             stats.cameras[feed.name] = camera.tally
         while time.monotonic() < deadline and not options.is_stopped:

@@ -15,6 +15,7 @@ _HOST = r"(?:[\w.-]+|\[[\w:.%]+\])(?::\d{1,5})?"
 # These two allow for slips, and for a pathlib.Path, which drops a slash.
 _SCHEME = re.compile(r"\s*([a-z][a-z0-9+]+(?=:)|rtsps?|https?)(?::/+|//+)", re.IGNORECASE)
 _NO_SCHEME = re.compile(r"[\w.%-]+:\S*@[\w-]+[.:/]")
+_GIVEN_NAME = re.compile(r"(\w[\w .-]{0,99})=(?=(?:rtsp|http)s?:/|/dev/v)", re.IGNORECASE)
 _AFTER_OTHER_TEXT = re.compile(r".*?(?=\b[a-z]+://.*[@=])", re.IGNORECASE | re.DOTALL)  # such as a quote
 # People paste passwords with a raw @, / or #, which a standard parser takes for the host and prints.
 # So the login runs to the last @, not counting any in the value of a parameter.
@@ -47,7 +48,12 @@ def is_camera(source: str) -> bool:
     """Also true of a mistyped address, so that its password is not reported as the name of a missing file."""
     if is_device(source):
         return True
-    looks_so = _SCHEME.match(source) or _AFTER_OTHER_TEXT.match(source) or _lacks_only_a_scheme(source)
+    looks_so = (
+        _GIVEN_NAME.match(source)
+        or _SCHEME.match(source)
+        or _AFTER_OTHER_TEXT.match(source)
+        or _lacks_only_a_scheme(source)
+    )
     return bool(looks_so) and not os.path.lexists(source)
 
 
@@ -60,8 +66,15 @@ def _lacks_only_a_scheme(source: str) -> bool:
     return "/" in end or not is_file_name
 
 
+def given_name(source: str) -> str | None:
+    """As in door=rtsp://192.168.1.20/1."""
+    return named[1].strip() if (named := _GIVEN_NAME.match(source)) else None
+
+
 def public_name(address: str) -> str:
-    """The address without its login, and with *** for each other part that is not known to be safe."""
+    """Its given name, else the address without its login and with *** for all that may be secret."""
+    if name := given_name(address):
+        return name
     if is_device(address):
         return address
     if is_uri(address):
@@ -102,7 +115,9 @@ def public_names(addresses: Iterable[str]) -> dict[str, str]:
 
 
 def location(address: str) -> str:
-    """What FFmpeg opens, credentials and all. Raises `ZslError` if the address is malformed."""
+    """What is opened, credentials and all. Raises `ZslError` if the address is malformed."""
+    if given_name(address):
+        address = address.partition("=")[2]
     if is_device(address):
         return address
     scheme, login, place = _split(address)

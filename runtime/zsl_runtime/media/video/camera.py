@@ -16,6 +16,8 @@ from zsl_runtime.media.video.hls import Replays
 from zsl_runtime.media.video.pictures import Frame
 from zsl_runtime.media.video.sampler import LiveSampler
 from zsl_runtime.media.video.tally import CameraTally
+from zsl_runtime.media.video.tls import Verify
+from zsl_runtime.media.video.watchdog import FreezeCheck
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 8.0
 _LONGEST_WAIT_SECONDS, _FRESH_SHARE, _SMOOTHING = 0.05, 0.25, 8
@@ -25,10 +27,17 @@ _MOST_DUE = 1000
 
 class Camera:
     def __init__(
-        self, name: str, address: str, fps: float, started: float, wake: threading.Event, polls: bool = False
+        self,
+        name: str,
+        address: str,
+        fps: float,
+        started: float,
+        wake: threading.Event,
+        polls: bool = False,
+        verify: Verify = True,
     ) -> None:
         """If it `polls`, a photo's address is fetched at `fps`, and no reply makes it give up."""
-        self._poll_fps = fps if polls else None
+        self._poll_fps, self._verify = fps if polls else None, verify
         self.tally = CameraTally()
         self._name, self._address, self._started, self._wake = name, address, started, wake
         self._sampler = LiveSampler(fps)
@@ -81,16 +90,18 @@ class Camera:
         except ZslError as error:
             self._report(str(error))
             return
-        replays = Replays()
+        replays, freeze = Replays(), FreezeCheck()
         while True:
             with self._lock:
                 if self._closed.is_set():
                     return
                 self._connection = Connection(
-                    where, replays, self._frames_wanted > 0, self._on_packet, self._poll_fps
+                    where, replays, self._frames_wanted > 0, self._on_packet, self._poll_fps, self._verify
                 )
             try:
                 for frame, arrived in self._connection.frames():
+                    if not self._connection.is_file:
+                        freeze.check(frame, arrived)
                     self._offer(frame, arrived, self._connection)
                 return
             except VideoError as error:

@@ -4,9 +4,10 @@ FFmpeg cannot be interrupted in a name look-up or a device read. So time-outs ar
 which leaves a stuck thread behind.
 """
 
+import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 
 import av
@@ -14,16 +15,19 @@ import av.logging
 from av.container import InputContainer
 from av.stream import Discard
 
-from zsl_runtime.core.errors import VideoError
+from zsl_runtime.core.errors import VideoError, cause_of
 from zsl_runtime.media.video import web_files
 from zsl_runtime.media.video.addresses import is_device
 from zsl_runtime.media.video.backlog import Backlog, KeyFrames
 from zsl_runtime.media.video.ffmpeg import open_input
 from zsl_runtime.media.video.hls import CATCH_UP_SPEED, Replays, paced
-from zsl_runtime.media.video.network import cause_of_refusal, download, open_stream
 from zsl_runtime.media.video.receivers import start_receiver
+from zsl_runtime.media.video.rtsp import open_rtsp
+from zsl_runtime.media.video.tls import Trust, UntrustedError, Verify
 from zsl_runtime.media.video.tracks import Packet, pixel_aspect, video_track
 from zsl_runtime.media.video.watchdog import CONNECT_SECONDS, Watchdog
+from zsl_runtime.media.video.web_client import RefusedError, SilentError, WebClient
+from zsl_runtime.media.video.web_streams import open_web
 
 _MOST_POLLS_A_SECOND = 30
 _ASK_AGAIN_SECONDS = 0.25
@@ -41,6 +45,7 @@ class Connection:
         was_live: bool,
         on_packet: Callable[[float, bool], bool],
         poll_fps: float | None = None,
+        verify: Verify = True,
     ) -> None:
         """With `poll_fps` it never just ends: a photo is fetched again at that rate, and all else fails."""
         self._location, self._replays, self._on_packet = location, replays, on_packet
@@ -49,6 +54,8 @@ class Connection:
         self._may_be_file = self._on_web and not was_live and poll_fps is None
         self._may_be_photo = self._may_be_file or (self._on_web and poll_fps is not None)
         self._backlog, self._watchdog = Backlog(), Watchdog(may_be_slow=self._on_web)
+        self._trust = Trust(verify)
+        self._web = WebClient(self._trust, self._watchdog.ffmpeg_timeouts[0])
         self._key_frames = KeyFrames()
         self._photo: bytes | None = None
         self._fault: str | None = None
@@ -77,8 +84,7 @@ class Connection:
                             yield frame, arrived
             elif has_ended:
                 break
-            if not self._is_polling:
-                self._watchdog.check(last_frame)
+            self._watchdog.check(math.inf if self._is_polling else last_frame)
         if self._fault:
             raise VideoError(self._fault)
         if self._photo is not None:
@@ -86,6 +92,7 @@ class Connection:
 
     def close(self) -> None:
         self._backlog.close()
+        self._web.close()
 
     def _receive(self) -> None:
         fault: str | None = "the stream cannot be read"
@@ -94,12 +101,12 @@ class Connection:
             try:
                 self._read()
                 fault = None
-            except av.FFmpegError as error:
-                self.is_file |= isinstance(error, av.HTTPClientError) and self._names_file()
-                fault = (
-                    f"cannot connect: {cause_of_refusal(self._location, error, self._watchdog.reply_seconds)}"
-                )
+            except (av.FFmpegError, OSError) as error:  # the whole text of FFmpeg's holds the password
+                fault = f"cannot connect: {error.strerror or cause_of(error)}"
+            except ValueError:
+                fault = "cannot connect: its host or port is not valid"
             except VideoError as error:
+                self.is_file |= isinstance(error, RefusedError | UntrustedError) and self._names_file()
                 fault = str(error)
             finally:
                 self._fault = fault
@@ -112,8 +119,8 @@ class Connection:
 
     def _read(self) -> None:
         try:
-            with self._open() as container:
-                if self._play(container):
+            with self._open() as (container, has_size):
+                if self._play(container, has_size):
                     return
         except (av.InvalidDataError, av.EOFError) as error:
             # The photo decoder knows other formats, and more causes.
@@ -123,52 +130,65 @@ class Connection:
                 raise
         if self._poll_fps is None:
             self.is_file = True
-            self._photo = download(self._location, self._watchdog.ffmpeg_timeouts)
+            self._watchdog.await_photo(time.monotonic())
+            self._photo = self._web.download(self._web.get(self._location))
         else:
             self._poll(1 / min(self._poll_fps or _MOST_POLLS_A_SECOND, _MOST_POLLS_A_SECOND))
 
     def _poll(self, seconds: float) -> None:
         self._is_polling, due = True, time.monotonic()
+        self._web.timeout = CONNECT_SECONDS
+        self._watchdog.await_photo(due)
         while not self._backlog.closed.wait(due - time.monotonic()):
             try:
                 content = self._fetch_photo()
-            except av.FFmpegError:  # a busy camera refuses now and then, which is no outage
+            except SilentError:
+                raise
+            except VideoError:  # a busy camera refuses now and then, which is no outage
                 if self._backlog.closed.wait(_ASK_AGAIN_SECONDS):
                     return
                 content = self._fetch_photo()
-            self._messages.clear()
             photo, arrived = Packet(content), time.monotonic()
             photo.is_keyframe = True
             self._on_packet(arrived, True)
             self._backlog.put(photo, arrived)
             due = max(due + seconds, arrived)
+            self._watchdog.await_photo(due)
 
     def _fetch_photo(self) -> bytes:
-        try:
-            content = download(self._location, (CONNECT_SECONDS, CONNECT_SECONDS))
-        except av.ExitError:
-            raise VideoError(f"no answer for {CONNECT_SECONDS:g} seconds") from None
-        if not content:
-            raise VideoError("it sent no picture")
+        if not (content := self._web.download(self._web.get(self._location))):
+            raise self._web.fault or VideoError("it sent no picture")
         return content
 
-    def _open(self) -> InputContainer:
-        if self._on_device:
-            return open_input(self._location, {}, format="v4l2", timeout=self._watchdog.ffmpeg_timeouts)
-        return open_stream(self._location, self._watchdog.ffmpeg_timeouts)
+    @contextmanager
+    def _open(self) -> Iterator[tuple[InputContainer, bool]]:
+        """The container, and whether its size is known."""
+        timeouts = self._watchdog.ffmpeg_timeouts
+        if self._on_web:
+            try:
+                with open_web(self._location, self._web, timeouts) as opened:
+                    yield opened
+            except (av.FFmpegError, VideoError) as error:
+                raise self._web.fault or error from None  # FFmpeg saw only an early end
+        elif self._on_device:
+            with open_input(self._location, {}, format="v4l2", timeout=timeouts) as container:
+                yield container, False
+        else:
+            with open_rtsp(self._location, self._trust, timeouts) as container:
+                yield container, False
 
-    def _play(self, container: InputContainer) -> bool:
+    def _play(self, container: InputContainer, has_size: bool) -> bool:
         """False if it is a photo. No packet outlives this call: a device's packets point into its buffers."""
         packets = self._packets(container)
         if self._may_be_photo:
-            if (video := web_files.unless_photo(container, packets)) is None:
+            if (video := web_files.unless_photo(container, has_size, packets)) is None:
                 return False
             packets = video
         track = video_track(container)
         self._decoder, self.aspect = track.codec_context, pixel_aspect(track)
         is_hls = container.format.name == "hls"
         self._watchdog.start(in_segments=is_hls)
-        if not (self._on_web and web_files.is_recording(container)):
+        if not (self._on_web and web_files.is_recording(container, has_size)):
             if is_hls:
                 packets = paced(self._replays.left_out(packets), CATCH_UP_SPEED, self._backlog.closed)
             self._relay(packets)

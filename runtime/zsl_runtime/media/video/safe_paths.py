@@ -1,42 +1,36 @@
 """The path and query of a camera's address, with only what is known to be safe left in.
 
-A secret may have any name and stand anywhere, so what is shown must read as words and small numbers.
+A secret may have any name and stand anywhere, and may be a word. So only the words that
+cameras' makers use are shown, and short numbers.
 """
 
 import hashlib
 import os
 import re
-from urllib.parse import unquote
+from itertools import pairwise
 
 from zsl_runtime.media.formats import has_image_ending, has_video_ending
 
 HIDDEN = "***"
 
-# Abbreviations and compounds that cameras use, and that do not read as one short word.
-_CAMERA_TERM = re.compile(
-    r"(h26[45]|hevc|m?jpe?g|mp(eg|g)?|m3u|mkv|rtsps?|srtp|https?|hls|flv|sdp|smp|cgi|html?|php|png|[dn]vr"
-    r"|ptz|nph|zms|tmpfs|cgiproxy|realmonitor|(main|sub|video|fast)stream"
-    r"|cam(era)?|ch(n|annel)?|stream|live|video)\d{0,3}",
-    re.IGNORECASE,
-)
-_NUMBER = re.compile(r"(?:[a-z]{0,2}|[A-Z]{1,2})\d{0,2}|\d{1,4}p?|\d{2,4}x\d{2,4}")
-_WORD = re.compile(r"[A-Z][a-z]{2,9}|[a-z]{3,10}|[A-Z]{3,10}")
-# The things that a site numbers. Any other word that ends in digits is how people make passwords.
-_NUMBERED_THING = re.compile(
-    r"(area|back|barn|bay|clip|dock|door|drive|entrance|feed|floor|frame|front|garage|garden|gate|hall|image"
-    r"|input|lane|line|main|media|office|photo|picture|porch|preview|profile|room|sensor|shop|side|site|snap"
-    r"|snapshot|source|sub|test|track|unit|view|webcam|workshop|yard|zone)\d{1,2}",
-    re.IGNORECASE,
-)
-_PRONOUNCEABLE = re.compile(
-    r"[^aeiouy]{0,3}(?:[aeiouy]{1,3}(?:ght|rk|[^aeiouy])[^aeiouy]{0,2})*[aeiouy]{0,3}"
+_MAKERS_WORDS = re.compile(
+    r"(?:"
+    r"aac|amp|api|asf|av|avc|axis|bin|cam|camera|cgi|ch|channels?|chn|clip|current|default|dvr|enable|extra"
+    r"|fast|fcgi|feed|flv|frame|get|h26[45]|hd|hevc|high|hls|html?|https?|image|images|img|index|ipcam|isapi|latest"
+    r"|live|low|m3u8|main|master|media|medium|m?jpe?g|mkv|mp4|mpeg|mpg|multicast|nph|nvr|onvif|output|php"
+    r"|picture|play|playlist|png|preview|profile|proxy|ptz|realmonitor|rtsps?|sd|sdp|shot|smp|snap|snapshot"
+    r"|srtp|still|stream|streaming|sub|tcp|tmpfs|track|tracks|true|false|udp|unicast|video|webcam|zms?"
+    r"){1,2}\d{0,3}|[a-z]?\d{0,2}|\d{1,4}p?|\d{2,4}x\d{2,4}",
+    re.IGNORECASE | re.ASCII,
 )
 _WORD_BOUNDARY = re.compile(r"[-_. @]|(?<=[a-z0-9])(?=[A-Z][a-z]{2})")
-_MOST_WORDS, _MOST_LONG_WORDS = 6, 3  # more would be a passphrase
-_SECRET_WORD = re.compile(r"secret|token|pass(?:w|\b)|pwd|\b(?:(?:api)?key|auth|pin|code)\b", re.IGNORECASE)
-_LOGIN_WORD = re.compile(r"admin|root|user(name)?|login|share|access|invite|signature|session", re.IGNORECASE)
-_KEY_IN_GROUPS = re.compile(r"(?:\w{4}-){3}|(?:\d{3,}[-_.]){2}")
-_FEWEST_FOR_FINGERPRINT = 12  # characters. A shorter secret could be found from it by trying them all
+_KEY_IN_GROUPS = re.compile(r"\d{3}[-_. ]\d{3,}(?![\dxp])|(?:[^-_. ]*[-_. ]){6}")  # of numbers or words
+_BEFORE_SECRET = re.compile(
+    r"secret|token|pass(word)?|pwd|(api)?key|auth|pin|code|admin|root|user(name)?|login|share|access|invite"
+    r"|signature|session",
+    re.IGNORECASE,
+)
+_LONG_KEY = 12  # characters
 
 _SAFE_PARAMETER = re.compile(
     r"action|audio|bitrate|cam(era)?|ch(n|annel)?(id|no)?|cmd|(audio|video)?codec|compression|format|fps|framerate"
@@ -53,14 +47,16 @@ _PARAMETER_NAME = re.compile(r"[A-Za-z][a-zA-Z_-]{0,23}(?==[^=])")
 def safe_path(path_and_query: str) -> str:
     parameters = _PATH.sub("", path_and_query, count=1)
     path = path_and_query.removesuffix(parameters)
-    shown, follows_keyword = "", False
-    for segment in path.split("/")[1:]:
-        shown += f"/{segment if _is_plain(segment) and not follows_keyword else _hidden_segment(segment)}"
-        follows_keyword = bool(_SECRET_WORD.fullmatch(segment) or _LOGIN_WORD.fullmatch(segment))
+    shown = ""
+    for previous, segment in pairwise(path.split("/")):
+        if _BEFORE_SECRET.fullmatch(previous) and len(segment) < _LONG_KEY:
+            shown += f"/{HIDDEN}"
+        else:
+            shown += f"/{segment if _is_plain(segment) else _hashed(segment)}"
     for separator, parameter in _PARAMETER.findall(parameters):
         name, _, value = parameter.partition("=")
-        if _SAFE_PARAMETER.fullmatch(name) and _is_plain(value.rstrip("?")):
-            shown += separator + parameter
+        if _SAFE_PARAMETER.fullmatch(name) and value:
+            shown += f"{separator}{name}={value if _is_plain(value.rstrip('?')) else _hashed(value)}"
         elif _PARAMETER_NAME.match(parameter):
             shown += f"{separator}{name}={HIDDEN}"
         elif not shown.endswith(f"={HIDDEN}"):  # else it is the rest of a password that holds the separator
@@ -69,27 +65,11 @@ def safe_path(path_and_query: str) -> str:
 
 
 def _is_plain(text: str) -> bool:
-    text = unquote(text, errors="surrogateescape")
-    if _SECRET_WORD.search(text) or _KEY_IN_GROUPS.search(text):
-        return False
     if has_image_ending(text) or has_video_ending(text):
         text = text.rpartition(".")[0]
-    words = _WORD_BOUNDARY.split(text)
-    long_words = sum(len(word) > 3 and not _CAMERA_TERM.fullmatch(word) for word in words)
-    return len(words) <= _MOST_WORDS and long_words <= _MOST_LONG_WORDS and all(map(_is_word, words))
+    return not _KEY_IN_GROUPS.search(text) and all(map(_MAKERS_WORDS.fullmatch, _WORD_BOUNDARY.split(text)))
 
 
-def _is_word(word: str) -> bool:
-    if not word.isascii():  # tokens are
-        return word.isalpha()
-    if _CAMERA_TERM.fullmatch(word) or _NUMBER.fullmatch(word) or _NUMBERED_THING.fullmatch(word):
-        return True
-    has_vowel = re.search("(?i)[aeiouy]", word)
-    return bool(_WORD.fullmatch(word) and has_vowel and _PRONOUNCEABLE.fullmatch(word.lower()))
-
-
-def _hidden_segment(segment: str) -> str:
-    """A recorder's cameras may differ by token alone. A fingerprint names each alike in every run."""
-    if len(segment) < _FEWEST_FOR_FINGERPRINT:
-        return HIDDEN if segment else ""
-    return HIDDEN + hashlib.sha256(os.fsencode(segment)).hexdigest()[:4]
+def _hashed(text: str) -> str:
+    """Names a camera alike in every run. A short key gets so few digits that many words share them."""
+    return HIDDEN + hashlib.sha256(os.fsencode(text)).hexdigest()[: 4 if len(text) >= _LONG_KEY else 2]

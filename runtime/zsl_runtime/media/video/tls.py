@@ -2,27 +2,85 @@
 
 import base64
 import re
+import socket
 import ssl
+from functools import cached_property
 from pathlib import Path
 
-from zsl_runtime.core.errors import ZslError, cause_of
+from zsl_runtime.core.errors import VideoError, cause_of
 
 # True trusts the system's authorities, False anyone, and a file the camera or authority that it names.
 Verify = bool | Path
 
 _MOST_FILE_BYTES = 1 << 22
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----(.*?)-----END", re.DOTALL)
+_REMEDY = (
+    "To trust it, give the camera `verify:` in cameras.yaml, with its certificate's file or false. "
+    "With classify, --insecure (insecure=True in Python) checks no certificates"
+)
+
+
+class UntrustedError(VideoError):
+    """The certificate did not pass, and nothing was sent."""
+
+
+class Trust:
+    def __init__(self, verify: Verify) -> None:
+        self._verify = verify
+
+    def connect(self, host: str, port: int, is_tls: bool, timeout: float) -> socket.socket:
+        """Directly, since a proxy would see the password."""
+
+        def shake_hands(context: ssl.SSLContext) -> ssl.SSLSocket:
+            return context.wrap_socket(socket.create_connection((host, port), timeout), server_hostname=host)
+
+        if not is_tls:
+            return socket.create_connection((host, port), timeout)
+        if self._verify is not True:
+            # A camera's own certificate seldom has the right name or dates, and needs neither to be known.
+            link = shake_hands(self._lenient)
+            if self._verify is False or link.getpeercert(binary_form=True) in self._certificates:
+                return link
+            link.close()
+        try:
+            return shake_hands(self._strict)
+        except ssl.SSLCertVerificationError as error:
+            cause = error.verify_message.rstrip(".")
+            raise UntrustedError(f"the certificate of {host} is not trusted ({cause}). {_REMEDY}") from None
+        except ssl.SSLEOFError:
+            raise
+        except ssl.SSLError as error:
+            raise UntrustedError(f"{host} offers no TLS that is safe ({error.reason}). {_REMEDY}") from None
+
+    @cached_property
+    def _certificates(self) -> tuple[bytes, ...]:
+        return read_certificates(self._verify) if isinstance(self._verify, Path) else ()
+
+    @cached_property
+    def _strict(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cadata=b"".join(self._certificates) or None)
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # it refuses most home-made authorities
+        return context
+
+    @cached_property
+    def _lenient(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        # Cameras outlive their ciphers.
+        context.minimum_version = ssl.TLSVersion.MINIMUM_SUPPORTED
+        context.set_ciphers("DEFAULT:@SECLEVEL=0")
+        return context
 
 
 def read_certificates(path: Path) -> tuple[bytes, ...]:
-    """Those in a PEM or DER file, as DER. Raises `ZslError` if there are none."""
+    """Those in a PEM or DER file, as DER. Raises `VideoError` if there are none."""
     try:
         with open(path, "rb") as file:
             content = file.read(_MOST_FILE_BYTES)
         certificates = tuple(map(base64.b64decode, _PEM.findall(content))) or (content,)
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=b"".join(certificates))
     except (ssl.SSLError, ValueError):
-        raise ZslError(f"{path} holds no certificate in PEM or DER format.") from None
+        raise VideoError(f"{path} holds no certificate in PEM or DER format.") from None
     except OSError as error:
-        raise ZslError(f"cannot read {path}: {cause_of(error)}.") from None
+        raise VideoError(f"cannot read {path}: {cause_of(error)}.") from None
     return certificates

@@ -27,12 +27,14 @@ def names_recording(location: str) -> bool:
     return has_video_ending(name) and not _STREAM.search(name)
 
 
-def is_recording(container: InputContainer) -> bool:
+def is_recording(container: InputContainer, has_size: bool) -> bool:
     """A live stream of MP4 fragments has the duration of those read so far, but no size."""
-    return bool(container.duration) and (container.format.name == "hls" or _has_size(container))
+    return bool(container.duration) and (container.format.name == "hls" or has_size)
 
 
-def unless_photo(container: InputContainer, packets: Iterator[Packet]) -> Iterator[Packet] | None:
+def unless_photo(
+    container: InputContainer, has_size: bool, packets: Iterator[Packet]
+) -> Iterator[Packet] | None:
     """The same packets, or None if `container` holds a photo."""
     name, brand = container.format.name, container.metadata.get("major_brand", "")
     if name in ("gif", "apng", "image2") or IMAGE_START.match(f"....ftyp{brand}".encode(errors="replace")):
@@ -40,7 +42,7 @@ def unless_photo(container: InputContainer, packets: Iterator[Packet]) -> Iterat
     if not name.endswith("_pipe"):
         return packets
     first: list[Packet] = []
-    if not _has_size(container):  # some cameras send one JPEG after another, with nothing between
+    if not has_size:  # some cameras send one JPEG after another, with nothing between
         with suppress(av.FFmpegError):
             first += islice(packets, 2)
     return chain(first, packets) if len(first) == 2 else None
@@ -64,10 +66,6 @@ class Playback:
             self._start = min(self._start, seconds)
             self._end = max(self._end, seconds + (packet.duration or 0) * self._tick)
             yield packet
-
-
-def _has_size(container: InputContainer) -> bool:
-    return (container.size or 0) > 0
 
 
 def _name_and_query(location: str) -> tuple[str, str]:

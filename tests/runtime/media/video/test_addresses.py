@@ -52,15 +52,19 @@ from zsl_runtime.media.video.addresses import (
             "http://door/video?accessCode=4821&pin=77&channel=2",
             "http://door/video?accessCode=***&pin=***&channel=2",
         ),
-        ("http://door/video?channel=Zx81kQp0&dXNlcjpwYXNz=", "http://door/video?channel=***"),
+        ("http://door/video?channel=Zx81kQp0&dXNlcjpwYXNz=", "http://door/video?channel=***08&***"),
         ("http://door/video?9f8e7d6c", "http://door/video?***"),
         ("http://door/video;jsessionid=A1#anything", "http://door/video;jsessionid=***"),
-        ("http://door/482193/video", "http://door/***/video"),
-        ("http://door/pin/4821/video", "http://door/***/***/video"),
-        ("rtsp://door/admin/hunter2/1", "rtsp://door/admin/***/1"),
-        ("rtsp://door/hunter2", "rtsp://door/***"),
-        ("rtsp://door/live/Summer24/gate2?src=dragon7", "rtsp://door/live/***/gate2?src=***"),
-        ("http://hub/share/sunshine/video", "http://hub/share/***/video"),
+        ("http://door/482193/video", "http://door/***0a/video"),
+        ("http://door/pin/4821/video", "http://door/***64/***/video"),
+        ("rtsp://door/admin/hunter2/1", "rtsp://door/***8c/***/1"),
+        ("rtsp://door/hunter2", "rtsp://door/***f5"),
+        ("rtsp://door/live/swordfish", "rtsp://door/live/***b9"),
+        ("rtsp://door/live/123-456", "rtsp://door/live/***83"),
+        ("front door=rtsp://admin:secret@door/live/swordfish", "front door"),
+        ("Küche=/dev/video9", "Küche"),
+        ("rtsp://door/live/Summer24/gate2?src=dragon7", "rtsp://door/live/***ba/***07?src=***b3"),
+        ("http://hub/share/sunshine/video", "http://hub/***c3/***/video"),
         ("http://hub/correct-horse-battery-staple", "http://hub/***87cb"),
         ("rtsp://hub/live/abcd-efgh-ijkl-mnop", "rtsp://hub/live/***259b"),
         ("rtsps://nvr:7441/5nPr7RCmueGTKMP7?enableSrtp", "rtsps://nvr:7441/***db40?enableSrtp"),
@@ -83,13 +87,19 @@ def test_names_have_no_credentials(address, name):
         "/h264Preview_01_main",
         "/axis-cgi/mjpg/video.cgi?resolution=640x480&fps=5",
         "/webcam/?action=stream",
-        "/api/stream.mjpeg?src=front_door",
+        "/api/stream.mjpeg?src=cam2",
         "/unicast/c1/s0/live.sdp",
-        "/hls/Workshop2/index.m3u8",
-        "/front%20porch",
-        "/Küche",
-        "/photos/cat.jxl",
-        "/clips/door.m2ts",
+        "/hls/stream2/index.m3u8",
+        "/cam/realmonitor?channel=1&subtype=0&unicast=true&proto=Onvif",
+        "/ISAPI/Streaming/channels/101/picture",
+        "/axis-media/media.amp?videocodec=h264",
+        "/cgi-bin/api.cgi?cmd=Snap&channel=0",
+        "/cgi-bin/CGIProxy.fcgi?cmd=snapPicture2",
+        "/videoMain",
+        "/live/ch00_0",
+        "/onvif1",
+        "/clip.mp4",
+        "/camera",
     ],
 )
 def test_plain_addresses_stay_as_they_are(path):
@@ -106,8 +116,29 @@ def test_tokens_are_hidden_wherever_they_stand(place):
             assert token[:8] not in public_name(f"https://hub{place.format(token)}")
 
 
+@pytest.mark.parametrize("place", ["/live/{}", "/{}/index.m3u8", "/{}.jpg", "/a?{}", "/a?src={}", "/cam_{}"])
+def test_so_are_words(place):
+    for word in ("swordfish", "Dragon", "owl", "blue-sky", "Küche", "sunshine1", "LETMEIN"):
+        assert word not in public_name(f"https://hub{place.format(word)}")
+
+
+def test_a_given_name_is_no_part_of_the_address_and_no_file_is_taken_for_one():
+    assert location("door=rtsp://me:a=b@door/1?x=2") == "rtsp://me:a%3Db@door/1?x=2"
+    assert location("desk=/dev/video0") == "/dev/video0"
+    assert not is_camera("size=http.jpg")
+    assert without_credentials(["door", address := "door=rtsp://me:secret@door/1"]) == (
+        ["door", "door=***"],
+        {"door=***": address},
+    )
+
+
 def test_cameras_that_differ_by_token_keep_their_names_in_any_order():
-    cameras = ["rtsps://nvr/5nPr7RCmueGTKMP7", "rtsps://nvr/Qm3xT9bLw2ZpKd8v"]
+    cameras = [
+        "rtsps://nvr/5nPr7RCmueGTKMP7",
+        "rtsps://nvr/Qm3xT9bLw2ZpKd8v",
+        "rtsp://nvr/front",
+        "rtsp://nvr/back",
+    ]
     assert public_names(cameras) == public_names(reversed(cameras))
 
 

@@ -7,12 +7,14 @@ import time
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from typer.testing import CliRunner
 
 from clips import noisy, scene, write_clip
 from helpers import ZSL_EDGE, label_options, rows_of, run
 from rtsp_camera import free_port
-from zsl_edge import ZslError
+from web_cameras import web_server, write_certificate
+from zsl_edge import Encoder, ZslError
 from zsl_edge.cli.app import app
 from zsl_edge.cli.cameras import without_credentials
 from zsl_edge.cli.output_file import growing_file
@@ -46,6 +48,24 @@ def test_a_file_and_two_cameras_for_a_duration(web):
     assert "3 events: 2 labelled, 0 unknown, 1 error" in result.stderr
     assert f"rtsp://{down}: 0 frames classified, 0 dropped, 0 reconnections" in result.stderr
     assert "40ss" not in result.stdout + result.stderr
+
+
+def test_a_self_signed_camera_is_refused_until_it_is_trusted(tiny, tmp_path):
+    Image.fromarray(scene("cat")).save("swordfish.jpg")
+    with web_server(tmp_path, write_certificate(tmp_path)) as web:
+        address = f"https://admin:s3cret@{web.place}/swordfish.jpg"
+        command = ["classify", "--label=cat", "--closed-set", "--bundle", tiny.folder]
+        refused = run(*command, address)
+        assert (refused.returncode, "--insecure" in rows_of(refused)[0]["error"], web.requests) == (
+            1,
+            True,
+            [],
+        )
+        assert "swordfish" not in refused.stdout + refused.stderr
+
+        trusted = run(*command, f"front door={address}", "--insecure")
+        assert [(row["source"], row["label"]) for row in rows_of(trusted)] == [("front door", "cat")]
+        assert [one.error for one in Encoder(tiny.folder).embed_images(address, insecure=True)] == [None]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

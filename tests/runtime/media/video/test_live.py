@@ -55,7 +55,7 @@ class Run:
 
 
 def test_an_outage_closes_the_event_of_each_region(classifier, rtsp, film, quick_retries):
-    door, camera = f"rtsp://{rtsp}/halves", film("halves", "cat")
+    door, camera = f"rtsp://{rtsp}/cam1", film("cam1", "cat")
     with closing(
         Run(classifier, door, events=True, region={"all": (0, 0, 1, 1), "most": (0, 0, 0.9, 1)})
     ) as run:
@@ -67,10 +67,10 @@ def test_an_outage_closes_the_event_of_each_region(classifier, rtsp, film, quick
 
 
 def test_a_camera_opens_and_closes_an_event_for_each_tag(pretrained, rtsp, film):
-    film("door", "cat")
+    film("cam2", "cat")
     tagger, door = (
         Classifier(["cat", "animal", "rocket"], bundle="pretrained", multi_label=True),
-        f"rtsp://{rtsp}/door",
+        f"rtsp://{rtsp}/cam2",
     )
     with closing(Run(tagger, [door], events=True)) as run:
         run.until(door, "cat")
@@ -79,11 +79,11 @@ def test_a_camera_opens_and_closes_an_event_for_each_tag(pretrained, rtsp, film)
 
 
 def test_one_of_two_cameras_is_killed_and_returns_at_another_size(classifier, rtsp, film, quick_retries):
-    door, yard = f"rtsp://{rtsp}/door", f"rtsp://{rtsp}/yard"
+    door, yard = "door", "yard"
     film("door", "cat")
     victim = film("yard", "rocket")
     began = datetime.now(timezone.utc).replace(microsecond=0)
-    with closing(Run(classifier, [door, yard])) as run:
+    with closing(Run(classifier, [f"{name}=rtsp://{rtsp}/{name}" for name in (door, yard)])) as run:
         run.until(yard, "rocket")
         victim.close()
         run.until(yard, "error")
@@ -102,10 +102,10 @@ def test_one_of_two_cameras_is_killed_and_returns_at_another_size(classifier, rt
 
 
 def test_a_camera_that_is_down_at_the_start_and_then_stalls(classifier, rtsp, film, impatient):
-    late, nowhere = f"rtsp://{rtsp}/late", f"rtsp://127.0.0.1:{free_port()}/1"
+    late, nowhere = f"rtsp://{rtsp}/cam3", f"rtsp://127.0.0.1:{free_port()}/1"
     with closing(Run(classifier, [late, nowhere])) as run:
         assert "404" in run.until(late, "error").error
-        camera = film("late", "cat")
+        camera = film("cam3", "cat")
         run.until(late, "cat")
         camera.stalled = True
         assert run.until(late, "error").error == "no video for 2 seconds"
@@ -117,7 +117,7 @@ def test_a_camera_that_is_down_at_the_start_and_then_stalls(classifier, rtsp, fi
 
 def test_a_password_opens_the_camera_and_shows_nowhere(classifier, rtsp, film, caplog, capfd):
     film("private", "cat")
-    name = f"rtsp://{rtsp}/private"
+    name = f"rtsp://{rtsp}/***71"
     logins = ["admin:p%40ss%23w", "admin:p@ss#w", "admin:wrong%40ss"]
     caplog.set_level(1, "libav")
     av.logging.set_level(av.logging.TRACE)
@@ -205,11 +205,11 @@ def test_files_come_first_and_a_recording_on_the_web_plays_once(classifier, web,
 
 def test_a_snapshot_plays_once_and_a_cut_off_recording_says_so(classifier, web):
     Image.fromarray(scene("cat")).save("snapshot.cgi", "PNG")
-    clip = Path(write_clip("cut.mp4", [scene("rocket")] * 40, muxer={"movflags": "faststart"}))
+    clip = Path(write_clip("clip.mp4", [scene("rocket")] * 40, muxer={"movflags": "faststart"}))
     with av.open(clip) as whole:
         third = list(whole.demux())[2].pos
     clip.write_bytes(clip.read_bytes()[:third])
-    sources = [f"http://{web.place}/{name}" for name in ("snapshot.cgi", "cut.mp4")]
+    sources = [f"http://{web.place}/{name}" for name in ("snapshot.cgi", "clip.mp4")]
     rows = list(classifier.classify(sources, duration=DEADLINE))
     assert [row.label for row in rows if row.source == sources[0]] == ["cat"]
     assert (

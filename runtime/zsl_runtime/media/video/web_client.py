@@ -1,0 +1,152 @@
+"""Every HTTP request to a camera. FFmpeg makes none, since it checks only some of their certificates."""
+
+import http.client
+import os
+import socket
+import string
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http.cookiejar import CookieJar
+from urllib.parse import quote, unquote, urljoin, urlsplit
+from urllib.request import Request
+from weakref import WeakSet
+
+from zsl_runtime.core.errors import VideoError, cause_of
+from zsl_runtime.media.video.logins import authorization
+from zsl_runtime.media.video.tls import Trust, UntrustedError
+
+MAX_DOWNLOAD_BYTES = 256 << 20
+_MOST_REQUESTS = 16  # for one address, with its redirects and logins
+_CHUNK_BYTES = 1 << 16
+_PORTS = {"http": 80, "https": 443}
+_HEADERS = {"User-Agent": "zsl-edge", "Accept": "*/*", "Connection": "close"}
+
+
+class RefusedError(VideoError):
+    """A 4xx reply."""
+
+
+class SilentError(VideoError):
+    """No reply in time."""
+
+
+class WebClient:
+    """A login goes only to the scheme, host and port in whose address it stood."""
+
+    def __init__(self, trust: Trust, timeout: float) -> None:
+        self.timeout = timeout  # of silence, in seconds
+        self.fault: VideoError | None = None  # what `noting_faults` met since the last good reply
+        self._trust, self._cookies = trust, CookieJar()
+        self._logins: dict[tuple[str, str, int], str] = {}
+        self._sockets, self._lock, self._is_closed = WeakSet[socket.socket](), threading.Lock(), False
+
+    def get(self, location: str, start: int = 0, end: int | None = None) -> http.client.HTTPResponse:
+        """A good reply, from byte `start` on. Its `url` is where it came from, without the login."""
+        with self._as_video_errors("cannot connect"):
+            reply = self._follow(location, {"Range": f"bytes={start}-{'' if end is None else end - 1}"})
+            if reply.status >= 300:
+                reply.close()
+                status = f"{reply.status} {http.client.responses.get(reply.status, '')}".strip()
+                kind = RefusedError if 400 <= reply.status < 500 else VideoError
+                raise kind(f"cannot connect: Server returned {status}")
+            while reply.status != 206 and start and (skipped := reply.read(min(start, _CHUNK_BYTES))):
+                start -= len(skipped)
+        self.fault = None
+        return reply
+
+    def download(self, reply: http.client.HTTPResponse) -> bytes:
+        """As much as arrives: whoever decodes it will notice a cut."""
+        content = bytearray()
+        with reply:
+            while chunk := self.read(reply, _CHUNK_BYTES):
+                content += chunk
+                if len(content) > MAX_DOWNLOAD_BYTES:
+                    raise VideoError(
+                        f"it sends a file that is over the limit of {MAX_DOWNLOAD_BYTES >> 20} MB"
+                    )
+        return bytes(content)
+
+    def read(self, reply: http.client.HTTPResponse, most: int) -> bytes:
+        """What has arrived, or nothing at the end or after a fault."""
+        with self.noting_faults():
+            return reply.read1(most)
+        return b""
+
+    @contextmanager
+    def noting_faults(self) -> Iterator[None]:
+        """For code that FFmpeg calls, which must not raise. An impostor ends all further requests."""
+        try:
+            with self._as_video_errors("the connection was lost"):
+                yield
+        except VideoError as error:
+            if not self._is_closed:
+                self.fault = error
+            if isinstance(error, UntrustedError):
+                self.close()
+
+    def close(self) -> None:
+        """From any thread. It ends the reads that are waiting."""
+        with self._lock:
+            self._is_closed = True
+            for link in self._sockets:
+                with suppress(OSError):  # a TLS socket's own method would go on without TLS for a moment
+                    socket.socket.shutdown(link, socket.SHUT_RDWR)
+
+    def _follow(self, location: str, headers: dict[str, str]) -> http.client.HTTPResponse:
+        answer = None
+        for _ in range(_MOST_REQUESTS):
+            url = urlsplit(quote(os.fsencode(location), safe=string.punctuation))
+            if url.scheme not in _PORTS or not url.hostname:
+                raise VideoError("it leads to an address that is not http:// or https://")
+            origin = url.scheme, url.hostname, url.port or _PORTS[url.scheme]
+            login, _, host = url.netloc.rpartition("@")
+            if login:
+                self._logins[origin] = unquote(login, "latin-1")
+            request = Request(
+                url._replace(netloc=host, path=url.path or "/").geturl(), None, _HEADERS | headers
+            )
+            if answer:
+                request.add_header("Authorization", answer)
+            reply = self._send(origin, request)
+            if reply.status == 401 and not answer and origin in self._logins:
+                challenges = ", ".join(reply.headers.get_all("WWW-Authenticate", []))
+                if not (answer := authorization(challenges, self._logins[origin], request.selector)):
+                    return reply
+            elif 300 <= reply.status < 400 and (moved := reply.headers["Location"]):
+                location, answer = urljoin(reply.url, os.fsdecode(moved.encode("latin-1"))), None
+            else:
+                return reply
+            reply.close()
+        raise VideoError("cannot connect: it redirects too often")
+
+    def _send(self, origin: tuple[str, str, int], request: Request) -> http.client.HTTPResponse:
+        scheme, host, port = origin
+        if self._is_closed:
+            raise ConnectionAbortedError
+        connection = http.client.HTTPConnection(host, port)
+        with self._trust.connect(host, port, scheme == "https", self.timeout) as connection.sock:
+            with self._lock:
+                if self._is_closed:
+                    raise ConnectionAbortedError
+                self._sockets.add(connection.sock)
+            self._cookies.add_cookie_header(request)
+            connection.request(
+                "GET", request.selector, headers={"Host": request.host, **dict(request.header_items())}
+            )
+            reply = connection.getresponse()  # it keeps the socket open until it is closed itself
+        reply.url = request.full_url
+        self._cookies.extract_cookies(reply, request)
+        return reply
+
+    @contextmanager
+    def _as_video_errors(self, fault: str) -> Iterator[None]:
+        """Never with the text of a parser's error, which may quote the address."""
+        try:
+            yield
+        except TimeoutError:
+            raise SilentError(f"no answer for {self.timeout:g} seconds") from None
+        except OSError as error:
+            raise VideoError(f"{fault}: {cause_of(error)}") from None
+        except (http.client.HTTPException, ValueError):
+            raise VideoError(f"{fault}: the reply or the address is not valid HTTP") from None

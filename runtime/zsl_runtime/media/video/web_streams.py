@@ -1,0 +1,111 @@
+"""Hands FFmpeg a web server's replies as files."""
+
+import base64
+import io
+import math
+import os
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from http.client import HTTPResponse
+from typing import Any
+from urllib.parse import urljoin
+
+import av
+from av.container import InputContainer
+
+from zsl_runtime.media.video.ffmpeg import LIVE_OPTIONS, Timeouts, open_input
+from zsl_runtime.media.video.web_client import WebClient
+
+_OPTIONS = LIVE_OPTIONS | {"protocol_whitelist": "none"}  # or a reply could name other hosts, or local files
+_HLS_OPTIONS = _OPTIONS | {"live_start_index": "-1", "http_persistent": "0", "http_multiple": "0"}
+_PLAYLIST_START = b"#EXTM3U"
+_NAME_IN_PLAYLIST = re.compile(r'^[^#\s][^\r\n]*|(?<=URI=")(?!data:)[^"\r\n]+', re.MULTILINE)
+
+
+@contextmanager
+def open_web(location: str, client: WebClient, timeouts: Timeouts) -> Iterator[tuple[InputContainer, bool]]:
+    """The container, and whether the server states its size."""
+    with closing(reply := client.get(location)):
+        has_size, playlist = _stated_size(reply) > 0, _playlist(client, reply)
+        file: Any = playlist or _WebFile(client, reply)
+        file.name = reply.url
+        if playlist:
+            opening = partial(
+                open_input, file, _HLS_OPTIONS, format="hls", io_open=partial(_open_part, client)
+            )
+        else:
+            is_mjpeg = reply.headers.get_content_type() == "multipart/x-mixed-replace"
+            opening = partial(open_input, file, _OPTIONS, format="mpjpeg" if is_mjpeg else None)
+        with file, opening(timeout=timeouts) as container:
+            yield container, has_size
+
+
+def _stated_size(reply: HTTPResponse) -> int:
+    """Of the whole file, before any is read. 0 if it is not known."""
+    total = reply.headers.get("Content-Range", "").rpartition("/")[2]
+    return int(total) if total.isdecimal() else reply.length or 0
+
+
+class _WebFile(io.RawIOBase):
+    """A reply as it arrives. Where the server allows it, a seek asks again from another byte."""
+
+    def __init__(self, client: WebClient, reply: HTTPResponse, most_bytes: float = math.inf) -> None:
+        self._client, self._reply, self._end = client, reply, most_bytes
+        self._position = self._reply_position = 0
+        takes_ranges = reply.status == 206 or reply.headers["Accept-Ranges"] == "bytes"
+        self._size = _stated_size(reply) if takes_ranges else 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._size > 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        if self._position != self._reply_position:
+            self._reply.close()
+            with self._client.noting_faults():
+                if self._position < self._size:
+                    self._reply = self._client.get(self._reply.url, self._position)
+        chunk = self._client.read(self._reply, int(min(size, self._end - self._position)))
+        self._position = self._reply_position = self._position + len(chunk)
+        return chunk
+
+    def close(self) -> None:
+        self._reply.close()
+
+
+def _open_part(client: WebClient, location: str, _flags: int, options: dict[str, str]) -> io.IOBase:
+    """A playlist, key or segment of HLS. One that cannot be had is empty, and FFmpeg goes on to the next."""
+    with client.noting_faults(), suppress(av.FFmpegError):
+        if location.startswith("data:"):  # a key
+            return io.BytesIO(base64.b64decode(location.partition(",")[2]))
+        start, end = int(options.get("offset", 0)), int(options.get("end_offset", 0)) or None
+        reply = client.get(location.removeprefix("crypto+"), start, end)
+        if location.startswith("crypto+"):
+            return _decrypted(client.download(reply), options["key"], options["iv"])
+        return _playlist(client, reply) or _WebFile(client, reply, end - start if end else math.inf)
+    return io.BytesIO()
+
+
+def _playlist(client: WebClient, reply: HTTPResponse) -> io.BytesIO | None:
+    """With its names made whole, since FFmpeg cannot be told where a redirect has led."""
+    with client.noting_faults():
+        if reply.peek(len(_PLAYLIST_START)).startswith(_PLAYLIST_START):
+            text = os.fsdecode(client.download(reply))
+            whole = _NAME_IN_PLAYLIST.sub(lambda name: urljoin(reply.url, name[0].strip()), text)
+            return io.BytesIO(os.fsencode(whole))
+    return None
+
+
+def _decrypted(segment: bytes, key: str, iv: str) -> io.BytesIO:
+    options = {"key": key, "iv": iv, "protocol_whitelist": "crypto,data", "raw_packet_size": str(1 << 16)}
+    location = f"crypto:data:application/octet-stream;base64,{base64.b64encode(segment).decode()}"
+    with open_input(location, options, format="data") as plain:
+        return io.BytesIO(b"".join(map(bytes, plain.demux())))
