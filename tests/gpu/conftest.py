@@ -11,8 +11,8 @@ import pytest
 ROOT = Path(__file__).parents[2]
 sys.path += map(str, [ROOT, ROOT / "export", ROOT / "runtime"])  # zsl-edge need not be installed
 
-# Importing zsl-edge imports these, but only manifests and HEIC photos use them.
-ABSENT = [name for name in ("msgspec", "pillow_heif") if not find_spec(name)]
+# Importing zsl-edge imports it, but only manifests use it.
+ABSENT = [] if find_spec("msgspec") else ["msgspec"]
 sys.modules.update({name: MagicMock() for name in ABSENT})
 
 

@@ -27,12 +27,11 @@ def restart_after_fork(shared: Restartable) -> None:
 
 
 class ForkSafeLock:
-    def __init__(self, holders: int = 1) -> None:
-        self._holders = holders
+    def __init__(self) -> None:
         restart_after_fork(self)
 
     def restart(self) -> None:
-        self.lock = threading.Semaphore(self._holders)
+        self.lock = threading.Lock()
 
 
 def in_one_process(run: Generator[Item, None, None]) -> Generator[Item, None, None]:

@@ -1,10 +1,12 @@
 """The limit on one picture's memory, the budget that threads share, and the libraries that get loaded."""
 
+import gc
 import io
 import struct
 import subprocess
 import sys
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -116,6 +118,19 @@ def test_a_pngs_orientation_may_follow_its_pixels_or_be_text():
     assert info_of(plain[:-12] + png_chunk(b"eXIf", exif[6:]) + plain[-12:]).size == (64, 96)
     (text := PngInfo()).add_text("Raw profile type exif", f"\nexif\n{len(exif)}\n{exif.hex()}", zip=True)
     assert info_of(saved(CAT, "PNG", pnginfo=text)).size == (64, 96)
+
+
+def test_a_cut_off_deep_png_leaves_no_memory_behind():
+    content = png(np.random.default_rng(0).integers(0, 65535, (500, 500, 3), np.uint16))
+    decode(content, RECIPE)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ImageError):
+            decode(content[:-1000], RECIPE)
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < len(content) / 2
+    finally:
+        tracemalloc.stop()
 
 
 def test_threads_together_stay_within_the_budget():

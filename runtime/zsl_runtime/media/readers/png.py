@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import BinaryIO
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
 
 from zsl_runtime.media.colour import colour_space
@@ -39,9 +41,7 @@ def open_raster(file: BinaryIO) -> Raster:
 
     def load(shrinkage: float) -> Image.Image:
         if depth == 16:
-            from imagecodecs import png_decode
-
-            return samples.picture_of(png_decode(_without_metadata(file).getvalue()))
+            return samples.picture_of(_deep_samples(file, (height, width, bands)))
         image = PngImagePlugin.PngImageFile(_without_metadata(file))
         image.load()
         if key is not None:
@@ -99,6 +99,20 @@ def _one_pixel(depth: int, colour_type: int, metadata: dict[bytes, tuple[bytes, 
     header = b"IHDR", struct.pack(">IIBBxxx", 1, 1, depth, colour_type)
     chunks = [header, *metadata.values(), (b"IDAT", zlib.compress(bytes(9))), (b"IEND", b"")]
     return PngImagePlugin.PngImageFile(io.BytesIO(_SIGNATURE + b"".join(_chunk(*chunk) for chunk in chunks)))
+
+
+def _deep_samples(file: BinaryIO, shape: tuple[int, int, int]) -> NDArray[np.uint16]:
+    from imagecodecs import png_decode
+
+    content = np.array(_without_metadata(file).getbuffer())
+    samples = np.empty(shape if shape[2] > 1 else shape[:2], np.uint16)
+    try:
+        png_decode(content.data, out=samples)
+    except Exception:  # it then never lets go of either array, so they are emptied
+        for array in (content, samples):
+            array.resize(0, refcheck=False)
+        raise
+    return samples
 
 
 def _without_metadata(file: BinaryIO) -> io.BytesIO:
