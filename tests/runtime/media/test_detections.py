@@ -192,7 +192,7 @@ def test_a_site_that_is_here_keeps_its_boxes():
 @pytest.mark.parametrize("as_table", [False, True])
 def test_a_bare_number_names_only_a_photo_of_coco(as_table, notes):
     results = [{"image_id": number, "bbox": [20, 20, 80, 50]} for number in (0, 1)]
-    boxes = read("image_id,x,y,w,h\n0,5,5,9,9\n1,5,5,9,9" if as_table else results)
+    boxes = read("image_id,x,y,w,h\n0,5,5,9,9\n1.0,5,5,9,9" if as_table else results)
     assert not any(map(boxes.claim, ["1.jpg", "2.jpg", "000001.jpg"]))
     boxes.note_matches()
     assert "file_name" in notes.text

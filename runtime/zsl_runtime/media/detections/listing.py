@@ -30,7 +30,8 @@ class Found(NamedTuple):
 
 def picture_of_id(image_id: object) -> str:
     """A bare number may count the pictures in any order. Only COCO's own files are named after theirs."""
-    return text.zfill(12) if re.fullmatch("0|[1-9][0-9]*", text := str(image_id)) else text
+    number = re.fullmatch(r"(0|[1-9][0-9]*)([.,]0+)?", str(image_id))
+    return number[1].zfill(12) if number else str(image_id)
 
 
 def by_picture(found: Iterable[Found], min_confidence: float) -> dict[str, list[Detection]]:
