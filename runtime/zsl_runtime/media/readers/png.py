@@ -107,7 +107,7 @@ def _deep_samples(file: BinaryIO, shape: tuple[int, int, int]) -> NDArray[np.uin
     content = np.array(_without_metadata(file).getbuffer())
     samples = np.empty(shape if shape[2] > 1 else shape[:2], np.uint16)
     try:
-        png_decode(content.data, out=samples)
+        png_decode(content.data, out=samples)  # type: ignore[arg-type]  # it takes any buffer
     except Exception:  # it then never lets go of either array, so they are emptied
         for array in (content, samples):
             array.resize(0, refcheck=False)
