@@ -31,7 +31,7 @@ def watch(
 
     FILE is YAML. It runs until Ctrl-C or SIGTERM, and waits for any camera, broker or disk that fails.
     """
-    require_extra("watch", "paho")
+    require_extra("watch", "paho", "pydantic")
     from zsl_edge.cli.watching import watch_site
 
     RunOptions(duration=duration)  # checks it

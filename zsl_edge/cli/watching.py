@@ -57,7 +57,7 @@ def _owning_output(site: Site) -> Iterator[None]:
     with ExitStack() as stack:
         if path := site.output:
             named = [one for view in site.views for one in view.options.values() if isinstance(one, Path)]
-            with site.settings["output"].locating_errors(), _unless_full():
+            with site.file.place("output").locating_errors(), _unless_full():
                 check_output(
                     path, [file.stat() for file in (site.file.path, *named)], tuple(WRITERS), "output"
                 )
@@ -154,7 +154,7 @@ class _Outputs:
 
     def _open_file(self, site: Site, path: Path, service: Service) -> None:
         prepare = partial(prepare_growing_file, path, [*service.labels, *(view.name for view in site.views)])
-        with site.settings["output"].locating_errors(), _unless_full():
+        with site.file.place("output").locating_errors(), _unless_full():
             self._rows = file = RowFile(path, prepare, service.events.seen_until)
             prepare()
         if file.left_open:

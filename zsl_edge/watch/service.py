@@ -64,7 +64,7 @@ class Service:
         self._hides_stamps: dict[View, bool] = {}
         for camera in site.cameras:
             for view in camera.views:
-                with view.setting.locating_errors():
+                with site.file.place(*view.keys).locating_errors():
                     classifier = Classifier(**view.options, encoder=self.encoder)
                 options = classifier._completed(RunOptions(regions=camera.regions))
                 assert isinstance(options.draft_check, Decider)

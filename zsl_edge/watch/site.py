@@ -6,7 +6,7 @@ from pathlib import Path
 from ssl import SSLContext
 from typing import Any
 
-from zsl_edge.watch.yaml_file import Setting, SettingsFile
+from zsl_edge.watch.yaml_file import SettingsFile
 from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.snapshot_folder import Snapshots
 
@@ -22,7 +22,7 @@ class View:
     fps: float
     reuse: bool
     options: Mapping[str, Any]  # keywords of `Classifier`
-    setting: Setting
+    keys: tuple[str, ...]  # that lead to it in the file
 
     @property
     def region_name(self) -> str | None:
@@ -64,7 +64,6 @@ class BrokerSettings:
 @dataclass(frozen=True)
 class Site:
     file: SettingsFile
-    settings: Mapping[str, Setting]  # the top level, for the places of later errors
     cameras: Sequence[CameraSettings]
     model: Mapping[str, Any]  # keywords of `Encoder`
     output: Path | None
