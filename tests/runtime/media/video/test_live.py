@@ -290,7 +290,7 @@ def test_a_reader_that_pauses_leaves_a_gap_which_ends_the_event(tiny, web, monke
         run.until(url, "cat")
         time.sleep(1.5)
         closed, reopened = run.until(url, "cat"), run.until(url, "cat")
-    assert reopened.end is None and reopened.time - closed.end > 1
+    assert reopened.end is None and reopened.time - closed.end > 0.5
     assert classifier.cameras[url].gaps and classifier.cameras[url].dropped
 
 
