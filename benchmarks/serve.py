@@ -34,6 +34,8 @@ from common import arguments, imagenet, imagenet_labels, print_table
 from zsl_edge import Classifier
 from zsl_edge.loading import choose_bundle, open_embedder
 from zsl_runtime.backends.devices import AUTO, Device
+from zsl_runtime.core.origin import Origin
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.media.decode import decode
 from zsl_runtime.pipeline.writers import jsonl_writer
 
@@ -118,12 +120,12 @@ def latency(server: Server, paths: list[str], bodies: list[bytes], bundle: str |
     recipe = batcher.encoder().recipe
     for body in bodies[:40]:  # until both have loaded the copy of the model that uses all cores
         server.post(body)
-        batcher.submit(decode(paths[0], recipe), is_alone=True).result()
+        batcher.submit([Part(Origin(None), pixels=decode(paths[0], recipe))], is_alone=True).result()
     decoding, model, waits = [], [], []
     for start in range(0, len(paths), 10):  # in turns, since the machine's speed drifts
         for path in paths[start : start + 10]:
             started, pixels, decoded = time.perf_counter(), decode(path, recipe), time.perf_counter()
-            batcher.submit(pixels, is_alone=True).result()
+            batcher.submit([Part(Origin(None), pixels=pixels)], is_alone=True).result()
             model.append(time.perf_counter() - decoded)
             decoding.append(decoded - started)
         waits += [server.post(body).seconds for body in bodies[start : start + 10]]

@@ -56,7 +56,8 @@ rows = classifier.classify(source, fps=fps, **options)
 if source.endswith(".jpg"):  # only `watch` polls, and it cannot encode every frame
     from zsl_runtime.pipeline.live import Feed, RunOptions, Stats, watch_feeds
     embedder, reuse = classifier._encoder._opened(), options.pop("reuse", True)
-    feed = Feed(source, source, fps, lambda frame: embedder.embed_live(frame, reuse), polls=True)
+    run = embedder.for_run()
+    feed = Feed(source, source, fps, lambda frame: run.embed_live(frame, reuse), polls=True)
     rows = filter(None, watch_feeds([feed], RunOptions(**options), Stats()))
 used = [time.process_time(), *(time.process_time() for _ in rows)][5 if "duration" in options else 0 :]
 print(1000 * (used[-1] - used[0]) / (len(used) - 1))

@@ -126,7 +126,9 @@ class Classifier:
                 return TagDecider(head, policy, Tagger(embedder.bundle, asked, head, embedder.gpu))
             return Decider(head, policy)
 
-        region_examples = RegionExamples(photos.photos, lambda picture: embedder.preparer().info_of(picture))
+        region_examples = RegionExamples(
+            photos.photos, lambda picture: embedder.for_run().preparer.info_of(picture)
+        )
         self._deciders: Deciders | None = Deciders(region_examples, build, bool(manifest.examples))
         head = self._deciders.uncropped.head
         if preload or not cache:  # after the labels, so that the text encoder is gone by now

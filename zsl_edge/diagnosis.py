@@ -3,7 +3,6 @@
 import multiprocessing
 import platform
 import time
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import suppress
@@ -20,8 +19,10 @@ from zsl_runtime.backends.nvidia.faiss_gpu import GpuIndex
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.backends.wheels import RUNTIME_WHEELS, check_wheels
 from zsl_runtime.core.errors import DeviceError, ZslError
+from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.encoders.batcher import Batcher
+from zsl_runtime.encoders.part import Part
 
 _PACKAGES = (
     "zsl-edge",
@@ -114,12 +115,9 @@ def _rate(batcher: Batcher) -> float:
     recipe = batcher.encoder().recipe
     image = np.random.default_rng(0).integers(0, 256, (recipe.height, recipe.width, 3), np.uint8)
     started, count = time.perf_counter(), 0
-    waiting = deque(batcher.submit(image) for _ in range(batcher.depth))
-    while waiting:
-        waiting.popleft().result()
-        count += 1
-        if time.perf_counter() - started < _TIMED_SECONDS:
-            waiting.append(batcher.submit(image))
+    while time.perf_counter() - started < _TIMED_SECONDS:
+        batcher.submit([Part(Origin(None), pixels=image) for _ in range(4 * batcher.depth)]).result()
+        count += 4 * batcher.depth
     return round(count / (time.perf_counter() - started), 1)
 
 

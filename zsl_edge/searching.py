@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from copy import copy
 
 from zsl_export.cached_encoders import with_windows
 from zsl_runtime.core.errors import DataError, ZslError
@@ -60,20 +59,19 @@ class SearchRequest:
         advance: Callable[[], None] = lambda: None,
     ) -> SearchResult:
         policy = Policy.of(embedder.bundle.manifest, self._threshold, 0)
-        if self._whole_picture or not isinstance(self._wanted, Label):
-            # New pictures may still get their windows, so that a later search by text need not encode them.
-            embedder = copy(embedder)
-            embedder.needs_windows = False
         query: Query
         if isinstance(self._wanted, Label):
             query = TextQuery(with_windows(embedder.bundle), self._wanted, policy, not self._whole_picture)
         else:
-            with closing(embedder.for_run(PhotoQuery.hides_stamps).embed([self._wanted])) as batches:
+            run = embedder.for_run(PhotoQuery.hides_stamps, windows=False)
+            with closing(run.embed([self._wanted])) as batches:
                 (photo,) = next(batches)
             if not isinstance(photo, Embedded):
                 raise DataError(f"--like {photo.origin.source or 'photo'}: {photo.cause}.")
             query = PhotoQuery(self.name, photo.vector, policy)
-        options = RunOptions(self._fps, hide_stamps=query.hides_stamps)
+        # New pictures get their windows in any case, so that a later search by text need not encode them.
+        windows = isinstance(self._wanted, Label) and not self._whole_picture
+        options = RunOptions(self._fps, hide_stamps=query.hides_stamps, windows=windows)
         found = finder.find(map(_unless_camera, sources))
         return search(embed_sources(embedder, found, (), options, stats), query, self._top, advance)
 

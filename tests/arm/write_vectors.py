@@ -8,6 +8,7 @@ import numpy as np
 from zsl_runtime.backends.cpu import int8_saturates
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import INT8_CHECK_GRAPH, PROBES
+from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.encoders.text import TextEncoder
 
@@ -17,6 +18,6 @@ np.savez(
     sys.argv[2],
     saturates=bundle.load(INT8_CHECK_GRAPH, int8_saturates),
     exact=images.encode(pixels),
-    draft=images.encode_all([pixels], [lambda _: True])[0],
+    draft=unit_length(images.checked.backend.draft(pixels[None])[0])[0],
     text=TextEncoder(bundle, bundle.manifest.text).encode_texts(["a red bicycle"])[0],
 )

@@ -24,9 +24,9 @@ from zsl_export.cached_encoders import _cache_entry
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions, Precision
 from zsl_runtime.cache import file_content, store
+from zsl_runtime.cache.database import count_entries
 from zsl_runtime.cache.file_content import FileVersion, settled_identity
 from zsl_runtime.cache.folder import cache_folder
-from zsl_runtime.cache.store import count_entries
 from zsl_runtime.cache.vectors import IMAGES, store_path
 from zsl_runtime.encoders import preparation
 from zsl_runtime.encoders.embedding import Embedder

@@ -92,7 +92,7 @@ def test_a_later_search_encodes_nothing(tiny, tmp_path, monkeypatch, earlier, la
         list(Classifier(["cat"], encoder=shared).classify(folder))
     monkeypatch.delattr(ImageEncoder, "__init__")
     for embedder in shared._embedders.values():
-        embedder.cache._store.close()
+        embedder.cache.store.close()
     assert Encoder(tiny.folder, preload=False).search(folder, **later) == fresh
 
 

@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from pathlib import PurePath, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -14,6 +15,7 @@ from pyarrow import fs
 from zsl_edge.cluster.storage import Location
 from zsl_runtime.cache.file_content import FileVersion
 from zsl_runtime.cache.file_identity import change_time_ns
+from zsl_runtime.core.chunks import ChunkedMap
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.encoders.upgrade import decodes_as_earlier
@@ -109,7 +111,8 @@ class Lister:
                 file.path, is_file, file.system.open_input_file
             )
 
-        for path, info, is_wanted in map_in_order(checked, root.walk(), _DOWNLOAD_THREADS, lambda _: True):
+        chunks = ChunkedMap(_DOWNLOAD_THREADS).map(lambda some: (list(map(checked, some)), True), root.walk())
+        for path, info, is_wanted in chain.from_iterable(chunks):
             if is_wanted:
                 yield Input(f"{name}/{path}", path, uri, None, _store_stamp(info))
             else:

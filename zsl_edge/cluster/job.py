@@ -157,7 +157,7 @@ class Job:
             stamp = f"{BEFORE}{self._list(number).info().mtime_ns or 0}"
             listed = [item._replace(stamp=item.stamp or stamp) for item in self.inputs_of(number)]
             clutter = {item for item in listed if item.is_clutter()}
-            read_rightly = map_in_order(Input.decodes_as_earlier, listed, _READING_THREADS, lambda _: True)
+            read_rightly = map_in_order(Input.decodes_as_earlier, listed, _READING_THREADS)
             again = [
                 item
                 for item, is_right in zip(listed, read_rightly, strict=True)

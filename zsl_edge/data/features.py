@@ -14,7 +14,7 @@ from zsl_runtime.core.arrays import Pixels
 from zsl_runtime.core.errors import DataError, ImageError
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.embedded import Embedded
-from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.encoders.embedding import EmbeddingRun
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.labels.label import Label
 from zsl_runtime.media.decode import decode
@@ -48,8 +48,8 @@ def digest_of(array: NDArray[Any]) -> bytes:
     return hashlib.sha256(array.tobytes()).digest()
 
 
-def embed_photos(embedder: Embedder, photos: Sequence[LabelledPhoto]) -> Features:
-    return readable(photos, embedder.embed_each([photo.picture() for photo in photos]))
+def embed_photos(run: EmbeddingRun, photos: Sequence[LabelledPhoto]) -> Features:
+    return readable(photos, run.embed_each([photo.picture() for photo in photos]))
 
 
 def readable(

@@ -55,7 +55,7 @@ def evaluate_episodes(
 ) -> EpisodeResults:
     """Closed-set. The request's labels only give spellings and descriptions."""
     _check_enough(len(test.classes), protocol)
-    data = test.features(embedder)
+    data = test.features(embedder.for_run())
     classes = _usable_classes(data, protocol)
     listed = {label.key: label for label in request.labels}
     labels = [listed.get(label.key, label) for label in data.classes]

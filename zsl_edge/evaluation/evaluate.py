@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zsl_edge.data import xlsa
 from zsl_edge.data.features import classes_of, digest_of, embed_photos, photos_of
@@ -19,7 +20,7 @@ from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.progress import log, stage
 from zsl_runtime.encoders.embedded import Embedded
-from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.encoders.embedding import Embedder, EmbeddingRun
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import default_labels
 from zsl_runtime.heads.adaptation import adapt
@@ -83,8 +84,8 @@ class Evaluation:
 class _AlsoClosedSet(Decider):
     """Accuracy counts the best label of an unknown image too."""
 
-    def is_sure(self, draft: Embedded) -> bool:
-        return super().is_sure(draft) and Decider(self.head, Policy(closed_set=True)).is_sure(draft)
+    def are_sure(self, drafts: Sequence[Embedded]) -> NDArray[np.bool_]:
+        return super().are_sure(drafts) & Decider(self.head, Policy(closed_set=True)).are_sure(drafts)
 
 
 class TestData:
@@ -107,10 +108,10 @@ class TestData:
             self._photos = by_inner_folders([photo for photo in self._photos if not photo.label.is_none])
             self.classes = classes_of(self._photos)
 
-    def features(self, embedder: Embedder) -> Features:
+    def features(self, run: EmbeddingRun) -> Features:
         if self._ready_made is None:
-            return embed_photos(embedder, self._photos)
-        bundle, head = embedder.bundle, embedder.bundle.manifest.head
+            return embed_photos(run, self._photos)
+        bundle, head = run.embedder.bundle, run.embedder.bundle.manifest.head
         if bundle.manifest.image or not head or head.feature_size != self._ready_made.vectors.shape[1]:
             raise DataError(
                 f"{bundle.folder} was not trained on these xlsa17 features. Train on that folder first."
@@ -148,10 +149,10 @@ def evaluate(
         added = distractors.choose(bundle, replace(request, labels=labels), tested)
     head = load_head(bundle, replace(request, labels=[*labels, *added]), embedder.gpu)
     check = None if adapting else _AlsoClosedSet(head, policy)
-    embedder = embedder.for_run(head.ignores_stamps, check)
-    data = test.features(embedder)
+    run = embedder.for_run(head.ignores_stamps, check)
+    data = test.features(run)
     if request.examples:
-        warn_of_shared(request.examples, embedder, map(digest_of, data.vectors))
+        warn_of_shared(request.examples, run, map(digest_of, data.vectors))
     if adapting:
         head = adapt(head, data.with_content(), policy.threshold)
     truth = np.array([index_of.get(label.key, _OUTSIDER) for label in data.classes])[data.targets]
@@ -192,11 +193,11 @@ def _score(head: Head, data: Features, truth: Indices) -> tuple[Outcomes, Reals,
     return Outcomes.joined(parts), fits, confidences, np.concatenate(novelty) if novelty else None
 
 
-def warn_of_shared(examples: Features, embedder: Embedder, digests: Iterable[bytes]) -> None:
-    """`digests` are of the vectors that `embedder` gave the images."""
+def warn_of_shared(examples: Features, run: EmbeddingRun, digests: Iterable[bytes]) -> None:
+    """`digests` are of the vectors that `run` gave the images."""
     # An example's vector is exact, where its copy's may be a draft.
-    if embedder.drafting and (photos := photos_of(examples)):
-        examples = embed_photos(embedder, photos)
+    if run.check and (photos := photos_of(examples)):
+        examples = embed_photos(run, photos)
     known = set(map(digest_of, examples.vectors))
     if shared := sum(digest in known for digest in digests):
         log.warning(f"{shared:,} of the images are also examples, which flatters the result.")

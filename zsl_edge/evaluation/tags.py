@@ -19,7 +19,7 @@ from zsl_runtime.core.arrays import Reals, sigmoid
 from zsl_runtime.core.errors import DataError, ImageError
 from zsl_runtime.core.progress import log, stage
 from zsl_runtime.encoders.embedded import Embedded
-from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.encoders.embedding import Embedder, EmbeddingRun
 from zsl_runtime.encoders.label_vectors import default_labels
 from zsl_runtime.heads.head import Head
 from zsl_runtime.heads.loading import load_head
@@ -133,10 +133,10 @@ def evaluate_tags(
     refuse_same_class(request.labels)
     head = load_head(bundle, request, embedder.gpu)
     tagger = Tagger(bundle, request, head, embedder.gpu)
-    embedder = embedder.for_run(head.ignores_stamps, TagDecider(head, policy, tagger))
-    pictures, unreadable = _score_pictures(embedder, tagger, photos)
+    run = embedder.for_run(head.ignores_stamps, TagDecider(head, policy, tagger))
+    pictures, unreadable = _score_pictures(run, tagger, photos)
     if request.examples:
-        warn_of_shared(request.examples, embedder, (picture.digest for picture in pictures))
+        warn_of_shared(request.examples, run, (picture.digest for picture in pictures))
     truth = _truth(pictures, head.labels, classes)
     if not truth.any():
         raise DataError("No image that shows a label could be read.")
@@ -160,14 +160,14 @@ class _Picture(NamedTuple):
 
 
 def _score_pictures(
-    embedder: Embedder, tagger: Tagger, photos: Sequence[LabelledPhoto]
+    run: EmbeddingRun, tagger: Tagger, photos: Sequence[LabelledPhoto]
 ) -> tuple[list[_Picture], int]:
     """And how many are unreadable. Copies under one name, as `--sort-into` makes for each tag, are one."""
     groups: dict[tuple[object, ...], list[LabelledPhoto]] = {}
     for photo in photos:
         groups.setdefault((os.path.abspath(photo.path), photo.time, photo.box), []).append(photo)
     pictures: dict[tuple[object, ...], _Picture] = {}
-    unreadable, results = [], _scored(embedder, tagger, [group[0] for group in groups.values()])
+    unreadable, results = [], _scored(run, tagger, [group[0] for group in groups.values()])
     for result, group in zip(results, groups.values(), strict=True):
         if isinstance(result, ImageError):
             unreadable.append((group[0], result))
@@ -193,11 +193,11 @@ def _truth(pictures: Sequence[_Picture], labels: Sequence[Label], classes: Seque
 
 
 def _scored(
-    embedder: Embedder, tagger: Tagger, photos: Sequence[LabelledPhoto]
+    run: EmbeddingRun, tagger: Tagger, photos: Sequence[LabelledPhoto]
 ) -> Iterator[tuple[bytes, Reals] | ImageError]:
     """The digest of each one's vector, and its log-odds. Windows are too large to be held for all."""
     pictures = (photo.picture() for photo in photos)
-    with stage("Scoring", len(photos)) as advance, closing(embedder.embed(pictures)) as batches:
+    with stage("Scoring", len(photos)) as advance, closing(run.embed(pictures)) as batches:
         for batch in batches:
             scores = tagger.score([item for item in batch if isinstance(item, Embedded)])
             for item in batch:

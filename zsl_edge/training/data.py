@@ -85,8 +85,8 @@ def gather_data(options: TrainOptions, method: type[Model]) -> TrainingData:
                 raise
     elif not tables:
         raise DataError(f"{options.encoder} cannot read names. Give --attributes or --word-vectors.")
-    images = without_copies(embed_photos(embedder, photos))
-    none = embed_photos(embedder, none_photos) if none_photos else None
+    images = without_copies(embed_photos(embedder.for_run(), photos))
+    none = embed_photos(embedder.for_run(), none_photos) if none_photos else None
     return TrainingData(replace(images, classes=seen), unseen, tables, encoder, names, none)
 
 

@@ -2,9 +2,12 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
 
 from zsl_edge.classifier import Classifier
 from zsl_edge.encoder import Encoder
@@ -40,8 +43,8 @@ class _Deciders:
         """No draft stands until the view has met this size, as cropping examples would hold up the camera."""
         return self._learnt.get(self._key(image), self)
 
-    def is_sure(self, draft: Embedded) -> bool:
-        return False
+    def are_sure(self, drafts: Sequence[Embedded]) -> NDArray[np.bool_]:
+        return np.zeros(len(drafts), bool)
 
     def _learn(self, image: Embedded) -> Decider:
         if (key := self._key(image)) not in self._learnt:

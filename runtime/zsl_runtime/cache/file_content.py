@@ -8,8 +8,9 @@ import stat
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from zsl_runtime.cache.database import INDEX_KEY_BYTES
 from zsl_runtime.cache.file_identity import identity_of, will_show_changes
-from zsl_runtime.cache.store import INDEX_KEY_BYTES, Store
+from zsl_runtime.cache.store import Store
 
 _MOST_BYTES_IN_MEMORY, _BLOCK_BYTES = 32 << 20, 1 << 20
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from zsl_runtime.cache.folder import cache_folder
-from zsl_runtime.cache.store import Store
+from zsl_runtime.cache.store import RunWrite, Store
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.progress import log
 from zsl_runtime.core.sizes import parse_size
@@ -30,38 +30,27 @@ def most_bytes(kind: str) -> int:
 
 
 class VectorCache:
-    def __init__(self, kind: str, encoder: str, earlier_encoder: str = "") -> None:
-        """`encoder` spells out everything besides an entry's key that its vector depends on.
+    def __init__(self, kind: str, encoder: str, run_write: RunWrite = lambda write: write()) -> None:
+        """`encoder` spells out everything besides an entry's key that its vector depends on."""
+        self._encoder = hashlib.sha256(encoder.encode()).digest()
+        self.store = Store(store_path(kind), most_bytes(kind), log.warning, run_write)
+        weakref.finalize(self, self.store.close)
 
-        `earlier_encoder` is how an earlier release spelt it.
-        """
-        self._encoder, self._earlier = (
-            hashlib.sha256(text.encode()).digest() for text in (encoder, earlier_encoder)
-        )
-        self._store = Store(store_path(kind), most_bytes(kind), log.warning)
-        weakref.finalize(self, self._store.close)
-
-    def get(self, key: str, of_earlier_encoder: bool = False) -> Floats | None:
-        content = self._store.get(_stored_key(self._earlier if of_earlier_encoder else self._encoder, key))
-        return np.frombuffer(content, np.float32) if content else None
+    def get(self, key: str) -> Floats | None:
+        return np.frombuffer(content, np.float32) if (content := self.get_bytes(key)) else None
 
     def put(self, key: str, vector: Floats) -> None:
         self.put_bytes(key, vector.astype(np.float32, copy=False).tobytes())
 
     def get_bytes(self, key: str) -> bytes | None:
-        return self._store.get(_stored_key(self._encoder, key))
+        return self.store.get(self._stored(key))
 
     def put_bytes(self, key: str, content: bytes) -> None:
-        self._store.put(_stored_key(self._encoder, key), content)
+        self.store.put(self._stored(key), content)
 
     def close(self) -> None:
         """Writes what is pending. The cache can be used again."""
-        self._store.close()
+        self.store.close()
 
-    def close_soon(self) -> None:
-        """Within a second, or when this is freed."""
-        self._store.close_soon()
-
-
-def _stored_key(encoder: bytes, key: str) -> bytes:
-    return hashlib.sha256(encoder + key.encode()).digest()[:16]
+    def _stored(self, key: str) -> bytes:
+        return hashlib.sha256(self._encoder + key.encode()).digest()[:16]

@@ -3,25 +3,34 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from zsl_runtime.core.arrays import Floats, Pixels
 from zsl_runtime.core.forks import restart_after_fork
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.encoders.all_cores import OnAllCores
-from zsl_runtime.encoders.image import ImageEncoder, IsSure
+from zsl_runtime.encoders.drafts import DraftBudget, DraftCheck
+from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.encoders.part import Part
 
 _GPU_THREADS = 2  # one copies while one computes
-_BATCHES_AHEAD = 3  # for each thread, so that none idles while its caller is busy with rows
+_BATCHES_AHEAD = 2  # for each thread, so that the next is there when it has finished one
 _ALONE_IN_A_ROW = 2  # after so many, a caller is taken to wait for one image at a time
 
 
+@dataclass
+class _Request:
+    unfinished: int
+    is_abandoned: threading.Event | None
+    done: Future[None] = field(default_factory=Future)
+
+
 class _Job(NamedTuple):
-    pixels: Pixels
-    check: IsSure | None
-    vector: Future[Floats]
+    part: Part
+    check: DraftCheck | None
+    request: _Request
 
 
 class Batcher:
@@ -37,6 +46,7 @@ class Batcher:
         """`load` takes the keyword `threads`."""
         self._load = load
         self.loaded: ImageEncoder | None = None
+        self.loading_seconds, self._budget = 0.0, DraftBudget()
         self._on_all_cores = OnAllCores(lambda: load(threads=allowed_cores()))
         restart_after_fork(self)
 
@@ -50,7 +60,8 @@ class Batcher:
         """Loads it on first use."""
         with self._lock:
             if self.loaded is None:
-                self.loaded = self._load()
+                started, self.loaded = time.perf_counter(), self._load()
+                self.loading_seconds = time.perf_counter() - started
                 self._most_threads = _GPU_THREADS if self.loaded.checked.gpu else allowed_cores()
             return self.loaded
 
@@ -69,56 +80,70 @@ class Batcher:
         return self.encoder().checked.backend.batch_size * self._most_threads * _BATCHES_AHEAD
 
     def submit(
-        self, pixels: Pixels, check: IsSure | None = None, is_live: bool = False, is_alone: bool = False
-    ) -> Future[Floats]:
-        """Cameras' frames go before all else, the newest first. The rest go in order.
+        self,
+        parts: Sequence[Part],
+        checks: Sequence[DraftCheck | None] = (),
+        is_live: bool = False,
+        is_alone: bool = False,
+        is_abandoned: threading.Event | None = None,
+    ) -> Future[None]:
+        """Done when each part has been through the encoder, or was passed over since `is_abandoned` was set.
 
-        `check` is called on the encoder's thread. `is_alone` says that the caller has no other image.
+        Cameras' frames go before all else, the newest first. The rest go in order. `checks` are called on the
+        encoder's thread. `is_alone` says that the caller has no other image.
         """
-        encoder, job = self.encoder(), _Job(pixels, check, Future())
-        is_alone = is_alone and self._can_share_an_image
+        encoder, request = self.encoder(), _Request(len(parts), is_abandoned)
+        jobs = [_Job(*pair, request) for pair in zip(parts, checks or [None] * len(parts), strict=True)]
+        is_alone = is_alone and len(parts) == 1 and self._can_share_an_image
         with self._lock:
             is_alone &= not (self._running or self._waiting)
             self._alone_in_a_row = self._alone_in_a_row + 1 if is_alone else 0
-            self._waiting.insert(0 if is_live else len(self._waiting), job)
-            if self._threads < self._most_threads:
+            self._waiting.extendleft(reversed(jobs)) if is_live else self._waiting.extend(jobs)
+            for _ in range(min(self._most_threads - self._threads, len(jobs))):
                 threading.Thread(target=self._work, args=[encoder], name="zsl-edge-encode").start()
                 self._threads += 1
-        return job.vector
+        return request.done
 
     def _work(self, encoder: ImageEncoder) -> None:
         while batch := self._take(encoder.checked.backend.batch_size):
-            vectors: list[Floats] | Exception
+            fault = None
             try:
-                vectors = self._encode(encoder, batch)
+                self._encode(encoder, batch)
             except Exception as error:  # each caller raises it
-                vectors = error
+                fault = error
             with self._lock:
                 self._running -= 1
-            for place, job in enumerate(batch):
-                if isinstance(vectors, Exception):
-                    job.vector.set_exception(vectors)
-                else:
-                    job.vector.set_result(vectors[place])
+                for job in batch:
+                    _finish(job.request, fault)
 
-    def _encode(self, on_one_core: ImageEncoder, batch: list[_Job]) -> list[Floats]:
+    def _encode(self, on_one_core: ImageEncoder, batch: list[_Job]) -> None:
         is_alone = self._alone_in_a_row > _ALONE_IN_A_ROW
         encoder = (self._on_all_cores.get() if is_alone else None) or on_one_core
         started = time.perf_counter()
-        vectors = encoder.encode_all([job.pixels for job in batch], [job.check for job in batch])
+        encoder.encode_parts([job.part for job in batch], [job.check for job in batch], self._budget)
         seconds = time.perf_counter() - started
         if encoder is on_one_core:
             self._seconds_on_one_core = seconds
         elif seconds > self._seconds_on_one_core:
             self._alone_in_a_row = 0
-        return vectors
 
     def _take(self, most: int) -> list[_Job]:
         batch: list[_Job] = []
         with self._lock:
             while self._waiting and len(batch) < most:
-                if (job := self._waiting.popleft()).vector.set_running_or_notify_cancel():
+                request = (job := self._waiting.popleft()).request
+                if request.unfinished <= 0 or (request.is_abandoned and request.is_abandoned.is_set()):
+                    _finish(request)
+                else:
                     batch.append(job)
             self._running += bool(batch)
             self._threads -= not batch
         return batch
+
+
+def _finish(request: _Request, fault: Exception | None = None) -> None:
+    """Counts one of its images. A fault ends it at once."""
+    if request.unfinished > 0:
+        request.unfinished = 0 if fault else request.unfinished - 1
+        if not request.unfinished:
+            request.done.set_exception(fault) if fault else request.done.set_result(None)

@@ -1,39 +1,24 @@
 """What the cache keeps of a picture, and how that is laid out in bytes."""
 
 import struct
-from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 
 from zsl_runtime.cache.file_content import FileIndex
 from zsl_runtime.cache.vectors import VectorCache
-from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.keys import entry_key, windows_key
+from zsl_runtime.encoders.part import Part, Stamps
 from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.decode import PictureInfo
 from zsl_runtime.media.orientation import TURNS
 from zsl_runtime.media.readers.raster import Size
+from zsl_runtime.media.region import Region
 
 # Before the vector: the stamps, whether it is blank, and the whole picture's turn, size and capture time.
 _HEADER = struct.Struct("<B?BxII32s")
 _SIZE = struct.Struct("<II")
 _TURNS = [None, *TURNS.values()]
-
-
-class Stamps(IntEnum):
-    """What the encoder saw of the text that is stamped on a picture."""
-
-    NONE = 0
-    SHOWN = 1
-    HIDDEN = 2
-
-
-class Entry(NamedTuple):
-    vector: Floats
-    windows: Windows | None
-    is_blank: bool
-    info: PictureInfo
 
 
 class ImageCache(VectorCache):
@@ -45,11 +30,11 @@ class ImageCache(VectorCache):
     @property
     def photos(self) -> FileIndex:
         """Only of files that have been decoded as photos."""
-        return FileIndex(self._store, "photo")
+        return FileIndex(self.store, "photo")
 
     @property
     def videos(self) -> FileIndex:
-        return FileIndex(self._store, "video")
+        return FileIndex(self.store, "video")
 
     def save_frame_key(self, place: str, key: str, size: Size) -> None:
         """`place` says where in which file the frame is, and `size` is the whole frame's."""
@@ -59,21 +44,30 @@ class ImageCache(VectorCache):
         content = self.get_bytes(place)
         return (content[_SIZE.size :].decode(), PictureInfo(_SIZE.unpack_from(content))) if content else None
 
-    def save(self, key: str, entry: Entry, stamps: Stamps) -> None:
-        key, (size, turn, taken) = entry_key(key, stamps is Stamps.HIDDEN), entry.info
-        header = _HEADER.pack(stamps, entry.is_blank, _TURNS.index(turn), *size, (taken or "").encode())
-        self.put_bytes(key, header + entry.vector.astype(np.float32, copy=False).tobytes())
-        if entry.windows:
-            self.put_bytes(windows_key(key), entry.windows.to_bytes())
+    def save(self, key: str, part: Part) -> None:
+        assert part.info
+        key, (size, turn, taken) = entry_key(key, part.stamps is Stamps.HIDDEN), part.info
+        header = _HEADER.pack(part.stamps, part.is_blank, _TURNS.index(turn), *size, (taken or "").encode())
+        self.put_bytes(key, header + part.vector.astype(np.float32, copy=False).tobytes())
+        if part.windows:
+            self.put_bytes(windows_key(key), part.windows.to_bytes())
 
-    def find(self, key: str, hide_stamps: bool, with_windows: bool) -> Entry | None:
+    def find(self, key: str, hide_stamps: bool, with_windows: bool) -> tuple[bytes, bytes | None] | None:
+        """The entry and its windows, for `part_of`."""
         content = self.get_bytes(found_at := entry_key(key, False))
         if hide_stamps and not (content and content[0] == Stamps.NONE):
             content = self.get_bytes(found_at := entry_key(key, True))
         windows = self.get_bytes(windows_key(found_at)) if content and with_windows else None
-        if not content or (with_windows and not windows):
-            return None
-        _, is_blank, turn, width, height, taken = _HEADER.unpack_from(content)
-        info = PictureInfo((width, height), _TURNS[turn], taken.rstrip(b"\0").decode() or None)
-        vector = np.frombuffer(content, np.float32, -1, _HEADER.size)
-        return Entry(vector, Windows.from_bytes(windows) if windows else None, is_blank, info)
+        return (content, windows) if content and (windows or not with_windows) else None
+
+
+def part_of(
+    content: bytes, windows: bytes | None, origin: Origin, region: Region | None, info: PictureInfo | None
+) -> Part:
+    """A frame's entry serves any video that has those pixels, so its `info` must be given."""
+    _, is_blank, turn, width, height, taken = _HEADER.unpack_from(content)
+    stored = PictureInfo((width, height), _TURNS[turn], taken.rstrip(b"\0").decode() or None)
+    part = Part.of(origin, region, info or stored)
+    part.vector, part.is_blank = np.frombuffer(content, np.float32, -1, _HEADER.size), is_blank
+    part.windows = Windows.from_bytes(windows) if windows else None
+    return part

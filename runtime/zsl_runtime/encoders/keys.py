@@ -35,7 +35,7 @@ def photo_key(digest: str, region: Region | None) -> str:
 
 def video_key(digest: str, fps: float, region: Region | None, reuse: bool) -> str:
     """Of the list of a video's frames. Raise its number when their pixels, or which are reused, change."""
-    return f"video 1 {digest} {float(fps)} {region and _region(region)} {reuse}"
+    return f"video 2 {digest} {float(fps)} {region and _region(region)} {reuse}"
 
 
 def frame_key(digest: str) -> str:
@@ -44,7 +44,7 @@ def frame_key(digest: str) -> str:
 
 def entry_key(key: str, without_stamps: bool) -> str:
     """Of a photo's or a frame's entry. Raise its number when the entry's layout changes."""
-    return f"{key} entry 1{' without stamps' if without_stamps else ''}"
+    return f"{key} entry 2{' without stamps' if without_stamps else ''}"
 
 
 def draft_key(key: str, encoder_digest: str) -> str:

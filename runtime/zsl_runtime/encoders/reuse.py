@@ -1,61 +1,55 @@
 """A frame that has not changed since the last one to be encoded gets that one's result."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from zsl_runtime.bundle.manifest import ImageRecipe
-from zsl_runtime.core.arrays import Pixels
 from zsl_runtime.core.errors import ImageError
-from zsl_runtime.core.origin import Origin
-from zsl_runtime.encoders.embedded import Embedded
-from zsl_runtime.media.decode import PictureInfo
+from zsl_runtime.encoders.part import Part
+from zsl_runtime.encoders.preparation import parts_of
 from zsl_runtime.media.items import Failure, Picture
-from zsl_runtime.media.region import Region
+from zsl_runtime.media.readers.raster import Size
 from zsl_runtime.media.video.changes import ChangeDetector
 
 
-@dataclass(frozen=True)
-class FramePart:
-    """One region of a frame, at the encoder's size."""
-
-    origin: Origin
-    region: Region | None
-    info: PictureInfo
-    pixels: Pixels | ImageError
-
-
-def frame_parts(frame: Picture, recipe: ImageRecipe) -> Sequence[FramePart | Failure]:
+def frame_parts(frame: Picture, recipe: ImageRecipe) -> list[Part | Failure]:
     """One for each region, or a single failure if the frame cannot be read."""
     from zsl_runtime.media.video.pictures import decode_frame  # PyAV is slow to import
 
     regions = frame.regions or (None,)
     try:
-        info, parts = decode_frame(frame.content, recipe, regions)
+        return parts_of(frame.origin, decode_frame(frame.content, recipe, regions), regions)
     except ImageError as error:
         return [Failure(frame.origin, str(error))]
-    origin = replace(frame.origin, taken=info.taken) if info.taken else frame.origin
-    return [FramePart(origin, region, info, part) for region, part in zip(regions, parts, strict=True)]
 
 
-class Scene:
-    """One region of one video or camera, from frame to frame."""
+class Reuse:
+    """For one video or camera. Its parts pass `compared` before the encoder and `completed` after.
+
+    Both must get them in order, but each may have a thread of its own.
+    """
 
     def __init__(self) -> None:
-        self._detector = ChangeDetector()
-        self._info: PictureInfo | None = None
+        self._detectors: dict[str | None, tuple[Size, ChangeDetector]] = {}  # both by the region's name
+        self._results: dict[str | None, Part | Failure] = {}
 
-    def has_changed(self, part: FramePart) -> bool:
-        if isinstance(part.pixels, ImageError):
-            self._info = None
-            return True
-        if part.info.size != (self._info and self._info.size):  # a result has the size, and a box within it
-            self._detector, self._info = ChangeDetector(), part.info
-        return self._detector.has_changed(part.pixels, part.origin.time or 0)
+    def compared(self, part: Part | Failure) -> Part | Failure:
+        """One that has not changed gives up its pixels, and is marked."""
+        name, time = part.origin.region, part.origin.time
+        if isinstance(part, Failure) or part.pixels is None or part.info is None or time is None:
+            self._detectors.pop(name, None)
+            return part
+        size, detector = self._detectors.get(name, (None, None))
+        if not detector or size != part.info.size:
+            _, detector = self._detectors[name] = part.info.size, ChangeDetector()
+        if not detector.has_changed(part.pixels, time):
+            part.pixels, part.is_reused = None, True
+        return part
 
-
-def reused(earlier: Embedded | Failure, origin: Origin) -> Embedded | Failure:
-    """It keeps the earlier frame's key, so that the cache never takes its vector for this frame's."""
-    origin = replace(origin, region=earlier.origin.region, box=earlier.origin.box)
-    if isinstance(earlier, Failure):
-        return replace(earlier, origin=origin)
-    return replace(earlier, origin=origin, is_reused=True)
+    def completed(self, part: Part | Failure) -> Part | Failure:
+        """It keeps the earlier frame's key, so that the cache never takes its vector for this frame's."""
+        if not (isinstance(part, Part) and part.is_reused):
+            self._results[part.origin.region] = part
+            return part
+        if isinstance(earlier := self._results[part.origin.region], Failure):
+            return part.failed(earlier.cause)
+        return replace(earlier, origin=part.origin, frame=part.frame, is_reused=True)

@@ -8,34 +8,30 @@ one's result is listed with that one's digest.
 
 import struct
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import map_in_order
-from zsl_runtime.encoders.embedded import Embedded
-from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.encoders.embedding import EmbeddingRun
 from zsl_runtime.encoders.keys import FRAME_PREFIX, frame_key, video_key
-from zsl_runtime.encoders.reuse import FramePart, Scene, frame_parts, reused
+from zsl_runtime.encoders.part import Part
+from zsl_runtime.encoders.reuse import Reuse, frame_parts
+from zsl_runtime.encoders.stats import EmbeddingStats
 from zsl_runtime.media.capture_time import time_after
 from zsl_runtime.media.decode import PictureInfo
-from zsl_runtime.media.items import EndOfVideo, Failure, Picture
+from zsl_runtime.media.formats import has_image_ending, holds_video
+from zsl_runtime.media.items import EndOfVideo, Failure, MisnamedVideo, Picture
 from zsl_runtime.media.region import Region
 
 _HEADER = struct.Struct("<d32s")  # the time of the video's end, and when it was created
 _FRAME = struct.Struct("<d16sII")  # its time, its digest, and the whole frame's size
 
 
-@dataclass(frozen=True)
-class Unchanged:
-    """It passes the embedder by."""
-
-    origin: Origin  # with its region's name
-
-
-Item = Picture | FramePart | Unchanged | Embedded | Failure | EndOfVideo
+Result = Part | Failure | EndOfVideo
 
 
 @dataclass(frozen=True)
@@ -43,37 +39,58 @@ class _CleanEnd(EndOfVideo):
     keys: Sequence[str] = ()  # under which each region's list of frames is to be kept
 
 
-class VideoReader:
-    """For one run: `expand` goes before the embedder, and `finish` gets all that comes out of it."""
+class FileReader:
+    """Embeds one run's photos and video files, in order."""
 
     def __init__(
-        self, fps: float, regions: tuple[Region, ...], embedder: Embedder, reuse: bool = True
+        self,
+        run: EmbeddingRun,
+        fps: float,
+        regions: tuple[Region, ...],
+        reuse: bool,
+        is_stopped: Callable[[], bool],
     ) -> None:
-        self._fps, self._given_regions, self._reuse = fps, regions, reuse
-        self._regions = regions or (None,)
-        self._cache, self._preparer = embedder.cache, embedder.preparer()
+        self._run, self._fps, self._reuse, self._is_stopped = run, fps, reuse, is_stopped
+        self._given_regions, self._regions = regions, regions or (None,)
+        self._cache, self._preparer = run.preparer.cache, run.preparer
         self._listed: defaultdict[str | None, bytearray] | None = defaultdict(bytearray)  # None after a fault
-        self._latest: dict[str | None, Embedded | Failure] = {}  # by region
+        self._earlier = Reuse()
 
-    def expand(self, items: Iterable[Picture | Failure]) -> Iterator[Item]:
-        for item in items:
-            if isinstance(item, Failure):
-                yield item
-            elif photo := self._preparer.as_photo(item):
-                yield photo
-            else:
-                yield from self._frames(str(item.content))
+    def embed(
+        self, items: Iterable[Picture | Failure | EndOfVideo], stats: EmbeddingStats
+    ) -> Generator[list[Result], None, None]:
+        return self._embed((one for item in items for one in self._expanded(item)), stats)
 
-    def finish(self, item: Unchanged | Embedded | Failure | EndOfVideo) -> Embedded | Failure | EndOfVideo:
-        if isinstance(item, Unchanged):
-            item = reused(self._latest[item.origin.region], item.origin)
-        if item.origin.time is not None:
-            if not isinstance(item, EndOfVideo):
-                self._latest[item.origin.region] = item
-            self._list(item)
+    def _expanded(self, item: Picture | Failure | EndOfVideo) -> Iterable[Picture | Result]:
+        """A file that is named as a photo is not opened here, on the one thread that every file passes."""
+        if not isinstance(item, Picture):
+            return [item]
+        if isinstance(path := item.content, str) and not has_image_ending(path) and holds_video(path):
+            return self._frames(path)
+        return [replace(item, regions=self._given_regions) if self._given_regions else item]
+
+    def _embed(
+        self, items: Iterable[Picture | Result], stats: EmbeddingStats
+    ) -> Generator[list[Result], None, None]:
+        wanted: Iterable[Picture | Result] = takewhile(lambda _: not self._is_stopped(), items)
+        batches: Generator[list[Result], None, None] = self._run.embed(wanted, stats)
+        with closing(batches):
+            for batch in batches:
+                results: list[Result] = []
+                for item in batch:
+                    if isinstance(item, MisnamedVideo):
+                        yield results
+                        yield from self._embed(self._frames(str(item.origin.source)), stats)
+                        results = []
+                    else:
+                        results.append(item if item.origin.time is None else self._completed(item))
+                yield results
+
+    def _completed(self, item: Result) -> Result:
+        self._list(item := item if isinstance(item, EndOfVideo) else self._earlier.completed(item))
         return item
 
-    def _list(self, item: Embedded | Failure | EndOfVideo) -> None:
+    def _list(self, item: Result) -> None:
         if not self._cache:
             return
         if isinstance(item, EndOfVideo):
@@ -82,13 +99,13 @@ class VideoReader:
                 for key, frames in zip(item.keys, self._listed.values(), strict=True):
                     self._cache.put_bytes(key, header + frames)
             self._listed = defaultdict(bytearray)
-        elif isinstance(item, Embedded) and item.key and item.info and self._listed is not None:
+        elif isinstance(item, Part) and item.key and item.info and self._listed is not None:
             digest = bytes.fromhex(item.key.removeprefix(FRAME_PREFIX))
             self._listed[item.origin.region] += _FRAME.pack(item.origin.time, digest, *item.info.size)
         else:
             self._listed = None
 
-    def _frames(self, path: str) -> Iterator[Item]:
+    def _frames(self, path: str) -> Iterator[Result]:
         version = self._cache.videos.version_of(path) if self._cache else None
         keys = (
             [video_key(version.digest, self._fps, region, self._reuse) for region in self._regions]
@@ -115,9 +132,7 @@ class VideoReader:
             ending = [_CleanEnd(ending[0].origin, ending[0].created, keys)]
         yield from ending
 
-    def _compared(
-        self, path: str, ending: list[Failure | EndOfVideo]
-    ) -> Iterator[list[FramePart | Unchanged | Failure]]:
+    def _compared(self, path: str, ending: list[Failure | EndOfVideo]) -> Iterator[list[Part | Failure]]:
         """The regions of each sampled frame. What follows the last is added to `ending`."""
         from zsl_runtime.media.video.files import read_video
 
@@ -128,20 +143,11 @@ class VideoReader:
                 else:
                     ending.append(item)
 
-        scenes = defaultdict[Region | None, Scene](Scene)
+        earlier = Reuse()
+        with closing(map_in_order(partial(frame_parts, recipe=self._preparer.recipe), pictures())) as frames:
+            yield from (list(map(earlier.compared, parts)) if self._reuse else parts for parts in frames)
 
-        def compared(part: FramePart | Failure) -> FramePart | Unchanged | Failure:
-            if isinstance(part, Failure):
-                scenes.clear()
-            elif self._reuse and not scenes[part.region].has_changed(part):
-                return Unchanged(replace(part.origin, region=part.region.name if part.region else None))
-            return part
-
-        frames = map_in_order(partial(frame_parts, recipe=self._preparer.recipe), pictures())
-        with closing(frames):
-            yield from (list(map(compared, parts)) for parts in frames)
-
-    def _replay(self, path: str, keys: Sequence[str]) -> Generator[Embedded | EndOfVideo, None, int | None]:
+    def _replay(self, path: str, keys: Sequence[str]) -> Generator[Part | EndOfVideo, None, int | None]:
         """Returns how many frames the cache had, or None if that was all of them."""
         lists = list(filter(None, map(self._cache.get_bytes, keys))) if self._cache else []
         if len(lists) < len(self._regions):

@@ -18,6 +18,7 @@ from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import default_prompts, name_vectors, readable_by
+from zsl_runtime.encoders.part import stacked
 from zsl_runtime.heads.examples.baked import gather_examples
 from zsl_runtime.heads.examples.none import NoneExamples
 from zsl_runtime.heads.head import Head
@@ -84,9 +85,8 @@ class Tagger:
         self._names[[place[found.label] for found in negations if not found.subject]] = -1  # it is nowhere
 
     def score(self, images: Sequence[Embedded]) -> Iterator[TagScores]:
-        vectors, is_blank = np.array([image.vector for image in images]), [image.is_blank for image in images]
         remaining = iter(images)
-        for scores in self._head.in_batches(vectors, np.array(is_blank)):
+        for scores in self._head.in_batches(*stacked(images)):
             novelty = scores.novelty_log_odds
             for row, fits in enumerate(scores.fit_log_odds.astype(np.float64)):
                 yield self._score(next(remaining), fits, None if novelty is None else float(novelty[row]))

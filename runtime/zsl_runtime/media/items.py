@@ -24,7 +24,6 @@ class Picture:
     origin: Origin
     content: str | bytes | Image.Image | NDArray[Any] | Callable[[], Image.Image]
     regions: tuple[Region, ...] = ()  # each gets a vector, in place of the whole picture
-    digest: str | None = None  # of the file, once the cache's index was asked; empty if that lacks it
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,10 @@ class Failure:
 
     origin: Origin
     cause: str
+
+
+class MisnamedVideo(Failure):
+    """Of a file that was read as a photo, and holds a video."""
 
 
 @dataclass(frozen=True)

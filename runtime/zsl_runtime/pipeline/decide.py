@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
+from typing import TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +13,14 @@ from zsl_runtime.core.arrays import Floats, Reals, sigmoid
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.part import stacked
 from zsl_runtime.heads.head import Head, Scores
 from zsl_runtime.media.items import EndOfVideo, Failure
 from zsl_runtime.pipeline.rows import Candidate, Row
 
 Batch = Sequence[Embedded | Failure | EndOfVideo]
+
+_Shares = TypeVar("_Shares", float, Reals)
 
 DECIMALS = 6
 # In logits and log-odds: a draft that is nearer than this to another answer is run again exactly.
@@ -58,13 +62,15 @@ class Policy:
         """A tag has no rivals, so its fit is all of its confidence."""
         return max(self.threshold, self.min_confidence)
 
-    def accepts(self, score: float, fit: float) -> bool:
-        return self.closed_set or (fit >= self.threshold and confidence(score, fit) >= self.min_confidence)
+    def accepts(self, scores: Reals, fits: Reals) -> NDArray[np.bool_]:
+        is_confident = confidence(scores, fits) >= self.min_confidence
+        accepted: NDArray[np.bool_] = ((fits >= self.threshold) & is_confident) | self.closed_set
+        return accepted
 
 
-def confidence(score: float, fit: float) -> float:
+def confidence(score: _Shares, fit: _Shares) -> _Shares:
     """It ranks rows by how often they are right far better than either alone."""
-    return round(score * fit, DECIMALS)
+    return cast(_Shares, np.round(score * fit, DECIMALS))
 
 
 @dataclass(frozen=True)
@@ -75,24 +81,26 @@ class Decider:
     def for_image(self, image: Embedded) -> "Decider":
         return self
 
-    def is_sure(self, draft: Embedded) -> bool:
-        """Whether its status and label would stand if its logits and fit were off by `CLOSE_CALL`."""
-        (scores,) = self.head.in_batches(draft.vector[None], np.array([draft.is_blank]))
-        novelty, is_seen = scores.novelty_log_odds, self.head.is_seen
-        # A gate that routes hard hides from the logits how near it was to the other side.
-        if novelty is not None and abs(novelty[0]) < CLOSE_CALL and is_seen.any() and not is_seen.all():
-            return False
-        # Nor do they show how near the leader is to being ruled out, and to falling behind a label that fits.
-        leader_fit, best_fit = scores.fit_log_odds[0, scores.logits[0].argmax()], scores.fit_log_odds.max()
-        if abs(leader_fit) < CLOSE_CALL <= best_fit:
-            return False
-        rivals = np.sort(scores.logits[0])
-        rivals = rivals[:-1] - rivals[-1]
-        log_odds = np.array([-np.logaddexp.reduce(rivals, initial=-np.inf), best_fit])
+    def are_sure(self, drafts: Sequence[Embedded]) -> NDArray[np.bool_]:
+        """Whether each one's status and label would stand if its logits and fit were off by `CLOSE_CALL`."""
+        return np.concatenate(list(map(self._are_sure, self.head.in_batches(*stacked(drafts)))))
+
+    def _are_sure(self, scores: Scores) -> NDArray[np.bool_]:
+        ranked, best_fit = np.sort(scores.logits), scores.fit_log_odds.max(axis=1)
+        rivals = ranked[:, :-1] - ranked[:, -1:]
+        log_odds = np.array([-np.logaddexp.reduce(rivals, axis=1, initial=-np.inf), best_fit])
         at_worst, at_best = (
             self.policy.accepts(*sigmoid(log_odds + off)) for off in (-CLOSE_CALL, CLOSE_CALL)
         )
-        return not at_best or bool(at_worst and (rivals <= -CLOSE_CALL).all())
+        sure: NDArray[np.bool_] = ~at_best | (at_worst & (rivals <= -CLOSE_CALL).all(axis=1))
+        # A gate that routes hard hides from the logits how near it was to the other side.
+        novelty, is_seen = scores.novelty_log_odds, self.head.is_seen
+        if novelty is not None and is_seen.any() and not is_seen.all():
+            sure &= abs(novelty) >= CLOSE_CALL
+        # Nor do they show how near the leader is to being ruled out, and to falling behind a label that fits.
+        leader_fit = scores.fit_log_odds[np.arange(len(sure)), scores.logits.argmax(axis=1)]
+        sure &= (abs(leader_fit) >= CLOSE_CALL) | (best_fit < CLOSE_CALL)
+        return sure
 
     def rows(self, batch: Batch) -> Iterator[Row | EndOfVideo]:
         rows = self.rows_of_images([item for item in batch if isinstance(item, Embedded)])
@@ -103,8 +111,8 @@ class Decider:
                 yield next(rows) if isinstance(item, Embedded) else item
 
     def rows_of_images(self, images: Sequence[Embedded]) -> Iterator[Row]:
-        vectors, is_blank = np.array([image.vector for image in images]), [image.is_blank for image in images]
-        return self.decide(vectors, [image.origin for image in images], np.array(is_blank))
+        vectors, is_blank = stacked(images)
+        return self.decide(vectors, [image.origin for image in images], is_blank)
 
     def decide(
         self,
@@ -117,29 +125,30 @@ class Decider:
             yield from self.rows_of(scores, remaining)
 
     def rows_of(self, scores: Scores, origins: Iterator[Origin]) -> Iterator[Row]:
+        logits, labels = np.ascontiguousarray(scores.logits), self.head.labels
+        best, odds = best_first(logits, self.policy.top_k), np.exp(logits - logits.max(axis=1, keepdims=True))
+        shares = np.take_along_axis(odds, best, axis=1) / odds.sum(axis=1, keepdims=True)
+        # Rounded first, so that the printed figures and the status always agree.
+        shares, fits = shares.astype(np.float64).round(DECIMALS), scores.fit.round(DECIMALS)
         novelty = scores.novelty_log_odds
-        novelties = repeat(None) if novelty is None else sigmoid(novelty).tolist()
-        for logits, fit, novel in zip(scores.logits, scores.fit.tolist(), novelties, strict=False):
-            yield self._row(next(origins), logits, fit, novel)
-
-    def _row(self, origin: Origin, logits: Reals, fit: float, novelty: float | None) -> Row:
-        best = best_first(logits, self.policy.top_k)
-        odds = np.exp(logits - logits[best[0]])
-        top = tuple(
-            Candidate(self.head.labels[index].name, round(score, DECIMALS))
-            for index, score in zip(best.tolist(), (odds[best] / odds.sum()).tolist(), strict=True)
+        novelties = repeat(None) if novelty is None else sigmoid(novelty).round(DECIMALS).tolist()
+        columns = (
+            best.tolist(),
+            shares.tolist(),
+            fits.tolist(),
+            self.policy.accepts(shares[:, 0], fits).tolist(),
         )
-        fit = round(fit, DECIMALS)  # first, so that the printed fit and the status always agree
-        fits = self.policy.accepts(top[0].score, fit)
-        return Row(
-            **vars(origin),
-            status="ok" if fits else "unknown",
-            label=top[0].label if fits else None,
-            score=top[0].score,
-            fit=fit,
-            novelty=None if novelty is None else round(novelty, DECIMALS),
-            top=top,
-        )
+        for indices, own_shares, fit, is_accepted, novel in zip(*columns, novelties, strict=False):
+            top = tuple(map(Candidate, [labels[index].name for index in indices], own_shares))
+            yield Row(
+                **vars(next(origins)),
+                status="ok" if is_accepted else "unknown",
+                label=top[0].label if is_accepted else None,
+                score=top[0].score,
+                fit=fit,
+                novelty=novel,
+                top=top,
+            )
 
 
 @dataclass(frozen=True)
@@ -163,7 +172,9 @@ class DeciderByImage(Decider):
 
 
 def best_first(logits: Reals, count: int) -> NDArray[np.intp]:
-    """The start of a stable sort, without sorting the rest."""
-    place = max(0, len(logits) - count)
-    leaders: NDArray[np.intp] = (~(logits < np.partition(logits, place)[place])).nonzero()[0]
-    return leaders.take((-logits[leaders]).argsort(kind="stable")[:count])
+    """For each row the start of a stable sort, without sorting the rest."""
+    count = min(count, logits.shape[1])
+    rows, columns = (~(logits < np.partition(logits, -count)[:, -count, None])).nonzero()
+    ranked = columns[np.lexsort((-logits[rows, columns], rows))]
+    best: NDArray[np.intp] = ranked[np.searchsorted(rows, np.arange(len(logits)))[:, None] + np.arange(count)]
+    return best

@@ -2,13 +2,12 @@
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
-from itertools import takewhile
+from itertools import chain
 
 from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
-from zsl_runtime.encoders.videos import Item, Unchanged, VideoReader
+from zsl_runtime.encoders.videos import FileReader
 from zsl_runtime.media.items import EndOfVideo, Failure, Picture
 from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
 from zsl_runtime.pipeline.events import Events
@@ -30,41 +29,27 @@ def embed_sources(
     stats: Stats,
 ) -> Generator[Batch, None, None]:
     """Photos and video files in order, then all cameras at once. `cameras` is read when `found` has ended."""
-    embedder = embedder.for_run(options.hide_stamps, options.draft_check)
-    videos = VideoReader(options.fps, options.regions, embedder, options.reuse)
-    items = takewhile(lambda _: not options.is_stopped, _expanded(found, videos, options))
-    pictures: Iterable[Item] = (_with_regions(item, options) for item in items)
+    run, boxes = embedder.for_run(options.hide_stamps, options.draft_check, options.windows), options.boxes
+    files = FileReader(run, options.fps, options.regions, options.reuse, lambda: options.is_stopped)
+    items = chain.from_iterable(map(boxes.applied, found)) if boxes else found
 
     def counting(batch: Batch) -> Batch:
         for item in batch:
-            if isinstance(item, Embedded):
-                stats.reused += item.is_reused
-                if embedder.drafting and not item.is_reused:
-                    stats.drafts += 1
-                    stats.ran_twice += item.ran_twice
+            if isinstance(item, Embedded) and item.is_reused:
+                stats.reused += 1
+            elif run.check and isinstance(item, Embedded):
+                stats.drafts += item.is_draft or item.ran_twice
+                stats.ran_twice += item.ran_twice
         return batch
 
-    batches: Generator[list[Unchanged | Embedded | Failure | EndOfVideo], None, None]
-    with closing(batches := embedder.embed(pictures, stats)):
-        for batch in batches:
-            yield counting(list(map(videos.finish, batch)))
+    with closing(files.embed(items, stats)) as batches:
+        yield from map(counting, batches)
     if cameras and not options.is_stopped:
         from zsl_runtime.pipeline.live import watch
 
         embedder.batcher.encoder()  # before the first frame waits for it
-        embed = partial(embedder.embed_live, reuse=options.reuse)
-        with closing(watch(cameras, embed, options, stats)) as frames:
+        with closing(watch(cameras, partial(run.embed_live, reuse=options.reuse), options, stats)) as frames:
             yield from map(counting, frames)
-
-
-def _expanded(found: Iterable[Picture | Failure], videos: VideoReader, options: RunOptions) -> Iterator[Item]:
-    for source in found:
-        for item in options.boxes.applied(source) if options.boxes else [source]:
-            yield from [item] if isinstance(item, EndOfVideo) else videos.expand([item])
-
-
-def _with_regions(item: Item, options: RunOptions) -> Item:
-    return replace(item, regions=options.regions) if options.regions and isinstance(item, Picture) else item
 
 
 def classify(

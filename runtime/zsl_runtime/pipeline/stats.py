@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from zsl_runtime.encoders.embedded import EmbeddingStats
+from zsl_runtime.encoders.stats import EmbeddingStats
 from zsl_runtime.media.video.tally import CameraTally
 
 
 @dataclass
 class Stats(EmbeddingStats):
     images: int = 0
-    drafts: int = 0
-    ran_twice: int = 0
     cameras: dict[str, CameraTally] = field(default_factory=dict)

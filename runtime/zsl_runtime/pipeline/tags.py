@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import sigmoid
 from zsl_runtime.core.origin import Origin, UnitBox
@@ -26,9 +27,11 @@ class TagDecider(Decider):
         origins = (image.origin for image in images)
         return map(self.row_with_tags, origins, self.tagger.score(images), (image.crop for image in images))
 
-    def is_sure(self, draft: Embedded) -> bool:
-        """Whether its tags, and which of them is first, would stand."""
-        (scores,) = self.tagger.score([draft])
+    def are_sure(self, drafts: Sequence[Embedded]) -> NDArray[np.bool_]:
+        """Whether each one's tags, and which of them is first, would stand."""
+        return np.array(list(map(self._is_sure, self.tagger.score(drafts))))
+
+    def _is_sure(self, scores: TagScores) -> bool:
         ranked = -np.sort(-scores.log_odds)
         least, most = (
             np.sum(sigmoid(ranked + off) >= self.policy.least_fit_of_a_tag)
@@ -40,7 +43,7 @@ class TagDecider(Decider):
     def row_with_tags(self, origin: Origin, scores: TagScores, crop: UnitBox | None = None) -> Row:
         policy, fits = self.policy, sigmoid(scores.log_odds).round(DECIMALS)
         count = max(int(np.sum(fits >= policy.least_fit_of_a_tag)), policy.closed_set)
-        best = best_first(scores.log_odds, max(policy.top_k, count))
+        (best,) = best_first(scores.log_odds[None], max(policy.top_k, count))
         ranked = [
             Candidate(self.head.labels[index].name, fit)
             for index, fit in zip(best.tolist(), fits[best].tolist(), strict=True)

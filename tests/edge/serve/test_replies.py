@@ -17,7 +17,7 @@ from servers import MULTIPART, multipart, serving
 from zsl_edge import Classifier, DeviceError, Encoder
 from zsl_edge.serve.forms import ClassifyForm
 from zsl_edge.serve.server import Server
-from zsl_runtime.cache.store import count_entries
+from zsl_runtime.cache.database import count_entries
 from zsl_runtime.cache.vectors import IMAGES, store_path
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.pipeline.writers import jsonl_writer

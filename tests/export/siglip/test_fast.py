@@ -1,10 +1,12 @@
 """`--fast`: the merging itself, its graphs for each target, and the commands."""
 
 import operator
+import os
 import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -31,8 +33,11 @@ from zsl_runtime.bundle.checksummed import records_of
 from zsl_runtime.bundle.manifest import BUNDLE
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import BundleError, ZslError
+from zsl_runtime.core.origin import Origin
+from zsl_runtime.encoders.drafts import DraftBudget
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.media.decode import decode
 from zsl_runtime.pipeline import decide, tags
 
@@ -122,7 +127,7 @@ def test_probes_still_check_the_graph(tiny_for_gpu):
 
 
 def test_the_pretrained_model_keeps_its_answers(pretrained, classifier, photos):
-    fast, drafts = Classifier(LABELS, bundle="pretrained", fast=True), []
+    fast, drafts = Classifier(LABELS, bundle="pretrained", fast=True, cache=False), []
     rows = list(fast.classify(photos, on_vector=lambda _, vector: drafts.append(vector)))
     assert [row.label for row in rows] == [row.label for row in classifier.classify(photos)]
     assert (fast.drafts, fast.ran_twice) == (4, 0)
@@ -145,12 +150,16 @@ def test_resuming_gives_the_image_graphs_own_bits(name, tiny_fast):
     assert sizes["draft.onnx.data"] < sizes["image.onnx.data"] / 10
 
 
-def test_only_the_close_calls_of_a_batch_run_again(tiny_for_gpu):
-    encoder, pixels = ImageEncoder(tiny_for_gpu), list(scenes(4, 60, seed=4))
-    exact, drafts = encoder.encode_all(pixels), encoder.encode_all(pixels, [lambda _: True] * 4)
-    mixed = encoder.encode_all(pixels, [lambda _: True, lambda _: False, None, lambda _: True])
-    np.testing.assert_allclose(mixed, [drafts[0], exact[1], exact[2], drafts[3]], atol=1e-6)
-    assert np.abs(np.subtract(drafts, exact)).max(axis=1).min() > 1e-4
+def test_only_a_full_batch_gets_drafts_and_only_its_close_calls_run_again(tiny_for_gpu):
+    encoder, pixels = ImageEncoder(tiny_for_gpu), scenes(4, 60, seed=4)
+    exact, drafts = encoder.encode_all(pixels), unit_length(encoder.checked.backend.draft(pixels)[0])
+    assert np.abs(drafts - exact).max(axis=1).min() > 1e-4
+    sure, unsure = (SimpleNamespace(are_sure=lambda parts, it=it: [it] * len(parts)) for it in (True, False))
+    for batch_size, expected in {4: [drafts[0], exact[1], exact[2], drafts[3]], 5: exact}.items():
+        encoder.checked.backend.batch_size = batch_size
+        parts = [Part(Origin(None), pixels=image) for image in pixels]
+        encoder.encode_parts(parts, [sure, unsure, unsure, sure], DraftBudget())
+        np.testing.assert_allclose([part.vector for part in parts], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +171,7 @@ def test_only_the_close_calls_of_a_batch_run_again(tiny_for_gpu):
     ],
     ids=["names", "tags", "examples-in-regions"],
 )
-def test_rows_depend_neither_on_neighbours_nor_on_the_cache(labels, run_options, tiny_fast, monkeypatch):
+def test_a_rerun_or_other_neighbours_give_the_same_rows(labels, run_options, tiny_fast, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").resolve()))
     paths = [f"{place}.png" for place in range(12)] + [f"few/{name}/a.png" for name in LABELS]
     for path, pixels in zip(paths, scenes(len(paths), 60, seed=5), strict=True):
@@ -178,16 +187,31 @@ def test_rows_depend_neither_on_neighbours_nor_on_the_cache(labels, run_options,
         classifier = Classifier(LABELS, bundle=bundle, cache=cache, **labels)
         return list(classifier.classify(paths, **run_options)), classifier
 
-    exact = rows(paths, plain)[0]  # the cache now holds every exact vector
+    exact = rows(paths, plain, cache=False)[0]
     leads = [row.top[0].score / row.top[1].score for row in exact]
     for module in (decide, tags):  # random weights have no close calls of their own size
         monkeypatch.setattr(module, "CLOSE_CALL", float(np.median(np.log(leads))))
+    monkeypatch.setattr(DraftBudget, "allows", lambda *_: True)
     first, cold = rows(paths)
     again, warm = rows(paths[::-1])
     alone = [row for path in paths for row in rows(path, cache=False)[0]]
     assert first == alone and sorted(again, key=first.index) == first
     assert (cold.cached, warm.cached) == (0, len(first))
-    assert 0 < cold.ran_twice == warm.ran_twice == sum(map(operator.eq, first, exact)) < len(first)
+    assert 0 < cold.ran_twice == sum(map(operator.eq, first, exact)) < len(first)
+
+    for module in (decide, tags):  # as with other labels, for which no cached draft is sure
+        monkeypatch.setattr(module, "CLOSE_CALL", 100)
+    with monkeypatch.context() as patch:
+        patch.setenv("ZSL_EDGE_WORKERS", "1")
+        assert rows(paths)[0] == exact
+    assert rows(paths)[1].cached == len(first)
+
+
+def test_drafts_stop_where_most_are_close_calls(tiny_fast, monkeypatch):
+    monkeypatch.setattr(decide, "CLOSE_CALL", 100)
+    classifier = Classifier(LABELS, bundle=tiny_fast.folder, cache=False)
+    assert len(list(classifier.classify(write_noise("in", 60)))) == 60
+    assert 0 < classifier.drafts == classifier.ran_twice < 10 + os.cpu_count()
 
 
 def test_adapting_and_embedding_stay_exact(tiny_fast, photos):
@@ -216,7 +240,9 @@ def test_evaluate_knows_an_example_by_its_draft(options, tiny_fast, monkeypatch,
 def test_an_exported_bundle_is_fast_and_says_so(tiny_encoder, photos):
     exported = run("export", "--encoder", tiny_encoder, "--fast", *label_options())
     assert "int8 for cpu, fast," in exported.stderr
-    plain, asked = (run("classify", photos, *options) for options in ((), ("--fast",)))
+    plain, asked = (
+        run("classify", photos, *options) for options in (["--no-cache"], ["--fast", "--no-cache"])
+    )
     assert "fast (close calls run twice)" in plain.stderr and "%) ran twice;" in plain.stderr
     assert rows_of(plain) == rows_of(asked) != []
 

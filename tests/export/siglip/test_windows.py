@@ -59,7 +59,7 @@ def test_a_window_shows_what_is_in_its_part_of_the_picture(pretrained, photos):
     picture = Image.open(photos / "wall.jpg").convert("RGB").resize((700, 700))
     picture.paste(Image.open(photos / "cat.jpg").resize((200, 200)), (500, 0))
     picture.save("corner.png")
-    (embedded,) = Embedder(with_windows(pretrained)).embed_each(["corner.png"])
+    (embedded,) = Embedder(with_windows(pretrained)).for_run().embed_each(["corner.png"])
     (cat,) = Encoder("pretrained", preload=False).embed_texts("a photo of a cat")
     y, x = np.divide(divmod((embedded.windows.vectors @ cat).argmax(), ACROSS), ACROSS)
     assert x > 0.7 and y < 0.2
@@ -68,16 +68,16 @@ def test_a_window_shows_what_is_in_its_part_of_the_picture(pretrained, photos):
 def test_only_a_run_that_asks_keeps_windows_and_later_runs_get_the_same(tiny, photos, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     cat, rocket = (str(photos / name) for name in ("cat.jpg", "rocket.jpg"))
-    (plain,) = Embedder(tiny).embed_each([cat])
-    first = Embedder(with_windows(tiny)).embed_each([cat, rocket])
+    (plain,) = Embedder(tiny).for_run().embed_each([cat])
+    first = Embedder(with_windows(tiny)).for_run().embed_each([cat, rocket])
     assert plain.windows is None and np.array_equal(plain.vector, first[0].vector)
     assert np.linalg.norm(first[0].windows.vectors, axis=1) == pytest.approx(1, abs=0.01)
 
     monkeypatch.setattr(embedding, "ImageEncoder", lambda *_: pytest.fail("the model was loaded"))
-    for old, new in zip(first, Embedder(with_windows(tiny)).embed_each([cat, rocket]), strict=True):
+    for old, new in zip(first, Embedder(with_windows(tiny)).for_run().embed_each([cat, rocket]), strict=True):
         assert np.array_equal(old.vector, new.vector)
         assert np.array_equal(old.windows.vectors, new.windows.vectors)
-    (spared,) = Embedder(tiny).embed_each([rocket])
+    (spared,) = Embedder(tiny).for_run().embed_each([rocket])
     assert spared.windows is None and np.array_equal(spared.vector, first[1].vector)
 
 

@@ -2,11 +2,13 @@ import random
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
-from zsl_runtime.cache import store
-from zsl_runtime.cache.store import Store, count_entries
+from zsl_runtime.cache import database, store
+from zsl_runtime.cache.database import count_entries
+from zsl_runtime.cache.store import Store
 from zsl_runtime.cache.vectors import IMAGES, SIZE_VARIABLE, most_bytes
 from zsl_runtime.core.errors import ZslError
 
@@ -76,13 +78,26 @@ def test_damage_never_gives_a_wrong_value_and_heals(seed):
 
 
 def test_a_file_that_another_run_keeps_locked_is_waited_for_once(monkeypatch):
-    monkeypatch.setattr(store, "_LOCK_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0.05)
     job(range(5))
     with closing(sqlite3.connect(PATH)) as other:
         other.execute("BEGIN EXCLUSIVE")
         assert job(range(2000), notes=(notes := [])) == []
     assert ["locked" in note for note in notes] == [True]
     assert count_entries(PATH) == 5
+
+
+@pytest.mark.parametrize("step", ["read", "write"])
+@pytest.mark.parametrize(
+    "fault", [MemoryError(), *map(sqlite3.OperationalError, ["locking protocol", "interrupted", "new kind"])]
+)
+def test_a_passing_fault_leaves_a_healthy_file_alone(step, fault, monkeypatch):
+    job(range(5))
+    with monkeypatch.context() as patch:
+        patch.setattr(database, step, Mock(side_effect=fault))
+        job(range(9), notes=(notes := []))
+    assert ["The run goes on" in note for note in notes] == [True]
+    assert job(range(5)) == [0, 1, 2, 3, 4]
 
 
 def test_a_read_only_file_still_serves(monkeypatch):

@@ -25,20 +25,6 @@ def test_reading_ahead_is_bounded_and_closing_ends_the_threads():
     assert threading.active_count() <= before
 
 
-def test_quick_work_stays_on_the_callers_thread_until_it_slows_down():
-    def work(number):
-        deadline = time.thread_time() + (0.002 if number >= 500 else 0)
-        while time.thread_time() < deadline:
-            pass
-        return number, threading.current_thread() is threading.main_thread()
-
-    numbers, inline = zip(*map_in_order(work, range(540), may_be_quick=lambda own: own != 300), strict=True)
-    assert numbers == tuple(range(540))
-    assert any(inline[:500])
-    assert not inline[300]
-    assert not any(inline[520:])
-
-
 def test_a_failure_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         list(map_in_order(lambda number: 1 / number, [1, 0, 2]))

@@ -17,13 +17,12 @@ class HeldEncoder:
         self.checked = SimpleNamespace(gpu=None, backend=SimpleNamespace(batch_size=batch_size))
         self.batches, self.started, self.released = [], threading.Event(), threading.Event()
 
-    def encode_all(self, images, checks):
+    def encode_parts(self, images, checks, budget):
         self.started.set()
         self.released.wait(30)
         self.batches.append(images)
         if "bad" in images:
             raise DeviceError("lost")
-        return [image.upper() for image in images]
 
 
 @pytest.fixture
@@ -31,27 +30,32 @@ def held(monkeypatch):
     monkeypatch.setattr(module, "allowed_cores", lambda: 1)
     encoder = HeldEncoder(3)
     batcher = Batcher(lambda: encoder)
-    batcher.submit("first")
+    batcher.submit(["first"])
     encoder.started.wait(30)
     return encoder, batcher
 
 
 def test_cameras_go_newest_first_and_files_in_order_in_full_batches(held):
     encoder, batcher = held
-    vectors = {name: batcher.submit(name, is_live=name in "xy") for name in "abxcyde"}
-    vectors.pop("c").cancel()
+    abandoned = threading.Event()
+    requests = [
+        batcher.submit(list(names), is_live=names in "xy", is_abandoned=abandoned if names == "c" else None)
+        for names in ("ab", "x", "c", "y", "de")
+    ]
+    abandoned.set()
     encoder.released.set()
-    assert all(vector.result(30) == name.upper() for name, vector in vectors.items())
+    assert [request.result(30) for request in requests] == [None] * 5
     assert encoder.batches == [["first"], ["y", "x", "a"], ["b", "d", "e"]]
 
 
 def test_a_fault_reaches_its_caller_and_later_work_goes_on(held):
     encoder, batcher = held
-    bad = batcher.submit("bad")
+    bad = batcher.submit(["bad", "b", "c", "never"])
     encoder.released.set()
     with pytest.raises(DeviceError):
         bad.result(30)
-    assert batcher.submit("a").result(30) == "A"
+    batcher.submit(["a"]).result(30)
+    assert encoder.batches[1:] == [["bad", "b", "c"], ["a"]]
 
 
 class TimedEncoder:
@@ -59,9 +63,9 @@ class TimedEncoder:
         self.checked = SimpleNamespace(gpu=None, backend=SimpleNamespace(batch_size=1))
         self.clock, self.seconds, self.name = clock, seconds, name
 
-    def encode_all(self, images, checks):
+    def encode_parts(self, images, checks, budget):
         self.clock.now += self.seconds
-        return [self.name]
+        images[0].append(self.name)
 
 
 @pytest.mark.parametrize(
@@ -75,11 +79,13 @@ def test_lone_images_get_all_cores_while_that_is_quicker(is_alone, seconds, shar
     monkeypatch.setattr(module, "time", clock)
     batcher = Batcher(lambda threads=1: TimedEncoder(clock, 2 if threads == 1 else seconds, threads))
     for _ in range(3):
-        batcher.submit("image", is_alone=is_alone).result(30)
+        batcher.submit([[]], is_alone=is_alone).result(30)
     for thread in threading.enumerate():
         if thread.name == "zsl-edge-load":
             thread.join(30)
-    used = [batcher.submit("image", is_alone=is_alone).result(30) for _ in range(12)]
+    used = []
+    for _ in range(12):
+        batcher.submit([used], is_alone=is_alone).result(30)
     assert used.count(4) == 12 * share
 
 

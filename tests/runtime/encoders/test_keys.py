@@ -30,11 +30,11 @@ def test_the_keys_of_entries():
     region, spelt = Region.parse("0,0,0.5,1"), "Region(x=0.0, y=0.0, width=0.5, height=1.0)"
     assert [keys.photo_key("ab", part) for part in (None, region)] == ["ab", f"ab {spelt}"]
     assert [keys.video_key("ab", 2, part, True) for part in (None, region)] == [
-        "video 1 ab 2.0 None True",
-        f"video 1 ab 2.0 {spelt} True",
+        "video 2 ab 2.0 None True",
+        f"video 2 ab 2.0 {spelt} True",
     ]
     assert keys.frame_key("0f" * 32) == "frame " + "0f" * 16
     assert [keys.entry_key("ab", hidden) for hidden in (False, True)] == [
-        "ab entry 1",
-        "ab entry 1 without stamps",
+        "ab entry 2",
+        "ab entry 2 without stamps",
     ]

@@ -69,7 +69,8 @@ def test_photos_are_never_reused(tiny):
         Image.fromarray(pixels).save(f"{number}.png")
     embedder = Embedder(tiny, use_cache=False)
     assert run(embedder, sorted(Path().glob("*.png")))[1].encoded == 2
-    assert not any(embedder.embed_live(Picture(Origin("photo"), EMPTY))[0].is_reused for _ in range(2))
+    live = embedder.for_run()
+    assert not any(live.embed_live(Picture(Origin("photo"), EMPTY))[0].is_reused for _ in range(2))
 
 
 def snapshot(pixels, source, time):
@@ -79,7 +80,7 @@ def snapshot(pixels, source, time):
 
 
 def test_each_camera_is_compared_with_itself_from_any_thread(tiny):
-    embedder, pictures = Embedder(tiny), {"yard": EMPTY, "door": VISITED}
+    embedder, pictures = Embedder(tiny).for_run(), {"yard": EMPTY, "door": VISITED}
     frames = [
         snapshot(noisy([pictures[name]], 2, time)[0], name, time) for time in range(6) for name in pictures
     ]
@@ -88,12 +89,12 @@ def test_each_camera_is_compared_with_itself_from_any_thread(tiny):
     assert [(item.origin, item.frame) for item in results] == [(item.origin, item.content) for item in frames]
     assert sorted(item.origin.source for item in results if not item.is_reused) == ["door", "yard"]
     assert not embedder.embed_live(frames[0], reuse=False)[0].is_reused
-    assert not embedder.for_run(True).embed_live(frames[0])[0].is_reused
+    assert not Embedder(tiny).for_run().embed_live(frames[0])[0].is_reused
     assert not embedder.embed_live(snapshot(VISITED, "yard", 7))[0].is_reused
 
 
 def test_a_camera_that_returns_at_another_size_gets_that_sizes_box(tiny):
-    embedder, regions, boxes = Embedder(tiny), parse_regions("0,0,40,40"), []
+    embedder, regions, boxes = Embedder(tiny).for_run(), parse_regions("0,0,40,40"), []
     for time, side in enumerate([80, 160, 20, 160]):
         frame = replace(snapshot(np.zeros((side, side, 3), np.uint8), "yard", time), regions=regions)
         boxes.append(embedder.embed_live(frame)[0].origin.box)
@@ -102,7 +103,7 @@ def test_a_camera_that_returns_at_another_size_gets_that_sizes_box(tiny):
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_failure_is_repeated_as_a_failure(tiny, value, monkeypatch):
-    monkeypatch.setattr(ImageEncoder, "encode_all", lambda *_: [np.full(4, value, np.float32)])
-    embedder = Embedder(tiny)
+    monkeypatch.setattr(ImageEncoder, "encode_all", lambda *_: np.full((1, 4), value, np.float32))
+    embedder = Embedder(tiny).for_run()
     results = [embedder.embed_live(snapshot(EMPTY, "yard", time))[0] for time in (0, 1)]
     assert [(type(item), item.origin.time) for item in results] == [(Failure, 0), (Failure, 1)]

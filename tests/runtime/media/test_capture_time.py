@@ -15,10 +15,7 @@ from PIL.ExifTags import IFD, Base
 
 from picture_files import CAT, png, png_chunk, saved, tiff
 from zsl_edge import Classifier
-from zsl_runtime.cache.file_content import digest_of
-from zsl_runtime.cache.vectors import IMAGES, VectorCache
-from zsl_runtime.encoders import embedding, preparation
-from zsl_runtime.encoders.keys import image_encoder_key
+from zsl_runtime.encoders import preparation
 from zsl_runtime.media.capture_time import creation_time, iso_time, time_after
 from zsl_runtime.media.decode import info_of
 from zsl_runtime.media.video import files
@@ -136,19 +133,3 @@ def test_cached_rows_keep_their_dates_without_decoding(tiny, monkeypatch):
     monkeypatch.delattr(preparation, "decode_parts")
     assert list(classifier.classify(sources, fps=0)) == first
     assert next(classifier.classify("a.mp4", fps=0, events=True)).taken == TAKEN
-
-
-def test_an_entry_of_the_first_release_gains_its_date_without_the_model(tiny, monkeypatch):
-    Path("a.jpg").write_bytes(saved(CAT + 1, "JPEG", exif=exif()))
-    key, vector = digest_of(Path("a.jpg").read_bytes()), np.eye(96, dtype=np.float32)[0]
-    monkeypatch.setattr(embedding, "ImageEncoder", lambda *_: pytest.fail("the model was loaded"))
-    graph = "image.onnx", "image.onnx.data"
-    earlier = VectorCache(IMAGES, image_encoder_key(2, tiny.manifest.image, tiny.manifest, graph, None))
-    earlier.put(key, vector)
-    earlier.close()
-    embedder = embedding.Embedder(tiny)
-    (upgraded,) = embedder.embed_each(["a.jpg"])
-    monkeypatch.delattr(preparation, "decode_parts")
-    for item in (upgraded, *embedder.embed_each(["a.jpg"])):
-        assert item.origin.taken == TAKEN and np.array_equal(item.vector, vector)
-    assert np.array_equal(earlier.get(key), vector)

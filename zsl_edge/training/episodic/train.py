@@ -102,8 +102,8 @@ def _read(
     if options.encoder != CONV4:
         embedder = training_embedder(options)
         return (
-            embed_photos(embedder, photos),
-            embed_photos(embedder, none) if none else None,
+            embed_photos(embedder.for_run(), photos),
+            embed_photos(embedder.for_run(), none) if none else None,
             None,
             embedder.bundle,
         )

@@ -47,7 +47,7 @@ def with_zoom(
     with module_as_encoder(ZoomedEncoder(backbone, zoom), plain.manifest) as bundle:
         embedder = Embedder(bundle, options.device)
         features = _stacked(photos, embedder.embed_all([photo.picture() for photo in photos]))
-        none = data.none and embed_photos(embedder, photos_of(data.none))
+        none = data.none and embed_photos(embedder.for_run(), photos_of(data.none))
     return replace(task, features=features.to(task.features), scales=2), none, module_weights(zoom)
 
 
