@@ -154,11 +154,11 @@ class EmbeddingRun:
         began, pictures = time.perf_counter(), [item for item in chunk if isinstance(item, Picture)]
         sent = [] if chunks.is_single else pictures
         with prepared_by_worker(self.embedder.workers, load, self.preparer, sent) as prepared:
-            by_worker = iter(self._with_sure_drafts(pictures, prepared) if prepared else ())
+            by_worker = iter(self._with_sure_drafts(prepared) if prepared else [[] for _ in pictures])
             results: list[Part | Failure | Other] = []
             for item in takewhile(lambda _: not chunks.is_abandoned.is_set(), chunk):
                 if isinstance(item, Picture):
-                    results += next(by_worker) if prepared else self.preparer.prepare(item)
+                    results.extend(next(by_worker) or self.preparer.prepare(item))
                 else:
                     results.append(self.preparer.prepare_frame_part(item) if isinstance(item, Part) else item)
             parts, ready = [item for item in results if isinstance(item, Part)], time.perf_counter()
@@ -170,8 +170,8 @@ class EmbeddingRun:
         stats.encoded, stats.cached = stats.encoded + len(new), stats.cached + cached
         return list(map(_finished, results)), not (new or prepared)
 
-    def _with_sure_drafts(self, pictures: Sequence[Picture], prepared: Prepared) -> Prepared:
-        """A worker cannot tell which cached drafts are sure. The pictures of the others are redone here."""
+    def _with_sure_drafts(self, prepared: Prepared) -> Prepared:
+        """A worker cannot tell which cached drafts are sure. The pictures of the others are left to us."""
         if self.check:
             places = {
                 part: place
@@ -181,7 +181,7 @@ class EmbeddingRun:
             }
             sure = are_sure(list(places), list(map(self.check.for_image, places)))
             for place in set(compress(places.values(), ~sure)):
-                prepared[place] = self.preparer.prepare(pictures[place])
+                prepared[place] = []
         return prepared
 
     def _encode(

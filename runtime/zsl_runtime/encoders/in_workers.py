@@ -21,15 +21,15 @@ from zsl_runtime.core.workers import Worker, WorkerCrashError, WorkerLostError, 
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.preparation import Preparer
 from zsl_runtime.media.items import Failure, Picture
+from zsl_runtime.media.memory import decoding_memory
 
 WORKERS_VARIABLE = "ZSL_EDGE_WORKERS"
 
 _MOST_WORKERS = 256
 _START_SECONDS = 0.25  # about what a worker takes to start, so a shorter run could not gain
-_OF_ONE_PROCESS = ("/dev/fd/", "/dev/stdin", "/proc/")
 _MOST_CRASHES = 2  # of a photo by itself. One may be a coincidence
 
-Prepared = list[list[Part | Failure]]  # for each picture
+Prepared = list[list[Part | Failure]]  # for each picture; empty for one that is left to the caller
 
 
 def _workers_asked_for() -> int | None:
@@ -73,7 +73,8 @@ def prepared_by_worker(
     workers: Workers, load: HostLoad, preparer: Preparer, pictures: Sequence[Picture]
 ) -> Iterator[Prepared | None]:
     """None if they are left to the calling thread. The parts' pixels last only until the end of the block."""
-    if not (workers.count and pictures and all(map(_can_be_sent, pictures))):
+    # An image that is decoded already would cost as much to send as to prepare.
+    if not (workers.count and pictures and all(isinstance(one.content, str | bytes) for one in pictures)):
         yield None
         return
     if load.always_uses_workers:
@@ -88,18 +89,12 @@ def prepared_by_worker(
         yield prepared
 
 
-def _can_be_sent(picture: Picture) -> bool:
-    """An image that is decoded already would cost as much to send as to prepare."""
-    content = picture.content
-    return not content.startswith(_OF_ONE_PROCESS) if isinstance(content, str) else isinstance(content, bytes)
-
-
 def _ask_for_one(workers: Workers, preparer: Preparer, picture: Picture) -> list[Part | Failure]:
     """Not in this process, which a photo that crashes its decoder would take down with all later rows."""
     crashes = 0
     while crashes < _MOST_CRASHES:
         if not (worker := workers.any_worker()):
-            return preparer.prepare(picture)
+            return []
         with suppress(WorkerLostError):
             try:
                 return _ask(worker, None, preparer, [picture])[0]
@@ -121,8 +116,9 @@ def _ask(worker: Worker, slot: int | None, preparer: Preparer, pictures: Sequenc
 def _prepare(
     preparer: Preparer, pictures: Sequence[Picture], slot: int | None
 ) -> tuple[Prepared, Changes | None]:
-    """In the worker."""
-    prepared = list(map(preparer.prepare, pictures))
+    """In the worker. The parent has the last word on a failure: it has more memory, and its own `/dev/fd`."""
+    results = map(preparer.prepare, pictures)
+    prepared = [parts if any(isinstance(part, Part) for part in parts) else [] for parts in results]
     if slot is not None:
         for part, place in _places(prepared, processes.own_memory[slot], preparer.recipe):
             np.copyto(place, cast(Pixels, part.pixels))
@@ -138,4 +134,5 @@ def _places(prepared: Prepared, memory: memoryview, recipe: ImageRecipe) -> Iter
 
 
 def _warm_up() -> None:
-    """Unpickling it imports all that `_prepare` needs."""
+    """Unpickling it imports all that `_prepare` needs. Huge pictures are left to the parent's one budget."""
+    decoding_memory.limit = decoding_memory.shared
