@@ -20,7 +20,7 @@ from zsl_runtime.media.video import web_files
 from zsl_runtime.media.video.addresses import is_device
 from zsl_runtime.media.video.backlog import Backlog, KeyFrames
 from zsl_runtime.media.video.ffmpeg import open_input
-from zsl_runtime.media.video.hls import CATCH_UP_SPEED, Replays, paced
+from zsl_runtime.media.video.hls import Replays, paced, play_live
 from zsl_runtime.media.video.receivers import start_receiver
 from zsl_runtime.media.video.rtsp import open_rtsp
 from zsl_runtime.media.video.tls import Trust, UntrustedError, Verify
@@ -190,8 +190,9 @@ class Connection:
         self._watchdog.start(in_segments=is_hls)
         if not (self._on_web and web_files.is_recording(container, has_size)):
             if is_hls:
-                packets = paced(self._replays.left_out(packets), CATCH_UP_SPEED, self._backlog.closed)
-            self._relay(packets)
+                play_live(self._replays.left_out(packets), self._relay, self._backlog.closed)
+            else:
+                self._relay(packets)
         elif self._may_be_file:
             self._play_recording(web_files.Playback(container, track), packets)
             return True
@@ -207,27 +208,27 @@ class Connection:
     def _relay(self, packets: Iterator[Packet]) -> None:
         """To the decoding side, from the first key frame on."""
         has_begun = False
-        try:
-            for packet in packets:
-                arrived = self._watchdog.feed()
-                has_begun |= packet.is_keyframe
-                if has_begun and not self._backlog.closed.is_set():
-                    can_skip = self._on_packet(arrived, packet.is_keyframe) and self._key_frames.stand_alone
-                    self._backlog.put(_copy(packet) if self._on_device else packet, arrived, can_skip)
-        except av.FFmpegError as error:
-            raise VideoError(f"the connection was lost: {error.strerror}") from None
+        for packet in packets:
+            arrived = self._watchdog.feed()
+            has_begun |= packet.is_keyframe
+            if has_begun and not self._backlog.closed.is_set():
+                can_skip = self._on_packet(arrived, packet.is_keyframe) and self._key_frames.stand_alone
+                self._backlog.put(_copy(packet) if self._on_device else packet, arrived, can_skip)
 
     def _packets(self, container: InputContainer) -> Iterator[Packet]:
         track = video_track(container)
         for other in container.streams:  # or HLS would fetch every size that it offers
             if other.index != track.index:
                 other.discard = Discard.all
-        for packet in container.demux():
-            self._messages.clear()
-            if self._backlog.closed.is_set():
-                return
-            if packet.size and packet.stream_index == track.index:
-                yield packet
+        try:
+            for packet in container.demux():
+                self._messages.clear()
+                if self._backlog.closed.is_set():
+                    return
+                if packet.size and packet.stream_index == track.index:
+                    yield packet
+        except av.FFmpegError as error:
+            raise VideoError(f"the connection was lost: {error.strerror}") from None
 
 
 def _copy(packet: Packet) -> Packet:

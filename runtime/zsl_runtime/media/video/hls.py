@@ -4,14 +4,16 @@ import threading
 import time
 import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from queue import Queue
 
 from zsl_runtime.media.video.tracks import Packet
 
 # A little faster than real time, so that the delay left by a late segment drains away.
-CATCH_UP_SPEED = 1.05
+_CATCH_UP_SPEED = 1.05
 _LONGEST_STEP_SECONDS = 2  # timestamps jump where streams are spliced
 _KEY_FRAMES_REMEMBERED = 1000
+_PACKETS_AHEAD = 300
 
 
 def paced(packets: Iterable[Packet], speed: float, closed: threading.Event) -> Iterator[Packet]:
@@ -25,6 +27,22 @@ def paced(packets: Iterable[Packet], speed: float, closed: threading.Event) -> I
             due, previous = max(time.monotonic(), due + step / speed), filmed
             closed.wait(due - time.monotonic())
         yield packet
+
+
+def play_live(
+    packets: Iterable[Packet], relay: Callable[[Iterator[Packet]], None], closed: threading.Event
+) -> None:
+    """Paces them in another thread, so that the next segment is fetched meanwhile and costs no time."""
+    ahead: Queue[Packet | None] = Queue(_PACKETS_AHEAD)
+    playing = paced(iter(ahead.get, None), _CATCH_UP_SPEED, closed)
+    player = threading.Thread(target=relay, args=[playing], name="zsl-edge-hls", daemon=True)
+    player.start()
+    try:
+        for packet in packets:
+            ahead.put(packet)
+    finally:
+        ahead.put(None)
+        player.join()
 
 
 class Replays:

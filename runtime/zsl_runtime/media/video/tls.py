@@ -31,19 +31,21 @@ class Trust:
     def connect(self, host: str, port: int, is_tls: bool, timeout: float) -> socket.socket:
         """Directly, since a proxy would see the password."""
 
-        def shake_hands(context: ssl.SSLContext) -> ssl.SSLSocket:
-            return context.wrap_socket(socket.create_connection((host, port), timeout), server_hostname=host)
+        def dial() -> socket.socket:
+            link = socket.create_connection((host, port), timeout)
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # or a request waits for an ACK
+            return link
 
         if not is_tls:
-            return socket.create_connection((host, port), timeout)
+            return dial()
         if self._verify is not True:
             # A camera's own certificate seldom has the right name or dates, and needs neither to be known.
-            link = shake_hands(self._lenient)
+            link = self._lenient.wrap_socket(dial(), server_hostname=host)
             if self._verify is False or link.getpeercert(binary_form=True) in self._certificates:
                 return link
             link.close()
         try:
-            return shake_hands(self._strict)
+            return self._strict.wrap_socket(dial(), server_hostname=host)
         except ssl.SSLCertVerificationError as error:
             cause = error.verify_message.rstrip(".")
             raise UntrustedError(f"the certificate of {host} is not trusted ({cause}). {_REMEDY}") from None

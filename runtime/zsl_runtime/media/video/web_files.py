@@ -9,6 +9,7 @@ from itertools import chain, islice
 import av
 from av.container import InputContainer
 
+from zsl_runtime.core.errors import VideoError
 from zsl_runtime.media.formats import IMAGE_START, has_image_ending, has_video_ending
 from zsl_runtime.media.video.tracks import Packet
 
@@ -43,7 +44,7 @@ def unless_photo(
         return packets
     first: list[Packet] = []
     if not has_size:  # some cameras send one JPEG after another, with nothing between
-        with suppress(av.FFmpegError):
+        with suppress(VideoError):
             first += islice(packets, 2)
     return chain(first, packets) if len(first) == 2 else None
 

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,16 @@ def test_a_self_signed_camera_is_refused_until_it_is_trusted(tiny, tmp_path):
         trusted = run(*command, f"front door={address}", "--insecure")
         assert [(row["source"], row["label"]) for row in rows_of(trusted)] == [("front door", "cat")]
         assert [one.error for one in Encoder(tiny.folder).embed_images(address, insecure=True)] == [None]
+
+        camera = {"source": address, "labels": ["cat"], "closed_set": True}
+        cameras = {"strict": camera, "known": camera | {"verify": "camera.pem"}}
+        Path("site.yaml").write_text(json.dumps({"bundle": str(tiny.folder), "cameras": cameras}))
+        with subprocess.Popen(
+            [*ZSL_EDGE, "watch", "site.yaml", "--duration=60"], stdout=subprocess.PIPE
+        ) as watch:
+            rows = {row["source"]: row for row in map(json.loads, islice(watch.stdout, 2))}
+            watch.terminate()
+        assert (rows["known"]["label"], "`verify:`" in rows["strict"]["error"]) == ("cat", True)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -23,7 +23,7 @@ from clips import panning, scene, write_clip
 from web_cameras import PASSWORD, challenge, is_admin, web_server, write_certificate
 from zsl_runtime.core.errors import VideoError
 from zsl_runtime.media.items import Failure, Picture
-from zsl_runtime.media.video import logins, watchdog, web_client
+from zsl_runtime.media.video import hls, logins, watchdog, web_client
 from zsl_runtime.media.video.camera import Camera
 from zsl_runtime.media.video.ffmpeg import PYAV_VERSION
 from zsl_runtime.media.video.web_files import names_photo, names_recording
@@ -308,6 +308,25 @@ def test_a_still_scene_is_not_frozen_while_one_pixel_changes():
         check.check(av.VideoFrame.from_ndarray(pixels), second)
     with pytest.raises(VideoError, match="no pixel has changed for 5 minutes"):
         check.check(av.VideoFrame.from_ndarray(pixels), 1101)
+
+
+def test_the_next_segment_is_fetched_while_one_plays():
+    with av.open(write_clip("clip.ts", panning(6))) as clip:
+        packets, played = [packet for packet in clip.demux() if packet.size], []
+    is_fetched, closed = threading.Event(), threading.Event()
+
+    def fetch():
+        yield from packets
+        is_fetched.set()
+        closed.set()
+        raise VideoError("lost")
+
+    def relay(coming):
+        played.extend(packet for packet in coming if is_fetched.wait(DEADLINE / 10))
+
+    with pytest.raises(VideoError, match="lost"):
+        hls.play_live(fetch(), relay, closed)
+    assert played == packets
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "GIF", "WEBP", "TIFF", "BMP", "AVIF"])
