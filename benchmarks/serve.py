@@ -5,6 +5,9 @@ latency: one client's wait against the model's time for the same photo.
 overload: ten times as many requests as it can answer.
 labels: other clients' waits while one sends 1,000 new labels.
 soak: memory under a few requests a second, with new labels, bad input and bursts.
+worst: peak memory with a queue full of each format's costliest pictures, beside idle connections.
+
+The server starts under a soft limit of 1,024 open files. Linux only.
 """
 
 import http.client
@@ -13,7 +16,10 @@ import itertools
 import json
 import random
 import re
+import resource
 import secrets
+import selectors
+import socket
 import statistics
 import subprocess
 import sys
@@ -22,7 +28,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,15 +37,17 @@ import psutil
 from PIL import Image
 
 from common import arguments, imagenet, imagenet_labels, print_table
+from costly_pictures import WRITERS, largest
 from zsl_edge import Classifier
 from zsl_edge.loading import choose_bundle, open_embedder
+from zsl_edge.serve import limits
 from zsl_runtime.backends.devices import AUTO, Device
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.part import Part
-from zsl_runtime.media.decode import decode
+from zsl_runtime.media.decode import decode, info_of
 from zsl_runtime.pipeline.writers import jsonl_writer
 
-CLIENTS = 8
+CLIENTS, IDLE_CONNECTIONS, USUAL_FILE_LIMIT = 8, 2_000, 1_024
 _BOUNDARY = secrets.token_hex(16)
 _HEADERS = {"Content-Type": f"multipart/form-data; boundary={_BOUNDARY}"}
 
@@ -62,12 +70,12 @@ def form(labels: Sequence[str], images: dict[str, bytes], **options: object) -> 
 
 class Server:
     def __init__(self, process: psutil.Process, port: int) -> None:
-        self.process, self._port, self._kept = process, port, threading.local()
+        self.process, self.port, self._kept = process, port, threading.local()
 
     def post(self, body: bytes, path: str = "/classify", reuse: bool = True) -> Reply:
         """Each thread keeps its connection, as real clients do."""
         if not hasattr(self._kept, "connection"):
-            self._kept.connection = http.client.HTTPConnection("127.0.0.1", self._port)
+            self._kept.connection = http.client.HTTPConnection("127.0.0.1", self.port)
         connection, started = self._kept.connection, time.perf_counter()
         with nullcontext() if reuse else closing(connection):
             connection.request("POST", path, body, _HEADERS)
@@ -78,11 +86,25 @@ class Server:
     def megabytes(self) -> int:
         return round(self.process.memory_info().rss / 1e6)
 
+    def peak_megabytes(self) -> int:
+        """Since it started, as the kernel counts it."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return round(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6)
+
+    def gauge(self, series: str) -> float:
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.request("GET", "/metrics")
+            return float(connection.getresponse().read().decode().partition(f"\n{series} ")[2].split()[0])
+
+    def queued(self, what: str) -> float:
+        return self.gauge(f'zsl_edge_queue_size{{resource="{what}"}}')
+
 
 @contextmanager
 def serving(options: Sequence[str]) -> Iterator[Server]:
     command = [sys.executable, "-m", "zsl_edge", "serve", "--port=0", *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    limited = ["sh", "-c", f'ulimit -Sn {USUAL_FILE_LIMIT} && exec "$@"', "sh", *command]
+    with subprocess.Popen(limited, stderr=subprocess.PIPE, text=True) as process:
         try:
             said = ""
             while not (port := re.search(r"Serving at \S+:(\d+)", said)):
@@ -222,13 +244,64 @@ def soak(server: Server, photos: list[bytes], known: list[str], minutes: float, 
         print("|", " | ".join(map(str, [minute, *counts, dict(statuses)])), "|", flush=True)
 
 
+def flood(server: Server, pictures: dict[str, bytes], few: list[str]) -> list[object]:
+    """Fills the queue's places with the pictures, and its bytes with padding. Leaves after a few replies."""
+    count, most_bytes = limits.QUEUED_REQUESTS, 0
+    sizes = [limits.REQUEST_BYTES] + [(limits.QUEUED_BYTES - limits.REQUEST_BYTES) // (count - 1)] * (
+        count - 1
+    )
+    with ExitStack() as stack:
+        outcomes, waiting = Counter(), stack.enter_context(selectors.DefaultSelector())
+        for size, (name, picture) in zip(sizes, itertools.cycle(pictures.items())):
+            connection = stack.enter_context(closing(http.client.HTTPConnection("127.0.0.1", server.port)))
+            padding = bytes(max(0, size - len(picture) - 5_000))
+            connection.request("POST", "/classify", form(few, {name: picture, "padding": padding}), _HEADERS)
+            waiting.register(connection.sock, selectors.EVENT_READ, connection)
+        while outcomes["classified"] < max(3, len(pictures)) and waiting.get_map():
+            most_bytes = max(most_bytes, server.queued("bytes"))
+            for ready, _ in waiting.select(0.1):
+                reply = waiting.unregister(ready.fileobj).data.getresponse()
+                fault = json.load(reply)[0]["error"] if reply.status == 200 else reply.status
+                outcomes[fault or "classified"] += 1
+    while server.queued("requests"):
+        time.sleep(0.1)
+    return [round(most_bytes / 1e6), dict(outcomes), server.peak_megabytes(), server.megabytes()]
+
+
+def worst(server: Server, body: bytes, few: list[str], folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, write in WRITERS.items():
+        if not (folder / name).exists():
+            (folder / name).write_bytes(largest(write, limits.DECODING_BYTES))
+    pictures = {name: (folder / name).read_bytes() for name in WRITERS}
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    with ExitStack() as idle:
+        print(f"Before: {server.megabytes()} MB, and a peak of {server.peak_megabytes()}.")
+        for _ in range(IDLE_CONNECTIONS):
+            idle.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+        status, files = server.post(body, reuse=False).status, server.gauge("process_open_fds")
+        print(f"Beside the idle connections: {status}, {files:.0f} open files, {server.megabytes()} MB.")
+        print(
+            "| picture | megapixels | MB queued | replies | peak MB so far | MB after |\n"
+            + "| --- " * 6
+            + "|"
+        )
+        for name, chosen in {**{name: {name: pictures[name]} for name in pictures}, "all": pictures}.items():
+            megapixels = round(np.prod(info_of(pictures[name]).size) / 1e6) if name in pictures else ""
+            print("|", " | ".join(map(str, [name, megapixels, *flood(server, chosen, few)])), "|", flush=True)
+
+
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("parts", nargs="+", choices=["rate", "latency", "overload", "labels", "soak"])
+    parser.add_argument(
+        "parts", nargs="+", choices=["rate", "latency", "overload", "labels", "soak", "worst"]
+    )
     parser.add_argument("--photos", type=int, default=150)
     parser.add_argument("--seconds", type=int, default=30, help="of the overload")
     parser.add_argument("--minutes", type=int, default=30, help="of the soak")
     parser.add_argument("--per-second", type=float, default=2, help="requests of the soak")
+    parser.add_argument("--pictures", type=Path, default="costly-pictures", help="where worst keeps its own")
     parser.add_argument("--bundle")
     parser.add_argument("--fast", action="store_true", help="latency is still against the exact model")
     given = parser.parse_args()
@@ -237,7 +310,7 @@ def main() -> None:
     few, photos = known[::100], {path: Path(path).read_bytes() for path in paths}
     bodies = [form(few, {path: photo}) for path, photo in photos.items()]
     with serving(options) as server:
-        assert server.post(bodies[0]).status == 200
+        assert server.post(bodies[0], reuse=False).status == 200
         if "rate" in given.parts:
             rate(server, paths, bodies, Classifier(few, bundle=given.bundle, fast=given.fast, cache=False))
         if "latency" in given.parts:
@@ -248,6 +321,8 @@ def main() -> None:
             labels(server, {"photo": photos[paths[0]]}, known, few)
         if "soak" in given.parts:
             soak(server, list(photos.values()), known, given.minutes, given.per_second)
+        if "worst" in given.parts:
+            worst(server, bodies[0], few, given.pictures)
 
 
 if __name__ == "__main__":

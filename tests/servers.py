@@ -1,12 +1,16 @@
 """The real server on loopback, in the test's process."""
 
+import io
 import socket
+import struct
 import threading
 import time
+import zlib
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
+from PIL import Image
 
 from zsl_edge.serve.classifiers import Classifiers
 from zsl_edge.serve.server import Server, listen, url_of
@@ -44,6 +48,13 @@ class Client(httpx2.Client):
 def multipart(image):
     head = b'--edge\r\nContent-Disposition: form-data; name="image"; filename="photo"\r\n\r\n'
     return head + image + b"\r\n--edge--\r\n"
+
+
+def png_that_claims(width, height, mode="L"):
+    Image.new(mode, (1, 1)).save(file := io.BytesIO(), "PNG")
+    png = file.getvalue()
+    header = b"IHDR" + struct.pack(">II", width, height) + png[24:29]
+    return "large.png", png[:12] + header + zlib.crc32(header).to_bytes(4, "big") + png[33:]
 
 
 def status_on(connection):

@@ -27,13 +27,14 @@ from zsl_edge.cli.options import (
 )
 from zsl_edge.cli.terminal import counted, say
 from zsl_edge.encoder import Encoder
-from zsl_edge.serve.limits import QUEUED_REQUESTS
+from zsl_edge.serve.limits import DECODING_BYTES, QUEUED_REQUESTS
 from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.core.allocator import return_large_blocks
 from zsl_runtime.core.progress import log, show_stages
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.wording import check_prompts
+from zsl_runtime.media.memory import decoding_memory
 from zsl_runtime.pipeline.decide import Policy
 
 EXAMPLES = """Examples:
@@ -109,6 +110,7 @@ def serve(
     }
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     return_large_blocks()
+    decoding_memory.limit = DECODING_BYTES
     with listen(host, port, token) as listener:
         # With windows, requests for tags share the others' image encoder.
         model = Encoder(bundle, encoder=encoder, device=device, fast=fast, cache=not no_cache, windows=True)

@@ -10,7 +10,8 @@ QUEUED_REQUESTS = 64
 QUEUED_IMAGES = 2_048
 QUEUED_TEXTS = 10_000
 FEW_TEXTS = 100  # a list this short is not counted there, so that long lists cannot shut it out
-QUEUED_BYTES = 256_000_000
+QUEUED_BYTES = 128_000_000
+DECODING_BYTES = 400_000_000  # for all pictures that are being decoded, and so for any one
 
 CONNECTIONS = 2_048
 UPLOAD_SECONDS, PAUSE_SECONDS = 60, 10

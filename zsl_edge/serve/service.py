@@ -50,7 +50,7 @@ class Service:
             check_count(images, limits.IMAGES, "images times regions")
             check_count(texts, limits.TEXTS, "labels times prompts" if form.prompt else "labels")
             parse_regions(form.region or None)
-            await self._admit(ticket, form.image, images)
+            await self._admit(ticket, form.image, images, request)
 
             def start(build: Callable[[], Result]) -> Future[Result]:
                 ticket.take_texts(texts)
@@ -65,7 +65,7 @@ class Service:
                 raise HTTPException(422, f"The request has no `image` or `text`. {HOW_TO_UPLOAD}")
             check_count(len(form.text), limits.TEXTS, "texts")
             ticket.take_texts(len(form.text))
-            await self._admit(ticket, form.image, len(form.image))
+            await self._admit(ticket, form.image, len(form.image), request)
             texts = iter(await self._workers.run(partial(self._embed_texts, form.text)) if form.text else [])
             images = iter(await self._workers.map(self._embed_image, form.image, request))
             results = (next(texts if isinstance(value, str) else images) for _, value in fields)
@@ -77,10 +77,10 @@ class Service:
             return len(form.label) * max(1, len(form.prompt))
         return len(default.labels) * len(form.prompt)
 
-    async def _admit(self, ticket: Ticket, images: Sequence[Upload], count: int) -> None:
+    async def _admit(self, ticket: Ticket, images: Sequence[Upload], count: int, request: Request) -> None:
         ticket.take("requests", 1)
         ticket.take("images", count)
-        await self._workers.run(partial(_check_pixels, images))
+        await self._workers.map(_check_pixels, [images] if images else [], request)
 
     async def _rows(self, classifier: Classifier, form: ClassifyForm, request: Request) -> bytes:
         size = 0
@@ -117,7 +117,7 @@ class Service:
 
 
 def _check_pixels(images: Sequence[Upload]) -> None:
-    """By their headers, since a few kilobytes can unpack to gigabytes."""
+    """By their headers, since a few kilobytes can take minutes to unpack."""
     pixels = 0
     for image in images:
         try:

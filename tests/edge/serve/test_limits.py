@@ -1,30 +1,18 @@
-import io
 import re
-import struct
 import threading
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from PIL import Image
 
 from helpers import LABELS
-from servers import MULTIPART, multipart, serving, status_on, wait_until
-from zsl_edge.serve import limits
+from servers import MULTIPART, multipart, png_that_claims, serving, status_on, wait_until
+from zsl_edge.serve import limits, service
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.encoders.text import TextEncoder
 
 JUNK = ("junk", b"x")
-
-
-def png_that_claims(width, height):
-    Image.new("L", (1, 1)).save(file := io.BytesIO(), "PNG")
-    header = b"IHDR" + struct.pack(">II", width, height) + file.getvalue()[24:29]
-    return "large.png", file.getvalue()[:12] + header + zlib.crc32(header).to_bytes(
-        4, "big"
-    ) + file.getvalue()[33:]
 
 
 @contextmanager
@@ -67,6 +55,17 @@ def names(count):
 def test_a_request_past_a_limit_is_refused(small, images, fields, status, cause):
     reply = small.send_form(*images, **fields)
     assert reply.status_code == status and cause in reply.json()["detail"]
+
+
+def test_a_crowd_of_requests_has_only_a_few_pictures_open(small_encoder, monkeypatch):
+    monkeypatch.setattr("zsl_edge.serve.workers.allowed_cores", lambda: 1)
+    with serving(small_encoder, labels=LABELS) as client, ThreadPoolExecutor(10) as others:
+        with holding(service, "info_of") as calls:
+            sent = [others.submit(client.rows, JUNK) for _ in range(10)]
+            wait_until(lambda: len(calls) >= 3 and client.service.queue.held["requests"] == 10)
+            client.get("/health")
+            assert len(calls) == 3
+        assert all(rows.result() for rows in sent)
 
 
 def test_too_many_bytes_are_refused_before_they_are_sent(small):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from servers import Client, multipart, serving, status_on, wait_until
+from servers import Client, multipart, png_that_claims, serving, status_on, wait_until
 from zsl_edge import Encoder
 from zsl_edge.cli.app import app
 
@@ -40,9 +40,7 @@ def started(*options, prelude="", **environment):
             server.kill()
 
 
-def test_it_answers_beside_more_connections_than_it_has_files_and_sigterm_finishes_what_was_accepted(
-    tiny, cat
-):
+def test_it_keeps_within_its_files_and_memory_and_sigterm_finishes_what_was_accepted(tiny, cat):
     Path("labels.txt").write_text("cat\ndog\tpuppy\n")
     options = "--bundle", tiny.folder, "--classes=labels.txt", "--top-k=1"
     with (
@@ -57,6 +55,8 @@ def test_it_answers_beside_more_connections_than_it_has_files_and_sigterm_finish
         assert client.send_form(cat).status_code == 401
         client.headers["Authorization"] = "Bearer s3cret"
         assert [len(client.rows(cat, top_k=count)[0]["top"]) for count in ("", 5)] == [1, 2]
+        costly = client.send_form(png_that_claims(8_000, 8_000, "RGBA"))
+        assert costly.status_code == 413 and "over the limit of 400 MB" in costly.json()["detail"]
         body = multipart(cat.read_bytes())
         with client.begin(len(body), "Authorization: Bearer s3cret", "Expect: 100-continue") as accepted:
             assert status_on(accepted) == 100
