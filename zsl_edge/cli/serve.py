@@ -32,6 +32,7 @@ from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.core.allocator import return_large_blocks
 from zsl_runtime.core.progress import log, show_stages
+from zsl_runtime.encoders.in_workers import WORKERS_VARIABLE
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.wording import check_prompts
 from zsl_runtime.media.memory import decoding_memory
@@ -111,6 +112,7 @@ def serve(
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     return_large_blocks()
     decoding_memory.limit = DECODING_BYTES
+    os.environ.setdefault(WORKERS_VARIABLE, "0")  # a GPU's worker processes would decode outside that limit
     with listen(host, port, token) as listener:
         # With windows, requests for tags share the others' image encoder.
         model = Encoder(bundle, encoder=encoder, device=device, fast=fast, cache=not no_cache, windows=True)

@@ -15,6 +15,15 @@ from zsl_edge import Encoder
 from zsl_edge.cli.app import app
 
 FEW_FILES = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (128, 256))"
+NO_WORKERS_ON_A_GPU = """
+from zsl_runtime.encoders import embedding, in_workers
+
+def as_on_a_gpu(recipe, on_gpu):
+    assert not (workers := in_workers.workers_for(recipe, True)).count
+    return workers
+
+embedding.workers_for = as_on_a_gpu
+"""
 FAILING_DEVICE = """
 from zsl_edge import DeviceError
 from zsl_runtime.encoders.image import ImageEncoder
@@ -44,7 +53,10 @@ def test_it_keeps_within_its_files_and_memory_and_sigterm_finishes_what_was_acce
     Path("labels.txt").write_text("cat\ndog\tpuppy\n")
     options = "--bundle", tiny.folder, "--classes=labels.txt", "--top-k=1"
     with (
-        started(*options, prelude=FEW_FILES, ZSL_EDGE_TOKEN="s3cret\n") as (server, client),
+        started(*options, prelude=FEW_FILES + NO_WORKERS_ON_A_GPU, ZSL_EDGE_TOKEN="s3cret\n") as (
+            server,
+            client,
+        ),
         ExitStack() as idle,
     ):
         Path("labels.txt").unlink()
