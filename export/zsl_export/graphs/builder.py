@@ -57,14 +57,13 @@ class Graph:
         """Add a node. Inputs that are not values become constants; "" skips an optional input."""
         names = [item if isinstance(item, str) else self.constant(item) for item in inputs]
         name = f"{kind}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(kind, names, [name], name, **attributes))
+        outputs = [name, f"{name}_indices"] if kind == "TopK" else [name]
+        self.nodes.append(helper.make_node(kind, names, outputs, name, **attributes))
         return name
 
     def top_indices(self, values: Value, count: int, axis: int) -> Value:
         """Where the `count` largest are."""
-        indices = f"{self.op('TopK', values, [count], axis=axis)}_indices"
-        self.nodes[-1].output.append(indices)
-        return indices
+        return f"{self.op('TopK', values, [count], axis=axis)}_indices"
 
     def constant(self, content: ArrayLike) -> Value:
         array = np.asarray(content)

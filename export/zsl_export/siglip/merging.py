@@ -93,12 +93,12 @@ class Merger:
         # Negative from a token to itself, so that a leader joins its group and none is empty.
         costs = op("Div", op("Sub", 1 - np.eye(self.tokens), cosines), op("Add", slightness, others))
         barred = op("Cast", op("GreaterOrEqual", others, slightness), to=TensorProto.FLOAT)
-        cheapest = op("ReduceMin", op("Add", costs, op("Mul", barred, _NEVER)), [2])
+        # ONNX Runtime 1.23 would run this opset's ReduceMin and Equal on the CPU, amid a GPU's work.
+        cheapest = op("TopK", op("Add", costs, op("Mul", barred, _NEVER)), [1], axis=2, largest=0)
         leaders = self._graph.top_indices(cheapest, kept, axis=1)
         choices = op("ArgMin", op("GatherND", costs, leaders, batch_dims=1), axis=1)
-        return op(
-            "Cast", op("Equal", choices, np.arange(kept, dtype=np.int64)[:, None]), to=TensorProto.FLOAT
-        )
+        distances = op("Abs", op("Sub", choices, np.arange(kept, dtype=np.int64)[:, None]))
+        return op("Cast", op("Less", distances, np.int64(1)), to=TensorProto.FLOAT)
 
     def _plus_log_sizes(self, logs: Value) -> Value:
         return self._graph.op("Add", logs, self._log_sizes) if self._log_sizes else logs

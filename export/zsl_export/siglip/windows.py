@@ -89,7 +89,7 @@ def _pool_windows(graph: Graph, width: int) -> Value:
 def _through_merges(graph: Graph, patch_shares: Floats) -> Value:
     """(windows, last tokens). Where tokens were merged, each patch passes its share on to its group."""
     shares = graph.constant(patch_shares)
-    for members in [node.output[0] for node in graph.nodes if node.op_type == "Equal"]:
+    for members in [node.output[0] for node in graph.nodes if node.op_type == "Less"]:
         by_group = graph.op("Transpose", graph.op("Cast", members, to=TensorProto.FLOAT), perm=[0, 2, 1])
         shares = graph.op("MatMul", shares, by_group)
     return shares

@@ -75,10 +75,15 @@ class FlatIndex:
 
     def search(self, vector: Floats, count: int) -> tuple[Floats, Any]:
         """Products or squared distances, best first, and their rows. A GPU returns 2,048 at most."""
+        values, rows = self.search_all(vector[None], count)
+        return values[0], rows[0]
+
+    def search_all(self, vectors: Floats, count: int) -> tuple[Floats, Any]:
+        """As `search`, in one call. On a CPU, a row's last digits may then depend on its neighbours."""
         if _USES_FAISS:
             self._faiss.omp_set_num_threads(1)  # for this thread; the other cores are busy with other images
-        values, rows = self._index.search(vector[None], count)
-        return values[0], rows[0]
+        found: tuple[Floats, Any] = self._index.search(vectors, count)
+        return found
 
 
 def nearest_neighbours(points: Floats, count: int) -> tuple[Floats, Any]:

@@ -24,17 +24,13 @@ class MatchScorer:
         """(images, rows), in float32 unless each row has a bias of its own."""
         if self._has_bias_column:
             images = np.column_stack([images, np.ones(len(images), np.float32)])
-        products = (
-            np.stack(list(map(self._search, images)))
-            if self._index.is_on_gpu
-            else self._index.products(images)
-        )
+        products = self._searched(images) if self._index.is_on_gpu else self._index.products(images)
         scores: Reals = products.astype(np.float64) if self._biases.ndim else products
         scores += self._biases.astype(scores.dtype)
         return scores
 
-    def _search(self, image: Floats) -> Floats:
-        best, rows = self._index.search(image, self._count)
-        products = np.full(self._count, best[-1] + _LEFT_OUT, np.float32)
-        products[rows] = best
+    def _searched(self, images: Floats) -> Floats:
+        best, rows = self._index.search_all(images, self._count)
+        products = np.repeat(best[:, -1:] + np.float32(_LEFT_OUT), self._count, axis=1)
+        np.put_along_axis(products, rows, best, axis=1)
         return products

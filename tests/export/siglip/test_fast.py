@@ -111,7 +111,8 @@ def test_identical_tokens_leave_no_group_empty():
 def test_the_gpu_graphs_take_any_batch_and_build(name, tiny_for_gpu):
     path, pixels = tiny_for_gpu.folder / name, scenes(5, 60, seed=7)
     onnx.checker.check_model(path, full_check=True)
-    assert "TopK" in {node.op_type for node in onnx.load(path).graph.node}
+    kinds = {node.op_type for node in onnx.load(path).graph.node}
+    assert "TopK" in kinds and not kinds & {"ReduceMin", "ReduceMax", "Equal"}  # CUDA may lack these
     graph = OnnxRuntimeCpu(path)
     alone = np.concatenate([graph.run(image[None]) for image in pixels])
     assert np.sum(unit_length(graph.run(pixels)) * unit_length(alone), axis=1).min() > 0.9999

@@ -36,11 +36,13 @@ def cuda_provider(fake, monkeypatch):
     """The real CPU build, claiming a CUDA provider. Its `works` says whether that starts."""
 
     class Session(onnxruntime.InferenceSession):
-        works, most = True, 64
+        works, has_every_kernel, most = True, True, 64
 
         def __init__(self, graph, options=None, providers=(), **switches):
             self.on_gpu = bool(providers) and providers[0][0] == "CUDAExecutionProvider" and self.works
-            super().__init__(graph, options, ["CPUExecutionProvider"], **switches)
+            if self.on_gpu and self.has_every_kernel:
+                options = None  # else the real build refuses the nodes that it would have to run on the CPU
+            super().__init__(graph, options, [], **switches)
 
         def get_providers(self):
             return ["CUDAExecutionProvider"] * self.on_gpu + super().get_providers()
@@ -158,6 +160,13 @@ def test_cuda_comes_next_and_its_silent_fall_back_is_noticed(
         opened(for_gpu, "cuda")
     assert opened(for_gpu) == "cpu, fp32"
     assert "TensorRT cannot be loaded" in notes.text
+
+
+@pytest.mark.parametrize("has_every_kernel", [True, False])
+def test_a_node_that_falls_to_the_cpu_is_noticed(cuda_provider, for_gpu, notes, has_every_kernel):
+    cuda_provider.has_every_kernel = has_every_kernel
+    assert opened(for_gpu, "cuda") == "cuda:0 (Test GPU), fp16"
+    assert ("some steps of image.onnx on the CPU" in notes.text) != has_every_kernel
 
 
 def test_cuda_halves_its_batch_after_running_out_of_memory(fake, cuda_provider, for_gpu):

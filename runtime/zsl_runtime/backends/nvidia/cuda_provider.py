@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import DeviceError, OutOfGpuMemoryError
+from zsl_runtime.core.progress import log
 
 _PROVIDER = "CUDAExecutionProvider"
+_NEEDS_THE_CPU = "assigned to the default CPU EP"
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|failed to allocate|alloc_failed|smaller than requested", re.IGNORECASE
 )
@@ -34,23 +36,24 @@ class OnnxRuntimeCuda:
     def __init__(self, graph: Path, gpu: Gpu) -> None:
         onnxruntime = import_cuda_provider(gpu)
         onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # its idle threads would spin on the cores that decode
-        options.log_severity_level = 4  # what it would log, it also raises
-        settings = {"device_id": gpu.index, "cudnn_conv_algo_search": "HEURISTIC"}
         with redirect_stdout(io.StringIO()) as printed:  # it prints its complaints among our rows
             try:
-                onnxruntime.preload_dlls()
-                providers = [(_PROVIDER, settings), "CPUExecutionProvider"]
-                self._session = onnxruntime.InferenceSession(graph, options, providers, enable_fallback=0)
-            except Exception as error:  # its exception classes share no base
-                raise _as_device_error(error) from error
+                self._session, is_all_on_gpu = _session(onnxruntime, graph, gpu, may_use_cpu=False), True
+            except DeviceError as error:
+                if _NEEDS_THE_CPU not in str(error):
+                    raise
+                self._session, is_all_on_gpu = _session(onnxruntime, graph, gpu, may_use_cpu=True), False
         if self._session.get_providers()[0] != _PROVIDER:
             missing = re.search(r"Failed to load (\S+):", printed.getvalue())
             raise DeviceError(
                 "ONNX Runtime could not start its CUDA provider"
                 + (f", for want of {missing[1]}" if missing else "")
                 + '. It needs CUDA and cuDNN: pip install "onnxruntime-gpu[cuda,cudnn]"'
+            )
+        if not is_all_on_gpu:
+            log.warning(
+                f"ONNX Runtime {onnxruntime.__version__} runs some steps of {graph.name} on the CPU, "
+                "which slows the GPU down. A newer ONNX Runtime, or --device tensorrt, may avoid that."
             )
         self._session.disable_fallback()
         self._runs = threading.Semaphore(2)  # one copies while one computes; each takes memory
@@ -88,6 +91,19 @@ class OnnxRuntimeCuda:
         except Exception as error:
             raise _as_device_error(error) from error
         return output
+
+
+def _session(onnxruntime: Any, graph: Path, gpu: Gpu, may_use_cpu: bool) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # its idle threads would spin on the cores that decode
+    options.log_severity_level = 4  # what it would log, it also raises
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(not may_use_cpu)))
+    settings = {"device_id": gpu.index, "cudnn_conv_algo_search": "HEURISTIC"}
+    try:
+        onnxruntime.preload_dlls()
+        return onnxruntime.InferenceSession(graph, options, [(_PROVIDER, settings)], enable_fallback=0)
+    except Exception as error:  # its exception classes share no base
+        raise _as_device_error(error) from error
 
 
 def _as_device_error(error: Exception) -> DeviceError:
