@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 Work = Callable[[list[Item]], tuple[list[Result], bool]]
 
 LARGEST_CHUNK = 64
-_CHUNK_SECONDS = 0.1  # also about the longest that a finished item waits for its neighbours
+_CHUNK_SECONDS = 0.2  # also about the longest that a finished item waits for its neighbours
 _QUEUED_PER_THREAD = 2  # so that one slow chunk does not leave the other threads idle
 
 
@@ -27,8 +27,8 @@ class ChunkedMap:
     """
 
     def __init__(self, threads: int, smallest: int = 1, weight: Callable[[Any], int] = lambda _: 1) -> None:
-        self._threads, self._smallest, self._weight = threads, smallest, weight
-        self._size, self._is_quick = smallest, False
+        self._threads, self._smallest, self._weight = threads, min(smallest, LARGEST_CHUNK), weight
+        self._size, self._is_quick = self._smallest, False
         self.is_abandoned = threading.Event()  # `work` may then stop early
         self.is_single = False  # whether there was only one item
         self.drawing_seconds = 0.0

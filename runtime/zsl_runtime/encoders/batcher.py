@@ -99,7 +99,7 @@ class Batcher:
             is_alone &= not (self._running or self._waiting)
             self._alone_in_a_row = self._alone_in_a_row + 1 if is_alone else 0
             self._waiting.extendleft(reversed(jobs)) if is_live else self._waiting.extend(jobs)
-            for _ in range(min(self._most_threads - self._threads, len(jobs))):
+            for _ in range(min(self._most_threads - self._threads, -(-len(jobs) // encoder.checked.backend.batch_size))):
                 threading.Thread(target=self._work, args=[encoder], name="zsl-edge-encode").start()
                 self._threads += 1
         return request.done

@@ -104,7 +104,7 @@ class EmbeddingRun:
             SLOTS_EACH * max(allowed_cores(), embedder.workers.count),
             batcher.loading_seconds,
         )
-        smallest = -(-batcher.depth // threads) if embedder.gpu and batcher.loaded else 1  # that fill batches
+        smallest = -(-batcher.depth // threads) if batcher.loaded else 1  # that keeps the batches full
         chunks, load = ChunkedMap(threads, smallest, _weight), HostLoad()
         try:
             yield from chunks.map(partial(self._embed_chunk, chunks=chunks, load=load, stats=stats), items)

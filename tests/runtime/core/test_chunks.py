@@ -35,7 +35,7 @@ def test_quick_items_go_together_on_the_callers_thread_and_slow_ones_alone(monke
 
 def test_reading_ahead_is_bounded_and_closing_ends_the_threads():
     before, numbers, chunks = threading.active_count(), itertools.count(), ChunkedMap(2)
-    results = chunks.map(lambda chunk: (time.sleep(0.1) or chunk, False), numbers)
+    results = chunks.map(lambda chunk: (time.sleep(0.2) or chunk, False), numbers)
     next(results)
     results.close()
     assert next(numbers) <= 5 and chunks.is_abandoned.is_set()
