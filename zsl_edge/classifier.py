@@ -17,8 +17,8 @@ from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import LabelError, ZslError
 from zsl_runtime.core.origin import Origin
-from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.label_vectors import NO_LABELS
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.heads.tags import Tagger
@@ -302,6 +302,6 @@ def _observed(
     with closing(batches):
         for batch in batches:
             for item in batch:
-                if isinstance(item, Embedded):
+                if isinstance(item, Part):
                     on_vector(item.origin, item.vector)
             yield batch

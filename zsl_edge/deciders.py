@@ -7,7 +7,7 @@ from functools import cache
 from zsl_edge.data.photos import LabelledPhoto
 from zsl_edge.data.region_examples import RegionExamples
 from zsl_runtime.core.progress import log
-from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.media.readers.raster import Size
 from zsl_runtime.pipeline.decide import Decider, DeciderByImage
 from zsl_runtime.pipeline.options import RunOptions
@@ -61,7 +61,7 @@ class Deciders:
                 learnt[photos] = self._build(photos)
             return learnt[photos]
 
-        def choose(image: Embedded) -> Decider:
+        def choose(image: Part) -> Decider:
             if not (image.origin.box and image.info):
                 return self.uncropped
             with learning:  # drafts are checked on many threads

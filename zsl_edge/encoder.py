@@ -20,9 +20,9 @@ from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import BundleError, ZslError
 from zsl_runtime.core.forks import in_one_process
 from zsl_runtime.core.origin import UnitBox
-from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import image_recipe
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.text import TextEncoder
 from zsl_runtime.encoders.text_model import TextModel, shared_model
 from zsl_runtime.media.items import Failure
@@ -217,7 +217,7 @@ def _is_one_source(sources: object) -> bool:
 def _embeddings(batches: Generator[Batch, None, None]) -> Generator[Embedding, None, None]:
     with closing(batches):
         for item in (item for batch in batches for item in batch):
-            if isinstance(item, Embedded):
+            if isinstance(item, Part):
                 yield Embedding(**vars(item.origin), vector=item.vector.copy())
             elif isinstance(item, Failure):
                 yield Embedding(**vars(item.origin), error=item.cause)

@@ -6,8 +6,8 @@ from contextlib import closing
 
 from zsl_export.cached_encoders import with_windows
 from zsl_runtime.core.errors import DataError, ZslError
-from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.labels.label import Label, checked_labels
 from zsl_runtime.media.formats import holds_video
 from zsl_runtime.media.items import Failure, Picture
@@ -66,7 +66,7 @@ class SearchRequest:
             run = embedder.for_run(PhotoQuery.hides_stamps, windows=False)
             with closing(run.embed([self._wanted])) as batches:
                 (photo,) = next(batches)
-            if not isinstance(photo, Embedded):
+            if not isinstance(photo, Part):
                 raise DataError(f"--like {photo.origin.source or 'photo'}: {photo.cause}.")
             query = PhotoQuery(self.name, photo.vector, policy)
         # New pictures get their windows in any case, so that a later search by text need not encode them.

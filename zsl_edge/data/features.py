@@ -13,9 +13,9 @@ from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.arrays import Pixels
 from zsl_runtime.core.errors import DataError, ImageError
 from zsl_runtime.core.progress import log
-from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import EmbeddingRun
 from zsl_runtime.encoders.features import Features
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.labels.label import Label
 from zsl_runtime.media.decode import decode
 
@@ -52,9 +52,7 @@ def embed_photos(run: EmbeddingRun, photos: Sequence[LabelledPhoto]) -> Features
     return readable(photos, run.embed_each([photo.picture() for photo in photos]))
 
 
-def readable(
-    photos: Sequence[LabelledPhoto], arrays: Sequence[Embedded | NDArray[Any] | ImageError]
-) -> Features:
+def readable(photos: Sequence[LabelledPhoto], arrays: Sequence[Part | NDArray[Any] | ImageError]) -> Features:
     """Unreadable images are reported and left out, but a class must keep at least one."""
     classes = classes_of(photos)
     index_of = {label.key: index for index, label in enumerate(classes)}
@@ -70,14 +68,14 @@ def readable(
     good.sort(key=lambda item: (item[0].label.key, item[0].path, item[0].time or 0, item[0].box or ()))
     return Features(
         classes,
-        np.stack([item.vector if isinstance(item, Embedded) else item for _, item in good]),
+        np.stack([item.vector if isinstance(item, Part) else item for _, item in good]),
         np.array([index_of[photo.label.key] for photo, _ in good]),
         [photo.path for photo, _ in good],
         len(bad),
-        np.array([isinstance(item, Embedded) and item.is_blank for _, item in good]),
+        np.array([isinstance(item, Part) and item.is_blank for _, item in good]),
         [photo.time for photo, _ in good],
         [photo.box for photo, _ in good],
-        [item.windows if isinstance(item, Embedded) else None for _, item in good],
+        [item.windows if isinstance(item, Part) else None for _, item in good],
     )
 
 

@@ -19,10 +19,10 @@ from zsl_runtime.core.arrays import Reals
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.progress import log, stage
-from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder, EmbeddingRun
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import default_labels
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.adaptation import adapt
 from zsl_runtime.heads.head import Head
 from zsl_runtime.heads.loading import load_head
@@ -84,7 +84,7 @@ class Evaluation:
 class _AlsoClosedSet(Decider):
     """Accuracy counts the best label of an unknown image too."""
 
-    def are_sure(self, drafts: Sequence[Embedded]) -> NDArray[np.bool_]:
+    def are_sure(self, drafts: Sequence[Part]) -> NDArray[np.bool_]:
         return super().are_sure(drafts) & Decider(self.head, Policy(closed_set=True)).are_sure(drafts)
 
 

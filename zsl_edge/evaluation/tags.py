@@ -18,9 +18,9 @@ from zsl_edge.evaluation.precision import PrecisionCurve
 from zsl_runtime.core.arrays import Reals, sigmoid
 from zsl_runtime.core.errors import DataError, ImageError
 from zsl_runtime.core.progress import log, stage
-from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder, EmbeddingRun
 from zsl_runtime.encoders.label_vectors import default_labels
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.head import Head
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
@@ -199,10 +199,10 @@ def _scored(
     pictures = (photo.picture() for photo in photos)
     with stage("Scoring", len(photos)) as advance, closing(run.embed(pictures)) as batches:
         for batch in batches:
-            scores = tagger.score([item for item in batch if isinstance(item, Embedded)])
+            scores = tagger.score([item for item in batch if isinstance(item, Part)])
             for item in batch:
                 advance()
-                if isinstance(item, Embedded):
+                if isinstance(item, Part):
                     yield digest_of(item.vector), next(scores).log_odds
                 else:
                     yield ImageError(item.cause)

@@ -16,7 +16,7 @@ from zsl_edge.watch.site import CameraSettings, Site, View
 from zsl_edge.watch.topics import State
 from zsl_runtime.core.allocator import return_large_blocks
 from zsl_runtime.encoders.drafts import DraftCheck
-from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.media.items import EndOfVideo, Failure, Picture
 from zsl_runtime.media.video.sampler import Sampler
 from zsl_runtime.media.video.tally import CameraTally
@@ -39,19 +39,19 @@ class _Deciders:
         first = next(iter(by_place.values()))
         self.of_all_views = DeciderByImage(first.head, first.policy, self._learn)
 
-    def for_image(self, image: Embedded) -> DraftCheck:
+    def for_image(self, image: Part) -> DraftCheck:
         """No draft stands until the view has met this size, as cropping examples would hold up the camera."""
         return self._learnt.get(self._key(image), self)
 
-    def are_sure(self, drafts: Sequence[Embedded]) -> NDArray[np.bool_]:
+    def are_sure(self, drafts: Sequence[Part]) -> NDArray[np.bool_]:
         return np.zeros(len(drafts), bool)
 
-    def _learn(self, image: Embedded) -> Decider:
+    def _learn(self, image: Part) -> Decider:
         if (key := self._key(image)) not in self._learnt:
             self._learnt[key] = self._by_place[image.origin.source, image.origin.region].for_image(image)
         return self._learnt[key]
 
-    def _key(self, image: Embedded) -> object:
+    def _key(self, image: Part) -> object:
         return image.origin.source, image.origin.region, image.info and image.info.size
 
 
@@ -116,7 +116,7 @@ class Service:
             publish()
         return stats.cameras
 
-    def _for_views(self, item: Embedded | Failure | EndOfVideo) -> Batch:
+    def _for_views(self, item: Part | Failure | EndOfVideo) -> Batch:
         """A fault of the whole frame is one of each region."""
         if isinstance(item, EndOfVideo):
             note(f"{item.origin.source}: no frame was looked at for a while, so its events have ended.")
@@ -135,7 +135,7 @@ class Service:
             groups[self._hides_stamps[view], view.reuse].append((view, sampler))
         embedders = {hides: self.encoder._opened().for_run(hides, self._deciders) for hides, _ in groups}
 
-        def embed(frame: Picture) -> list[Embedded | Failure]:
+        def embed(frame: Picture) -> list[Part | Failure]:
             parts = []
             for (hides, reuse), members in groups.items():
                 if due := [view for view, sampler in members if sampler.takes(frame.origin.time or 0)]:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import BundleError
 
+Batch = NDArray[Any] | Sequence[NDArray[Any]]  # a list spares a GPU's images one copy
+
 
 class Backend(Protocol):
     batch_size: int  # how many images a run is best given
@@ -18,7 +20,7 @@ class Backend(Protocol):
     def trial_sizes(self) -> Sequence[int]:
         """The batch sizes that the probes must cover."""
 
-    def run(self, batch: NDArray[Any]) -> Floats:
+    def run(self, batch: Batch) -> Floats:
         """One output row for each input row. Safe to call from several threads."""
 
 
@@ -44,8 +46,8 @@ class OnnxRuntimeCpu:
             ) from error
         self._input_name = self._session.get_inputs()[0].name
 
-    def run(self, batch: NDArray[Any]) -> Floats:
-        output: Floats = self._session.run(None, {self._input_name: batch})[0]
+    def run(self, batch: Batch) -> Floats:
+        output: Floats = self._session.run(None, {self._input_name: np.asarray(batch)})[0]
         return output
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zsl_runtime.backends.cpu import Backend
+from zsl_runtime.backends.cpu import Backend, Batch
 from zsl_runtime.core.arrays import Floats
 
 
@@ -26,7 +26,7 @@ class WithDraft:
     def trial_sizes(self) -> Sequence[int]:
         return sorted({min(size, self.batch_size) for size in self.exact.trial_sizes})
 
-    def run(self, batch: NDArray[Any]) -> Floats:
+    def run(self, batch: Batch) -> Floats:
         return self.exact.run(self.stem.run(batch) if self.stem else batch)
 
     def draft(self, batch: NDArray[Any]) -> tuple[Floats, Callable[[NDArray[np.bool_]], Floats]]:

@@ -1,5 +1,6 @@
 """The one scheduler of the image encoder, for files, cameras and training, from any thread."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -99,7 +100,8 @@ class Batcher:
             is_alone &= not (self._running or self._waiting)
             self._alone_in_a_row = self._alone_in_a_row + 1 if is_alone else 0
             self._waiting.extendleft(reversed(jobs)) if is_live else self._waiting.extend(jobs)
-            for _ in range(min(self._most_threads - self._threads, -(-len(jobs) // encoder.checked.backend.batch_size))):
+            batches = math.ceil(len(jobs) / encoder.checked.backend.batch_size)
+            for _ in range(min(self._most_threads - self._threads, batches)):
                 threading.Thread(target=self._work, args=[encoder], name="zsl-edge-encode").start()
                 self._threads += 1
         return request.done

@@ -1,5 +1,6 @@
 """Pictures to vectors, through the cache that `classify`, examples, training and evaluation share."""
 
+import math
 import threading
 import time
 from collections import defaultdict
@@ -101,10 +102,10 @@ class EmbeddingRun:
         """
         stats, embedder, batcher = stats or EmbeddingStats(), self.embedder, self.embedder.batcher
         threads, loaded_in = (
-            SLOTS_EACH * max(allowed_cores(), embedder.workers.count),
+            SLOTS_EACH * (embedder.workers.count or allowed_cores()),
             batcher.loading_seconds,
         )
-        smallest = -(-batcher.depth // threads) if batcher.loaded else 1  # that keeps the batches full
+        smallest = math.ceil(batcher.depth / threads) if batcher.loaded else 1  # that keeps the batches full
         chunks, load = ChunkedMap(threads, smallest, _weight), HostLoad()
         try:
             yield from chunks.map(partial(self._embed_chunk, chunks=chunks, load=load, stats=stats), items)

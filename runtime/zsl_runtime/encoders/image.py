@@ -40,7 +40,7 @@ class ImageEncoder:
     def encode_all(self, images: Sequence[Pixels]) -> Floats:
         """One batch, which on the CPU must be of one image."""
         with self._naming_the_device():
-            return unit_length(self.checked.backend.run(np.array(images)))
+            return unit_length(self.checked.backend.run(images))
 
     def encode_parts(
         self, parts: Sequence[Part], checks: Sequence[DraftCheck | None], budget: DraftBudget

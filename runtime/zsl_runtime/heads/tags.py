@@ -15,10 +15,9 @@ from zsl_runtime.bundle.manifest import SEEN_CLASSES
 from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.core.progress import log
-from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import default_prompts, name_vectors, readable_by
-from zsl_runtime.encoders.part import stacked
+from zsl_runtime.encoders.part import Part, stacked
 from zsl_runtime.heads.examples.baked import gather_examples
 from zsl_runtime.heads.examples.none import NoneExamples
 from zsl_runtime.heads.head import Head
@@ -84,14 +83,14 @@ class Tagger:
         self._names = names[self._columns]
         self._names[[place[found.label] for found in negations if not found.subject]] = -1  # it is nowhere
 
-    def score(self, images: Sequence[Embedded]) -> Iterator[TagScores]:
+    def score(self, images: Sequence[Part]) -> Iterator[TagScores]:
         remaining = iter(images)
         for scores in self._head.in_batches(*stacked(images)):
             novelty = scores.novelty_log_odds
             for row, fits in enumerate(scores.fit_log_odds.astype(np.float64)):
                 yield self._score(next(remaining), fits, None if novelty is None else float(novelty[row]))
 
-    def _score(self, image: Embedded, fits: Reals, novelty: float | None) -> TagScores:
+    def _score(self, image: Part, fits: Reals, novelty: float | None) -> TagScores:
         by_window = None
         if (search := self._search) and image.windows and not image.is_blank:
             by_window = search.scorer.log_odds(image.windows)

@@ -12,13 +12,12 @@ from zsl_runtime.bundle.manifest import Manifest
 from zsl_runtime.core.arrays import Floats, Reals, sigmoid
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.origin import Origin
-from zsl_runtime.encoders.embedded import Embedded
-from zsl_runtime.encoders.part import stacked
+from zsl_runtime.encoders.part import Part, stacked
 from zsl_runtime.heads.head import Head, Scores
 from zsl_runtime.media.items import EndOfVideo, Failure
 from zsl_runtime.pipeline.rows import Candidate, Row
 
-Batch = Sequence[Embedded | Failure | EndOfVideo]
+Batch = Sequence[Part | Failure | EndOfVideo]
 
 _Shares = TypeVar("_Shares", float, Reals)
 
@@ -78,10 +77,10 @@ class Decider:
     head: Head
     policy: Policy
 
-    def for_image(self, image: Embedded) -> "Decider":
+    def for_image(self, image: Part) -> "Decider":
         return self
 
-    def are_sure(self, drafts: Sequence[Embedded]) -> NDArray[np.bool_]:
+    def are_sure(self, drafts: Sequence[Part]) -> NDArray[np.bool_]:
         """Whether each one's status and label would stand if its logits and fit were off by `CLOSE_CALL`."""
         return np.concatenate(list(map(self._are_sure, self.head.in_batches(*stacked(drafts)))))
 
@@ -103,14 +102,14 @@ class Decider:
         return sure
 
     def rows(self, batch: Batch) -> Iterator[Row | EndOfVideo]:
-        rows = self.rows_of_images([item for item in batch if isinstance(item, Embedded)])
+        rows = self.rows_of_images([item for item in batch if isinstance(item, Part)])
         for item in batch:
             if isinstance(item, Failure):
                 yield Row(**vars(item.origin), status="error", error=item.cause)
             else:
-                yield next(rows) if isinstance(item, Embedded) else item
+                yield next(rows) if isinstance(item, Part) else item
 
-    def rows_of_images(self, images: Sequence[Embedded]) -> Iterator[Row]:
+    def rows_of_images(self, images: Sequence[Part]) -> Iterator[Row]:
         vectors, is_blank = stacked(images)
         return self.decide(vectors, [image.origin for image in images], is_blank)
 
@@ -155,12 +154,12 @@ class Decider:
 class DeciderByImage(Decider):
     """For images that need different heads, of the same labels."""
 
-    choose: Callable[[Embedded], Decider]
+    choose: Callable[[Part], Decider]
 
-    def for_image(self, image: Embedded) -> Decider:
+    def for_image(self, image: Part) -> Decider:
         return self.choose(image)
 
-    def rows_of_images(self, images: Sequence[Embedded]) -> Iterator[Row]:
+    def rows_of_images(self, images: Sequence[Part]) -> Iterator[Row]:
         chosen = list(map(self.choose, images))
         rows = {
             key: decider.rows_of_images(

@@ -8,14 +8,14 @@ from contextlib import closing
 from dataclasses import replace
 
 from zsl_runtime.core.errors import DataError
-from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.media.items import EndOfVideo, Failure
 from zsl_runtime.pipeline.decide import Batch, Decider
 
 _MOST_PICTURES_HELD = 4  # of each camera. Later frames wait as vectors alone, and give no snapshot
 _MOST_THREADS = 32
 
-_Item = Embedded | Failure | EndOfVideo
+_Item = Part | Failure | EndOfVideo
 
 
 def when_learnt(
@@ -26,7 +26,7 @@ def when_learnt(
     lessons: dict[object, Future[Decider]] = {}
     waiting = defaultdict[str | None, deque[Batch]](deque)  # by camera
 
-    def lesson_for(image: Embedded) -> Future[Decider]:
+    def lesson_for(image: Part) -> Future[Decider]:
         key = image.origin.source, image.origin.region, image.info and image.info.size
         if key not in lessons:
             lessons[key] = pool.submit(decider.for_image, image)
@@ -34,10 +34,10 @@ def when_learnt(
         return lessons[key]
 
     def is_ready(frame: Batch) -> bool:
-        return all(lesson_for(item).done() for item in frame if isinstance(item, Embedded))
+        return all(lesson_for(item).done() for item in frame if isinstance(item, Part))
 
     def checked(item: _Item) -> _Item:
-        if isinstance(item, Embedded) and isinstance(error := lesson_for(item).exception(), DataError):
+        if isinstance(item, Part) and isinstance(error := lesson_for(item).exception(), DataError):
             return Failure(item.origin, f"{error} The region is not watched until a restart.")
         return item
 
@@ -61,4 +61,4 @@ def when_learnt(
 
 
 def _without_picture(frame: Batch) -> Batch:
-    return [replace(item, frame=None) if isinstance(item, Embedded) else item for item in frame]
+    return [replace(item, frame=None) if isinstance(item, Part) else item for item in frame]

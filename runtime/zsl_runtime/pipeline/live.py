@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import allowed_cores
-from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.media.items import EndOfVideo, Failure, Picture
 from zsl_runtime.media.readers.raster import Size
 from zsl_runtime.media.region import Region
@@ -27,7 +27,7 @@ _STOP_CHECK_SECONDS = 0.1
 # or a reader that is always slow lowers the rate, and does not end an event at every frame.
 GAP_SECONDS, _GAP_FACTOR, _RECENT_FRAMES = 5.0, 3, 5
 
-_Parts = list[Embedded | Failure]  # of one frame
+_Parts = list[Part | Failure]  # of one frame
 
 
 class Feed(NamedTuple):
@@ -75,8 +75,8 @@ class _Turns:
         ends, work = self.working.popleft()
         parts, tally = list(map(self._in_place, work.result())), self.camera.tally
         tally.gaps += len(ends)
-        tally.classified += any(isinstance(part, Embedded) for part in parts)
-        tally.reused += bool(parts) and all(isinstance(one, Embedded) and one.is_reused for one in parts)
+        tally.classified += any(isinstance(part, Part) for part in parts)
+        tally.reused += bool(parts) and all(isinstance(one, Part) and one.is_reused for one in parts)
         return [*ends, *parts]
 
     def _embed(self, item: Picture | Failure) -> _Parts:
@@ -84,9 +84,9 @@ class _Turns:
             self.feed.embed(replace(item, regions=self.feed.regions)) if isinstance(item, Picture) else [item]
         )
 
-    def _in_place(self, part: Embedded | Failure) -> Embedded | Failure:
+    def _in_place(self, part: Part | Failure) -> Part | Failure:
         """A region in pixels is one of the first picture that it fitted."""
-        if isinstance(part, Embedded) and part.info and (region := self._in_pixels.get(part.origin.region)):
+        if isinstance(part, Part) and part.info and (region := self._in_pixels.get(part.origin.region)):
             first, now = self._first_sizes.setdefault(region.name, part.info.size), part.info.size
             if first != now:
                 return Failure(

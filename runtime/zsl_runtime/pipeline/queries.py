@@ -9,8 +9,8 @@ import numpy as np
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.arrays import Floats, sigmoid
 from zsl_runtime.core.errors import BundleError
-from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.label_vectors import choose_labels, default_prompts, name_vectors
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.examples.fit import lone_example_log_odds
 from zsl_runtime.heads.names import name_head
 from zsl_runtime.heads.request import LabelRequest
@@ -25,10 +25,10 @@ class Query(Protocol):
     hides_stamps: bool
     uses_windows: bool
 
-    def cosine(self, image: Embedded) -> float:
+    def cosine(self, image: Part) -> float:
         """Quick enough for every picture. It picks the candidates."""
 
-    def rows(self, images: Sequence[Embedded]) -> Iterator[tuple[float, Row]]:
+    def rows(self, images: Sequence[Part]) -> Iterator[tuple[float, Row]]:
         """Of the candidates, each with the value that ranks it."""
 
 
@@ -48,7 +48,7 @@ class TextQuery:
         self._vector: Floats = vectors[0]
         self.hides_stamps, self.uses_windows = head.ignores_stamps, uses_windows
 
-    def cosine(self, image: Embedded) -> float:
+    def cosine(self, image: Part) -> float:
         whole = float(image.vector @ self._vector)
         if not (windows := image.windows):
             return whole
@@ -56,7 +56,7 @@ class TextQuery:
             2 * float((windows.levels.astype(np.float32) @ self._vector * windows.steps).max()) + whole
         ) / 3
 
-    def rows(self, images: Sequence[Embedded]) -> Iterator[tuple[float, Row]]:
+    def rows(self, images: Sequence[Part]) -> Iterator[tuple[float, Row]]:
         for image, scores in zip(images, self._decider.tagger.score(images), strict=True):
             row = self._decider.row_with_tags(image.origin, scores)
             box = row.tags[0].box if row.tags else None
@@ -72,10 +72,10 @@ class PhotoQuery:
     def __init__(self, name: str, vector: Floats, policy: Policy) -> None:
         self._name, self._vector, self._policy = name, vector, policy
 
-    def cosine(self, image: Embedded) -> float:
+    def cosine(self, image: Part) -> float:
         return float(image.vector @ self._vector)
 
-    def rows(self, images: Sequence[Embedded]) -> Iterator[tuple[float, Row]]:
+    def rows(self, images: Sequence[Part]) -> Iterator[tuple[float, Row]]:
         cosines = np.array([self.cosine(image) for image in images])
         fits = sigmoid(lone_example_log_odds(cosines)).round(DECIMALS)
         for image, cosine, fit in zip(images, cosines.tolist(), fits.tolist(), strict=True):

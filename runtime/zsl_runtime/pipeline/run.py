@@ -5,8 +5,8 @@ from contextlib import closing
 from functools import partial
 from itertools import chain
 
-from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.videos import FileReader
 from zsl_runtime.media.items import EndOfVideo, Failure, Picture
 from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
@@ -35,9 +35,9 @@ def embed_sources(
 
     def counting(batch: Batch) -> Batch:
         for item in batch:
-            if isinstance(item, Embedded) and item.is_reused:
+            if isinstance(item, Part) and item.is_reused:
                 stats.reused += 1
-            elif run.check and isinstance(item, Embedded):
+            elif run.check and isinstance(item, Part):
                 stats.drafts += item.is_draft or item.ran_twice
                 stats.ran_twice += item.ran_twice
         return batch

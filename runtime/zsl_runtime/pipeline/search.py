@@ -9,7 +9,7 @@ from operator import attrgetter
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.progress import log
-from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.media.items import EndOfVideo, Failure
 from zsl_runtime.pipeline.decide import Batch
 from zsl_runtime.pipeline.queries import Query
@@ -55,7 +55,7 @@ class _Candidate:
     """A photo, or a run of frames by its best."""
 
     cosine: float
-    image: Embedded
+    image: Part
     start: Origin
     end: float | None = None
 
@@ -71,7 +71,7 @@ def search(
     """Of what `embed_sources` gives. Equal hits keep their order."""
     result = SearchResult()
 
-    def readable() -> Iterator[Embedded | EndOfVideo]:
+    def readable() -> Iterator[Part | EndOfVideo]:
         for item in (item for batch in batches for item in batch):
             if isinstance(item, Failure):
                 result.add_failure(item)
@@ -93,7 +93,7 @@ def search(
     return result
 
 
-def _folded(items: Iterable[Embedded | EndOfVideo], query: Query) -> Iterator[_Candidate]:
+def _folded(items: Iterable[Part | EndOfVideo], query: Query) -> Iterator[_Candidate]:
     """A run ends when the next begins, or with its video."""
     run: _Candidate | None = None
     previous, first_cosine = None, 0.0

@@ -11,7 +11,7 @@ import numpy as np
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.raw_files import write_all
-from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.adaptation import adapt
 from zsl_runtime.media.items import EndOfVideo, Failure
 from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
@@ -26,17 +26,17 @@ def adapted_rows(
     batches: Iterable[Batch], decider: Decider, advance: Callable[[], None]
 ) -> Iterator[Row | EndOfVideo]:
     """`advance` is called for each picture that comes in. The vectors wait in a temporary file."""
-    waiting: list[Embedded | Failure | EndOfVideo] = []
+    waiting: list[Part | Failure | EndOfVideo] = []
     with _reporting_disk_faults():
         spill = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
     with spill:
         size = 0
         for item in (item for batch in batches for item in batch):
-            if isinstance(item, Embedded):
+            if isinstance(item, Part):
                 size = item.vector.nbytes
                 with _reporting_disk_faults():
                     write_all(spill, item.vector.tobytes())
-                item = Embedded(item.origin, _ON_DISK, is_blank=item.is_blank, info=item.info)
+                item = Part(item.origin, _ON_DISK, is_blank=item.is_blank, info=item.info)
             origin, last = item.origin, waiting[-1].origin if waiting else None
             if not (origin.box and last and (last.source, last.time) == (origin.source, origin.time)):
                 advance()
@@ -51,7 +51,7 @@ def adapted_rows(
             teaches = (not image.is_blank and decider.for_image(image) is one for image in images)
             return replace(one, head=adapt(one.head, compress(read_back(), teaches), one.policy.threshold))
 
-        images = [item for item in waiting if isinstance(item, Embedded)]
+        images = [item for item in waiting if isinstance(item, Part)]
         distinct = {id(one): one for one in map(decider.for_image, images)}
         by_id = {key: adapted(one) for key, one in distinct.items()}
         second = DeciderByImage(
@@ -61,7 +61,7 @@ def adapted_rows(
         for start in range(0, len(waiting), _AT_ONCE):
             yield from second.rows(
                 [
-                    replace(item, vector=next(vectors)) if isinstance(item, Embedded) else item
+                    replace(item, vector=next(vectors)) if isinstance(item, Part) else item
                     for item in waiting[start : start + _AT_ONCE]
                 ]
             )

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from PIL import Image
 
-from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.media.decode import whole_picture
 from zsl_runtime.media.items import EndOfVideo, LiveFrame
 from zsl_runtime.media.readers.raster import cropped
@@ -71,9 +71,7 @@ class EventsWithSnapshots:
 
     def add(self, batch: Batch, rows: Iterable[Row | EndOfVideo]) -> Iterator[Row]:
         """The rows that are ready. The `batch` that `rows` were made of has the cameras' frames."""
-        frames = {
-            (one.origin.source, one.origin.time): one.frame for one in batch if isinstance(one, Embedded)
-        }
+        frames = {(one.origin.source, one.origin.time): one.frame for one in batch if isinstance(one, Part)}
         now = time.monotonic()
         for item in rows:
             row = item if isinstance(item, Row) else None

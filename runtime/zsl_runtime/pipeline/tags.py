@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import sigmoid
 from zsl_runtime.core.origin import Origin, UnitBox
-from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.tags import Tagger, TagScores
 from zsl_runtime.pipeline.decide import CLOSE_CALL, DECIMALS, Decider, best_first
 from zsl_runtime.pipeline.rows import Candidate, Row, Tag
@@ -23,11 +23,11 @@ class TagDecider(Decider):
 
     tagger: Tagger
 
-    def rows_of_images(self, images: Sequence[Embedded]) -> Iterator[Row]:
+    def rows_of_images(self, images: Sequence[Part]) -> Iterator[Row]:
         origins = (image.origin for image in images)
         return map(self.row_with_tags, origins, self.tagger.score(images), (image.crop for image in images))
 
-    def are_sure(self, drafts: Sequence[Embedded]) -> NDArray[np.bool_]:
+    def are_sure(self, drafts: Sequence[Part]) -> NDArray[np.bool_]:
         """Whether each one's tags, and which of them is first, would stand."""
         return np.array(list(map(self._is_sure, self.tagger.score(drafts))))
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import TextIO
 
+import msgspec
+
 from zsl_runtime.pipeline.rows import Row
 
 RowWriter = Callable[[Row], object]
@@ -16,7 +18,6 @@ COLUMNS = [field.name for field in fields(Row)]
 
 # Terminal controls, line breaks and the undecodable bytes of file names, which json leaves raw.
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-_JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=vars)  # `asdict` copies deeply
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -35,7 +36,11 @@ WRITERS = {".csv": csv_writer, ".jsonl": jsonl_writer}
 
 
 def _to_json(value: object) -> str:
-    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", _JSON.encode(value))
+    try:  # four times as quick as `json`, which counts at a GPU's rate
+        text = msgspec.json.format(msgspec.json.encode(value, enc_hook=float), indent=0).decode()
+    except UnicodeEncodeError:  # a file's name that is not UTF-8
+        text = json.dumps(value, ensure_ascii=False, default=vars)
+    return text if text.isprintable() else _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def _to_cell(value: object) -> object:

@@ -9,9 +9,9 @@ from PIL import Image
 
 from clips import noisy, scene, write_clip
 from zsl_runtime.core.origin import Origin
-from zsl_runtime.encoders.embedded import Embedded
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.preparation import Preparer
 from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.region import parse_regions
@@ -29,7 +29,7 @@ def run(embedder, sources, **options):
     stats = Stats()
     pictures = [Picture(Origin(str(source)), str(source)) for source in sources]
     batches = embed_sources(embedder, pictures, (), RunOptions(**options), stats)
-    return [item for batch in batches for item in batch if isinstance(item, Embedded)], stats
+    return [item for batch in batches for item in batch if isinstance(item, Part)], stats
 
 
 def contents(items):

@@ -74,9 +74,6 @@ def test_workers_fill_and_read_the_cache(classifier_with, monkeypatch):
         patch.delattr(Preparer, "prepare")  # in this process
         for cached in (0, 150):
             classifier = classifier_with(1, cache=True)
-            patch.setattr(
-                "zsl_runtime.encoders.embedding.allowed_cores", lambda: 1
-            )  # so a slot is always free
             assert (list(classifier.classify(folder)), classifier.cached) == (expected, cached)
     classifier = classifier_with(0, cache=True)
     assert (list(classifier.classify(folder)), classifier.cached) == (expected, 150)
@@ -103,7 +100,6 @@ def test_killed_workers_lose_no_row(classifier_with):
 def test_a_photo_that_crashes_its_decoder_is_one_error_row(classifier_with, monkeypatch):
     crash = "import os; sys.addaudithook(lambda *it: 'open' in it and '00007' in str(it) and os._exit(9))"
     monkeypatch.setattr(workers, "_PROGRAM", workers._PROGRAM.replace("; serve()", f"; {crash}; serve()"))
-    monkeypatch.setattr("zsl_runtime.encoders.embedding.allowed_cores", lambda: 1)
     rows = list(classifier_with(1).classify(write_noise("in", 30)))
     assert {row.source: row.error for row in rows if row.error} == {
         "in/00007.png": "the decoder crashed on this file, or ran out of memory"

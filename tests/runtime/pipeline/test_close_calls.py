@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.drafts import DraftBudget, is_sure
-from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.head import Head, Scores
 from zsl_runtime.labels.label import parse_labels
 from zsl_runtime.pipeline.decide import CLOSE_CALL, Decider, Policy
@@ -25,7 +25,7 @@ def decider(count, policy, novelty=None):
 
 
 def image(*values):
-    return Embedded(Origin(None), np.array(values, np.float32))
+    return Part(Origin(None), np.array(values, np.float32))
 
 
 @given(

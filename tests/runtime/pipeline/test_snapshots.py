@@ -19,7 +19,7 @@ from PIL import Image
 
 from zsl_runtime.core.errors import DeviceError, ZslError
 from zsl_runtime.core.origin import Origin
-from zsl_runtime.encoders.embedded import Embedded
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.pipeline import snapshots
 from zsl_runtime.pipeline.events import Events
 from zsl_runtime.pipeline.label_folders import folder_name
@@ -36,7 +36,7 @@ def step(label, fit=0.9, frame=lambda: NOISE, source="door", region=None, box=No
     second = next(_seconds)
     origin = Origin(source, second / 100, f"2026-01-02T03:04:05.{second:06}+00:00", region=region, box=box)
     row = Row(**vars(origin), status="ok" if label else "unknown", label=label, score=1, fit=fit, tags=tags)
-    return [Embedded(origin, np.ones(1, np.float32), frame=frame)], [row]
+    return [Part(origin, np.ones(1, np.float32), frame=frame)], [row]
 
 
 def grey(level):

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from zsl_runtime.backends.cpu import Batch
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import DeviceError, OutOfGpuMemoryError
@@ -64,7 +64,7 @@ class OnnxRuntimeCuda:
     def trial_sizes(self) -> list[int]:
         return [1, self.batch_size]
 
-    def run(self, batch: NDArray[Any]) -> Floats:
+    def run(self, batch: Batch) -> Floats:
         outputs, start = [], 0
         while start < len(batch):
             part = batch[start : start + self.batch_size]
@@ -78,7 +78,7 @@ class OnnxRuntimeCuda:
                 self.batch_size = min(self.batch_size, len(part) // 2)
         return np.concatenate(outputs)
 
-    def _run(self, batch: NDArray[Any]) -> Floats:
+    def _run(self, batch: Batch) -> Floats:
         pixels = np.ascontiguousarray(batch)
         try:
             # Only the run releases the GIL, so it does the waiting and the download. The binding's

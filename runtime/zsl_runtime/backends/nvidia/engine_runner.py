@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from zsl_runtime.backends.cpu import Batch
 from zsl_runtime.backends.nvidia.cuda import Cuda
 from zsl_runtime.backends.nvidia.engine_builder import faults_of
 from zsl_runtime.core.arrays import Floats
@@ -68,16 +69,16 @@ class EngineRunner:
     def trial_sizes(self) -> list[int]:
         return [len(lane.inputs) for lane in self._lanes]
 
-    def run(self, batch: NDArray[Any]) -> Floats:
-        if batch.dtype != np.uint8 or list(batch.shape[1:]) != self._image_shape:
+    def run(self, batch: Batch) -> Floats:
+        if batch[0].dtype != np.uint8 or list(batch[0].shape) != self._image_shape:
             raise ValueError(
-                f"The engine takes uint8 images of {self._image_shape}, not {batch.dtype} {batch.shape}."
+                f"The engine takes uint8 {self._image_shape}, not {batch[0].dtype} {batch[0].shape}."
             )
         self._cuda.select()
         starts = range(0, len(batch), self.batch_size)
         return np.concatenate([self._run(batch[start : start + self.batch_size]) for start in starts])
 
-    def _run(self, batch: NDArray[Any]) -> Floats:
+    def _run(self, batch: Batch) -> Floats:
         cuda, count, lane = self._cuda, len(batch), self._lane_for(len(batch))
         with lane.in_use:
             lane.inputs[:count] = batch  # the rest keeps old images, whose rows are not read

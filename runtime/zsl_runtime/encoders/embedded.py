@@ -1,3 +1,0 @@
-from zsl_runtime.encoders.part import Part as Embedded
-
-__all__ = ["Embedded"]
