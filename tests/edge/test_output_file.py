@@ -47,13 +47,17 @@ def test_json_lines_have_no_bom():
     assert {path.read_bytes()[:1] for path in Path().iterdir()} == {b"{"}
 
 
-def test_a_live_csv_of_the_first_release_keeps_its_columns():
-    start = "source,time,end,captured,status,label,score,fit,novelty,top,error\r\ndoor,,,,unknown,,,,,,\r\n"
+@pytest.mark.parametrize("last", ["error", '"error"', "error,notes"])
+def test_a_live_csv_keeps_its_columns(last):
+    empty = "," * (6 + last.count(","))
+    start = (
+        f"source,time,end,captured,status,label,score,fit,novelty,top,{last}\r\ndoor,,,,unknown{empty}\r\n"
+    )
     CSV.write_bytes(start.encode())
     with pytest.raises(ZslError, match='no column "region"'):
         write(growing_file(CSV, needed=["region"]), "yard")
     write(growing_file(CSV), "yard")
-    assert CSV.read_bytes().decode() == start + "yard,,,,unknown,,,,,,\r\n"
+    assert CSV.read_bytes().decode() == start + f"yard,,,,unknown{empty}\r\n"
 
 
 def test_a_date_from_a_file_is_not_taken_for_a_cameras():

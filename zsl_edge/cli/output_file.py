@@ -4,6 +4,7 @@ A live run is never complete, so it adds to the target itself.
 """
 
 import codecs
+import csv
 import os
 import re
 import secrets
@@ -18,10 +19,10 @@ from zsl_edge.cli.terminal import say
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.media.formats import holds_video, is_image_file
 from zsl_runtime.pipeline.rows import Row
-from zsl_runtime.pipeline.writers import COLUMNS, WRITERS, RowWriter, csv_writer, jsonl_writer
+from zsl_runtime.pipeline.writers import WRITERS, RowWriter, csv_writer, jsonl_writer
 
 _CAPTURED = re.compile(rb'"captured": "\d|,\d{4}-\d\d-\d\dT[\d:.]+\+00:00,(ok|unknown|error),')
-_FIRST_COLUMNS = COLUMNS.index("error") + 1  # every release has written at least these
+_ALWAYS_NEEDED = ("source", "time", "end", "captured", "status", "label", "error")
 _LONGEST_ROW_BYTES = 1 << 20
 
 
@@ -89,31 +90,39 @@ def output_file(path: Path) -> Iterator[RowWriter]:
 
 @contextmanager
 def growing_file(path: Path, names: Iterable[str] = (), needed: Sequence[str] = ()) -> Iterator[RowWriter]:
-    """Each row is added at once, after those of earlier runs, so neither a kill nor a restart loses any.
+    """Each row is added at once, after those of earlier runs, so neither a kill nor a restart loses any."""
+    columns = prepare_growing_file(path, names, needed)
+    with _appending(path) as stream:
+        yield csv_writer(stream, columns) if columns else jsonl_writer(stream)
 
-    Programs follow the file, so its start never changes: the `names` that rows will hold decide on a BOM.
-    A CSV from an earlier release keeps its columns, and is refused if it lacks a `needed` one.
+
+def prepare_growing_file(
+    path: Path, names: Iterable[str] = (), needed: Sequence[str] = ()
+) -> list[str] | None:
+    """Makes it ready for rows to be added, and gives their columns if it is a CSV.
+
+    Programs follow the file, so its start never changes. A CSV keeps the columns of its header, and is
+    refused if it lacks a `needed` one. For a new one, the `names` that rows will hold decide on a BOM.
     """
-    is_csv, columns = path.suffix.lower() == ".csv", COLUMNS
+    is_csv = path.suffix.lower() == ".csv"
+    with _appending(path) as stream:
+        if is_csv and not stream.tell():
+            stream.write("\ufeff" * _needs_bom(names))
+            csv_writer(stream)
+        columns = _columns_of(path, needed) if is_csv else None
+        stream.write(_end_of_last_row(path, is_csv))
+    return columns
+
+
+@contextmanager
+def _appending(path: Path) -> Iterator[TextIO]:
     try:
         Path(os.path.realpath(path)).parent.mkdir(parents=True, exist_ok=True)
         with path.open("a", encoding="utf-8", newline="", buffering=1) as stream:
-            if stream.tell():
-                if is_csv:
-                    columns = _columns_of(path, needed)
-                stream.write(_end_of_last_row(path, is_csv))
-            elif is_csv and _needs_bom(names):
-                stream.buffer.write(codecs.BOM_UTF8)
-            yield csv_writer(stream, columns) if is_csv else jsonl_writer(stream)
+            yield stream
             os.fsync(stream.fileno())
     except OSError as error:
         raise ZslError(f"Cannot write {path}: {cause_of(error)}.") from error
-
-
-def prepare_growing_file(path: Path, names: Iterable[str] = ()) -> None:
-    """Makes it ready for rows with every column, which the caller adds."""
-    with growing_file(path, names, COLUMNS):
-        pass
 
 
 def _needs_bom(texts: Iterable[str]) -> bool:
@@ -138,14 +147,11 @@ def _tail(path: Path) -> bytes:
 
 
 def _columns_of(path: Path, needed: Sequence[str]) -> list[str]:
-    with path.open("rb") as file:
-        columns = file.readline(_LONGEST_ROW_BYTES).decode("utf-8-sig", "replace").strip().split(",")
-    if columns != COLUMNS[: max(len(columns), _FIRST_COLUMNS)]:
-        raise ZslError(f"A live run adds its rows to {path}, which has other columns. Choose another name.")
-    if missing := [name for name in needed if name not in columns]:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        columns = next(csv.reader([file.readline(csv.field_size_limit())]), [])
+    if missing := [name for name in (*_ALWAYS_NEEDED, *needed) if name not in columns]:
         raise ZslError(
-            f'{path} was begun by an earlier release, and has no column "{missing[0]}" for this run\'s rows. '
-            "Choose another name."
+            f'A live run adds its rows to {path}, which has no column "{missing[0]}". Choose another name.'
         )
     return columns
 

@@ -43,6 +43,5 @@ def hand_to_ray(
     run_options = {name: given[name] for name in ("fps", "events", "min_box_confidence")}
     run_options["reuse"] = not given["no_reuse"]
     run_options["boxes"] = given["boxes"] and Path(given["boxes"])
-    regions = list(given["region"] or [None])  # a job records a single one as it was typed
-    run_options["region"] = regions if len(regions) > 1 else regions[0]
+    run_options["region"] = list(given["region"] or ()) or None
     classify_on_ray(address, sources, output, options, run_options, detections)

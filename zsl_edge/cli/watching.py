@@ -153,7 +153,8 @@ class _Outputs:
             self._webhook.put(row)
 
     def _open_file(self, site: Site, path: Path, service: Service) -> None:
-        prepare = partial(prepare_growing_file, path, [*service.labels, *(view.name for view in site.views)])
+        names = [*service.labels, *(view.name for view in site.views)]
+        prepare = partial(prepare_growing_file, path, names, needed=["region", "snapshot"])
         with site.file.place("output").locating_errors(), _unless_full():
             self._rows = file = RowFile(path, prepare, service.events.seen_until)
             prepare()

@@ -6,20 +6,18 @@ import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
-from pathlib import PurePath, PurePosixPath
+from pathlib import PurePosixPath
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from pyarrow import fs
 
 from zsl_edge.cluster.storage import Location
-from zsl_runtime.cache.file_content import FileVersion
 from zsl_runtime.cache.file_identity import change_time_ns
 from zsl_runtime.core.chunks import ChunkedMap
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.parallel import map_in_order
-from zsl_runtime.encoders.upgrade import decodes_as_earlier
-from zsl_runtime.media.clutter import is_clutter, is_system_name
+from zsl_runtime.media.clutter import is_clutter
 from zsl_runtime.media.formats import (
     IMAGE_START,
     START_BYTES,
@@ -32,8 +30,6 @@ from zsl_runtime.media.items import Failure
 from zsl_runtime.media.live_photos import is_live_photo_clip
 from zsl_runtime.media.sources import Finder
 from zsl_runtime.media.video.addresses import is_camera, is_uri, public_uri
-
-BEFORE = "before "  # starts a stamp that says only when its input was listed
 
 _DOWNLOAD_THREADS = 16  # they mostly wait
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -52,24 +48,6 @@ class Input(NamedTuple):
     def identity(self) -> str:
         """Equal for two spellings of one input."""
         return self.source if self.root else os.path.normpath(self.path)
-
-    @property
-    def changed_ns(self) -> int | None:
-        """The latest of its stamp's times."""
-        return max(map(int, filter(str.isdigit, (self.stamp or "").split()[1:])), default=None)
-
-    def is_clutter(self) -> bool:
-        """Whether a listing would now skip it, though an earlier release's did not."""
-        in_system_folder = any(map(is_system_name, PurePath(self.source).parts))
-        return in_system_folder or (self.root is None and is_live_photo_clip(self.path))
-
-    def decodes_as_earlier(self) -> bool:
-        """Whether the first release surely read it rightly. Only a local PNG is opened to tell."""
-        ending = PurePath(self.source).suffix.lower()
-        if ending == ".png" and self.root is None:
-            version = FileVersion.of(self.path, keep_content=True)
-            return bool(version and version.content and decodes_as_earlier(version.content))
-        return ending in (".jpg", ".jpeg")
 
 
 class Lister:

@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 
-from zsl_edge.cluster.inputs import BEFORE, Input
+from zsl_edge.cluster.inputs import Input
 
 
 class Inventory:
@@ -24,9 +24,8 @@ class Inventory:
             return True
         run(
             "INSERT OR IGNORE INTO changed SELECT part, identity, ? FROM inputs "
-            "WHERE identity = ? AND part IS NOT NULL AND stamp IS NOT ? "
-            f"AND NOT ifnull(stamp GLOB '{BEFORE}*' AND substr(stamp, {len(BEFORE)}) + 0 >= ?, 0)",
-            (json.dumps(item), identity, item.stamp, item.changed_ns),
+            "WHERE identity = ? AND part IS NOT NULL AND stamp IS NOT ?",
+            (json.dumps(item), identity, item.stamp),
         )
         return False
 

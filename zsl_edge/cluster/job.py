@@ -11,28 +11,20 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from itertools import chain, count
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 from filelock import FileLock, Timeout
 from pyarrow import fs
 
-from zsl_edge.cluster.inputs import BEFORE, Input
+from zsl_edge.cluster.inputs import Input
 from zsl_edge.cluster.inventory import Inventory
-from zsl_edge.cluster.parts import (
-    SCHEMA,
-    Outcomes,
-    outcomes_of,
-    to_parquet,
-    with_all_columns,
-    without_sources,
-)
-from zsl_edge.cluster.settings import DECODING, differences
+from zsl_edge.cluster.parts import Outcomes, outcomes_of, to_parquet, without_sources
+from zsl_edge.cluster.settings import VERSION, differences
 from zsl_edge.cluster.storage import Location
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.parallel import map_in_order
-from zsl_runtime.core.progress import log
 from zsl_runtime.media.formats import has_video_ending
 from zsl_runtime.media.video.addresses import public_uri
 from zsl_runtime.pipeline.rows import Row
@@ -75,27 +67,31 @@ class Job:
             yield
 
     def record(self) -> dict[str, str] | None:
-        """The digests of the settings that it was started with."""
+        """The version and the digests of the settings that it was started with."""
         file = self._state / "settings.json"
         return dict(self._read_json(file)) if file.exists() else None
 
     def check_settings(self, record: Mapping[str, str]) -> None:
         """A job with no part yet may change, since its first try may have failed on a slip in the labels."""
-        earlier = {**(self.record() or {}), DECODING: record[DECODING]}  # `begin` deals with that one
-        if (changed := differences(record, earlier)) and self.finished():
+        earlier = self.record() or {}
+        if not (changed := differences(record, earlier)) or not self.finished():
+            return
+        if earlier.get(VERSION) != record[VERSION]:
             raise ZslError(
-                f"{self.name} holds rows that were made with other settings. These differ: {changed}. "
-                "Run it as before, or choose another --output."
+                f"{self.name} was begun by zsl-edge {earlier.get(VERSION, 'before 0.3.0')}, so this one, "
+                f"{record[VERSION]}, cannot go on with it. Its rows are untouched. "
+                "Finish it with that version, or choose another --output."
             )
+        raise ZslError(
+            f"{self.name} holds rows that were made with other settings. These differ: {changed}. "
+            "Run it as before, or choose another --output."
+        )
 
     def begin(self, record: Mapping[str, str]) -> None:
         self.check_settings(record)
         if not self.finished():
             for number in self.planned():
                 self._list(number).delete()
-        elif (self.record() or record)[DECODING] != record[DECODING]:
-            self._withdraw_misread()
-        self._add_new_columns()
         (self._state / "settings.json").write(json.dumps(record, indent=2).encode())
 
     def plan(self, inputs: Iterable[Input], advance: Callable[[], None]) -> None:
@@ -108,9 +104,9 @@ class Job:
         with closing(Inventory()) as inventory:
             lists = zip(earlier, map_in_order(self.inputs_of, earlier, _READING_THREADS), strict=True)
             known = sum(inventory.add(item, number) for number, listed in lists for item in listed)
-            to_do = chain(filter(inventory.add, inputs), self._withdraw_changed(inventory))
+            to_do = chain(filter(inventory.add, inputs), self._take_out_changed(inventory))
             for number, part in enumerate(_in_parts(to_do, known, advance), max(earlier, default=-1) + 1):
-                self._write_list(number, part)
+                self._list(number).write(json.dumps(part).encode())
 
     def planned(self) -> list[int]:
         return _numbers(self._state, r"inputs-(\d+)\.json")
@@ -145,70 +141,23 @@ class Job:
             total.update(outcomes)
         return total
 
-    def _withdraw_misread(self) -> None:
-        """Whatever an earlier release may have misread goes to a new list, and what is no photo to none."""
-        log.warning(
-            f"{self.name} was begun by an earlier release. Its rows of JPEGs and plain PNGs stay, "
-            "and other files are classified again. To redo all, choose another --output."
-        )
-        finished, numbers = set(self.finished()), count(max(self.planned(), default=-1) + 1)
-        for number in self.planned():
-            # It kept no stamps, so a file counts as unchanged if it is older than its list.
-            stamp = f"{BEFORE}{self._list(number).info().mtime_ns or 0}"
-            listed = [item._replace(stamp=item.stamp or stamp) for item in self.inputs_of(number)]
-            clutter = {item for item in listed if item.is_clutter()}
-            read_rightly = map_in_order(Input.decodes_as_earlier, listed, _READING_THREADS)
-            again = [
-                item
-                for item, is_right in zip(listed, read_rightly, strict=True)
-                if number in finished and not is_right and item not in clutter
-            ]
-            if clutter or again:
-                self._withdraw(number, listed, [*clutter, *again])
-            else:
-                self._write_list(number, listed)
-            if again:
-                self._write_list(next(numbers), again)
-
-    def _add_new_columns(self) -> None:
-        """Readers take a folder's columns from its first part, or refuse parts that differ."""
-        file = self._state / "columns.json"
-        if file.exists() and self._read_json(file) == SCHEMA.names:
-            return
-        for number in self.finished():
-            with self._opened_part(number) as part:
-                self._part(number).write(with_all_columns(part))
-        file.write(json.dumps(SCHEMA.names).encode())
-
-    def _withdraw_changed(self, inventory: Inventory) -> Iterator[Input]:
-        """Gives those that need a new list. The other rows of their parts stay."""
-        finished = set(self.finished())
+    def _take_out_changed(self, inventory: Inventory) -> Iterator[Input]:
+        """Gives the inputs that have changed, which need a new list. The other rows of their parts stay."""
         for number, changed in inventory.changed():
             listed = self.inputs_of(number)
-            if number not in finished or len(changed) == len(listed):  # no row to keep
-                if number in finished:
-                    self._part(number).delete()
-                self._write_list(number, [changed.get(item.identity, item) for item in listed])
-                continue
+            kept = [item for item in listed if item.identity not in changed]
             stale = [item for item in listed if item.identity in changed]
-            self._withdraw(number, listed, stale)
+            is_finished = self._part(number).exists()
+            if kept:
+                if is_finished:
+                    with self._opened_part(number) as part:
+                        self._part(number).write(without_sources(part, (item.source for item in stale)))
+                self._list(number).write(json.dumps(kept).encode())
+            else:
+                if is_finished:
+                    self._part(number).delete()
+                self._list(number).delete()
             yield from (changed[item.identity] for item in stale)
-
-    def _withdraw(self, number: int, listed: list[Input], stale: list[Input]) -> None:
-        """Takes the `stale` inputs out of a part, if it is finished, and out of its list."""
-        leaving = set(stale)
-        if self._part(number).exists():
-            with self._opened_part(number) as part:
-                self._part(number).write(without_sources(part, (item.source for item in stale)))
-            if len(leaving) == len(listed):
-                self._part(number).delete()
-        self._write_list(number, [item for item in listed if item not in leaving])
-
-    def _write_list(self, number: int, inputs: list[Input]) -> None:
-        if inputs:
-            self._list(number).write(json.dumps(inputs).encode())
-        else:
-            self._list(number).delete()
 
     @contextmanager
     def _opened_part(self, number: int) -> Iterator[bytes]:

@@ -46,20 +46,12 @@ def without_sources(part: bytes, sources: Iterable[str]) -> bytes:
     return _to_bytes(table.filter(pa.array(is_kept, pa.bool_())))
 
 
-def with_all_columns(part: bytes) -> bytes:
-    """Those that an earlier release did not write are null."""
-    table = parquet.ParquetFile(pa.BufferReader(part)).read()
-    return _to_bytes(pa.concat_tables([SCHEMA.empty_table(), table], promote_options="default"))
-
-
 def outcomes_of(part: bytes) -> Outcomes:
     table = parquet.ParquetFile(pa.BufferReader(part)).read(["status", "label", "tags"], use_threads=False)
     return Counter(
         outcome
-        for row in table.to_pylist()  # an earlier release's part has no tags
-        for outcome in outcomes_of_row(
-            row["status"], row["label"], (t["label"] for t in row.get("tags") or ())
-        )
+        for row in table.to_pylist()
+        for outcome in outcomes_of_row(row["status"], row["label"], (t["label"] for t in row["tags"] or ()))
     )
 
 

@@ -1,50 +1,25 @@
 """What every worker of a job is told, and the record by which a restart knows the same job."""
 
 import hashlib
-import inspect
 import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from zsl_edge.classifier import Classifier
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.loading import PRETRAINED, Pretrained, choose_bundle, revision_of
-from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import record_of
 from zsl_runtime.bundle.manifest import BUNDLE
 from zsl_runtime.cache.file_content import FileVersion
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.label import Label
-from zsl_runtime.media.decode import DECODING_VERSION
-from zsl_runtime.pipeline.decide import Policy
 
-DECODING = "decoding"
-# Raise this when a conversion changes rows by more than rounding. That refuses unfinished jobs.
-_MODEL_VERSION = 2
-# Every job's record has these entries: the keyword that each is read from, and its name there. Changing a
-# name, or the form of a value, refuses the jobs that users have begun.
-_ALWAYS_RECORDED = {
-    "attributes": "attributes",
-    "bundle": "bundle",
-    "closed_set": "closed_set",
-    "device": "device",
-    "events": "events",
-    "examples": "examples",
-    "fast": "fast",
-    "favour_unseen": "favour_unseen",
-    "fps": "fps",
-    "labels": "labels",
-    "prompts": "prompts",
-    "region": "region",
-    "threshold": "threshold",
-    "top_k": "top_k",
-    "word_vectors": "word_vectors",
-}
+VERSION = "version"
 _CHANGE_NO_ROW = ("cache", "preload")
 
 
@@ -77,37 +52,25 @@ class Settings:
         return replace(self, classifier={**self.classifier, "device": device})
 
     def record(self) -> dict[str, str]:
-        """A digest of each thing that rows depend on. Files count by their content, as this node sees it."""
-        bundle = self.bundle
-        options = {
-            **self.classifier,
-            **self.run_options,
-            "bundle": bundle.folder / BUNDLE.record_name
-            if bundle
-            else [DEFAULT_ENCODER, DEFAULT_REVISION, _MODEL_VERSION],
-        }
+        """This version of zsl-edge, and a digest of each option that rows depend on.
+
+        Files count by their content, as this node sees it.
+        """
+        options = {**self.classifier, **self.run_options}
+        if bundle := self.bundle:
+            options["bundle"] = bundle.folder / BUNDLE.record_name
         if encoder := options.get("encoder"):
             revision = revision_of(Pretrained(encoder))
             options["encoder"] = [encoder, revision] if revision else _files_in(Path(encoder))
-        if "threshold" in options:
-            options["threshold"] = Policy.of(
-                bundle.manifest if bundle else None, options["threshold"], 0
-            ).threshold
         if options.get("examples"):
             tags = [Label(line.partition("\t")[0]) for line in options["labels"] or ()]
             options["examples"] = _examples_in(
                 options["examples"], tags if options.get("multi_label") else None
             )
-        # A later option counts only where it is used, so that a job from before it can go on.
-        defaults = _defaults()
-        values = {
-            _ALWAYS_RECORDED.get(keyword, keyword): value
-            for keyword, value in options.items()
-            if keyword in _ALWAYS_RECORDED or (keyword not in _CHANGE_NO_ROW and value != defaults[keyword])
-        }
-        return {
+        return {VERSION: metadata.version("zsl-edge")} | {
             name: hashlib.sha256(json.dumps(value, default=_content).encode()).hexdigest()[:16]
-            for name, value in (values | {DECODING: DECODING_VERSION}).items()
+            for name, value in options.items()
+            if name not in _CHANGE_NO_ROW and value is not None
         }
 
 
@@ -117,21 +80,19 @@ def differences(record: Mapping[str, str], other: Mapping[str, str]) -> str:
     return ", ".join(name.replace("_", "-") for name in names)
 
 
-def _defaults() -> dict[str, Any]:
-    signatures = inspect.signature(Classifier), inspect.signature(Classifier.classify)
-    return {name: found.default for signature in signatures for name, found in signature.parameters.items()}
-
-
 def _examples_in(source: Path, tags: list[Label] | None) -> list[list[object]]:
-    """Class, content and a frame's time. A table would look the same after its photos changed."""
+    """Each example's class, content and place. A table would look the same after its photos changed."""
     version_of = cache(FileVersion.of)  # a video may give many frames
-    entries: list[list[object]] = []
-    for photo in find_labelled_photos([source], skip_empty=True, tags=tags):
-        version, time = version_of(photo.path), [] if photo.time is None else [photo.time]
-        entries.append([photo.label.name, version.digest if version else None, *time])
-        if photo.region or photo.box:
-            entries[-1] += [photo.region, photo.box]
-    return entries
+    return [
+        [
+            photo.label.name,
+            (version := version_of(photo.path)) and version.digest,
+            photo.time,
+            photo.region,
+            photo.box,
+        ]
+        for photo in find_labelled_photos([source], skip_empty=True, tags=tags)
+    ]
 
 
 def _files_in(folder: Path) -> list[Path]:

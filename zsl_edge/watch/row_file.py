@@ -4,7 +4,7 @@ import io
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,15 +14,16 @@ import msgspec
 from zsl_edge.watch.sender import Sender
 from zsl_runtime.core.raw_files import write_all
 from zsl_runtime.pipeline.rows import Row
-from zsl_runtime.pipeline.writers import WRITERS
+from zsl_runtime.pipeline.writers import csv_writer, jsonl_writer
 
 HEARTBEAT_SECONDS = 5.0
 _MOST_WAITING = 100_000
 
 
-def encoded(row: Row, ending: str = ".jsonl") -> bytes:
-    """Its line in such a file."""
-    write = WRITERS[ending](stream := io.StringIO(newline=""))
+def encoded(row: Row, columns: Sequence[str] | None = None) -> bytes:
+    """Its line in a CSV with these columns, or else in JSON Lines."""
+    stream = io.StringIO(newline="")
+    write = csv_writer(stream, columns) if columns else jsonl_writer(stream)
     after_header = stream.tell()
     write(row)
     return stream.getvalue()[after_header:].encode()
@@ -41,13 +42,16 @@ class RowFile(Sender[Row]):
     next run's `left_open`, which must be the first rows that it is given.
 
     Args:
-        prepare: makes it ready for rows to be added: a CSV gets its header, and a torn last line its end.
+        prepare: makes it ready for rows to be added: a torn last line gets its end. Gives a CSV's columns.
         seen_until: the time of the latest frame of an open event, by the run's own clock.
     """
 
-    def __init__(self, path: Path, prepare: Callable[[], None], seen_until: Callable[[Row], float]) -> None:
+    def __init__(
+        self, path: Path, prepare: Callable[[], list[str] | None], seen_until: Callable[[Row], float]
+    ) -> None:
         super().__init__("the output file", _MOST_WAITING)
         self._path, self._prepare, self._seen_until = path, prepare, seen_until
+        self._columns: list[str] | None = None
         self._size: int | None = None  # after the last row
         self._open_path, self._refreshed = hidden_beside(path, "open"), time.monotonic()
         self.left_open: list[Row] = []
@@ -64,11 +68,11 @@ class RowFile(Sender[Row]):
                     self._save_closing_rows()
             return
         if not (self._path.exists() and self._path.stat().st_size == self._size):
-            self._prepare()
+            self._columns = self._prepare()
         if item.opens_live_event:  # first, so that no kill can leave it open for ever
             self._closing_rows[_event_of(item)] = self._closed(item)
             self._save_closing_rows()
-        self._append(encoded(item, self._path.suffix.lower()))
+        self._append(encoded(item, self._columns))
         if item.end is not None and _event_of(item) in self._closing_rows:
             del self._closing_rows[_event_of(item)]
             with suppress(OSError):

@@ -199,6 +199,10 @@ class Manifest:
     fast: bool = False  # whether the image graph itself merges tokens, as `--fast` did in format 2
     implied_labels: list[StoredLabel] | None = None  # baked after `labels`: "helmet", for "no helmet"
 
+    def records(self, *names: str) -> list[FileRecord | None]:
+        """The sizes and checksums of these files, which stand for them in the keys of caches."""
+        return [self.files.get(name) for name in names]
+
     @property
     def has_draft(self) -> bool:
         return DRAFT_GRAPH in self.files

@@ -16,7 +16,6 @@ from zsl_runtime.backends.devices import CPU, GPU_BACKENDS, ON_CPU, Device
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import DRAFT_GRAPH, IMAGE_GRAPH, weights_of
 from zsl_runtime.cache.file_content import digest_of
-from zsl_runtime.cache.keys import files_key
 from zsl_runtime.cache.vectors import IMAGES
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.chunks import ChunkedMap
@@ -25,7 +24,6 @@ from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.core.progress import log, stage
 from zsl_runtime.core.workers import SLOTS_EACH, Workers
-from zsl_runtime.encoders import keys
 from zsl_runtime.encoders.batcher import Batcher
 from zsl_runtime.encoders.drafts import DraftCheck, are_sure, is_sure
 from zsl_runtime.encoders.image import ImageEncoder, image_recipe
@@ -56,8 +54,8 @@ class Embedder:
             checked = self.batcher.encoder().checked if has_choice else None
             self.workers = workers_for(recipe, bool(checked and checked.gpu))
             if use_cache:
-                files, backend = (IMAGE_GRAPH, weights_of(IMAGE_GRAPH)), str(checked) if checked else None
-                key = keys.image_encoder_key(DECODING_VERSION, recipe, bundle.manifest, files, backend)
+                files = bundle.manifest.records(IMAGE_GRAPH, weights_of(IMAGE_GRAPH))
+                key = f"{DECODING_VERSION} {recipe} {files} {checked}"
                 self.cache = ImageCache(IMAGES, key, self.workers.run_if_ready)
 
     def for_run(
@@ -73,7 +71,7 @@ class Embedder:
         )
         if not (check and self.bundle.manifest.has_draft):
             return EmbeddingRun(self, preparer)
-        files = files_key(self.bundle.manifest, [DRAFT_GRAPH, weights_of(DRAFT_GRAPH)])
+        files = str(self.bundle.manifest.records(DRAFT_GRAPH, weights_of(DRAFT_GRAPH)))
         preparer = replace(preparer, draft_digest=digest_of(files.encode()), is_sure=partial(is_sure, check))
         return EmbeddingRun(self, preparer, check)
 

@@ -1,32 +1,9 @@
-"""The text that cache keys are hashed from. Changing a character of it drops users' caches."""
+"""The keys under which the cache keeps what the image encoder made of a picture."""
 
-from collections.abc import Sequence
-
-from zsl_runtime.bundle.manifest import ImageRecipe, Manifest, TextRecipe
-from zsl_runtime.cache.keys import files_key
 from zsl_runtime.media.detections.detection import Detection
 from zsl_runtime.media.region import Region
 
 FRAME_PREFIX = "frame "
-
-
-def image_encoder_key(
-    decoding: int, recipe: ImageRecipe, manifest: Manifest, files: Sequence[str], backend: str | None
-) -> str:
-    """`backend` is given where there is a choice of them."""
-    preprocessing = (
-        f"ImageRecipe(width={recipe.width}, height={recipe.height}, resample={recipe.resample!r}, "
-        f"shortest_edge={recipe.shortest_edge})"
-    )
-    runs_on = f", {backend!r}" if backend else ""
-    return f"[{decoding}, {preprocessing}, {files_key(manifest, files)}{runs_on}]"
-
-
-def text_encoder_key(recipe: TextRecipe, manifest: Manifest, files: Sequence[str]) -> str:
-    return (
-        f"[TextRecipe(tokenizer={recipe.tokenizer!r}, length={recipe.length}, "
-        f"end_token={recipe.end_token!r}, pad_token={recipe.pad_token!r}), {files_key(manifest, files)}]"
-    )
 
 
 def photo_key(digest: str, region: Region | None) -> str:

@@ -16,7 +16,6 @@ from zsl_runtime.bundle.stored_table import StoredTable
 from zsl_runtime.core.arrays import Floats, unit_length
 from zsl_runtime.core.forks import ForkSafeLock, restart_after_fork
 from zsl_runtime.core.parallel import allowed_cores, map_in_order
-from zsl_runtime.encoders.keys import text_encoder_key
 from zsl_runtime.encoders.tokenizer import Tokenizer
 from zsl_runtime.labels.label import Label
 
@@ -29,7 +28,7 @@ def text_files(recipe: TextRecipe) -> list[str]:
 
 
 def model_key(bundle: Bundle, recipe: TextRecipe) -> str:
-    return text_encoder_key(recipe, bundle.manifest, text_files(recipe))
+    return str([recipe, *bundle.manifest.records(*text_files(recipe))])
 
 
 class TextModel:

@@ -25,7 +25,7 @@ class Tag:
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """A new field goes last, so that a file from an earlier release has the first so many columns."""
+    """A new field goes last, since programs may read a CSV's columns by their place."""
 
     source: str | None
     time: float | None = None

@@ -29,7 +29,7 @@ def csv_writer(stream: TextIO, columns: Sequence[str] = COLUMNS) -> RowWriter:
     table = csv.writer(stream)
     if stream.tell() <= len(codecs.BOM_UTF8):  # a file that is added to has its header
         table.writerow(columns)
-    return lambda row: table.writerow([_to_cell(getattr(row, name)) for name in columns])
+    return lambda row: table.writerow([_to_cell(vars(row).get(name)) for name in columns])
 
 
 WRITERS = {".csv": csv_writer, ".jsonl": jsonl_writer}

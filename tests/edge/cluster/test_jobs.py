@@ -5,13 +5,11 @@ import os
 import shutil
 import socket
 import sys
-import time
 from dataclasses import fields
 from pathlib import Path
 
 import pyarrow
 import pytest
-from PIL import Image
 from pyarrow import fs, parquet
 
 from clips import panning, write_clip, write_still_and_clip
@@ -19,7 +17,6 @@ from helpers import contents, write_noise
 from zsl_edge import Classifier, DeviceError, Row, Tag, ZslError
 from zsl_edge.cli.app import app
 from zsl_edge.cli.summary import outcome_lines
-from zsl_edge.cluster import settings as settings_module
 from zsl_edge.cluster.inputs import Lister
 from zsl_edge.cluster.job import Job
 from zsl_edge.cluster.parts import SCHEMA, to_parquet
@@ -29,7 +26,6 @@ from zsl_edge.cluster.storage import Location
 from zsl_edge.cluster.worker import Worker, WorkerConfig
 from zsl_runtime.backends.devices import Device
 from zsl_runtime.core import parallel
-from zsl_runtime.pipeline.rows import error_row
 
 
 @pytest.fixture
@@ -144,45 +140,17 @@ def test_a_rerun_that_dies_at_any_write_leaves_one_current_row_for_each_file(wri
     assert scores() == local_scores(tiny, "in")
 
 
-def test_a_job_of_the_first_release_is_finished_and_keeps_the_rows_that_it_read_rightly(
-    work, tiny, monkeypatch, notes
-):
-    write_noise("in", 20)
-    write_noise("in/@eaDir", 1)
-    write_noise("more", 1, seed=1)
-    for deep in ("in/00001.png", "more/00000.png"):
-        Image.open(deep).convert("L").convert("I;16").save(deep)
-    with monkeypatch.context() as patch:
-        patch.setattr(settings_module, "DECODING_VERSION", 2)
-        assert not work("in", "more", "in/@eaDir")
-    for path in Path("out/_job").glob("inputs-*"):  # it kept no stamps
-        path.write_text(json.dumps([fields[:4] for fields in json.loads(path.read_text())]))
-    Path("out/part-000001.parquet").unlink()
-    Job("out").write_part(0, [error_row(f"in/{number:05}.png", "earlier") for number in range(16)])
-    os.utime("in/00002.png", (time.time() + 60,) * 2)  # changed since
-    with pytest.raises(ZslError, match=r"These differ: labels\."):
-        work("in", labels=["bird"])
-
-    assert not work("in")
-    rows = sorted(zip(column("source"), column("error"), strict=True))
-    earlier = [
-        (f"in/{number:05}.png", "earlier" if number < 16 and number not in (1, 2) else None)
-        for number in range(20)
-    ]
-    assert rows == [*earlier, ("more/00000.png", None)]
-    assert "begun by an earlier release" in notes.text
-
-
-def test_parts_from_before_a_column_get_it(work):
+@pytest.mark.parametrize(("stored", "named"), [({"version": "9.0"}, "9.0"), ({}, "before 0.3.0")])
+def test_a_job_of_another_version_is_refused_and_left_as_it_is(stored, named, work):
     write_noise("in", 20)
     assert not work("in")
-    before, first = scores(), "out/part-000000.parquet"
-    parquet.write_table(parquet.read_table(first).select(SCHEMA.names[:11]), first)
-    Path("out/_job/columns.json").unlink()
     Path("out/part-000001.parquet").unlink()
-    assert not work("in")
-    assert [parquet.read_schema(path) for path in Path("out").glob("part-*")] == [SCHEMA] * 2
-    assert (scores(), column("tags")) == (before, [None] * 20)
+    record = {name: digest for name, digest in Job("out").record().items() if name != "version"}
+    Path("out/_job/settings.json").write_text(json.dumps(record | stored))
+    before = parts(), contents(Path("out/_job"))
+    with pytest.raises(ZslError, match=f"begun by zsl-edge {named}, .* choose another --output"):
+        work("in")
+    assert (parts(), contents(Path("out/_job")), len(column("source"))) == (*before, 16)
 
 
 def test_a_job_with_tags_writes_and_counts_them_and_is_another_job(work, tiny):
@@ -215,69 +183,6 @@ def test_boxes_and_tags_are_written_as_lists():
     part = to_parquet([Row(source="a", status="ok", box=box, tags=(Tag("cat", 0.5, box),))])
     (row,) = parquet.read_table(pyarrow.BufferReader(part)).to_pylist()
     assert (row["box"], row["tags"]) == ([*box], [{"label": "cat", "fit": 0.5, "box": [*box]}])
-
-
-FIRST_RELEASE_RECORD = {
-    "attributes": "74234e98afe7498f",
-    "bundle": "95c5129b7efef38c",
-    "closed_set": "fcbcf165908dd18a",
-    "decoding": "d4735e3a265e16ee",
-    "device": "c4fc787d1d3b4cac",
-    "events": "fcbcf165908dd18a",
-    "examples": "74234e98afe7498f",
-    "fast": "fcbcf165908dd18a",
-    "favour_unseen": "8aed642bf5118b9d",
-    "fps": "d0ff5974b6aa52cf",
-    "labels": "d24cbd3ea4f7cddd",
-    "prompts": "4f53cda18c2baa0c",
-    "region": "74234e98afe7498f",
-    "threshold": "d2cbad71ff333de6",
-    "top_k": "ef2d127de37b942b",
-    "word_vectors": "74234e98afe7498f",
-}
-
-
-@pytest.mark.parametrize(
-    ("option", "entry"),
-    [
-        ("--no-cache", {}),
-        ("--prompt={}", {"prompts": "06d303a9b27b9a13"}),
-        ("--favour-unseen=1", {"favour_unseen": "d0ff5974b6aa52cf"}),
-        ("--top-k=2", {"top_k": "d4735e3a265e16ee"}),
-        ("--threshold=0.25", {"threshold": "a30a043314fa8929"}),
-        ("--closed-set", {"closed_set": "b5bea41b6c623f7c"}),
-        ("--fast", {"fast": "b5bea41b6c623f7c"}),
-        ("--fps=2", {"fps": "d84bdb34d4eeef40"}),
-        ("--events", {"events": "b5bea41b6c623f7c"}),
-        ("--region=0,0,0.5,1", {"region": "1c2d46636e42deff"}),
-    ],
-)
-def test_a_command_has_the_record_that_the_first_release_gave_it(option, entry, monkeypatch):
-    monkeypatch.setattr(settings_module, "DECODING_VERSION", 2)
-    monkeypatch.setattr(Job, "check_settings", lambda _, record: sys.exit(record))  # before Ray starts
-    with pytest.raises(SystemExit) as ended:
-        app(
-            [
-                "classify",
-                ".",
-                "--label=cat",
-                "--label=dog",
-                "--device=cpu",
-                "--ray=local",
-                "--output=out",
-                option,
-            ]
-        )
-    assert ended.value.code == FIRST_RELEASE_RECORD | entry
-
-
-def test_a_later_option_is_recorded_only_where_it_is_used():
-    without, at_default, used = (
-        Settings.gather({"labels": ["cat"]}, options).record()
-        for options in ({}, {"duration": None}, {"duration": 1})
-    )
-    assert without == at_default
-    assert used.keys() - without.keys() == {"duration"}
 
 
 def test_a_store_that_cannot_move_gets_whole_files(tmp_path):

@@ -93,9 +93,9 @@ def test_a_full_queue_drops_its_oldest_rows(hook, monkeypatch, notes):
 @pytest.mark.parametrize("name", ["events.jsonl", "events.csv"])
 def test_the_file_has_whole_rows_on_a_full_disk_and_all_of_them_later(name, notes, until):
     path, usual = Path(name), resource.getrlimit(resource.RLIMIT_FSIZE)
-    lines = [encoded(row, path.suffix) for row in ROWS]
     path.write_bytes(b"")
-    (prepare := partial(prepare_growing_file, path))()
+    columns = (prepare := partial(prepare_growing_file, path))()
+    lines = [encoded(row, columns) for row in ROWS]
     header = path.read_bytes()
     # Large, so that the limit spares other files.
     path.write_bytes(start := header + lines[0] * 50_000 + lines[0][:9])
@@ -135,7 +135,17 @@ def test_events_that_a_kill_left_open_end_at_their_last_frame_whatever_became_of
         later.put(row)
     later.start()
     assert (finish(later), row_file_at(0).left_open) == (0, [])
-    assert path.read_bytes().endswith(b"".join(encoded(row, ".csv") for row in later.left_open))
+    assert path.read_bytes().endswith(
+        b"".join(encoded(row, prepare_growing_file(path)) for row in later.left_open)
+    )
+
+
+def test_a_csv_gets_rows_under_the_header_that_it_has():
+    header = b"source,time,end,captured,status,label,error,notes\r\n"
+    (path := Path("events.csv")).write_bytes(header)
+    (file := RowFile(path, partial(prepare_growing_file, path), lambda _: 0)).start()
+    file.put(Row(source="door", time=1, end=2, status="ok", label="cat", score=0.5))
+    assert (finish(file), path.read_bytes()) == (0, header + b"door,1,2,,ok,cat,,\r\n")
 
 
 def test_an_open_event_grows_with_its_frames(monkeypatch, until):

@@ -18,7 +18,6 @@ from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import weights_of
 from zsl_runtime.cache.folder import cache_folder, one_run_at_a_time
-from zsl_runtime.cache.keys import files_key
 from zsl_runtime.core.errors import DeviceError, OutOfGpuMemoryError, cause_of
 from zsl_runtime.core.progress import log, stage
 
@@ -31,11 +30,9 @@ class CachedEngine:
     def __init__(self, trt: Any, gpu: Gpu, bundle: Bundle, graph: str) -> None:
         self._trt, self._gpu, self._bundle, self._graph = trt, gpu, bundle, graph
         platform = [trt.__name__, trt.__version__, gpu.name, gpu.capability]
-        files = files_key(bundle.manifest, [graph, weights_of(graph)])
+        files = bundle.manifest.records(graph, weights_of(graph))
         folder = cache_folder() / "engines"
-        self.path = (
-            folder / f"{_key(f'[{_BUILDER_VERSION}, {gpu.batch_size}, {platform}, [{files}]]')}.engine"
-        )
+        self.path = folder / f"{_key(str([_BUILDER_VERSION, gpu.batch_size, platform, files]))}.engine"
         self._timing = folder / f"{_key(str(platform))}.timing"
         self._fault = self.path.with_suffix(".fault")
 

@@ -134,7 +134,7 @@ def test_a_csv_file_gets_one_header_and_a_cut_row_swallows_no_other():
 
 def test_another_table_is_not_added_to():
     Path("prices.csv").write_text("item,price\n")
-    with pytest.raises(ZslError, match="other columns"), growing_file(Path("prices.csv")):
+    with pytest.raises(ZslError, match='no column "source"'), growing_file(Path("prices.csv")):
         pass
     assert Path("prices.csv").read_text() == "item,price\n"
 
