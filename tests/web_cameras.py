@@ -54,6 +54,8 @@ class _Handler(SimpleHTTPRequestHandler):
                 for jpeg in self._jpegs():
                     head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
                     self.wfile.write(head.encode() + jpeg + b"\r\n")
+            elif self.path.startswith("/sloppy"):
+                self._send_sloppy_stream()
             elif self.path.startswith("/jpegs"):
                 self._start(200, {"Content-Type": "image/jpeg"})
                 self.wfile.writelines(self._jpegs())
@@ -63,6 +65,14 @@ class _Handler(SimpleHTTPRequestHandler):
                 self._send_range()
             else:
                 super().do_GET()
+
+    def _send_sloppy_stream(self):
+        self.wfile.write(b"\r\nHTTP/1.1 200 OK\r\nServer GoAhead\r\nTransfer-Encoding: chunked\r\n")
+        self.wfile.write(b"Content-Type: multipart/x-mixed-replace; boundary=frame\r\n\r\n")
+        for jpeg in self._jpegs():
+            head = b"Content-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
+            for chunk in (b"\r\n", b"--", b"frame\r\n", head, jpeg):
+                self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
 
     def _trickle(self, start):
         self.wfile.write(start)
@@ -114,7 +124,7 @@ def write_certificate(folder, name="camera", address="127.0.0.1", signer=None):
 
 @contextmanager
 def web_server(folder, certificate=None):
-    """Serves `folder`, and its `picture` at /mjpeg and as bare JPEGs at /jpegs.
+    """Serves `folder`, and its `picture` at /mjpeg, with stray lines at /sloppy, and as bare JPEGs at /jpegs.
 
     With None for a picture, those streams stall. `digest` names an algorithm or "Basic", and `moved` holds
     redirects. With `trickle`, a reply starts with those bytes and goes on byte by byte, until `hung_up`.

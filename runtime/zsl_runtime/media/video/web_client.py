@@ -1,13 +1,17 @@
 """Every HTTP request to a camera. FFmpeg makes none, since it checks only some of their certificates."""
 
 import http.client
+import io
 import os
+import re
 import socket
 import string
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from http.cookiejar import CookieJar
+from itertools import dropwhile, islice, takewhile
 from urllib.parse import quote, unquote, urljoin, urlsplit
 from urllib.request import Request
 from weakref import WeakSet
@@ -19,6 +23,7 @@ from zsl_runtime.media.video.tls import Trust, UntrustedError
 MAX_DOWNLOAD_BYTES = 256 << 20
 _MOST_REQUESTS = 16  # for one address, with its redirects and logins
 _CHUNK_BYTES = 1 << 16
+_MOST_HEADERS, _HEADER = 200, re.compile(rb"[!-9;-~]+:|[ \t]")  # a name, or the rest of a folded line
 _PORTS = {"http": 80, "https": 443}
 _HEADERS = {"User-Agent": "zsl-edge", "Accept": "*/*", "Connection": "close"}
 
@@ -29,6 +34,22 @@ class RefusedError(VideoError):
 
 class SilentError(VideoError):
     """No reply in time."""
+
+
+class _Reply(http.client.HTTPResponse):
+    """Cameras send stray lines, and Python would refuse the reply or drop all the headers below one."""
+
+    def begin(self) -> None:
+        body = self.fp
+        lines = dropwhile(
+            bytes.isspace, islice(iter(partial(body.readline, _CHUNK_BYTES), b""), _MOST_HEADERS)
+        )
+        head = next(lines, b"") + b"".join(filter(_HEADER.match, takewhile(bytes.strip, lines)))
+        self.fp = io.BufferedReader(io.BytesIO(head))
+        try:
+            super().begin()
+        finally:
+            self.fp = body
 
 
 class WebClient:
@@ -125,6 +146,7 @@ class WebClient:
         if self._is_closed:
             raise ConnectionAbortedError
         connection = http.client.HTTPConnection(host, port)
+        connection.response_class = _Reply
         with self._trust.connect(host, port, scheme == "https", self.timeout) as connection.sock:
             with self._lock:
                 if self._is_closed:

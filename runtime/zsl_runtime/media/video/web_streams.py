@@ -20,6 +20,7 @@ from zsl_runtime.media.video.web_client import WebClient
 
 _OPTIONS = LIVE_OPTIONS | {"protocol_whitelist": "none"}  # or a reply could name other hosts, or local files
 _HLS_OPTIONS = _OPTIONS | {"live_start_index": "-1", "http_persistent": "0", "http_multiple": "0"}
+_FIRST_READ_BYTES = 128  # FFmpeg goes back over the first boundary of MJPEG, which it can only within a read
 _PLAYLIST_START = b"#EXTM3U"
 _NAME_IN_PLAYLIST = re.compile(r'^[^#\s][^\r\n]*|(?<=URI=")(?!data:)[^"\r\n]+', re.MULTILINE)
 
@@ -73,7 +74,11 @@ class _WebFile(io.RawIOBase):
             with self._client.noting_faults():
                 if self._position < self._size:
                     self._reply = self._client.get(self._reply.url, self._position)
-        chunk = self._client.read(self._reply, int(min(size, self._end - self._position)))
+        most, chunk = int(min(size, self._end - self._position)), b""
+        while more := self._client.read(self._reply, most - len(chunk)):
+            chunk += more
+            if self._position + len(chunk) >= _FIRST_READ_BYTES:
+                break
         self._position = self._reply_position = self._position + len(chunk)
         return chunk
 

@@ -51,6 +51,12 @@ def first_of(address, **settings):
         return next(items)
 
 
+def test_a_camera_with_stray_lines_and_a_boundary_in_pieces_is_read(tmp_path):
+    with web_server(tmp_path) as web:
+        web.picture = scene("cat")
+        assert first_of(f"http://{web.place}/sloppy").content().size == (320, 240)
+
+
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
     return write_certificate(tmp_path_factory.mktemp("tls"))
