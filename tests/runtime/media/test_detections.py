@@ -173,6 +173,8 @@ def test_a_photo_never_gets_the_boxes_of_its_namesake(notes):
         (["/x/west/cam/1.JPG", "/x/north/cam/2.JPG"], "west/cam/1.JPG", "east/cam/1.JPG"),
         (["/home/ann/west/1.JPG"], "home/bob/west/1.JPG", "home/bob/east/1.JPG"),
         (["/content/images/1.JPG", "/content/images/x/2.JPG"], "1.JPG", "east/1.JPG"),  # beside the file
+        (["/Volumes/CARD/DCIM/100MEDIA/1.JPG"], "DCIM/100MEDIA/1.JPG", "east/DCIM/100MEDIA/1.JPG"),
+        (["/media/ann/OLD/west/1.JPG"], "media/ann/NEW/west/1.JPG", "media/ann/NEW/east/1.JPG"),
     ],
 )
 def test_a_photo_never_gets_the_boxes_of_another_site(listed, right, wrong):

@@ -65,21 +65,24 @@ class PathIndex:
                 path = os.path.normpath(os.path.join(folder, ending))
                 if path != photo and os.path.isfile(path) and os.path.exists(photo):  # or it is in a store
                     return is_copy(path, photo)
-        below_common = theirs[: len(theirs) - self._common_depth]
-        return (
-            shared == len(theirs)
-            or ours == [*below_common, *reversed(_parts(self._folder))]  # the file went with its photos
-            or self._has_moved(theirs, ours, shared)
+        beside = _parts(self._folder)[::-1]
+        went_with_its_photos = any(
+            ours == [*theirs[:depth], *beside]
+            for depth in range(len(theirs) - self._common_depth, shared + 1)
         )
+        return shared == len(theirs) or went_with_its_photos or self._has_moved(theirs, ours, shared)
 
     def _has_moved(self, theirs: Sequence[str], ours: Sequence[str], shared: int) -> bool:
         """Whether the shared folders name one place, and the folders around them are not two neighbours."""
         parent = theirs[shared + 1 : shared + 2]
+        is_on_a_disk = theirs[shared + 2 :] in (["media"], ["media", "run"])  # Linux has them in /media/USER
         return (
             not all(map(_ON_EVERY_CARD.fullmatch, theirs[:shared]))
             and len(_first_two(self._folder_keys, _key(theirs[:shared][::-1]))) == 1
             and not (
-                parent and parent == ours[shared + 1 : shared + 2] and parent[0] not in _OF_USERS_OR_DISKS
+                parent
+                and parent == ours[shared + 1 : shared + 2]
+                and not (parent[0] in _OF_USERS_OR_DISKS or is_on_a_disk)
             )
         )
 
