@@ -88,10 +88,11 @@ def test_nothing_is_overwritten_or_copied_twice():
 @pytest.mark.parametrize("first", [None, "owl"])
 def test_a_rerun_moves_only_untouched_copies(first):
     names = ["untouched", "moved", "renamed", "edited", "same_date", "both", "copied", "rated", "deleted"]
+    names += ["annotated"]
     write(*(f"in/a/{name}.jpg" for name in names))
     sort(first)
     unknown = Path("sorted", folder_name(first), "a")
-    write(unknown / "rated.jpg.xmp", unknown / "own.jpg", text="mine")
+    write(unknown / "rated.jpg.xmp", unknown / "annotated.txt", unknown / "own.jpg", text="mine")
     os.renames(unknown / "moved.jpg", "sorted/dog/moved.jpg")
     os.rename(unknown / "renamed.jpg", unknown / "mine.jpg")
     write(unknown / "edited.jpg", text="cropped")
@@ -105,7 +106,7 @@ def test_a_rerun_moves_only_untouched_copies(first):
     expected["cat/a/untouched.jpg"] = expected.pop(f"{folder_name(first)}/a/untouched.jpg")
 
     sorter = sort("cat")
-    assert (sorter.placed, sorter.moved, sorter.already_there) == (1, 1, 7)
+    assert (sorter.placed, sorter.moved, sorter.already_there) == (1, 1, 8)
     assert sorted_files() == expected
     assert sort("cat").already_there == len(names)
     assert [sort(label).moved for label in (None, "fox", "cat")] == [2, 2, 2]

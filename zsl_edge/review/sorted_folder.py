@@ -52,10 +52,13 @@ class SortedFolder:
         self._contents: dict[Path, FileRecord] = {}
         self._links: dict[tuple[int, int], list[Path]] = defaultdict(list)  # by device and inode
         self._partials: list[Path] = []
+        self._sidecar_stems: set[Path] = set()
         for path in _files_in(root):
             if _PARTIAL.fullmatch(path.name):
                 self._partials.append(path)
             elif not path.name.startswith("."):
+                if path not in self._log:
+                    self._sidecar_stems.add(path.with_suffix(""))
                 with suppress(OSError):
                     self._unread[path.stat().st_size].append(path)
                     self._by_name[path.name].append(path)
@@ -99,11 +102,8 @@ class SortedFolder:
         return self._is_logged(path, content) and path.is_file() and record_of(path) == content
 
     def is_untouched(self, copy: Path, content: FileRecord) -> bool:
-        """Photo managers keep the user's ratings and edits in a file beside it."""
-        sidecars = (f"{name}.{ending}" for name in (copy.stem, copy.name) for ending in ("xmp", "XMP"))
-        return not any(os.path.exists(copy.with_name(name)) for name in sidecars) and self.holds(
-            copy, content
-        )
+        """Photo managers and labelling tools keep the user's work beside it, as in a.jpg.xmp or a.txt."""
+        return self._sidecar_stems.isdisjoint([copy, copy.with_suffix("")]) and self.holds(copy, content)
 
     def add(self, photo: Path, content: FileRecord, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
