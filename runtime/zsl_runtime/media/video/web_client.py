@@ -44,7 +44,8 @@ class _Reply(http.client.HTTPResponse):
         lines = dropwhile(
             bytes.isspace, islice(iter(partial(body.readline, _CHUNK_BYTES), b""), _MOST_HEADERS)
         )
-        head = next(lines, b"") + b"".join(filter(_HEADER.match, takewhile(bytes.strip, lines)))
+        head = next(lines, b"")
+        head += b"".join(line for line in takewhile(bytes.strip, lines) if _HEADER.match(line))
         self.fp = io.BufferedReader(io.BytesIO(head))
         try:
             super().begin()
