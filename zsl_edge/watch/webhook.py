@@ -16,6 +16,7 @@ TIMEOUT_SECONDS = 10.0
 _PASSING = (408, 425, 429)  # of the statuses below 500
 _LONGEST_PAUSE_SECONDS = 3600
 _TRIES_IN_TURN = 3  # before a later row may go first
+_MOST_OVERTAKEN = 5  # fewer would give up good rows where a server fails at random
 
 
 class _ServerError(ZslError):
@@ -33,25 +34,23 @@ class Webhook(Sender[Row]):
             login = unquote_to_bytes(f"{url.username}:{url.password or ''}")
             self._headers["Authorization"] = f"Basic {b64encode(login).decode()}"
         self._refusal: int | None = None
-        self._failures = 0  # of the row whose turn it is
+        self._failures = self._overtaken = 0  # of the row whose turn it is
         self._trial = 0  # the place in the queue of the next row to try out of turn
 
     def _send(self, item: Row | None) -> None:
-        """A row that keeps failing is given up only if the server takes another, so an outage loses none."""
+        """A row that keeps failing is given up only once the server has taken several others in between."""
         if item is None:
             return
         try:
             self._post(item)
-        except _ServerError:
+        except _ServerError as error:
             self._failures += 1
-            if self._failures < _TRIES_IN_TURN or not self._sends_a_later_row():
+            if self._overtaken < _MOST_OVERTAKEN:
+                self._overtaken += self._failures >= _TRIES_IN_TURN and self._sends_a_later_row()
                 raise
-            try:
-                self._post(item)  # the server may have recovered just now
-            except _ServerError as error:
-                self._refused += 1
-                note(f"The webhook takes other rows, but for one of {item.source} {error}. That is given up.")
-        self._failures = self._trial = 0
+            self._refused += 1
+            note(f"The webhook takes other rows, but for one of {item.source} {error}. That is given up.")
+        self._failures = self._overtaken = self._trial = 0
 
     def _sends_a_later_row(self) -> bool:
         with self._lock:

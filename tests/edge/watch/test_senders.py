@@ -59,9 +59,17 @@ def posting(hook, rows):
 
 def test_rows_that_a_webhook_always_fails_on_block_no_others(hook, notes):
     hook.status_of = lambda row: 500 if row["time"] in (1, 2) else 200
-    assert finish(posting(hook, ROWS)) == 2
-    assert [row["time"] for row in hook.rows if row["time"] not in (1, 2)] == [0, 3, 4, 5]
+    assert finish(posting(hook, [*ROWS, *ROWS[3:] * 3])) == 2
+    assert sorted(row["time"] for row in hook.rows if row["time"] not in (1, 2)) == sorted(
+        [0, *[3, 4, 5] * 4]
+    )
     assert notes.text.count("for one of door it answers 500") == 2
+
+
+def test_a_webhook_that_takes_only_some_requests_loses_no_row(hook):
+    hook.statuses = [503, 503, 503, 200, 503]  # as nginx limits a rate, with no Retry-After
+    assert finish(posting(hook, ROWS)) == 0
+    assert {row["time"] for row in (hook.rows[3], *hook.rows[5:])} == set(range(6))
 
 
 @pytest.mark.parametrize("failures", [8, 9])  # it recovers at the first row, or at one that is out of turn
