@@ -27,11 +27,12 @@ from zsl_edge.cli.options import (
 )
 from zsl_edge.cli.terminal import counted, say
 from zsl_edge.encoder import Encoder
-from zsl_edge.serve.limits import DECODING_BYTES, QUEUED_REQUESTS
+from zsl_edge.serve.limits import DECODING_BYTES, DECODING_VARIABLE, QUEUED_REQUESTS
 from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.core.allocator import return_large_blocks
 from zsl_runtime.core.progress import log, show_stages
+from zsl_runtime.core.sizes import parse_size
 from zsl_runtime.encoders.in_workers import WORKERS_VARIABLE
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.wording import check_prompts
@@ -111,7 +112,8 @@ def serve(
     }
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     return_large_blocks()
-    decoding_memory.limit = DECODING_BYTES
+    size = os.environ.get(DECODING_VARIABLE)
+    decoding_memory.limit = parse_size(size, DECODING_VARIABLE) if size else DECODING_BYTES
     os.environ.setdefault(WORKERS_VARIABLE, "0")  # a GPU's worker processes would decode outside that limit
     with listen(host, port, token) as listener:
         # With windows, requests for tags share the others' image encoder.

@@ -12,6 +12,7 @@ QUEUED_TEXTS = 10_000
 FEW_TEXTS = 100  # a list this short is not counted there, so that long lists cannot shut it out
 QUEUED_BYTES = 128_000_000
 DECODING_BYTES = 400_000_000  # for all pictures that are being decoded, and so for any one
+DECODING_VARIABLE = "ZSL_EDGE_DECODING_MEMORY"  # gives another size
 
 CONNECTIONS = 2_048
 UPLOAD_SECONDS, PAUSE_SECONDS = 60, 10

@@ -104,6 +104,13 @@ def test_it_stops_once_it_misses_its_bundle(tiny_copy, baked, cat, fate):
         wait_until(lambda: is_closed(client.base_url.port))
 
 
+def test_the_limit_on_decoding_can_be_raised(tiny):
+    options = "--bundle", tiny.folder, "--label=cat", "--label=dog"
+    with started(*options, ZSL_EDGE_DECODING_MEMORY="1GB") as (_, client):
+        assert client.send_form(png_that_claims(8_000, 8_000, "RGBA")).status_code == 200
+        assert "over the limit of 1,000 MB" in client.send_form(png_that_claims(12_000, 12_000, "RGBA")).text
+
+
 def is_closed(port):
     with socket.socket() as connection:
         return connection.connect_ex(("127.0.0.1", port)) != 0

@@ -19,11 +19,13 @@ from PIL import Image, ImageFile
 from PIL.PngImagePlugin import PngInfo
 
 from picture_files import CAT, orientation_tag, png, png_chunk, pnm, saved, tiff
+from zsl_edge.serve.limits import DECODING_BYTES
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.media import decode as decoding
 from zsl_runtime.media.decode import decode, info_of, upright_copy
 from zsl_runtime.media.memory import MemoryBudget, TooManyPixelsError, decoding_memory
+from zsl_runtime.media.readers.by_content import open_raster
 
 RECIPE = ImageRecipe(8, 8, "bilinear")
 DEEP = CAT * np.uint16(257)
@@ -70,6 +72,12 @@ def test_bands_that_are_not_shown_count_too():
     tags["ImageWidth"].overwrite(3000), tags["ImageLength"].overwrite(3000)
     with pytest.raises(TooManyPixelsError, match="2,000 MB"):
         info_of(file.getvalue())
+
+
+def test_a_server_has_room_for_a_phones_heic():
+    small = saved(CAT[:64, :64], "HEIF", chroma=420)
+    raster = open_raster(io.BytesIO(small))
+    assert (raster.memory - 2 * len(small)) / 64**2 * 8064 * 6048 < 0.9 * DECODING_BYTES
 
 
 def test_a_heic_that_lists_millions_of_empty_extents_is_refused():

@@ -17,6 +17,7 @@ from zsl_runtime.media.readers.pillow import from_pillow
 from zsl_runtime.media.readers.raster import Raster
 
 _DECODER_BYTES, _DEEP_DECODER_BYTES = 2, 4  # for each sample, as benchmarks/large_photos.py finds
+_PHONE_DECODER_BYTES = 3  # for each pixel of an opaque HEIC in 8 bits and 4:2:0
 _MOST_PROPERTIES = 0x7FFF  # that the format can number
 _AV1_IS_DEEP = 0x40
 
@@ -36,7 +37,8 @@ def open_raster(file: BinaryIO) -> Raster:
         kind == b"av1C" and body[2] & _AV1_IS_DEEP for kind, body in properties
     )
     bands = 4 if image.has_transparency_data else 3
-    raster = from_pillow(image, bands * (_DEEP_DECODER_BYTES if is_deep else _DECODER_BYTES))
+    usual = _PHONE_DECODER_BYTES if (bands, image.info.get("chroma")) == (3, 420) else bands * _DECODER_BYTES
+    raster = from_pillow(image, bands * _DEEP_DECODER_BYTES if is_deep else usual)
     for kind, body in (properties[place - 1] for place in _primary_places(meta) if place):
         if (kind, bytes(body[:4])) == (b"colr", b"nclx"):
             return replace(raster, colours=colour_space(None, Cicp(body[5], body[7])) or raster.colours)
