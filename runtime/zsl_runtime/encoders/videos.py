@@ -17,6 +17,7 @@ from itertools import takewhile
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.encoders.embedding import EmbeddingRun
+from zsl_runtime.encoders.first_sizes import FirstSizes
 from zsl_runtime.encoders.keys import FRAME_PREFIX, frame_key, video_key
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.reuse import Reuse, frame_parts
@@ -54,7 +55,7 @@ class FileReader:
         self._given_regions, self._regions = regions, regions or (None,)
         self._cache, self._preparer = run.preparer.cache, run.preparer
         self._listed: defaultdict[str | None, bytearray] | None = defaultdict(bytearray)  # None after a fault
-        self._earlier = Reuse()
+        self._earlier, self._first_sizes = Reuse(), FirstSizes()
 
     def embed(
         self, items: Iterable[Picture | Failure | EndOfVideo], stats: EmbeddingStats
@@ -87,7 +88,11 @@ class FileReader:
                 yield results
 
     def _completed(self, item: Result) -> Result:
-        self._list(item := item if isinstance(item, EndOfVideo) else self._earlier.completed(item))
+        if isinstance(item, EndOfVideo):
+            self._first_sizes = FirstSizes()
+        else:
+            item = self._first_sizes.checked(self._earlier.completed(item))
+        self._list(item)
         return item
 
     def _list(self, item: Result) -> None:

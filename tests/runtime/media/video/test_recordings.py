@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from clips import panning, read, write_clip
+from zsl_edge import Classifier
 from zsl_runtime.media.formats import VIDEO_START, holds_video, is_image_file
 from zsl_runtime.media.items import EndOfVideo
 from zsl_runtime.media.sources import Finder
@@ -216,3 +217,16 @@ def test_jpeg_xl_is_a_photo_under_any_name(start):
 def test_a_photo_starts_like_no_video(format):
     Image.fromarray(ramp()[0]).save("photo", format)
     assert not holds_video("photo")
+
+
+def test_a_region_in_pixels_does_not_follow_a_recording_to_another_size(tiny):
+    small, large = (
+        write_clip("part.h264", panning(10, size)).read_bytes() for size in [(96, 64), (192, 128)]
+    )
+    Path("both.h264").write_bytes(small + large)
+    Path("large.h264").write_bytes(large)
+    classifier = Classifier(["cat"], bundle=tiny.folder, closed_set=True)
+    regions = {"fixed": (48, 0, 48, 64), "half": (0.5, 0, 0.5, 1)}
+    rows = list(classifier.classify(["both.h264", "large.h264"], region=regions))
+    assert [row.status for row in rows] == ["ok", "ok", "error", "ok", "ok", "ok"]
+    assert rows[2].error.endswith("fractions: 0.5,0,0.5,1")
