@@ -58,8 +58,10 @@ def labels_in_list(text: str, path: Path) -> list[Label]:
     texts, origins = [row.text for row in rows], [f"{path}, line {row.number}" for row in rows]
     if all(map(_BULLET.match, texts)):
         texts = [text[1:].lstrip() for text in texts]
-    cells = (map(_unquoted, text.split("\t")) for text in without_class_numbers(texts, origins))
-    return list(map(label_of, cells, origins))
+    named = list(zip(without_class_numbers(texts, origins), origins, strict=True))
+    if len(set(texts)) == len(texts):  # classes that differed only by their numbers are one label
+        named = list(dict(named).items())
+    return [label_of(map(_unquoted, text.split("\t")), origin) for text, origin in named]
 
 
 def _labels_in_table(table: Sequence[Line]) -> list[Label]:

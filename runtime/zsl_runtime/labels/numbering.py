@@ -21,9 +21,9 @@ def are_descriptions(texts: Sequence[str]) -> bool:
     return bool(texts) and 2 * sum(has_article(text.lstrip('"')) for text in texts) >= len(texts)
 
 
-def _are_distinct(values: Sequence[object]) -> bool:
+def _are_distinct(values: Sequence[object], share: float = 0.9) -> bool:
     """Nearly: even ImageNet has two classes called "crane"."""
-    return len(set(values)) >= 0.9 * len(values)
+    return len(set(values)) >= share * len(values)
 
 
 def _in_first_column(numbers: list[int], rests: list[str]) -> bool:
@@ -35,7 +35,7 @@ def _beside_names(numbers: list[int], rests: list[str]) -> bool:
     are_counts = 1 in numbers and all(
         bool(_PLURAL.search(rest)) == (number != 1) for number, rest in zip(numbers, rests, strict=True)
     )
-    return count_classes(numbers) and _are_distinct(rests) and not are_counts
+    return count_classes(numbers) and _are_distinct(rests, 0.75 if 0 in numbers else 0.9) and not are_counts
 
 
 # Each way to number a line, and whether its numbers and the rest of each line bear it out.

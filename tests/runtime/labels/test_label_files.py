@@ -209,6 +209,12 @@ def test_an_empty_line_below_a_capitalised_label_makes_no_title():
     assert read("txt", "German shepherd\n\ncat\nfox") == ["German shepherd", "cat", "fox"]
 
 
+@pytest.mark.parametrize("mark", ["  ", ": ", "\t"])
+def test_numbered_classes_of_one_name_are_one_label(mark):
+    lines = (f"{number}{mark}{name}" for number, name in enumerate(["person", "car", "cat", "car"]))
+    assert read("txt", "\n".join(lines)) == ["person", "car", "cat"]
+
+
 def test_synonyms_stay_together():
     names = ["tench, Tinca tinca", "goldfish, Carassius auratus"]
     assert read("txt", "\n".join(names)) == names
@@ -246,7 +252,7 @@ def test_values_stay_as_typed():
         ("toml", '[data]\nlabels = ["cat", "dog"]', "format that is not read"),
         ("json", '{"a": {"classes": ["cat"]}, "b": {"classes": ["dog"]}}', "no list of labels"),
         ("txt", "Pets\n0 cat\n1 dog", 'line 1: "Pets" has no class number'),
-        ("txt", "0: cat\n1: dog\n2: cat", "line 3: .* repeats"),
+        ("txt", "cat\ndog\ncat", "line 3: .* repeats"),
         ("txt", '["cat",\n"dog"', "line 2: this is not valid"),
         ("csv", "label,description\n,a pet", 'line 2: there is no label under "label"'),
         ("csv", "id,name,legs\n", "no label"),
