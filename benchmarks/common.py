@@ -18,12 +18,16 @@ from zsl_export.cached_encoders import cached_bundle
 from zsl_export.options import ExportOptions
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.encoders.label_vectors import name_vectors
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.labels.label import parse_labels
 from zsl_runtime.media.decode import decode
+from zsl_runtime.pipeline.decide import Decider
+from zsl_runtime.pipeline.rows import Row
 
 BIRD_PROMPT = "a photo of a {}, a type of bird"
 
@@ -66,6 +70,10 @@ def image_vectors(bundle: Bundle, paths: Sequence[str]) -> Floats:
 
 def cached_vectors(bundle: Bundle, paths: Sequence[str]) -> Floats:
     return np.stack(Embedder(bundle).embed_all(paths))
+
+
+def decided(decider: Decider, vectors: Floats) -> list[Row]:
+    return list(decider.rows_of_images([Part(Origin(None), vector) for vector in vectors]))
 
 
 def text_vectors(bundle: Bundle, names: Sequence[str]) -> Floats:

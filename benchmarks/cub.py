@@ -59,7 +59,7 @@ def head_share(folder: Path, cub: Path, paths: list[str]) -> float:
         started = time.perf_counter()
         vector = encoder.encode(decode(path, encoder.recipe))
         encoded = time.perf_counter()
-        next(decider.decide(vector[None]))
+        common.decided(decider, vector[None])
         shares.append((time.perf_counter() - encoded) / (encoded - started))
     return float(np.median(shares))
 

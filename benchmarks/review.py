@@ -39,13 +39,13 @@ class DataSet:
         head = load_head(self.bundle, LabelRequest(self.labels))
         embedder = Embedder(self.bundle).for_run(head.ignores_stamps)
         vectors = np.stack(embedder.embed_all(photos.paths))
-        self.by_names = list(Decider(head, Policy()).decide(vectors)), vectors
+        self.by_names = common.decided(Decider(head, Policy()), vectors), vectors
 
     def classify(self, corrected: np.ndarray) -> list[Row]:
         names, targets = np.unique(self.truth[corrected], return_inverse=True)
         examples = Features([Label(str(name)) for name in names], self.vectors[corrected], targets)
         head = load_head(self.bundle, LabelRequest(self.labels, examples=examples))
-        return list(Decider(head, Policy()).decide(self.vectors))
+        return common.decided(Decider(head, Policy()), self.vectors)
 
     def corrections(self, run: np.ndarray, order: Order) -> np.ndarray:
         is_example = np.zeros(len(run), bool)

@@ -35,7 +35,7 @@ def margins(bundle: Bundle, trial: Trial) -> np.ndarray:
     """(rules, images). An image is kept at 0 or above."""
     recipe, labels = bundle.manifest.names, parse_labels(trial.names)
     decider = Decider(name_head(bundle, labels, trial.vectors), Policy())
-    ours = np.array([row.fit for row in decider.decide(trial.images)]) - Policy.threshold
+    ours = np.array([row.fit for row in common.decided(decider, trial.images)]) - Policy.threshold
 
     listed = {label.words for label in labels}
     nouns = bundle.array(NOUN_VECTORS)[[noun.words not in listed for noun in nouns_and_recipe()[0]]]

@@ -4,10 +4,16 @@ import numpy as np
 from scipy.special import logit
 
 from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.core.origin import Origin
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.head import Head, Scores
 from zsl_runtime.labels.label import Label
 
 SIZE = 128
+
+
+def decided(decider, vectors):
+    return list(decider.rows([Part(Origin(None), vector) for vector in vectors]))
 
 
 class World:
@@ -33,7 +39,8 @@ class World:
     def head(self, fit=lambda vector: 1.0):
         labels = [Label(f"class {index}") for index in range(self.classes)]
 
-        def score(vectors):
+        def score(pictures):
+            vectors = pictures.vectors
             fits = logit([[fit(vector)] * self.classes for vector in vectors])
             return Scores(self.margins(vectors), fits)
 

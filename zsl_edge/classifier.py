@@ -21,7 +21,6 @@ from zsl_runtime.encoders.label_vectors import NO_LABELS
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
-from zsl_runtime.heads.tags import Tagger
 from zsl_runtime.labels.descriptions import table_paths
 from zsl_runtime.labels.gather import GivenLabels, gather_labels
 from zsl_runtime.labels.label import check_encodable, without
@@ -29,13 +28,12 @@ from zsl_runtime.media.detections.file import Detections, open_detections
 from zsl_runtime.media.region import GivenRegions, parse_regions
 from zsl_runtime.media.sources import Finder, Source
 from zsl_runtime.media.video.tally import CameraTally
-from zsl_runtime.pipeline.decide import Batch, Decider, Policy
+from zsl_runtime.pipeline.decide import NOT_ADAPTED, Batch, Decider, Policy
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import classify
 from zsl_runtime.pipeline.snapshot_folder import Snapshots, open_snapshots
 from zsl_runtime.pipeline.stats import Stats
-from zsl_runtime.pipeline.tags import NOT_ADAPTED, TagDecider
 
 
 class Classifier:
@@ -121,10 +119,7 @@ class Classifier:
 
         def build(cropped: Sequence[LabelledPhoto]) -> Decider:
             asked = photos.add_to(request, embedder, cropped)
-            head = load_head(embedder.bundle, asked, embedder.gpu)
-            if multi_label:
-                return TagDecider(head, policy, Tagger(embedder.bundle, asked, head, embedder.gpu))
-            return Decider(head, policy)
+            return Decider(load_head(embedder.bundle, asked, embedder.gpu, multi_label), policy)
 
         region_examples = RegionExamples(
             photos.photos, lambda picture: embedder.for_run().preparer.info_of(picture)

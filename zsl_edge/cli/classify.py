@@ -52,12 +52,11 @@ from zsl_runtime.media.detections.detection import Detection
 from zsl_runtime.media.detections.file import MIN_BOX_CONFIDENCE, open_detections
 from zsl_runtime.media.region import Region, parse_regions
 from zsl_runtime.media.sources import without_swept_up_clutter
-from zsl_runtime.pipeline.decide import Policy
+from zsl_runtime.pipeline.decide import NOT_ADAPTED, Policy
 from zsl_runtime.pipeline.options import NO_BOXES_LIVE, RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.second_pass import NOT_LIVE
 from zsl_runtime.pipeline.snapshot_folder import DEFAULT_KEEP, open_snapshots
-from zsl_runtime.pipeline.tags import NOT_ADAPTED
 from zsl_runtime.pipeline.writers import WRITERS, RowWriter, jsonl_writer
 
 EXAMPLES = """Examples:

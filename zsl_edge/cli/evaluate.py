@@ -54,8 +54,7 @@ from zsl_runtime.core.progress import stage
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.descriptions import table_paths
 from zsl_runtime.labels.gather import gather_labels
-from zsl_runtime.pipeline.decide import Policy
-from zsl_runtime.pipeline.tags import NOT_ADAPTED
+from zsl_runtime.pipeline.decide import NOT_ADAPTED, Policy
 
 EXAMPLES = """Examples:
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from zsl_edge.data.photos import by_inner_folders, find_labelled_photos
 from zsl_edge.evaluation.distractors import Distractors
 from zsl_edge.evaluation.metrics import Flags, Indices, Outcomes, auroc
 from zsl_edge.evaluation.precision import OperatingPoint, PrecisionCurve
+from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.arrays import Reals
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.origin import Origin
@@ -98,9 +98,7 @@ class TestData:
         self._ready_made = xlsa.read_xlsa(folder, xlsa.TEST)[0] if folder else None
         self._photos = [] if folder else find_labelled_photos(sources, held_out=True)
         classes = self._ready_made.classes if self._ready_made else classes_of(self._photos)
-        self.classes = [label for label in classes if not label.is_none]
-        if not self.classes:
-            raise DataError(f"The data has only {NONE_LABEL} pictures. Add some that show a label.")
+        self.classes = named_classes(classes)
 
     def use_inner_folders(self) -> None:
         """As classes, if the data has them in groups. For episodes, which have no outsiders."""
@@ -128,15 +126,8 @@ def evaluate(
     adapting: bool = False,
     target_precision: float | None = None,
 ) -> Evaluation:
-    """Closed-set. With no labels requested, the bundle's own compete with the data's classes.
-
-    A `target_precision` takes the place of the policy's `min_confidence`.
-    """
-    bundle = embedder.bundle
-    shown = request.examples.classes if request.examples else []
-    labels = list(request.labels) or with_missing(default_labels(bundle), test.classes)
-    labels = with_missing(labels, [label for label in shown if not label.is_none])
-    refuse_same_class(labels)
+    """Closed-set. A `target_precision` takes the place of the policy's `min_confidence`."""
+    bundle, labels = embedder.bundle, labels_to_evaluate(embedder.bundle, request, test.classes)
     index_of = {label.key: index for index, label in enumerate(labels)}
     for label in test.classes:
         if label.key not in index_of:
@@ -175,6 +166,21 @@ def evaluate(
     )
 
 
+def labels_to_evaluate(bundle: Bundle, request: LabelRequest, classes: Sequence[Label]) -> list[Label]:
+    """With no labels requested, they are the bundle's own and the data's `classes`."""
+    shown = request.examples.classes if request.examples else []
+    labels = list(request.labels) or with_missing(default_labels(bundle), classes)
+    labels = with_missing(labels, [label for label in shown if not label.is_none])
+    refuse_same_class(labels)
+    return labels
+
+
+def named_classes(classes: Sequence[Label]) -> list[Label]:
+    if not (named := [label for label in classes if not label.is_none]):
+        raise DataError(f"The data has only {NONE_LABEL} pictures. Add some that show a label.")
+    return named
+
+
 def _score(head: Head, data: Features, truth: Indices) -> tuple[Outcomes, Reals, Reals, Reals | None]:
     """With each image's fit and confidence, to the digits of its row, and its novelty."""
     decider, parts, novelty = Decider(head, Policy(top_k=1)), [], []
@@ -186,7 +192,7 @@ def _score(head: Head, data: Features, truth: Indices) -> tuple[Outcomes, Reals,
             )
             if scores.novelty_log_odds is not None:
                 novelty.append(scores.novelty_log_odds)
-            for row in decider.rows_of(scores, repeat(Origin(None))):
+            for row in decider.rows_of(scores, [Part(Origin(None))] * len(scores.logits)):
                 figures.append((row.fit or 0, confidence(row.score or 0, row.fit or 0)))
                 advance()
     fits, confidences = np.array(figures).T

@@ -12,23 +12,20 @@ import numpy as np
 from zsl_edge.data.features import classes_of, digest_of, warn_of_unreadable
 from zsl_edge.data.photos import LabelledPhoto, find_labelled_photos
 from zsl_edge.data.xlsa import xlsa_folder
-from zsl_edge.evaluation.evaluate import warn_of_shared
+from zsl_edge.evaluation.evaluate import labels_to_evaluate, named_classes, warn_of_shared
 from zsl_edge.evaluation.metrics import Flags
 from zsl_edge.evaluation.precision import PrecisionCurve
 from zsl_runtime.core.arrays import Reals, sigmoid
 from zsl_runtime.core.errors import DataError, ImageError
 from zsl_runtime.core.progress import log, stage
 from zsl_runtime.encoders.embedding import Embedder, EmbeddingRun
-from zsl_runtime.encoders.label_vectors import default_labels
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.head import Head
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
-from zsl_runtime.heads.tags import Tagger
-from zsl_runtime.labels.label import NONE_LABEL, Label, refuse_same_class, with_missing, without
+from zsl_runtime.labels.label import Label, without
 from zsl_runtime.labels.negation import find_negations
-from zsl_runtime.pipeline.decide import DECIMALS, Policy
-from zsl_runtime.pipeline.tags import TagDecider
+from zsl_runtime.pipeline.decide import DECIMALS, Decider, Policy
 
 _NAMES_SHOWN = 5
 
@@ -108,9 +105,7 @@ def find_tagged_photos(sources: Sequence[Path], labels: Sequence[Label]) -> list
     if xlsa_folder(sources):
         raise DataError("Ready-made features have one label each, so leave out --multi-label.")
     photos = find_labelled_photos(sources, held_out=True, tags=labels)
-    classes = without(classes_of(photos), [Label(NONE_LABEL)])
-    if not classes:
-        raise DataError(f"The data has only {NONE_LABEL} pictures. Add some that show a label.")
+    classes = named_classes(classes_of(photos))
     if labels and (others := without(classes, labels)):
         if len(others) == len(classes):
             raise others[0].error("has images, but is not among the labels, nor is any other in the data.")
@@ -127,14 +122,11 @@ def evaluate_tags(
     policy: Policy,
     target_precision: float | None = None,
 ) -> TagEvaluation:
-    """With no labels requested, they are the bundle's own and the data's."""
-    bundle, classes = embedder.bundle, without(classes_of(photos), [Label(NONE_LABEL)])
-    request = replace(request, labels=list(request.labels) or with_missing(default_labels(bundle), classes))
-    refuse_same_class(request.labels)
-    head = load_head(bundle, request, embedder.gpu)
-    tagger = Tagger(bundle, request, head, embedder.gpu)
-    run = embedder.for_run(head.ignores_stamps, TagDecider(head, policy, tagger))
-    pictures, unreadable = _score_pictures(run, tagger, photos)
+    classes = named_classes(classes_of(photos))
+    request = replace(request, labels=labels_to_evaluate(embedder.bundle, request, classes))
+    head = load_head(embedder.bundle, request, embedder.gpu, multi_label=True)
+    run = embedder.for_run(head.ignores_stamps, decider := Decider(head, policy))
+    pictures, unreadable = _score_pictures(run, decider, photos)
     if request.examples:
         warn_of_shared(request.examples, run, (picture.digest for picture in pictures))
     truth = _truth(pictures, head.labels, classes)
@@ -160,14 +152,14 @@ class _Picture(NamedTuple):
 
 
 def _score_pictures(
-    run: EmbeddingRun, tagger: Tagger, photos: Sequence[LabelledPhoto]
+    run: EmbeddingRun, decider: Decider, photos: Sequence[LabelledPhoto]
 ) -> tuple[list[_Picture], int]:
     """And how many are unreadable. Copies under one name, as `--sort-into` makes for each tag, are one."""
     groups: dict[tuple[object, ...], list[LabelledPhoto]] = {}
     for photo in photos:
         groups.setdefault((os.path.abspath(photo.path), photo.time, photo.box), []).append(photo)
     pictures: dict[tuple[object, ...], _Picture] = {}
-    unreadable, results = [], _scored(run, tagger, [group[0] for group in groups.values()])
+    unreadable, results = [], _scored(run, decider, [group[0] for group in groups.values()])
     for result, group in zip(results, groups.values(), strict=True):
         if isinstance(result, ImageError):
             unreadable.append((group[0], result))
@@ -193,17 +185,18 @@ def _truth(pictures: Sequence[_Picture], labels: Sequence[Label], classes: Seque
 
 
 def _scored(
-    run: EmbeddingRun, tagger: Tagger, photos: Sequence[LabelledPhoto]
+    run: EmbeddingRun, decider: Decider, photos: Sequence[LabelledPhoto]
 ) -> Iterator[tuple[bytes, Reals] | ImageError]:
     """The digest of each one's vector, and its log-odds. Windows are too large to be held for all."""
     pictures = (photo.picture() for photo in photos)
     with stage("Scoring", len(photos)) as advance, closing(run.embed(pictures)) as batches:
         for batch in batches:
-            scores = tagger.score([item for item in batch if isinstance(item, Part)])
+            scored = decider.scores([item for item in batch if isinstance(item, Part)])
+            log_odds = (row for scores in scored for row in scores.fit_log_odds)
             for item in batch:
                 advance()
                 if isinstance(item, Part):
-                    yield digest_of(item.vector), next(scores).log_odds
+                    yield digest_of(item.vector), next(log_odds)
                 else:
                     yield ImageError(item.cause)
 

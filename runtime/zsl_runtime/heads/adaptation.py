@@ -14,7 +14,7 @@ from itertools import islice
 import numpy as np
 
 from zsl_runtime.core.arrays import Floats, Reals, softmax
-from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.head import Head, Pictures, Scores
 from zsl_runtime.heads.whitening import Whitener
 
 # The statistics rest on at most so many images and labels, which keeps the cost linear.
@@ -70,13 +70,13 @@ def adapt(head: Head, vectors: Iterable[Floats], threshold: float) -> Head:
         known = gains_of.get(_key(vector))
         return clusters.gains(whiten(vector[None] - centre))[0] if known is None else known
 
-    def score(vectors: Floats) -> Scores:
-        scores = head.score(vectors)
+    def score(pictures: Pictures) -> Scores:
+        scores = head.scorer(pictures)
         adapted = scores.logits.astype(np.float64)
-        adapted[:, labels] += np.stack(list(map(gains_for, vectors)))
+        adapted[:, labels] += np.stack(list(map(gains_for, pictures.vectors)))
         return scores._replace(logits=adapted)
 
-    return replace(head, score=score)
+    return replace(head, scorer=score)
 
 
 def _key(vector: Floats) -> int:

@@ -19,7 +19,7 @@ from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.blank import limits_by_likeness
 from zsl_runtime.heads.examples.class_means import ClassMeans
 from zsl_runtime.heads.examples.mislabelled import point_out_mislabelled
-from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.head import Head, Pictures, Scores
 from zsl_runtime.labels.label import Label, without
 
 _GRAPHS = (IMAGE_HEAD_GRAPH, CLASS_HEAD_GRAPH, PAIR_GRAPH)
@@ -70,8 +70,8 @@ class _Scorer:
             weights * astuple(recipe.one) + (1 - weights) * astuple(recipe.many)
         ).T
 
-    def score(self, vectors: Floats) -> Scores:
-        logits = self._scales * map_rows(self._mean_scores, vectors) + self._shifts
+    def score(self, pictures: Pictures) -> Scores:
+        logits = self._scales * map_rows(self._mean_scores, pictures.vectors) + self._shifts
         return Scores(logits, logits - self._bars)
 
     def _mean_scores(self, vector: Floats) -> Reals:

@@ -16,7 +16,7 @@ from zsl_runtime.core.arrays import Floats, Reals, unit_length
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import name_vectors
 from zsl_runtime.heads.empty import EmptyScenes
-from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.head import Head, Pictures, Scores
 from zsl_runtime.heads.names import NameScorer
 from zsl_runtime.labels.label import Label, name_key
 
@@ -80,7 +80,7 @@ def requiring_presence(head: Head, scorer: NameScorer, bars: Reals) -> Head:
     """`scorer` and `bars` are for the head's labels."""
     bars = np.where(scorer.is_scene, -np.inf, bars)
 
-    def score(vectors: Floats) -> Scores:
-        return head.score(vectors).limited(scorer.presence(vectors)[:, None] - bars)
+    def score(pictures: Pictures) -> Scores:
+        return head.scorer(pictures).limited(scorer.presence(pictures.vectors)[:, None] - bars)
 
-    return replace(head, score=score)
+    return replace(head, scorer=score)

@@ -8,9 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import Floats, Reals, sigmoid
+from zsl_runtime.encoders.windows import COUNT, Windows
 from zsl_runtime.labels.label import Label
 
 _MOST_IMAGES_AT_ONCE, _MOST_LOGITS_AT_ONCE = 256, 1 << 22
+
+
+class Pictures(NamedTuple):
+    """A batch, as a head sees it."""
+
+    vectors: Floats
+    is_blank: NDArray[np.bool_]  # whether each one's pixels have no content
+    windows: Sequence[Windows | None] = ()
 
 
 class Scores(NamedTuple):
@@ -20,6 +29,7 @@ class Scores(NamedTuple):
     fit_log_odds: Reals  # whether each label fits at all
     novelty_log_odds: Reals | None = None  # from a gate: that each image is of no seen class
     most_fit_log_odds: Reals | float = np.inf  # what `(none)` examples allow, whatever else raises a fit
+    by_window: Reals | None = None  # of tags: (images, windows, labels), and -inf where none was looked for
 
     @property
     def fit(self) -> Reals:
@@ -47,18 +57,34 @@ class Scores(NamedTuple):
 class Head:
     labels: Sequence[Label]
     is_seen: NDArray[np.bool_]
-    score: Callable[[Floats], Scores]  # takes (images, dimensions). No image's row depends on another's
+    scorer: Callable[[Pictures], Scores]  # no image's row depends on another's
     # The most fit log-odds that each label may have, for pictures with no content.
     blank_limits: Callable[[Floats], Reals] | None = None
     ignores_stamps: bool = False  # whether text that is stamped on a picture is to be hidden from the encoder
+    gives_tags: bool = False  # whether each label that fits is given, and not only the best
 
-    def in_batches(self, vectors: Floats, is_blank: NDArray[np.bool_] | None = None) -> Iterator[Scores]:
+    def score(
+        self,
+        vectors: Floats,
+        is_blank: NDArray[np.bool_] | None = None,
+        windows: Sequence[Windows | None] = (),
+    ) -> Scores:
+        blank = np.zeros(len(vectors), bool) if is_blank is None else is_blank
+        scores = self.scorer(Pictures(vectors, blank, windows))
+        if self.blank_limits and blank.any():
+            limits = np.full_like(scores.fit_log_odds, np.inf)
+            limits[blank] = self.blank_limits(vectors[blank])
+            scores = scores.limited(limits.astype(scores.logits.dtype))
+        return scores
+
+    def in_batches(
+        self,
+        vectors: Floats,
+        is_blank: NDArray[np.bool_] | None = None,
+        windows: Sequence[Windows | None] = (),
+    ) -> Iterator[Scores]:
         """For any number of images, in bounded memory."""
-        size = min(_MOST_IMAGES_AT_ONCE, 1 + _MOST_LOGITS_AT_ONCE // len(self.labels))
+        logits_each = len(self.labels) * (COUNT if self.gives_tags else 1)
+        size = min(_MOST_IMAGES_AT_ONCE, 1 + _MOST_LOGITS_AT_ONCE // logits_each)
         for part in (np.s_[start : start + size] for start in range(0, len(vectors), size)):
-            scores = self.score(vectors[part])
-            if self.blank_limits and is_blank is not None and (blank := is_blank[part]).any():
-                limits = np.full_like(scores.fit_log_odds, np.inf)
-                limits[blank] = self.blank_limits(vectors[part][blank])
-                scores = scores.limited(limits.astype(scores.logits.dtype))
-            yield scores
+            yield self.score(vectors[part], None if is_blank is None else is_blank[part], windows[part])

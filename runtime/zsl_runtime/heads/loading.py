@@ -23,12 +23,15 @@ from zsl_runtime.heads.head import Head
 from zsl_runtime.heads.names import name_head
 from zsl_runtime.heads.negation import LoadHead, negation_head, presence_head, usable_negations
 from zsl_runtime.heads.request import LabelRequest
+from zsl_runtime.heads.tags import with_tags
 from zsl_runtime.heads.trained import trained_head
 from zsl_runtime.labels.label import NONE_LABEL, Label, name_key, refuse_same_class, with_missing, without
 from zsl_runtime.labels.negation import Negation
 
 
-def load_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None = None) -> Head:
+def load_head(
+    bundle: Bundle, request: LabelRequest, gpu: Gpu | None = None, multi_label: bool = False
+) -> Head:
     """Its graphs are small, and run on the CPU. Only searches among very many labels use the `gpu`."""
     episodic = bundle.manifest.episodic
     if episodic and (request.prompts or request.tables or request.favour_unseen):
@@ -69,8 +72,20 @@ def load_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None = None) -> 
             return example_head(bundle, some, examples, load_without_examples, request)
         return _plain_head(bundle, request, gpu, some)
 
-    head = negating(labels, usable_negations(bundle, labels, trained | with_examples), load)
-    return head if none is None else with_none_examples(head, none, examples.vectors if examples else None)
+    def load_whole(some: Sequence[Label]) -> Head:
+        head = negating(some, usable_negations(bundle, some, trained | with_examples), load)
+        return (
+            head if none is None else with_none_examples(head, none, examples.vectors if examples else None)
+        )
+
+    def load_tags(some: Sequence[Label]) -> Head:
+        return with_tags(bundle, load_whole(some), request, examples, none)
+
+    if not multi_label:
+        return load_whole(labels)
+    # Baked in format 2, a negated label has no thing apart from itself, so the whole picture settles it.
+    negations = usable_negations(bundle, labels, trained | with_examples)
+    return negation_head(labels, [one for one in negations if one.thing != one.label], load_tags, None, True)
 
 
 def _plain_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None, wanted: Sequence[Label]) -> Head:

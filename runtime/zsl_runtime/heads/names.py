@@ -42,7 +42,13 @@ def name_head(
     scorer = NameScorer(bundle, labels, vectors, gpu)
     wordings = [*(prompts or bundle.manifest.prompts), *(label.description or label.name for label in labels)]
     reads_text = scorer.names_writing or bool(_ABOUT_TEXT.search("\n".join(wordings).replace("_", " ")))
-    return Head(labels, np.zeros(len(labels), bool), scorer.score, scorer.blank_limits, not reads_text)
+    return Head(
+        labels,
+        np.zeros(len(labels), bool),
+        lambda given: scorer.score(given.vectors),
+        scorer.blank_limits,
+        not reads_text,
+    )
 
 
 class NameScorer:

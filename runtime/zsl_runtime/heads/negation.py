@@ -1,6 +1,6 @@
 """Scores a negated label by the evidence for the thing that it says is absent."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.encoders.label_vectors import name_vectors, readable_by
-from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.encoders.windows import Windows
+from zsl_runtime.heads.head import Head, Pictures, Scores
 from zsl_runtime.heads.names import name_head
 from zsl_runtime.labels.label import Label
 from zsl_runtime.labels.negation import Negation, find_negations
@@ -45,12 +46,18 @@ def presence_head(bundle: Bundle, things: Sequence[Label], prompts: Sequence[str
 
 
 def negation_head(
-    labels: Sequence[Label], negations: Sequence[Negation], load: LoadHead, load_presence: LoadHead | None
+    labels: Sequence[Label],
+    negations: Sequence[Negation],
+    load: LoadHead,
+    load_presence: LoadHead | None,
+    as_tags: bool = False,
 ) -> Head:
     """`load` gives a head for plain labels. Where it knows a thing only by name, `load_presence` decides."""
     if not negations:
         return load(labels)
     stand_in = {found.label: found.subject or found.thing for found in negations}
+    if as_tags:  # a thing gets the value that it would have without its negation in the list
+        stand_in |= {found.opposite: stand_in[found.label] for found in negations if found.opposite}
     evidence = list(dict.fromkeys(part for found in negations for part in found.parts))
     plain = list(dict.fromkeys([*(label for label in labels if label not in stand_in), *evidence]))
     inner, column = load(plain), {label: index for index, label in enumerate(plain)}
@@ -61,12 +68,12 @@ def negation_head(
     place = {label: index for index, label in enumerate(labels)}
     ranking = _Ranking(negations, place)
 
-    def score(vectors: Floats) -> Scores:
-        scores = inner.score(vectors)
+    def score(pictures: Pictures) -> Scores:
+        scores = inner.scorer(pictures)
         present = scores.fit_log_odds.astype(np.float64)
         logits, fits = scores.logits[:, columns].astype(np.float64), present[:, columns]
         if presence:
-            present[:, named_columns] = presence.score(vectors).fit_log_odds
+            present[:, named_columns] = presence.scorer(pictures).fit_log_odds
         for found in negations:
             thing, negated = present[:, column[found.thing]], place[found.label]
             sides = {negated: -thing} | ({place[found.opposite]: thing} if found.opposite else {})
@@ -75,13 +82,18 @@ def negation_head(
                 continue
             # The two sides compete with the other labels as one, and the thing chooses between them.
             logit = logits[:, list(sides)].max(axis=1)
-            subject = present[:, column[found.subject]] + _SUBJECT_SLACK
+            subject = present[:, column[found.subject]] + (0 if as_tags else _SUBJECT_SLACK)
             subject = np.maximum(subject, fits[:, list(sides)].max(axis=1))
             for side, log_odds in sides.items():
                 logits[:, side], fits[:, side] = logit + log_odds.clip(max=0), np.minimum(subject, log_odds)
             if found.subject in place:  # "person" gives way to the label that says more
                 logits[:, place[found.subject]] -= np.max(list(sides.values()), axis=0).clip(min=0)
-        return ranking(Scores(logits, fits, scores.novelty_log_odds))
+        if not as_tags:
+            return ranking(Scores(logits, fits, scores.novelty_log_odds))
+        if (by_window := scores.by_window) is not None:
+            by_window = by_window[..., columns]
+            by_window[..., ranking.catch_alls] = -np.inf  # what is absent has no place
+        return Scores(logits, fits, scores.novelty_log_odds, by_window=by_window)
 
     def blank_limits(vectors: Floats) -> Reals:
         assert inner.blank_limits
@@ -91,8 +103,8 @@ def negation_head(
 
     is_seen = inner.is_seen[columns] & [label not in stand_in for label in labels]
     limits = blank_limits if inner.blank_limits else None
-    outer = replace(inner, labels=labels, is_seen=is_seen, score=score, blank_limits=limits)
-    return _RankedHead(**vars(outer), ranking=ranking)
+    outer = replace(inner, labels=labels, is_seen=is_seen, scorer=score, blank_limits=limits)
+    return outer if as_tags else _RankedHead(**vars(outer), ranking=ranking)
 
 
 class _Ranking:
@@ -131,5 +143,10 @@ class _RankedHead(Head):
 
     ranking: _Ranking = field(kw_only=True)
 
-    def in_batches(self, vectors: Floats, is_blank: NDArray[np.bool_] | None = None) -> Iterator[Scores]:
-        return map(self.ranking, super().in_batches(vectors, is_blank))
+    def score(
+        self,
+        vectors: Floats,
+        is_blank: NDArray[np.bool_] | None = None,
+        windows: Sequence[Windows | None] = (),
+    ) -> Scores:
+        return self.ranking(super().score(vectors, is_blank))

@@ -18,7 +18,7 @@ from zsl_runtime.encoders.label_vectors import name_vectors
 from zsl_runtime.heads.blank import limits_by_likeness
 from zsl_runtime.heads.fixed_camera import STORED_BARS, name_scorer, requiring_presence
 from zsl_runtime.heads.gate import Gate
-from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.head import Head, Pictures, Scores
 from zsl_runtime.heads.match import MatchScorer
 from zsl_runtime.heads.names import NameScorer
 from zsl_runtime.heads.request import LabelRequest
@@ -52,7 +52,8 @@ def trained_head(
     scorer = TrainedScorer(bundle, recipe, stored["vectors"], rows, classes, gpu)
     is_gated = stored["sizes"][rows] >= layout.FEWEST_IMAGES_FOR_A_GATE if recipe.gate else False
 
-    def score(features: Floats) -> Scores:
+    def score(pictures: Pictures) -> Scores:
+        features = pictures.vectors
         logits, fits = np.empty((2, len(features), len(labels)))
         logits[:, is_seen], logits[:, ~is_seen], novelty = scorer.score(features, request.favour_unseen)
         fits[:, is_seen], fits[:, ~is_seen] = seen_fit(features), unseen_fit(features)

@@ -16,6 +16,7 @@ from zsl_runtime.labels.label import Label
 # A window's bar is the soft maximum of its nouns' logits, at this temperature, less the slack.
 _TEMPERATURE, _SLACK = 2.0, 5.0
 _BOX_DEPTH = 2.0  # a box takes in the adjoining windows whose log-odds are this close to the best
+_BOX_DECIMALS = 4
 
 
 class WindowScorer(NameScorer):
@@ -37,8 +38,10 @@ class WindowScorer(NameScorer):
         return log_odds
 
 
-def box_around_best(log_odds: Reals) -> UnitBox:
-    """From one label's value in each window."""
+def box_around_best(log_odds: Reals, part: UnitBox | None) -> UnitBox | None:
+    """In fractions of the picture, from one label's value in each window of the `part` that was encoded."""
+    if np.isinf(log_odds[0]):
+        return None
     close = {
         divmod(window, ACROSS) for window in np.flatnonzero(log_odds >= log_odds.max() - _BOX_DEPTH).tolist()
     }
@@ -48,5 +51,10 @@ def box_around_best(log_odds: Reals) -> UnitBox:
         joined += beside
         close -= beside
     rows, columns = zip(*joined, strict=True)
-    left, top = min(columns), min(rows)
-    return left / ACROSS, top / ACROSS, (max(columns) + 1 - left) / ACROSS, (max(rows) + 1 - top) / ACROSS
+    x, y, width, height = part or (0, 0, 1, 1)
+    # Its edges are rounded, and not its size, so that rounding cannot push it out of the picture.
+    left, right = (
+        round(x + edge / ACROSS * width, _BOX_DECIMALS) for edge in (min(columns), max(columns) + 1)
+    )
+    top, bottom = (round(y + edge / ACROSS * height, _BOX_DECIMALS) for edge in (min(rows), max(rows) + 1))
+    return left, top, round(right - left, _BOX_DECIMALS), round(bottom - top, _BOX_DECIMALS)

@@ -1,26 +1,27 @@
 """Image vectors to rows: the best labels, and whether any of them fits."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import islice, repeat
 from typing import TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zsl_runtime.bundle.manifest import Manifest
-from zsl_runtime.core.arrays import Floats, Reals, sigmoid
+from zsl_runtime.core.arrays import Reals, sigmoid
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.part import Part, stacked
 from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.windows import box_around_best
 from zsl_runtime.media.items import EndOfVideo, Failure
-from zsl_runtime.pipeline.rows import Candidate, Row
+from zsl_runtime.pipeline.rows import Candidate, Row, Tag
 
 Batch = Sequence[Part | Failure | EndOfVideo]
 
 _Shares = TypeVar("_Shares", float, Reals)
 
+NOT_ADAPTED = "--adapt takes each image to have one label, so it cannot go with --multi-label."
 DECIMALS = 6
 # In logits and log-odds: a draft that is nearer than this to another answer is run again exactly.
 CLOSE_CALL = 1.0
@@ -80,9 +81,23 @@ class Decider:
     def for_image(self, image: Part) -> "Decider":
         return self
 
+    def scores(self, images: Sequence[Part]) -> Iterator[Scores]:
+        return self.head.in_batches(*stacked(images), [image.windows for image in images])
+
     def are_sure(self, drafts: Sequence[Part]) -> NDArray[np.bool_]:
-        """Whether each one's status and label would stand if its logits and fit were off by `CLOSE_CALL`."""
-        return np.concatenate(list(map(self._are_sure, self.head.in_batches(*stacked(drafts)))))
+        """Whether each one's answer would stand if its logits and fits were off by `CLOSE_CALL`."""
+        check = self._are_sure_of_tags if self.head.gives_tags else self._are_sure
+        return np.concatenate(list(map(check, self.scores(drafts))))
+
+    def _are_sure_of_tags(self, scores: Scores) -> NDArray[np.bool_]:
+        ranked = np.sort(scores.fit_log_odds)
+        least, most = (
+            np.sum(sigmoid(ranked + off) >= self.policy.least_fit_of_a_tag, axis=1)
+            for off in (-CLOSE_CALL, CLOSE_CALL)
+        )
+        has_leader = (ranked[:, :-1] <= ranked[:, -1:] - CLOSE_CALL).all(axis=1)
+        sure: NDArray[np.bool_] = (least == most) & (has_leader | (most + self.policy.closed_set == 0))
+        return sure
 
     def _are_sure(self, scores: Scores) -> NDArray[np.bool_]:
         ranked, best_fit = np.sort(scores.logits), scores.fit_log_odds.max(axis=1)
@@ -110,44 +125,56 @@ class Decider:
                 yield next(rows) if isinstance(item, Part) else item
 
     def rows_of_images(self, images: Sequence[Part]) -> Iterator[Row]:
-        vectors, is_blank = stacked(images)
-        return self.decide(vectors, [image.origin for image in images], is_blank)
+        remaining = iter(images)
+        for scores in self.scores(images):
+            yield from self.rows_of(scores, list(islice(remaining, len(scores.logits))))
 
-    def decide(
-        self,
-        vectors: Floats,
-        origins: Iterable[Origin] | None = None,
-        is_blank: NDArray[np.bool_] | None = None,
-    ) -> Iterator[Row]:
-        remaining = repeat(Origin(None)) if origins is None else iter(origins)
-        for scores in self.head.in_batches(vectors, is_blank):
-            yield from self.rows_of(scores, remaining)
-
-    def rows_of(self, scores: Scores, origins: Iterator[Origin]) -> Iterator[Row]:
-        logits, labels = np.ascontiguousarray(scores.logits), self.head.labels
-        best, odds = best_first(logits, self.policy.top_k), np.exp(logits - logits.max(axis=1, keepdims=True))
-        shares = np.take_along_axis(odds, best, axis=1) / odds.sum(axis=1, keepdims=True)
+    def rows_of(self, scores: Scores, images: Sequence[Part]) -> Iterator[Row]:
+        policy, labels, counts = self.policy, self.head.labels, np.zeros(len(images), int)
         # Rounded first, so that the printed figures and the status always agree.
-        shares, fits = shares.astype(np.float64).round(DECIMALS), scores.fit.round(DECIMALS)
+        if self.head.gives_tags:  # they do not compete, so a tag's score is its fit
+            logits, shares = scores.fit_log_odds, sigmoid(scores.fit_log_odds).round(DECIMALS)
+            counts = np.sum(shares >= policy.least_fit_of_a_tag, axis=1).clip(min=int(policy.closed_set))
+            best = best_first(logits, max(policy.top_k, counts.max()))
+            shares = np.take_along_axis(shares, best, axis=1)
+            fits, accepted = shares[:, 0], counts > 0
+        else:
+            logits = np.ascontiguousarray(scores.logits)
+            best, odds = best_first(logits, policy.top_k), np.exp(logits - logits.max(axis=1, keepdims=True))
+            shares = np.take_along_axis(odds, best, axis=1) / odds.sum(axis=1, keepdims=True)
+            shares, fits = shares.astype(np.float64).round(DECIMALS), scores.fit.round(DECIMALS)
+            accepted = policy.accepts(shares[:, 0], fits)
         novelty = scores.novelty_log_odds
         novelties = repeat(None) if novelty is None else sigmoid(novelty).round(DECIMALS).tolist()
-        columns = (
-            best.tolist(),
-            shares.tolist(),
-            fits.tolist(),
-            self.policy.accepts(shares[:, 0], fits).tolist(),
-        )
-        for indices, own_shares, fit, is_accepted, novel in zip(*columns, novelties, strict=False):
+        columns = best.tolist(), shares.tolist(), fits.tolist(), accepted.tolist(), novelties, counts
+        for row, (image, indices, own_shares, fit, is_accepted, novel, count) in enumerate(
+            zip(images, *columns, strict=False)
+        ):
             top = tuple(map(Candidate, [labels[index].name for index in indices], own_shares))
             yield Row(
-                **vars(next(origins)),
+                **vars(image.origin),
                 status="ok" if is_accepted else "unknown",
                 label=top[0].label if is_accepted else None,
                 score=top[0].score,
                 fit=fit,
                 novelty=novel,
-                top=top,
+                top=top[: policy.top_k],
+                tags=_tags(scores, row, image, top[:count], indices) if self.head.gives_tags else None,
             )
+
+
+def _tags(
+    scores: Scores, row: int, image: Part, given: Sequence[Candidate], columns: list[int]
+) -> tuple[Tag, ...]:
+    by_window, part = scores.by_window, image.crop or image.origin.box
+    return tuple(
+        Tag(
+            one.label,
+            one.score,
+            None if by_window is None else box_around_best(by_window[row, :, column], part),
+        )
+        for one, column in zip(given, columns, strict=False)
+    )
 
 
 @dataclass(frozen=True)

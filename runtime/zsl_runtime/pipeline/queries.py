@@ -14,11 +14,10 @@ from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.examples.fit import lone_example_log_odds
 from zsl_runtime.heads.names import name_head
 from zsl_runtime.heads.request import LabelRequest
-from zsl_runtime.heads.tags import Tagger
+from zsl_runtime.heads.tags import with_tags
 from zsl_runtime.labels.label import Label
-from zsl_runtime.pipeline.decide import DECIMALS, Policy
+from zsl_runtime.pipeline.decide import DECIMALS, Decider, Policy
 from zsl_runtime.pipeline.rows import Row
-from zsl_runtime.pipeline.tags import TagDecider
 
 
 class Query(Protocol):
@@ -44,7 +43,7 @@ class TextQuery:
         prompts = default_prompts(bundle, labels)
         vectors = name_vectors(bundle, labels, prompts)
         head = name_head(bundle, labels, vectors, prompts=prompts)
-        self._decider = TagDecider(head, policy, Tagger(bundle, LabelRequest(labels, prompts), head))
+        self._decider = Decider(with_tags(bundle, head, LabelRequest(labels, prompts), None, None), policy)
         self._vector: Floats = vectors[0]
         self.hides_stamps, self.uses_windows = head.ignores_stamps, uses_windows
 
@@ -57,10 +56,11 @@ class TextQuery:
         ) / 3
 
     def rows(self, images: Sequence[Part]) -> Iterator[tuple[float, Row]]:
-        for image, scores in zip(images, self._decider.tagger.score(images), strict=True):
-            row = self._decider.row_with_tags(image.origin, scores)
+        for image in images:
+            (scores,) = self._decider.scores([image])
+            (row,) = self._decider.rows_of(scores, [image])
             box = row.tags[0].box if row.tags else None
-            yield float(scores.log_odds[0]), replace(row, box=box, top=None, tags=None)
+            yield float(scores.fit_log_odds[0, 0]), replace(row, box=box, top=None, tags=None)
 
 
 class PhotoQuery:

@@ -11,6 +11,7 @@ import transformers
 from skimage import data
 
 import shapes
+from clusters import decided
 from torch_graph import TorchGraph
 from zsl_edge import Classifier
 from zsl_edge.training.export import export_checkpoint
@@ -111,7 +112,7 @@ def test_a_head_trained_on_int8_keeps_its_answers_in_fp16(for_gpu, fused, task, 
     shutil.rmtree(bundle.folder)
 
     def row(path):
-        return next(decider.decide(unit_length(graph.run(decode(str(path), bundle.manifest.image)[None]))))
+        return decided(decider, unit_length(graph.run(decode(str(path), bundle.manifest.image)[None])))[0]
 
     pairs = zip(map_in_order(row, sources), expected, strict=True)
     assert (

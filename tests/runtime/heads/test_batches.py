@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from clusters import decided
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.adaptation import adapt
@@ -25,7 +26,7 @@ def test_a_row_does_not_depend_on_its_neighbours(tiny, kind):
     examples = Features(LABELS[:3], random_vectors(12, 96), np.arange(12) // 4, list("abcdefghijkl"))
     head = load_head(tiny, LabelRequest(LABELS, examples=examples if kind == "examples" else None))
     decider = Decider(adapt(head, images[:200], 0) if kind == "adapted" else head, Policy())
-    assert list(decider.decide(images)) == [next(decider.decide(image[None])) for image in images]
+    assert decided(decider, images) == [decided(decider, [image])[0] for image in images]
 
 
 def test_each_label_has_a_fit_that_the_others_do_not_change(tiny):

@@ -15,8 +15,8 @@ from zsl_runtime.labels.label import Label
 def lenient_head(world, listed=4):
     """It knows the first classes, and gives a label to most others too."""
 
-    def score(vectors):
-        margins = world.margins(vectors[:, None])[:, 0, :listed]
+    def score(pictures):
+        margins = world.margins(pictures.vectors[:, None])[:, 0, :listed]
         return Scores(margins, margins + 1)
 
     return Head([Label(f"class {index}") for index in range(listed)], np.zeros(listed, bool), score)
@@ -50,7 +50,7 @@ def test_a_labelled_example_keeps_its_fit_beside_one_that_is_much_like_it():
 
 def test_in_the_same_scene_a_faint_thing_fits_by_its_lead_over_the_empty_frames():
     """The first number is the scene, the second the thing, and the third the light."""
-    head = Head([Label("fox")], np.zeros(1, bool), lambda v: Scores(v[:, 1:2], 10 * v[:, 1:2] - 3.5))
+    head = Head([Label("fox")], np.zeros(1, bool), lambda v: Scores(v[0][:, 1:2], 10 * v[0][:, 1:2] - 3.5))
     empty = unit_length(np.float32([[1, 0, 0], [1, 0, 0.2]]))
     frames = unit_length(np.float32([[1, 0.3, 0.1], [1, 0.1, 0.1], [0, 0.3, 1]]))
     assert (head.score(frames).fit < 0.5).all()

@@ -17,7 +17,8 @@ from zsl_runtime.pipeline.decide import CLOSE_CALL, Decider, Policy
 def decider(count, policy, novelty=None):
     """A vector is its logits, and then its fit."""
 
-    def score(vectors):
+    def score(pictures):
+        vectors = pictures.vectors
         return Scores(vectors[:, :-1], np.repeat(vectors[:, -1:], count, axis=1), novelty)
 
     labels = parse_labels([f"thing {name}" for name in "abcd"[:count]])
@@ -56,8 +57,8 @@ def test_a_gate_in_doubt_is_a_close_call_however_hard_it_routes():
 
 
 def test_so_is_a_leader_that_none_examples_nearly_rule_out():
-    def score(limits):
-        return Scores(np.array([[5.0, 0]]), np.array([[8.0, 4]])).limited(limits)
+    def score(pictures):
+        return Scores(np.array([[5.0, 0]]), np.array([[8.0, 4]])).limited(pictures.vectors)
 
     one = Decider(Head(parse_labels(["car", "person"]), np.zeros(2, bool), score), Policy())
     clear, barely, out = (image(limit, np.inf) for limit in (2, 0.2, -0.2))

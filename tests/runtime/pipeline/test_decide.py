@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
+from clusters import decided
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.heads.head import Head, Scores
 from zsl_runtime.heads.names import name_head
@@ -21,7 +22,7 @@ def random_case(bundle, seed, count, policy):
 )
 def test_scores_are_a_softmax_over_all_labels(pretrained, seed, count, top_k, threshold):
     decider, image, vectors = random_case(pretrained, seed, count, Policy(top_k, threshold))
-    (row,) = decider.decide(image[None])
+    (row,) = decided(decider, [image])
     expected = softmax(vectors @ image * pretrained.manifest.names.logit_scale)
     order = np.argsort(-expected)[:top_k]
     assert [candidate.label for candidate in row.top] == list(map(str, order))
@@ -34,5 +35,5 @@ def test_scores_are_a_softmax_over_all_labels(pretrained, seed, count, top_k, th
 def test_tied_labels_keep_their_order(logits, top_k):
     labels = [Label(str(number)) for number in range(len(logits))]
     head = Head(labels, np.zeros(len(labels), bool), lambda _: Scores(*np.array([[logits]] * 2, float)))
-    top = next(Decider(head, Policy(top_k)).decide(np.ones((1, 1), np.float32))).top
+    top = decided(Decider(head, Policy(top_k)), np.ones((1, 1), np.float32))[0].top
     assert [int(own.label) for own in top] == sorted(range(len(logits)), key=lambda own: -logits[own])[:top_k]

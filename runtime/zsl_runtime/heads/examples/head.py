@@ -14,7 +14,7 @@ from zsl_runtime.heads.blank import limits_by_likeness
 from zsl_runtime.heads.examples.fusion import Fusion
 from zsl_runtime.heads.examples.mislabelled import point_out_mislabelled
 from zsl_runtime.heads.fixed_camera import name_scorer, presence_bars, requiring_presence, shows_one_place
-from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.head import Head, Pictures, Scores
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import Label, distinct_readings, name_key, without
 
@@ -66,9 +66,9 @@ def example_head(
     place = {label.key: index for index, label in enumerate(ordered)}
     order = np.array([place[label.key] for label in labels])
 
-    def score(vectors: Floats) -> Scores:
-        margins, fits, novelty, *_ = by_names(vectors)
-        logits, fits[:, : len(is_named)] = fusion.score(vectors, margins)
+    def score(pictures: Pictures) -> Scores:
+        margins, fits, novelty, *_ = by_names(pictures.vectors)
+        logits, fits[:, : len(is_named)] = fusion.score(pictures.vectors, margins)
         return Scores((logits + request.favour_unseen * ~is_seen)[:, order], fits[:, order], novelty)
 
     def blank_limits(vectors: Floats) -> Reals:

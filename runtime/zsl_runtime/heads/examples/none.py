@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.heads.examples.head import MAX_EXAMPLES_TIMES_LABELS
-from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.head import Head, Pictures, Scores
 
 MOST_NONE_EXAMPLES = 2_500  # each image is compared with each
 _NEIGHBOURS = 5
@@ -32,13 +32,13 @@ def with_none_examples(head: Head, examples: Floats, labelled: Floats | None = N
 
     none = NoneExamples(examples, len(head.labels), fits_of, labelled)
 
-    def score(vectors: Floats) -> Scores:
-        scores, (bars, is_same_scene) = head.score(vectors), none.bars(vectors)
+    def score(pictures: Pictures) -> Scores:
+        scores, (bars, is_same_scene) = head.scorer(pictures), none.bars(pictures.vectors)
         limits = scores.fit_log_odds - bars
         scores = scores._replace(fit_log_odds=scores.fit_log_odds + _MOST_LIFT * is_same_scene)
         return scores.limited(limits)._replace(most_fit_log_odds=limits)
 
-    return replace(head, score=score)
+    return replace(head, scorer=score)
 
 
 class NoneExamples:
