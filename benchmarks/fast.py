@@ -51,7 +51,7 @@ def answer(row: Row) -> object:
 
 
 def answer_cells(job: Job) -> list[str]:
-    encoders, same, twice, hits = job.encoders(cache=True), [], 0, []
+    encoders, same, twice, hits = job.encoders(cache=False), [], 0, []  # an exact vector would serve both
     for labels, photos in job.lists:
         default, fast = (Classifier(labels, encoder=encoder, **job.options) for encoder in encoders)
         for truth, *rows in zip(

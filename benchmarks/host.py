@@ -1,26 +1,23 @@
 """What the host sustains from files to rows when the encoder costs nothing, and what a rerun reads.
 
-Linux only. `taskset -c 0` leaves out what threads cost each other. To measure another checkout, put it on
-PYTHONPATH.
+It compares threads in one process with worker processes, and checks that their rows are equal. Linux only.
 """
 
-import ctypes
+import hashlib
 import os
+import resource
 import shutil
-import signal
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-import numba
 import numpy as np
-from numba.extending import intrinsic
+import psutil
 
 import camera_files
 import common
@@ -29,70 +26,50 @@ from zsl_edge.cli.output_file import output_file
 from zsl_runtime.cache.vectors import IMAGES, store_path
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.encoders import image
+from zsl_runtime.encoders.in_workers import WORKERS_VARIABLE
 
 GPU_RATE = 3_660  # images/s of PyTorch in fp16 on an H200
 LAUNCH_SECONDS = 0.002  # a guess at what any batch takes besides
-CUB_PHOTOS, CAMERA_PHOTOS, CAMERA_COPIES, ROUNDS = 1_500, 8, 12, 3
+SMALL_PHOTOS, CAMERA_PHOTOS, CAMERA_COPIES, ROUNDS = 20_000, 8, 40, 3
 CACHES = ("off", "cold", "warm")
 
 
 class FreeEncoder:
-    """Takes no CPU time, but as long over a batch as a GPU does, so that batches fill as they would there."""
+    """Copies a batch once, as TensorRT's runner does, and waits as a GPU would, so that batches fill."""
 
     batch_size = 64
 
     def __init__(self, vectors: np.ndarray) -> None:
-        self._vectors = np.resize(vectors, (self.batch_size, vectors.shape[1]))
+        self._vectors, self._pinned = vectors, cycle(np.ones((2, self.batch_size, 224, 224, 3), np.uint8))
 
-    def run(self, batch: np.ndarray) -> np.ndarray:
+    def run(self, batch: Sequence[np.ndarray]) -> np.ndarray:
+        next(self._pinned)[: len(batch)] = batch
         time.sleep(LAUNCH_SECONDS + len(batch) / GPU_RATE)
-        return self._vectors[: len(batch)].copy()
+        return self._vectors[[image[100, 100, 0] % len(self._vectors) for image in batch]]  # a mix-up shows
 
 
-@contextmanager
-def sampling_the_gil() -> Iterator[np.ndarray]:
-    """Counts the ticks of CPU time at which the running thread did not hold Python's lock, and did."""
-    counts, holds_gil = (
-        np.zeros(2, np.int64),
-        ctypes.CFUNCTYPE(ctypes.c_int)(("PyGILState_Check", ctypes.pythonapi)),
+def counters() -> np.ndarray:
+    """Seconds of this process's CPU time, of its workers' too and on the clock, and its bytes read."""
+    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+    workers = (
+        ended.ru_utime + ended.ru_stime + sum(sum(one.cpu_times()[:2]) for one in psutil.Process().children())
     )
-    address = counts.ctypes.data
-    as_pointer = intrinsic(
-        lambda _, number: (
-            numba.types.CPointer(numba.int64)(number),
-            lambda context, builder, signature, values: builder.inttoptr(
-                values[0], context.get_value_type(signature.return_type)
-            ),
-        )
-    )
-
-    @numba.cfunc("void(int32)")  # a handler in Python would run later, and always with the lock
-    def count(_):
-        as_pointer(address)[holds_gil()] += 1
-
-    ctypes.CDLL(None).signal(signal.SIGPROF, count.ctypes)
-    signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
-    try:
-        yield counts
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
+    own, read = time.process_time(), psutil.Process().io_counters().read_chars
+    return np.array([own, own + workers, time.perf_counter(), read])
 
 
-def bytes_read() -> int:
-    return int(Path("/proc/self/io").read_text().split()[1])
-
-
-def measure(labels: list[str], folder: Path, cache: str, ticks: np.ndarray) -> np.ndarray:
-    """For each image: seconds of CPU time, of holding the lock and on the clock, and bytes read."""
+def measure(labels: list[str], folder: Path, cache: str, digests: set[bytes]) -> np.ndarray:
+    """The `counters`, for each image."""
     if cache == "cold":
         store_path(IMAGES).unlink(missing_ok=True)
-    classifier = Classifier(labels, cache=cache != "off")
-    ticks[:], before = 0, (time.process_time(), time.perf_counter(), bytes_read())
-    with output_file(folder.with_suffix(".jsonl")) as write:
+    classifier, output = Classifier(labels, cache=cache != "off"), folder.with_suffix(".jsonl")
+    before = counters()
+    with output_file(output) as write:
         count = len(list(map(write, classifier.classify(folder))))
-    cpu, clock, read = np.subtract((time.process_time(), time.perf_counter(), bytes_read()), before)
-    assert classifier.cached == (count if cache == "warm" else 0)
-    return np.array([cpu, cpu * ticks[1] / max(1, ticks.sum()), clock, read]) / count
+    each = (counters() - before) / count
+    digests.add(hashlib.sha256(output.read_bytes()).digest())
+    assert len(digests) == 1 and classifier.cached == (count if cache == "warm" else 0)
+    return each
 
 
 def copies(paths: list[str], count: int, folder: Path) -> Path:
@@ -107,14 +84,15 @@ def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("scratch", type=Path, help="on a local disk. It keeps the 12-megapixel photos")
     parser.add_argument("--labels", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
     parser.add_argument("--only", help="the one set of photos whose name starts so")
     arguments = parser.parse_args()
     arguments.scratch.mkdir(exist_ok=True)
     small, labels = common.imagenet(arguments.data).paths, common.imagenet_labels(arguments.data)
     light, heavy = camera_files.write(arguments.scratch, small[:CAMERA_PHOTOS])
     sets = {
-        "CUB": (common.class_folders(arguments.data / "cub/test_unseen").paths, CUB_PHOTOS),
-        "ImageNet": (small, 2 * len(small)),
+        "CUB": (common.class_folders(arguments.data / "cub/test_unseen").paths, SMALL_PHOTOS),
+        "ImageNet": (small, SMALL_PHOTOS // 2),
         "12 MP, light": (light, CAMERA_PHOTOS * CAMERA_COPIES),
         "12 MP, heavy": (heavy, CAMERA_PHOTOS * CAMERA_COPIES),
     }
@@ -125,45 +103,37 @@ def main() -> None:
     )
     on_gpu = replace(on_cpu, backend=backend, gpu=SimpleNamespace(name="no cost"))
 
-    def rows(scratch: Path, ticks: np.ndarray) -> Iterator[list[str]]:
+    def rows(scratch: Path) -> Iterator[list[str]]:
         for name, (paths, count) in sets.items():
             if not name.startswith(arguments.only or ""):
                 continue
             folder = copies(paths, count, scratch / "photos")
             size = np.mean([path.stat().st_size for path in folder.iterdir()])
-            rounds = [
-                [measure(labels[: arguments.labels], folder, cache, ticks) for cache in CACHES]
-                for _ in range(ROUNDS)
-            ]
-            for cache, (cpu, held, clock, read) in zip(CACHES, np.median(rounds, axis=0), strict=True):
-                rates = (f"{1 / seconds:,.0f}" for seconds in (cpu, clock))
-                yield [
-                    f"{name}, {size / 1e3:,.0f} kB",
-                    cache,
-                    *rates,
-                    f"{1e6 * held:.0f}",
-                    f"{read / size:.2%}",
-                ]
+            ways, digests = list(product(("threads", "workers"), CACHES)), set[bytes]()
+
+            def one(way: str, cache: str, folder: Path = folder, digests: set[bytes] = digests) -> np.ndarray:
+                os.environ[WORKERS_VARIABLE] = (
+                    "0" if way == "threads" else ""
+                )  # empty: as a GPU's run decides
+                return measure(labels[: arguments.labels], folder, cache, digests)
+
+            rounds = [[one(*way) for way in ways] for _ in range(arguments.rounds)]
+            for way, (*seconds, read) in zip(ways, np.median(rounds, axis=0), strict=True):
+                times = (f"{1e3 * own:.3f}" for own in seconds)
+                yield [f"{name}, {size / 1e3:,.0f} kB", *way, *times, f"{read / size:.2%}"]
             shutil.rmtree(folder)
 
     with (
         tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch,
         mock.patch.object(image, "choose_backend", lambda *_, **__: on_gpu),
-        sampling_the_gil() as ticks,
     ):
         for shared in ("bundles", "text"):  # only the images' cache is its own
             (link := Path(scratch, "zsl-edge", shared)).parent.mkdir(exist_ok=True)
             link.symlink_to(store_path(IMAGES).parents[1] / shared)
         os.environ["XDG_CACHE_HOME"] = str(Path(scratch).absolute())
-        header = [
-            "Photos",
-            "cache",
-            "images a CPU second",
-            f"by the clock, on {allowed_cores()}",
-            "GIL, µs",
-            "bytes read",
-        ]
-        common.print_table(header, rows(Path(scratch), ticks))
+        header = ["Photos", "way", "cache", "main process, ms", "all processes, ms"]
+        header += [f"by the clock on {allowed_cores()} cores, ms", "bytes read by the main process"]
+        common.print_table(header, rows(Path(scratch)))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ sys.modules.update({name: MagicMock() for name in ABSENT})
 
 
 def pytest_addoption(parser):
-    parser.addoption("--on-cpu", action="store_true", help="run the PyTorch parts on the CPU, to try them")
+    parser.addoption("--on-cpu", action="store_true", help="run what can be run on the CPU, to try the tests")
 
 
 @pytest.fixture(scope="session", autouse=True)
