@@ -10,35 +10,33 @@ import msgspec
 import pytest
 from typer.testing import CliRunner
 
+from stored.write_archives import KINDS
 from zsl_edge import Classifier
 from zsl_edge.cli.app import app
 from zsl_edge.training.checkpoint import CHECKPOINT, Checkpoint
 from zsl_runtime.bundle.checksummed import records_of
 from zsl_runtime.bundle.manifest import BUNDLE, Manifest
 
-UNTRAINED = ["untrained", "int8", "gpu", "fast", "baked-labels", "baked-examples"]
-TRAINED = ["fused", "devise-ae1", "sae-ae2-hard", "cmt-gaussian-weighted", "tcn-gaussian", "relation-loop"]
-TRAINED += ["ldf-zoom", "xlsa", "episodic-relation", "episodic-siamese", "episodic-conv4"]
+BUNDLES = [(release, name) for release, kinds in KINDS.items() for name in kinds]
+CHECKPOINTS = [(release, name) for release, name in BUNDLES if KINDS[release][name][0]]
 # CPUs round floats differently, which can move an int8 activation by a whole step.
 TOLERANCE, INT8_TOLERANCE = 1e-4, 0.02
 NEAR_TIE = 0.02
 
 
-@pytest.fixture(
-    scope="module", params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name
-)
-def release(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
-    for path in request.param.iterdir():
+    for path in Path(__file__).parent.glob("format-*/*"):
         with tarfile.open(path) as archive:
-            archive.extractall(folder, filter="data")
+            archive.extractall(folder / path.parent.name, filter="data")
     yield folder
     shutil.rmtree(folder)
 
 
 @pytest.fixture
-def expected(release, monkeypatch):
-    monkeypatch.chdir(release)
+def expected(release, unpacked, monkeypatch):
+    monkeypatch.chdir(unpacked / release)
     return json.loads(Path("expected.json").read_text())
 
 
@@ -71,7 +69,7 @@ def assert_opens_whole(kind, folder, record_type):
 
 
 def assert_tags(classifier, tagger):
-    """Windows can only raise a fit, and a released bundle has none."""
+    """Windows can only raise a fit."""
     for row, tagged in zip(classifier.classify("pictures"), tagger.classify("pictures"), strict=True):
         assert tagged.fit >= row.fit - 1e-6 and bool(tagged.tags) == (tagged.status == "ok")
 
@@ -83,27 +81,32 @@ def assert_keeps_its_label(row, wanted, is_baked):
         assert row.label == wanted["label"]
 
 
-def assert_gives_its_rows(bundle, expected, tolerance=TOLERANCE):
+def assert_gives_its_rows(bundle, name, expected):
+    expected, tolerance = expected[name], INT8_TOLERANCE if name == "int8" else TOLERANCE
     if "evaluation" in expected:
         found = json.loads(command("evaluate", "xlsa", "--json", "--bundle", bundle))
         assert_holds(found, expected["evaluation"], tolerance)
     for run in expected["runs"]:
         classifier = Classifier(bundle=bundle, **run["options"])
         assert (list(classifier.labels), list(classifier.seen)) == (run["labels"], run["seen"])
-        assert_tags(classifier, Classifier(bundle=bundle, **run["options"], multi_label=True))
+        assert_tags(classifier, Classifier(bundle=bundle, **run["options"] | {"multi_label": True}))
         for row, wanted in zip(classifier.classify("pictures"), run["rows"], strict=True):
-            if run["seen"] and Path(bundle).name in UNTRAINED:
+            if run["seen"] and not Path("checkpoints", name).exists():
                 assert_keeps_its_label(row, wanted, is_baked="examples" not in run["options"])
                 continue
             # Nearly equal runners-up may change places.
-            found, top = asdict(row), [{"score": candidate["score"]} for candidate in wanted["top"]]
-            assert_holds(found, wanted | {"top": top}, tolerance)
+            ranks = {"top": [{"score": candidate["score"]} for candidate in wanted["top"]]}
+            if wanted.get("tags") and name == "int8":
+                ranks["tags"] = [{"fit": tag["fit"]} for tag in wanted["tags"]]
+            assert_holds(asdict(row), wanted | ranks, tolerance)
 
 
-def test_every_stored_kind_is_tested(expected):
-    assert list(expected) == UNTRAINED + TRAINED
+@pytest.mark.parametrize("release", [path.name for path in Path(__file__).parent.glob("format-*")])
+def test_every_stored_kind_is_tested(release, expected):
+    assert list(expected) == list(KINDS[release])
 
 
+@pytest.mark.parametrize("release", ["format-2"])
 def test_baked_examples_count_as_their_photos_do(expected):
     baked, given = (
         Classifier(bundle="bundles/baked-examples"),
@@ -113,19 +116,19 @@ def test_baked_examples_count_as_their_photos_do(expected):
         assert_holds(asdict(row), asdict(wanted) | {"top": [asdict(found) for found in wanted.top]}, 1e-3)
 
 
-@pytest.mark.parametrize("name", UNTRAINED + TRAINED)
+@pytest.mark.parametrize(("release", "name"), BUNDLES)
 def test_a_bundle_opens_whole_and_gives_its_rows(name, expected):
     bundle = Path("bundles", name)
     assert_opens_whole(BUNDLE, bundle, Manifest)
-    assert_gives_its_rows(bundle, expected[name], INT8_TOLERANCE if name == "int8" else TOLERANCE)
+    assert_gives_its_rows(bundle, name, expected)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize(("release", "name"), CHECKPOINTS)
 def test_a_checkpoint_opens_whole_and_exports_a_bundle_with_the_same_rows(name, expected, tmp_path):
     checkpoint = Path("checkpoints", name)
     assert_opens_whole(CHECKPOINT, checkpoint, Checkpoint)
     source = CHECKPOINT.read(checkpoint, Checkpoint).encoder
     encoder = ["--encoder", source.encoder.replace("example/", "encoders/")] if source else []
     command("export", "--checkpoint", checkpoint, *encoder, *expected[name]["export"], "--output", tmp_path)
-    assert_gives_its_rows(tmp_path, expected[name])
+    assert_gives_its_rows(tmp_path, name, expected)

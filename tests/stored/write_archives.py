@@ -1,9 +1,9 @@
 """Writes small bundles and checkpoints of each kind, and the rows that they give, into a folder of archives.
 
-format-2/ came from the first release, c7fb459, and must never be written again. For a later format, run this
-on the release that writes it:
+format-2/ came from the first release, c7fb459, and format-3/ from 0.2.0, 853a2d0. Neither may be written again.
+For a later format, list what it adds in `KINDS`, and run this on the release that writes it:
 
-    PYTHONPATH=scripts python tests/stored/write_archives.py tests/stored/format-3
+    PYTHONPATH=scripts python tests/stored/write_archives.py tests/stored/format-4
 """
 
 import io
@@ -39,11 +39,12 @@ EPISODES = "--data seen --ways 3 --shots 2 --episodes 100"
 
 # What `Classifier` is given.
 NEW_LABELS, NOTHING, EXAMPLES = {"labels": CLASSES}, {}, {"examples": "examples"}
+TAGS = {"multi_label": True}
 WITH_ATTRIBUTES = NEW_LABELS | {"attributes": "attributes.csv"}
 WITH_WORDS = NEW_LABELS | {"word_vectors": "words.txt"}
 
 # For each name: the options of `train`, those of `export`, and the runs to record.
-KINDS = {
+FORMAT_2 = {
     "untrained": (None, f"{FP32} --prompt 'a drawing of {{}}'", [NEW_LABELS, NEW_LABELS | EXAMPLES]),
     "int8": (None, SENTENCEPIECE, [NEW_LABELS]),
     "gpu": (None, f"{SENTENCEPIECE} --target tensorrt", [NEW_LABELS]),
@@ -78,6 +79,19 @@ KINDS = {
     "episodic-siamese": (f"{FP32} {EPISODES} --model siamese", "--examples examples", [NOTHING]),
     "episodic-conv4": (f"--encoder conv4 --images drawings {EPISODES}", "", [EXAMPLES]),
 }
+FORMAT_3 = {
+    "int8": (None, f"{SIGLIP} --fast", [NEW_LABELS, NEW_LABELS | TAGS]),
+    "gpu": (None, f"{SIGLIP} --target tensorrt --fast", [NEW_LABELS, NEW_LABELS | TAGS]),
+    "baked-thresholds": (
+        None,
+        f"{FP32} --classes described.txt --threshold 0.84 --min-confidence 0.176",
+        [NOTHING, TAGS],
+    ),
+    "baked-negation": (None, f"{FP32} --label 'green rows' --label 'no blue slopes'", [NOTHING]),
+    "baked-none": (None, f"{FP32} --classes described.txt --examples examples-and-none", [NOTHING]),
+    "devise-none": (f"{FP32} --data seen-and-none --model devise", "--classes described.txt", [NOTHING]),
+}
+KINDS = {"format-2": FORMAT_2, "format-3": FORMAT_3}
 NETWORKS = ["cmt", "ldf", "relation", "sae", "tcn"]  # the largest, by their method or their gate
 SHARED = ["encoders", "pictures", "examples", "xlsa", "attributes.csv", "words.txt", "described.txt"]
 
@@ -116,6 +130,11 @@ def write_data():
     for name in CLASSES[2:8]:
         picture(name, random).save(f"pictures/{name}.png")
     Image.blend(picture("red rows", random), picture("green columns", random), 0.4).save("pictures/mixed.png")
+    for folder in ("examples", "seen"):
+        none = shutil.copytree(folder, Path(f"{folder}-and-none")) / "(none)"
+        none.mkdir()
+        for number in range(3):
+            picture("blue rows", np.random.default_rng(number)).save(none / f"{number}.png")
 
     table = [[int(word in name.split()) for word in WORDS] for name in CLASSES]
     lines = [["label", *WORDS], *([name, *row] for name, row in zip(CLASSES, table, strict=True))]
@@ -208,17 +227,17 @@ def write_kind(name, training, export, runs):
 
 
 def write_archives(target):
-    """Three, to keep each file small."""
+    """Up to three, to keep each file small."""
 
     def anonymous(entry):
         entry.mtime, entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, 0, "", ""
         return entry
 
-    parts = {"episodic": [], "networks": [], "others": ["expected.json", *SHARED]}
+    parts = {"others": ["expected.json", *SHARED]}
     for folder in sorted([*Path("bundles").iterdir(), *Path("checkpoints").iterdir()]):
         kind = folder.name.partition("-")[0]
         part = "episodic" if kind == "episodic" else "networks" if kind in NETWORKS else "others"
-        parts[part].append(folder)
+        parts.setdefault(part, []).append(folder)
     for part, names in parts.items():
         with tarfile.open(target / f"{part}.tar.xz", "w:xz", preset=9) as archive:
             for name in names:
@@ -238,7 +257,7 @@ def main():
         from zsl_edge.training import checkpoint
 
         checkpoint.save = save_coarsely
-        expected = {name: write_kind(name, *kind) for name, kind in KINDS.items()}
+        expected = {name: write_kind(name, *kind) for name, kind in KINDS[target.name].items()}
         Path("expected.json").write_text(json.dumps(expected, indent=1))
         write_archives(target)
 
