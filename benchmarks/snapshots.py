@@ -13,7 +13,7 @@ from PIL import Image
 import common
 from video_live import LABELS, camera
 from zsl_edge import Classifier, Snapshots
-from zsl_runtime.pipeline.snapshot_marks import to_jpeg
+from zsl_runtime.pipeline.snapshot_folder import to_jpeg
 
 FPS, FILES = 4, 5000
 

@@ -54,11 +54,11 @@ source, fps, options = sys.argv[1], float(sys.argv[2]), json.loads(sys.argv[3])
 classifier = Classifier(["car", "person"], bundle="pretrained", cache=False)
 rows = classifier.classify(source, fps=fps, **options)
 if source.endswith(".jpg"):  # only `watch` polls, and it cannot encode every frame
-    from zsl_runtime.pipeline.live import Feed, RunOptions, Stats, watch_feeds
-    embedder, reuse = classifier._encoder._opened(), options.pop("reuse", True)
-    run = embedder.for_run()
-    feed = Feed(source, source, fps, lambda frame: run.embed_live(frame, reuse), polls=True)
-    rows = filter(None, watch_feeds([feed], RunOptions(**options), Stats()))
+    from zsl_edge.encoder import Encoder, embedder_of
+    from zsl_runtime.pipeline.live import Feed, RunOptions, Stats, View, watch
+    view = View(Feed(source, source, polls=True), None, fps, options.pop("reuse", True))
+    embedder = embedder_of(Encoder("pretrained", cache=False))
+    rows = filter(None, watch(embedder, [view], RunOptions(**options), Stats()))
 used = [time.process_time(), *(time.process_time() for _ in rows)][5 if "duration" in options else 0 :]
 print(1000 * (used[-1] - used[0]) / (len(used) - 1))
 """

@@ -19,6 +19,7 @@ import numpy as np
 import common
 import footprint
 from zsl_edge import Classifier, Encoder, Row
+from zsl_edge.encoder import embedder_of
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import DEFAULT_ENCODER
 from zsl_export.siglip.encoders import write_fp32_image_graph
@@ -180,7 +181,7 @@ def against_fp32(tier: Tier, data: Path, scratch: Path) -> list[str]:
 
     photos = int8_and_fp32(common.imagenet(data).paths[::5])
     tiles = int8_and_fp32(common.class_folders(data / "eurosat/test", 2).paths)
-    names = common.text_vectors(encoder._opened().bundle, common.imagenet_labels(data))
+    names = common.text_vectors(embedder_of(encoder).bundle, common.imagenet_labels(data))
     cosines = (np.sum(int8 * exact, axis=1) for int8, exact in (photos, tiles))
     is_same = np.equal(*(photos @ names.T).argmax(axis=2))
     return [*(f"{some.mean():.4f} ({some.min():.4f})" for some in cosines), percent(is_same)]

@@ -4,7 +4,7 @@ from zsl_edge.classifier import Classifier
 from zsl_edge.encoder import Embedding, Encoder
 from zsl_runtime.core.errors import BundleError, DataError, DeviceError, LabelError, ZslError
 from zsl_runtime.media.detections.file import Detections
-from zsl_runtime.media.video.tally import CameraTally
+from zsl_runtime.media.items import CameraTally
 from zsl_runtime.pipeline.rows import Candidate, Row, Tag
 from zsl_runtime.pipeline.snapshot_folder import Snapshots
 

@@ -11,7 +11,7 @@ from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.data.photos import LabelledPhoto
 from zsl_edge.data.region_examples import RegionExamples
 from zsl_edge.deciders import Deciders
-from zsl_edge.encoder import Encoder
+from zsl_edge.encoder import Encoder, embed_given, embedder_of
 from zsl_edge.loading import Pretrained, choose_bundle
 from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.core.arrays import Floats
@@ -25,9 +25,9 @@ from zsl_runtime.labels.descriptions import table_paths
 from zsl_runtime.labels.gather import GivenLabels, gather_labels
 from zsl_runtime.labels.label import check_encodable, without
 from zsl_runtime.media.detections.file import Detections, open_detections
+from zsl_runtime.media.items import CameraTally
 from zsl_runtime.media.region import GivenRegions, parse_regions
 from zsl_runtime.media.sources import Finder, Source
-from zsl_runtime.media.video.tally import CameraTally
 from zsl_runtime.pipeline.decide import NOT_ADAPTED, Batch, Decider, Policy
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
@@ -113,7 +113,7 @@ class Classifier:
         else:
             preload = False
 
-        embedder = encoder._opened(windows=multi_label)
+        embedder = embedder_of(encoder, windows=multi_label)
         manifest = embedder.bundle.manifest
         policy = Policy.of(manifest, threshold, min_confidence, top_k, closed_set)
 
@@ -204,7 +204,7 @@ class Classifier:
             raise ZslError(NOT_ADAPTED)
         if options.snapshots:
             options.snapshots.check_apart(self._examples)
-        batches = self._encoder._batches(sources, self._finder, options, self._stats)
+        batches = embed_given(self._encoder, sources, self._finder, options, self._stats)
         if on_vector:
             batches = _observed(batches, on_vector)
         rows = self._rows(batches, options)
@@ -276,6 +276,13 @@ class Classifier:
     def _rows(self, batches: Generator[Batch, None, None], options: RunOptions) -> Generator[Row, None, None]:
         assert self._deciders
         return classify(batches, self._deciders.for_run(options), options, self._stats)
+
+
+def decider_of(classifier: Classifier, options: RunOptions) -> Decider:
+    """What labels the images of such a run, for the rest of this package."""
+    if not (deciders := classifier._deciders):  # noqa: SLF001
+        raise ZslError("This classifier is closed.")
+    return deciders.for_run(options)
 
 
 def _known_paths(sources: Source | Iterable[Source]) -> Iterable[str]:

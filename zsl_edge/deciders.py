@@ -42,6 +42,7 @@ class Deciders:
         """Which examples are whole frames is not known until an image's size is."""
         examples, regions = self._examples, {region.name: region for region in options.regions}
         learnt = {tuple(examples.photos): self.uncropped}
+        by_crop: dict[tuple[str | None, Size | None], Decider] = {}
         learning = threading.Lock()
 
         @cache
@@ -49,8 +50,7 @@ class Deciders:
             rest = ". The others are taken to be crops already" if count < len(examples.photos) else ""
             log.info(f"Cropping {count:,} of {len(examples.photos):,} examples like the images{rest}.")
 
-        @cache
-        def of_crop(name: str | None = None, size: Size | None = None) -> Decider:
+        def of_crop(name: str | None, size: Size | None) -> Decider:
             if options.boxes:
                 photos = tuple(examples.for_boxes(options.boxes))
             else:
@@ -64,7 +64,10 @@ class Deciders:
         def choose(image: Part) -> Decider:
             if not (image.origin.box and image.info):
                 return self.uncropped
-            with learning:  # drafts are checked on many threads
-                return of_crop() if options.boxes else of_crop(image.origin.region, image.info.size)
+            crop = (None, None) if options.boxes else (image.origin.region, image.info.size)
+            if crop not in by_crop:  # one that is known does not wait while another is learnt
+                with learning:
+                    by_crop[crop] = by_crop.get(crop) or of_crop(*crop)
+            return by_crop[crop]
 
         return DeciderByImage(self.uncropped.head, self.uncropped.policy, choose)

@@ -115,11 +115,11 @@ class Encoder:
         options = RunOptions(
             fps, regions=parse_regions(region), duration=duration, stop=stop, reuse=reuse, insecure=insecure
         )
-        return _embeddings(self._batches(sources, Finder(videos=True), options, Stats()))
+        return _embeddings(embed_given(self, sources, Finder(videos=True), options, Stats()))
 
     def embed_texts(self, texts: str | Iterable[str]) -> Floats:
         """(texts, dimensions), float32 and of unit length, in the pictures' space. No prompt is added."""
-        bundle = self._opened().bundle
+        bundle = embedder_of(self).bundle
         if bundle.manifest.text is None:
             raise BundleError(
                 f"The bundle {bundle.folder} has no text encoder: its labels are baked in, or its encoder "
@@ -131,8 +131,8 @@ class Encoder:
 
     def warm_up(self) -> None:
         """For a server: load now, and keep, the text model and the image encoder's copy for single images."""
-        self._opened().batcher.load_for_single_images()
-        bundle = self._opened().bundle
+        embedder_of(self).batcher.load_for_single_images()
+        bundle = embedder_of(self).bundle
         if bundle.manifest.text:
             self._text_model = shared_model(bundle, bundle.manifest.text)
 
@@ -159,7 +159,7 @@ class Encoder:
         """
         request = SearchRequest(text, like, top, threshold, fps, whole_picture)
         return request.run(
-            self._opened(not whole_picture), _listed(sources), Finder(videos=True), Stats()
+            embedder_of(self, not whole_picture), _listed(sources), Finder(videos=True), Stats()
         ).rows
 
     def close(self) -> None:
@@ -172,35 +172,39 @@ class Encoder:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _opened(self, windows: bool = False) -> Embedder:
-        if not (embedders := self._embedders):
-            raise ZslError("This encoder is closed.")
-        if windows not in embedders:
-            has_windows = with_windows(embedders[False].bundle).gives_windows
-            embedders.setdefault(True, self._open(True) if has_windows else embedders[False])
-        return embedders[windows]
 
-    def _batches(
-        self, sources: Source | Iterable[Source], finder: Finder, options: RunOptions, stats: Stats
-    ) -> Generator[Batch, None, None]:
-        """Checks its arguments at once, and does the rest lazily."""
-        embedder = self._opened(options.windows)
-        listed = _listed(sources)
-        cameras: list[str] = []
+def embedder_of(encoder: Encoder, windows: bool = False) -> Embedder:
+    """The runtime's side of it, for the rest of this package. With `windows`, one that gives those."""
+    embedders, open_again = encoder._embedders, encoder._open  # noqa: SLF001
+    if not embedders:
+        raise ZslError("This encoder is closed.")
+    if windows not in embedders:
+        has_windows = with_windows(embedders[False].bundle).gives_windows
+        embedders.setdefault(True, open_again(True) if has_windows else embedders[False])
+    return embedders[windows]
 
-        def files(listed: Iterable[Source]) -> Iterator[Source]:
-            for source in listed:
-                if not (isinstance(source, str | os.PathLike) and is_camera(os.fsdecode(source))):
-                    yield source
-                elif options.adapt:
-                    raise ZslError(NOT_LIVE)
-                elif options.boxes:
-                    raise ZslError(NO_BOXES_LIVE)
-                else:
-                    cameras.append(os.fsdecode(source))
 
-        found = list(files(listed)) if options.adapt and isinstance(listed, Sequence) else files(iter(listed))
-        return in_one_process(embed_sources(embedder, finder.find(found), cameras, options, stats))
+def embed_given(
+    encoder: Encoder, sources: Source | Iterable[Source], finder: Finder, options: RunOptions, stats: Stats
+) -> Generator[Batch, None, None]:
+    """Tells cameras from the other sources. Checks its arguments at once, and does the rest lazily."""
+    embedder = embedder_of(encoder, options.windows)
+    listed = _listed(sources)
+    cameras: list[str] = []
+
+    def files(listed: Iterable[Source]) -> Iterator[Source]:
+        for source in listed:
+            if not (isinstance(source, str | os.PathLike) and is_camera(os.fsdecode(source))):
+                yield source
+            elif options.adapt:
+                raise ZslError(NOT_LIVE)
+            elif options.boxes:
+                raise ZslError(NO_BOXES_LIVE)
+            else:
+                cameras.append(os.fsdecode(source))
+
+    found = list(files(listed)) if options.adapt and isinstance(listed, Sequence) else files(iter(listed))
+    return in_one_process(embed_sources(embedder, finder.find(found), cameras, options, stats))
 
 
 def _listed(sources: Source | Iterable[Source]) -> Iterable[Source]:

@@ -31,7 +31,7 @@ from zsl_runtime.cache.vectors import IMAGES, store_path
 from zsl_runtime.encoders import preparation
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.media import decode
-from zsl_runtime.media.video import files, stills
+from zsl_runtime.media.video import files
 
 NAMES = ["cat", "dog", "rocket"]
 
@@ -276,7 +276,7 @@ def test_a_rerun_reads_no_photo_or_video(tiny):
             patch.delattr(FileVersion, "of")
             patch.delattr(decode, "_opened")
             patch.delattr(files, "read_video")
-            patch.delattr(stills, "still_at")
+            patch.delattr(files, "frames_near")
             assert results() == expected
         write_clip("in/clip.mp4", panning(25)[::-1])
         changed = results()

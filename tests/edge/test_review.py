@@ -26,8 +26,7 @@ from zsl_edge.review.timeline import Timeline
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.media.items import EndOfVideo
 from zsl_runtime.media.region import Region
-from zsl_runtime.media.video.frame_finder import FrameFinder
-from zsl_runtime.media.video.stills import still_at
+from zsl_runtime.media.video.stills import FrameFinder, Still
 from zsl_runtime.pipeline.events import Events
 from zsl_runtime.pipeline.rows import Row, Tag
 
@@ -292,10 +291,10 @@ def test_a_timeline_covers_its_video_in_order(events):
 @pytest.mark.parametrize("ending", ["mp4", "mkv", "avi", "ts"])
 def test_a_frame_is_found_again_by_its_time(ending):
     write_clip(f"clip.{ending}", [Image.new("RGB", (8, 8), (level,) * 3) for level in (0, 60, 120, 180, 240)])
-    levels = [still_at(f"clip.{ending}", time).getpixel((9, 9))[0] for time in (0, 1, 3, 4.8)]
+    levels = [Still(f"clip.{ending}", time)().getpixel((9, 9))[0] for time in (0, 1, 3, 4.8)]
     assert levels == pytest.approx([0, 60, 180, 240], abs=5)
     finder, times = FrameFinder(), (0, 0.9, 1, 1, 4, 2, 3, 4.8, 5.5, 6, 1)
-    assert all(finder.at(f"clip.{ending}", time) == still_at(f"clip.{ending}", time) for time in times)
+    assert all(finder.at(f"clip.{ending}", time) == Still(f"clip.{ending}", time)() for time in times)
 
 
 def test_a_report_is_an_html_file(photos):

@@ -24,7 +24,7 @@ from zsl_edge.cli.options import (
 from zsl_edge.cli.output_file import check_output, output_file, replacing
 from zsl_edge.cli.parsing import expand_wildcards
 from zsl_edge.cli.terminal import Table, counted, say, terminal_stage
-from zsl_edge.encoder import Encoder
+from zsl_edge.encoder import Encoder, embedder_of
 from zsl_edge.review.hits import render_hits
 from zsl_edge.searching import SearchRequest
 from zsl_runtime.backends.devices import AUTO
@@ -118,7 +118,7 @@ def search(
     finder, stats, started = Finder(videos=True), Stats(), time.perf_counter()
     with output_file(output) if output else nullcontext() as write:
         with terminal_stage("Searching", inputs.count_photos) as advance:
-            embedder = model._opened(windows=not whole_picture)
+            embedder = embedder_of(model, windows=not whole_picture)
             if text and not whole_picture and embedder.cache and embedder.bundle.gives_windows:
                 advance = _explaining_the_wait(advance, stats)
             result = request.run(embedder, inputs.all_at_once(), finder, stats, advance)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from zsl_edge.classifier import Classifier
 from zsl_edge.cli.terminal import counted
-from zsl_runtime.media.video.tally import CameraTally
+from zsl_runtime.media.items import CameraTally
 from zsl_runtime.pipeline.events import for_each_tag
 from zsl_runtime.pipeline.rows import FURTHER_TAG, Row, outcomes_of_row
 

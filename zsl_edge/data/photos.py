@@ -14,9 +14,10 @@ from zsl_runtime.core.progress import log
 from zsl_runtime.labels.label import Label, name_key
 from zsl_runtime.media.clutter import is_clutter
 from zsl_runtime.media.formats import is_image_file
-from zsl_runtime.media.items import Failure, Picture, Still
+from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.sources import Finder
+from zsl_runtime.media.video.stills import Still
 from zsl_runtime.pipeline.label_folders import UNKNOWN_FOLDER
 from zsl_runtime.pipeline.snapshot_folder import KEEP_FILE
 

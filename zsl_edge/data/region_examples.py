@@ -18,7 +18,7 @@ from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.items import Picture
 from zsl_runtime.media.readers.raster import Size
 from zsl_runtime.media.region import Region
-from zsl_runtime.pipeline.snapshot_marks import mark_of
+from zsl_runtime.pipeline.snapshot_folder import mark_of
 
 _SHAPE_TOLERANCE = 0.02
 

@@ -7,6 +7,7 @@ from zsl_edge import pages
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.media.video.stills import Still
 from zsl_runtime.pipeline.search import Hit, SearchResult
 
 _HITS_SHOWN = 1000
@@ -23,11 +24,7 @@ def _thumbnail(hit: Hit) -> str | None:
     """None if the file has gone."""
     path = str(hit.row.source)
     with suppress(ImageError):
-        if hit.best_time is None:
-            return pages.thumbnail(path, _SIZE)
-        from zsl_runtime.media.video.stills import still_at  # PyAV is slow to import
-
-        return pages.thumbnail(still_at(path, hit.best_time), _SIZE)
+        return pages.thumbnail(path if hit.best_time is None else Still(path, hit.best_time)(), _SIZE)
     return None
 
 

@@ -5,9 +5,8 @@ import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from zsl_edge.data.photos import is_unknown
 from zsl_edge.review.sorted_folder import History, SortedFolder
@@ -19,6 +18,7 @@ from zsl_runtime.media.clutter import is_clutter
 from zsl_runtime.media.decode import whole_picture
 from zsl_runtime.media.readers.raster import cropped
 from zsl_runtime.media.region import Region
+from zsl_runtime.media.video.stills import FrameFinder
 from zsl_runtime.pipeline.label_folders import (
     JPEG_OPTIONS,
     LONGEST_NAME_BYTES,
@@ -29,9 +29,6 @@ from zsl_runtime.pipeline.label_folders import (
     with_suffix,
 )
 from zsl_runtime.pipeline.rows import Row
-
-if TYPE_CHECKING:
-    from zsl_runtime.media.video.frame_finder import FrameFinder
 
 _LONGEST_REGION_BYTES = 100
 
@@ -46,6 +43,7 @@ class Sorter:
         check_writable(folder, "sort into")
         self._top, self._crop = _common_folder(sources), crop
         self._whole_picture = lru_cache(maxsize=1)(whole_picture)  # a photo's regions come in a row
+        self._frame_finder = FrameFinder()
         self._sorted = SortedFolder(folder)
         self._histories: dict[FileRecord, History] = {}
         self._moved_ahead = Counter[FileRecord]()  # the copies of identical photos move together
@@ -69,12 +67,6 @@ class Sorter:
         except (OSError, ImageError) as error:
             self.failures += 1
             self.first_failure = self.first_failure or f"{row.source}: {cause_of(error)}"
-
-    @cached_property
-    def _frame_finder(self) -> "FrameFinder":
-        from zsl_runtime.media.video.frame_finder import FrameFinder  # PyAV is slow to import
-
-        return FrameFinder()
 
     def _sort_part(self, source: Path, row: Row) -> None:
         """A frame, or a named region or detector's box of a photo, as a new JPEG."""

@@ -10,6 +10,7 @@ from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.media.region import Region
+from zsl_runtime.media.video.stills import FrameFinder
 from zsl_runtime.pipeline.rows import Row
 
 FIRST_ROWS, LABELS_PICTURED, _AT_EACH_END, _MOST_THAT_BROWSERS_CANNOT_SHOW = 500, 50, 4, 2000
@@ -30,18 +31,13 @@ def thumbnails(rows: Sequence[Row], order: Sequence[int], crop: type[Region]) ->
         by_file[str(rows[index].source)].append(index)
 
     def of_file(path: str) -> list[tuple[int, str]]:
-        found, frames = [], None
+        found, frames = [], FrameFinder()
         for index in by_file[path]:
             row = rows[index]
             region = crop(*row.box) if row.box else None
             with suppress(ImageError):
-                if (time := frame_time(row)) is None:
-                    found.append((index, pages.thumbnail(path, _SIZE, region)))
-                else:
-                    from zsl_runtime.media.video.frame_finder import FrameFinder  # PyAV is slow to import
-
-                    frames = frames or FrameFinder()
-                    found.append((index, pages.thumbnail(frames.at(path, time), _SIZE, region)))
+                picture = path if (time := frame_time(row)) is None else frames.at(path, time)
+                found.append((index, pages.thumbnail(picture, _SIZE, region)))
         return found
 
     return dict(chain.from_iterable(map_in_order(of_file, by_file)))

@@ -3,8 +3,8 @@
 import math
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -31,7 +31,6 @@ from zsl_runtime.encoders.image_cache import ImageCache
 from zsl_runtime.encoders.in_workers import HostLoad, Prepared, prepared_by_worker, workers_for
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.preparation import Preparer
-from zsl_runtime.encoders.reuse import Reuse, frame_parts
 from zsl_runtime.encoders.stats import EmbeddingStats
 from zsl_runtime.media.decode import DECODING_VERSION
 from zsl_runtime.media.items import Failure, Picture
@@ -75,6 +74,13 @@ class Embedder:
         preparer = replace(preparer, draft_digest=digest_of(files.encode()), is_sure=partial(is_sure, check))
         return EmbeddingRun(self, preparer, check)
 
+    def encode_live(self, parts: Sequence[Part], checks: Sequence[DraftCheck | None]) -> Future[None]:
+        """Starts on these parts of a camera's frame, ahead of all other work and past the cache."""
+        if parts:
+            return self.batcher.submit(parts, checks if self.bundle.manifest.has_draft else (), is_live=True)
+        (nothing := Future[None]()).set_result(None)
+        return nothing
+
     def embed_all(self, pictures: Sequence[str | Picture]) -> list[Floats | ImageError]:
         """An exact vector for each photo's path or picture, or why it has none."""
         results = self.for_run().embed_each(pictures)
@@ -86,9 +92,6 @@ class EmbeddingRun:
 
     def __init__(self, embedder: Embedder, preparer: Preparer, check: DraftCheck | None = None) -> None:
         self.embedder, self.preparer, self.check = embedder, preparer, check
-        self._live = defaultdict[str | None, tuple[Reuse, threading.Lock]](
-            lambda: (Reuse(), threading.Lock())
-        )
 
     def embed(
         self, items: Iterable[Picture | Part | Other], stats: EmbeddingStats | None = None
@@ -114,22 +117,6 @@ class EmbeddingRun:
             stats.model_seconds += load.encoding_seconds / at_work
             if cache := embedder.cache:
                 cache.store.close_soon() if chunks.is_single else cache.close()  # one may be one of a loop
-
-    def embed_live(self, frame: Picture, reuse: bool = True) -> list[Part | Failure]:
-        """Each region of a camera's frame, ahead of all other work and past the cache.
-
-        With `reuse`, one that has a time and looks like its source's last encoded one gets that one's result.
-        """
-        preparer, parts = replace(self.preparer, cache=None), frame_parts(frame, self.preparer.recipe)
-        earlier, lock = self._live[frame.origin.source] if reuse else (Reuse(), threading.Lock())
-        with lock:
-            own = [part for part in map(earlier.compared, parts) if isinstance(part, Part)]
-            for part in own:
-                part.frame = (
-                    frame.content if callable(frame.content) or isinstance(frame.content, bytes) else None
-                )
-            self._encode(list(map(preparer.prepare_frame_part, own)), is_live=True)
-            return [earlier.completed(_finished(part)) for part in parts]
 
     def embed_each(self, pictures: Sequence[str | Picture]) -> list[Part | ImageError]:
         """For each photo's path or picture its one part, or why it has none. Shows its progress."""
@@ -167,7 +154,7 @@ class EmbeddingRun:
             self.preparer.keep(part)
         cached = sum(not part.is_reused for part in parts) - len(new)
         stats.encoded, stats.cached = stats.encoded + len(new), stats.cached + cached
-        return list(map(_finished, results)), not (new or prepared)
+        return list(map(finished, results)), not (new or prepared)
 
     def _with_sure_drafts(self, prepared: Prepared) -> Prepared:
         """A worker cannot tell which cached drafts are sure. The pictures of the others are left to us."""
@@ -183,19 +170,11 @@ class EmbeddingRun:
                 prepared[place] = []
         return prepared
 
-    def _encode(
-        self,
-        parts: Sequence[Part],
-        is_live: bool = False,
-        is_alone: bool = False,
-        is_abandoned: threading.Event | None = None,
-    ) -> list[Part]:
+    def _encode(self, parts: Sequence[Part], is_alone: bool, is_abandoned: threading.Event) -> list[Part]:
         """Those that needed it."""
         if new := [part for part in parts if part.needs_encoding]:
             checks = list(map(self.check.for_image, new)) if self.check else ()
-            self.embedder.batcher.submit(new, checks, is_live, is_alone, is_abandoned).result()
-            for part in new:
-                part.pixels = None
+            self.embedder.batcher.submit(new, checks, False, is_alone, is_abandoned).result()
         return new
 
 
@@ -203,7 +182,10 @@ def _weight(item: object) -> int:
     return (len(item.regions) or 1) if isinstance(item, Picture) else 1
 
 
-def _finished(item: Part | Other) -> Part | Failure | Other:
-    if isinstance(item, Part) and item.needs_encoding:
-        return item.failed("the encoder gave a non-finite embedding")
+def finished(item: Part | Other) -> Part | Failure | Other:
+    """A part that has been through the encoder gives up its pixels, and fails if it has no vector."""
+    if isinstance(item, Part):
+        item.pixels = None
+        if item.needs_encoding:
+            return item.failed("the encoder gave a non-finite embedding")
     return item

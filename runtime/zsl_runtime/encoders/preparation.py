@@ -14,10 +14,11 @@ from zsl_runtime.encoders.part import Part, Stamps
 from zsl_runtime.media.blank import is_blank
 from zsl_runtime.media.decode import Decoded, PictureInfo, decode_parts, info_of
 from zsl_runtime.media.formats import holds_video
-from zsl_runtime.media.items import Failure, MisnamedVideo, Picture, Still
+from zsl_runtime.media.items import Failure, MisnamedVideo, Picture
 from zsl_runtime.media.readers.raster import MAX_PIXELS
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.stamps import without_stamps
+from zsl_runtime.media.video.stills import Still
 
 _STILL_PREFIX = "still "
 _LARGEST_PHOTO_BYTES = 8 * MAX_PIXELS  # a larger file is most likely none, and is not read to its end

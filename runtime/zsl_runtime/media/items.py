@@ -1,7 +1,8 @@
 """What files, folders and cameras give."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
@@ -27,19 +28,6 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Still:
-    """One frame of a video file, as a `Picture`'s content."""
-
-    path: str
-    time: float
-
-    def __call__(self) -> Image.Image:
-        from zsl_runtime.media.video.stills import still_at  # PyAV is slow to import
-
-        return still_at(self.path, self.time)
-
-
-@dataclass(frozen=True)
 class Failure:
     """It becomes an error row."""
 
@@ -55,3 +43,25 @@ class MisnamedVideo(Failure):
 class EndOfVideo:
     origin: Origin  # with the time at which it ends
     created: str | None = None  # when it began, by its own record
+
+
+@dataclass(frozen=True)
+class Feed:
+    """How a camera is reached."""
+
+    name: str
+    address: str = field(repr=False)
+    polls: bool = False  # whether a photo's address is fetched again and again, and no reply is the last
+    verify: bool | Path = True  # whom to trust: the system's authorities, anyone, or a certificate's file
+
+
+@dataclass
+class CameraTally:
+    """What has become of a camera's frames."""
+
+    classified: int = 0
+    dropped: int = 0  # frames that `fps` asked for, but that newer ones replaced
+    reconnections: int = 0
+    fault: str | None = None  # why it is down now, which may differ from the row of the outage
+    reused: int = 0  # classified frames that had not changed, and were spared the model
+    gaps: int = 0  # the times that it went unwatched for so long that its events were ended

@@ -2,21 +2,21 @@
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from functools import partial
 from itertools import chain
 
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.videos import FileReader
-from zsl_runtime.media.items import EndOfVideo, Failure, Picture
-from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
+from zsl_runtime.media.items import EndOfVideo, Failure, Feed, Picture
+from zsl_runtime.media.video.addresses import public_names
+from zsl_runtime.pipeline.decide import Batch, Decider
 from zsl_runtime.pipeline.events import Events
-from zsl_runtime.pipeline.learning import when_learnt
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.second_pass import adapted_rows
 from zsl_runtime.pipeline.snapshots import EventsWithSnapshots
 from zsl_runtime.pipeline.stats import Stats
+from zsl_runtime.pipeline.views import View
 
 _Faults = dict[str | None, dict[str | None, str]]  # by source and region
 
@@ -45,10 +45,15 @@ def embed_sources(
     with closing(files.embed(items, stats)) as batches:
         yield from map(counting, batches)
     if cameras and not options.is_stopped:
-        from zsl_runtime.pipeline.live import watch
+        from zsl_runtime.pipeline.live import watch  # PyAV is slow to import
 
-        embedder.batcher.encoder()  # before the first frame waits for it
-        with closing(watch(cameras, partial(run.embed_live, reuse=options.reuse), options, stats)) as frames:
+        feeds = [Feed(*named, verify=not options.insecure) for named in public_names(cameras).items()]
+        views = [
+            View(feed, region, options.fps, options.reuse, options.hide_stamps, options.draft_check)
+            for feed in feeds
+            for region in options.regions or [None]
+        ]
+        with closing(watch(embedder, views, options, stats)) as frames:
             yield from map(counting, frames)
 
 
@@ -60,8 +65,6 @@ def classify(
     events: Events | None = None,
 ) -> Generator[Row, None, None]:
     """The rows of what `embed_sources` gives. A caller may bring the `events`, to ask them what is open."""
-    if isinstance(decider, DeciderByImage):
-        batches = when_learnt(batches, decider, options.wake)
     events = events or Events(options.fps)
     faults: _Faults = {}
     # With `adapt`, no batch has rows until all are in.

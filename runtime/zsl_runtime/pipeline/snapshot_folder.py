@@ -1,19 +1,29 @@
-"""The folder of events' pictures, kept within a size."""
+"""The folder of events' pictures, kept within a size.
 
+A snapshot's JPEG comment, its mark, says when and where it was saved, and what it held then. So each file
+shows by itself whether it is still as it was saved, and there is no list to lose or repair.
+"""
+
+import hashlib
+import io
 import os
+import re
 import shutil
+import stat
 import time
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from PIL import Image
+
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.forks import ForkSafeLock
 from zsl_runtime.core.progress import log
 from zsl_runtime.core.sizes import parse_size
-from zsl_runtime.pipeline.label_folders import check_apart, check_writable
-from zsl_runtime.pipeline.snapshot_marks import is_untouched, mark_of, marked
+from zsl_runtime.pipeline.label_folders import JPEG_OPTIONS, check_apart, check_writable
 
 DEFAULT_KEEP = "2GB"
 KEEP_FILE = ".zsl-edge-keep"  # the size last given, so that a run without one deletes nothing that it allowed
@@ -22,6 +32,9 @@ _LOCK_FILE, _PARTIAL_FILE = ".zsl-edge-lock", ".zsl-edge-partial"
 _LOCK_SECONDS = 10
 _FREE_BYTES, _FREE_SHARE = 100_000_000, 0.05  # the lesser is left for the rows, which matter more
 _FILES_LISTED_A_SAVE = 500  # a larger folder is listed again only after several saves
+_MARK = re.compile(rb"zsl-edge snapshot, (frame|crop): (\d{20}) ([0-9a-f]{16}) ([0-9a-f]{16})")
+_BLANK = b"0" * 20 + b" " + b"0" * 16 + b" " + b"0" * 16
+_HEAD_BYTES = 256
 
 
 class _File(NamedTuple):
@@ -68,7 +81,7 @@ class Snapshots:
         with self._lock.lock, FileLock(self._root / _LOCK_FILE, _LOCK_SECONDS):
             place, folders = f"{label_folder}/{name}", self._label_folders()
             for earlier in (self._root / folder / name for folder in folders):
-                if os.path.lexists(earlier) and not is_untouched(earlier):
+                if os.path.lexists(earlier) and not _is_untouched(earlier):
                     return str(self._shown / earlier.parent.name / name)
             if (path := self._root / place).parent.is_symlink():
                 raise ZslError(f"{self._shown / label_folder} is a link")
@@ -81,7 +94,7 @@ class Snapshots:
             if (disk := shutil.disk_usage(self._root)).free < min(_FREE_BYTES, _FREE_SHARE * disk.total):
                 raise ZslError("the disk is nearly full")
             self._serial = max(self._serial + 1, time.time_ns())  # the clock may have been set back
-            self._write(path, marked(jpeg, self._serial, path))
+            self._write(path, _marked(jpeg, self._serial, path))
             self._forget(place)
             self._files[place] = _File(self._serial, len(jpeg), path.stat().st_ino)
             self._used_bytes += len(jpeg)
@@ -139,7 +152,7 @@ class Snapshots:
             self._others[oldest] = self._files[oldest].inode  # in case it stays
             self._forget(oldest)
             with suppress(FileNotFoundError, PermissionError):  # the user has just moved it, or protects it
-                if is_untouched(self._root / oldest):
+                if _is_untouched(self._root / oldest):
                     (self._root / oldest).unlink()
                     del self._others[oldest]
                     self._note_deleting()
@@ -173,3 +186,52 @@ def open_snapshots(given: str | os.PathLike[str] | Snapshots | None, keep: str |
     if keep is not None:
         raise ZslError("--keep-snapshots is the size of the folder that --snapshots names. Give both.")
     return given
+
+
+class Mark(NamedTuple):
+    is_crop: bool
+    serial: int  # it grows with each picture of a folder
+    place: bytes
+    content: bytes
+    file_bytes: int
+
+    def is_in_place(self, path: Path) -> bool:
+        return self.place == _place_digest(path)
+
+
+def to_jpeg(picture: Image.Image, is_crop: bool) -> bytes:
+    """With room for the mark."""
+    file, kind = io.BytesIO(), b"crop" if is_crop else b"frame"
+    picture.save(file, "JPEG", **JPEG_OPTIONS, comment=b"zsl-edge snapshot, %s: %s" % (kind, _BLANK))
+    return file.getvalue()
+
+
+def _marked(jpeg: bytes, serial: int, path: Path) -> bytes:
+    return jpeg.replace(_BLANK, b"%020d %s %s" % (serial, _place_digest(path), _digest(jpeg)), 1)
+
+
+def mark_of(path: Path) -> Mark | None:
+    """None for any other file, and for a link."""
+    with suppress(OSError):
+        if stat.S_ISREG((status := path.lstat()).st_mode):
+            with path.open("rb", buffering=0) as file:
+                if found := _MARK.search(file.read(_HEAD_BYTES)):
+                    return Mark(found[1] == b"crop", int(found[2]), found[3], found[4], status.st_size)
+    return None
+
+
+def _is_untouched(path: Path) -> bool:
+    """Whether it is a snapshot that has not been moved, renamed or edited. It is read to its end."""
+    if path.parent.is_symlink() or not ((mark := mark_of(path)) and mark.is_in_place(path)):
+        return False
+    written = b"%020d %s %s" % (mark.serial, mark.place, mark.content)
+    return _digest(path.read_bytes().replace(written, _BLANK, 1)) == mark.content
+
+
+def _place_digest(path: Path) -> bytes:
+    """A file system may list a label's folder in another letter case, or with its accents apart."""
+    return _digest(os.fsencode(unicodedata.normalize("NFC", f"{path.parent.name.casefold()}/{path.name}")))
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest()[:16].encode()

@@ -8,8 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from PIL import Image
 
@@ -18,15 +17,12 @@ from zsl_runtime.media.decode import whole_picture
 from zsl_runtime.media.items import EndOfVideo, LiveFrame
 from zsl_runtime.media.readers.raster import cropped
 from zsl_runtime.media.region import Region
+from zsl_runtime.media.video.stills import FrameFinder
 from zsl_runtime.pipeline.decide import Batch
 from zsl_runtime.pipeline.events import Event, Events
 from zsl_runtime.pipeline.label_folders import folder_name, shortened, with_suffix
 from zsl_runtime.pipeline.rows import Row
-from zsl_runtime.pipeline.snapshot_folder import Snapshots
-from zsl_runtime.pipeline.snapshot_marks import to_jpeg
-
-if TYPE_CHECKING:
-    from zsl_runtime.media.video.frame_finder import FrameFinder
+from zsl_runtime.pipeline.snapshot_folder import Snapshots, to_jpeg
 
 _LIVE_WAIT_SECONDS, _LAST_WAIT_SECONDS = 1.0, 10.0  # for a camera's picture: in the run, and at its end
 _MOST_LATE_SAVES, _MOST_FILE_ROWS_HELD = 8, 16
@@ -55,6 +51,7 @@ class EventsWithSnapshots:
     def __init__(self, folder: Snapshots, events: Events, wake: threading.Event) -> None:
         self._folder, self._events, self._wake = folder, events, wake
         self._saver = ThreadPoolExecutor(1, thread_name_prefix="zsl-edge-snapshots")
+        self._frame_finder = FrameFinder()  # a file's frame is decoded again, as its vector may be cached
         self._held: deque[_Held] = deque()
         self._late: list[_Save] = []  # their rows have gone without them
         self._opening_saves: dict[tuple[str | None, ...], list[_Save]] = {}
@@ -132,13 +129,6 @@ class EventsWithSnapshots:
         except Exception as error:  # whatever it is, it must not cost the event
             self._folder.report_failure(error)
             return None
-
-    @cached_property
-    def _frame_finder(self) -> "FrameFinder":
-        """A file's frame is decoded again, since its vector may have come from the cache."""
-        from zsl_runtime.media.video.frame_finder import FrameFinder  # PyAV is slow to import
-
-        return FrameFinder()
 
 
 def _decoded(frame: LiveFrame) -> Image.Image:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from zsl_runtime.encoders.stats import EmbeddingStats
-from zsl_runtime.media.video.tally import CameraTally
+from zsl_runtime.media.items import CameraTally
 
 
 @dataclass

@@ -1,6 +1,5 @@
 import io
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +12,12 @@ from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.preparation import Preparer
-from zsl_runtime.media.items import Failure, Picture
+from zsl_runtime.media.items import Failure, Feed, Picture
 from zsl_runtime.media.region import parse_regions
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.run import embed_sources
 from zsl_runtime.pipeline.stats import Stats
+from zsl_runtime.pipeline.views import CameraViews, View
 
 HALVES = parse_regions(["left=0,0,0.5,1", "right=0.5,0,0.5,1"])
 EMPTY = scene("cat")
@@ -69,8 +69,6 @@ def test_photos_are_never_reused(tiny):
         Image.fromarray(pixels).save(f"{number}.png")
     embedder = Embedder(tiny, use_cache=False)
     assert run(embedder, sorted(Path().glob("*.png")))[1].encoded == 2
-    live = embedder.for_run()
-    assert not any(live.embed_live(Picture(Origin("photo"), EMPTY))[0].is_reused for _ in range(2))
 
 
 def snapshot(pixels, source, time):
@@ -79,31 +77,39 @@ def snapshot(pixels, source, time):
     return Picture(Origin(source, time, f"at {time}"), file.getvalue())
 
 
-def test_each_camera_is_compared_with_itself_from_any_thread(tiny):
-    embedder, pictures = Embedder(tiny).for_run(), {"yard": EMPTY, "door": VISITED}
-    frames = [
-        snapshot(noisy([pictures[name]], 2, time)[0], name, time) for time in range(6) for name in pictures
-    ]
-    with ThreadPoolExecutor(4) as pool:
-        results = [result for (result,) in pool.map(embedder.embed_live, frames)]
-    assert [(item.origin, item.frame) for item in results] == [(item.origin, item.content) for item in frames]
-    assert sorted(item.origin.source for item in results if not item.is_reused) == ["door", "yard"]
-    assert not embedder.embed_live(frames[0], reuse=False)[0].is_reused
-    assert not Embedder(tiny).for_run().embed_live(frames[0])[0].is_reused
-    assert not embedder.embed_live(snapshot(VISITED, "yard", 7))[0].is_reused
+def watching(bundle, region=None, **settings):
+    """A function from a frame of a camera with this one view to its part."""
+    view = View(Feed("yard", ""), region, 0, **settings)
+    views = CameraViews(Embedder(bundle), [view], threading.Event())
+
+    def look(pixels, time):
+        parts, encoding = views.begin(snapshot(pixels, "yard", time))
+        encoding.result()
+        views.complete(parts)
+        ((part,),) = views.released()
+        return part
+
+    return look
 
 
-def test_a_camera_that_returns_at_another_size_gets_that_sizes_box(tiny):
-    embedder, regions, boxes = Embedder(tiny).for_run(), parse_regions("0,0,40,40"), []
-    for time, side in enumerate([80, 160, 20, 160]):
-        frame = replace(snapshot(np.zeros((side, side, 3), np.uint8), "yard", time), regions=regions)
-        boxes.append(embedder.embed_live(frame)[0].origin.box)
-    assert boxes == [(0, 0, 0.5, 0.5), (0, 0, 0.25, 0.25), None, (0, 0, 0.25, 0.25)]
+@pytest.mark.parametrize("reuse", [True, False])
+def test_a_camera_reuses_a_result_and_keeps_each_frames_own_picture(tiny, reuse):
+    look, frames = watching(tiny, reuse=reuse), noisy([EMPTY] * 3 + [VISITED] * 2, 2)
+    parts = [look(pixels, time) for time, pixels in enumerate(frames)]
+    assert [part.is_reused for part in parts] == [False, reuse, reuse, False, reuse]
+    assert [part.origin.time for part in parts] == list(range(5))
+    assert [part.frame for part in parts] == [snapshot(pixels, "yard", 0).content for pixels in frames]
+
+
+def test_a_camera_that_returns_at_another_size_is_encoded_again(tiny):
+    look = watching(tiny, *parse_regions("0,0,0.5,0.5"))
+    parts = [look(np.zeros((side, side, 3), np.uint8), time) for time, side in enumerate([80, 160, 160])]
+    assert [(part.info.size[0], part.is_reused) for part in parts] == [(80, False), (160, False), (160, True)]
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_failure_is_repeated_as_a_failure(tiny, value, monkeypatch):
     monkeypatch.setattr(ImageEncoder, "encode_all", lambda *_: np.full((1, 4), value, np.float32))
-    embedder = Embedder(tiny).for_run()
-    results = [embedder.embed_live(snapshot(EMPTY, "yard", time))[0] for time in (0, 1)]
+    look = watching(tiny)
+    results = [look(EMPTY, time) for time in (0, 1)]
     assert [(type(item), item.origin.time) for item in results] == [(Failure, 0), (Failure, 1)]

@@ -109,9 +109,9 @@ class Method(Model):
             changed = {name for name, value in settings.items() if model.settings.get(name) != value}
             model.settings = settings
             if "shrinkage" in changed:
-                model._fit_images(task)
+                model.fit_images(task)
             if changed & {"shrinkage", "ridge", "table_weight"}:
-                model._fit_descriptions(task)
+                model.fit_descriptions(task)
             yield model
 
     def default_penalty(self, task: Task) -> float:
@@ -123,13 +123,13 @@ class Method(Model):
         usual_cosine = _LONE_IMAGE_COSINE
         if held_out.any():
             rest = Method(task.shape, self.settings).to(task.features.device)
-            rest._fit_images(task.subset(~held_out))
+            rest.fit_images(task.subset(~held_out))
             white = unit((task.features[held_out] - rest.centre) @ rest.whiten)
             usual_cosine = float((white * unit(rest.prototypes)[task.targets[held_out]]).sum(dim=1).mean())
         share = _BOUNDARY_SHARE - _PREDICTED_SHARE * float(self.settings["unseen_weight"])
         return _PROTOTYPE_WEIGHT * usual_cosine * share
 
-    def _fit_images(self, task: Task) -> None:
+    def fit_images(self, task: Task) -> None:
         means = task.class_means()
         self.centre = means.mean(dim=0)
         self.whiten = task.class_whitening(self.settings["shrinkage"])
@@ -142,7 +142,7 @@ class Method(Model):
             )
             self.names_tell = means.new_tensor([task.names_tell])
 
-    def _fit_descriptions(self, task: Task) -> None:
+    def fit_descriptions(self, task: Task) -> None:
         self.from_tables.fit(task.tables_only(), self.prototypes, self.settings)
         if self.from_all is not self.from_tables:
             self.from_all.fit(task, self.prototypes, self.settings)

@@ -1,14 +1,15 @@
 """Tells cameras from files, and keeps credentials out of the names of cameras and stores."""
 
+import hashlib
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import pairwise
 from urllib.parse import quote
 
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media.formats import has_image_ending, has_video_ending
-from zsl_runtime.media.video.safe_paths import HIDDEN, safe_path
 
 _SCHEMES = ("rtsp", "rtsps", "http", "https")
 _HOST = r"(?:[\w.-]+|\[[\w:.%]+\])(?::\d{1,5})?"
@@ -30,6 +31,37 @@ _DOCUMENT_ENDING = re.compile(r"\.(csv|tsv|jsonl?|html?|txt|ya?ml)\Z", re.IGNORE
 _STORE = re.compile(r"(?:s3|gs|gcs|abfss?|hdfs|viewfs|file)://", re.IGNORECASE)
 # A key's secret may hold a raw /. Only Hadoop's addresses have a port, which could be taken for its start.
 _STORE_LOGIN = re.compile(r"(?!(?:hdfs|viewfs)://[\w.-]+:\d+/)(\w+://)[^/:?]*:.*@", re.IGNORECASE)
+HIDDEN = "***"
+
+_MAKERS_WORDS = re.compile(
+    r"(?:"
+    r"aac|amp|api|asf|av|avc|axis|bin|cam|camera|cgi|ch|channels?|chn|clip|current|default|dvr|enable|extra"
+    r"|fast|fcgi|feed|flv|frame|get|h26[45]|hd|hevc|high|hls|html?|https?|image|images|img|index|ipcam|isapi|latest"
+    r"|live|low|m3u8|main|master|media|medium|m?jpe?g|mkv|mp4|mpeg|mpg|multicast|nph|nvr|onvif|output|php"
+    r"|picture|play|playlist|png|preview|profile|proxy|ptz|realmonitor|rtsps?|sd|sdp|shot|smp|snap|snapshot"
+    r"|srtp|still|stream|streaming|sub|tcp|tmpfs|track|tracks|true|false|udp|unicast|video|webcam|zms?"
+    r"){1,2}\d{0,3}|[a-z]?\d{0,2}|\d{1,4}p?|\d{2,4}x\d{2,4}",
+    re.IGNORECASE | re.ASCII,
+)
+_WORD_BOUNDARY = re.compile(r"[-_. @]|(?<=[a-z0-9])(?=[A-Z][a-z]{2})")
+_KEY_IN_GROUPS = re.compile(r"\d{3}[-_. ]\d{3,}(?![\dxp])|(?:[^-_. ]*[-_. ]){6}")  # of numbers or words
+_BEFORE_SECRET = re.compile(
+    r"secret|token|pass(word)?|pwd|(api)?key|auth|pin|code|admin|root|user(name)?|login|share|access|invite"
+    r"|signature|session",
+    re.IGNORECASE,
+)
+_LONG_KEY = 12  # characters
+
+_SAFE_PARAMETER = re.compile(
+    r"action|audio|bitrate|cam(era)?|ch(n|annel)?(id|no)?|cmd|(audio|video)?codec|compression|format|fps|framerate"
+    r"|h(eight)?|w(idth)?|inst|line|mode|monitor|profile|proto|quality|rate|res(olution)?|rotation|scale|size"
+    r"|src|stream(id|profile|type)?|(sub)?type|transportmode|unicast|video",
+    re.IGNORECASE,
+)
+# Some cameras take parameters in the path, as in /user=admin_password=1234_channel=1.
+_PATH = re.compile(r"(?:/[^/?;#&=]*(?=[/?;#]|\Z))*")
+_PARAMETER = re.compile(r"(.)(.*?)(?=[&;#]|_(?:channel|stream)=|\Z)", re.DOTALL)
+_PARAMETER_NAME = re.compile(r"[A-Za-z][a-zA-Z_-]{0,23}(?==[^=])")
 
 
 def is_device(source: str) -> bool:
@@ -83,7 +115,7 @@ def public_name(address: str) -> str:
         address = address[other_text.end() :]
     scheme, login, place = _split(address)
     path = re.sub(_HOST, "", place, count=1)
-    place = place.removesuffix(path) + safe_path(path.rstrip("\"'"))
+    place = place.removesuffix(path) + _safe_path(path.rstrip("\"'"))
     may_end_password = "@" in path and (login or ":" in place) and not _LOGIN_PARAMETER.match(path)
     if not place or may_end_password:
         place = HIDDEN
@@ -141,3 +173,35 @@ def _split(address: str) -> tuple[str, str, str]:
     scheme = start[1].lower() if start else ""
     parts = _AFTER_SCHEME.fullmatch(address[start.end() if start else 0 :].strip())
     return (scheme, parts["login"] or "", parts["place"]) if parts else (scheme, "", "")
+
+
+def _safe_path(path_and_query: str) -> str:
+    """A secret may have any name and stand anywhere, so only makers' words and short numbers are shown."""
+    parameters = _PATH.sub("", path_and_query, count=1)
+    path = path_and_query.removesuffix(parameters)
+    shown = ""
+    for previous, segment in pairwise(path.split("/")):
+        if _BEFORE_SECRET.fullmatch(previous) and len(segment) < _LONG_KEY:
+            shown += f"/{HIDDEN}"
+        else:
+            shown += f"/{segment if _is_plain(segment) else _hashed(segment)}"
+    for separator, parameter in _PARAMETER.findall(parameters):
+        name, _, value = parameter.partition("=")
+        if _SAFE_PARAMETER.fullmatch(name) and value:
+            shown += f"{separator}{name}={value if _is_plain(value.rstrip('?')) else _hashed(value)}"
+        elif _PARAMETER_NAME.match(parameter):
+            shown += f"{separator}{name}={HIDDEN}"
+        elif not shown.endswith(f"={HIDDEN}"):  # else it is the rest of a password that holds the separator
+            shown += separator + (parameter if separator != "#" and _is_plain(parameter) else HIDDEN)
+    return shown
+
+
+def _is_plain(text: str) -> bool:
+    if has_image_ending(text) or has_video_ending(text):
+        text = text.rpartition(".")[0]
+    return not _KEY_IN_GROUPS.search(text) and all(map(_MAKERS_WORDS.fullmatch, _WORD_BOUNDARY.split(text)))
+
+
+def _hashed(text: str) -> str:
+    """Names a camera alike in every run. A short key gets so few digits that many words share them."""
+    return HIDDEN + hashlib.sha256(os.fsencode(text)).hexdigest()[: 4 if len(text) >= _LONG_KEY else 2]

@@ -6,7 +6,7 @@ from collections import deque
 import av
 from av.video.frame import PictureType
 
-from zsl_runtime.media.video.tracks import Packet
+from zsl_runtime.media.video.ffmpeg import Packet
 
 _MOST_SECONDS = 1.0
 
@@ -37,7 +37,11 @@ class Backlog:
         self._packets: deque[tuple[Packet, float, float]] = deque()  # when each arrived, and was queued
         self._held: list[tuple[Packet, float]] = []
         self._changed = threading.Condition()
-        self._in_step = False
+        self._in_step = self._is_interrupted = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._packets
 
     def put(self, packet: Packet, arrived: float, can_skip: bool = False) -> None:
         """With `can_skip` it is decoded only if a later packet turns out to need it."""
@@ -54,12 +58,19 @@ class Backlog:
                 self._changed.notify()
 
     def get(self, timeout: float) -> tuple[Packet, float] | None:
-        """The oldest packet and when it arrived. None after `timeout` seconds, or at once if closed."""
+        """The oldest packet and when it arrived. None after `timeout`, or if interrupted or closed."""
         with self._changed:
-            self._changed.wait_for(lambda: self._packets or self.closed.is_set(), timeout)
+            self._changed.wait_for(
+                lambda: self._packets or self._is_interrupted or self.closed.is_set(), timeout
+            )
+            self._is_interrupted = False
             return self._packets.popleft()[:2] if self._packets else None
 
-    def close(self) -> None:
+    def interrupt(self) -> None:
         with self._changed:
-            self.closed.set()
+            self._is_interrupted = True
             self._changed.notify()
+
+    def close(self) -> None:
+        self.closed.set()
+        self.interrupt()

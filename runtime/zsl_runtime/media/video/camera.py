@@ -1,22 +1,21 @@
-"""One camera for a whole run: it decodes, offers its newest frame, and reconnects."""
+"""One camera for a whole run: its thread decodes, hands over the newest frame if asked, and reconnects."""
 
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
 
 import av
 
 from zsl_runtime.core.errors import VideoError, ZslError
 from zsl_runtime.core.origin import Origin
-from zsl_runtime.media.items import Failure, Picture
+from zsl_runtime.media.items import CameraTally, Failure, Feed, Picture
 from zsl_runtime.media.video.addresses import location
 from zsl_runtime.media.video.connection import Connection
 from zsl_runtime.media.video.hls import Replays
 from zsl_runtime.media.video.pictures import Frame
 from zsl_runtime.media.video.sampler import LiveSampler
-from zsl_runtime.media.video.tally import CameraTally
-from zsl_runtime.media.video.tls import Verify
 from zsl_runtime.media.video.watchdog import FreezeCheck
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 8.0
@@ -28,25 +27,26 @@ _MOST_DUE = 1000
 class Camera:
     def __init__(
         self,
-        name: str,
-        address: str,
+        feed: Feed,
         fps: float,
         started: float,
         wake: threading.Event,
-        polls: bool = False,
-        verify: Verify = True,
+        on_item: Callable[[Picture | Failure], None],
     ) -> None:
-        """If it `polls`, a photo's address is fetched at `fps`, and no reply makes it give up."""
-        self._poll_fps, self._verify = fps if polls else None, verify
-        self.tally = CameraTally()
-        self._name, self._address, self._started, self._wake = name, address, started, wake
+        """`on_item` is called on the camera's thread, in order. `wake` is set whenever there is news.
+
+        It gets each frame that was asked for, each outage, and the last frame before an outage or the end.
+        """
+        self._feed, self._started, self._wake, self._on_item = feed, started, wake, on_item
+        self._poll_fps = fps if feed.polls else None
+        self.tally, self.is_asked = CameraTally(), False
         self._sampler = LiveSampler(fps)
         self._due = deque[float](maxlen=_MOST_DUE)  # the arrivals of sampled packets that are not decoded yet
         self._frames_wanted = self._frames_taken = 0
         self._lock = threading.Lock()
-        self._waiting: deque[Picture | Failure] = deque()
         self._newest: Picture | None = None
         self._decoded_at = started
+        self._decodes_until = 0.0  # in the frames' time, if packets wait
         self._frame_seconds = _LONGEST_WAIT_SECONDS  # the usual time between frames
         self._is_down = False
         self._retry_seconds = FIRST_RETRY_SECONDS
@@ -57,19 +57,20 @@ class Camera:
 
     @property
     def is_finished(self) -> bool:
-        return not (self._thread.is_alive() or self._waiting or self._newest)
+        return not self._thread.is_alive()
 
-    def take(self, can_wait: bool) -> Picture | Failure | None:
-        """What an outage left waiting, else the newest frame if one is due."""
+    def ask(self, can_wait: bool) -> bool:
+        """Whether a frame is due. If so, `is_asked` holds until `on_item` has had the newest."""
         with self._lock:
-            if self._waiting:
-                return self._waiting.popleft()
-            if can_wait and self._next_is_near():
-                return None
-            frame, self._newest = self._newest, None
-            self._frames_taken += frame is not None
-            self._count_dropped()
-            return frame
+            if (
+                self.is_asked
+                or not (self._newest and self._connection)
+                or (can_wait and self._next_is_near())
+            ):
+                return False
+            self.is_asked = True
+            self._connection.interrupt()
+            return True
 
     def close(self) -> None:
         with self._lock:
@@ -86,7 +87,7 @@ class Camera:
 
     def _run(self) -> None:
         try:
-            where = location(self._address)
+            where = location(self._feed.address)
         except ZslError as error:
             self._report(str(error))
             return
@@ -96,13 +97,19 @@ class Camera:
                 if self._closed.is_set():
                     return
                 self._connection = Connection(
-                    where, replays, self._frames_wanted > 0, self._on_packet, self._poll_fps, self._verify
+                    where,
+                    replays,
+                    self._frames_wanted > 0,
+                    self._on_packet,
+                    self._poll_fps,
+                    self._feed.verify,
                 )
             try:
-                for frame, arrived in self._connection.frames():
+                for frame, arrived in self._connection.frames(self._answer):
                     if not self._connection.is_file:
                         freeze.check(frame, arrived)
                     self._offer(frame, arrived, self._connection)
+                self._hand_over()
                 return
             except VideoError as error:
                 self._report(str(error))
@@ -120,6 +127,28 @@ class Camera:
                 self._due.append(arrived)
                 self._frames_wanted += 1
             return self._sampler.can_skip(arrived, is_wanted=bool(self._due or self._newest))
+
+    def _answer(self, is_idle: bool) -> None:
+        """While packets wait, decoding gets half of this thread's time, so that the frames stay fresh."""
+        if (
+            self.is_asked
+            and self._newest
+            and (is_idle or (self._newest.origin.time or 0) >= self._decodes_until)
+        ):
+            self._hand_over()
+
+    def _hand_over(self) -> None:
+        with self._lock:
+            if self._closed.is_set() or not (frame := self._newest):
+                return
+            self._newest, self.is_asked = None, True
+            self._frames_taken += 1
+            self._count_dropped()
+        began = time.monotonic()
+        self._on_item(frame)
+        self._decodes_until = (frame.origin.time or 0) + 2 * (time.monotonic() - began)
+        self.is_asked = False
+        self._wake.set()
 
     def _count_dropped(self) -> None:
         self.tally.dropped = max(0, self._frames_wanted - self._frames_taken)
@@ -143,20 +172,16 @@ class Camera:
                 self._wake.set()
 
     def _report(self, cause: str) -> None:
-        self.tally.fault = cause
-        if self._is_down:
+        if self._closed.is_set():
             return
-        self._is_down, now = True, time.monotonic()
-        with self._lock:
-            if self._newest:  # it was filmed before the outage, and goes before its row
-                self._waiting.append(self._newest)
-                self._frames_taken += 1
-            self._newest = None
-            self._waiting.append(Failure(self._origin(now), cause))
-        self._wake.set()
+        self.tally.fault = cause
+        if not self._is_down:
+            self._is_down, outage = True, Failure(self._origin(time.monotonic()), cause)
+            self._hand_over()  # it was filmed before the outage, and goes before its row
+            self._on_item(outage)
 
     def _origin(self, moment: float) -> Origin:
-        return Origin(self._name, round(moment - self._started, 3), _utc(moment))
+        return Origin(self._feed.name, round(moment - self._started, 3), _utc(moment))
 
 
 def _utc(moment: float) -> str:

@@ -4,13 +4,18 @@ FFmpeg cannot be interrupted in a name look-up or a device read. So time-outs ar
 which leaves a stuck thread behind.
 """
 
+import atexit
+import itertools
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
+from types import SimpleNamespace
 
 import av
+import av.container.core
 import av.logging
 from av.container import InputContainer
 from av.stream import Discard
@@ -19,12 +24,10 @@ from zsl_runtime.core.errors import VideoError, cause_of
 from zsl_runtime.media.video import web_files
 from zsl_runtime.media.video.addresses import is_device
 from zsl_runtime.media.video.backlog import Backlog, KeyFrames
-from zsl_runtime.media.video.ffmpeg import open_input
+from zsl_runtime.media.video.ffmpeg import Packet, open_input, pixel_aspect, video_track
 from zsl_runtime.media.video.hls import Replays, paced, play_live
-from zsl_runtime.media.video.receivers import start_receiver
 from zsl_runtime.media.video.rtsp import open_rtsp
 from zsl_runtime.media.video.tls import Trust, UntrustedError, Verify
-from zsl_runtime.media.video.tracks import Packet, pixel_aspect, video_track
 from zsl_runtime.media.video.watchdog import CONNECT_SECONDS, Watchdog
 from zsl_runtime.media.video.web_client import RefusedError, SilentError, WebClient
 from zsl_runtime.media.video.web_streams import open_web
@@ -32,6 +35,9 @@ from zsl_runtime.media.video.web_streams import open_web
 _MOST_POLLS_A_SECOND = 30
 _ASK_AGAIN_SECONDS = 0.25
 _NO_MEDIA = "it sends no video or photo that can be read. Is this the address of a web page?"
+_RECEIVER = "zsl-edge-receive"
+_LEAP_SECONDS = 3600
+_MOST_WAIT_SECONDS = 1  # a name look-up or a device read cannot be interrupted
 
 
 class Connection:
@@ -61,15 +67,19 @@ class Connection:
         self._fault: str | None = None
         self.opened = time.monotonic()
         self.is_file = False  # a photo or a recording on a web server, which is not tried again
-        start_receiver(self._receive)
+        threading.Thread(target=self._receive, name=_RECEIVER, daemon=True).start()
 
-    def frames(self) -> Iterator[tuple[av.VideoFrame | bytes, float]]:
+    def frames(
+        self, between: Callable[[bool], None] = lambda _: None
+    ) -> Iterator[tuple[av.VideoFrame | bytes, float]]:
         """Each with the `time.monotonic()` of its arrival, until `VideoError`.
 
         Only a file ends without an error. A photo comes as its bytes, to be decoded like any other.
+        `between` is called before each packet and after `interrupt`, with whether no packet waits.
         """
         last_frame = time.monotonic()
         while True:
+            between(self._backlog.is_empty)
             has_ended = self._backlog.closed.is_set()
             if oldest := self._backlog.get(timeout=self._watchdog.check_seconds):
                 packet, arrived = oldest
@@ -89,6 +99,9 @@ class Connection:
             raise VideoError(self._fault)
         if self._photo is not None:
             yield self._photo, time.monotonic()
+
+    def interrupt(self) -> None:
+        self._backlog.interrupt()
 
     def close(self) -> None:
         self._backlog.close()
@@ -236,3 +249,19 @@ def _copy(packet: Packet) -> Packet:
     copy.update(bytes(packet))
     copy.is_keyframe = packet.is_keyframe
     return copy
+
+
+@atexit.register
+def _end_receivers() -> None:
+    """PyAV checks its time-outs by calling into Python, which crashes once the interpreter is gone.
+
+    A read cannot be cancelled, and waiting it out takes half a minute. So the clock that PyAV reads is made
+    to race. That clock is no public part of PyAV, hence the cap on its version. FFmpeg's socket time-outs
+    need no Python, but do not end a stalled RTSP session, so each retry would hold one of the camera's few.
+    """
+    now = time.monotonic()
+    racing = SimpleNamespace(monotonic=itertools.count(now + _LEAP_SECONDS, _LEAP_SECONDS).__next__)
+    for thread in threading.enumerate():
+        if thread.name == _RECEIVER:
+            vars(av.container.core)["time"] = racing
+            thread.join(max(0, now + _MOST_WAIT_SECONDS - time.monotonic()))

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from queue import Queue
 
-from zsl_runtime.media.video.tracks import Packet
+from zsl_runtime.media.video.ffmpeg import Packet
 
 # A little faster than real time, so that the delay left by a late segment drains away.
 _CATCH_UP_SPEED = 1.05

@@ -1,18 +1,42 @@
-"""Spares the decoder the H.264 and H.265 frames that no sampled frame depends on.
+"""Which of a file's packets are kept from the decoder: those that no sampled frame needs, and damaged ones.
 
-At one frame a second, decoding all thirty costs more than the model does.
+At one frame a second, decoding all thirty frames of H.264 or H.265 costs more than the model does.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, tee
 from typing import Literal, NamedTuple
 
 import av
 
-from zsl_runtime.media.video.tracks import Packet
+from zsl_runtime.media.video.ffmpeg import Packet
 
 Skip = Literal["DEFAULT", "NONREF", "ALL"]  # what the decoder may leave out
 
 _MOST_HELD_PACKETS = 300
+
+
+def with_damage_flagged(packets: Iterable[Packet]) -> Iterator[Packet]:
+    """`is_corrupt` then holds from a hole to the next key frame. The packets must be on one clock.
+
+    Where an MPEG transport stream's counter jumps, FFmpeg flags not the frame that is cut but the one before.
+    It does so at a mere join of two recordings too. And the H.265 decoder passes damaged frames as sound.
+    """
+    current, *ahead = tee(packets, 3)
+    following = (chain(islice(rest, step, None), [None] * step) for step, rest in enumerate(ahead, 1))
+    is_cut = False
+    sound_from = -math.inf  # by presentation time: what is shown before a key frame may rest on earlier ones
+    for packet, last, first in zip(current, *following, strict=False):
+        if is_cut:
+            sound_from = math.inf
+        elif sound_from == math.inf and packet.is_keyframe:
+            sound_from = -math.inf if packet.pts is None else packet.pts
+        is_cut = packet.is_corrupt and not (last and first and _is_join(last, first))
+        packet.is_corrupt = is_cut or (
+            sound_from == math.inf if packet.pts is None else packet.pts < sound_from
+        )
+        yield packet
 
 
 class Codec(NamedTuple):
@@ -72,3 +96,8 @@ def _is_idr(units: bytes, codec: Codec) -> bool:
     while position < len(units) and not codec.is_idr(units[position]):
         position += int.from_bytes(units[position - 4 : position], "big") + 4
     return position < len(units)
+
+
+def _is_join(last: Packet, first: Packet) -> bool:
+    """Whether decoding starts afresh at `first`, with no frame missing after `last`."""
+    return first.is_keyframe and (first.dts or 0) - (last.dts or 0) < 2 * (first.duration or 0)

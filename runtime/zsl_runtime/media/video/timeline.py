@@ -7,7 +7,7 @@ import av
 from av.container import InputContainer
 
 from zsl_runtime.media.video.containers import format_of
-from zsl_runtime.media.video.tracks import Packet
+from zsl_runtime.media.video.ffmpeg import Packet
 
 _DECIMALS = 6
 # A step outside these bounds is a new clock, as where recordings are joined. A shorter gap is a pause.

@@ -1,9 +1,12 @@
 """Every HTTP request to a camera. FFmpeg makes none, since it checks only some of their certificates."""
 
+import base64
+import hashlib
 import http.client
 import io
 import os
 import re
+import secrets
 import socket
 import string
 import threading
@@ -13,11 +16,10 @@ from functools import partial
 from http.cookiejar import CookieJar
 from itertools import dropwhile, islice, takewhile
 from urllib.parse import quote, unquote, urljoin, urlsplit
-from urllib.request import Request
+from urllib.request import Request, parse_http_list, parse_keqv_list
 from weakref import WeakSet
 
 from zsl_runtime.core.errors import VideoError, cause_of
-from zsl_runtime.media.video.logins import authorization
 from zsl_runtime.media.video.tls import Trust, UntrustedError
 
 MAX_DOWNLOAD_BYTES = 256 << 20
@@ -26,6 +28,8 @@ _CHUNK_BYTES = 1 << 16
 _MOST_HEADERS, _HEADER = 200, re.compile(rb"[!-9;-~]+:|[ \t]")  # a name, or the rest of a folded line
 _PORTS = {"http": 80, "https": 443}
 _HEADERS = {"User-Agent": "zsl-edge", "Accept": "*/*", "Connection": "close"}
+_DIGEST = re.compile(r"\bDigest\s+(.*?)(?=,\s*(?:Digest|Basic)\s|\Z)", re.IGNORECASE)
+_HASHES = {"MD5": "md5", "SHA-256": "sha256", "SHA-512-256": "sha512_256"}
 
 
 class RefusedError(VideoError):
@@ -173,3 +177,44 @@ class WebClient:
             raise VideoError(f"{fault}: {cause_of(error)}") from None
         except (http.client.HTTPException, ValueError):
             raise VideoError(f"{fault}: the reply or the address is not valid HTTP") from None
+
+
+def authorization(challenges: str, login: str, target: str) -> str | None:
+    """The header for a GET of `target`, or None if no challenge is known. `login` is user:password.
+
+    As in headers, each character stands for one byte.
+    """
+    for challenge in _DIGEST.findall(challenges):
+        fields = [field for field in parse_http_list(challenge) if field.partition("=")[2]]
+        if answer := _digest(
+            {name.lower(): value for name, value in parse_keqv_list(fields).items()}, login, target
+        ):
+            return answer
+    is_basic = re.search(r"(?:\A|,)\s*Basic\b", challenges, re.IGNORECASE)
+    return f"Basic {base64.b64encode(login.encode('latin-1')).decode()}" if is_basic else None
+
+
+def _digest(challenge: dict[str, str], login: str, target: str) -> str | None:
+    """RFC 7616."""
+    algorithm = challenge.get("algorithm", "MD5").upper()
+    if not (hash_name := _HASHES.get(algorithm.removesuffix("-SESS"))):
+        return None
+
+    def digest(*parts: str) -> str:
+        return hashlib.new(hash_name, ":".join(parts).encode("latin-1")).hexdigest()
+
+    user, _, password = login.partition(":")
+    realm, nonce, own_nonce = challenge.get("realm", ""), challenge.get("nonce", ""), secrets.token_hex(8)
+    secret = digest(user, realm, password)
+    if algorithm.endswith("-SESS"):
+        secret = digest(secret, nonce, own_nonce)
+    counted = ("00000001", own_nonce, "auth") if "qop" in challenge else ()
+    response = digest(secret, nonce, *counted, digest("GET", target))
+    answer = (
+        f'Digest username="{user}", realm="{realm}", nonce="{nonce}", uri="{target}", response="{response}"'
+    )
+    if "algorithm" in challenge:
+        answer += f", algorithm={challenge['algorithm']}"
+    if "opaque" in challenge:
+        answer += f', opaque="{challenge["opaque"]}"'
+    return answer + (', nc={}, cnonce="{}", qop={}'.format(*counted) if counted else "")

@@ -11,7 +11,7 @@ from av.container import InputContainer
 
 from zsl_runtime.core.errors import VideoError
 from zsl_runtime.media.formats import IMAGE_START, has_image_ending, has_video_ending
-from zsl_runtime.media.video.tracks import Packet
+from zsl_runtime.media.video.ffmpeg import Packet
 
 _MOST_MISSING_SECONDS = 1.0  # a recording's sound may outlast its video
 _SNAPSHOT = re.compile(r"(\w*snap\w*|image|picture|photo|still)(\.cgi)?", re.IGNORECASE)

@@ -111,8 +111,8 @@ def test_no_thread_is_left_waiting_for_a_silent_camera_as_python_ends():
     script = """
 import atexit, socket, threading
 atexit.register(lambda: print(threading.active_count()))
-from zsl_runtime.media.video import connection, receivers, watchdog
-watchdog.CONNECT_SECONDS = receivers._MOST_WAIT_SECONDS = 60
+from zsl_runtime.media.video import connection, watchdog
+watchdog.CONNECT_SECONDS = connection._MOST_WAIT_SECONDS = 60
 silent = socket.create_server(("127.0.0.1", 0))
 connection.Connection(f"rtsp://127.0.0.1:{silent.getsockname()[1]}/1", None, False, None)
 accepted = silent.accept()

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from clips import add_sound, panning, read, scene, write_clip
-from zsl_runtime.media.video import pictures, tracks
+from zsl_runtime.media.video import ffmpeg, pictures
 from zsl_runtime.media.video.sampler import Sampler
 
 CONTAINERS = ["mp4", "mov", "mkv", "webm", "avi"]
@@ -141,7 +141,7 @@ def test_what_is_no_video_says_so():
 
 
 def test_a_huge_frame_is_refused_by_its_header(monkeypatch):
-    monkeypatch.setattr(tracks, "MAX_FRAME_PIXELS", 96 * 64 - 1)
+    monkeypatch.setattr(ffmpeg, "MAX_FRAME_PIXELS", 96 * 64 - 1)
     assert "96 x 64 pixels is over the limit" in read(write_clip("clip.mp4", panning(1)))[1][0]
 
 

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from contextlib import closing
 from datetime import datetime, timezone
-from itertools import chain, dropwhile, groupby, islice
+from itertools import count, dropwhile, groupby, islice, pairwise
 from pathlib import Path
 
 import av
@@ -19,12 +19,18 @@ from clips import panning, read, scene, write_clip
 from rtsp_camera import Camera, free_port
 from zsl_edge import Classifier
 from zsl_runtime.core.parallel import allowed_cores
+from zsl_runtime.encoders import batcher
+from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.encoders.reuse import Reuse
+from zsl_runtime.media.items import Feed
 from zsl_runtime.media.video.backlog import Backlog
 from zsl_runtime.media.video.hls import paced
 from zsl_runtime.pipeline import live
 from zsl_runtime.pipeline.live import watch
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.stats import Stats
+from zsl_runtime.pipeline.views import View
 
 pytestmark = pytest.mark.slow
 
@@ -238,37 +244,88 @@ def test_raw_frames_of_a_device(classifier, monkeypatch):
     assert formats == ["v4l2"]
 
 
-def test_more_cameras_than_cores_take_turns_with_their_newest_frames(web):
-    cameras, tally = [f"http://{web.place}/mjpeg/{number}" for number in range(allowed_cores() + 3)], Stats()
+@pytest.fixture
+def frames_of(tiny):
+    """Watches these addresses, and gives each frame's one part."""
 
-    def slow_model(frame):
-        time.sleep(0.1)
-        return [frame.origin]
+    def frames(addresses, stats=None, fps=0, reuse=False):
+        views = [View(Feed(address, address), None, fps, reuse) for address in addresses]
+        with closing(
+            watch(Embedder(tiny), views, RunOptions(duration=DEADLINE), stats or Stats())
+        ) as batches:
+            yield from (batch[-1] for batch in batches if batch)
 
-    with closing(watch(cameras, slow_model, RunOptions(fps=0, duration=DEADLINE), tally)) as batches:
-        rows, seen = filter(None, batches), set()
+    return lambda *given, **named: closing(frames(*given, **named))
+
+
+@pytest.fixture
+def encoder_calls(monkeypatch):
+    """Has the encoder call a function with each part first, on so many pretended cores."""
+
+    def patch(function, cores):
+        encode = ImageEncoder.encode_parts
+        monkeypatch.setattr(
+            ImageEncoder, "encode_parts", lambda *given: (function(*given[1]), encode(*given))
+        )
+        for module in (live, batcher):
+            monkeypatch.setattr(module, "allowed_cores", lambda: cores)
+
+    return patch
+
+
+def test_more_cameras_than_cores_take_turns_with_their_newest_frames(web, frames_of, encoder_calls):
+    cameras, tally = [f"http://{web.place}/mjpeg/{number}" for number in range(5)], Stats()
+    encoder_calls(lambda _: time.sleep(0.1), cores=2)
+    with frames_of(cameras, tally) as parts:
+        seen = set()
         while len(seen) < len(cameras):
-            seen.add(next(rows)[0].source)
-        turns = Counter(row.source for (row,) in islice(rows, 3 * len(cameras)))
+            seen.add(next(parts).origin.source)
+        turns = Counter(part.origin.source for part in islice(parts, 3 * len(cameras)))
     assert all(2 <= turns[camera] <= 4 for camera in cameras)
     assert all(camera.dropped > 0 for camera in tally.cameras.values())
 
 
-def test_a_frame_that_takes_long_holds_up_no_other_camera(web, monkeypatch):
-    monkeypatch.setattr(live, "allowed_cores", lambda: 2)
+def test_a_frame_that_takes_long_holds_up_no_other_camera(web, frames_of, encoder_calls):
     slow, quick = (f"http://{web.place}/mjpeg/{number}" for number in range(2))
     has_begun, may_end = threading.Event(), threading.Event()
-
-    def model(frame):
-        if frame.origin.source == slow:
-            has_begun.set()
-            may_end.wait(DEADLINE)
-        return [frame.origin.source] * has_begun.is_set()
-
-    with closing(watch([slow, quick], model, RunOptions(fps=0, duration=DEADLINE), Stats())) as batches:
-        sources = list(islice(chain.from_iterable(batches), 3))
+    encoder_calls(
+        lambda part: part.origin.source == slow and (has_begun.set(), may_end.wait(DEADLINE)), cores=2
+    )
+    with frames_of([slow, quick]) as parts:
+        sources = [
+            part.origin.source for part in islice(dropwhile(lambda _: not has_begun.is_set(), parts), 3)
+        ]
         may_end.set()
     assert sources == [quick] * 3
+
+
+def test_frames_that_are_encoded_at_once_keep_their_order_and_hide_no_change(web, frames_of, encoder_calls):
+    """The first frame stays in the encoder until a change has overtaken it."""
+    overtaken, calls = threading.Event(), count()
+
+    def encode(_):
+        if not next(calls):
+            web.picture = scene("rocket")
+            assert overtaken.wait(DEADLINE)
+            time.sleep(0.5)
+            web.picture = scene("astronaut")
+        overtaken.set()
+
+    encoder_calls(encode, cores=64)
+    seen = []
+    with frames_of([f"http://{web.place}/mjpeg"], reuse=True) as parts:
+        while len({pixels for _, pixels in seen}) < 3 or not seen[-1][0].is_reused:
+            seen.append((part := next(parts), part.frame().tobytes()))
+    for (earlier, before), (later, after) in pairwise(seen):
+        assert earlier.origin.time <= later.origin.time
+        is_same = before == after
+        assert (later.is_reused, np.array_equal(earlier.vector, later.vector)) == (is_same, is_same)
+
+
+def test_a_fault_on_a_cameras_thread_ends_the_run(web, frames_of, monkeypatch):
+    monkeypatch.setattr(Reuse, "compared", lambda *_: 1 / 0)
+    with frames_of([f"http://{web.place}/mjpeg"], reuse=True) as parts, pytest.raises(ZeroDivisionError):
+        next(parts)
 
 
 def test_a_slow_reader_gets_new_frames_and_not_a_backlog(classifier, web):
@@ -294,14 +351,15 @@ def test_a_reader_that_pauses_leaves_a_gap_which_ends_the_event(tiny, web, monke
     assert classifier.cameras[url].gaps and classifier.cameras[url].dropped
 
 
-def test_a_model_that_is_always_slow_leaves_no_gap_after_its_first_frame(web, monkeypatch):
+def test_a_model_that_is_always_slow_leaves_no_gap_after_its_first_frame(
+    web, frames_of, encoder_calls, monkeypatch
+):
     monkeypatch.setattr(live, "GAP_SECONDS", 0.01)
     monkeypatch.setattr(live, "_GAP_FACTOR", 50)  # the machine may be busy
-    monkeypatch.setattr(live, "allowed_cores", lambda: 1)
+    encoder_calls(lambda _: time.sleep(0.1), cores=1)
     url, stats = f"http://{web.place}/mjpeg", Stats()
-    slow = watch([url], lambda frame: time.sleep(0.1) or [frame], RunOptions(0, duration=DEADLINE), stats)
-    with closing(slow):
-        assert len(list(islice(filter(None, slow), 6))) == 6
+    with frames_of([url], stats) as parts:
+        assert len(list(islice(parts, 6))) == 6
     assert stats.cameras[url].gaps == 1
 
 
@@ -351,21 +409,15 @@ def test_a_packet_that_can_be_skipped_waits_until_it_is_needed_or_a_key_frame_co
         ("libx264", "bframes=0:intra-refresh=1", False),
     ],
 )
-def test_decoding_less_of_a_stream_changes_no_pixel(rtsp, monkeypatch, codec, settings, skips):
+def test_decoding_less_of_a_stream_changes_no_pixel(rtsp, frames_of, monkeypatch, codec, settings, skips):
     options = {"preset": "ultrafast", f"{codec[3:]}-params": f"keyint=10:scenecut=0:{settings}"}
     clip = write_clip("clip.mp4", panning(50), rate=100, codec=codec, options=options)
     whole, url = {frame.tobytes() for frame in read(clip)[0].values()}, f"rtsp://{rtsp}/{time.time_ns()}"
     skipped, put = [], Backlog.put
     monkeypatch.setattr(Backlog, "put", lambda *given: skipped.append(given[3]) or put(*given))
 
-    def pixels(frame):
-        return [frame.content().tobytes()]
-
-    with (
-        closing(Camera(clip, url)),
-        closing(watch([url], pixels, RunOptions(4, duration=DEADLINE), Stats())) as run,
-    ):
-        frames = dropwhile(lambda _: skips and not any(skipped), chain.from_iterable(run))
-        seen = set(islice(frames, 3))
+    with closing(Camera(clip, url)), frames_of([url], fps=4) as parts:
+        frames = dropwhile(lambda _: skips and not any(skipped), parts)
+        seen = {part.frame().tobytes() for part in islice(frames, 3)}
     assert (bool(seen), any(skipped)) == (True, skips)
     assert seen <= whole or not skips

@@ -7,6 +7,7 @@ import socketserver
 import ssl
 import threading
 import time
+from collections import deque
 from contextlib import closing, contextmanager
 from datetime import datetime, timedelta, timezone
 from itertools import islice
@@ -22,8 +23,8 @@ import rtsp_camera
 from clips import panning, scene, write_clip
 from web_cameras import PASSWORD, challenge, is_admin, web_server, write_certificate
 from zsl_runtime.core.errors import VideoError
-from zsl_runtime.media.items import Failure, Picture
-from zsl_runtime.media.video import hls, logins, watchdog, web_client
+from zsl_runtime.media.items import Failure, Feed, Picture
+from zsl_runtime.media.video import hls, watchdog, web_client
 from zsl_runtime.media.video.camera import Camera
 from zsl_runtime.media.video.ffmpeg import PYAV_VERSION
 from zsl_runtime.media.video.web_files import names_photo, names_recording
@@ -35,14 +36,15 @@ DEADLINE = 60
 
 def items_of(address, **settings):
     """What a camera gives, until it is done."""
-    wake, started = threading.Event(), time.monotonic()
-    with closing(Camera("camera", address, 0, started, wake, **settings)) as camera:
-        while not camera.is_finished:
+    items, wake, started = deque(), threading.Event(), time.monotonic()
+    with closing(Camera(Feed("camera", address, **settings), 0, started, wake, items.append)) as camera:
+        while not camera.is_finished or items:
             assert time.monotonic() < started + DEADLINE
             wake.clear()
-            if item := camera.take(can_wait=False):
-                yield item
+            if items:
+                yield items.popleft()
             else:
+                camera.ask(can_wait=False)
                 wake.wait(0.02)
 
 
@@ -235,14 +237,14 @@ def test_logins_over_http(web, algorithm):
 
 
 def test_a_digest_is_preferred_and_matches_the_example_of_rfc_2617(monkeypatch):
-    monkeypatch.setattr(logins.secrets, "token_hex", lambda _: "0a4f113b")
+    monkeypatch.setattr(web_client.secrets, "token_hex", lambda _: "0a4f113b")
     challenges = (
         'Basic realm="a, b", Digest realm="x", algorithm=NEW, Digest realm="testrealm@host.com", domain="", '
         'qop="auth,auth-int", nonce="dcd98b7102dd2f0e8b11d0f600bfb0c093", opaque="5ccc", Basic realm="c"'
     )
-    answer = logins.authorization(challenges, "Mufasa:Circle Of Life", "/dir/index.html")
+    answer = web_client.authorization(challenges, "Mufasa:Circle Of Life", "/dir/index.html")
     assert 'response="6629fae49393a05397450978507c4ef1", opaque="5ccc", nc=00000001' in answer
-    assert logins.authorization("Negotiate", "me:secret", "/") is None
+    assert web_client.authorization("Negotiate", "me:secret", "/") is None
 
 
 def test_sha_256_over_rtsp_works_or_is_named():

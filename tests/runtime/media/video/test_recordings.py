@@ -17,7 +17,7 @@ from zsl_runtime.media.formats import VIDEO_START, holds_video, is_image_file
 from zsl_runtime.media.items import EndOfVideo
 from zsl_runtime.media.sources import Finder
 from zsl_runtime.media.video.files import read_video
-from zsl_runtime.media.video.stills import still_at
+from zsl_runtime.media.video.stills import Still
 
 TENTHS = [number / 10 for number in range(25)]
 H264 = {"codec": "libx264", "options": {"g": "10"}}
@@ -111,7 +111,7 @@ def test_a_recording_is_found_and_gives_each_frame_at_its_time(name):
     assert [item.origin.time for item in sampled] == [0, 1, 2]
     assert isinstance(end, EndOfVideo)
     assert end.origin.time == pytest.approx(2.5, abs=0.1)
-    stills = [number_of(still_at(name, time)) for time in (0, 0.9, 1, 1.25, 2.4, 9)]
+    stills = [number_of(Still(name, time)()) for time in (0, 0.9, 1, 1.25, 2.4, 9)]
     assert stills == [0, 9, 10, 13, 24, 24]
 
 
@@ -131,7 +131,7 @@ def test_time_runs_on_where_recordings_are_joined(name, starts):
     Path(name).write_bytes(b"".join(parts))
     frames, errors = read(name)
     assert (list(frames), errors) == ([number / 10 for number in range(50)], [])
-    assert [number_of(still_at(name, time)) for time in (1, 2.4, 2.5, 3.5)] == [10, 24, 25, 35]
+    assert [number_of(Still(name, time)()) for time in (1, 2.4, 2.5, 3.5)] == [10, 24, 25, 35]
 
 
 def test_a_track_is_followed_when_its_number_changes():

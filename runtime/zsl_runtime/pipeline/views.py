@@ -1,0 +1,118 @@
+"""What becomes of a camera's frame: each view that is due gets its part, with a vector."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from zsl_runtime.core.errors import DataError
+from zsl_runtime.encoders.drafts import DraftCheck
+from zsl_runtime.encoders.embedding import Embedder, finished
+from zsl_runtime.encoders.first_sizes import FirstSizes
+from zsl_runtime.encoders.image import image_recipe
+from zsl_runtime.encoders.part import Part
+from zsl_runtime.encoders.preparation import Preparer
+from zsl_runtime.encoders.reuse import Reuse, frame_parts
+from zsl_runtime.media.items import EndOfVideo, Failure, Feed, Picture
+from zsl_runtime.media.region import Region
+from zsl_runtime.media.video.sampler import Sampler
+from zsl_runtime.pipeline.decide import Batch, DeciderByImage
+
+_MOST_PICTURES_HELD = 4  # while examples are cropped. Later frames wait as vectors, and give no snapshot
+
+_Item = Part | Failure | EndOfVideo
+
+
+@dataclass(frozen=True)
+class View:
+    """A camera or one of its regions, at a rate, with what decides its labels."""
+
+    feed: Feed
+    region: Region | None
+    fps: float
+    reuse: bool = True
+    hides_stamps: bool = False
+    decider: DraftCheck | None = None  # None if only vectors are wanted
+
+
+class CameraViews:
+    """The views of one camera. Its thread calls `begin`, and the consumer the rest, both in order.
+
+    Each frame that is begun is also completed, so no frame is compared with one that has no result.
+    """
+
+    def __init__(self, embedder: Embedder, views: Sequence[View], wake: threading.Event) -> None:
+        self._embedder, self._recipe, self._wake = embedder, image_recipe(embedder.bundle), wake
+        self._views = {view.region.name if view.region else None: view for view in views}
+        rates = [view.fps for view in views]
+        self.fps = max(rates) if all(rates) else 0  # that of the quickest view. The others skip frames
+        self._samplers = [(view, Sampler(0 if view.fps == self.fps else view.fps)) for view in views]
+        self._reuse, self._first_sizes = Reuse(), FirstSizes()
+        self._lessons: dict[object, Future[DraftCheck]] = {}
+        self._held: deque[list[_Item]] = deque()
+
+    def begin(self, frame: Picture | Failure) -> tuple[list[Part | Failure], Future[None]]:
+        """Shrinks and compares it, and hands what has changed to the encoder, ahead of all other work."""
+        parts: list[Part | Failure] = [frame] if isinstance(frame, Failure) else self._due_parts(frame)
+        new, checks = [], []
+        for part in parts:
+            if isinstance(part, Failure) or self._views[part.origin.region].reuse:
+                self._reuse.compared(part)
+            if isinstance(part, Part) and part.needs_encoding:
+                preparer = Preparer(self._recipe, None, self._views[part.origin.region].hides_stamps)
+                new.append(preparer.prepare_frame_part(part))
+                checks.append(self._draft_check(part))
+        return parts, self._embedder.encode_live(new, checks)
+
+    def complete(self, items: Batch) -> Batch:
+        """Once they are encoded. They are then held until `released` gives them."""
+        done = [one if isinstance(one, EndOfVideo) else self._reuse.completed(finished(one)) for one in items]
+        if len(self._held) >= _MOST_PICTURES_HELD:
+            done = [replace(item, frame=None) if isinstance(item, Part) else item for item in done]
+        self._held.append(done)
+        return done
+
+    def released(self, can_wait: bool = False) -> Iterator[Batch]:
+        """The frames that can be decided at once. With `can_wait`, all of them."""
+        while self._held:
+            lessons = list(map(self._lesson, self._held[0]))
+            if not (can_wait or all(lesson.done() for lesson in lessons if lesson)):
+                return
+            yield list(map(_unless_failed, self._held.popleft(), lessons))
+
+    def _due_parts(self, frame: Picture) -> list[Part | Failure]:
+        due = [view for view, sampler in self._samplers if sampler.takes(frame.origin.time or 0)]
+        frame = replace(frame, regions=tuple(view.region for view in due if view.region))
+        parts = list(map(self._first_sizes.checked, frame_parts(frame, self._recipe)))
+        for part in parts:
+            if isinstance(part, Part) and (callable(frame.content) or isinstance(frame.content, bytes)):
+                part.frame = frame.content
+        return parts
+
+    def _draft_check(self, part: Part) -> DraftCheck | None:
+        """Until the view's examples are cropped, its vectors are exact."""
+        if lesson := self._lesson(part):
+            return lesson.result() if lesson.done() and not lesson.exception() else None
+        return self._views[part.origin.region].decider
+
+    def _lesson(self, item: _Item) -> Future[DraftCheck] | None:
+        """Examples are cropped once a frame's size is known. That can take minutes, so it gets a thread."""
+        if not isinstance(item, Part):
+            return None
+        key, decider = (
+            (item.origin.region, item.info and item.info.size),
+            self._views[item.origin.region].decider,
+        )
+        if key not in self._lessons and isinstance(decider, DeciderByImage):
+            pool = ThreadPoolExecutor(1, "zsl-edge-examples")
+            self._lessons[key] = pool.submit(decider.for_image, item)
+            self._lessons[key].add_done_callback(lambda _: self._wake.set())
+            pool.shutdown(wait=False)
+        return self._lessons.get(key)
+
+
+def _unless_failed(item: _Item, lesson: Future[DraftCheck] | None) -> _Item:
+    if lesson and isinstance(error := lesson.exception(), DataError):
+        return Failure(item.origin, f"{error} The region is not watched until a restart.")
+    return item
