@@ -1,7 +1,7 @@
 """Writes small bundles and checkpoints of each kind, and the rows that they give, into a folder of archives.
 
-format-2/ came from the first release, c7fb459, and format-3/ from 0.2.0, 853a2d0. Neither may be written again.
-For a later format, list what it adds in `KINDS`, and run this on the release that writes it:
+format-2/ came from the first release, c7fb459, and format-3/ from 0.2.0, 853a2d0. Neither may be
+written again. For a later format, list what it adds in `KINDS`, and run this on the release that writes it:
 
     PYTHONPATH=scripts python tests/stored/write_archives.py tests/stored/format-4
 """
