@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.data.photos import LabelledPhoto
@@ -20,19 +19,17 @@ from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.label_vectors import NO_LABELS
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.loading import load_head
-from zsl_runtime.heads.request import LabelRequest
-from zsl_runtime.labels.descriptions import table_paths
-from zsl_runtime.labels.gather import GivenLabels, gather_labels
+from zsl_runtime.labels.gather import GivenLabels
 from zsl_runtime.labels.label import check_encodable, without
-from zsl_runtime.media.detections.file import Detections, open_detections
+from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.items import CameraTally
-from zsl_runtime.media.region import GivenRegions, parse_regions
+from zsl_runtime.media.region import GivenRegions
 from zsl_runtime.media.sources import Finder, Source
-from zsl_runtime.pipeline.decide import NOT_ADAPTED, Batch, Decider, Policy
-from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.pipeline.decide import Batch, Decider, Policy
+from zsl_runtime.pipeline.options import NOT_ADAPTED, LabelOptions, Options, RunOptions, SourceOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import classify
-from zsl_runtime.pipeline.snapshot_folder import Snapshots, open_snapshots
+from zsl_runtime.pipeline.snapshot_folder import Snapshots
 from zsl_runtime.pipeline.stats import Stats
 
 
@@ -77,7 +74,7 @@ class Classifier:
         attributes: str | os.PathLike[str] | None = None,
         word_vectors: str | os.PathLike[str] | None = None,
         favour_unseen: float = 0,
-        top_k: int = Policy.top_k,
+        top_k: int = Options.top_k,
         threshold: float | None = None,
         min_confidence: float | None = None,
         closed_set: bool = False,
@@ -87,10 +84,8 @@ class Classifier:
         cache: bool = True,
         preload: bool = True,
     ) -> None:
-        tables = table_paths(*(Path(path) if path else None for path in (attributes, word_vectors)))
-        templates = [prompts] if isinstance(prompts, str) else list(prompts)
-        request = LabelRequest(gather_labels(labels, classes), templates, tables, favour_unseen)
-        Policy.of(None, threshold, min_confidence, top_k)
+        options = LabelOptions.pick(locals())
+        request = options.request()
         photos = ExamplePhotos(examples, request.labels, multi_label)
         if not isinstance(encoder, Encoder):
             if isinstance(choose_bundle(bundle, encoder), Pretrained):  # before a download of minutes
@@ -115,7 +110,7 @@ class Classifier:
 
         embedder = embedder_of(encoder, windows=multi_label)
         manifest = embedder.bundle.manifest
-        policy = Policy.of(manifest, threshold, min_confidence, top_k, closed_set)
+        policy = Policy.of(manifest, options)
 
         def build(cropped: Sequence[LabelledPhoto]) -> Decider:
             asked = photos.add_to(request, embedder, cropped)
@@ -139,7 +134,7 @@ class Classifier:
         self,
         sources: Source | Iterable[Source],
         *,
-        fps: float = RunOptions.fps,
+        fps: float = Options.fps,
         events: bool = False,
         reuse: bool = True,
         snapshots: str | os.PathLike[str] | Snapshots | None = None,
@@ -183,21 +178,8 @@ class Classifier:
         """
         if self._encoder is None or self._deciders is None:
             raise ZslError("This classifier is closed.")
-        detections = open_detections(boxes, min_box_confidence)
-        options = RunOptions(
-            fps,
-            events,
-            parse_regions(region),
-            duration,
-            stop,
-            adapt,
-            on_embedded,
-            boxes=detections,
-            snapshots=open_snapshots(snapshots, keep_snapshots),
-            reuse=reuse,
-            insecure=insecure,
-        )
-        if detections:
+        options = SourceOptions.pick(locals()).opened(stop=stop, on_embedded=on_embedded)
+        if detections := options.boxes:
             detections.expect(_known_paths(sources))
         options = self._completed(options)
         if self._multi_label and adapt:

@@ -35,5 +35,5 @@ def describe_training(manifest: Manifest) -> str:
 
 def describe_thresholds(manifest: Manifest) -> str:
     """Those that export was given, if any."""
-    given = {"--threshold": manifest.threshold, "--min-confidence": manifest.min_confidence}
-    return " ".join(f"{option} {value:g}" for option, value in given.items() if value is not None)
+    given = {"threshold": manifest.threshold, "least confidence": manifest.min_confidence}
+    return ", ".join(f"{option} {value:g}" for option, value in given.items() if value is not None)

@@ -34,7 +34,7 @@ def choose_bundle(
     if bundle is not None and bundle != PRETRAINED:
         if encoder:
             raise ZslError(
-                f"The bundle {Path(bundle)} holds its encoder. Give --bundle or --encoder, not both."
+                f"The bundle {Path(bundle)} holds its encoder. Give `bundle` or `encoder`, not both."
             )
         return Path(bundle)
     if encoder:  # a folder may be opened again, from another working folder
@@ -68,8 +68,8 @@ def open_embedder(
     bundle = Bundle.open(choice)
     if fast and not bundle.manifest.was_exported_fast:
         raise BundleError(
-            f"The bundle {choice} was exported without --fast. If its encoder is a SigLIP, export it "
-            f"again with its earlier options and --fast, as in `{export_command(bundle, '--fast')}`. "
-            f"Or use --bundle {PRETRAINED}."
+            f"The bundle {choice} was exported without `fast`. If its encoder is a SigLIP, export it "
+            f"again with its earlier options, as in `{export_command(bundle, '--fast')}`. "
+            f"Or use `bundle='{PRETRAINED}'`."
         )
     return Embedder(with_windows(bundle) if windows else bundle, device, use_cache)

@@ -14,7 +14,10 @@ from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.sources import Finder, Source
 from zsl_runtime.media.video.addresses import is_camera
 from zsl_runtime.pipeline.decide import Policy
-from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.pipeline.options import (
+    Options,
+    RunOptions,
+)
 from zsl_runtime.pipeline.queries import PhotoQuery, Query, TextQuery
 from zsl_runtime.pipeline.run import embed_sources
 from zsl_runtime.pipeline.search import NO_CAMERAS, SearchResult, check_top, search
@@ -34,21 +37,19 @@ class SearchRequest:
         whole_picture: bool,
     ) -> None:
         check_top(top)
-        RunOptions(fps)  # built only to be checked, as is the policy
-        Policy.of(None, threshold, None)
-        self._top, self._threshold, self._fps = top, threshold, fps
+        self._top, self._options = top, Options(threshold=threshold, min_confidence=0, fps=fps)
         self._whole_picture = whole_picture
         self._wanted: Label | Picture | Failure
         if like is not None and text is None:
             self._wanted = _one_photo(like)
             self.name = f"like {os.path.basename(self._wanted.origin.source or 'the photo')}"
         elif isinstance(text, str) and like is None:
-            self._wanted = Label(" ".join(text.split()), origin="--text")
+            self._wanted = Label(" ".join(text.split()), origin="`text`")
             if not (checked_labels([self._wanted]) and self._wanted.words):
                 raise self._wanted.error("has no words to search for.")
             self.name = self._wanted.name
         else:
-            raise ZslError('Say what to find with one of --text "some words" and --like photo.jpg.')
+            raise ZslError("Say what to find with one of `text`, for some words, and `like`, for a photo.")
 
     def run(
         self,
@@ -58,7 +59,7 @@ class SearchRequest:
         stats: Stats,
         advance: Callable[[], None] = lambda: None,
     ) -> SearchResult:
-        policy = Policy.of(embedder.bundle.manifest, self._threshold, 0)
+        policy = Policy.of(embedder.bundle.manifest, self._options)
         query: Query
         if isinstance(self._wanted, Label):
             query = TextQuery(with_windows(embedder.bundle), self._wanted, policy, not self._whole_picture)
@@ -67,11 +68,11 @@ class SearchRequest:
             with closing(run.embed([self._wanted])) as batches:
                 (photo,) = next(batches)
             if not isinstance(photo, Part):
-                raise DataError(f"--like {photo.origin.source or 'photo'}: {photo.cause}.")
+                raise DataError(f"`like` {photo.origin.source or 'photo'}: {photo.cause}.")
             query = PhotoQuery(self.name, photo.vector, policy)
         # New pictures get their windows in any case, so that a later search by text need not encode them.
         windows = isinstance(self._wanted, Label) and not self._whole_picture
-        options = RunOptions(self._fps, hide_stamps=query.hides_stamps, windows=windows)
+        options = RunOptions(self._options.fps, hide_stamps=query.hides_stamps, windows=windows)
         found = finder.find(map(_unless_camera, sources))
         return search(embed_sources(embedder, found, (), options, stats), query, self._top, advance)
 
@@ -84,5 +85,5 @@ def _unless_camera(source: Source) -> Source:
 
 def _one_photo(source: Source) -> Picture | Failure:
     if isinstance(source, str | os.PathLike) and (os.path.isdir(source) or holds_video(os.fsdecode(source))):
-        raise DataError(f"--like takes one photo, which {os.fsdecode(source)} is not.")
+        raise DataError(f"`like` takes one photo, which {os.fsdecode(source)} is not.")
     return next(Finder().find([_unless_camera(source)]))

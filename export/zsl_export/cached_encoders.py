@@ -125,7 +125,7 @@ def _convert(folder: Path, seen: int | None, options: ExportOptions) -> None:
     with _writing(folder):
         if _identity(folder) in (seen, None):  # else another run has just done it
             model = "the pretrained model" if options.encoder == DEFAULT_ENCODER else options.encoder
-            log.info(f"Converting {model} for {'--fast' if options.fast else 'this machine'}, once.")
+            log.info(f"Converting {model} for {'`fast`' if options.fast else 'this machine'}, once.")
             shutil.rmtree(folder, ignore_errors=True)
             _share_text_encoder(export_untrained(folder, options, for_training=True))
             _delete_earlier_conversions(folder.parent)

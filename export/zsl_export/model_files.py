@@ -24,7 +24,7 @@ class ModelFiles:
         if not self._folder and encoder.startswith((".", "/", "~")):
             raise ZslError(f"There is no encoder folder {encoder}.")
         if self._folder and (self._folder / BUNDLE.record_name).exists() and not self._find("config.json"):
-            raise ZslError(f"{encoder} is a bundle, not an encoder. To classify with it, use --bundle.")
+            raise ZslError(f"{encoder} is a bundle, not an encoder. To classify with it, use `bundle`.")
         self._revision = revision or (DEFAULT_REVISION if encoder == DEFAULT_ENCODER else None)
         config = self.require("config.json")
         if self._folder:
@@ -65,7 +65,7 @@ class ModelFiles:
         raise ZslError(
             f"{self.name} is not a local folder, and its {name} could not be downloaded: "
             f"{cause_of(cause or failure).strip().splitlines()[0]}\n"
-            "Check the name and the network, or copy a bundle from another machine and use --bundle."
+            "Check the name and the network, or copy a bundle from another machine and use `bundle`."
         ) from failure
 
     def json(self, name: str) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def choose_precision(family: str, options: ExportOptions) -> Precision:
     if options.precision is Precision.INT8 and family != SIGLIP:
         raise ZslError(f"int8 is for SigLIP encoders. On a CPU, {name} runs in fp32.")
     if options.fast and family != SIGLIP:
-        raise ZslError(f"--fast merges the tokens of SigLIP encoders, and {name} is a {family} model.")
+        raise ZslError(f"`fast` merges the tokens of SigLIP encoders, and {name} is a {family} model.")
     fastest_on_cpu = Precision.INT8 if family == SIGLIP else Precision.FP32
     return options.precision or (fastest_on_cpu if options.target is Target.CPU else Precision.FP16)
 

@@ -185,7 +185,7 @@ def test_output_never_replaces_an_input(output):
         (["images", "--classes", "nope.txt"], "nope.txt"),
         (["images", "--label", "cat", "--bundle", "images"], "not a bundle"),
         (["images", "--label", "cat", "--output", "rows.xlsx"], ".csv or .jsonl"),
-        (["images", "--label", "cat", "--threshold", "nan"], "between 0 and 1"),
+        (["images", "--label", "cat", "--threshold", "nan"], "from 0 to 1"),
         (["images", "--label", "cat", "--top-k", "0"], "1 or more"),
         (["images", "--label", "cat", "--prompt", "a photo"], "needs {}"),
     ],

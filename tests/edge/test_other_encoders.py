@@ -99,7 +99,7 @@ def test_what_is_no_usable_encoder_is_refused_before_any_conversion(small, tiny,
         Path(family).mkdir()
         Path(family, "config.json").write_text(json.dumps({"model_type": family}))
     for options, message in [
-        ({"encoder": small, "bundle": "mine"}, "Give --bundle or --encoder, not both"),
+        ({"encoder": small, "bundle": "mine"}, "Give `bundle` or `encoder`, not both"),
         ({"encoder": "google/siglip2-lrage"}, "google/siglip2-lrage is not a local folder.*\nCheck the name"),
         ({"encoder": "./missing"}, "There is no encoder folder"),
         ({"encoder": Path("missing")}, "There is no encoder folder"),

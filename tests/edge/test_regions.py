@@ -87,7 +87,7 @@ def test_regions_share_a_decoding_and_get_the_pixels_that_they_would_alone(name,
     ],
 )
 def test_bad_regions_are_refused(given):
-    with pytest.raises(ZslError, match="--region"):
+    with pytest.raises(ZslError, match="`region`"):
         parse_regions(given)
 
 
@@ -194,7 +194,7 @@ def test_a_videos_boxes_are_cut_from_their_frames(events, classifier):
     assert [(row.source, row.time, row.box, row.label, row.error) for row in rows] == [
         ("a.mp4", 1.5, LEFT, "cat", None),
         ("a.mp4", 1.5, RIGHT, "rocket", None),
-        ("a.mp4", None, None, None, "it has 4 frames, but --boxes has a box in frame 9"),
+        ("a.mp4", None, None, None, "it has 4 frames, but the detector's file has a box in frame 9"),
         ("b.mp4", 0, None, "cat", None),
     ]
 

@@ -115,12 +115,12 @@ def test_every_unreadable_file_is_named(encoder, photos, monkeypatch, notes):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "one of --text"),
-        ({"text": "cat", "like": "a.jpg"}, "one of --text"),
+        ({}, "one of `text`"),
+        ({"text": "cat", "like": "a.jpg"}, "one of `text`"),
         ({"text": " ?! "}, "no words"),
         ({"text": "cat", "top": 0}, "--top"),
         ({"text": "cat", "threshold": 2}, "--threshold"),
-        ({"like": "missing.jpg"}, "--like missing.jpg"),
+        ({"like": "missing.jpg"}, "`like` missing.jpg"),
         ({"like": "."}, "one photo"),
         ({"like": CAMERA}, "cameras"),
         ({"text": "cat"}, "cameras"),

@@ -190,7 +190,7 @@ def test_a_baked_bundle_tags_as_the_pretrained_one_and_an_older_one_from_the_who
 def test_a_shared_encoder_gains_windows_and_adapting_is_refused(tiny, photos):
     classifier = Classifier(LABELS, encoder=Encoder(tiny.folder), multi_label=True, threshold=0)
     assert all(tag.box for tag in next(classifier.classify(photos / "cat.jpg")).tags)
-    with pytest.raises(ZslError, match="--adapt"):
+    with pytest.raises(ZslError, match="`adapt`"):
         classifier.classify(photos, adapt=True)
 
 

@@ -15,8 +15,10 @@ import typer
 
 from zsl_edge.cli import cache, classify, doctor, evaluate, export, search, serve, train, watch
 from zsl_edge.cli.cameras import without_credentials
+from zsl_edge.cli.options import with_flags
 from zsl_edge.cli.parsing import Command, Group
-from zsl_edge.cli.terminal import say, show_progress
+from zsl_edge.cli.terminal import flags, say, show_progress
+from zsl_runtime.core.declarations import respelt
 from zsl_runtime.core.errors import ZslError, cause_of
 
 Arguments = ParamSpec("Arguments")
@@ -59,7 +61,7 @@ def _without_tracebacks(command: Callable[Arguments, None]) -> Callable[Argument
             say("Interrupted.")
             status = _INTERRUPTED
         except ZslError as error:
-            say(*f"Error: {error}".split("\n"), style="red")
+            say(*respelt(f"Error: {error}", flags).split("\n"), style="red")
             status = _FAILED
         except OSError as error:
             say(f"Error: {error.filename or 'cannot continue'}: {cause_of(error)}.", style="red")
@@ -73,7 +75,7 @@ def _without_tracebacks(command: Callable[Arguments, None]) -> Callable[Argument
 
 
 def _add(command: Callable[..., None], examples: str | None = None) -> None:
-    app.command(cls=Command, epilog=examples)(_without_tracebacks(command))
+    app.command(cls=Command, epilog=examples)(_without_tracebacks(with_flags(command)))
 
 
 _add(classify.classify, classify.EXAMPLES)

@@ -3,8 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 import typer
 
@@ -24,26 +23,22 @@ from zsl_runtime.core.progress import stage
 from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.path_list import read_path_list
 from zsl_runtime.media.video.addresses import is_uri, public_uri
-from zsl_runtime.pipeline.decide import Policy
+from zsl_runtime.pipeline.options import (
+    Options,
+    SourceOptions,
+)
 
 _MOST_PATHS_CHECKED = 100
 
 
 def classify_on_ray(
-    address: str,
-    sources: Sequence[str],
-    output: str,
-    options: Mapping[str, Any],
-    run_options: Mapping[str, Any],
-    detections: Detections | None = None,
+    address: str, sources: Sequence[str], output: str, options: Options, detections: Detections | None
 ) -> None:
-    """`options` are the keyword arguments of `Classifier`, and `run_options` those of its `classify`."""
     output = output if is_uri(output) else os.path.abspath(output)
     _check_sources(sources)
-    Policy.of(None, options["threshold"], options["min_confidence"], options["top_k"])
-    if (device := Device.parse(options["device"])).index:
+    if (device := Device.parse(options.device)).index:
         raise ZslError(f"Ray gives each worker its GPU, so write --device {device.kind}.")
-    settings, job = Settings.gather(options, run_options), Job(output)
+    settings, job = Settings.gather(options.for_classifier, SourceOptions.among(vars(options))), Job(output)
     job.check_folder()
     # Before Ray starts, but for the device, which depends on the cluster.
     record = settings.record()
@@ -68,7 +63,7 @@ def classify_on_ray(
         config = WorkerConfig(output, settings, record, shared, switches)
         rate = _finish(job, pool, config)
     outcomes = job.outcomes()
-    say(*outcome_lines(outcomes, "event" if run_options["events"] else "row", lister.skipped, rate))
+    say(*outcome_lines(outcomes, "event" if options.events else "row", lister.skipped, rate))
     if outcomes["error", None]:
         raise typer.Exit(1)
 

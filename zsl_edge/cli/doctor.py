@@ -2,24 +2,28 @@
 
 import json
 from dataclasses import asdict
+from typing import Annotated
 
 import typer
 
-from zsl_edge.cli.options import AsJson, BundleChoice, EncoderChoice
-from zsl_edge.cli.terminal import counted
+from zsl_edge.cli.options import AsJson, taking
+from zsl_edge.cli.terminal import counted, flags
 from zsl_edge.diagnosis import BackendResult, Diagnosis, diagnose
 from zsl_edge.display import printable
 from zsl_edge.loading import choose_bundle
+from zsl_runtime.core.declarations import respelt
+from zsl_runtime.pipeline.options import Options
 
 
-def doctor(bundle: BundleChoice = None, encoder: EncoderChoice = None, as_json: AsJson = False) -> None:
+def doctor(options: Annotated[Options, taking("bundle", "encoder")], as_json: AsJson = False) -> None:
     """Check the installation, and try the model on every device.
 
     Like classify, it may first download the model and build TensorRT engines.
 
     Exit status: 1 if it finds a problem.
     """
-    found = diagnose(choose_bundle(bundle, encoder))
+    found = diagnose(choose_bundle(options.bundle, options.encoder))
+    found.problems[:] = [respelt(problem, flags) for problem in found.problems]
     print(json.dumps(asdict(found)) if as_json else "\n".join(map(printable, _lines(found))))
     if found.problems:
         raise typer.Exit(1)

@@ -3,35 +3,33 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from zsl_edge.cli.options import EPISODES, option
+from zsl_edge.cli.options import EPISODES
 from zsl_edge.cli.terminal import say
 from zsl_edge.describe import describe_bundle
 from zsl_edge.evaluation.episodes import EpisodeResults, Protocol, evaluate_episodes
 from zsl_edge.evaluation.evaluate import TestData
-from zsl_edge.loading import Pretrained, open_embedder
+from zsl_edge.loading import choose_bundle, open_embedder
 from zsl_runtime.backends.devices import Device
+from zsl_runtime.core.declarations import Limits, Option
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.pipeline.decide import Policy
+from zsl_runtime.pipeline.options import Options
 
 Ways = Annotated[
     int | None,
-    option("--ways", "N", EPISODES, f"Score random tasks of N classes; {Protocol.ways} by default.", min=2),
+    Option(EPISODES, "N", f"Score random tasks of N classes; {Protocol.ways} by default.", Limits(2)),
 ]
 Shots = Annotated[
     int | None,
-    option(
-        "--shots", "K", EPISODES, f"Examples of each class in a task; {Protocol.shots} by default.", min=1
-    ),
+    Option(EPISODES, "K", f"Examples of each class in a task; {Protocol.shots} by default.", Limits(1)),
 ]
 Episodes = Annotated[
-    int | None,
-    option("--episodes", "N", EPISODES, f"How many tasks; {Protocol.episodes} by default.", min=2),
+    int | None, Option(EPISODES, "N", f"How many tasks; {Protocol.episodes} by default.", Limits(2))
 ]
 
 
@@ -43,24 +41,20 @@ def choose_protocol(
         return None
     for name, given in others.items():
         if given:
-            raise ZslError(f"{name} does not go with episodes, which draw labels and examples from the data.")
+            raise ZslError(
+                f"`{name}` does not go with episodes, which draw labels and examples from the data."
+            )
     return Protocol(ways or Protocol.ways, shots or Protocol.shots, episodes or Protocol.episodes, seed)
 
 
 def run_episodes(
-    test: TestData,
-    choice: Pretrained | Path,
-    device: Device,
-    fast: bool,
-    request: LabelRequest,
-    protocol: Protocol,
-    threshold: float | None,
-    as_json: bool,
+    test: TestData, options: Options, request: LabelRequest, protocol: Protocol, as_json: bool
 ) -> None:
     test.use_inner_folders()
-    embedder = open_embedder(choice, device, fast)
+    choice = choose_bundle(options.bundle, options.encoder)
+    embedder = open_embedder(choice, Device.parse(options.device), options.fast)
     say(f"{describe_bundle(choice, embedder.bundle)}.")
-    policy = Policy.of(embedder.bundle.manifest, threshold, None)
+    policy = Policy.of(embedder.bundle.manifest, options)
     results = evaluate_episodes(embedder, test, request, protocol, policy.threshold)
     print(json.dumps(asdict(results)) if as_json else _table(results))
     if results.errors:

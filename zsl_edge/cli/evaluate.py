@@ -12,28 +12,7 @@ from rich.cells import cell_len, set_cell_size
 
 from zsl_edge.cli.episodes import Episodes, Shots, Ways, choose_protocol, run_episodes
 from zsl_edge.cli.evaluate_tags import print_tag_evaluation
-from zsl_edge.cli.options import (
-    DECISION,
-    OUTPUT,
-    Adapt,
-    AsJson,
-    Attributes,
-    BundleChoice,
-    Classes,
-    DeviceChoice,
-    EncoderChoice,
-    Examples,
-    Fast,
-    FavourUnseen,
-    Labels,
-    MinConfidence,
-    MultiLabel,
-    Prompts,
-    Threshold,
-    WordVectors,
-    option,
-    paths,
-)
+from zsl_edge.cli.options import AsJson, paths, taking
 from zsl_edge.cli.output_file import check_output, replacing
 from zsl_edge.cli.parsing import expand_wildcards
 from zsl_edge.cli.terminal import say
@@ -48,13 +27,12 @@ from zsl_edge.evaluation.report import headlines, render_report
 from zsl_edge.evaluation.tag_report import render_tag_report
 from zsl_edge.evaluation.tags import evaluate_tags, find_tagged_photos
 from zsl_edge.loading import choose_bundle, open_embedder
-from zsl_runtime.backends.devices import AUTO, Device
+from zsl_runtime.backends.devices import Device
+from zsl_runtime.core.declarations import Limits, Option
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import stage
-from zsl_runtime.heads.request import LabelRequest
-from zsl_runtime.labels.descriptions import table_paths
-from zsl_runtime.labels.gather import gather_labels
-from zsl_runtime.pipeline.decide import NOT_ADAPTED, Policy
+from zsl_runtime.pipeline.decide import Policy
+from zsl_runtime.pipeline.options import DECISION, OUTPUT, LabelOptions, ModelOptions, Options
 
 EXAMPLES = """Examples:
 
@@ -74,56 +52,37 @@ zsl-edge evaluate ./test --ways 5 --shots 1
 """
 
 _DISTRACTORS = "Distractors"
+_NOT_FOR_EPISODES = ("examples", "adapt", "favour_unseen", "min_confidence", "multi_label")
 
 
 def evaluate(
     data: Annotated[list[Path], paths("DATA")],
-    classes: Classes = None,
-    labels: Labels = None,
-    prompts: Prompts = None,
+    options: Annotated[
+        Options, taking(LabelOptions, ModelOptions, "adapt", without=["top_k", "closed_set", "cache"])
+    ],
     as_json: AsJson = False,
     report: Annotated[
-        Path | None, option("--report", "FILE", OUTPUT, "Also write an HTML page with mistakes and charts.")
+        Path | None, Option(OUTPUT, "FILE", "Also write an HTML page with mistakes and charts.")
     ] = None,
-    multi_label: MultiLabel = False,
-    threshold: Threshold = None,
-    min_confidence: MinConfidence = None,
     target_precision: Annotated[
         float | None,
-        option(
-            "--target-precision",
-            "0..1",
+        Option(
             DECISION,
+            "0..1",
             "Find the --min-confidence at which this share of the labels given is right, such as 0.95.",
+            Limits(0, 1, exclusive=True),
         ),
     ] = None,
-    favour_unseen: FavourUnseen = 0,
-    examples: Examples = None,
-    adapt: Adapt = False,
-    bundle: BundleChoice = None,
-    encoder: EncoderChoice = None,
-    device: DeviceChoice = AUTO,
-    fast: Fast = False,
     distractors: Annotated[
-        int, option("--distractors", "N", _DISTRACTORS, "Add N labels that no photo belongs to.", min=0)
+        int, Option(_DISTRACTORS, "N", "Add N labels that no photo belongs to.", Limits(0))
     ] = 0,
     distractor_kind: Annotated[
-        DistractorKind,
-        option(
-            "--distractor-kind",
-            "KIND",
-            _DISTRACTORS,
-            "Which words: random, or nearest to the unseen classes.",
-        ),
+        DistractorKind, Option(_DISTRACTORS, "KIND", "Which words: random, or nearest to the unseen classes.")
     ] = DistractorKind.RANDOM,
     ways: Ways = None,
     shots: Shots = None,
     episodes: Episodes = None,
-    attributes: Attributes = None,
-    word_vectors: WordVectors = None,
-    seed: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Picks the random distractors, or the episodes.")
-    ] = 0,
+    seed: Annotated[int, Option("", "N", "Picks the random distractors, or the episodes.", Limits(0))] = 0,
 ) -> None:
     """Measure how often the labels are right, on photos whose classes you know.
 
@@ -133,51 +92,28 @@ def evaluate(
     Accuracy is in percent, averaged over classes, and counts the best label even for an unknown photo.
     """
     data = [Path(path) for path in expand_wildcards(map(str, data))]
-    tables = table_paths(attributes, word_vectors)
-    request = LabelRequest(gather_labels(labels, classes), prompts or (), tables, favour_unseen)
-    choice, wanted = choose_bundle(bundle, encoder), Device.parse(device)
-    Policy.of(None, threshold, min_confidence)
-    if target_precision is not None:
-        if not 0 < target_precision < 1:
-            raise ZslError(
-                f"--target-precision must be above 0 and below 1, as in 0.95, not {target_precision:g}."
-            )
-        if min_confidence is not None:
-            raise ZslError("--target-precision finds the --min-confidence, so give only one of them.")
-    others = {
-        "--examples": examples,
-        "--adapt": adapt,
-        "--distractors": distractors,
-        "--favour-unseen": favour_unseen,
-        "--report": report,
-        "--min-confidence": min_confidence,
-        "--target-precision": target_precision,
-        "--multi-label": multi_label,
-    }
-    if multi_label and (adapt or distractors):
-        raise ZslError(NOT_ADAPTED if adapt else "--distractors change no tag, so leave them out.")
+    request, multi_label = options.request(), options.multi_label
+    choice, wanted = choose_bundle(options.bundle, options.encoder), Device.parse(options.device)
+    if target_precision and options.min_confidence is not None:
+        raise ZslError("`target_precision` finds the `min_confidence`, so give only one of them.")
+    if multi_label and distractors:
+        raise ZslError("`distractors` change no tag, so leave them out.")
+    others = {"distractors": distractors, "report": report, "target_precision": target_precision}
+    others |= {name: getattr(options, name) for name in _NOT_FOR_EPISODES}
     if protocol := choose_protocol(ways, shots, episodes, seed, others):
-        run_episodes(TestData(data), choice, wanted, fast, request, protocol, threshold, as_json)
+        run_episodes(TestData(data), options, request, protocol, as_json)
         return
     if report:
-        check_output(
-            report,
-            [path.stat() for path in (*data, *tables.values(), classes) if path],
-            (".html", ".htm"),
-            "--report",
-        )
-    photos = ExamplePhotos(examples, request.labels, multi_label)
+        check_output(report, [path.stat() for path in (*data, *options.files)], (".html", ".htm"), "--report")
+    photos = ExamplePhotos(options.examples, request.labels, multi_label)
     test = find_tagged_photos(data, request.labels) if multi_label else TestData(data)
-    embedder = open_embedder(choice, wanted, fast, windows=multi_label)
+    embedder = open_embedder(choice, wanted, options.fast, windows=multi_label)
     description = describe_bundle(choice, embedder.bundle)
     say(f"{description}.")
-    policy, request = (
-        Policy.of(embedder.bundle.manifest, threshold, min_confidence),
-        photos.add_to(request, embedder),
-    )
+    policy, request = Policy.of(embedder.bundle.manifest, options), photos.add_to(request, embedder)
     if isinstance(test, TestData):
         added = Distractors(distractors, distractor_kind, seed) if distractors else None
-        evaluation = run_evaluation(embedder, test, request, policy, added, adapt, target_precision)
+        evaluation = run_evaluation(embedder, test, request, policy, added, options.adapt, target_precision)
         _print(evaluation, as_json, target_precision)
         render, unreadable = partial(render_report, evaluation), evaluation.data.unreadable
     else:

@@ -3,20 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from zsl_edge.cli.options import (
-    MODEL,
-    OUTPUT,
-    Classes,
-    EncoderPrecision,
-    Examples,
-    Fast,
-    Labels,
-    MinConfidence,
-    Prompts,
-    Threshold,
-    option,
-)
-from zsl_edge.cli.terminal import counted, say
+from zsl_edge.cli.options import EncoderPrecision, reworded, taking
+from zsl_edge.cli.terminal import counted, flags, say
 from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.describe import describe_thresholds, describe_training
 from zsl_edge.loading import DEFAULT_BUNDLE
@@ -27,11 +15,12 @@ from zsl_runtime.backends.devices import CPU, TENSORRT, Device
 from zsl_runtime.backends.wheels import require_train_extra
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NONE_EXAMPLES, Manifest
+from zsl_runtime.core.declarations import Option, respelt
 from zsl_runtime.core.errors import DeviceError, ZslError
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.label import NONE_LABEL, with_missing
-from zsl_runtime.pipeline.decide import Policy
+from zsl_runtime.pipeline.options import MODEL, OUTPUT, Options
 
 EXAMPLES = """Examples:
 
@@ -51,46 +40,40 @@ _TRAINED = "After training"
 
 
 def export(
-    output: Annotated[Path, option("--output", "FOLDER", OUTPUT, "Where the bundle goes.")] = DEFAULT_BUNDLE,
-    classes: Classes = None,
-    labels: Labels = None,
-    prompts: Prompts = None,
-    examples: Examples = None,
-    threshold: Threshold = None,
-    min_confidence: MinConfidence = None,
+    *,
+    output: Annotated[Path, Option(OUTPUT, "FOLDER", "Where the bundle goes.")] = DEFAULT_BUNDLE,
+    options: Annotated[
+        Options, taking("classes", "labels", "prompts", "examples", "threshold", "min_confidence", "fast")
+    ],
     model: Annotated[
         str | None,
-        option(
-            "--model",
-            "METHOD",
+        Option(
             _TRAINED,
+            "METHOD",
             f"Whose checkpoint in ./checkpoints, if there are several: {', '.join(MODELS)}. "
             f"{_METHOD_WITHOUT_TRAINING} also works without one.",
         ),
     ] = None,
     checkpoint: Annotated[
-        Path | None, option("--checkpoint", "FOLDER", _TRAINED, "What train wrote, if it lies elsewhere.")
+        Path | None, Option(_TRAINED, "FOLDER", "What train wrote, if it lies elsewhere.")
     ] = None,
     encoder: Annotated[
         str | None,
-        option(
-            "--encoder",
-            "ID|FOLDER",
+        reworded(
+            "encoder",
             MODEL,
             "A Hugging Face model or a local folder. By default the checkpoint's, else SigLIP 2.",
         ),
     ] = None,
     target: Annotated[
         Target,
-        option(
-            "--target",
-            "NAME",
+        Option(
             MODEL,
+            "NAME",
             "What will run it: cpu, cuda, tensorrt, or auto for this machine's best. Exporting needs no GPU.",
         ),
     ] = Target.AUTO,
     precision: EncoderPrecision = None,
-    fast: Fast = False,
 ) -> None:
     """Write a bundle: a folder that classifies offline, here or on another machine.
 
@@ -100,17 +83,24 @@ def export(
 
     --threshold and --min-confidence become its defaults.
     """
-    baked = gather_labels(labels, classes)
-    Policy.of(None, threshold, min_confidence)
+    baked = gather_labels(options.labels, options.classes)
     target = choose_target(target, precision)
-    photos, source = ExamplePhotos(examples, baked), _choose_checkpoint(model, checkpoint)
+    photos, source = ExamplePhotos(options.examples, baked), _choose_checkpoint(model, checkpoint)
     if source is None:
         if encoder == CONV4:
             raise ZslError(
                 f"{CONV4} must be trained first:\n  zsl-edge train --encoder {CONV4} --data ./seen"
             )
         baked = with_missing(baked, photos.with_legible_names(baked))
-    choices = precision, baked, prompts or (), target, fast, threshold, min_confidence
+    choices = (
+        precision,
+        baked,
+        options.prompts,
+        target,
+        options.fast,
+        options.threshold,
+        options.min_confidence,
+    )
 
     def write(folder: Path) -> Bundle:
         if source:
@@ -122,7 +112,7 @@ def export(
 
         return export_untrained(folder, ExportOptions(encoder or DEFAULT_ENCODER, *choices))
 
-    if examples:
+    if options.examples:
         from zsl_export.baked_examples import export_with_examples
 
         bundle = export_with_examples(output, write, lambda plain: photos.embed(Embedder(plain)))
@@ -146,7 +136,7 @@ def _try_on_gpu(bundle: Bundle) -> None:
         checked = open_on_gpu(bundle, Device(target))
         say(f"It reproduces its probes on {checked} (cosine {checked.cosine:.5f}).")
     except DeviceError as error:
-        say(f"It does not run with {target} on this machine: {error}.", style="yellow")
+        say(respelt(f"It does not run with {target} on this machine: {error}.", flags), style="yellow")
 
 
 def _choose_checkpoint(model: str | None, checkpoint: Path | None) -> Path | None:

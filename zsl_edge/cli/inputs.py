@@ -5,14 +5,23 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 
+import typer
+
+from zsl_edge.cli.parsing import expand_wildcards
 from zsl_edge.cli.terminal import counted, say
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media.formats import has_image_ending, holds_video
 from zsl_runtime.media.path_list import read_path_list
-from zsl_runtime.media.sources import Finder
+from zsl_runtime.media.sources import Finder, without_swept_up_clutter
 from zsl_runtime.media.video.addresses import is_camera, location, public_name
 
 STDIN = "-"
+
+
+def named_sources(context: typer.Context, sources: Sequence[str] | None) -> list[str]:
+    """The arguments with their wildcards expanded, and with the cameras' addresses put back."""
+    named = [(context.obj or {}).get(source, source) for source in sources or [STDIN]]
+    return without_swept_up_clutter(expand_wildcards(named))
 
 
 def without_comments(lines: Sequence[str]) -> list[str]:

@@ -1,24 +1,29 @@
-"""Options that several commands share, and the panels that help shows them in."""
+"""Makes a command's flags from declared options: its own, and those that it takes from `Options`."""
 
-from pathlib import Path
-from typing import Annotated, Any
+import functools
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Annotated, Any, get_args
 
 import typer
 
+from zsl_edge.cli.terminal import flags
 from zsl_export.options import Precision
+from zsl_runtime.core.declarations import Option, declared, respelt
+from zsl_runtime.pipeline.options import MODEL, OUTPUT, Options
 
-LABELS, LEARNING, DECISION = "Labels", "Learning from photos", "Choosing a label"
-MODEL, OUTPUT, EPISODES = "Model and speed", "Output", "Few-shot episodes"
-TABLES = "Attributes and word vectors (with training)"
-PARTS = "Several things in a picture"
+EPISODES = "Few-shot episodes"
 
-
-def option(name: str, metavar: str | None, panel: str, description: str, **limits: Any) -> Any:
-    return typer.Option(name, metavar=metavar, rich_help_panel=panel, help=description, **limits)
-
-
-def flag(name: str, panel: str, description: str) -> Any:
-    return option(name, None, panel, description)
+EncoderPrecision = Annotated[
+    Precision | None,
+    Option(
+        MODEL,
+        "NAME",
+        "int8, fp16 or fp32. By default fp16 for GPUs; for CPUs, int8 with SigLIP and fp32 with others.",
+    ),
+]
+AsJson = Annotated[bool, Option(OUTPUT, "", "Print JSON instead of text.", word="json")]
 
 
 def paths(metavar: str) -> Any:
@@ -26,109 +31,64 @@ def paths(metavar: str) -> Any:
     return typer.Argument(metavar=metavar, hidden=True)
 
 
-Classes = Annotated[
-    Path | None,
-    option("--classes", "FILE", LABELS, "One label or label<TAB>description a line; or CSV, JSON or YAML."),
-]
-Labels = Annotated[
-    list[str] | None, option("--label", "NAME", LABELS, "A label. Repeat it for each, in place of --classes.")
-]
-Prompts = Annotated[
-    list[str] | None,
-    option(
-        "--prompt",
-        "TEMPLATE",
-        LABELS,
-        'Text around each label, "a photo of a {}" by default. Repeat it to average several.',
-    ),
-]
-Examples = Annotated[
-    Path | None,
-    option(
-        "--examples",
-        "FOLDER",
-        LEARNING,
-        "A few photos of some labels, in a folder named after each. (none) is for none of them.",
-    ),
-]
-Adapt = Annotated[
-    bool, flag("--adapt", LEARNING, "Also learn from the images being classified. Results come at the end.")
-]
-MultiLabel = Annotated[
-    bool, flag("--multi-label", PARTS, "Tag every label that is in a picture, and not only the best.")
-]
-Threshold = Annotated[
-    float | None,
-    option(
-        "--threshold",
-        "0..1",
-        DECISION,
-        "How well a label must fit. Raise it to get more unknowns. By default the bundle's, else 0.5.",
-    ),
-]
-MinConfidence = Annotated[
-    float | None,
-    option(
-        "--min-confidence",
-        "0..1",
-        DECISION,
-        "The least score x fit of a label, or fit of a tag. evaluate --target-precision finds the value.",
-    ),
-]
-ClosedSet = Annotated[bool, flag("--closed-set", DECISION, "Always pick a label, never unknown.")]
-TopK = Annotated[int, option("--top-k", "N", OUTPUT, "How many of the best labels each row lists.")]
-FavourUnseen = Annotated[
-    float,
-    option(
-        "--favour-unseen",
-        "X",
-        DECISION,
-        "Favour the labels that had no examples or training photos, by adding X to their log-odds.",
-    ),
-]
-BundleChoice = Annotated[
-    str | None,
-    option(
-        "--bundle",
-        "FOLDER",
-        MODEL,
-        'A model that export wrote, or "pretrained". By default ./zsl-model if it exists, else pretrained.',
-    ),
-]
-EncoderChoice = Annotated[
-    str | None,
-    option(
-        "--encoder",
-        "ID|FOLDER",
-        MODEL,
-        "Another pretrained SigLIP, in place of --bundle. google/siglip2-large-patch16-256 is more accurate.",
-    ),
-]
-DeviceChoice = Annotated[
-    str,
-    option(
-        "--device", "NAME", MODEL, "cpu, cuda, tensorrt, or auto for the fastest. cuda:1 is a second GPU."
-    ),
-]
-Fast = Annotated[
-    bool, flag("--fast", MODEL, "Label from a quicker draft, and run only the close calls exactly.")
-]
-NoCache = Annotated[
-    bool, flag("--no-cache", MODEL, "Neither reuse nor keep what the model computes for each file.")
-]
-EncoderPrecision = Annotated[
-    Precision | None,
-    option(
-        "--precision",
-        "NAME",
-        MODEL,
-        "int8, fp16 or fp32. By default fp16 for GPUs; for CPUs, int8 with SigLIP and fp32 with others.",
-    ),
-]
-Attributes = Annotated[
-    Path | None, option("--attributes", "CSV", TABLES, "A row for each class: its label, then its numbers.")
-]
-WordVectors = Annotated[
-    Path | None, option("--word-vectors", "FILE", TABLES, "GloVe or word2vec vectors, as text.")
-]
-AsJson = Annotated[bool, flag("--json", OUTPUT, "Print JSON instead of text.")]
+def taking(*wanted: str | type, without: Collection[str] = ()) -> list[Option]:
+    """For `options: Annotated[Options, taking(...)]`: the options that get a flag, by name or by group."""
+    names = {name for one in wanted for name in ([one] if isinstance(one, str) else declared(one))}
+    return [option for name, option in declared(Options).items() if name in names and name not in without]
+
+
+def reworded(name: str, panel: str, description: str) -> Option:
+    """One of `Options`, for a command in which it needs other words."""
+    return replace(declared(Options)[name], panel=panel, help=description)
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer must see it, with a parameter for each flag. Limits are checked before it runs."""
+    given, own = inspect.signature(command).parameters, declared(command)
+    shared: list[Option] = get_args(given["options"].annotation)[1] if "options" in given else []
+    # `watch` takes none of them, and its users know them as keys of a file.
+    known = {**(declared(Options) if shared else {}), **own}
+    spellings = {name: _flag_of(option) for name, option in known.items()}
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        flags.clear()
+        flags.update(spellings)
+        for option in (*own.values(), *shared):
+            values[option.name] = _value_of(option, values[option.name])
+        if shared:
+            values["options"] = Options(**{option.name: values.pop(option.name) for option in shared})
+        command(**values)
+
+    parameters = []
+    for name, parameter in given.items():
+        options = shared if name == "options" else [own[name]] if name in own else []
+        parameters += [_parameter_for(option, spellings) for option in options] or [parameter]
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in keywords}
+    return run
+
+
+def _flag_of(option: Option) -> str:
+    return f"--{'no-' * (option.default is True)}{option.word.replace('_', '-')}"
+
+
+def _parameter_for(option: Option, spellings: dict[str, str]) -> inspect.Parameter:
+    flag = typer.Option(
+        _flag_of(option),
+        metavar=option.metavar,
+        rich_help_panel=option.panel or None,
+        help=respelt(option.help, spellings),
+    )
+    default = False if option.kind is bool else None if option.default == () else option.default
+    return inspect.Parameter(
+        option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[option.kind, flag]
+    )
+
+
+def _value_of(option: Option, parsed: Any) -> Any:
+    option.check(parsed)
+    if option.kind is bool:
+        return parsed != option.default  # a flag turns its default round
+    return option.default if parsed is None else parsed

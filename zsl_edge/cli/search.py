@@ -9,29 +9,18 @@ from typing import Annotated
 
 import typer
 
-from zsl_edge.cli.inputs import STDIN, Inputs
-from zsl_edge.cli.options import (
-    MODEL,
-    OUTPUT,
-    BundleChoice,
-    DeviceChoice,
-    EncoderChoice,
-    NoCache,
-    flag,
-    option,
-    paths,
-)
+from zsl_edge.cli.inputs import Inputs, named_sources
+from zsl_edge.cli.options import paths, reworded, taking
 from zsl_edge.cli.output_file import check_output, output_file, replacing
-from zsl_edge.cli.parsing import expand_wildcards
 from zsl_edge.cli.terminal import Table, counted, say, terminal_stage
 from zsl_edge.encoder import Encoder, embedder_of
 from zsl_edge.review.hits import render_hits
 from zsl_edge.searching import SearchRequest
-from zsl_runtime.backends.devices import AUTO
+from zsl_runtime.core.declarations import Option
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import stage
-from zsl_runtime.media.sources import Finder, without_swept_up_clutter
-from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.media.sources import Finder
+from zsl_runtime.pipeline.options import MODEL, OUTPUT, ModelOptions, Options
 from zsl_runtime.pipeline.search import DEFAULT_TOP, NO_CAMERAS, SearchResult
 from zsl_runtime.pipeline.stats import Stats
 from zsl_runtime.pipeline.writers import WRITERS, jsonl_writer
@@ -51,40 +40,28 @@ _NEW_PICTURES_WORTH_A_NOTE = 50
 
 def search(
     context: typer.Context,
+    *,
     sources: Annotated[list[str] | None, paths("SOURCES")] = None,
-    text: Annotated[str | None, option("--text", "WORDS", _QUERY, "A name or a short description.")] = None,
-    like: Annotated[Path | None, option("--like", "PHOTO", _QUERY, "A photo, in place of --text.")] = None,
+    text: Annotated[str | None, Option(_QUERY, "WORDS", "A name or a short description.")] = None,
+    like: Annotated[Path | None, Option(_QUERY, "PHOTO", "A photo, in place of --text.")] = None,
     threshold: Annotated[
         float | None,
-        option(
-            "--threshold",
-            "0..1",
-            _QUERY,
-            "A hit that fits less is unknown. By default the bundle's, else 0.5.",
-        ),
+        reworded("threshold", _QUERY, "A hit that fits less is unknown. By default the bundle's, else 0.5."),
     ] = None,
     fps: Annotated[
-        float, option("--fps", "RATE", _QUERY, "Frames of a video to look at a second; 0 is every frame.")
-    ] = RunOptions.fps,
-    top: Annotated[int, option("--top", "N", OUTPUT, "How many hits to give.")] = DEFAULT_TOP,
+        float, reworded("fps", _QUERY, "Frames of a video to look at a second; 0 is every frame.")
+    ] = Options.fps,
+    top: Annotated[int, Option(OUTPUT, "N", "How many hits to give.")] = DEFAULT_TOP,
     output: Annotated[
-        Path | None, option("--output", "FILE", OUTPUT, "Write a .csv or .jsonl file instead of printing.")
+        Path | None, Option(OUTPUT, "FILE", "Write a .csv or .jsonl file instead of printing.")
     ] = None,
     report: Annotated[
-        Path | None, option("--report", "FILE", OUTPUT, "Also write an HTML page that shows the hits.")
+        Path | None, Option(OUTPUT, "FILE", "Also write an HTML page that shows the hits.")
     ] = None,
     whole_picture: Annotated[
-        bool,
-        flag(
-            "--whole-picture",
-            MODEL,
-            "Do not look for small things, so that what classify has cached is enough.",
-        ),
+        bool, Option(MODEL, "", "Do not look for small things, so that what classify has cached is enough.")
     ] = False,
-    bundle: BundleChoice = None,
-    encoder: EncoderChoice = None,
-    device: DeviceChoice = AUTO,
-    no_cache: NoCache = False,
+    options: Annotated[Options, taking(ModelOptions, without=["fast"])],
 ) -> None:
     """Find the photos and moments of videos that best match a text or a photo.
 
@@ -96,8 +73,7 @@ def search(
     if not sources and sys.stdin.isatty():
         raise ZslError('Name where to search, as in: zsl-edge search ./images --text "a red bicycle"')
     request = SearchRequest(text, like, top, threshold, fps, whole_picture)
-    named = [(context.obj or {}).get(source, source) for source in sources or [STDIN]]
-    inputs = Inputs(without_swept_up_clutter(expand_wildcards(named)))
+    inputs = Inputs(named_sources(context, sources))
     if inputs.cameras:
         raise ZslError(NO_CAMERAS)
     read = inputs.check(needs_camera=False) + ([like.stat()] if like else [])
@@ -105,14 +81,7 @@ def search(
         check_output(output, read, tuple(WRITERS), "--output")
     if report:
         check_output(report, read, (".html", ".htm"), "--report")
-    model = Encoder(
-        bundle,
-        encoder=encoder,
-        device=device,
-        cache=not no_cache,
-        preload=False,
-        windows=not whole_picture,
-    )
+    model = Encoder(**ModelOptions.among(vars(options)), preload=False, windows=not whole_picture)
     say(f"{model.description}.")
 
     finder, stats, started = Finder(videos=True), Stats(), time.perf_counter()

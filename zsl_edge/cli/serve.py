@@ -5,39 +5,18 @@ import os
 from contextlib import suppress
 from typing import Annotated
 
-from zsl_edge.cli.options import (
-    Attributes,
-    BundleChoice,
-    Classes,
-    ClosedSet,
-    DeviceChoice,
-    EncoderChoice,
-    Examples,
-    Fast,
-    FavourUnseen,
-    Labels,
-    MinConfidence,
-    MultiLabel,
-    NoCache,
-    Prompts,
-    Threshold,
-    TopK,
-    WordVectors,
-    option,
-)
+from zsl_edge.cli.options import taking
 from zsl_edge.cli.terminal import counted, say
 from zsl_edge.encoder import Encoder
 from zsl_edge.serve.limits import DECODING_BYTES, DECODING_VARIABLE, QUEUED_REQUESTS
-from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.core.allocator import return_large_blocks
+from zsl_runtime.core.declarations import Limits, Option
 from zsl_runtime.core.progress import log, show_stages
 from zsl_runtime.core.sizes import parse_size
 from zsl_runtime.encoders.in_workers import WORKERS_VARIABLE
-from zsl_runtime.labels.gather import gather_labels
-from zsl_runtime.labels.wording import check_prompts
 from zsl_runtime.media.memory import decoding_memory
-from zsl_runtime.pipeline.decide import Policy
+from zsl_runtime.pipeline.options import LabelOptions, ModelOptions, Options
 
 EXAMPLES = """Examples:
 
@@ -56,30 +35,15 @@ _MODULES = ["cachetools", "fastapi", "fastapi_offline", "prometheus_client", "py
 
 
 def serve(
+    *,
     host: Annotated[
-        str, option("--host", "ADDRESS", _SERVER, "Where to listen. Beyond loopback it needs ZSL_EDGE_TOKEN.")
+        str, Option(_SERVER, "ADDRESS", "Where to listen. Beyond loopback it needs ZSL_EDGE_TOKEN.")
     ] = "127.0.0.1",
-    port: Annotated[int, option("--port", "N", _SERVER, "0 takes any free one.", min=0, max=65535)] = 8000,
+    port: Annotated[int, Option(_SERVER, "N", "0 takes any free one.", Limits(0, 65535))] = 8000,
     queue: Annotated[
-        int, option("--queue", "N", _SERVER, "Requests to hold at once. More are refused with 503.", min=1)
+        int, Option(_SERVER, "N", "Requests to hold at once. More are refused with 503.", Limits(1))
     ] = QUEUED_REQUESTS,
-    classes: Classes = None,
-    labels: Labels = None,
-    prompts: Prompts = None,
-    top_k: TopK = Policy.top_k,
-    multi_label: MultiLabel = False,
-    threshold: Threshold = None,
-    min_confidence: MinConfidence = None,
-    closed_set: ClosedSet = False,
-    favour_unseen: FavourUnseen = 0,
-    examples: Examples = None,
-    bundle: BundleChoice = None,
-    encoder: EncoderChoice = None,
-    device: DeviceChoice = AUTO,
-    fast: Fast = False,
-    no_cache: NoCache = False,
-    attributes: Attributes = None,
-    word_vectors: WordVectors = None,
+    options: Annotated[Options, taking(LabelOptions, ModelOptions)],
 ) -> None:
     """Classify and embed uploaded photos over HTTP, with a page at / to try it.
 
@@ -94,21 +58,12 @@ def serve(
     from zsl_edge.serve.service import Service
 
     # Slips are caught before the model is loaded, or downloaded. The label file is read only this once.
-    Policy.of(None, threshold, min_confidence, top_k)
-    check_prompts(prompts or ())
-    lines = tuple(label.line for label in gather_labels(labels, classes))
-    defaults = {
+    request = options.request()
+    lines, prompts = tuple(label.line for label in request.labels), tuple(request.prompts)
+    defaults = LabelOptions.among(vars(options)) | {
+        "classes": None,
         "labels": lines or None,
-        "prompts": tuple(prompts or ()),
-        "examples": examples,
-        "attributes": attributes,
-        "word_vectors": word_vectors,
-        "favour_unseen": favour_unseen,
-        "top_k": top_k,
-        "threshold": threshold,
-        "min_confidence": min_confidence,
-        "closed_set": closed_set,
-        "multi_label": multi_label,
+        "prompts": prompts,
     }
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     return_large_blocks()
@@ -117,7 +72,7 @@ def serve(
     os.environ.setdefault(WORKERS_VARIABLE, "0")  # a GPU's worker processes would decode outside that limit
     with listen(host, port, token) as listener:
         # With windows, requests for tags share the others' image encoder.
-        model = Encoder(bundle, encoder=encoder, device=device, fast=fast, cache=not no_cache, windows=True)
+        model = Encoder(**ModelOptions.among(vars(options)), windows=True)
         model.warm_up()
         service = Service(Classifiers(model, defaults), queue)
         server, default = Server(service, token), service.classifiers.default

@@ -15,6 +15,7 @@ from rich.segment import ControlType
 from rich.text import Text
 
 from zsl_edge.display import clock, printable
+from zsl_runtime.core.declarations import respelt
 from zsl_runtime.core.progress import log, show_stages
 from zsl_runtime.pipeline.rows import Row
 
@@ -29,6 +30,7 @@ class _Console(Console):
 
 
 _stderr = _Console(stderr=True, soft_wrap=True)
+flags: dict[str, str] = {}  # of the running command, by option
 
 
 def counted(count: int, noun: str) -> str:
@@ -42,7 +44,7 @@ def say(*lines: str, style: str = "") -> None:
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        say(respelt(record.getMessage(), flags))
 
 
 def show_progress() -> None:

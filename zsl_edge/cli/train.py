@@ -5,19 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from zsl_edge.cli.options import (
-    EPISODES,
-    MODEL,
-    Attributes,
-    Classes,
-    DeviceChoice,
-    EncoderPrecision,
-    Labels,
-    Prompts,
-    WordVectors,
-    flag,
-    option,
-)
+from zsl_edge.cli.options import EPISODES, EncoderPrecision, reworded, taking
 from zsl_edge.cli.parsing import expand_wildcards
 from zsl_edge.cli.terminal import counted, say
 from zsl_edge.training.options import (
@@ -36,15 +24,15 @@ from zsl_edge.training.options import (
     TrainOptions,
     check_choice,
 )
-from zsl_runtime.backends.devices import AUTO, Device
+from zsl_runtime.backends.devices import Device
 from zsl_runtime.backends.wheels import require_train_extra
 from zsl_runtime.bundle.manifest import NAMES
+from zsl_runtime.core.declarations import Limits, Option
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.heads.routing import Routing
-from zsl_runtime.labels.descriptions import table_paths
-from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS
+from zsl_runtime.pipeline.options import MODEL, Options
 
 if TYPE_CHECKING:
     from zsl_edge.training.checkpoint import Checkpoint
@@ -67,92 +55,76 @@ _FEW_CLASSES_ADVICE = f"So few classes teach little about unseen labels. {DEFAUL
 
 
 def train(
+    *,
     data: Annotated[
         list[Path],
-        option(
-            "--data",
-            "PATH",
+        Option(
             _TRAINING,
+            "PATH",
             "A folder with a folder of photos for each class, a CSV of path and label, or an xlsa17 folder.",
         ),
     ],
     model: Annotated[
         str | None,
-        option(
-            "--model",
-            "METHOD",
+        Option(
             _TRAINING,
+            "METHOD",
             f"One of {', '.join(MODELS)}. By default {DEFAULT_METHOD}, or {RELATION} on episodes.",
         ),
     ] = None,
     output: Annotated[
         Path | None,
-        option(
-            "--output", "FOLDER", _TRAINING, "Where the checkpoint goes. By default ./checkpoints/METHOD."
-        ),
+        Option(_TRAINING, "FOLDER", "Where the checkpoint goes. By default ./checkpoints/METHOD."),
     ] = None,
     zoom: Annotated[
-        bool,
-        flag("--zoom", _TRAINING, "For ldf: learn where to zoom in. Needs a ResNet or DINOv2 --encoder."),
+        bool, Option(_TRAINING, "", "For ldf: learn where to zoom in. Needs a ResNet or DINOv2 --encoder.")
     ] = False,
-    seed: Annotated[
-        int, option("--seed", "N", _TRAINING, "Fixes every random choice.", min=0, max=2**32)
-    ] = 0,
-    classes: Classes = None,
-    labels: Labels = None,
-    prompts: Prompts = None,
-    attributes: Attributes = None,
-    word_vectors: WordVectors = None,
+    seed: Annotated[int, Option(_TRAINING, "N", "Fixes every random choice.", Limits(0, 2**32))] = 0,
+    options: Annotated[
+        Options, taking("classes", "labels", "prompts", "attributes", "word_vectors", "device")
+    ],
     gate: Annotated[
         str | None,
-        option(
-            "--gate",
-            "NAME",
+        Option(
             _GATE,
+            "NAME",
             f"The novelty detector: {', '.join(GATES)} or {NO_GATE}. By default gaussian for cmt, else none.",
         ),
     ] = None,
     routing: Annotated[
         Routing | None,
-        option(
-            "--routing",
-            "|".join(routing.value for routing in Routing),
+        Option(
             _GATE,
+            "|".join(routing.value for routing in Routing),
             "The gate decides with the method (joint, the default), or alone.",
         ),
     ] = None,
     ways: Annotated[
-        int | None,
-        option("--ways", "N", EPISODES, "Train on random tasks of N classes.", min=2, max=MOST_WAYS),
+        int | None, Option(EPISODES, "N", "Train on random tasks of N classes.", Limits(2, MOST_WAYS))
     ] = None,
     shots: Annotated[
-        int | None,
-        option("--shots", "K", EPISODES, "Most examples of each class in a task.", min=1, max=MOST_SHOTS),
+        int | None, Option(EPISODES, "K", "Most examples of each class in a task.", Limits(1, MOST_SHOTS))
     ] = None,
     episodes: Annotated[
-        int | None,
-        option("--episodes", "N", EPISODES, "How many tasks. By default, it grows with the data.", min=1),
+        int | None, Option(EPISODES, "N", "How many tasks. By default, it grows with the data.", Limits(1))
     ] = None,
     images: Annotated[
         ImageKind | None,
-        option(
-            "--images",
-            "|".join(kind.value for kind in ImageKind),
+        Option(
             EPISODES,
+            "|".join(kind.value for kind in ImageKind),
             "For conv4: 28 pixels in grey, or 84 in colour. By default chosen from the data.",
         ),
     ] = None,
     encoder: Annotated[
         str | None,
-        option(
-            "--encoder",
-            "ID|FOLDER",
+        reworded(
+            "encoder",
             MODEL,
             "A SigLIP, SigLIP 2 (the default), ResNet or DINOv2 model, or conv4 to train one on episodes.",
         ),
     ] = None,
     precision: EncoderPrecision = None,
-    device: DeviceChoice = AUTO,
 ) -> None:
     """Learn from labelled photos, to classify their classes and new ones better.
 
@@ -168,14 +140,13 @@ def train(
     check_choice("method", model, MODELS)
     if on_episodes:
         zero_shot_options = {
-            "--gate": gate not in (None, NO_GATE),
-            "--routing": routing,
-            "--zoom": zoom,
-            "--attributes": attributes,
-            "--word-vectors": word_vectors,
-            "--classes": classes,
-            "--label": labels,
-            "--prompt": prompts,
+            "gate": gate not in (None, NO_GATE),
+            "routing": routing,
+            "zoom": zoom,
+            **{
+                name: getattr(options, name)
+                for name in ("attributes", "word_vectors", "classes", "labels", "prompts")
+            },
         }
         _check_episodic(model, zero_shot_options)
     if images and encoder != CONV4:
@@ -187,26 +158,27 @@ def train(
     from zsl_edge.training.episodic.train import train_on_episodes
     from zsl_edge.training.train import train as run_training
 
-    options = TrainOptions(
+    request = options.request()
+    training = TrainOptions(
         data=[Path(path) for path in expand_wildcards(map(str, data))],
-        tables=table_paths(attributes, word_vectors),
-        labels=gather_labels(labels, classes),
-        prompts=prompts or DEFAULT_PROMPTS,
+        tables=request.tables,
+        labels=request.labels,
+        prompts=request.prompts or DEFAULT_PROMPTS,
         encoder=encoder,
         precision=precision,
         seed=seed,
         gate=gate,
         routing=routing,
         zoom=zoom,
-        device=Device.parse(device),
+        device=Device.parse(options.device),
     )
     target = output or default_checkpoint(model)
     if not output:
         check_same_kind(target, on_episodes)
     if on_episodes:
-        say(*_episodic_account(train_on_episodes(model, options, wanted, target)))
+        say(*_episodic_account(train_on_episodes(model, training, wanted, target)))
     else:
-        say(*_account(run_training(model, options, target)))
+        say(*_account(run_training(model, training, target)))
     say(
         f"Wrote {target}. Next: zsl-edge export "
         + (f"--checkpoint {target}" if output else f"--model {model}")
@@ -230,7 +202,7 @@ def _check_episodic(model: str, zero_shot_options: Mapping[str, object]) -> None
     for name, given in zero_shot_options.items():
         if given:
             raise ZslError(
-                f"Training on episodes reads only images and their classes, so {name} does not apply."
+                f"Training on episodes reads only images and their classes, so `{name}` does not apply."
             )
 
 

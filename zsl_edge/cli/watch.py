@@ -3,11 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from zsl_edge.cli.options import paths
+from zsl_edge.cli.options import paths, reworded
 from zsl_runtime.backends.wheels import require_extra
-from zsl_runtime.pipeline.options import RunOptions
 
 EXAMPLES = """Example of cameras.yaml, in which ${NAME} is read from the environment:
 
@@ -25,7 +22,7 @@ docs/reference/watch.md lists every setting.
 
 def watch(
     file: Annotated[Path, paths("FILE")],
-    duration: Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop after this long.")] = None,
+    duration: Annotated[float | None, reworded("duration", "", "Stop after this long.")] = None,
 ) -> None:
     """Watch cameras that each have their own labels, and send the events to a file, MQTT and a webhook.
 
@@ -34,5 +31,4 @@ def watch(
     require_extra("watch", "paho", "pydantic")
     from zsl_edge.cli.watching import watch_site
 
-    RunOptions(duration=duration)  # checks it
     watch_site(file, duration)

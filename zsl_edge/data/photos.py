@@ -68,7 +68,7 @@ def find_labelled_photos(
             if earlier.key != photo.label.key:
                 raise DataError(
                     f'{photo.label.origin}: {photo.place} is already labelled "{earlier.name}" '
-                    f"({earlier.origin}).{' For several labels a picture, add --multi-label.' * held_out}"
+                    f"({earlier.origin}).{' For several labels a picture, add `multi_label`.' * held_out}"
                 )
     return list(photos.values())
 

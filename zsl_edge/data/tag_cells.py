@@ -83,7 +83,7 @@ def _splitter(cells: Sequence[tuple[Line, str]], known: Sequence[Label]) -> Call
         elif doubtful := next((cell for cell in reversed(open_cells) if "," in cell), None):
             raise DataError(
                 f'{open_cells[doubtful].place}: "{doubtful}" may be one label or several. List all labels '
-                "with --classes, or put ; between them."
+                "with `classes`, or put ; between them."
             )
         elif known and splits_into_labels(" "):
             pattern = " "

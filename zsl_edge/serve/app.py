@@ -16,9 +16,10 @@ from starlette.requests import ClientDisconnect
 from zsl_edge import pages
 from zsl_edge.serve import limits
 from zsl_edge.serve.access import require_token
-from zsl_edge.serve.forms import ClassifyForm, EmbedForm
+from zsl_edge.serve.forms import FIELD_NAMES, ClassifyForm, EmbedForm
 from zsl_edge.serve.middleware import LingeringClose, LocalOnly, MarkReplies
 from zsl_edge.serve.service import EmbedResult, Service
+from zsl_runtime.core.declarations import respelt
 from zsl_runtime.core.errors import DamagedBundleError, DeviceError, ZslError
 from zsl_runtime.pipeline.rows import Row
 
@@ -88,7 +89,7 @@ def create_app(service: Service, token: str | None) -> FastAPI:
             service.fault = service.fault or error
             raise HTTPException(500, str(error)) from None
         except ZslError as error:
-            raise HTTPException(422, str(error)) from None
+            raise HTTPException(422, respelt(str(error), FIELD_NAMES)) from None
         return Response(content, media_type="application/json")
 
     documented = [Depends(HTTPBearer(auto_error=False))] if token else []

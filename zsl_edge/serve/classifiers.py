@@ -12,9 +12,9 @@ from fastapi import HTTPException
 
 from zsl_edge.classifier import Classifier
 from zsl_edge.encoder import Encoder
-from zsl_edge.serve.forms import ClassifyForm
 from zsl_runtime.core.errors import LabelError
 from zsl_runtime.encoders.label_vectors import NO_LABELS
+from zsl_runtime.pipeline.options import LabelOptions
 
 # In labels, of about 3 kB each. Every classifier also holds the everyday nouns, and perhaps examples.
 _ROOM, _NOUNS, _EXAMPLES = 32_000, 1_000, 3_000
@@ -36,12 +36,16 @@ class Classifiers:
         self._building: dict[_Key, asyncio.Future[Classifier | None]] = {}
 
     async def get(
-        self, form: ClassifyForm, start: Callable[[_Build], asyncio.Future[Classifier | None]]
+        self, given: Mapping[str, Any], start: Callable[[_Build], asyncio.Future[Classifier | None]]
     ) -> Classifier:
-        """`start` runs the building of a new one. Requests that need the same one share that."""
-        changes = {name: value for name, value in form.options().items() if value != self.defaults.get(name)}
+        """For a request's options. `start` runs the building of a new one, which requests may share."""
+        changes = {
+            name: value
+            for name, value in LabelOptions.among(given).items()
+            if value != self.defaults.get(name)
+        }
         # A classifier learns its examples anew whenever the regions change.
-        key = frozenset(changes.items()), tuple(form.region if self.defaults.get("examples") else ())
+        key = frozenset(changes.items()), given.get("region", ()) if self.defaults.get("examples") else ()
         classifier = self._recent.get(key) if any(key) else self.default
         if any(key) and not classifier:
             if key not in self._building:

@@ -2,28 +2,27 @@
 
 import difflib
 from collections import defaultdict
+from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_origin
 
 from fastapi import HTTPException
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, create_model
 
 from zsl_edge.serve import limits
 from zsl_edge.serve.body import HOW_TO_UPLOAD, Fields, Upload
+from zsl_runtime.core.declarations import Option, declared
+from zsl_runtime.pipeline.options import LabelOptions, ModelOptions, Options
 
 _File = Annotated[Upload, WithJsonSchema({"type": "string", "format": "binary"})]
 _Text = Annotated[str, Field(max_length=limits.TEXT_CHARACTERS)]
 
-# The options of `classify` that a request cannot give, by the reason.
-_NOT_FOR_REQUESTS = {
-    "names a file, and the server opens nothing that a client names": (
-        "classes examples bundle encoder attributes word_vectors boxes output report sort_into snapshots "
-        "keep_snapshots ray"
-    ),
-    "is chosen when the server starts": "device fast cache no_cache",
-    "is for videos, cameras or a detector's file, which the server does not read": (
-        "fps events reuse no_reuse duration insecure min_box_confidence"
-    ),
+_FOR_REQUESTS = {
+    name: option
+    for name, option in declared(Options).items()
+    if option.in_requests or (name in declared(LabelOptions) and option.kind is not Path)
 }
+FIELD_NAMES = {name: f"`{option.word}`" for name, option in _FOR_REQUESTS.items()}
+_ALSO_FILES = ("bundle", "encoder", "output", "report", "sort_into", "keep_snapshots", "ray")
 
 
 class Form(BaseModel):
@@ -48,25 +47,27 @@ class Form(BaseModel):
         return get_origin(cls.model_fields[name].annotation) is list
 
 
-class ClassifyForm(Form):
-    """What is left out is as the server was started."""
+def _field(option: Option) -> Any:
+    description = option.help + (f" It takes {option.takes}." if option.limits else "")
+    if option.kind == list[str]:
+        return list[_Text], Field([], description=description)
+    return option.kind | None, Field(None, description=description)
 
-    label: list[_Text] = Field([], description="A name, or a name, a tab and a description.")
-    prompt: list[_Text] = Field([], description="Text around each label, as in `a photo of a {}`.")
-    region: list[_Text] = Field([], description="`[NAME=]X,Y,W,H`, in pixels or fractions. Each gives a row.")
-    top_k: int | None = Field(None, description="How many of the best labels each row lists.")
-    threshold: float | None = Field(None, description="0 to 1. A lower `fit` is unknown.")
-    min_confidence: float | None = Field(None, description="0 to 1. So is a lower `score` x `fit`.")
-    favour_unseen: float | None = Field(None, description="Added to the log-odds of unseen labels.")
-    closed_set: bool | None = Field(None, description="Always pick a label, never unknown.")
-    multi_label: bool | None = Field(None, description="Tag every label that is in a picture, with a box.")
-    adapt: bool | None = Field(None, description="Also learn from this request's images.")
 
-    def options(self) -> dict[str, object]:
-        """The keyword arguments of `Classifier` that it gives."""
-        single = self.model_dump(exclude_none=True, exclude={"image", "label", "prompt", "region", "adapt"})
-        repeated = {"labels": self.label, "prompts": self.prompt}
-        return single | {name: tuple(values) for name, values in repeated.items() if values}
+ClassifyForm = create_model(
+    "ClassifyForm",
+    __base__=Form,
+    __doc__="What is left out is as the server was started.",
+    **{option.word: _field(option) for option in _FOR_REQUESTS.values()},
+)
+
+
+def options_in(form: Form) -> dict[str, Any]:
+    """Those that a `ClassifyForm` gives, checked, and by their names in Python."""
+    values = {name: getattr(form, option.word) for name, option in _FOR_REQUESTS.items()}
+    given = {name: value for name, value in values.items() if value not in (None, [])}
+    Options(**given).opened()
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
 
 
 class EmbedForm(Form):
@@ -80,7 +81,8 @@ def parse_form(model: type[Parsed], fields: Fields) -> Parsed:
     given = defaultdict[str, list[str | Upload]](list)
     for spelt, value in fields:
         if (name := spelt.lstrip("-").replace("-", "_")) not in model.model_fields:
-            raise HTTPException(422, _why_unknown(name, list(model.model_fields)))
+            known = list(model.model_fields)
+            raise HTTPException(422, f"{_why_unknown(name, known)} A request takes: {', '.join(known)}.")
         if name == "image" and isinstance(value, str):
             raise HTTPException(422, f"`image` is text, and the server opens no path or URL. {HOW_TO_UPLOAD}")
         if name != "image" and isinstance(value, Upload):
@@ -106,8 +108,12 @@ def check_count(count: int, limit: int, what: str) -> None:
 
 
 def _why_unknown(name: str, known: list[str]) -> str:
-    for reason, names in _NOT_FOR_REQUESTS.items():
-        if name in names.split():
-            return f"`{name}` {reason}. A request takes: {', '.join(known)}."
+    option = declared(Options).get(name.removeprefix("no_"))
+    if name in _ALSO_FILES or (option and option.kind is Path):
+        return f"`{name}` names a file, and the server opens nothing that a client names."
+    if option and option.name in declared(ModelOptions):
+        return f"`{name}` is chosen when the server starts."
+    if option and option.name not in _FOR_REQUESTS:
+        return f"`{name}` is for videos, cameras or a detector's file, which the server does not read."
     near = "".join(f" Did you mean `{match}`?" for match in difflib.get_close_matches(name[:60], known, 1))
-    return f"There is no field `{name[:60]}`.{near} A request takes: {', '.join(known)}."
+    return f"There is no field `{name[:60]}`.{near}"

@@ -6,6 +6,7 @@ from asyncio import Future
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import msgspec
 from fastapi import HTTPException, Request
@@ -14,14 +15,14 @@ from zsl_edge.classifier import Classifier
 from zsl_edge.serve import limits
 from zsl_edge.serve.body import HOW_TO_UPLOAD, Upload, read_fields
 from zsl_edge.serve.classifiers import Classifiers
-from zsl_edge.serve.forms import ClassifyForm, EmbedForm, check_count, parse_form
+from zsl_edge.serve.forms import ClassifyForm, EmbedForm, check_count, options_in, parse_form
 from zsl_edge.serve.metrics import Metrics
 from zsl_edge.serve.queue import Queue, Ticket
 from zsl_edge.serve.workers import Result, Workers
 from zsl_runtime.core.errors import ImageError, LabelError, ZslError
 from zsl_runtime.media.decode import info_of
 from zsl_runtime.media.memory import TooManyPixelsError
-from zsl_runtime.media.region import parse_regions
+from zsl_runtime.pipeline.options import SourceOptions
 from zsl_runtime.pipeline.writers import jsonl_writer
 
 _LONG_REPLY = (
@@ -46,17 +47,19 @@ class Service:
             form = parse_form(ClassifyForm, await read_fields(request, ticket))
             if not form.image:
                 raise HTTPException(422, f"The request has no `image`. {HOW_TO_UPLOAD}")
-            images, texts = len(form.image) * max(1, len(form.region)), self._count_texts(form)
+            given = options_in(form)
+            images = len(form.image) * max(1, len(given.get("region", ())))
+            texts = self._count_texts(len(given.get("labels", ())), len(given.get("prompts", ())))
             check_count(images, limits.IMAGES, "images times regions")
-            check_count(texts, limits.TEXTS, "labels times prompts" if form.prompt else "labels")
-            parse_regions(form.region or None)
+            check_count(texts, limits.TEXTS, "labels times prompts" if "prompts" in given else "labels")
             await self._admit(ticket, form.image, images, request)
 
             def start(build: Callable[[], Result]) -> Future[Result]:
                 ticket.take_texts(texts)
                 return self._workers.run(build)
 
-            return await self._rows(await self.classifiers.get(form, start), form, request)
+            classifier = await self.classifiers.get(given, start)
+            return await self._rows(classifier, form.image, SourceOptions.among(given), request)
 
     async def embed(self, request: Request) -> bytes:
         with self.queue.ticket() as ticket:
@@ -71,24 +74,26 @@ class Service:
             results = (next(texts if isinstance(value, str) else images) for _, value in fields)
             return b"[%b]\n" % b",\n".join(results)
 
-    def _count_texts(self, form: ClassifyForm) -> int:
+    def _count_texts(self, labels: int, prompts: int) -> int:
         """A request's prompts make new texts of the server's labels too."""
-        if form.label or not (default := self.classifiers.default):
-            return len(form.label) * max(1, len(form.prompt))
-        return len(default.labels) * len(form.prompt)
+        if labels or not (default := self.classifiers.default):
+            return labels * max(1, prompts)
+        return len(default.labels) * prompts
 
     async def _admit(self, ticket: Ticket, images: Sequence[Upload], count: int, request: Request) -> None:
         ticket.take("requests", 1)
         ticket.take("images", count)
         await self._workers.map(_check_pixels, [images] if images else [], request)
 
-    async def _rows(self, classifier: Classifier, form: ClassifyForm, request: Request) -> bytes:
+    async def _rows(
+        self, classifier: Classifier, uploads: list[Upload], options: dict[str, Any], request: Request
+    ) -> bytes:
         size = 0
 
         def lines_of(images: list[Upload]) -> str:
             nonlocal size
             write = jsonl_writer(lines := io.StringIO())
-            for row in classifier.classify(images, region=form.region or None, adapt=bool(form.adapt)):
+            for row in classifier.classify(images, **options):
                 start = lines.tell()
                 write(row)
                 self.metrics.rows.labels(row.status).inc()
@@ -96,7 +101,7 @@ class Service:
                     raise HTTPException(413, _LONG_REPLY)
             return lines.getvalue()
 
-        runs = [form.image] if form.adapt else [[image] for image in form.image]
+        runs = [uploads] if options.get("adapt") else [[image] for image in uploads]
         rows = "".join(await self._workers.map(lines_of, runs, request))
         return b"[%b]\n" % rows.rstrip("\n").replace("\n", ",\n").encode()
 

@@ -2,7 +2,6 @@
 
 import os
 import ssl
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,12 @@ from zsl_edge.loading import DEFAULT_BUNDLE, PRETRAINED, Pretrained, choose_bund
 from zsl_edge.watch.settings import CameraSection, MqttSection, ViewSection, checked_settings
 from zsl_edge.watch.site import BrokerSettings, CameraSettings, Site, View
 from zsl_edge.watch.yaml_file import SettingsFile
-from zsl_runtime.backends.devices import AUTO, Device
+from zsl_runtime.backends.devices import Device
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.label import check_encodable, without
 from zsl_runtime.media.video.tls import read_certificates
+from zsl_runtime.pipeline.options import ModelOptions
 from zsl_runtime.pipeline.snapshot_folder import Snapshots
 
 _PORT, _TLS_PORT = 1883, 8883
@@ -29,11 +29,11 @@ def read_site(path: Path) -> Site:
     top = checked_settings(file := SettingsFile(path))
     beside = file.folder / DEFAULT_BUNDLE
     model = {"bundle": beside if os.path.lexists(beside) and not top.encoder else PRETRAINED}
-    model |= _given(top, ("bundle", "encoder", "device", "fast", "cache"))
+    model |= ModelOptions.among(_given(top))
     with file.place("encoder").locating_errors():
         is_pretrained = isinstance(choose_bundle(model["bundle"], top.encoder), Pretrained)
     with file.checking("device"):
-        Device.parse(top.device or AUTO)
+        Device.parse(top.device)
     with file.place("snapshots").locating_errors():
         snapshots = Snapshots(**dict(top.snapshots)) if top.snapshots else None
     cameras = [_camera(file, name, camera) for name, camera in top.cameras.items()]
@@ -74,12 +74,12 @@ def _camera(file: SettingsFile, name: str, camera: CameraSection) -> CameraSetti
 def _options(file: SettingsFile, section: ViewSection, *keys: str) -> dict[str, Any]:
     if section.labels and section.classes:
         file.place(*keys, "classes").note("give `labels:` or `classes:`, not both.")
-    given = _given(section, ViewSection.model_fields)
+    given = {name: value for name, value in _given(section).items() if name in ViewSection.model_fields}
     return {"labels" if name == "classes" else name: value for name, value in given.items()}
 
 
-def _given(section: BaseModel, names: Iterable[str]) -> dict[str, Any]:
-    return {name: getattr(section, name) for name in names if name in section.model_fields_set}
+def _given(section: BaseModel) -> dict[str, Any]:
+    return {name: value for name, value in section if name in section.model_fields_set}
 
 
 def _check_view(site: Site, view: View, is_pretrained: bool) -> None:

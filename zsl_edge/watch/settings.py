@@ -5,6 +5,7 @@ A field's description completes the message "this takes ...".
 
 import difflib
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,16 +18,17 @@ from pydantic import (
     ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
+    create_model,
     field_validator,
     model_validator,
 )
 
 from zsl_edge.watch import values
 from zsl_edge.watch.yaml_file import Key, Scalar, SettingsFile, text_of
+from zsl_runtime.core.declarations import Option, declared
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.labels.label import MAX_LABELS
 from zsl_runtime.media.region import MAX_REGIONS, Region
-from zsl_runtime.pipeline.options import MAX_FPS, RunOptions
+from zsl_runtime.pipeline.options import LabelOptions, ModelOptions, Options
 
 _NAME = re.compile(r"[^/+#:@\s]([^/+#:@]{0,98}[^/+#:@\s])?")
 _SOURCE = (
@@ -37,8 +39,13 @@ _HOST = "only a name or an IP address. The port and the login go in other keys"
 _PREFIX = Field(pattern=r"^[^$+#\p{C}][^+#\p{C}]{0,200}$", description="the start of a topic, without + or #")
 
 
-def _number(least: float, most: float, kind: str = "number") -> Any:
-    return Field(ge=least, le=most, description=f"a {kind} from {least:g} to {most:g}")
+def _number(option: Option) -> Any:
+    def within_limits(value: float) -> float:
+        if option.limits and value not in option.limits:
+            raise ValueError
+        return value
+
+    return Annotated[option.kind, AfterValidator(within_limits), Field(description=option.takes)]
 
 
 def _without(characters: str) -> BeforeValidator:
@@ -112,24 +119,28 @@ def _check_names(given: object, info: ValidationInfo) -> object:
     return {name: given[name] for name in valid.values()}
 
 
-class ViewSection(_Section):
-    """What a region inherits from its camera. All but `box`, `fps` and `reuse` go to its `Classifier`."""
+def _section_of(options: Iterable[Option]) -> Any:
+    """A base class with a setting for each option. Lists and other special kinds are left to a subclass."""
+    kinds = {bool: _Flag, Path: _ExistingPath}
+    fields: dict[str, Any] = {
+        one.name: (_number(one) if one.kind in (int, float) else kinds.get(one.kind, _Text), one.default)
+        for one in options
+    }
+    return create_model("Options", __base__=_Section, **fields)
+
+
+_FOR_VIEWS = [
+    one for name, one in declared(Options).items() if one.in_views or name in declared(LabelOptions)
+]
+
+
+class ViewSection(_section_of(_FOR_VIEWS)):  # type: ignore[misc]
+    """What a region inherits from its camera."""
 
     labels: _Labels = None
     classes: _Labels = None  # the command line's word for a file of labels
-    examples: _ExistingPath = None
-    box: Annotated[Region | None, PlainValidator(values.box)] = None
-    fps: Annotated[float, _number(0, MAX_FPS)] = RunOptions.fps
-    reuse: _Flag = RunOptions.reuse
-    threshold: Annotated[float | None, _number(0, 1)] = None
-    min_confidence: Annotated[float | None, _number(0, 1)] = None
-    multi_label: _Flag = False
-    closed_set: _Flag = False
     prompts: Annotated[list[str] | None, PlainValidator(values.prompts)] = None
-    top_k: Annotated[int | None, _number(1, MAX_LABELS, "whole number")] = None
-    favour_unseen: Annotated[float | None, Field(allow_inf_nan=False, description="a number")] = None
-    attributes: _ExistingPath = None
-    word_vectors: _ExistingPath = None
+    box: Annotated[Region | None, PlainValidator(values.box)] = None
 
 
 class RegionSection(ViewSection):
@@ -142,7 +153,7 @@ class CameraSection(ViewSection):
         bool | Annotated[Path, AfterValidator(values.path)],
         Field(union_mode="left_to_right", description="false, or a file"),
     ] = True
-    regions: Annotated[dict[str, RegionSection], BeforeValidator(_check_names)] = {}
+    regions: Annotated[dict[str, RegionSection], BeforeValidator(_check_names)] = Field({})
 
 
 class SnapshotsSection(_Section):
@@ -152,7 +163,7 @@ class SnapshotsSection(_Section):
 
 class MqttSection(_Section):
     host: Annotated[str, Field(pattern=f"^({values.HOST})$", description=_HOST), _without("[]")]
-    port: Annotated[int | None, _number(1, 65535, "whole number")] = None
+    port: Annotated[int | None, Field(ge=1, le=65535, description="a whole number from 1 to 65535")] = None
     username: str = ""
     password: str = Field("", repr=False)
     tls: _Flag = False
@@ -170,7 +181,7 @@ def _folder_alone(value: object) -> object:
     return value if isinstance(value, dict) else {"folder": value}
 
 
-class TopSection(_Section):
+class TopSection(_section_of(declared(ModelOptions).values())):  # type: ignore[misc]
     cameras: Annotated[dict[str, CameraSection], BeforeValidator(_check_names)]
     output: _Path = None
     snapshots: Annotated[SnapshotsSection | None, BeforeValidator(_folder_alone)] = None
@@ -180,15 +191,12 @@ class TopSection(_Section):
     ] = None
     bundle: Annotated[_Text, AfterValidator(values.bundle)] = None
     encoder: Annotated[_Text, AfterValidator(values.encoder)] = None
-    device: _Text = None
-    fast: _Flag = False
-    cache: _Flag = True
 
 
 def checked_settings(file: SettingsFile) -> TopSection:
     """Raises `SettingsError` with a line for each mistake."""
     try:
-        settings = TopSection.model_validate(file.content, context=file.folder)
+        settings: TopSection = TopSection.model_validate(file.content, context=file.folder)
     except ValidationError as error:
         for mistake in error.errors():
             with file.checking(*mistake["loc"]):

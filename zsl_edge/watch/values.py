@@ -10,6 +10,7 @@ from pydantic import ValidationInfo
 
 from zsl_edge.loading import PRETRAINED
 from zsl_edge.watch.yaml_file import Place, Scalar, SettingsError, text_of
+from zsl_runtime.core.declarations import respelt
 from zsl_runtime.core.errors import LabelError, ZslError
 from zsl_runtime.core.sizes import parse_size
 from zsl_runtime.labels.gather import read_labels
@@ -67,7 +68,7 @@ def box(value: Any) -> Region:
     try:
         return Region.parse(numbers)
     except ZslError as error:
-        raise ZslError(str(error).replace("--region", "the box")) from None
+        raise ZslError(respelt(str(error), {"region": "the box"})) from None
 
 
 def prompts(value: Any) -> list[str]:

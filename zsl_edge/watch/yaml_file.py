@@ -15,9 +15,11 @@ from urllib.parse import quote
 
 import yaml
 
+from zsl_runtime.core.declarations import declared, respelt
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.text_files import NOT_UTF8, read_text, undecodable
 from zsl_runtime.core.yaml_aliases import AliasError, check_aliases
+from zsl_runtime.pipeline.options import Options
 
 _MAX_FILE_BYTES = 1_000_000
 _MOST_MISTAKES_SHOWN = 20
@@ -31,6 +33,7 @@ _VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{([A-Za-z_]\w*)(?::-((?:(?!\$\{)[^}\n])
 _MARK = secrets.token_hex(8)  # so that no file holds it
 _PLACEHOLDER = re.compile(rf"{_MARK}(\d+)_")
 _PLAIN_KEY = re.compile(r"[\w ./+#()-]{1,100}")  # any other may be an address with a password
+_KEYS = {name: f"`{name}:`" for name in declared(Options)}
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
@@ -54,7 +57,7 @@ class Place(NamedTuple):
 
     @contextmanager
     def locating_errors(self) -> Iterator[None]:
-        """Gives this place to the errors of code that knows only the command line's options."""
+        """Gives this place to the errors of code that knows nothing of the file."""
         try:
             yield
         except SettingsError:
@@ -62,7 +65,7 @@ class Place(NamedTuple):
         except OSError as error:
             raise self.error(f"{error.filename or 'cannot use it'}: {cause_of(error)}.") from None
         except ZslError as error:
-            raise self.error(re.sub(r"(?<![\w/-])--(?=[a-z])", "", str(error))) from None
+            raise self.error(respelt(str(error), _KEYS)) from None
 
 
 class Key(str):

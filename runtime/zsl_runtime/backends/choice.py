@@ -72,7 +72,7 @@ def choose_backend(bundle: Bundle, device: Device) -> Checked:
         if bundle.is_cached and bundle.manifest.target != CPU:
             raise PassedOverGpuError(str(error)) from error
     if bundle.manifest.precision == "fp16":
-        log.info("This bundle was made for GPUs. On a CPU, one for --target cpu is faster.")
+        log.info("This bundle was made for GPUs. On a CPU, one exported for the CPU is faster.")
     return on_cpu(bundle)
 
 
@@ -145,7 +145,11 @@ def on_cpu(bundle: Bundle, precision: str | None = None, threads: int = 1) -> Ch
         backend = _joined(bundle.load_all(_graphs(bundle)[precision], loader))
         return _checked(bundle, backend, ON_CPU, None, precision)
     except DeviceError as error:
-        remedy = "Leave out --fast" if bundle.manifest.was_exported_fast else "Export with --precision fp32"
+        remedy = (
+            "Leave out `fast`"
+            if bundle.manifest.was_exported_fast
+            else "Run `zsl-edge export --precision fp32`"
+        )
         raise BundleError(f"On this CPU, {error}. {remedy}.") from None
 
 

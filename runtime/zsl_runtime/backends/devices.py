@@ -1,4 +1,4 @@
-"""What `--device` asks for, and which GPU backends this machine could offer."""
+"""What `device` asks for, and which GPU backends this machine could offer."""
 
 import re
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class Device:
         )
 
     def refusal(self, cause: object) -> DeviceError:
-        return DeviceError(f"Cannot use {self}: {cause}. Or use --device cpu.")
+        return DeviceError(f"Cannot use {self}: {cause}. Or use `device='cpu'`.")
 
 
 ON_CPU = Device(CPU)

@@ -12,7 +12,7 @@ from zsl_runtime.labels.label import Label, refuse_same_class, with_missing
 from zsl_runtime.labels.language import prompts_for
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
-NO_LABELS = "No labels were given. Name them with --classes FILE, --label NAME or --examples FOLDER."
+NO_LABELS = "No labels were given. Name them with `classes`, `labels` or `examples`."
 
 
 def to_stored(labels: Iterable[Label]) -> list[StoredLabel]:
@@ -63,7 +63,7 @@ def choose_labels(bundle: Bundle, wanted: Sequence[Label]) -> list[Label]:
             baked = known.get(label.key)
             if not baked or (label.description and label.words != baked.words):
                 fault = "has another description in" if baked else "is not among the labels baked into"
-                raise label.error(f"{fault} {bundle.folder}. Export it again, or use --bundle pretrained.")
+                raise label.error(f"{fault} {bundle.folder}. Export it again, or use `bundle='pretrained'`.")
     return with_stored_descriptions(bundle, wanted) or stored_labels(bundle)
 
 
@@ -91,8 +91,8 @@ def name_vectors(bundle: Bundle, labels: Sequence[Label], prompts: Sequence[str]
         return TextEncoder(bundle, manifest.text).encode(labels, prompts or manifest.prompts)
     if prompts and list(prompts) != manifest.prompts:
         raise LabelError(
-            f"The labels of {bundle.folder} were baked in with another prompt. Give --prompt to "
-            "`zsl-edge export`, or use --bundle pretrained."
+            f"The labels of {bundle.folder} were baked in with another prompt. Give it to "
+            "`zsl-edge export`, or use `bundle='pretrained'`."
         )
     row_of = {label.key: row for row, label in enumerate(_known_labels(bundle))}
     baked: Floats = bundle.array(LABEL_VECTORS)

@@ -39,12 +39,12 @@ def episodic_head(
     if examples is None:
         raise LabelError(
             f"{bundle.folder} was trained on episodes, so it knows a label only by its examples. Give "
-            "--examples FOLDER, with a folder of images for each label, or use --bundle pretrained."
+            "`examples`, with a folder of images for each label, or use `bundle='pretrained'`."
         )
     if bare := without(labels, examples.classes):
         raise bare[0].error(
             f"has no example, and this {bundle.manifest.method} knows a label only by its examples. "
-            "Add a folder for it to --examples, or leave it out."
+            "Add a folder for it to `examples`, or leave it out."
         )
     if log.isEnabledFor(logging.INFO) and min(examples.vectors.shape) <= _LARGEST_CHECK:
         # In closed form, since the network would have to run on every pair.

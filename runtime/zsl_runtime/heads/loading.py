@@ -36,10 +36,10 @@ def load_head(
     episodic = bundle.manifest.episodic
     if episodic and (request.prompts or request.tables or request.favour_unseen):
         raise LabelError(
-            f"{bundle.folder} reads only examples, so prompts, tables and --favour-unseen do not apply."
+            f"{bundle.folder} reads only examples, so prompts, tables and `favour_unseen` do not apply."
         )
     if request.tables and not request.labels and bundle.manifest.head:
-        log.info("A table only describes labels. To use its new classes, list them with --classes.")
+        log.info("A table only describes labels. To use its new classes, list them with `classes`.")
     labels = with_missing(
         with_stored_descriptions(bundle, request.labels) or default_labels(bundle),
         request.examples.classes if request.examples else [],

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from zsl_runtime.core.errors import LabelError
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.labels.label import Label
 from zsl_runtime.labels.wording import check_prompts
@@ -22,7 +21,3 @@ class LabelRequest:
 
     def __post_init__(self) -> None:
         check_prompts(self.prompts)
-        if not abs(self.favour_unseen) <= 1e6:
-            raise LabelError(
-                f"--favour-unseen takes a modest number, such as 1 or -2, not {self.favour_unseen}."
-            )

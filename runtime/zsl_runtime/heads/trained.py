@@ -34,7 +34,7 @@ _LOGITS_A_RADIUS = 10
 
 def check_trained_prompts(folder: Path, recipe: HeadRecipe, trained: list[str], asked: Sequence[str]) -> None:
     if NAMES in recipe.inputs and asked and list(asked) != trained:
-        raise LabelError(f"{folder} was trained with another prompt. Give --prompt to `zsl-edge train`.")
+        raise LabelError(f"{folder} was trained with another prompt. Give the new one to `zsl-edge train`.")
 
 
 def trained_head(

@@ -16,7 +16,7 @@ from zsl_runtime.labels.label import Label, name_key, split_at_hyphens
 from zsl_runtime.labels.table import Table
 from zsl_runtime.labels.word_vectors import label_vector, phrase_of, read_word_vectors
 
-_OPTIONS = {ATTRIBUTES: "--attributes", WORD_VECTORS: "--word-vectors"}
+_OPTIONS = {ATTRIBUTES: "`attributes`", WORD_VECTORS: "`word_vectors`"}
 
 
 def table_paths(attributes: Path | None, word_vectors: Path | None) -> dict[str, Path]:
@@ -72,10 +72,10 @@ def _lack(label: Label, tables: Sequence[Table]) -> str:
 
 def _advice(label: Label, table: Table) -> str:
     if table.kind == WORD_VECTORS:
-        return "Give a file that has it with --word-vectors, or use other words: label<TAB>description"
+        return "Give a file that has it with `word_vectors`, or use other words: label<TAB>description"
     if label.key in map(name_key, table.columns or ()):
         return "The table has a class in each column; it needs a class in each row."
-    return "Give a table that has it with --attributes."
+    return "Give a table that has it with `attributes`."
 
 
 def _aligned(table: Table, trained: Table) -> Table:

@@ -20,10 +20,10 @@ GivenLabels = Iterable[str] | Mapping[str, str] | Mapping[str, int] | Mapping[in
 def gather_labels(labels: GivenLabels | None, classes: str | os.PathLike[str] | None) -> list[Label]:
     if classes is not None:
         if labels is not None:
-            raise LabelError("Give the labels in one way: --classes FILE or --label NAME, not both.")
+            raise LabelError("Give the labels in one way: `classes` or `labels`, not both.")
         return read_labels(Path(classes))
     if isinstance(labels, str | os.PathLike):
-        raise LabelError('`labels` takes a list of names. For a label file, write classes="labels.txt".')
+        raise LabelError('The labels must be a list of names. For a label file, write classes="labels.txt".')
     if isinstance(labels, Mapping) and (found := checked_labels(labels_in_mapping(labels))):
         return found
     names = [] if labels is None or isinstance(labels, Mapping) else list(labels)

@@ -33,17 +33,17 @@ class Region:
             )
         except (TypeError, ValueError):
             raise ZslError(
-                f"--region takes four numbers, x,y,w,h, as in 100,50,640,480 or door=0,0,.5,1; not {given}."
+                f"`region` takes four numbers, x,y,w,h, as in 100,50,640,480 or door=0,0,.5,1; not {given}."
             ) from None
         if not (all(map(math.isfinite, values)) and min(x, y) >= 0 and min(width, height) > 0):
             raise ZslError(
-                f"--region needs x and y of 0 or more, and a width and height above 0; not {given}."
+                f"`region` needs x and y of 0 or more, and a width and height above 0; not {given}."
             )
         region = cls(x, y, width, height, name)
         if not region.in_fractions and not all(value.is_integer() for value in values):
-            raise ZslError(f"--region takes whole pixels, or fractions from 0 to 1; {given} mixes them.")
+            raise ZslError(f"`region` takes whole pixels, or fractions from 0 to 1; {given} mixes them.")
         if region.in_fractions and round(max(x + width, y + height), 9) > 1:
-            raise ZslError(f"--region {given} reaches outside the picture: it is x,y,w,h, not two corners.")
+            raise ZslError(f"`region` {given} reaches outside the picture: it is x,y,w,h, not two corners.")
         return region
 
     @property
@@ -79,12 +79,12 @@ def parse_regions(given: GivenRegions | None) -> tuple[Region, ...]:
         regions = [Region.parse(cast(Sequence[float], given))]
     regions = list(dict.fromkeys(regions))
     if not 1 <= len(regions) <= MAX_REGIONS:
-        raise ZslError(f"--region takes from 1 to {MAX_REGIONS:,} regions, not {len(regions):,}.")
+        raise ZslError(f"`region` takes from 1 to {MAX_REGIONS:,} regions, not {len(regions):,}.")
     names = [(region.name or "").casefold() for region in regions]
     if len(names) > 1 and not all(names):
-        raise ZslError("With several regions each needs a name, as in --region left=0,0,0.5,1.")
+        raise ZslError("With several regions each needs a name, as in `region='left=0,0,0.5,1'`.")
     if twice := next((name for name in names if names.count(name) > 1), None):
-        raise ZslError(f'--region has two regions named "{twice}".')
+        raise ZslError(f'`region` has two regions named "{twice}".')
     return tuple(regions)
 
 
@@ -100,7 +100,7 @@ def _from_text(text: str) -> Region:
 def _checked_name(name: object) -> str:
     if not (isinstance(name, str) and 0 < len(name.strip()) <= _LONGEST_NAME and name.isprintable()):
         raise ZslError(
-            f"--region needs a name of 1 to {_LONGEST_NAME} printable characters, not {name!r:.200}."
+            f"`region` needs a name of 1 to {_LONGEST_NAME} printable characters, not {name!r:.200}."
         )
     return name.strip()
 

@@ -1,7 +1,7 @@
 """Image vectors to rows: the best labels, and whether any of them fits."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import islice, repeat
 from typing import TypeVar, cast
 
@@ -10,18 +10,17 @@ from numpy.typing import NDArray
 
 from zsl_runtime.bundle.manifest import Manifest
 from zsl_runtime.core.arrays import Reals, sigmoid
-from zsl_runtime.core.errors import ZslError
 from zsl_runtime.encoders.part import Part, stacked
 from zsl_runtime.heads.head import Head, Scores
 from zsl_runtime.heads.windows import box_around_best
 from zsl_runtime.media.items import EndOfVideo, Failure
+from zsl_runtime.pipeline.options import LabelOptions
 from zsl_runtime.pipeline.rows import Candidate, Row, Tag
 
 Batch = Sequence[Part | Failure | EndOfVideo]
 
 _Shares = TypeVar("_Shares", float, Reals)
 
-NOT_ADAPTED = "--adapt takes each image to have one label, so it cannot go with --multi-label."
 DECIMALS = 6
 # In logits and log-odds: a draft that is nearer than this to another answer is run again exactly.
 CLOSE_CALL = 1.0
@@ -29,33 +28,21 @@ CLOSE_CALL = 1.0
 
 @dataclass(frozen=True)
 class Policy:
-    top_k: int = 5
+    top_k: int = LabelOptions.top_k
     threshold: float = 0.5
     closed_set: bool = False
     min_confidence: float = 0.0
 
     @classmethod
-    def of(
-        cls,
-        manifest: Manifest | None,
-        threshold: float | None,
-        min_confidence: float | None,
-        top_k: int = top_k,
-        closed_set: bool = False,
-    ) -> "Policy":
-        """A threshold that is not given is the bundle's, else the default. With no bundle it only checks."""
-        if threshold is None:
-            threshold = manifest.threshold if manifest and manifest.threshold is not None else cls.threshold
-        if min_confidence is None:
-            min_confidence = (manifest and manifest.min_confidence) or 0
-        return cls(top_k, threshold, closed_set, min_confidence)
-
-    def __post_init__(self) -> None:
-        if self.top_k < 1:
-            raise ZslError(f"--top-k must be 1 or more, not {self.top_k}.")
-        for name, share in (("threshold", self.threshold), ("min-confidence", self.min_confidence)):
-            if not 0 <= share <= 1:
-                raise ZslError(f"--{name} must be between 0 and 1, not {share}.")
+    def of(cls, manifest: Manifest, options: LabelOptions) -> "Policy":
+        """What the options leave open is as the bundle was exported, or else the default."""
+        given = {
+            own.name: value
+            for source in (manifest, options)
+            for own in fields(cls)
+            if (value := getattr(source, own.name, None)) is not None
+        }
+        return cls(**given)
 
     @property
     def least_fit_of_a_tag(self) -> float:

@@ -1,47 +1,301 @@
-"""Which part of its sources one run looks at, and how it reports them."""
+"""Every option of `classify`, declared once.
 
+The commands' flags, the fields of an HTTP request, the keys of cameras.yaml and the settings of a Ray job
+are all made from these declarations. docs/design/development.md says how to add one.
+"""
+
+import os
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
 
+from zsl_runtime.backends.devices import AUTO
+from zsl_runtime.core.declarations import SHARE, Limits, Option, declared
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.encoders.drafts import DraftCheck
-from zsl_runtime.media.detections.file import Detections
-from zsl_runtime.media.region import Region
-from zsl_runtime.pipeline.snapshot_folder import Snapshots
+from zsl_runtime.heads.request import LabelRequest
+from zsl_runtime.labels.descriptions import table_paths
+from zsl_runtime.labels.gather import GivenLabels, gather_labels
+from zsl_runtime.media.detections.file import MIN_BOX_CONFIDENCE, Detections, open_detections
+from zsl_runtime.media.region import GivenRegions, Region, parse_regions
+from zsl_runtime.pipeline.snapshot_folder import DEFAULT_KEEP, Snapshots, open_snapshots
 
-MAX_FPS = 1000
-NO_BOXES_LIVE = "--boxes names the photos that its boxes are in, so it cannot go with cameras."
+LABELS, LEARNING, DECISION = "Labels", "Learning from photos", "Choosing a label"
+MODEL, OUTPUT, VIDEO, EVENTS = "Model and speed", "Output", "Videos and cameras", "Events"
+PARTS, TABLES = "Several things in a picture", "Attributes and word vectors (with training)"
+
+NO_BOXES_LIVE = "`boxes` names the photos that its boxes are in, so it cannot go with cameras."
+NOT_ADAPTED = "`adapt` takes each image to have one label, so it cannot go with `multi_label`."
+
+GivenPath = str | os.PathLike[str] | None
+_Self = TypeVar("_Self", bound="_Record")
 
 
 @dataclass(frozen=True)
-class RunOptions:
-    fps: float = 1.0
-    events: bool = False
+class _Record:
+    def __post_init__(self) -> None:
+        for name, option in declared(type(self)).items():  # type: ignore[arg-type]
+            option.check(getattr(self, name))
+
+    @classmethod
+    def among(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the values that this record has a field for, as keyword arguments."""
+        return {own.name: values[own.name] for own in fields(cls) if own.name in values}
+
+    @classmethod
+    def pick(cls: type[_Self], values: Mapping[str, Any]) -> _Self:
+        """From the `locals()` of a function whose parameters are named like the options."""
+        return cls(**cls.among(values))
+
+
+@dataclass(frozen=True)
+class ModelOptions(_Record):
+    """The keywords of `Encoder`."""
+
+    bundle: Annotated[
+        GivenPath,
+        Option(
+            MODEL,
+            "FOLDER",
+            'What export wrote, or "pretrained". By default ./zsl-model if it exists, else pretrained.',
+            kind=str,
+        ),
+    ] = None
+    encoder: Annotated[
+        GivenPath,
+        Option(
+            MODEL,
+            "ID|FOLDER",
+            "Another SigLIP, in place of `bundle`. google/siglip2-large-patch16-256 is more accurate.",
+            kind=str,
+        ),
+    ] = None
+    device: Annotated[
+        str, Option(MODEL, "NAME", "cpu, cuda, tensorrt, or auto for the fastest. cuda:1 is a second GPU.")
+    ] = AUTO
+    fast: Annotated[
+        bool, Option(MODEL, "", "Label from a quicker draft, and run only the close calls exactly.")
+    ] = False
+    cache: Annotated[
+        bool, Option(MODEL, "", "Neither reuse nor keep what the model computes for each file.")
+    ] = True
+
+
+@dataclass(frozen=True)
+class LabelOptions(_Record):
+    """The keywords of `Classifier`. A camera may give each, and a request each that names no file."""
+
+    classes: Annotated[
+        GivenPath, Option(LABELS, "FILE", "One label or label<TAB>description a line; or CSV, JSON or YAML.")
+    ] = None
+    labels: Annotated[
+        GivenLabels | None,
+        Option(
+            LABELS,
+            "NAME",
+            "A label, or label<TAB>description. Repeat it for each.",
+            kind=list[str],
+            word="label",
+        ),
+    ] = None
+    prompts: Annotated[
+        str | Sequence[str],
+        Option(
+            LABELS,
+            "TEMPLATE",
+            'Text around each label, "a photo of a {}" by default. Repeat it to average several.',
+            kind=list[str],
+            word="prompt",
+        ),
+    ] = ()
+    top_k: Annotated[int, Option(OUTPUT, "N", "How many of the best labels each row lists.", Limits(1))] = 5
+    multi_label: Annotated[
+        bool, Option(PARTS, "", "Tag every label that is in a picture, and not only the best.")
+    ] = False
+    threshold: Annotated[
+        float | None,
+        Option(
+            DECISION,
+            "0..1",
+            "How well a label must fit. Raise it to get more unknowns. By default the bundle's, else 0.5.",
+            SHARE,
+        ),
+    ] = None
+    min_confidence: Annotated[
+        float | None,
+        Option(
+            DECISION,
+            "0..1",
+            "The least score x fit of a label, or fit of a tag. The evaluate command finds a good value.",
+            SHARE,
+        ),
+    ] = None
+    closed_set: Annotated[bool, Option(DECISION, "", "Always pick a label, never unknown.")] = False
+    favour_unseen: Annotated[
+        float,
+        Option(
+            DECISION,
+            "X",
+            "Favour the labels that had no examples or training photos, by adding X to their log-odds.",
+            Limits(-1e6, 1e6),
+        ),
+    ] = 0
+    examples: Annotated[
+        GivenPath,
+        Option(
+            LEARNING,
+            "FOLDER",
+            "A few photos of some labels, in a folder named after each. (none) is for none of them.",
+        ),
+    ] = None
+    attributes: Annotated[
+        GivenPath, Option(TABLES, "CSV", "A row for each class: its label, then its numbers.")
+    ] = None
+    word_vectors: Annotated[GivenPath, Option(TABLES, "FILE", "GloVe or word2vec vectors, as text.")] = None
+
+    @property
+    def files(self) -> list[Path]:
+        """The files and folders that these options name, which no output may replace."""
+        named = (
+            getattr(self, name) for name, option in declared(LabelOptions).items() if option.kind is Path
+        )
+        return [Path(path) for path in named if path]
+
+    def request(self) -> LabelRequest:
+        """Reads the labels, and checks them and the prompts."""
+        prompts = [self.prompts] if isinstance(self.prompts, str) else list(self.prompts)
+        tables = table_paths(*(Path(path) if path else None for path in (self.attributes, self.word_vectors)))
+        return LabelRequest(gather_labels(self.labels, self.classes), prompts, tables, self.favour_unseen)
+
+
+@dataclass(frozen=True)
+class SourceOptions(_Record):
+    """The keywords of `Classifier.classify`: what to look at in the sources, and how to report it."""
+
+    fps: Annotated[
+        float,
+        Option(
+            VIDEO, "RATE", "Frames to classify a second; 0 is every frame.", Limits(0, 1000), in_views=True
+        ),
+    ] = 1.0
+    reuse: Annotated[
+        bool, Option(VIDEO, "", "Encode every sampled frame, even one that has not changed.", in_views=True)
+    ] = True
+    events: Annotated[
+        bool, Option(EVENTS, "", "One row for each stretch of the same label, not for each frame.")
+    ] = False
+    snapshots: Annotated[
+        GivenPath | Snapshots,
+        Option(
+            EVENTS,
+            "FOLDER",
+            "Save each event's clearest frame in a folder for its label.",
+            not_on_ray="are saved on one machine",
+        ),
+    ] = None
+    keep_snapshots: Annotated[
+        str | None,
+        Option(
+            EVENTS,
+            "SIZE",
+            f"Delete the oldest snapshots past this. By default the size last given, else {DEFAULT_KEEP}.",
+        ),
+    ] = None
+    duration: Annotated[
+        float | None,
+        Option(
+            VIDEO,
+            "SECONDS",
+            "Stop watching cameras after this long.",
+            Limits(0, exclusive=True),
+            not_on_ray="is for cameras",
+        ),
+    ] = None
+    insecure: Annotated[
+        bool, Option(VIDEO, "", "Do not check cameras' certificates. An impostor gets the password.")
+    ] = False
+    region: Annotated[
+        GivenRegions | None,
+        Option(
+            PARTS,
+            "[NAME=]X,Y,W,H",
+            "Look only at this part, in pixels or as fractions. Repeat it, with names, for a row for each.",
+            kind=list[str],
+            in_requests=True,
+        ),
+    ] = None
+    boxes: Annotated[
+        GivenPath | Detections,
+        Option(PARTS, "FILE", "A row for each box in MegaDetector's or COCO's JSON, or a CSV."),
+    ] = None
+    min_box_confidence: Annotated[
+        float | None,
+        Option(
+            PARTS,
+            "0..1",
+            f"Leave out less sure boxes. By default what the file recommends, or {MIN_BOX_CONFIDENCE}.",
+            SHARE,
+        ),
+    ] = None
+    adapt: Annotated[
+        bool,
+        Option(
+            LEARNING,
+            "",
+            "Also learn from the images being classified. Results come at the end.",
+            in_requests=True,
+            not_on_ray="needs every image's vector in one place",
+        ),
+    ] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.region is not None and self.boxes:
+            raise ZslError("`region` and `boxes` both say which parts to classify. Give one of them.")
+        if self.snapshots and not self.events:
+            raise ZslError("`snapshots` saves a picture for each event, so it needs `events`.")
+
+    def opened(self, **hooks: Any) -> "RunOptions":
+        """With the regions parsed, the detector's file read and the snapshots' folder checked."""
+        opened = {
+            "regions": parse_regions(self.region),
+            "boxes": open_detections(self.boxes, self.min_box_confidence),
+            "snapshots": open_snapshots(self.snapshots, self.keep_snapshots),
+        }
+        spent = {"min_box_confidence": None, "keep_snapshots": None}  # `boxes` and `snapshots` hold them now
+        return RunOptions.pick(vars(self) | opened | spent | hooks)
+
+
+@dataclass(frozen=True)
+class Options(ModelOptions, SourceOptions, LabelOptions):
+    """All that a command was given."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.adapt and self.multi_label:
+            raise ZslError(NOT_ADAPTED)
+
+    @property
+    def for_classifier(self) -> dict[str, Any]:
+        return LabelOptions.among(vars(self)) | ModelOptions.among(vars(self))
+
+
+@dataclass(frozen=True)
+class RunOptions(SourceOptions):
+    """What the stages of one run read: its options, opened, and what the caller and the labels add."""
+
     regions: tuple[Region, ...] = ()
-    duration: float | None = None
+    boxes: Detections | None = None
+    snapshots: Snapshots | None = None
     stop: threading.Event | None = None
-    adapt: bool = False
     on_embedded: Callable[[], None] = lambda: None  # progress while `adapt` holds the rows back
     hide_stamps: bool = False
     windows: bool = False
     draft_check: DraftCheck | None = None  # without it, every vector is exact
-    boxes: Detections | None = None
-    snapshots: Snapshots | None = None
-    reuse: bool = True  # an earlier frame's result, for a frame that looks the same
-    insecure: bool = False  # whether cameras' certificates go unchecked
     # Set when a camera's run has news: a frame, a result or a saved picture.
     wake: threading.Event = field(default_factory=threading.Event)
-
-    def __post_init__(self) -> None:
-        if self.regions and self.boxes:
-            raise ZslError("--region and --boxes both say which parts to classify. Give one of them.")
-        if self.snapshots and not self.events:
-            raise ZslError("--snapshots saves a picture for each event, so it needs --events.")
-        if not 0 <= self.fps <= MAX_FPS:
-            raise ZslError(f"--fps must be between 0, for every frame, and {MAX_FPS:,}, not {self.fps:g}.")
-        if self.duration is not None and not self.duration > 0:
-            raise ZslError(f"--duration must be a number of seconds above 0, not {self.duration:g}.")
 
     @property
     def is_stopped(self) -> bool:

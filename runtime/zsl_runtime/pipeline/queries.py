@@ -37,7 +37,7 @@ class TextQuery:
     def __init__(self, bundle: Bundle, text: Label, policy: Policy, uses_windows: bool) -> None:
         if not bundle.manifest.names:
             raise BundleError(
-                f"The encoder of {bundle.folder} reads no text. Use --like, or --bundle pretrained."
+                f"The encoder of {bundle.folder} reads no text. Use `like`, or `bundle='pretrained'`."
             )
         labels = choose_labels(bundle, [text])
         prompts = default_prompts(bundle, labels)

@@ -62,7 +62,7 @@ class _Candidate:
 
 def check_top(top: int) -> None:
     if not 1 <= top <= MAX_TOP:
-        raise ZslError(f"--top must be between 1 and {MAX_TOP:,}, not {top}.")
+        raise ZslError(f"`top` must be between 1 and {MAX_TOP:,}, not {top}.")
 
 
 def search(

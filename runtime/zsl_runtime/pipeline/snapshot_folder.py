@@ -58,9 +58,9 @@ class Snapshots:
 
     def __init__(self, folder: str | os.PathLike[str], keep: str | None = None) -> None:
         self._shown, self._root = Path(folder), Path(os.path.abspath(folder))
-        self._keep = None if keep is None else parse_size(str(keep), "--keep-snapshots")
+        self._keep = None if keep is None else parse_size(str(keep), "`keep_snapshots`")
         if self._keep == 0:
-            raise ZslError(f"--keep-snapshots takes a size above 0, not {keep}.")
+            raise ZslError(f"`keep_snapshots` takes a size above 0, not {keep}.")
         check_writable(self._shown, "save snapshots in")
         self._lock = ForkSafeLock()
         self._files: dict[str, _File] = {}  # by label's folder and name, oldest first
@@ -71,7 +71,7 @@ class Snapshots:
 
     def check_apart(self, *read: str | os.PathLike[str]) -> None:
         """Raises `ZslError` if it overlaps one of these folders of sources or examples."""
-        check_apart(self._shown, read, "--snapshots")
+        check_apart(self._shown, read, "`snapshots`")
 
     def save(self, label_folder: str, name: str, jpeg: bytes) -> str:
         """Returns its path. It replaces an earlier one, unless the user has filed or edited that."""
@@ -184,7 +184,7 @@ def open_snapshots(given: str | os.PathLike[str] | Snapshots | None, keep: str |
     if given is not None and not isinstance(given, Snapshots):
         return Snapshots(given, keep)
     if keep is not None:
-        raise ZslError("--keep-snapshots is the size of the folder that --snapshots names. Give both.")
+        raise ZslError("`keep_snapshots` is the size of the folder that `snapshots` names. Give both.")
     return given
 
 

@@ -67,7 +67,7 @@ def test_a_corrected_label_overrules_the_tags_that_classify_wrote():
 def test_other_labels_are_named_and_one_label_a_picture_points_to_the_option(notes):
     read("path,label\na.png,cat\na.png,cta")
     assert 'not scored: "cta"' in notes.text
-    with pytest.raises(DataError, match="add --multi-label"):
+    with pytest.raises(DataError, match="add `multi_label`"):
         find_labelled_photos([Path("table.csv")], held_out=True)
     with pytest.raises(LabelError, match="not among the labels"):
         read("path,label\na.png,cta")

@@ -109,7 +109,7 @@ def test_embeddings_come_in_order_with_errors_in_their_places(small, small_encod
         ({"events": "true"}, "is for videos"),
         ({"top_k": "many"}, "`top_k`: Input should be a valid integer"),
         ({"top_k": [1, 2]}, "takes one value"),
-        ({"threshold": "nan"}, "between 0 and 1"),
+        ({"threshold": "nan"}, "from 0 to 1"),
         ({"label": ["cat", "Cat."]}, "look the same"),
         ({"prompt": "a photo"}, "needs {}"),
         ({"region": "1,2,3"}, "four numbers"),

@@ -48,7 +48,7 @@ def test_new_unseen_labels_need_no_export(fused, task):
         labels_of(Classifier([*shapes.SEEN, "blue triangle"], bundle=bundle), triangles)
         == ["blue triangle"] * 3
     )
-    with pytest.raises(LabelError, match=r'"red circle" has no description.*--attributes'):
+    with pytest.raises(LabelError, match=r'"red circle" has no description.*`attributes`'):
         Classifier(shapes.CLASSES, bundle=bundle)
 
     Path("new.csv").write_text(
@@ -92,7 +92,7 @@ def test_favour_unseen_moves_the_boundary(fused, task):
     [
         ({"attributes": "few.csv"}, 'needs exactly one column "green"'),
         ({"attributes": "bare.csv"}, "has 2 numbers a row, but training used 7"),
-        ({"word_vectors": "few.csv"}, "was not trained with --word-vectors"),
+        ({"word_vectors": "few.csv"}, "was not trained with `word_vectors`"),
         ({"prompts": "a drawing of {}"}, "trained with another prompt"),
         ({"bundle": "pretrained", "attributes": "few.csv"}, "need a bundle that was trained"),
     ],

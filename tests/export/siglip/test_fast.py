@@ -123,7 +123,7 @@ def test_probes_still_check_the_graph(tiny_for_gpu):
     folder = Path(shutil.copytree(tiny_for_gpu.folder, "copy"))
     probes = dict(np.load(folder / "probes.npz"))
     np.savez(folder / "probes.npz", **probes | {"vectors": probes["vectors"][:, ::-1]})
-    with pytest.raises(BundleError, match=r"does not reproduce .* Leave out --fast"):
+    with pytest.raises(BundleError, match=r"does not reproduce .* Leave out `fast`"):
         check_graphs(Bundle(folder, replace(tiny_for_gpu.manifest, files=records_of(folder))))
 
 
@@ -258,5 +258,5 @@ def test_a_bundle_exported_without_it_says_what_to_do(tiny, photos):
 def test_other_encoders_refuse_it(family):
     Path("encoder").mkdir()
     Path("encoder/config.json").write_text(f'{{"model_type": "{family}"}}')
-    with pytest.raises(ZslError, match=f"--fast merges the tokens of SigLIP encoders, .* {family} model"):
+    with pytest.raises(ZslError, match=f"`fast` merges the tokens of SigLIP encoders, .* {family} model"):
         export_untrained(Path("bundle"), ExportOptions("encoder", fast=True), for_training=True)

@@ -127,7 +127,7 @@ def test_an_fp16_engine_that_drifts_is_rebuilt_in_fp32_or_refused(fake, for_gpu,
     for fault in ("drift", "large-drift"):
         fake.fail(fault)
         with pytest.raises(
-            DeviceError, match=r"Cannot use tensorrt:0: the fp16 .*; the fp32 .* --device cpu"
+            DeviceError, match=r"Cannot use tensorrt:0: the fp16 .*; the fp32 .* `device='cpu'`"
         ):
             opened(for_gpu, "tensorrt")
     assert opened(for_gpu) == "cpu, fp32"

@@ -53,7 +53,7 @@ class OnnxRuntimeCuda:
         if not is_all_on_gpu:
             log.warning(
                 f"ONNX Runtime {onnxruntime.__version__} runs some steps of {graph.name} on the CPU, "
-                "which slows the GPU down. A newer ONNX Runtime, or --device tensorrt, may avoid that."
+                "which slows the GPU down. A newer ONNX Runtime, or `device='tensorrt'`, may avoid that."
             )
         self._session.disable_fallback()
         self._runs = threading.Semaphore(2)  # one copies while one computes; each takes memory

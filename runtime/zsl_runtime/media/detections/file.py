@@ -26,7 +26,7 @@ class Detections:
 
     def __init__(self, path: str | os.PathLike[str], min_confidence: float | None = None) -> None:
         if min_confidence is not None and not 0 <= min_confidence <= 1:
-            raise ZslError(f"--min-box-confidence must be between 0 and 1, not {min_confidence}.")
+            raise ZslError(f"`min_box_confidence` must be between 0 and 1, not {min_confidence}.")
         self._path = path = Path(path)
         if path.suffix.lower() == ".json":
             from zsl_runtime.media.detections.json_files import read_json
@@ -99,7 +99,7 @@ class Detections:
         if rival := self._rivals.get(listed):
             other = rival if photo == self._claimed[listed] else self._claimed[listed]
             raise ImageError(
-                f"--boxes lists {listed}, which may be this photo or {other}. Give it their folders"
+                f"the detector's {listed} may be this photo or {other}. Give its file their folders"
             )
         boxes = tuple(self._boxes[listed])
         if (most := max(Counter(box.frame for box in boxes).values(), default=0)) > MAX_BOXES_A_PHOTO:
@@ -145,5 +145,5 @@ def open_detections(
     if boxes is not None and not isinstance(boxes, Detections):
         return Detections(boxes, min_confidence)
     if min_confidence is not None:
-        raise ZslError("--min-box-confidence needs a file for --boxes.")
+        raise ZslError("`min_box_confidence` needs a file for `boxes`.")
     return boxes

@@ -42,5 +42,6 @@ def boxed_frames(path: str, boxes: Iterable[Detection]) -> Iterator[Picture | En
                 return
             frames += 1
     yield Failure(
-        Origin(path), f"it has {frames:,} frames, but --boxes has a box in frame {next(iter(waiting))}"
+        Origin(path),
+        f"it has {frames:,} frames, but the detector's file has a box in frame {next(iter(waiting))}",
     )

@@ -40,7 +40,9 @@ class PathIndex:
                 break
         fitting = [path for path in fitting if self._stands_for(path, photo)]
         if len(fitting) > 1:
-            raise ImageError(f"--boxes lists both {fitting[0]} and {fitting[1]}, and it may be either")
+            raise ImageError(
+                f"the detector's file lists both {fitting[0]} and {fitting[1]}, and it may be either"
+            )
         return fitting[0] if fitting else None
 
     def _ending_like(self, parts: list[str], photo: str) -> list[str]:

@@ -154,7 +154,7 @@ def location(address: str) -> str:
         return address
     scheme, login, place = _split(address)
     if is_uri(address):
-        raise ZslError("no such file. An address of this kind is read only with --ray")
+        raise ZslError("no such file. An address of this kind is read only on a Ray cluster")
     if scheme not in _SCHEMES:
         raise ZslError(
             "no such file, and a camera's address starts with rtsp://, rtsps://, http:// or https://"

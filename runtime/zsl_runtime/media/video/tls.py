@@ -16,7 +16,7 @@ _MOST_FILE_BYTES = 1 << 22
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----(.*?)-----END", re.DOTALL)
 _REMEDY = (
     "To trust it, give the camera `verify:` in cameras.yaml, with its certificate's file or false. "
-    "With classify, --insecure (insecure=True in Python) checks no certificates"
+    "With classify, the option `insecure` checks no certificates"
 )
 
 

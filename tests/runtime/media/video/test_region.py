@@ -50,7 +50,7 @@ def test_a_region_outside_the_picture_is_one_error_row_a_source(classifier):
     ],
 )
 def test_a_bad_region_is_refused_before_the_first_row(classifier, region):
-    with pytest.raises(ZslError, match="--region"):
+    with pytest.raises(ZslError, match="`region`"):
         classifier.classify([], region=region)
 
 
