@@ -59,6 +59,10 @@ def files(tmp_path_factory):
             (folder / part / name).mkdir(parents=True)
             for number in numbers:
                 pictures[number].save(folder / part / name / f"{number}.png")
+    for name in shapes.UNSEEN:
+        (folder / "new-classes" / name).mkdir(parents=True)
+        for number in range(2):
+            shapes.draw(name, random).save(folder / "new-classes" / name / f"{number}.png")
     names = [*names, shapes.UNSEEN[1]]
     (folder / "labels.txt").write_text("\n".join(names))
     (folder / "attributes.csv").write_text("\n".join(shapes.attribute_lines(names)))

@@ -1,7 +1,7 @@
 """N-way K-shot episodes. Each loads a head from its own examples, as `classify --examples` would."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -57,6 +57,8 @@ def evaluate_episodes(
     _check_enough(len(test.classes), protocol)
     data = test.features(embedder.for_run())
     classes = _usable_classes(data, protocol)
+    if recipe := embedder.bundle.manifest.episodic:
+        classes = _new_classes(classes, data, recipe.class_names, protocol)
     listed = {label.key: label for label in request.labels}
     labels = [listed.get(label.key, label) for label in data.classes]
     # Baked examples would be extra shots.
@@ -127,6 +129,22 @@ def _usable_classes(data: Features, protocol: Protocol) -> list[Indices]:
             f'{is_small.sum():,}, such as "{data.classes[is_small.argmax()].name}".'
         )
     return [rows[data.targets[rows] == index] for index in np.flatnonzero(~is_small)]
+
+
+def _new_classes(
+    classes: list[Indices], data: Features, trained_on: Sequence[str], protocol: Protocol
+) -> list[Indices]:
+    """Those that a network was trained on would flatter it."""
+    known = {Label(name).key for name in trained_on}
+    new = [rows for rows in classes if data.classes[data.targets[rows[0]]].key not in known]
+    if len(new) < protocol.ways:
+        raise DataError(
+            f"--ways {protocol.ways} needs {protocol.ways:,} classes that the bundle was not trained on, and "
+            f"the data has {len(new):,}. If other classes only share those names, rename them."
+        )
+    if left_out := len(classes) - len(new):
+        log.warning(f"Left out classes that the bundle was trained on: {left_out:,}.")
+    return new
 
 
 def _check_enough(classes: int, protocol: Protocol) -> None:

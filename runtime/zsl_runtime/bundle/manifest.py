@@ -175,6 +175,7 @@ class EpisodicRecipe:
     pools_examples: bool  # whether it compares with their mean, or else with each
     one: ScoreCalibration  # for a label with k examples, `one` has the weight 1/k and `many` the rest
     many: ScoreCalibration
+    class_names: tuple[str, ...] = ()  # in its training data. Version 0.2 kept none
 
 
 @dataclass(frozen=True)

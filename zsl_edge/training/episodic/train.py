@@ -78,6 +78,7 @@ def train_on_episodes(method: str, options: TrainOptions, wanted: EpisodeOptions
         arrays[NONE_EXAMPLES] = {"vectors": to_array(learner.vectors(torch.from_numpy(none.vectors)))}
     episodes, pools = steps * sampler.episodes_a_step, head.comparer.pools_examples
     protocol = {"classes": len(held_out_classes), "ways": held_out.ways, "shots": held_out.shots}
+    names = tuple(label.name for label in images.classes)
     return write_checkpoint(
         target,
         arrays,
@@ -85,7 +86,7 @@ def train_on_episodes(method: str, options: TrainOptions, wanted: EpisodeOptions
         options,
         method=method,
         settings={"images": kind.value if kind else None, "feature_size": head.size, "episodes": episodes},
-        episodic=EpisodicRecipe(len(sampler.classes), sampler.ways, sampler.shots, pools, one, many),
+        episodic=EpisodicRecipe(len(sampler.classes), sampler.ways, sampler.shots, pools, one, many, names),
         validation=protocol | asdict(best),
     )
 

@@ -123,6 +123,14 @@ def test_evaluate_gives_the_mean_and_interval_of_seeded_episodes(home):
     assert f"{result['interval']:.2f}" in table
 
 
+def test_episodes_leave_out_the_classes_that_the_bundle_was_trained_on(home, tmp_path):
+    shutil.copytree(home / "new", tmp_path / "mixed")
+    shutil.copytree(home / "seen/glyph_0_00", tmp_path / "mixed/Glyph 0 00")
+    command = ("evaluate", tmp_path / "mixed", "--bundle", home / "zsl-model", "--episodes", 2, "--json")
+    assert json.loads(run(*command).stdout)["classes"] == 6
+    assert "not trained on, and the data has 6" in run(*command, "--ways", 7).stderr
+
+
 def test_episodes_take_their_classes_from_within_groups(home, tmp_path):
     for group in range(4):
         write_glyphs(tmp_path / f"alphabets/{group}", [2] * 4, 2 + group)
