@@ -41,7 +41,7 @@ class WorkerCrashError(WorkerLostError):
 class Worker:
     def __init__(self, slot_bytes: int) -> None:
         self._connection, theirs = Pipe()
-        self._lock = threading.Lock()
+        self._lock, self._parent = threading.Lock(), os.getpid()
         with theirs, open(os.memfd_create("zsl-edge"), "r+b") as shared:
             shared.truncate(SLOTS_EACH * slot_bytes)
             descriptors, self.memory = (theirs.fileno(), shared.fileno()), _slots_in(shared.fileno())
@@ -74,8 +74,9 @@ class Worker:
         return result
 
     def end(self) -> None:
-        self.process.kill()
-        self.process.wait()
+        if os.getpid() == self._parent:  # a forked child inherits this call for its exit
+            self.process.kill()
+            self.process.wait()
 
 
 class Slot(NamedTuple):

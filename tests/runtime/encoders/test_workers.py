@@ -184,3 +184,17 @@ print(len(rows), len(psutil.Process().children()))
         [sys.executable, "-W", "error", "script.py"], capture_output=True, env=environment
     )
     assert (result.stdout, result.stderr) == (b"begun\n20 1\n", b"")
+
+
+def test_a_forked_child_exits_and_leaves_its_parents_workers_alone():
+    program = """
+import os, sys
+from zsl_runtime.core.workers import Workers
+
+worker = Workers(1, 8, int).any_worker()
+if not (child := os.fork()):
+    sys.exit()
+os.waitpid(child, 0)
+assert worker.process.returncode in (None, 0)  # it may have been idle for too long
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=120)
