@@ -15,6 +15,7 @@ from PIL import Image
 from zsl_edge.serve.classifiers import Classifiers
 from zsl_edge.serve.server import Server, listen, url_of
 from zsl_edge.serve.service import Service
+from zsl_runtime.pipeline.options import Options
 
 MULTIPART = "multipart/form-data; boundary=edge"
 
@@ -71,7 +72,8 @@ def wait_until(condition):
 
 @contextmanager
 def serving(encoder, token=None, queue=16, **defaults):
-    service = Service(Classifiers(encoder, defaults), queue)
+    defaults = {name: tuple(one) if isinstance(one, list) else one for name, one in defaults.items()}
+    service = Service(Classifiers(encoder, Options(**defaults)), queue)
     with listen("127.0.0.1", 0, token) as listener, Client(url_of(listener), service) as client:
         server = Server(service, token)
         (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()

@@ -26,15 +26,14 @@ from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.text import TextEncoder
 from zsl_runtime.encoders.text_model import TextModel, shared_model
 from zsl_runtime.media.items import Failure
-from zsl_runtime.media.region import GivenRegions, parse_regions
+from zsl_runtime.media.region import GivenRegions
 from zsl_runtime.media.sources import Finder, Source
 from zsl_runtime.media.video.addresses import is_camera
 from zsl_runtime.pipeline.decide import Batch
-from zsl_runtime.pipeline.options import NO_BOXES_LIVE, RunOptions
+from zsl_runtime.pipeline.options import Options, RunOptions, SourceOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import embed_sources
 from zsl_runtime.pipeline.search import DEFAULT_TOP
-from zsl_runtime.pipeline.second_pass import NOT_LIVE
 from zsl_runtime.pipeline.stats import Stats
 
 
@@ -101,7 +100,7 @@ class Encoder:
         self,
         sources: Source | Iterable[Source],
         *,
-        fps: float = RunOptions.fps,
+        fps: float = Options.fps,
         reuse: bool = True,
         region: GivenRegions | None = None,
         duration: float | None = None,
@@ -112,9 +111,7 @@ class Encoder:
 
         The sources and options are those of `Classifier.classify`. A bad image is not an exception.
         """
-        options = RunOptions(
-            fps, regions=parse_regions(region), duration=duration, stop=stop, reuse=reuse, insecure=insecure
-        )
+        options = SourceOptions.pick(locals()).opened(stop=stop)
         return _embeddings(embed_given(self, sources, Finder(videos=True), options, Stats()))
 
     def embed_texts(self, texts: str | Iterable[str]) -> Floats:
@@ -144,7 +141,7 @@ class Encoder:
         like: Source | None = None,
         top: int = DEFAULT_TOP,
         threshold: float | None = None,
-        fps: float = RunOptions.fps,
+        fps: float = Options.fps,
         whole_picture: bool = False,
     ) -> list[Row]:
         """The `top` hits for a `text`, or for a photo that they are `like`, best first. Error rows follow.
@@ -196,11 +193,8 @@ def embed_given(
         for source in listed:
             if not (isinstance(source, str | os.PathLike) and is_camera(os.fsdecode(source))):
                 yield source
-            elif options.adapt:
-                raise ZslError(NOT_LIVE)
-            elif options.boxes:
-                raise ZslError(NO_BOXES_LIVE)
             else:
+                options.check_for_cameras()
                 cameras.append(os.fsdecode(source))
 
     found = list(files(listed)) if options.adapt and isinstance(listed, Sequence) else files(iter(listed))

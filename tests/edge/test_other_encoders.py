@@ -14,6 +14,7 @@ from zsl_edge.cli.app import app
 from zsl_edge.cluster.settings import Settings, differences
 from zsl_export.exporter import export_untrained
 from zsl_export.options import DEFAULT_ENCODER, ExportOptions
+from zsl_runtime.pipeline.options import Options
 
 LABELS = ["cat", "dog"]
 REVISION = "a" * 40
@@ -114,7 +115,7 @@ def test_what_is_no_usable_encoder_is_refused_before_any_conversion(small, tiny,
 
 def test_a_ray_job_knows_its_encoder_by_content(small):
     def record(encoder):
-        return Settings.gather({"labels": LABELS, "encoder": encoder}, {}).record()
+        return Settings.gather(Options(labels=LABELS, encoder=encoder)).record()
 
     assert record(DEFAULT_ENCODER) == record(None)
     assert differences(record(None), record(small)) == "encoder"

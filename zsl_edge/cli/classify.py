@@ -8,7 +8,7 @@ from functools import partial
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,7 +16,7 @@ from zsl_edge.classifier import Classifier
 from zsl_edge.cli.cameras import stop_signals
 from zsl_edge.cli.inputs import Inputs, named_sources
 from zsl_edge.cli.options import paths, taking
-from zsl_edge.cli.output_file import check_output, growing_file, output_file
+from zsl_edge.cli.output_file import check_rows_file, growing_file, output_file
 from zsl_edge.cli.review import Review
 from zsl_edge.cli.summary import Summary
 from zsl_edge.cli.terminal import Table, counted, say, terminal_stage
@@ -24,10 +24,9 @@ from zsl_runtime.core.declarations import Option, declared
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media.detections.detection import Detection
 from zsl_runtime.media.region import Region
-from zsl_runtime.pipeline.options import MODEL, NO_BOXES_LIVE, OUTPUT, Options, SourceOptions
+from zsl_runtime.pipeline.options import MODEL, OUTPUT, LabelOptions, ModelOptions, Options, SourceOptions
 from zsl_runtime.pipeline.rows import Row
-from zsl_runtime.pipeline.second_pass import NOT_LIVE
-from zsl_runtime.pipeline.writers import WRITERS, RowWriter, jsonl_writer
+from zsl_runtime.pipeline.writers import RowWriter, jsonl_writer
 
 EXAMPLES = """Examples:
 
@@ -95,23 +94,22 @@ def classify(
         return
     inputs, output = Inputs(named), None if destination is None else Path(destination)
     read = inputs.check(needs_camera=run.duration is not None)
-    if inputs.cameras and (run.adapt or run.boxes):
-        raise ZslError(NOT_LIVE if run.adapt else NO_BOXES_LIVE)
+    if inputs.cameras:
+        run.check_for_cameras()
     if output or report:
         read += [path.stat() for path in (*options.files, options.boxes) if isinstance(path, Path)]
-    if output:
-        check_output(output, read, tuple(WRITERS), "--output")
+    check_rows_file(output, read)
     examples = Path(options.examples) if options.examples else None
     if run.snapshots:
         run.snapshots.check_apart(*named, examples or "")
     events, adapt, multi_label = run.events, run.adapt, options.multi_label
     review = Review(report, sort_into, named, examples, read, events, Detection if run.boxes else Region)
-    classifier = Classifier(**options.for_classifier, preload=False)
+    classifier = Classifier(**options.keywords(LabelOptions, ModelOptions), preload=False)
     review.start(classifier.labels if multi_label else None)
     seen = f", {len(classifier.seen):,} of them seen in examples or training" if examples else ""
     say(f"{classifier.description}; {counted(len(classifier.labels), 'label')}{seen}.")
 
-    keywords = SourceOptions.among(vars(run)) | {"on_vector": review.on_vector}
+    keywords: dict[str, Any] = run.keywords(SourceOptions) | {"on_vector": review.on_vector}
     summary = Summary(events)
     for_files: _Output
     for_cameras: _Output

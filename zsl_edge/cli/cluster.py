@@ -25,7 +25,6 @@ from zsl_runtime.media.path_list import read_path_list
 from zsl_runtime.media.video.addresses import is_uri, public_uri
 from zsl_runtime.pipeline.options import (
     Options,
-    SourceOptions,
 )
 
 _MOST_PATHS_CHECKED = 100
@@ -38,7 +37,7 @@ def classify_on_ray(
     _check_sources(sources)
     if (device := Device.parse(options.device)).index:
         raise ZslError(f"Ray gives each worker its GPU, so write --device {device.kind}.")
-    settings, job = Settings.gather(options.for_classifier, SourceOptions.among(vars(options))), Job(output)
+    settings, job = Settings.gather(options), Job(output)
     job.check_folder()
     # Before Ray starts, but for the device, which depends on the cluster.
     record = settings.record()

@@ -1,36 +1,29 @@
 """`zsl-edge evaluate`."""
 
-import json
-import math
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.cells import cell_len, set_cell_size
 
-from zsl_edge.cli.episodes import Episodes, Shots, Ways, choose_protocol, run_episodes
-from zsl_edge.cli.evaluate_tags import print_tag_evaluation
-from zsl_edge.cli.options import AsJson, paths, taking
-from zsl_edge.cli.output_file import check_output, replacing
+from zsl_edge.cli.options import EPISODES, AsJson, paths, taking
+from zsl_edge.cli.output_file import check_report, write_report
 from zsl_edge.cli.parsing import expand_wildcards
+from zsl_edge.cli.scores import print_episodes, print_evaluation, print_tag_evaluation
 from zsl_edge.cli.terminal import say
 from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.describe import describe_bundle
-from zsl_edge.display import printable
 from zsl_edge.evaluation.distractors import DistractorKind, Distractors
-from zsl_edge.evaluation.evaluate import Evaluation, TestData
+from zsl_edge.evaluation.episodes import Protocol, evaluate_episodes
+from zsl_edge.evaluation.evaluate import TestData
 from zsl_edge.evaluation.evaluate import evaluate as run_evaluation
-from zsl_edge.evaluation.precision import fewest_images_for
-from zsl_edge.evaluation.report import headlines, render_report
+from zsl_edge.evaluation.report import render_report
 from zsl_edge.evaluation.tag_report import render_tag_report
 from zsl_edge.evaluation.tags import evaluate_tags, find_tagged_photos
 from zsl_edge.loading import choose_bundle, open_embedder
 from zsl_runtime.backends.devices import Device
 from zsl_runtime.core.declarations import Limits, Option
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.core.progress import stage
 from zsl_runtime.pipeline.decide import Policy
 from zsl_runtime.pipeline.options import DECISION, OUTPUT, LabelOptions, ModelOptions, Options
 
@@ -79,9 +72,17 @@ def evaluate(
     distractor_kind: Annotated[
         DistractorKind, Option(_DISTRACTORS, "KIND", "Which words: random, or nearest to the unseen classes.")
     ] = DistractorKind.RANDOM,
-    ways: Ways = None,
-    shots: Shots = None,
-    episodes: Episodes = None,
+    ways: Annotated[
+        int | None,
+        Option(EPISODES, "N", f"Score random tasks of N classes; {Protocol.ways} by default.", Limits(2)),
+    ] = None,
+    shots: Annotated[
+        int | None,
+        Option(EPISODES, "K", f"Examples of each class in a task; {Protocol.shots} by default.", Limits(1)),
+    ] = None,
+    episodes: Annotated[
+        int | None, Option(EPISODES, "N", f"How many tasks; {Protocol.episodes} by default.", Limits(2))
+    ] = None,
     seed: Annotated[int, Option("", "N", "Picks the random distractors, or the episodes.", Limits(0))] = 0,
 ) -> None:
     """Measure how often the labels are right, on photos whose classes you know.
@@ -98,80 +99,39 @@ def evaluate(
         raise ZslError("`target_precision` finds the `min_confidence`, so give only one of them.")
     if multi_label and distractors:
         raise ZslError("`distractors` change no tag, so leave them out.")
-    others = {"distractors": distractors, "report": report, "target_precision": target_precision}
-    others |= {name: getattr(options, name) for name in _NOT_FOR_EPISODES}
-    if protocol := choose_protocol(ways, shots, episodes, seed, others):
-        run_episodes(TestData(data), options, request, protocol, as_json)
-        return
-    if report:
-        check_output(report, [path.stat() for path in (*data, *options.files)], (".html", ".htm"), "--report")
+    if on_episodes := ways or shots or episodes:
+        others = {"distractors": distractors, "report": report, "target_precision": target_precision}
+        others |= {name: getattr(options, name) for name in _NOT_FOR_EPISODES}
+        if name := next(filter(others.get, others), None):
+            raise ZslError(
+                f"`{name}` does not go with episodes, which draw labels and examples from the data."
+            )
+    check_report(report, [path.stat() for path in (*data, *options.files) if report])
     photos = ExamplePhotos(options.examples, request.labels, multi_label)
     test = find_tagged_photos(data, request.labels) if multi_label else TestData(data)
+    if on_episodes and isinstance(test, TestData):
+        test.use_inner_folders()
     embedder = open_embedder(choice, wanted, options.fast, windows=multi_label)
     description = describe_bundle(choice, embedder.bundle)
     say(f"{description}.")
     policy, request = Policy.of(embedder.bundle.manifest, options), photos.add_to(request, embedder)
-    if isinstance(test, TestData):
-        added = Distractors(distractors, distractor_kind, seed) if distractors else None
-        evaluation = run_evaluation(embedder, test, request, policy, added, options.adapt, target_precision)
-        _print(evaluation, as_json, target_precision)
-        render, unreadable = partial(render_report, evaluation), evaluation.data.unreadable
-    else:
+    if not isinstance(test, TestData):
         of_tags = evaluate_tags(embedder, test, request, policy, target_precision)
         print_tag_evaluation(of_tags, as_json, target_precision)
-        render, unreadable = partial(render_tag_report, of_tags), of_tags.unreadable
-    if report:
-        with stage("Drawing the report", 1), replacing(report) as stream:
-            stream.write(render(description))
-        say(f"Wrote {report}.")
+        write_report(report, partial(render_tag_report, of_tags, description))
+        unreadable = bool(of_tags.unreadable)
+    elif on_episodes:
+        protocol = Protocol(
+            ways or Protocol.ways, shots or Protocol.shots, episodes or Protocol.episodes, seed
+        )
+        results = evaluate_episodes(embedder, test, request, protocol, policy.threshold)
+        print_episodes(results, as_json)
+        unreadable = bool(results.errors)
+    else:
+        added = Distractors(distractors, distractor_kind, seed) if distractors else None
+        evaluation = run_evaluation(embedder, test, request, policy, added, options.adapt, target_precision)
+        print_evaluation(evaluation, as_json, target_precision)
+        write_report(report, partial(render_report, evaluation, description))
+        unreadable = bool(evaluation.data.unreadable)
     if unreadable:
         raise typer.Exit(1)
-
-
-def _print(evaluation: Evaluation, as_json: bool, target_precision: float | None) -> None:
-    if as_json:
-        print(json.dumps(evaluation.summary() | {"classes": [asdict(row) for row in evaluation.by_class()]}))
-    else:
-        print(*_table(evaluation), sep="\n")
-    if target_precision:
-        (say if as_json else print)(_advice(evaluation, target_precision))
-
-
-def _advice(evaluation: Evaluation, target: float) -> str:
-    chosen, curve = evaluation.chosen, evaluation.precision
-    if chosen.min_confidence is not None:
-        return (
-            f"For a precision of {target:g} on new images like these, use --min-confidence "
-            f"{chosen.min_confidence:g}. It labels {chosen.coverage:.0%} of them; the rest are unknown."
-        )
-    refusal, fewest = (
-        f"A precision of {target:g} cannot be reached with these images",
-        fewest_images_for(target),
-    )
-    if not len(curve.labelled):
-        return f"{refusal}: every one is unknown."
-    if curve.labelled[-1] < fewest:
-        return f"{refusal}: {curve.labelled[-1]:,} get a label, and it takes at least {fewest:,} to show it."
-    return (
-        f"{refusal}. The most that they assure is {math.floor(100 * curve.assured.max()) / 100:g}. "
-        "Give --examples, or evaluate on more images."
-    )
-
-
-def _table(evaluation: Evaluation) -> list[str]:
-    """The totals come last, where they stay in view."""
-    rows, summary = evaluation.by_class(), evaluation.summary()
-    names = [printable(row.label) for row in rows]
-    width = max(map(cell_len, ["class", *names]))
-    # Without examples or training every class is unseen, which says nothing.
-    kinds = ["kind", *("seen" if row.seen else "unseen" for row in rows)]
-    heading, *kinds = (f"{kind:<8}" if evaluation.head.is_seen.any() else "" for kind in kinds)
-    return [
-        f"{'class':<{width}}  {heading}images  accuracy  unknown",
-        *(
-            f"{set_cell_size(name, width)}  {kind}{row.images:>6,}  {row.accuracy:>8.1f}  {row.unknown:>7.1f}"
-            for name, kind, row in zip(names, kinds, rows, strict=True)
-        ),
-        "",
-        *(f"{name:<10}{figure:>6}  {meaning}" for name, figure, meaning in headlines(summary)),
-    ]

@@ -17,6 +17,7 @@ from typing import TextIO
 
 from zsl_edge.cli.terminal import say
 from zsl_runtime.core.errors import ZslError, cause_of
+from zsl_runtime.core.progress import stage
 from zsl_runtime.media.formats import holds_video, is_image_file
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.writers import WRITERS, RowWriter, csv_writer, jsonl_writer
@@ -40,6 +41,23 @@ def check_output(path: Path, inputs: Sequence[os.stat_result], endings: Sequence
     folder = next(parent for parent in Path(os.path.realpath(path)).parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise ZslError(f"Cannot write {path}: {folder} is not a folder that you can write to.")
+
+
+def check_rows_file(path: Path | None, inputs: Sequence[os.stat_result]) -> None:
+    if path:
+        check_output(path, inputs, tuple(WRITERS), "--output")
+
+
+def check_report(path: Path | None, inputs: Sequence[os.stat_result]) -> None:
+    if path:
+        check_output(path, inputs, (".html", ".htm"), "--report")
+
+
+def write_report(path: Path | None, render: Callable[[], str]) -> None:
+    if path:
+        with stage("Drawing the report", None), replacing(path) as stream:
+            stream.write(render())
+        say(f"Wrote {path}.")
 
 
 @contextmanager

@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from zsl_edge.classifier import Classifier
-from zsl_edge.cli.output_file import check_output, replacing
+from zsl_edge.cli.output_file import check_report, write_report
 from zsl_edge.cli.terminal import counted, say
 from zsl_edge.review.digest import Digest
 from zsl_edge.review.gallery import GivenExamples
 from zsl_edge.review.report import render_report
 from zsl_edge.review.sorting import Sorter
-from zsl_runtime.core.progress import stage
 from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.rows import Row
 
@@ -31,8 +31,7 @@ class Review:
 
         `crop` makes of a row's box what the encoder was shown.
         """
-        if report:
-            check_output(report, read, (".html", ".htm"), "--report")
+        check_report(report, read)
         self._report, self._sort_into, self._examples, self._crop = report, sort_into, examples, crop
         self._digest = Digest(events) if report else None
         self._sorter = Sorter(sort_into, sources, examples, crop) if sort_into else None
@@ -53,14 +52,9 @@ class Review:
 
     def finish(self, classifier: Classifier) -> bool:
         """Whether all went well."""
-        if self._digest and self._report:
-            with stage("Drawing the report", None), replacing(self._report) as stream:
-                stream.write(
-                    render_report(
-                        self._digest, classifier.description, classifier.labels, self._given, self._crop
-                    )
-                )
-            say(f"Wrote {self._report}.")
+        if self._digest:
+            shown = self._digest, classifier.description, classifier.labels, self._given, self._crop
+            write_report(self._report, partial(render_report, *shown))
         if not (sorter := self._sorter):
             return True
         moved = f"; {sorter.moved:,} moved to another label" if sorter.moved else ""

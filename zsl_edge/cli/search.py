@@ -11,19 +11,23 @@ import typer
 
 from zsl_edge.cli.inputs import Inputs, named_sources
 from zsl_edge.cli.options import paths, reworded, taking
-from zsl_edge.cli.output_file import check_output, output_file, replacing
+from zsl_edge.cli.output_file import (
+    check_report,
+    check_rows_file,
+    output_file,
+    write_report,
+)
 from zsl_edge.cli.terminal import Table, counted, say, terminal_stage
 from zsl_edge.encoder import Encoder, embedder_of
 from zsl_edge.review.hits import render_hits
 from zsl_edge.searching import SearchRequest
 from zsl_runtime.core.declarations import Option
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.core.progress import stage
 from zsl_runtime.media.sources import Finder
 from zsl_runtime.pipeline.options import MODEL, OUTPUT, ModelOptions, Options
 from zsl_runtime.pipeline.search import DEFAULT_TOP, NO_CAMERAS, SearchResult
 from zsl_runtime.pipeline.stats import Stats
-from zsl_runtime.pipeline.writers import WRITERS, jsonl_writer
+from zsl_runtime.pipeline.writers import jsonl_writer
 
 EXAMPLES = """Examples:
 
@@ -77,11 +81,9 @@ def search(
     if inputs.cameras:
         raise ZslError(NO_CAMERAS)
     read = inputs.check(needs_camera=False) + ([like.stat()] if like else [])
-    if output:
-        check_output(output, read, tuple(WRITERS), "--output")
-    if report:
-        check_output(report, read, (".html", ".htm"), "--report")
-    model = Encoder(**ModelOptions.among(vars(options)), preload=False, windows=not whole_picture)
+    check_rows_file(output, read)
+    check_report(report, read)
+    model = Encoder(**options.keywords(ModelOptions), preload=False, windows=not whole_picture)
     say(f"{model.description}.")
 
     finder, stats, started = Finder(videos=True), Stats(), time.perf_counter()
@@ -99,10 +101,7 @@ def search(
         for row in result.rows:
             write(row)
     say(*_summary(result, stats, finder.skipped, time.perf_counter() - started))
-    if report:
-        with stage("Drawing the report", None), replacing(report) as stream:
-            stream.write(render_hits(result, request.name, model.description))
-        say(f"Wrote {report}.")
+    write_report(report, lambda: render_hits(result, request.name, model.description))
     if result.unreadable:
         raise typer.Exit(1)
 

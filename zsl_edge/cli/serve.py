@@ -3,6 +3,7 @@
 import logging
 import os
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 from zsl_edge.cli.options import taking
@@ -60,11 +61,7 @@ def serve(
     # Slips are caught before the model is loaded, or downloaded. The label file is read only this once.
     request = options.request()
     lines, prompts = tuple(label.line for label in request.labels), tuple(request.prompts)
-    defaults = LabelOptions.among(vars(options)) | {
-        "classes": None,
-        "labels": lines or None,
-        "prompts": prompts,
-    }
+    defaults = replace(options, classes=None, labels=lines or None, prompts=prompts)
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     return_large_blocks()
     size = os.environ.get(DECODING_VARIABLE)
@@ -72,7 +69,7 @@ def serve(
     os.environ.setdefault(WORKERS_VARIABLE, "0")  # a GPU's worker processes would decode outside that limit
     with listen(host, port, token) as listener:
         # With windows, requests for tags share the others' image encoder.
-        model = Encoder(**ModelOptions.among(vars(options)), windows=True)
+        model = Encoder(**options.keywords(ModelOptions), windows=True)
         model.warm_up()
         service = Service(Classifiers(model, defaults), queue)
         server, default = Server(service, token), service.classifiers.default

@@ -56,7 +56,7 @@ def _owning_output(site: Site) -> Iterator[None]:
     """A second run on the same file would take this one's open events for those of a killed run."""
     with ExitStack() as stack:
         if path := site.output:
-            named = [one for view in site.views for one in view.options.values() if isinstance(one, Path)]
+            named = [file for view in site.views for file in view.options.files]
             with site.file.place("output").locating_errors(), _unless_full():
                 check_output(
                     path, [file.stat() for file in (site.file.path, *named)], tuple(WRITERS), "output"

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.loading import PRETRAINED, Pretrained, choose_bundle, revision_of
@@ -18,59 +17,52 @@ from zsl_runtime.bundle.manifest import BUNDLE
 from zsl_runtime.cache.file_content import FileVersion
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.label import Label
+from zsl_runtime.pipeline.options import Options
 
 VERSION = "version"
-_CHANGE_NO_ROW = ("cache", "preload")
 
 
 @dataclass(frozen=True)
 class Settings:
-    classifier: Mapping[str, Any]  # the keyword arguments of `Classifier`, with each path as a `Path`
-    run_options: Mapping[str, Any]  # those of its `classify`
+    options: Options  # with each path as a `Path`
     folder: str  # the driver's working folder, which paths start from
 
     @classmethod
-    def gather(cls, classifier: Mapping[str, Any], run_options: Mapping[str, Any]) -> "Settings":
+    def gather(cls, options: Options) -> "Settings":
         """Labels travel with the job. Other files must be at the same path on every node."""
-        options = dict(classifier)
-        labels = gather_labels(options.pop("labels", None), options.pop("classes", None))
-        options["labels"] = [label.line for label in labels] or None
-        choice = choose_bundle(options.get("bundle"), options.get("encoder"))
-        if isinstance(choice, Path):
-            options["bundle"] = choice
-        else:
-            options |= {"bundle": PRETRAINED, "encoder": None if choice == Pretrained() else choice.encoder}
-        return cls(options, run_options, os.getcwd())
+        lines = [label.line for label in gather_labels(options.labels, options.classes)]
+        options = replace(options, labels=lines or None, classes=None)
+        if isinstance(choice := choose_bundle(options.bundle, options.encoder), Path):
+            return cls(replace(options, bundle=choice), os.getcwd())
+        encoder = None if choice == Pretrained() else choice.encoder
+        return cls(replace(options, bundle=PRETRAINED, encoder=encoder), os.getcwd())
 
     @property
     def bundle(self) -> Bundle | None:
         """None for a pretrained model, which each node converts for itself."""
-        choice = self.classifier["bundle"]
-        return None if choice == PRETRAINED else Bundle.open(choice)
+        return Bundle.open(self.options.bundle) if isinstance(self.options.bundle, Path) else None
 
     def on(self, device: str) -> "Settings":
-        return replace(self, classifier={**self.classifier, "device": device})
+        return replace(self, options=replace(self.options, device=device))
 
     def record(self) -> dict[str, str]:
         """This version of zsl-edge, and a digest of each option that rows depend on.
 
         Files count by their content, as this node sees it.
         """
-        options = {**self.classifier, **self.run_options}
+        options = self.options.keywords(Options)
         if bundle := self.bundle:
             options["bundle"] = bundle.folder / BUNDLE.record_name
-        if encoder := options.get("encoder"):
+        if encoder := options["encoder"]:
             revision = revision_of(Pretrained(encoder))
             options["encoder"] = [encoder, revision] if revision else _files_in(Path(encoder))
-        if options.get("examples"):
+        if examples := options["examples"]:
             tags = [Label(line.partition("\t")[0]) for line in options["labels"] or ()]
-            options["examples"] = _examples_in(
-                options["examples"], tags if options.get("multi_label") else None
-            )
+            options["examples"] = _examples_in(examples, tags if self.options.multi_label else None)
         return {VERSION: metadata.version("zsl-edge")} | {
             name: hashlib.sha256(json.dumps(value, default=_content).encode()).hexdigest()[:16]
             for name, value in options.items()
-            if name not in _CHANGE_NO_ROW and value is not None
+            if name != "cache" and value is not None
         }
 
 

@@ -16,7 +16,7 @@ from zsl_edge.cluster.job import Job
 from zsl_edge.cluster.settings import Settings, differences
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.parallel import limit_cores
-from zsl_runtime.media.detections.file import open_detections
+from zsl_runtime.pipeline.options import LabelOptions, ModelOptions, RunOptions, SourceOptions
 from zsl_runtime.pipeline.rows import Row, error_row
 
 
@@ -67,18 +67,15 @@ class Worker:
         _check_shared(config.shared, os.path.exists)
         with suppress(OSError):  # a job that names no local file does not need it
             os.chdir(config.settings.folder)
-        classifier = Classifier(**config.settings.classifier)
+        classifier = Classifier(**config.settings.options.keywords(LabelOptions, ModelOptions), preload=False)
         if changed := differences(config.settings.record(), config.record):
             raise ZslError(f"These differ from what the job was started with: {changed}.")
         return classifier
 
     @cached_property
-    def _run_options(self) -> dict[str, Any]:
+    def _run_options(self) -> RunOptions:
         """With the detector's file read, once for all parts."""
-        options = dict(self._config.settings.run_options)
-        return options | {
-            "boxes": open_detections(options.get("boxes"), options.pop("min_box_confidence", None))
-        }
+        return self._config.settings.options.opened()
 
     def _write_part(self, number: int) -> int:
         """Gives the number of photos and frames."""
@@ -95,7 +92,7 @@ class Worker:
 
     def _rows(self, inputs: Sequence[Input]) -> Iterator[Row]:
         """In the inputs' order, and under their names. A downloaded file goes once it has been passed."""
-        waiting, detections = deque[Input](), self._run_options["boxes"]
+        waiting, detections = deque[Input](), self._run_options.boxes
 
         def paths(local: Iterator[Input]) -> Iterator[str]:
             for item in local:
@@ -118,7 +115,7 @@ class Worker:
             tempfile.TemporaryDirectory(prefix="zsl-edge-") as scratch,
             closing(on_this_disk(inputs, scratch)) as local,
         ):
-            for row in self._classifier.classify(paths(local), **self._run_options):
+            for row in self._classifier.classify(paths(local), **self._run_options.keywords(SourceOptions)):
                 yield from pass_over(row.source)
                 yield replace(row, source=waiting[0].source)
             yield from pass_over(None)

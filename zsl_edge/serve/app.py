@@ -72,7 +72,7 @@ def create_app(service: Service, token: str | None) -> FastAPI:
     page = pages.render(
         "serve.html",
         needs_token=bool(token),
-        multi_label=service.classifiers.defaults.get("multi_label"),
+        multi_label=service.classifiers.defaults.multi_label,
         **pages.inline_script("serve.js"),
     )
 

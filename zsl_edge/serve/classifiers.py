@@ -2,10 +2,9 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
 
 from cachetools import LRUCache
 from fastapi import HTTPException
@@ -14,42 +13,36 @@ from zsl_edge.classifier import Classifier
 from zsl_edge.encoder import Encoder
 from zsl_runtime.core.errors import LabelError
 from zsl_runtime.encoders.label_vectors import NO_LABELS
-from zsl_runtime.pipeline.options import LabelOptions
+from zsl_runtime.pipeline.options import LabelOptions, Options
 
 # In labels, of about 3 kB each. Every classifier also holds the everyday nouns, and perhaps examples.
 _ROOM, _NOUNS, _EXAMPLES = 32_000, 1_000, 3_000
 _LEARNING_AT_ONCE = 2  # learning from thousands of examples takes hundreds of megabytes
 
-_Key = tuple[frozenset[tuple[str, object]], tuple[str, ...]]
+_Key = tuple[LabelOptions, object]
 _Build = Callable[[], Classifier | None]
 
 
 class Classifiers:
-    def __init__(self, encoder: Encoder, defaults: Mapping[str, Any]) -> None:
-        """`defaults` are keyword arguments of `Classifier`. A mistake in them is raised here."""
+    def __init__(self, encoder: Encoder, defaults: Options) -> None:
+        """A mistake in the `defaults` is raised here."""
         self.encoder, self.defaults = encoder, defaults
         self._learning: threading.Semaphore | None = None
-        self.default = self._build({})
+        self.default = self._build(defaults)
         if self.default and self.default.seen:
             self._learning = threading.Semaphore(_LEARNING_AT_ONCE)
         self._recent = LRUCache[_Key, Classifier](_ROOM, _size_of)
         self._building: dict[_Key, asyncio.Future[Classifier | None]] = {}
 
     async def get(
-        self, given: Mapping[str, Any], start: Callable[[_Build], asyncio.Future[Classifier | None]]
+        self, asked: Options, start: Callable[[_Build], asyncio.Future[Classifier | None]]
     ) -> Classifier:
-        """For a request's options. `start` runs the building of a new one, which requests may share."""
-        changes = {
-            name: value
-            for name, value in LabelOptions.among(given).items()
-            if value != self.defaults.get(name)
-        }
-        # A classifier learns its examples anew whenever the regions change.
-        key = frozenset(changes.items()), given.get("region", ()) if self.defaults.get("examples") else ()
-        classifier = self._recent.get(key) if any(key) else self.default
-        if any(key) and not classifier:
+        """`start` runs the building of a new one. Requests that need the same one share that."""
+        is_default = (key := _key_of(asked)) == _key_of(self.defaults)
+        classifier = self.default if is_default else self._recent.get(key)
+        if not (is_default or classifier):
             if key not in self._building:
-                self._building[key] = start(partial(self._build, changes))
+                self._building[key] = start(partial(self._build, asked))
                 self._building[key].add_done_callback(lambda _: self._building.pop(key))
             if classifier := await self._building[key]:
                 self._recent[key] = classifier
@@ -57,15 +50,20 @@ class Classifiers:
             raise HTTPException(422, "This server has no labels of its own. Send each as a `label` field.")
         return classifier
 
-    def _build(self, changes: Mapping[str, Any]) -> Classifier | None:
+    def _build(self, options: Options) -> Classifier | None:
         """None if there are no labels."""
         try:
             with self._learning or nullcontext():
-                return Classifier(encoder=self.encoder, **{**self.defaults, **changes})
+                return Classifier(encoder=self.encoder, **options.keywords(LabelOptions))
         except LabelError as error:
             if str(error) != NO_LABELS:
                 raise
             return None
+
+
+def _key_of(options: Options) -> _Key:
+    """A classifier learns its examples anew whenever the regions change."""
+    return LabelOptions.pick(vars(options)), options.region if options.examples else None
 
 
 def _size_of(classifier: Classifier) -> int:

@@ -4,9 +4,8 @@ import io
 import math
 from asyncio import Future
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import msgspec
 from fastapi import HTTPException, Request
@@ -22,7 +21,8 @@ from zsl_edge.serve.workers import Result, Workers
 from zsl_runtime.core.errors import ImageError, LabelError, ZslError
 from zsl_runtime.media.decode import info_of
 from zsl_runtime.media.memory import TooManyPixelsError
-from zsl_runtime.pipeline.options import SourceOptions
+from zsl_runtime.media.region import parse_regions
+from zsl_runtime.pipeline.options import Options, SourceOptions
 from zsl_runtime.pipeline.writers import jsonl_writer
 
 _LONG_REPLY = (
@@ -47,19 +47,19 @@ class Service:
             form = parse_form(ClassifyForm, await read_fields(request, ticket))
             if not form.image:
                 raise HTTPException(422, f"The request has no `image`. {HOW_TO_UPLOAD}")
-            given = options_in(form)
+            asked = replace(self.classifiers.defaults, **(given := options_in(form)))
             images = len(form.image) * max(1, len(given.get("region", ())))
             texts = self._count_texts(len(given.get("labels", ())), len(given.get("prompts", ())))
             check_count(images, limits.IMAGES, "images times regions")
             check_count(texts, limits.TEXTS, "labels times prompts" if "prompts" in given else "labels")
+            parse_regions(asked.region)
             await self._admit(ticket, form.image, images, request)
 
             def start(build: Callable[[], Result]) -> Future[Result]:
                 ticket.take_texts(texts)
                 return self._workers.run(build)
 
-            classifier = await self.classifiers.get(given, start)
-            return await self._rows(classifier, form.image, SourceOptions.among(given), request)
+            return await self._rows(await self.classifiers.get(asked, start), form.image, asked, request)
 
     async def embed(self, request: Request) -> bytes:
         with self.queue.ticket() as ticket:
@@ -86,14 +86,14 @@ class Service:
         await self._workers.map(_check_pixels, [images] if images else [], request)
 
     async def _rows(
-        self, classifier: Classifier, uploads: list[Upload], options: dict[str, Any], request: Request
+        self, classifier: Classifier, uploads: list[Upload], asked: Options, request: Request
     ) -> bytes:
         size = 0
 
         def lines_of(images: list[Upload]) -> str:
             nonlocal size
             write = jsonl_writer(lines := io.StringIO())
-            for row in classifier.classify(images, **options):
+            for row in classifier.classify(images, **asked.keywords(SourceOptions)):
                 start = lines.tell()
                 write(row)
                 self.metrics.rows.labels(row.status).inc()
@@ -101,7 +101,7 @@ class Service:
                     raise HTTPException(413, _LONG_REPLY)
             return lines.getvalue()
 
-        runs = [uploads] if options.get("adapt") else [[image] for image in uploads]
+        runs = [uploads] if asked.adapt else [[image] for image in uploads]
         rows = "".join(await self._workers.map(lines_of, runs, request))
         return b"[%b]\n" % rows.rstrip("\n").replace("\n", ",\n").encode()
 

@@ -15,10 +15,9 @@ from zsl_edge.watch.site import BrokerSettings, CameraSettings, Site, View
 from zsl_edge.watch.yaml_file import SettingsFile
 from zsl_runtime.backends.devices import Device
 from zsl_runtime.core.errors import ZslError, cause_of
-from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.label import check_encodable, without
 from zsl_runtime.media.video.tls import read_certificates
-from zsl_runtime.pipeline.options import ModelOptions
+from zsl_runtime.pipeline.options import ModelOptions, Options
 from zsl_runtime.pipeline.snapshot_folder import Snapshots
 
 _PORT, _TLS_PORT = 1883, 8883
@@ -28,24 +27,17 @@ def read_site(path: Path) -> Site:
     """Raises `ZslError` with a line for each mistake."""
     top = checked_settings(file := SettingsFile(path))
     beside = file.folder / DEFAULT_BUNDLE
-    model = {"bundle": beside if os.path.lexists(beside) and not top.encoder else PRETRAINED}
-    model |= ModelOptions.among(_given(top))
+    bundle = beside if os.path.lexists(beside) and not top.encoder else PRETRAINED
+    model = ModelOptions.pick({"bundle": bundle} | _given(top))
     with file.place("encoder").locating_errors():
-        is_pretrained = isinstance(choose_bundle(model["bundle"], top.encoder), Pretrained)
+        is_pretrained = isinstance(choose_bundle(model.bundle, model.encoder), Pretrained)
     with file.checking("device"):
         Device.parse(top.device)
     with file.place("snapshots").locating_errors():
         snapshots = Snapshots(**dict(top.snapshots)) if top.snapshots else None
     cameras = [_camera(file, name, camera) for name, camera in top.cameras.items()]
-    site = Site(
-        file,
-        cameras,
-        model,
-        top.output,
-        snapshots,
-        _broker(file, top.mqtt) if top.mqtt else None,
-        top.webhook,
-    )
+    broker = _broker(file, top.mqtt) if top.mqtt else None
+    site = Site(file, cameras, model, top.output, snapshots, broker, top.webhook)
     for view in site.views:
         with file.checking(*view.keys):
             _check_view(site, view, is_pretrained)
@@ -64,18 +56,17 @@ def _camera(file: SettingsFile, name: str, camera: CameraSection) -> CameraSetti
     for region_name, section in camera.regions.items() or [("", camera)]:
         keys = ("cameras", name, "regions", region_name) if region_name else ("cameras", name)
         options = inherited | _options(file, section, *keys)
-        box, fps, reuse = (options.pop(key, getattr(camera, key)) for key in ("box", "fps", "reuse"))
         if isinstance(options.get("labels"), Path):
             options["classes"] = options.pop("labels")
-        views.append(View(name, box and replace(box, name=region_name or None), fps, reuse, options, keys))
+        box = section.box and replace(section.box, name=region_name or None)
+        views.append(View(name, box, Options.pick(options), keys))
     return CameraSettings(name, camera.source, views, camera.verify)
 
 
 def _options(file: SettingsFile, section: ViewSection, *keys: str) -> dict[str, Any]:
     if section.labels and section.classes:
         file.place(*keys, "classes").note("give `labels:` or `classes:`, not both.")
-    given = {name: value for name, value in _given(section).items() if name in ViewSection.model_fields}
-    return {"labels" if name == "classes" else name: value for name, value in given.items()}
+    return {"labels" if name == "classes" else name: value for name, value in _given(section).items()}
 
 
 def _given(section: BaseModel) -> dict[str, Any]:
@@ -84,9 +75,9 @@ def _given(section: BaseModel) -> dict[str, Any]:
 
 def _check_view(site: Site, view: View, is_pretrained: bool) -> None:
     """What needs both the labels and the examples. Another bundle may have labels of its own."""
-    labels = gather_labels(view.options.get("labels"), view.options.get("classes"))
+    labels, examples = view.options.request().labels, view.options.examples
     with (place := site.file.place(*view.keys, "examples")).locating_errors():
-        photos = ExamplePhotos(examples := view.options.get("examples"), labels, view.has_tags)
+        photos = ExamplePhotos(examples, labels, view.options.multi_label)
     if is_pretrained:
         if not (labels or photos.classes):
             raise ZslError("this needs `labels:` or `examples:`.")

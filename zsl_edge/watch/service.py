@@ -17,7 +17,7 @@ from zsl_runtime.pipeline import views
 from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
 from zsl_runtime.pipeline.events import Events
 from zsl_runtime.pipeline.live import watch
-from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.pipeline.options import LabelOptions, RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import classify
 from zsl_runtime.pipeline.stats import Stats
@@ -31,7 +31,8 @@ class Service:
         return_large_blocks()
         self._site = site
         self._settings: dict[_Place, View] = {(view.camera, view.region_name): view for view in site.views}
-        self.encoder = Encoder(**site.model, preload=False, windows=any(view.has_tags for view in site.views))
+        has_tags = any(view.options.multi_label for view in site.views)
+        self.encoder = Encoder(**vars(site.model), preload=False, windows=has_tags)
         self.labels: list[str] = []
         self._views: list[views.View] = []
         self._deciders: dict[_Place, Decider] = {}
@@ -39,13 +40,15 @@ class Service:
             feed = Feed(camera.name, camera.address, polls=True, verify=camera.verify)
             for view in camera.views:
                 with site.file.place(*view.keys).locating_errors():
-                    classifier = Classifier(**view.options, encoder=self.encoder)
+                    classifier = Classifier(**view.options.keywords(LabelOptions), encoder=self.encoder)
                 decider = decider_of(classifier, RunOptions(regions=camera.regions))
                 self._deciders[view.camera, view.region_name] = decider
                 hides_stamps = decider.head.ignores_stamps
-                self._views.append(views.View(feed, view.region, view.fps, view.reuse, hides_stamps, decider))
+                self._views.append(
+                    views.View(feed, view.region, view.options.fps, view.options.reuse, hides_stamps, decider)
+                )
                 self.labels += classifier.labels
-        self.events = Events(rates={place: view.fps for place, view in self._settings.items()})
+        self.events = Events(rates={place: view.options.fps for place, view in self._settings.items()})
         embedder_of(self.encoder).batcher.encoder()  # last, so that the text encoder is gone by now
 
     def run(

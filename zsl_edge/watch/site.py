@@ -1,13 +1,13 @@
 """What a cameras.yaml describes, once it is checked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from ssl import SSLContext
-from typing import Any
 
 from zsl_edge.watch.yaml_file import SettingsFile
 from zsl_runtime.media.region import Region
+from zsl_runtime.pipeline.options import ModelOptions, Options
 from zsl_runtime.pipeline.snapshot_folder import Snapshots
 
 UNKNOWN = "unknown"
@@ -19,9 +19,7 @@ class View:
 
     camera: str
     region: Region | None
-    fps: float
-    reuse: bool
-    options: Mapping[str, Any]  # keywords of `Classifier`
+    options: Options
     keys: tuple[str, ...]  # that lead to it in the file
 
     @property
@@ -31,10 +29,6 @@ class View:
     @property
     def name(self) -> str:
         return f"{self.camera}/{self.region_name}" if self.region_name else self.camera
-
-    @property
-    def has_tags(self) -> bool:
-        return bool(self.options.get("multi_label"))
 
 
 @dataclass(frozen=True)
@@ -65,7 +59,7 @@ class BrokerSettings:
 class Site:
     file: SettingsFile
     cameras: Sequence[CameraSettings]
-    model: Mapping[str, Any]  # keywords of `Encoder`
+    model: ModelOptions
     output: Path | None
     snapshots: Snapshots | None
     broker: BrokerSettings | None

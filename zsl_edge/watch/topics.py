@@ -36,7 +36,7 @@ class Topics:
         for view, (is_online, labels) in states.items():
             base = f"{self._prefix}/{view.name}"
             if labels is not None:
-                if view.has_tags:
+                if view.options.multi_label:
                     messages[f"{base}/tags"] = json.dumps({"tags": labels}, ensure_ascii=False)
                 messages[f"{base}/state"] = labels[0] if labels else UNKNOWN
             messages[f"{base}/available"] = ONLINE if is_online else OFFLINE
@@ -76,7 +76,7 @@ class Topics:
             },
             "origin": {"name": "zsl-edge", "sw_version": metadata.version("zsl-edge")},
         }
-        if view.has_tags:
+        if view.options.multi_label:
             config["json_attributes_topic"] = f"{base}/tags"
         return f"{self._sensors}/{identifier}/config", json.dumps(config, ensure_ascii=False)
 

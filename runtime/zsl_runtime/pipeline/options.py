@@ -18,15 +18,14 @@ from zsl_runtime.encoders.drafts import DraftCheck
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.descriptions import table_paths
 from zsl_runtime.labels.gather import GivenLabels, gather_labels
-from zsl_runtime.media.detections.file import MIN_BOX_CONFIDENCE, Detections, open_detections
+from zsl_runtime.media.detections.file import MIN_BOX_CONFIDENCE, Detections
 from zsl_runtime.media.region import GivenRegions, Region, parse_regions
-from zsl_runtime.pipeline.snapshot_folder import DEFAULT_KEEP, Snapshots, open_snapshots
+from zsl_runtime.pipeline.snapshot_folder import DEFAULT_KEEP, Snapshots
 
 LABELS, LEARNING, DECISION = "Labels", "Learning from photos", "Choosing a label"
 MODEL, OUTPUT, VIDEO, EVENTS = "Model and speed", "Output", "Videos and cameras", "Events"
 PARTS, TABLES = "Several things in a picture", "Attributes and word vectors (with training)"
 
-NO_BOXES_LIVE = "`boxes` names the photos that its boxes are in, so it cannot go with cameras."
 NOT_ADAPTED = "`adapt` takes each image to have one label, so it cannot go with `multi_label`."
 
 GivenPath = str | os.PathLike[str] | None
@@ -40,14 +39,13 @@ class _Record:
             option.check(getattr(self, name))
 
     @classmethod
-    def among(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of the values that this record has a field for, as keyword arguments."""
-        return {own.name: values[own.name] for own in fields(cls) if own.name in values}
-
-    @classmethod
     def pick(cls: type[_Self], values: Mapping[str, Any]) -> _Self:
-        """From the `locals()` of a function whose parameters are named like the options."""
-        return cls(**cls.among(values))
+        """From those values that it has a field for, such as a function's `locals()`."""
+        return cls(**{own.name: values[own.name] for own in fields(cls) if own.name in values})
+
+    def keywords(self, *groups: type) -> dict[str, Any]:
+        """Its values of those groups' options, as keyword arguments."""
+        return {name: getattr(self, name) for group in groups for name in declared(group)}
 
 
 @dataclass(frozen=True)
@@ -158,10 +156,8 @@ class LabelOptions(_Record):
     @property
     def files(self) -> list[Path]:
         """The files and folders that these options name, which no output may replace."""
-        named = (
-            getattr(self, name) for name, option in declared(LabelOptions).items() if option.kind is Path
-        )
-        return [Path(path) for path in named if path]
+        named = (name for name, option in declared(LabelOptions).items() if option.kind is Path)
+        return [Path(path) for name in named if (path := getattr(self, name))]
 
     def request(self) -> LabelRequest:
         """Reads the labels, and checks them and the prompts."""
@@ -259,27 +255,36 @@ class SourceOptions(_Record):
 
     def opened(self, **hooks: Any) -> "RunOptions":
         """With the regions parsed, the detector's file read and the snapshots' folder checked."""
-        opened = {
-            "regions": parse_regions(self.region),
-            "boxes": open_detections(self.boxes, self.min_box_confidence),
-            "snapshots": open_snapshots(self.snapshots, self.keep_snapshots),
-        }
+        boxes, snapshots = self.boxes, self.snapshots
+        if boxes is not None and not isinstance(boxes, Detections):
+            boxes = Detections(boxes, self.min_box_confidence)
+        elif self.min_box_confidence is not None:
+            raise ZslError("`min_box_confidence` needs a file for `boxes`.")
+        if snapshots is not None and not isinstance(snapshots, Snapshots):
+            snapshots = Snapshots(snapshots, self.keep_snapshots)
+        elif self.keep_snapshots is not None:
+            raise ZslError("`keep_snapshots` is the size of the folder that `snapshots` names. Give both.")
+        opened = {"regions": parse_regions(self.region), "boxes": boxes, "snapshots": snapshots}
         spent = {"min_box_confidence": None, "keep_snapshots": None}  # `boxes` and `snapshots` hold them now
         return RunOptions.pick(vars(self) | opened | spent | hooks)
+
+    def check_for_cameras(self) -> None:
+        if self.adapt:
+            raise ZslError(
+                "`adapt` needs all of its images before the first row, so it cannot watch cameras."
+            )
+        if self.boxes:
+            raise ZslError("`boxes` names the photos that its boxes are in, so it cannot go with cameras.")
 
 
 @dataclass(frozen=True)
 class Options(ModelOptions, SourceOptions, LabelOptions):
-    """All that a command was given."""
+    """All that a command, a request, a camera or a Ray job was given."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.adapt and self.multi_label:
             raise ZslError(NOT_ADAPTED)
-
-    @property
-    def for_classifier(self) -> dict[str, Any]:
-        return LabelOptions.among(vars(self)) | ModelOptions.among(vars(self))
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from zsl_runtime.media.items import EndOfVideo, Failure
 from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
 from zsl_runtime.pipeline.rows import Row
 
-NOT_LIVE = "`adapt` needs all of its images before the first row, so it cannot watch cameras."
 _ON_DISK = np.zeros(0, np.float32)
 _AT_ONCE = 256
 

@@ -180,14 +180,6 @@ class Snapshots:
             partial.unlink(missing_ok=True)
 
 
-def open_snapshots(given: str | os.PathLike[str] | Snapshots | None, keep: str | None) -> Snapshots | None:
-    if given is not None and not isinstance(given, Snapshots):
-        return Snapshots(given, keep)
-    if keep is not None:
-        raise ZslError("`keep_snapshots` is the size of the folder that `snapshots` names. Give both.")
-    return given
-
-
 class Mark(NamedTuple):
     is_crop: bool
     serial: int  # it grows with each picture of a folder

@@ -26,6 +26,7 @@ from zsl_edge.cluster.storage import Location
 from zsl_edge.cluster.worker import Worker, WorkerConfig
 from zsl_runtime.backends.devices import Device
 from zsl_runtime.core import parallel
+from zsl_runtime.pipeline.options import Options
 
 
 @pytest.fixture
@@ -34,9 +35,8 @@ def work(tiny, monkeypatch):
     monkeypatch.setattr(parallel, "_most_cores", None)
 
     def run(*sources, output="out", run_options=None, before_work=lambda: None, **options):
-        settings = Settings.gather(
-            {"labels": ["cat", "dog"], "bundle": tiny.folder} | options, run_options or {}
-        )
+        given = {"labels": ["cat", "dog"], "bundle": tiny.folder} | options | (run_options or {})
+        settings = Settings.gather(Options(**given))
         job = Job(output)
         job.check_folder()
         with job.claimed():
@@ -236,7 +236,7 @@ def test_example_frames_count_by_their_time():
 
     def record(time):
         Path("few.csv").write_text(f"source,time,label\nclip.mp4,{time},cat\n")
-        return Settings.gather({"examples": Path("few.csv")}, {}).record()
+        return Settings.gather(Options(examples=Path("few.csv"))).record()
 
     assert record(0) == record(0) != record(1)
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import write_noise
-from zsl_edge.cli.evaluate_tags import print_tag_evaluation
+from zsl_edge.cli.scores import print_tag_evaluation
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.evaluation.tags import average_precision, evaluate_tags, find_tagged_photos
 from zsl_export.cached_encoders import with_windows

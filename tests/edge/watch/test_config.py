@@ -14,6 +14,7 @@ from zsl_edge import ZslError
 from zsl_edge.watch.config import read_site
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.video.addresses import location
+from zsl_runtime.pipeline.options import Options
 
 DOOR = "cameras:\n  door:\n    source: rtsp://admin:s3cret@door.invalid/1\n    labels: [cat]\n"
 DOUBLING = "x-0: &a0 {}\n" + "".join(f"x-{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40))
@@ -25,7 +26,7 @@ def site_of(text, name="cameras.yaml"):
 
 
 def labels_of(view):
-    return [label.removesuffix("\t") for label in view.options["labels"]]
+    return [label.removesuffix("\t") for label in view.options.labels]
 
 
 def test_paths_start_at_the_file_and_a_region_inherits(tmp_path, monkeypatch):
@@ -55,8 +56,10 @@ def test_paths_start_at_the_file_and_a_region_inherits(tmp_path, monkeypatch):
     assert (site.output, site.broker.password) == (tmp_path / "site/events.jsonl", "007")
     assert [view.name for view in site.views] == ["007/door", "007/no", "007/yes"]
     assert labels_of(door) == ["no", "on", "007", "1.10", "null", "${x}"]
-    assert (door.fps, birds.fps, door.options["examples"]) == (0.5, 4, tmp_path / "site/few")
-    assert birds.options == {"threshold": 0.6, "multi_label": True, "classes": tmp_path / "site/birds.txt"}
+    assert (door.options.fps, door.options.examples) == (0.5, tmp_path / "site/few")
+    assert birds.options == Options(
+        fps=4, threshold=0.6, multi_label=True, classes=tmp_path / "site/birds.txt"
+    )
     assert birds.region == Region(10, 20, 30, 40, "no")
     assert labels_of(described) == ["1\ta parcel", "2\ta van", "off"]
 
@@ -162,7 +165,7 @@ def test_tabs_that_indent_nothing_are_spaces(end):
     added = "\t\n  \t\n\t# rate\n    fps:\t2\t# a second\n    reuse: no\t\n"
     Path("cameras.yaml").write_bytes((DOOR + added).replace("\n", end).encode())
     (view,) = read_site(Path("cameras.yaml")).views
-    assert (view.fps, view.reuse) == (2, False)
+    assert (view.options.fps, view.options.reuse) == (2, False)
 
 
 def test_snapshots_are_no_examples_where_they_are_saved():

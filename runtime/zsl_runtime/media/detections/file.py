@@ -137,13 +137,3 @@ class Detections:
                 f"{self._with_boxes:,} of {self._photos:,} photos have boxes in {self._path}"
                 + ("." if self._with_boxes == self._photos else ". The others are classified whole.")
             )
-
-
-def open_detections(
-    boxes: str | os.PathLike[str] | Detections | None, min_confidence: float | None
-) -> Detections | None:
-    if boxes is not None and not isinstance(boxes, Detections):
-        return Detections(boxes, min_confidence)
-    if min_confidence is not None:
-        raise ZslError("`min_box_confidence` needs a file for `boxes`.")
-    return boxes

@@ -105,7 +105,7 @@ def test_the_zero_shot_relation_does_not_replace_the_few_shot_one(home, monkeypa
 
 
 def test_a_label_needs_an_example(home):
-    with pytest.raises(LabelError, match="Give --examples FOLDER"):
+    with pytest.raises(LabelError, match="Give `examples`"):
         Classifier(["cat"], bundle=home / "zsl-model")
     with pytest.raises(LabelError, match=r'"cat" has no example'):
         Classifier(["cat"], examples=home / "few", bundle=home / "zsl-model")
