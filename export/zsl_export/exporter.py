@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from zsl_export.backbones.encoders import write_backbone
 from zsl_export.everyday_nouns import nouns_and_recipe
 from zsl_export.graphs.fp16 import convert_to_fp16
 from zsl_export.graphs.stem import split_off_stem
@@ -25,7 +24,7 @@ from zsl_export.staging import staged_folder
 from zsl_export.synthetic import probe_pixels
 from zsl_runtime.backends.choice import check_graphs
 from zsl_runtime.backends.cpu import OnnxRuntimeCpu, int8_saturates
-from zsl_runtime.backends.wheels import check_wheels
+from zsl_runtime.backends.wheels import check_wheels, require_train_extra
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle import manifest as layout
 from zsl_runtime.bundle.checksummed import FileRecord, record_of, records_of
@@ -36,7 +35,7 @@ from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.label_vectors import reads_any_name, to_stored
 from zsl_runtime.encoders.text import TextEncoder
 from zsl_runtime.encoders.text_model import text_files
-from zsl_runtime.heads.empty import empty_scenes, encode_empty_scenes
+from zsl_runtime.heads.empty import empty_scenes
 from zsl_runtime.labels.label import Label, check_encodable, name_key, refuse_same_class, with_missing
 from zsl_runtime.labels.language import prompts_for
 from zsl_runtime.labels.negation import find_negations
@@ -59,6 +58,9 @@ def export_untrained(target: Path, options: ExportOptions, *, for_training: bool
             refuse_image_only(files.family, files.name)
         try:
             if files.family in BACKBONES:
+                require_train_extra(f"Converting {files.name}", "torch", "transformers", "onnxscript")
+                from zsl_export.backbone import write_backbone
+
                 manifest = bare_manifest(files.origin, write_backbone(files, folder))
             else:
                 manifest = _write_siglip(folder, files, precision, options)
@@ -84,7 +86,10 @@ def finish_encoder(folder: Path, manifest: Manifest) -> Manifest:
         write_window_graphs(folder)
     if has_draft and manifest.precision == Precision.INT8:
         split_off_stem(folder)
-    manifest = replace(manifest, files=records_of(folder))
+    text = text_files(manifest.text) if manifest.text else []  # hashed as they were written
+    manifest = replace(
+        manifest, files=records_of(folder, known={name: manifest.files[name] for name in text})
+    )
     check_graphs(Bundle(folder, manifest))
     return manifest
 
@@ -125,8 +130,6 @@ def bake_labels(bundle: Bundle, labels: Sequence[Label], source: Bundle | None =
             encoder = TextEncoder(source, manifest.text)
             vectors[rows] = encoder.encode([labels[row] for row in rows], manifest.prompts)
         np.save(bundle.folder / layout.LABEL_VECTORS, vectors)
-        if not (empty := bundle.folder / layout.EMPTY_VECTORS).exists():  # the encoder's format is 2
-            np.save(empty, encode_empty_scenes(source))
         for name in text_files(manifest.text):
             (bundle.folder / name).unlink(missing_ok=True)
     return replace(

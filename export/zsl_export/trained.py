@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from zsl_export.backbones.encoders import write_module
+import torch
+
 from zsl_export.exporter import bake_labels, finish_encoder
-from zsl_export.graphs.from_torch import Graphs, write_graph
+from zsl_export.graphs.from_torch import Graphs, write_graph, write_module
 from zsl_export.options import ExportChanges
 from zsl_export.staging import staged_folder
 from zsl_runtime.bundle import Bundle
@@ -29,9 +29,6 @@ from zsl_runtime.encoders.label_vectors import choose_labels, to_stored
 from zsl_runtime.encoders.text_model import text_files
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
-
-if TYPE_CHECKING:
-    import torch
 
 
 @dataclass(frozen=True)
@@ -69,20 +66,20 @@ def export_trained(target: Path, encoder: Bundle, head: TrainedHead, changes: Ex
             prompts=head.prompts,
             threshold=changes.threshold,
             min_confidence=changes.min_confidence,
-            files=records_of(folder),
+            files=records_of(folder, known={name: encoder.manifest.files[name] for name in copied}),
         )
         if manifest.head:
             if changes.labels:
                 staged = Bundle(folder, manifest)
                 manifest = bake_labels(staged, choose_labels(staged, changes.labels), encoder)
-                manifest = replace(manifest, files=records_of(folder))
+                manifest = replace(manifest, files=records_of(folder, known=manifest.files))
             load_head(Bundle(folder, manifest), LabelRequest())  # every label must have its description
         BUNDLE.write(folder, manifest)
     return Bundle(target, manifest)
 
 
 @contextmanager
-def module_as_encoder(module: "torch.nn.Module", manifest: Manifest) -> Iterator[Bundle]:
+def module_as_encoder(module: torch.nn.Module, manifest: Manifest) -> Iterator[Bundle]:
     """A trained image encoder as a scratch bundle.
 
     Never in fp16, whose rounding moves a zoom net's square enough to change the second scale's features.

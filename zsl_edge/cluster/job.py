@@ -18,8 +18,7 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 from pyarrow import fs
 
-from zsl_edge.cluster.inputs import Input
-from zsl_edge.cluster.inventory import Inventory
+from zsl_edge.cluster.inputs import Input, Inventory
 from zsl_edge.cluster.parts import Outcomes, outcomes_of, to_parquet, without_sources
 from zsl_edge.cluster.settings import VERSION, differences
 from zsl_edge.cluster.storage import Location

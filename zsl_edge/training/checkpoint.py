@@ -94,7 +94,7 @@ def write_checkpoint(
         origin = encoder.manifest.encoder
         where = origin.name if origin.revision else str(Path(options.encoder or "").resolve())
         source = EncoderSource(where, origin.revision, encoder.manifest.precision)
-        arrays = arrays | {ENCODER_PROBES: {"vectors": probe_vectors(encoder)}}
+        arrays = arrays | {ENCODER_PROBES: {"vectors": encoder.arrays(PROBES)["vectors"]}}
     with staged_folder(target, CHECKPOINT) as folder:
         for name, content in arrays.items():
             (folder / name).write_bytes(save(content))
@@ -103,8 +103,3 @@ def write_checkpoint(
         record = Checkpoint(seed=options.seed, encoder=source, files=records_of(folder), **fields)
         CHECKPOINT.write(folder, record)
     return record
-
-
-def probe_vectors(encoder: Bundle) -> Floats:
-    vectors: Floats = np.load(encoder.verified(PROBES))["vectors"]
-    return vectors

@@ -19,7 +19,6 @@ from zsl_edge.training.checkpoint import (
     ZOOM_WEIGHTS,
     Checkpoint,
     EncoderSource,
-    probe_vectors,
 )
 from zsl_edge.training.core.task import Shape
 from zsl_edge.training.episodic.conv4 import Conv4, image_recipe
@@ -44,6 +43,7 @@ from zsl_runtime.bundle.manifest import (
     IMAGE_HEAD_GRAPH,
     PAIR,
     PAIR_GRAPH,
+    PROBES,
     EncoderOrigin,
     HeadRecipe,
 )
@@ -106,7 +106,8 @@ def _encoder(
 
     options = _encoder_options(checkpoint, record.encoder, changes)
     encoder = cached_bundle(options)
-    found, trained_on = probe_vectors(encoder), load_file(files[ENCODER_PROBES])["vectors"].numpy()
+    found = encoder.arrays(PROBES)["vectors"]
+    trained_on = load_file(files[ENCODER_PROBES])["vectors"].numpy()
     if found.shape != trained_on.shape or (found * trained_on).sum(axis=1).min() < _SAME_ENCODER_COSINE:
         raise ZslError(f"{options.encoder} is not the encoder that {checkpoint} was trained on.")
     if ZOOM_WEIGHTS not in files:

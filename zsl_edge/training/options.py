@@ -13,14 +13,9 @@ from zsl_runtime.heads.routing import Routing
 from zsl_runtime.labels.label import Label
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
-
-def _modules_in(folder: str) -> list[str]:
-    modules = pkgutil.iter_modules([str(Path(__file__).with_name(folder))])
-    return [module.name for module in modules if not module.name.startswith("_")]
-
-
-METHODS, DEFAULT_METHOD = _modules_in("methods"), "fused"
-GATES, NO_GATE = _modules_in("gates"), "none"
+METHODS = [module.name for module in pkgutil.iter_modules([str(Path(__file__).with_name("methods"))])]
+DEFAULT_METHOD = "fused"
+GATES, NO_GATE = ["ae1", "ae2", "gaussian", "loop"], "none"
 RELATION, SIAMESE = "relation", "siamese"
 EPISODIC_METHODS = (RELATION, SIAMESE)
 MODELS = list(dict.fromkeys([*METHODS, *EPISODIC_METHODS]))  # all that `--model` takes

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from zsl_runtime.backends.numpy_index import NumpyIndex
 from zsl_runtime.backends.nvidia.faiss_gpu import GpuIndex
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.core.arrays import Floats
@@ -15,6 +14,7 @@ from zsl_runtime.core.progress import log
 # A core scans this many numbers in about a millisecond, which is well above the cost of a call to the GPU.
 FEWEST_NUMBERS_FOR_A_GPU = 4_000_000
 _FEWEST_FOR_BLAS = 16  # more than a CPU's encoder finishes at once
+_QUERIES_AT_ONCE = 256
 # Elsewhere the wheels of FAISS and PyTorch each bring an OpenMP runtime, and a process with both crashes
 # (pytorch/pytorch#149201). A host program may import PyTorch at any time, so FAISS is never loaded there.
 _USES_FAISS = sys.platform == "linux"
@@ -84,6 +84,33 @@ class FlatIndex:
             self._faiss.omp_set_num_threads(1)  # for this thread; the other cores are busy with other images
         found: tuple[Floats, Any] = self._index.search(vectors, count)
         return found
+
+
+class NumpyIndex:
+    """It gives the results of FAISS's flat indexes, where FAISS cannot be loaded."""
+
+    def __init__(self, vectors: Floats, by_inner_product: bool) -> None:
+        self._rows, self._by_inner_product = np.array(vectors, np.float32), by_inner_product
+        self._squared_lengths = np.square(self._rows).sum(axis=1)
+
+    def products(self, queries: Floats) -> Floats:
+        """Each query goes alone, so that its last digits do not depend on its neighbours."""
+        products: Floats = (queries[:, None] @ self._rows.T)[:, 0]
+        return products
+
+    def search(self, queries: Floats, count: int) -> tuple[Floats, Any]:
+        blocks = np.split(queries, range(_QUERIES_AT_ONCE, len(queries), _QUERIES_AT_ONCE))
+        values, rows = zip(*(self._search_block(block, count) for block in blocks), strict=True)
+        return np.concatenate(values), np.concatenate(rows)
+
+    def _search_block(self, queries: Floats, count: int) -> tuple[Floats, Any]:
+        values = queries @ self._rows.T
+        if not self._by_inner_product:
+            values = (np.square(queries).sum(axis=1)[:, None] + self._squared_lengths - 2 * values).clip(0)
+        costs = -values if self._by_inner_product else values
+        rows = np.argpartition(costs, count - 1)[:, :count]
+        rows = np.take_along_axis(rows, np.take_along_axis(costs, rows, 1).argsort(), 1)
+        return np.take_along_axis(values, rows, 1), rows
 
 
 def nearest_neighbours(points: Floats, count: int) -> tuple[Floats, Any]:

@@ -5,6 +5,7 @@ Every file's size is checked on opening, and its content when it is about to be 
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -31,9 +32,11 @@ def record_of(path: Path) -> FileRecord:
         return FileRecord(file.tell(), digest.hexdigest())
 
 
-def records_of(folder: Path) -> dict[str, FileRecord]:
+def records_of(folder: Path, known: Mapping[str, FileRecord] = {}) -> dict[str, FileRecord]:
+    """Of each file in it. Those whose records are `known` are not read again."""
     paths = sorted(folder.iterdir())
-    return {path.name: record for path, record in zip(paths, map_in_order(record_of, paths), strict=True)}
+    records = map_in_order(lambda path: known.get(path.name) or record_of(path), paths)
+    return {path.name: record for path, record in zip(paths, records, strict=True)}
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,17 @@ class Restartable(Protocol):
         """Makes anew whatever threads share."""
 
 
+class Unloadable(Protocol):
+    def unload(self) -> None:
+        """Frees whatever a child could not."""
+
+
 _living: weakref.WeakSet[Restartable] = weakref.WeakSet()
+_loaded: weakref.WeakSet[Unloadable] = weakref.WeakSet()
+
+
+def unload_before_fork(loaded: Unloadable) -> None:
+    _loaded.add(loaded)
 
 
 def restart_after_fork(shared: Restartable) -> None:
@@ -44,10 +54,15 @@ def in_one_process(run: Generator[Item, None, None]) -> Generator[Item, None, No
                 raise ZslError("This run began before the process forked. Start a new one in the child.")
 
 
+def _unload_all() -> None:
+    for loaded in list(_loaded):
+        loaded.unload()
+
+
 def _restart_all() -> None:
     for shared in _living:
         shared.restart()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_restart_all)
+    os.register_at_fork(before=_unload_all, after_in_child=_restart_all)

@@ -1,11 +1,10 @@
 """A second copy of the image encoder, which shares each image among all cores."""
 
-import os
 import threading
-import weakref
 from collections.abc import Callable
 from contextlib import suppress
 
+from zsl_runtime.core.forks import unload_before_fork
 from zsl_runtime.encoders.image import ImageEncoder
 
 
@@ -14,7 +13,7 @@ class OnAllCores:
         self._load = load
         self._loading: threading.Thread | None = None
         self._encoder: ImageEncoder | None = None
-        _living.add(self)
+        unload_before_fork(self)  # a child would hang as it freed it, waiting for its parent's threads
 
     def get(self) -> ImageEncoder | None:
         """The first call starts to load it, and no call waits for that."""
@@ -31,16 +30,3 @@ class OnAllCores:
     def _finish_loading(self) -> None:
         with suppress(Exception):  # the bundle has been replaced, or Python is exiting: one core will do
             self._encoder = self._load()
-
-
-_living: weakref.WeakSet[OnAllCores] = weakref.WeakSet()
-
-
-def _unload_all() -> None:
-    """A forked child would hang when it freed one, waiting for threads that only its parent has."""
-    for encoder in list(_living):
-        encoder.unload()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_unload_all)

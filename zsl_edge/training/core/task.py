@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from zsl_edge.training.core.tensors import unit, whitening, with_bias
 from zsl_runtime.bundle.manifest import NAMES
 
-# A stand-in for a name has this logit on its class's images, and loses this much for each unit of cosine.
-_STAND_IN_LOGIT, _STAND_IN_SLOPE = -3.0, 40.0
+# A class's mean in place of its name has this logit on its images, and loses this much a unit of cosine.
+_MEAN_LOGIT, _MEAN_SLOPE = -3.0, 40.0
 _USUAL_DISTANCE = 0.2  # between two images of a class, for when no class has two
 
 
@@ -102,11 +102,11 @@ class Task:
         names = self.name_scale * self.descriptions[:, self.shape.columns(NAMES)]
         distances = self.distances_to_others()[0]
         usual_cosine = 1 - (float(distances.mean()) if len(distances) else _USUAL_DISTANCE)
-        stand_ins = _STAND_IN_SLOPE * unit(self.class_means())
+        means = _MEAN_SLOPE * unit(self.class_means())
         return torch.where(
             self.informative[:, None],
             with_bias(names, self.name_bias),
-            with_bias(stand_ins, _STAND_IN_LOGIT - _STAND_IN_SLOPE * usual_cosine),
+            with_bias(means, _MEAN_LOGIT - _MEAN_SLOPE * usual_cosine),
         )
 
     def subset(self, images: Tensor) -> "Task":

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from zsl_edge.training.core.tensors import unit
-from zsl_export.backbones.module import Backbone
+from zsl_export.backbone import Backbone
 from zsl_export.model_files import ModelFiles
 
 _GRID, _HIDDEN = 7, 64

@@ -19,7 +19,7 @@ from zsl_edge.training.data import TrainingData
 from zsl_edge.training.methods import ldf
 from zsl_edge.training.options import TrainOptions
 from zsl_edge.training.zoom.network import ZoomedEncoder, ZoomNet, enlarge, most_activated, on_grid
-from zsl_export.backbones.module import Backbone
+from zsl_export.backbone import Backbone
 from zsl_export.model_files import ModelFiles
 from zsl_export.trained import module_as_encoder
 from zsl_runtime.bundle.manifest import ImageRecipe

@@ -1,12 +1,21 @@
-"""An image-only encoder as a PyTorch module. Importing this needs the train extra."""
+"""Image-only encoders, loaded by transformers and exported through PyTorch. It needs the train extra."""
 
 import math
+from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
+from PIL import Image
 from torch import Tensor, nn
 
+from zsl_export.graphs.from_torch import write_module
 from zsl_export.model_files import ModelFiles
+from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.core.errors import ZslError
+
+# From this size up, the ConvNeXt processor that ResNet uses squashes instead of cropping.
+_SQUASHED_FROM = 384
 
 
 class Backbone(nn.Module):
@@ -37,3 +46,26 @@ class Backbone(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.pooled_and_maps(pixels)[0]
+
+
+def write_backbone(files: ModelFiles, folder: Path) -> ImageRecipe:
+    recipe = _recipe(files.preprocessor_config())
+    write_module(Backbone(files), recipe, folder)
+    return recipe
+
+
+def _recipe(processor: dict[str, Any]) -> ImageRecipe:
+    resample = Image.Resampling(processor.get("resample", Image.Resampling.BICUBIC)).name.lower()
+    size = _side(processor["size"])
+    if "crop_pct" in processor:
+        edge = int(size / processor["crop_pct"]) if size < _SQUASHED_FROM else None
+        return ImageRecipe(size, size, resample, edge)
+    if processor.get("do_center_crop") and (crop := _side(processor["crop_size"])) <= size:
+        return ImageRecipe(crop, crop, resample, size)
+    raise ZslError(
+        "The encoder's preprocessor config has neither crop_pct nor a centre crop within its size."
+    )
+
+
+def _side(size: int | dict[str, int]) -> int:
+    return size if isinstance(size, int) else size.get("shortest_edge") or size["height"]

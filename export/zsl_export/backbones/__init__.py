@@ -1,1 +1,0 @@
-"""Image-only encoders, which are exported through PyTorch."""
