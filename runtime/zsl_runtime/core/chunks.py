@@ -36,9 +36,10 @@ class ChunkedMap:
     def map(self, work: Work[Item, Result], items: Iterable[Item]) -> Generator[list[Result], None, None]:
         """Yields what is ready, lazily and in order.
 
-        `items` is read on the caller's thread. Work that proves quick is done there too.
+        `items` is read on the caller's thread. Work that proves quick is done there too. If `items` raises,
+        what it gave before is finished first.
         """
-        items, queue = iter(items), deque[Future[list[Result]]]()
+        queue = deque[Future[list[Result]]]()
         pool = ThreadPoolExecutor(self._threads, thread_name_prefix="zsl-edge")
 
         def finished(most_left: int) -> Iterator[list[Result]]:
@@ -49,6 +50,7 @@ class ChunkedMap:
                 yield results
 
         try:
+            items = _until_it_fails(items, faults := list[Exception]())
             self.is_single = len(start := list(islice(items, 2))) < 2
             for chunk, weight in self._chunks(chain(start, items)):
                 if self.is_single or self._is_quick:
@@ -60,6 +62,8 @@ class ChunkedMap:
                     )  # the GIL must not
                     yield from finished(self._threads * _QUEUED_PER_THREAD)
             yield from finished(0)
+            if faults:
+                raise faults[0]
         finally:
             self.is_abandoned.set()
             pool.shutdown(cancel_futures=True)
@@ -91,3 +95,10 @@ class ChunkedMap:
         most = self._smallest if was_quick and not self._is_quick else min(2 * weight, LARGEST_CHUNK)
         self._size = max(self._smallest, min(fitting, most))
         return results
+
+
+def _until_it_fails(items: Iterable[Item], faults: list[Exception]) -> Iterator[Item]:
+    try:
+        yield from items
+    except Exception as fault:
+        faults.append(fault)

@@ -42,9 +42,12 @@ def test_reading_ahead_is_bounded_and_closing_ends_the_threads():
     assert threading.active_count() <= before
 
 
-def test_what_came_before_a_failure_is_not_lost():
+@pytest.mark.parametrize(
+    "numbers", [lambda: [1, 0, 2], lambda: (1 / own for own in (1, 0))], ids=["work", "items"]
+)
+def test_what_came_before_a_failure_is_not_lost(numbers):
     seen = []
     with pytest.raises(ZeroDivisionError):
-        for batch in ChunkedMap(4).map(lambda chunk: ([1 / own for own in chunk], False), [1, 0, 2]):
+        for batch in ChunkedMap(4).map(lambda chunk: ([1 / own for own in chunk], False), numbers()):
             seen += batch
     assert seen == [1]
