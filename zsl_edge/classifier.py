@@ -18,6 +18,7 @@ from zsl_runtime.core.errors import LabelError, ZslError
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.label_vectors import NO_LABELS
 from zsl_runtime.encoders.part import Part
+from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.labels.gather import GivenLabels
 from zsl_runtime.labels.label import check_encodable, without
@@ -30,7 +31,6 @@ from zsl_runtime.pipeline.options import NOT_ADAPTED, LabelOptions, Options, Run
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import classify
 from zsl_runtime.pipeline.snapshot_folder import Snapshots
-from zsl_runtime.pipeline.stats import Stats
 
 
 class Classifier:

@@ -23,6 +23,7 @@ from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import image_recipe
 from zsl_runtime.encoders.part import Part
+from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.encoders.text import TextEncoder
 from zsl_runtime.encoders.text_model import TextModel, shared_model
 from zsl_runtime.media.items import Failure
@@ -34,7 +35,6 @@ from zsl_runtime.pipeline.options import Options, RunOptions, SourceOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import embed_sources
 from zsl_runtime.pipeline.search import DEFAULT_TOP
-from zsl_runtime.pipeline.stats import Stats
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,6 +8,7 @@ from zsl_export.cached_encoders import with_windows
 from zsl_runtime.core.errors import DataError, ZslError
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.part import Part
+from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.labels.label import Label, checked_labels
 from zsl_runtime.media.formats import holds_video
 from zsl_runtime.media.items import Failure, Picture
@@ -21,7 +22,6 @@ from zsl_runtime.pipeline.options import (
 from zsl_runtime.pipeline.queries import PhotoQuery, Query, TextQuery
 from zsl_runtime.pipeline.run import embed_sources
 from zsl_runtime.pipeline.search import NO_CAMERAS, SearchResult, check_top, search
-from zsl_runtime.pipeline.stats import Stats
 
 
 class SearchRequest:

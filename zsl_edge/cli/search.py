@@ -23,10 +23,10 @@ from zsl_edge.review.hits import render_hits
 from zsl_edge.searching import SearchRequest
 from zsl_runtime.core.declarations import Option
 from zsl_runtime.core.errors import ZslError
+from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.media.sources import Finder
 from zsl_runtime.pipeline.options import MODEL, OUTPUT, ModelOptions, Options
 from zsl_runtime.pipeline.search import DEFAULT_TOP, NO_CAMERAS, SearchResult
-from zsl_runtime.pipeline.stats import Stats
 from zsl_runtime.pipeline.writers import jsonl_writer
 
 EXAMPLES = """Examples:

@@ -12,6 +12,7 @@ from zsl_edge.watch.site import Site, View
 from zsl_edge.watch.topics import State
 from zsl_runtime.core.allocator import return_large_blocks
 from zsl_runtime.encoders.part import Part
+from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.media.items import CameraTally, EndOfVideo, Failure, Feed
 from zsl_runtime.pipeline import views
 from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
@@ -20,7 +21,6 @@ from zsl_runtime.pipeline.live import watch
 from zsl_runtime.pipeline.options import LabelOptions, RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import classify
-from zsl_runtime.pipeline.stats import Stats
 
 _Place = tuple[str | None, str | None]  # a row's source and region
 

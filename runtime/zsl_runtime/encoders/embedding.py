@@ -31,7 +31,7 @@ from zsl_runtime.encoders.image_cache import ImageCache
 from zsl_runtime.encoders.in_workers import HostLoad, Prepared, prepared_by_worker, workers_for
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.preparation import Preparer
-from zsl_runtime.encoders.stats import EmbeddingStats
+from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.media.decode import DECODING_VERSION
 from zsl_runtime.media.items import Failure, Picture
 
@@ -94,14 +94,14 @@ class EmbeddingRun:
         self.embedder, self.preparer, self.check = embedder, preparer, check
 
     def embed(
-        self, items: Iterable[Picture | Part | Other], stats: EmbeddingStats | None = None
+        self, items: Iterable[Picture | Part | Other], stats: Stats | None = None
     ) -> Generator[list[Part | Failure | Other], None, None]:
         """Each region of each picture: lazily, in order, in batches of what is ready. Other items pass.
 
         A thread takes a chunk of them all the way: it prepares them, or has a worker process do that, then
         waits for the encoder, and hands the vectors to the cache.
         """
-        stats, embedder, batcher = stats or EmbeddingStats(), self.embedder, self.embedder.batcher
+        stats, embedder, batcher = stats or Stats(), self.embedder, self.embedder.batcher
         threads, loaded_in = (
             SLOTS_EACH * (embedder.workers.count or allowed_cores()),
             batcher.loading_seconds,
@@ -124,7 +124,7 @@ class EmbeddingRun:
             log.info(f"The image encoder runs on {loaded.checked}.")
         items = (Picture(Origin(item), item) if isinstance(item, str) else item for item in pictures)
         results: list[Part | ImageError] = []
-        stats, advance = EmbeddingStats(), None
+        stats, advance = Stats(), None
         with closing(self.embed(items, stats=stats)) as batches, ExitStack() as stack:
             for item in (item for batch in batches for item in batch):
                 if advance is None and stats.encoded:  # a cached run is too quick to need one
@@ -135,7 +135,7 @@ class EmbeddingRun:
         return results
 
     def _embed_chunk(
-        self, chunk: list[Picture | Part | Other], chunks: ChunkedMap, load: HostLoad, stats: EmbeddingStats
+        self, chunk: list[Picture | Part | Other], chunks: ChunkedMap, load: HostLoad, stats: Stats
     ) -> tuple[list[Part | Failure | Other], bool]:
         began, pictures = time.perf_counter(), [item for item in chunk if isinstance(item, Picture)]
         sent = [] if chunks.is_single else pictures

@@ -21,7 +21,7 @@ from zsl_runtime.encoders.first_sizes import FirstSizes
 from zsl_runtime.encoders.keys import FRAME_PREFIX, frame_key, video_key
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.reuse import Reuse, frame_parts
-from zsl_runtime.encoders.stats import EmbeddingStats
+from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.media.capture_time import time_after
 from zsl_runtime.media.decode import PictureInfo
 from zsl_runtime.media.formats import has_image_ending, holds_video
@@ -58,7 +58,7 @@ class FileReader:
         self._earlier, self._first_sizes = Reuse(), FirstSizes()
 
     def embed(
-        self, items: Iterable[Picture | Failure | EndOfVideo], stats: EmbeddingStats
+        self, items: Iterable[Picture | Failure | EndOfVideo], stats: Stats
     ) -> Generator[list[Result], None, None]:
         return self._embed((one for item in items for one in self._expanded(item)), stats)
 
@@ -70,9 +70,7 @@ class FileReader:
             return self._frames(path)
         return [replace(item, regions=self._given_regions) if self._given_regions else item]
 
-    def _embed(
-        self, items: Iterable[Picture | Result], stats: EmbeddingStats
-    ) -> Generator[list[Result], None, None]:
+    def _embed(self, items: Iterable[Picture | Result], stats: Stats) -> Generator[list[Result], None, None]:
         wanted: Iterable[Picture | Result] = takewhile(lambda _: not self._is_stopped(), items)
         batches: Generator[list[Result], None, None] = self._run.embed(wanted, stats)
         with closing(batches):

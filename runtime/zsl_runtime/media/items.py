@@ -12,6 +12,8 @@ from zsl_runtime.core.origin import Origin
 from zsl_runtime.media.region import Region
 
 LiveFrame = bytes | Callable[[], Image.Image]  # the content of a camera's `Picture`
+# True trusts the system's authorities, False anyone, and a file the camera or authority that it names.
+Verify = bool | Path
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Feed:
     name: str
     address: str = field(repr=False)
     polls: bool = False  # whether a photo's address is fetched again and again, and no reply is the last
-    verify: bool | Path = True  # whom to trust: the system's authorities, anyone, or a certificate's file
+    verify: Verify = True
 
 
 @dataclass

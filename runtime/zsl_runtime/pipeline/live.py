@@ -12,11 +12,11 @@ from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.part import Part
+from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.media.items import EndOfVideo, Failure, Feed, Picture
 from zsl_runtime.media.video.camera import Camera
 from zsl_runtime.pipeline.decide import Batch
 from zsl_runtime.pipeline.options import RunOptions
-from zsl_runtime.pipeline.stats import Stats
 from zsl_runtime.pipeline.views import CameraViews, View
 
 _STOP_CHECK_SECONDS = 0.1

@@ -6,6 +6,7 @@ from itertools import chain
 
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.part import Part
+from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.encoders.videos import FileReader
 from zsl_runtime.media.items import EndOfVideo, Failure, Feed, Picture
 from zsl_runtime.media.video.addresses import public_names
@@ -15,7 +16,6 @@ from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.second_pass import adapted_rows
 from zsl_runtime.pipeline.snapshots import EventsWithSnapshots
-from zsl_runtime.pipeline.stats import Stats
 from zsl_runtime.pipeline.views import View
 
 _Faults = dict[str | None, dict[str | None, str]]  # by source and region

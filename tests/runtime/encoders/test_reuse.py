@@ -12,11 +12,11 @@ from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.preparation import Preparer
+from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.media.items import Failure, Feed, Picture
 from zsl_runtime.media.region import parse_regions
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.run import embed_sources
-from zsl_runtime.pipeline.stats import Stats
 from zsl_runtime.pipeline.views import CameraViews, View
 
 HALVES = parse_regions(["left=0,0,0.5,1", "right=0.5,0,0.5,1"])

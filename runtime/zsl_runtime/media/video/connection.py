@@ -21,13 +21,14 @@ from av.container import InputContainer
 from av.stream import Discard
 
 from zsl_runtime.core.errors import VideoError, cause_of
+from zsl_runtime.media.items import Verify
 from zsl_runtime.media.video import web_files
 from zsl_runtime.media.video.addresses import is_device
 from zsl_runtime.media.video.backlog import Backlog, KeyFrames
 from zsl_runtime.media.video.ffmpeg import Packet, open_input, pixel_aspect, video_track
 from zsl_runtime.media.video.hls import Replays, paced, play_live
 from zsl_runtime.media.video.rtsp import open_rtsp
-from zsl_runtime.media.video.tls import Trust, UntrustedError, Verify
+from zsl_runtime.media.video.tls import Trust, UntrustedError
 from zsl_runtime.media.video.watchdog import CONNECT_SECONDS, Watchdog
 from zsl_runtime.media.video.web_client import RefusedError, SilentError, WebClient
 from zsl_runtime.media.video.web_streams import open_web

@@ -8,9 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from zsl_runtime.core.errors import VideoError, cause_of
-
-# True trusts the system's authorities, False anyone, and a file the camera or authority that it names.
-Verify = bool | Path
+from zsl_runtime.media.items import Verify
 
 _MOST_FILE_BYTES = 1 << 22
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----(.*?)-----END", re.DOTALL)

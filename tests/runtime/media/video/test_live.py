@@ -18,18 +18,20 @@ from PIL import Image
 from clips import panning, read, scene, write_clip
 from rtsp_camera import Camera, free_port
 from zsl_edge import Classifier
+from zsl_export.exporter import export_untrained
+from zsl_export.options import ExportOptions
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.encoders import batcher
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.encoders.reuse import Reuse
+from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.media.items import Feed
 from zsl_runtime.media.video.backlog import Backlog
 from zsl_runtime.media.video.hls import paced
 from zsl_runtime.pipeline import live
 from zsl_runtime.pipeline.live import watch
 from zsl_runtime.pipeline.options import RunOptions
-from zsl_runtime.pipeline.stats import Stats
 from zsl_runtime.pipeline.views import View
 
 pytestmark = pytest.mark.slow
@@ -320,6 +322,14 @@ def test_frames_that_are_encoded_at_once_keep_their_order_and_hide_no_change(web
         assert earlier.origin.time <= later.origin.time
         is_same = before == after
         assert (later.is_reused, np.array_equal(earlier.vector, later.vector)) == (is_same, is_same)
+
+
+def test_a_camera_asks_its_decider_about_each_draft(tiny_encoder, tmp_path, web):
+    bundle = export_untrained(tmp_path / "fast", ExportOptions(str(tiny_encoder), fast=True))
+    classifier, url = Classifier(["cat"], bundle=bundle.folder, closed_set=True), f"http://{web.place}/mjpeg"
+    with closing(Run(classifier, url, reuse=False)) as run:
+        run.until(url, "cat", times=2)
+    assert classifier.drafts >= 2
 
 
 def test_a_fault_on_a_cameras_thread_ends_the_run(web, frames_of, monkeypatch):
