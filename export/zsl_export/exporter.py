@@ -24,7 +24,7 @@ from zsl_export.staging import staged_folder
 from zsl_export.synthetic import probe_pixels
 from zsl_runtime.backends.choice import check_graphs
 from zsl_runtime.backends.cpu import OnnxRuntimeCpu, int8_saturates
-from zsl_runtime.backends.wheels import check_wheels, require_train_extra
+from zsl_runtime.backends.wheels import check_wheels, require_extra
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle import manifest as layout
 from zsl_runtime.bundle.checksummed import FileRecord, record_of, records_of
@@ -58,7 +58,9 @@ def export_untrained(target: Path, options: ExportOptions, *, for_training: bool
             refuse_image_only(files.family, files.name)
         try:
             if files.family in BACKBONES:
-                require_train_extra(f"Converting {files.name}", "torch", "transformers", "onnxscript")
+                require_extra(
+                    "train", "torch", "transformers", "onnxscript", purpose=f"Converting {files.name}"
+                )
                 from zsl_export.backbone import write_backbone
 
                 manifest = bare_manifest(files.origin, write_backbone(files, folder))

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,6 +19,7 @@ from zsl_edge.cli.output_file import check_rows_file, growing_file, output_file
 from zsl_edge.cli.review import Review
 from zsl_edge.cli.summary import Summary
 from zsl_edge.cli.terminal import Table, counted, say, terminal_stage
+from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.core.declarations import Option, declared
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media.detections.detection import Detection
@@ -167,7 +167,4 @@ def _check_for_ray(options: Options, **local_outputs: Path | None) -> None:
     for name, reason in refused.items():
         if reason:
             raise ZslError(f"`{name}` {reason}, so it cannot go with --ray.")
-    if not (find_spec("ray") and find_spec("pyarrow")):
-        raise ZslError(
-            '--ray needs the ray extra on every node. Run pip install ".[ray]" in the folder of zsl-edge.'
-        )
+    require_extra("ray", "ray", "pyarrow", purpose="On every node, --ray")

@@ -12,7 +12,7 @@ from zsl_edge.training.options import CONV4, MODELS, check_choice
 from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions, Target, choose_target
 from zsl_runtime.backends.choice import open_on_gpu
 from zsl_runtime.backends.devices import CPU, TENSORRT, Device
-from zsl_runtime.backends.wheels import require_train_extra
+from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NONE_EXAMPLES, Manifest
 from zsl_runtime.core.declarations import Option, respelt
@@ -104,7 +104,7 @@ def export(
 
     def write(folder: Path) -> Bundle:
         if source:
-            require_train_extra("Exporting a checkpoint", "torch", "onnxscript")
+            require_extra("train", "torch", "onnxscript", purpose="Exporting a checkpoint")
             from zsl_edge.training.export import export_checkpoint
 
             return export_checkpoint(source, folder, ExportChanges(encoder, *choices))

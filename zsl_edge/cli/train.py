@@ -25,7 +25,7 @@ from zsl_edge.training.options import (
     check_choice,
 )
 from zsl_runtime.backends.devices import Device
-from zsl_runtime.backends.wheels import require_train_extra
+from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.bundle.manifest import NAMES
 from zsl_runtime.core.declarations import Limits, Option
 from zsl_runtime.core.errors import ZslError
@@ -152,7 +152,7 @@ def train(
     if images and encoder != CONV4:
         raise ZslError(f"--images goes with --encoder {CONV4}. Other encoders have a fixed size.")
     check_choice("gate", gate or NO_GATE, [*GATES, NO_GATE])
-    require_train_extra("Training", "torch", "onnxscript")
+    require_extra("train", "torch", "onnxscript", purpose="Training")
     _load_torch()
     from zsl_edge.training.checkpoint import check_same_kind, default_checkpoint
     from zsl_edge.training.episodic.train import train_on_episodes

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zsl_runtime.backends.wheels import require_train_extra
+from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.bundle.manifest import ATTRIBUTES
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import DataError
@@ -62,7 +62,7 @@ def _plain_name(name: str) -> str:
 
 
 def _read(path: Path, keys: list[str]) -> dict[str, Any]:
-    require_train_extra("Reading xlsa17 files", "scipy")
+    require_extra("train", "scipy", purpose="Reading xlsa17 files")
     from scipy.io import loadmat
 
     if not path.is_file():

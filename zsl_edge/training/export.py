@@ -33,7 +33,7 @@ from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportChanges, ExportOptions, Precision, Target
 from zsl_export.staging import check_replaceable
 from zsl_export.trained import TrainedHead, export_trained, module_as_encoder
-from zsl_runtime.backends.wheels import check_wheels, require_train_extra
+from zsl_runtime.backends.wheels import check_wheels, require_extra
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import (
     BUNDLE,
@@ -112,7 +112,7 @@ def _encoder(
         raise ZslError(f"{options.encoder} is not the encoder that {checkpoint} was trained on.")
     if ZOOM_WEIGHTS not in files:
         return nullcontext(with_windows(encoder))
-    require_train_extra("Exporting a zoom net", "transformers")
+    require_extra("train", "transformers", purpose="Exporting a zoom net")
     from zsl_edge.training.zoom.network import load_zoomed
 
     zoomed = load_zoomed(ModelFiles(options.encoder, options.revision), files[ZOOM_WEIGHTS])

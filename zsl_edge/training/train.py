@@ -23,7 +23,7 @@ from zsl_edge.training.prototypes import fit_arrays
 from zsl_edge.training.validation.folds import make_folds
 from zsl_edge.training.validation.tuning import Calibration, Validation, default_calibration, validate
 from zsl_export.staging import check_replaceable
-from zsl_runtime.backends.wheels import check_wheels, require_train_extra
+from zsl_runtime.backends.wheels import check_wheels, require_extra
 from zsl_runtime.bundle.manifest import (
     FEATURES,
     FEWEST_IMAGES_FOR_A_GATE,
@@ -77,7 +77,7 @@ def train(method_name: str, options: TrainOptions, target: Path) -> Trained:
     if gate_kind:
         task = replace(task, gate_reads=_gate_input(data.images, method, gate_kind))
     if options.zoom:
-        require_train_extra("--zoom", "transformers")
+        require_extra("train", "transformers", purpose="--zoom")
         from zsl_edge.training.zoom.train import with_zoom
 
         task, none, arrays[ZOOM_WEIGHTS] = with_zoom(task, data, options)

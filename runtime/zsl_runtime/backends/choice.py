@@ -1,15 +1,16 @@
 """Picks what runs a bundle's image encoder. No backend is used until it has reproduced the probes."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from zsl_runtime.backends.cpu import Backend, OnnxRuntimeCpu, int8_saturates
+from zsl_runtime.backends.cpu import Backend, Batch, OnnxRuntimeCpu, int8_saturates
 from zsl_runtime.backends.devices import AUTO, CPU, GPU_BACKENDS, ON_CPU, TENSORRT, Device, check_installed
-from zsl_runtime.backends.draft import WithDraft
 from zsl_runtime.backends.nvidia.cuda_provider import OnnxRuntimeCuda
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.backends.nvidia.tensorrt_backend import open_tensorrt
@@ -46,6 +47,33 @@ class Checked:
 
     def __str__(self) -> str:
         return f"{self.device}{f' ({self.gpu.name})' if self.gpu else ''}, {self.precision}"
+
+
+@dataclass
+class WithDraft:
+    """An exact image encoder together with its quicker draft. As a `Backend` it is exact.
+
+    If there is a `stem`, the other two read its output, of one image.
+    """
+
+    exact: Backend
+    merged: Backend
+    stem: Backend | None = None
+
+    def __post_init__(self) -> None:
+        self.batch_size = min(self.exact.batch_size, self.merged.batch_size)
+
+    @property
+    def trial_sizes(self) -> Sequence[int]:
+        return sorted({min(size, self.batch_size) for size in self.exact.trial_sizes})
+
+    def run(self, batch: Batch) -> Floats:
+        return self.exact.run(self.stem.run(batch) if self.stem else batch)
+
+    def draft(self, batch: NDArray[Any]) -> tuple[Floats, Callable[[NDArray[np.bool_]], Floats]]:
+        """The drafts, and a function that gives the exact outputs of some of the images."""
+        shared = self.stem.run(batch) if self.stem else batch
+        return self.merged.run(shared), lambda wanted: self.exact.run(shared if self.stem else shared[wanted])
 
 
 def choose_backend(bundle: Bundle, device: Device) -> Checked:
@@ -222,12 +250,15 @@ def _export_advice(bundle: Bundle, target: str) -> str:
 def export_command(bundle: Bundle, change: str) -> str:
     """What would export the bundle again, as far as its manifest tells, with the option `change`."""
     manifest = bundle.manifest
+    encoder = shlex.quote(manifest.encoder.name) if manifest.encoder.revision else "FOLDER"
     # By its checkpoint, since `--model devise` would export an untrained model if that is elsewhere.
     source = (
         f"--checkpoint checkpoints/{manifest.method}"
         if manifest.head or manifest.episodic
-        else "--model devise"
+        else f"--model devise --encoder {encoder}"
     )
+    examples = " --examples FOLDER" if manifest.examples else ""
     labels = " --classes FILE" if manifest.labels else ""
     fast = " --fast" if manifest.was_exported_fast else ""
-    return f"zsl-edge export {source}{labels}{fast} {change} --output {shlex.quote(str(bundle.folder))}"
+    output = shlex.quote(str(bundle.folder))
+    return f"zsl-edge export {source}{labels}{examples}{fast} {change} --output {output}"

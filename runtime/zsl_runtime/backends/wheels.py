@@ -53,19 +53,12 @@ def has_gpu_wheel() -> bool:
     return _is_installed("onnxruntime-gpu")
 
 
-def require_extra(command: str, *modules: str) -> None:
-    """For a command whose libraries are the extra of the same name."""
+def require_extra(extra: str, *modules: str, purpose: str = "") -> None:
+    """Raises unless its `modules` are installed. The default `purpose` is the command of the same name."""
     if not all(map(_has_code, modules)):
         raise ZslError(
-            f'{command} needs the {command} extra. Run pip install ".[{command}]" in the folder of zsl-edge.'
-        )
-
-
-def require_train_extra(purpose: str, *modules: str) -> None:
-    if missing := [module for module in modules if not _has_code(module)]:
-        raise ZslError(
-            f'{purpose} needs the train extra. Run pip install ".[train]" in the folder of zsl-edge, or:\n'
-            f"  {_PIP} install {' '.join(missing)}"
+            f"{purpose or extra} needs the {extra} extra. "
+            f'Run pip install ".[{extra}]" in the folder of zsl-edge.'
         )
 
 

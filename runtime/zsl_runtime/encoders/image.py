@@ -5,9 +5,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from zsl_runtime.backends.choice import choose_backend, on_cpu
+from zsl_runtime.backends.choice import WithDraft, choose_backend, on_cpu
 from zsl_runtime.backends.devices import ON_CPU, Device
-from zsl_runtime.backends.draft import WithDraft
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.arrays import Floats, Pixels, unit_length

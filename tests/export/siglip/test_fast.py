@@ -251,7 +251,7 @@ def test_an_exported_bundle_is_fast_and_says_so(tiny_encoder, photos):
 def test_a_bundle_exported_without_it_says_what_to_do(tiny, photos):
     result = run("classify", photos, "--bundle", tiny.folder, "--fast", *label_options())
     assert (result.returncode, result.stdout) == (2, "")
-    assert "zsl-edge export --model devise --fast --output" in " ".join(result.stderr.split())
+    assert "export --model devise --encoder FOLDER --fast --output" in " ".join(result.stderr.split())
 
 
 @pytest.mark.parametrize("family", ["resnet", "dinov2"])

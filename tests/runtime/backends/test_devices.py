@@ -18,8 +18,10 @@ from zsl_edge.diagnosis import diagnose
 from zsl_export.cached_encoders import cached_embedder
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions, Precision, Target, choose_target
+from zsl_runtime.backends.choice import export_command
 from zsl_runtime.backends.devices import Device
 from zsl_runtime.backends.nvidia.cuda_provider import OnnxRuntimeCuda
+from zsl_runtime.bundle.manifest import EncoderOrigin
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
@@ -180,15 +182,20 @@ def test_cuda_halves_its_batch_after_running_out_of_memory(fake, cuda_provider, 
         backend.run(images)
 
 
+def test_the_export_command_names_an_encoder_from_the_hub(tiny):
+    manifest = replace(tiny.manifest, encoder=EncoderOrigin("example/large", "0" * 40))
+    assert "--encoder example/large --fast" in export_command(replace(tiny, manifest=manifest), "--fast")
+
+
 def test_a_cpu_bundle_on_a_gpu_machine_prints_an_export_command_that_works(fake, small_encoder, notes):
     bundle = export_untrained(Path("my model"), ExportOptions(str(small_encoder)))
     assert opened(bundle) == "cpu, int8"
     command = notes.text.split("`")[1]
-    assert command == "zsl-edge export --model devise --target tensorrt --output 'my model'"
+    assert command == "zsl-edge export --model devise --encoder FOLDER --target tensorrt --output 'my model'"
     with pytest.raises(DeviceError, match="--target tensorrt"):
         opened(bundle, "tensorrt")
 
-    result = CliRunner().invoke(app, f"{command.removeprefix('zsl-edge')} --encoder {small_encoder}")
+    result = CliRunner().invoke(app, command.removeprefix("zsl-edge").replace("FOLDER", str(small_encoder)))
     assert "reproduces its probes on tensorrt:0" in result.stderr
     assert Classifier(["cat"], bundle="my model").device == "tensorrt:0"
     assert len(fake.builds()) == 1
