@@ -39,13 +39,11 @@ class ModelFiles:
         return str(self.json("config.json").get("model_type"))
 
     def fingerprint(self) -> str:
-        """Changes whenever the files do. It names a folder of the cache, so its form must stay."""
-        origin = f"EncoderOrigin(name={self.origin.name!r}, revision={self.origin.revision!r})"
-        if not self._folder:
-            return f"[{origin}]"
-        statuses = {path.name: path.stat() for path in sorted(self._folder.iterdir()) if path.is_file()}
-        files = (str((name, status.st_size, change_time_ns(status))) for name, status in statuses.items())
-        return f"[{', '.join([origin, *files])}]"
+        """Changes whenever the files do."""
+        paths = sorted(filter(Path.is_file, self._folder.iterdir())) if self._folder else []
+        return str(
+            [self.origin, *((path.name, path.stat().st_size, change_time_ns(path.stat())) for path in paths)]
+        )
 
     def require(self, *names: str) -> Path:
         """The first of `names` that can be had. Mirrors and offline caches cannot tell absent from failed."""

@@ -9,7 +9,6 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
-from zsl_edge.data.splits import split_named, wanted_splits
 from zsl_edge.data.tag_cells import tags_in_output, tags_in_rows
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.origin import UnitBox
@@ -33,6 +32,10 @@ _SAMPLE_ROWS = 50
 
 
 _Row = tuple[str, Label, float | None, str | None, UnitBox | None]
+_SPLIT = re.compile(
+    r"(?:seg |images? )?(?:(?P<training>train(?:ing| ?val)?)|(?P<test>test(?:ing)?|eval(?:uation)?|holdout)"
+    r"|(?P<validation>val(?:id(?:ation)?)?|dev))(?: ?(?:set|data|images|split|seen|unseen|\d{4}))?"
+)
 
 
 def read_photo_table(table: Path, held_out: bool, tags: Sequence[Label] | None = None) -> Iterator[_Row]:
@@ -280,3 +283,14 @@ def _seconds(row: Line, column: int) -> float:
             f'{row.place}: the time "{row.cells[column]}" is not a number of seconds into the video.'
         )
     return seconds
+
+
+def split_named(name: str) -> str | None:
+    """Whether a folder or cell of this name is a data set's "training", "validation" or "test" split."""
+    match = _SPLIT.fullmatch(name_key(name))
+    return match.lastgroup if match else None
+
+
+def wanted_splits(held_out: bool) -> tuple[str, ...]:
+    """The kinds of split, of which the first that is present is used."""
+    return ("test", "validation") if held_out else ("training",)

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zsl_edge.data.photo_tables import read_photo_table
-from zsl_edge.data.splits import split_named, wanted_splits
+from zsl_edge.data.photo_tables import read_photo_table, split_named, wanted_splits
 from zsl_runtime.core.errors import DataError, cause_of
 from zsl_runtime.core.origin import Origin, UnitBox
 from zsl_runtime.core.progress import log

@@ -37,6 +37,12 @@ def quantize_weights(weight: Floats, limit_pairs: bool = False) -> tuple[NDArray
     return np.rint(weight / steps).astype(np.int8), steps
 
 
+def multiply(graph: Graph, levels: Value, zero: np.uint8, weight: NDArray[np.int8], steps: Floats) -> Value:
+    """(levels - zero) @ (weight x steps), in floats."""
+    inputs = levels, weight, 1.0, steps, zero, _WEIGHT_ZERO
+    return graph.op("MatMulIntegerToFloat", *inputs, domain=ONNX_RUNTIME)
+
+
 def fixed_scale(graph: Graph, x: Value) -> Product:
     """For values close to a unit Gaussian. The cheapest: scale and bias are fused into the product."""
     levels = _quantize(graph, x, _FIXED_STEP, _MIDDLE)
@@ -53,12 +59,8 @@ def exact_pixels(graph: Graph, pixels: Value, layer: Linear) -> Value:
     """For uint8 pixels, which need no rounding. A second product makes up what the weights lose to theirs."""
     coarse, coarse_steps = quantize_weights(layer.weight, graph.limits_pairs)
     fine, fine_steps = quantize_weights(layer.weight - coarse * coarse_steps, graph.limits_pairs)
-    first, second = (
-        graph.op(
-            "MatMulIntegerToFloat", pixels, weight, 1.0, steps, np.uint8(0), _WEIGHT_ZERO, domain=ONNX_RUNTIME
-        )
-        for weight, steps in ((coarse, coarse_steps), (fine, fine_steps))
-    )
+    first = multiply(graph, pixels, np.uint8(0), coarse, coarse_steps)
+    second = multiply(graph, pixels, np.uint8(0), fine, fine_steps)
     return graph.op("Add", graph.op("Add", first, second), layer.bias)
 
 
@@ -85,10 +87,7 @@ def _scaled_by_token(graph: Graph, x: Value, token_steps: Value, zeros: NDArray[
     levels = _quantize(graph, x, graph.op("Reshape", token_steps, [-1]), zeros)
 
     def product(layer: Linear) -> Value:
-        weight, steps = quantize_weights(layer.weight, graph.limits_pairs)
-        sums = graph.op(
-            "MatMulIntegerToFloat", levels, weight, 1.0, steps, zeros[0], _WEIGHT_ZERO, domain=ONNX_RUNTIME
-        )
+        sums = multiply(graph, levels, zeros[0], *quantize_weights(layer.weight, graph.limits_pairs))
         return graph.op("Add", graph.op("Mul", sums, token_steps), layer.bias)
 
     return product

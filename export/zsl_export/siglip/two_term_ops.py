@@ -7,12 +7,10 @@ Pairs of weights are always limited, so that no CPU saturates.
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from zsl_export.graphs.builder import ONNX_RUNTIME, Graph, Value
-from zsl_export.siglip.int8_ops import Product, quantize_weights
+from zsl_export.siglip.int8_ops import Product, multiply, quantize_weights
 from zsl_export.siglip.layers import Linear, flat_rotation
-from zsl_runtime.core.arrays import Floats
 
 Bound = Value | list[int]  # of a slice
 
@@ -40,19 +38,14 @@ def two_term(graph: Graph, x: Value, tokens: int, width: int, precise: Bound) ->
         weight = (rotation.T @ layer.weight.reshape(-1, size, len(layer.bias))).reshape(width, -1)
         coarse, coarse_steps = quantize_weights(weight, limit_pairs=True)
         fine, fine_steps = quantize_weights(weight - coarse * coarse_steps, limit_pairs=True)
-        sums = _multiply(graph, levels, coarse, coarse_steps)
+        sums = multiply(graph, levels, _MIDDLE, coarse, coarse_steps)
         corrections = graph.op(
             "Add",
             graph.op("Mul", graph.op("Slice", sums, [tokens], [2 * tokens]), _FINE_STEP),
-            _multiply(graph, precise_levels, fine, fine_steps),
+            multiply(graph, precise_levels, _MIDDLE, fine, fine_steps),
         )
         corrected = graph.op("Add", graph.op("Slice", sums, [0], precise), corrections)
         sums = graph.op("Concat", corrected, graph.op("Slice", sums, precise, [tokens]), axis=0)
         return graph.op("Add", graph.op("Mul", sums, steps), layer.bias)
 
     return product
-
-
-def _multiply(graph: Graph, levels: Value, weight: NDArray[np.int8], steps: Floats) -> Value:
-    inputs = levels, weight, 1.0, steps, _MIDDLE, np.int8(0)
-    return graph.op("MatMulIntegerToFloat", *inputs, domain=ONNX_RUNTIME)

@@ -18,8 +18,7 @@ from zsl_runtime.labels.columns import (
     name_column,
 )
 from zsl_runtime.labels.label import name_key
-from zsl_runtime.labels.numbers import check_decimal_marks, parse_number
-from zsl_runtime.labels.spreadsheet import Line, read_lines
+from zsl_runtime.labels.spreadsheet import Line, check_decimal_marks, parse_number, read_lines
 from zsl_runtime.labels.table import Table
 
 _WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,8 @@ MAX_TABLE_BYTES = 256_000_000
 SEPARATORS = "\t;,|"
 _SAMPLE_ROWS = 200
 _WRAPPING = re.compile(r"^(```\w*|sep=.) *$", re.MULTILINE)  # Markdown's fences, and Excel's hint
+_NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?)\s*(%?)", re.ASCII)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _DOCUMENTS = {
     r"\{\\rtf": "an RTF document (in TextEdit, choose Format > Make Plain Text)",
     "%PDF-": "a PDF document",
@@ -85,6 +88,25 @@ def without_empty_columns(lines: list[Line]) -> list[Line]:
 def unescaped(cell: str) -> str:
     """Without the quote that keeps a spreadsheet from taking the cell for a formula."""
     return re.sub(r"^'(?=[=+\-@\t\r])", "", cell)
+
+
+def parse_number(cell: str) -> float | None:
+    if match := _NUMBER.fullmatch(cell.lower().replace("\u2212", "-")):
+        return float(match[1].replace(",", ".")) / (100 if match[2] else 1)
+    return None
+
+
+def check_decimal_marks(numbers: Sequence[tuple[Line, str]]) -> None:
+    """A mark is decimal only if nothing in the table suggests that it groups thousands."""
+    commas, points = ([(line, cell) for line, cell in numbers if mark in cell] for mark in ",.")
+    # Points group thousands only in the countries whose spreadsheets write semicolons.
+    marked = commas or (points if points and points[0][0].separator == ";" else [])
+    if marked and ((commas and points) or all(_THOUSANDS.fullmatch(cell) for _, cell in marked)):
+        line, cell = marked[0]
+        raise DataError(
+            f'{line.place}: the {"comma" if commas else "point"} in "{cell}" may mark decimals or thousands. '
+            "Save the table with commas between cells, decimal points, and no thousands separator."
+        )
 
 
 def _evenness(text: str, separator: str) -> int:
