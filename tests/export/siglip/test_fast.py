@@ -39,7 +39,7 @@ from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.media.decode import decode
-from zsl_runtime.pipeline import decide, tags
+from zsl_runtime.pipeline import decide
 
 WIDTH = 32
 
@@ -190,8 +190,8 @@ def test_a_rerun_or_other_neighbours_give_the_same_rows(labels, run_options, tin
 
     exact = rows(paths, plain, cache=False)[0]
     leads = [row.top[0].score / row.top[1].score for row in exact]
-    for module in (decide, tags):  # random weights have no close calls of their own size
-        monkeypatch.setattr(module, "CLOSE_CALL", float(np.median(np.log(leads))))
+    # Random weights have no close calls of their own size.
+    monkeypatch.setattr(decide, "CLOSE_CALL", float(np.median(np.log(leads))))
     monkeypatch.setattr(DraftBudget, "allows", lambda *_: True)
     first, cold = rows(paths)
     again, warm = rows(paths[::-1])
@@ -200,8 +200,8 @@ def test_a_rerun_or_other_neighbours_give_the_same_rows(labels, run_options, tin
     assert (cold.cached, warm.cached) == (0, len(first))
     assert 0 < cold.ran_twice == sum(map(operator.eq, first, exact)) < len(first)
 
-    for module in (decide, tags):  # as with other labels, for which no cached draft is sure
-        monkeypatch.setattr(module, "CLOSE_CALL", 100)
+    # As with other labels, for which no cached draft is sure.
+    monkeypatch.setattr(decide, "CLOSE_CALL", 100)
     with monkeypatch.context() as patch:
         patch.setenv("ZSL_EDGE_WORKERS", "1")
         assert rows(paths)[0] == exact
@@ -228,8 +228,7 @@ def test_adapting_and_embedding_stay_exact(tiny_fast, photos):
 
 @pytest.mark.parametrize("options", [[], ["--multi-label"]], ids=["labels", "tags"])
 def test_evaluate_knows_an_example_by_its_draft(options, tiny_fast, monkeypatch, notes):
-    for module in (decide, tags):
-        monkeypatch.setattr(module, "CLOSE_CALL", 0)  # every draft stands
+    monkeypatch.setattr(decide, "CLOSE_CALL", 0)  # every draft stands
     for seed, name in enumerate(LABELS[:2]):
         write_noise(f"few/{name}", 2, seed)
         write_noise(f"test/{name}", 3, seed)
