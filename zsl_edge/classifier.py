@@ -27,7 +27,14 @@ from zsl_runtime.media.items import CameraTally
 from zsl_runtime.media.region import GivenRegions
 from zsl_runtime.media.sources import Finder, Source
 from zsl_runtime.pipeline.decide import Batch, Decider, Policy
-from zsl_runtime.pipeline.options import NOT_ADAPTED, LabelOptions, Options, RunOptions, SourceOptions
+from zsl_runtime.pipeline.options import (
+    NOT_ADAPTED,
+    LabelOptions,
+    ModelOptions,
+    Options,
+    RunOptions,
+    SourceOptions,
+)
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import classify
 from zsl_runtime.pipeline.snapshot_folder import Snapshots
@@ -84,7 +91,7 @@ class Classifier:
         cache: bool = True,
         preload: bool = True,
     ) -> None:
-        options = LabelOptions.pick(locals())
+        options, model = LabelOptions.pick(locals()), ModelOptions.pick(locals())
         request = options.request()
         photos = ExamplePhotos(examples, request.labels, multi_label)
         if not isinstance(encoder, Encoder):
@@ -92,16 +99,8 @@ class Classifier:
                 if not (request.labels or photos.classes):
                     raise LabelError(NO_LABELS)
                 check_encodable(without(request.labels, photos.classes))
-            encoder = Encoder(
-                bundle,
-                encoder=encoder,
-                device=device,
-                fast=fast,
-                cache=cache,
-                preload=False,
-                windows=multi_label,
-            )
-        elif (bundle, device, fast, cache, preload) != (None, AUTO, False, True, True):
+            encoder = Encoder(**vars(model), preload=False, windows=multi_label)
+        elif replace(model, encoder=None) != ModelOptions() or not preload:
             raise ZslError(
                 "With a shared `encoder`, give bundle, device, fast, cache and preload to the Encoder."
             )

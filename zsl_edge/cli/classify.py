@@ -56,21 +56,18 @@ def classify(
     sources: Annotated[list[str] | None, paths("SOURCES")] = None,
     options: Annotated[Options, taking(Options)],
     destination: Annotated[  # no Path, which would drop a slash of s3://
-        str | None, Option(OUTPUT, "FILE", "Write a .csv or .jsonl file instead of printing.", word="output")
+        str | None, Option(OUTPUT, "FILE", word="output"), "Write a .csv or .jsonl file instead of printing."
     ] = None,
     report: Annotated[
-        Path | None, Option(OUTPUT, "FILE", "Also write an HTML page for checking and correcting the rows.")
+        Path | None, Option(OUTPUT, "FILE"), "Also write an HTML page for checking and correcting the rows."
     ] = None,
     sort_into: Annotated[
-        Path | None, Option(OUTPUT, "FOLDER", "Also copy each photo or frame into a folder for its label.")
+        Path | None, Option(OUTPUT, "FOLDER"), "Also copy each photo or frame into a folder for its label."
     ] = None,
     ray: Annotated[
         str | None,
-        Option(
-            MODEL,
-            "ADDRESS",
-            "Run on a Ray cluster: HOST:PORT, auto or local. --output is then a folder, for Parquet files.",
-        ),
+        Option(MODEL, "ADDRESS"),
+        "Run on a Ray cluster: HOST:PORT, auto or local. --output is then a folder, for Parquet files.",
     ] = None,
 ) -> None:
     """Give each photo or video frame one of your labels, or "unknown".

@@ -55,35 +55,33 @@ def evaluate(
     ],
     as_json: AsJson = False,
     report: Annotated[
-        Path | None, Option(OUTPUT, "FILE", "Also write an HTML page with mistakes and charts.")
+        Path | None, Option(OUTPUT, "FILE"), "Also write an HTML page with mistakes and charts."
     ] = None,
     target_precision: Annotated[
         float | None,
-        Option(
-            DECISION,
-            "0..1",
-            "Find the --min-confidence at which this share of the labels given is right, such as 0.95.",
-            Limits(0, 1, exclusive=True),
-        ),
+        Option(DECISION, "0..1", Limits(0, 1, exclusive=True)),
+        "Find the --min-confidence at which this share of the labels given is right, such as 0.95.",
     ] = None,
     distractors: Annotated[
-        int, Option(_DISTRACTORS, "N", "Add N labels that no photo belongs to.", Limits(0))
+        int, Option(_DISTRACTORS, "N", Limits(0)), "Add N labels that no photo belongs to."
     ] = 0,
     distractor_kind: Annotated[
-        DistractorKind, Option(_DISTRACTORS, "KIND", "Which words: random, or nearest to the unseen classes.")
+        DistractorKind, Option(_DISTRACTORS, "KIND"), "Which words: random, or nearest to the unseen classes."
     ] = DistractorKind.RANDOM,
     ways: Annotated[
         int | None,
-        Option(EPISODES, "N", f"Score random tasks of N classes; {Protocol.ways} by default.", Limits(2)),
+        Option(EPISODES, "N", Limits(2)),
+        f"Score random tasks of N classes; {Protocol.ways} by default.",
     ] = None,
     shots: Annotated[
         int | None,
-        Option(EPISODES, "K", f"Examples of each class in a task; {Protocol.shots} by default.", Limits(1)),
+        Option(EPISODES, "K", Limits(1)),
+        f"Examples of each class in a task; {Protocol.shots} by default.",
     ] = None,
     episodes: Annotated[
-        int | None, Option(EPISODES, "N", f"How many tasks; {Protocol.episodes} by default.", Limits(2))
+        int | None, Option(EPISODES, "N", Limits(2)), f"How many tasks; {Protocol.episodes} by default."
     ] = None,
-    seed: Annotated[int, Option("", "N", "Picks the random distractors, or the episodes.", Limits(0))] = 0,
+    seed: Annotated[int, Option("", "N", Limits(0)), "Picks the random distractors, or the episodes."] = 0,
 ) -> None:
     """Measure how often the labels are right, on photos whose classes you know.
 

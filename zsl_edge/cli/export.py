@@ -41,37 +41,28 @@ _TRAINED = "After training"
 
 def export(
     *,
-    output: Annotated[Path, Option(OUTPUT, "FOLDER", "Where the bundle goes.")] = DEFAULT_BUNDLE,
+    output: Annotated[Path, Option(OUTPUT, "FOLDER"), "Where the bundle goes."] = DEFAULT_BUNDLE,
     options: Annotated[
         Options, taking("classes", "labels", "prompts", "examples", "threshold", "min_confidence", "fast")
     ],
     model: Annotated[
         str | None,
-        Option(
-            _TRAINED,
-            "METHOD",
-            f"Whose checkpoint in ./checkpoints, if there are several: {', '.join(MODELS)}. "
-            f"{_METHOD_WITHOUT_TRAINING} also works without one.",
-        ),
+        Option(_TRAINED, "METHOD"),
+        f"Whose checkpoint in ./checkpoints, if there are several: {', '.join(MODELS)}. "
+        f"{_METHOD_WITHOUT_TRAINING} also works without one.",
     ] = None,
     checkpoint: Annotated[
-        Path | None, Option(_TRAINED, "FOLDER", "What train wrote, if it lies elsewhere.")
+        Path | None, Option(_TRAINED, "FOLDER"), "What train wrote, if it lies elsewhere."
     ] = None,
     encoder: Annotated[
         str | None,
-        reworded(
-            "encoder",
-            MODEL,
-            "A Hugging Face model or a local folder. By default the checkpoint's, else SigLIP 2.",
-        ),
+        reworded("encoder", MODEL),
+        "A Hugging Face model or a local folder. By default the checkpoint's, else SigLIP 2.",
     ] = None,
     target: Annotated[
         Target,
-        Option(
-            MODEL,
-            "NAME",
-            "What will run it: cpu, cuda, tensorrt, or auto for this machine's best. Exporting needs no GPU.",
-        ),
+        Option(MODEL, "NAME"),
+        "What will run it: cpu, cuda, tensorrt, or auto for this machine's best. Exporting needs no GPU.",
     ] = Target.AUTO,
     precision: EncoderPrecision = None,
 ) -> None:

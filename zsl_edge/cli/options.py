@@ -17,13 +17,10 @@ EPISODES = "Few-shot episodes"
 
 EncoderPrecision = Annotated[
     Precision | None,
-    Option(
-        MODEL,
-        "NAME",
-        "int8, fp16 or fp32. By default fp16 for GPUs; for CPUs, int8 with SigLIP and fp32 with others.",
-    ),
+    Option(MODEL, "NAME"),
+    "int8, fp16 or fp32. By default fp16 for GPUs; for CPUs, int8 with SigLIP and fp32 with others.",
 ]
-AsJson = Annotated[bool, Option(OUTPUT, "", "Print JSON instead of text.", word="json")]
+AsJson = Annotated[bool, Option(OUTPUT, word="json"), "Print JSON instead of text."]
 
 
 def paths(metavar: str) -> Any:
@@ -37,9 +34,9 @@ def taking(*wanted: str | type, without: Collection[str] = ()) -> list[Option]:
     return [option for name, option in declared(Options).items() if name in names and name not in without]
 
 
-def reworded(name: str, panel: str, description: str) -> Option:
-    """One of `Options`, for a command in which it needs other words."""
-    return replace(declared(Options)[name], panel=panel, help=description)
+def reworded(name: str, panel: str) -> Option:
+    """One of `Options`, for a command whose help words it otherwise."""
+    return replace(declared(Options)[name], panel=panel)
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

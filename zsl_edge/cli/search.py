@@ -46,24 +46,25 @@ def search(
     context: typer.Context,
     *,
     sources: Annotated[list[str] | None, paths("SOURCES")] = None,
-    text: Annotated[str | None, Option(_QUERY, "WORDS", "A name or a short description.")] = None,
-    like: Annotated[Path | None, Option(_QUERY, "PHOTO", "A photo, in place of --text.")] = None,
+    text: Annotated[str | None, Option(_QUERY, "WORDS"), "A name or a short description."] = None,
+    like: Annotated[Path | None, Option(_QUERY, "PHOTO"), "A photo, in place of --text."] = None,
     threshold: Annotated[
         float | None,
-        reworded("threshold", _QUERY, "A hit that fits less is unknown. By default the bundle's, else 0.5."),
+        reworded("threshold", _QUERY),
+        "A hit that fits less is unknown. By default the bundle's, else 0.5.",
     ] = None,
     fps: Annotated[
-        float, reworded("fps", _QUERY, "Frames of a video to look at a second; 0 is every frame.")
+        float, reworded("fps", _QUERY), "Frames of a video to look at a second; 0 is every frame."
     ] = Options.fps,
-    top: Annotated[int, Option(OUTPUT, "N", "How many hits to give.")] = DEFAULT_TOP,
+    top: Annotated[int, Option(OUTPUT, "N"), "How many hits to give."] = DEFAULT_TOP,
     output: Annotated[
-        Path | None, Option(OUTPUT, "FILE", "Write a .csv or .jsonl file instead of printing.")
+        Path | None, Option(OUTPUT, "FILE"), "Write a .csv or .jsonl file instead of printing."
     ] = None,
     report: Annotated[
-        Path | None, Option(OUTPUT, "FILE", "Also write an HTML page that shows the hits.")
+        Path | None, Option(OUTPUT, "FILE"), "Also write an HTML page that shows the hits."
     ] = None,
     whole_picture: Annotated[
-        bool, Option(MODEL, "", "Do not look for small things, so that what classify has cached is enough.")
+        bool, Option(MODEL), "Do not look for small things, so that what classify has cached is enough."
     ] = False,
     options: Annotated[Options, taking(ModelOptions, without=["fast"])],
 ) -> None:

@@ -38,11 +38,11 @@ _MODULES = ["cachetools", "fastapi", "fastapi_offline", "prometheus_client", "py
 def serve(
     *,
     host: Annotated[
-        str, Option(_SERVER, "ADDRESS", "Where to listen. Beyond loopback it needs ZSL_EDGE_TOKEN.")
+        str, Option(_SERVER, "ADDRESS"), "Where to listen. Beyond loopback it needs ZSL_EDGE_TOKEN."
     ] = "127.0.0.1",
-    port: Annotated[int, Option(_SERVER, "N", "0 takes any free one.", Limits(0, 65535))] = 8000,
+    port: Annotated[int, Option(_SERVER, "N", Limits(0, 65535)), "0 takes any free one."] = 8000,
     queue: Annotated[
-        int, Option(_SERVER, "N", "Requests to hold at once. More are refused with 503.", Limits(1))
+        int, Option(_SERVER, "N", Limits(1)), "Requests to hold at once. More are refused with 503."
     ] = QUEUED_REQUESTS,
     options: Annotated[Options, taking(LabelOptions, ModelOptions)],
 ) -> None:

@@ -58,71 +58,54 @@ def train(
     *,
     data: Annotated[
         list[Path],
-        Option(
-            _TRAINING,
-            "PATH",
-            "A folder with a folder of photos for each class, a CSV of path and label, or an xlsa17 folder.",
-        ),
+        Option(_TRAINING, "PATH"),
+        "A folder with a folder of photos for each class, a CSV of path and label, or an xlsa17 folder.",
     ],
     model: Annotated[
         str | None,
-        Option(
-            _TRAINING,
-            "METHOD",
-            f"One of {', '.join(MODELS)}. By default {DEFAULT_METHOD}, or {RELATION} on episodes.",
-        ),
+        Option(_TRAINING, "METHOD"),
+        f"One of {', '.join(MODELS)}. By default {DEFAULT_METHOD}, or {RELATION} on episodes.",
     ] = None,
     output: Annotated[
         Path | None,
-        Option(_TRAINING, "FOLDER", "Where the checkpoint goes. By default ./checkpoints/METHOD."),
+        Option(_TRAINING, "FOLDER"),
+        "Where the checkpoint goes. By default ./checkpoints/METHOD.",
     ] = None,
     zoom: Annotated[
-        bool, Option(_TRAINING, "", "For ldf: learn where to zoom in. Needs a ResNet or DINOv2 --encoder.")
+        bool, Option(_TRAINING), "For ldf: learn where to zoom in. Needs a ResNet or DINOv2 --encoder."
     ] = False,
-    seed: Annotated[int, Option(_TRAINING, "N", "Fixes every random choice.", Limits(0, 2**32))] = 0,
+    seed: Annotated[int, Option(_TRAINING, "N", Limits(0, 2**32)), "Fixes every random choice."] = 0,
     options: Annotated[
         Options, taking("classes", "labels", "prompts", "attributes", "word_vectors", "device")
     ],
     gate: Annotated[
         str | None,
-        Option(
-            _GATE,
-            "NAME",
-            f"The novelty detector: {', '.join(GATES)} or {NO_GATE}. By default gaussian for cmt, else none.",
-        ),
+        Option(_GATE, "NAME"),
+        f"The novelty detector: {', '.join(GATES)} or {NO_GATE}. By default gaussian for cmt, else none.",
     ] = None,
     routing: Annotated[
         Routing | None,
-        Option(
-            _GATE,
-            "|".join(routing.value for routing in Routing),
-            "The gate decides with the method (joint, the default), or alone.",
-        ),
+        Option(_GATE, "|".join(routing.value for routing in Routing)),
+        "The gate decides with the method (joint, the default), or alone.",
     ] = None,
     ways: Annotated[
-        int | None, Option(EPISODES, "N", "Train on random tasks of N classes.", Limits(2, MOST_WAYS))
+        int | None, Option(EPISODES, "N", Limits(2, MOST_WAYS)), "Train on random tasks of N classes."
     ] = None,
     shots: Annotated[
-        int | None, Option(EPISODES, "K", "Most examples of each class in a task.", Limits(1, MOST_SHOTS))
+        int | None, Option(EPISODES, "K", Limits(1, MOST_SHOTS)), "Most examples of each class in a task."
     ] = None,
     episodes: Annotated[
-        int | None, Option(EPISODES, "N", "How many tasks. By default, it grows with the data.", Limits(1))
+        int | None, Option(EPISODES, "N", Limits(1)), "How many tasks. By default, it grows with the data."
     ] = None,
     images: Annotated[
         ImageKind | None,
-        Option(
-            EPISODES,
-            "|".join(kind.value for kind in ImageKind),
-            "For conv4: 28 pixels in grey, or 84 in colour. By default chosen from the data.",
-        ),
+        Option(EPISODES, "|".join(kind.value for kind in ImageKind)),
+        "For conv4: 28 pixels in grey, or 84 in colour. By default chosen from the data.",
     ] = None,
     encoder: Annotated[
         str | None,
-        reworded(
-            "encoder",
-            MODEL,
-            "A SigLIP, SigLIP 2 (the default), ResNet or DINOv2 model, or conv4 to train one on episodes.",
-        ),
+        reworded("encoder", MODEL),
+        "A SigLIP, SigLIP 2 (the default), ResNet or DINOv2 model, or conv4 to train one on episodes.",
     ] = None,
     precision: EncoderPrecision = None,
 ) -> None:

@@ -22,7 +22,7 @@ docs/reference/watch.md lists every setting.
 
 def watch(
     file: Annotated[Path, paths("FILE")],
-    duration: Annotated[float | None, reworded("duration", "", "Stop after this long.")] = None,
+    duration: Annotated[float | None, reworded("duration", ""), "Stop after this long."] = None,
 ) -> None:
     """Watch cameras that each have their own labels, and send the events to a file, MQTT and a webhook.
 

@@ -1,4 +1,7 @@
-"""How an option is declared, as `name: Annotated[type, Option(...)] = default`, and how messages name it.
+"""How an option is declared, and how messages name it.
+
+A declaration is `name: Annotated[type, Option(...), "its help"] = default`. The help of a switch that is on
+by default says what turning it off does.
 
 A message writes an option as Python does, in backticks: `top_k`, or `device='cpu'`. An interface that
 spells it otherwise passes the message through `respelt`.
@@ -43,15 +46,15 @@ SHARE = Limits(0, 1)
 @dataclass(frozen=True)
 class Option:
     panel: str  # the heading that help lists it under
-    metavar: str  # what stands for its value in help; empty for a switch
-    help: str  # for a switch that is on by default, what turning it off does
+    metavar: str = ""  # what stands for its value in help; a switch has none
     limits: Limits | None = None
     kind: Any = None  # what text is read as, if its type does not tell
     word: str = ""  # its flag and form field, where they are not its name
     in_requests: bool = False  # whether an HTTP request may give it
     in_views: bool = False  # whether a camera or region of cameras.yaml may give it
     not_on_ray: str = ""  # why a cluster cannot do it
-    name: str = ""  # `declared` fills in these two
+    name: str = ""  # `declared` fills in these three
+    help: str = ""
     default: Any = None
 
     @property
@@ -70,10 +73,9 @@ def declared(owner: Callable[..., object]) -> Mapping[str, Option]:
     found = {}
     for name, parameter in inspect.signature(owner).parameters.items():
         match get_args(parameter.annotation):
-            case hint, Option() as option:
-                kind = option.kind or _kind_of(hint)
-                word = option.word or name
-                found[name] = replace(option, kind=kind, word=word, name=name, default=parameter.default)
+            case hint, Option() as option, str() as text:
+                read = {"kind": option.kind or _kind_of(hint), "word": option.word or name}
+                found[name] = replace(option, name=name, help=text, default=parameter.default, **read)
     return found
 
 

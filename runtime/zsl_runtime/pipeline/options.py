@@ -54,31 +54,23 @@ class ModelOptions(_Record):
 
     bundle: Annotated[
         GivenPath,
-        Option(
-            MODEL,
-            "FOLDER",
-            'What export wrote, or "pretrained". By default ./zsl-model if it exists, else pretrained.',
-            kind=str,
-        ),
+        Option(MODEL, "FOLDER", kind=str),
+        'What export wrote, or "pretrained". By default ./zsl-model if it exists, else pretrained.',
     ] = None
     encoder: Annotated[
         GivenPath,
-        Option(
-            MODEL,
-            "ID|FOLDER",
-            "Another SigLIP, in place of `bundle`. google/siglip2-large-patch16-256 is more accurate.",
-            kind=str,
-        ),
+        Option(MODEL, "ID|FOLDER", kind=str),
+        "Another SigLIP, in place of `bundle`. google/siglip2-large-patch16-256 is more accurate.",
     ] = None
     device: Annotated[
-        str, Option(MODEL, "NAME", "cpu, cuda, tensorrt, or auto for the fastest. cuda:1 is a second GPU.")
+        str, Option(MODEL, "NAME"), "cpu, cuda, tensorrt, or auto for the fastest. cuda:1 is a second GPU."
     ] = AUTO
     fast: Annotated[
-        bool, Option(MODEL, "", "Label from a quicker draft, and run only the close calls exactly.")
+        bool, Option(MODEL), "Label from a quicker draft, and run only the close calls exactly."
     ] = False
-    cache: Annotated[
-        bool, Option(MODEL, "", "Neither reuse nor keep what the model computes for each file.")
-    ] = True
+    cache: Annotated[bool, Option(MODEL), "Neither reuse nor keep what the model computes for each file."] = (
+        True
+    )
 
 
 @dataclass(frozen=True)
@@ -86,72 +78,47 @@ class LabelOptions(_Record):
     """The keywords of `Classifier`. A camera may give each, and a request each that names no file."""
 
     classes: Annotated[
-        GivenPath, Option(LABELS, "FILE", "One label or label<TAB>description a line; or CSV, JSON or YAML.")
+        GivenPath, Option(LABELS, "FILE"), "One label or label<TAB>description a line; or CSV, JSON or YAML."
     ] = None
     labels: Annotated[
         GivenLabels | None,
-        Option(
-            LABELS,
-            "NAME",
-            "A label, or label<TAB>description. Repeat it for each.",
-            kind=list[str],
-            word="label",
-        ),
+        Option(LABELS, "NAME", kind=list[str], word="label"),
+        "A label, or label<TAB>description. Repeat it for each.",
     ] = None
     prompts: Annotated[
         str | Sequence[str],
-        Option(
-            LABELS,
-            "TEMPLATE",
-            'Text around each label, "a photo of a {}" by default. Repeat it to average several.',
-            kind=list[str],
-            word="prompt",
-        ),
+        Option(LABELS, "TEMPLATE", kind=list[str], word="prompt"),
+        'Text around each label, "a photo of a {}" by default. Repeat it to average several.',
     ] = ()
-    top_k: Annotated[int, Option(OUTPUT, "N", "How many of the best labels each row lists.", Limits(1))] = 5
+    top_k: Annotated[int, Option(OUTPUT, "N", Limits(1)), "How many of the best labels each row lists."] = 5
     multi_label: Annotated[
-        bool, Option(PARTS, "", "Tag every label that is in a picture, and not only the best.")
+        bool, Option(PARTS), "Tag every label that is in a picture, and not only the best."
     ] = False
     threshold: Annotated[
         float | None,
-        Option(
-            DECISION,
-            "0..1",
-            "How well a label must fit. Raise it to get more unknowns. By default the bundle's, else 0.5.",
-            SHARE,
-        ),
+        Option(DECISION, "0..1", SHARE),
+        "How well a label must fit. Raise it to get more unknowns. By default the bundle's, else 0.5.",
     ] = None
     min_confidence: Annotated[
         float | None,
-        Option(
-            DECISION,
-            "0..1",
-            "The least score x fit of a label, or fit of a tag. The evaluate command finds a good value.",
-            SHARE,
-        ),
+        Option(DECISION, "0..1", SHARE),
+        "The least score x fit of a label, or fit of a tag. The evaluate command finds a good value.",
     ] = None
-    closed_set: Annotated[bool, Option(DECISION, "", "Always pick a label, never unknown.")] = False
+    closed_set: Annotated[bool, Option(DECISION), "Always pick a label, never unknown."] = False
     favour_unseen: Annotated[
         float,
-        Option(
-            DECISION,
-            "X",
-            "Favour the labels that had no examples or training photos, by adding X to their log-odds.",
-            Limits(-1e6, 1e6),
-        ),
+        Option(DECISION, "X", Limits(-1e6, 1e6)),
+        "Favour the labels that had no examples or training photos, by adding X to their log-odds.",
     ] = 0
     examples: Annotated[
         GivenPath,
-        Option(
-            LEARNING,
-            "FOLDER",
-            "A few photos of some labels, in a folder named after each. (none) is for none of them.",
-        ),
+        Option(LEARNING, "FOLDER"),
+        "A few photos of some labels, in a folder named after each. (none) is for none of them.",
     ] = None
     attributes: Annotated[
-        GivenPath, Option(TABLES, "CSV", "A row for each class: its label, then its numbers.")
+        GivenPath, Option(TABLES, "CSV"), "A row for each class: its label, then its numbers."
     ] = None
-    word_vectors: Annotated[GivenPath, Option(TABLES, "FILE", "GloVe or word2vec vectors, as text.")] = None
+    word_vectors: Annotated[GivenPath, Option(TABLES, "FILE"), "GloVe or word2vec vectors, as text."] = None
 
     @property
     def files(self) -> list[Path]:
@@ -172,78 +139,52 @@ class SourceOptions(_Record):
 
     fps: Annotated[
         float,
-        Option(
-            VIDEO, "RATE", "Frames to classify a second; 0 is every frame.", Limits(0, 1000), in_views=True
-        ),
+        Option(VIDEO, "RATE", Limits(0, 1000), in_views=True),
+        "Frames to classify a second; 0 is every frame.",
     ] = 1.0
     reuse: Annotated[
-        bool, Option(VIDEO, "", "Encode every sampled frame, even one that has not changed.", in_views=True)
+        bool, Option(VIDEO, in_views=True), "Encode every sampled frame, even one that has not changed."
     ] = True
     events: Annotated[
-        bool, Option(EVENTS, "", "One row for each stretch of the same label, not for each frame.")
+        bool, Option(EVENTS), "One row for each stretch of the same label, not for each frame."
     ] = False
     snapshots: Annotated[
         GivenPath | Snapshots,
-        Option(
-            EVENTS,
-            "FOLDER",
-            "Save each event's clearest frame in a folder for its label.",
-            not_on_ray="are saved on one machine",
-        ),
+        Option(EVENTS, "FOLDER", not_on_ray="are saved on one machine"),
+        "Save each event's clearest frame in a folder for its label.",
     ] = None
     keep_snapshots: Annotated[
         str | None,
-        Option(
-            EVENTS,
-            "SIZE",
-            f"Delete the oldest snapshots past this. By default the size last given, else {DEFAULT_KEEP}.",
-        ),
+        Option(EVENTS, "SIZE"),
+        f"Delete the oldest snapshots past this. By default the size last given, else {DEFAULT_KEEP}.",
     ] = None
     duration: Annotated[
         float | None,
-        Option(
-            VIDEO,
-            "SECONDS",
-            "Stop watching cameras after this long.",
-            Limits(0, exclusive=True),
-            not_on_ray="is for cameras",
-        ),
+        Option(VIDEO, "SECONDS", Limits(0, exclusive=True), not_on_ray="is for cameras"),
+        "Stop watching cameras after this long.",
     ] = None
     insecure: Annotated[
-        bool, Option(VIDEO, "", "Do not check cameras' certificates. An impostor gets the password.")
+        bool, Option(VIDEO), "Do not check cameras' certificates. An impostor gets the password."
     ] = False
     region: Annotated[
         GivenRegions | None,
-        Option(
-            PARTS,
-            "[NAME=]X,Y,W,H",
-            "Look only at this part, in pixels or as fractions. Repeat it, with names, for a row for each.",
-            kind=list[str],
-            in_requests=True,
-        ),
+        Option(PARTS, "[NAME=]X,Y,W,H", kind=list[str], in_requests=True),
+        "Look only at this part, in pixels or as fractions. Repeat it, with names, for a row for each.",
     ] = None
     boxes: Annotated[
         GivenPath | Detections,
-        Option(PARTS, "FILE", "A row for each box in MegaDetector's or COCO's JSON, or a CSV."),
+        Option(PARTS, "FILE"),
+        "A row for each box in MegaDetector's or COCO's JSON, or a CSV.",
     ] = None
     min_box_confidence: Annotated[
         float | None,
-        Option(
-            PARTS,
-            "0..1",
-            f"Leave out less sure boxes. By default what the file recommends, or {MIN_BOX_CONFIDENCE}.",
-            SHARE,
-        ),
+        Option(PARTS, "0..1", SHARE),
+        f"Leave out less sure boxes. By default what the file recommends, or {MIN_BOX_CONFIDENCE}.",
     ] = None
     adapt: Annotated[
         bool,
-        Option(
-            LEARNING,
-            "",
-            "Also learn from the images being classified. Results come at the end.",
-            in_requests=True,
-            not_on_ray="needs every image's vector in one place",
-        ),
+        Option(LEARNING, in_requests=True, not_on_ray="needs every image's vector in one place"),
+        "Also learn from the images being classified. Results come at the end.",
     ] = False
 
     def __post_init__(self) -> None:
