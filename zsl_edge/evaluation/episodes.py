@@ -55,7 +55,7 @@ def evaluate_episodes(
 ) -> EpisodeResults:
     """Closed-set. The request's labels only give spellings and descriptions."""
     _check_enough(len(test.classes), protocol)
-    data = test.features(embedder.for_run())
+    data = test.features(embedder)
     classes = _usable_classes(data, protocol)
     if recipe := embedder.bundle.manifest.episodic:
         classes = _new_classes(classes, data, recipe.class_names, protocol)

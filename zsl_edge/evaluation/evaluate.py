@@ -19,6 +19,7 @@ from zsl_runtime.core.arrays import Reals
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.progress import log, stage
+from zsl_runtime.encoders.drafts import DraftCheck
 from zsl_runtime.encoders.embedding import Embedder, EmbeddingRun
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import default_labels
@@ -106,10 +107,12 @@ class TestData:
             self._photos = by_inner_folders([photo for photo in self._photos if not photo.label.is_none])
             self.classes = classes_of(self._photos)
 
-    def features(self, run: EmbeddingRun) -> Features:
+    def features(
+        self, embedder: Embedder, hide_stamps: bool = False, check: DraftCheck | None = None
+    ) -> Features:
         if self._ready_made is None:
-            return embed_photos(run, self._photos)
-        bundle, head = run.embedder.bundle, run.embedder.bundle.manifest.head
+            return embed_photos(embedder.for_run(hide_stamps, check), self._photos)
+        bundle, head = embedder.bundle, embedder.bundle.manifest.head
         if bundle.manifest.image or not head or head.feature_size != self._ready_made.vectors.shape[1]:
             raise DataError(
                 f"{bundle.folder} was not trained on these xlsa17 features. Train on that folder first."
@@ -140,9 +143,9 @@ def evaluate(
         added = distractors.choose(bundle, replace(request, labels=labels), tested)
     head = load_head(bundle, replace(request, labels=[*labels, *added]), embedder.gpu)
     check = None if adapting else _AlsoClosedSet(head, policy)
-    run = embedder.for_run(head.ignores_stamps, check)
-    data = test.features(run)
+    data = test.features(embedder, head.ignores_stamps, check)
     if request.examples:
+        run = embedder.for_run(head.ignores_stamps, check)
         warn_of_shared(request.examples, run, map(digest_of, data.vectors))
     if adapting:
         head = adapt(head, data.with_content(), policy.threshold)
