@@ -87,7 +87,7 @@ def test_regions_share_a_decoding_and_get_the_pixels_that_they_would_alone(name,
     ],
 )
 def test_bad_regions_are_refused(given):
-    with pytest.raises(ZslError, match="`region`"):
+    with pytest.raises(ZslError, match="`region"):
         parse_regions(given)
 
 
