@@ -19,7 +19,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import common
-from scale import WITH_PEAK
+from benchmarks.performance.scale import WITH_PEAK
 from zsl_edge import Encoder
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from zsl_edge.classifier import Classifier
+from zsl_edge.api.classifier import Classifier
 from zsl_edge.cli.cameras import stop_signals
 from zsl_edge.cli.inputs import Inputs, named_sources
 from zsl_edge.cli.options import paths, taking

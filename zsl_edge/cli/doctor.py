@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
+from zsl_edge.api.bundles import choose_bundle
+from zsl_edge.cli.diagnosis import BackendResult, Diagnosis, diagnose
 from zsl_edge.cli.options import AsJson, taking
 from zsl_edge.cli.terminal import counted, flags
-from zsl_edge.diagnosis import BackendResult, Diagnosis, diagnose
-from zsl_edge.display import printable
-from zsl_edge.loading import choose_bundle
 from zsl_runtime.core.declarations import respelt
+from zsl_runtime.core.display import printable
 from zsl_runtime.pipeline.options import Options
 
 

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
+from zsl_edge.api.bundles import choose_bundle, describe_bundle, open_embedder
 from zsl_edge.cli.options import EPISODES, AsJson, paths, taking
 from zsl_edge.cli.output_file import check_report, write_report
 from zsl_edge.cli.parsing import expand_wildcards
 from zsl_edge.cli.scores import print_episodes, print_evaluation, print_tag_evaluation
 from zsl_edge.cli.terminal import say
 from zsl_edge.data.examples import ExamplePhotos
-from zsl_edge.describe import describe_bundle
 from zsl_edge.evaluation.distractors import DistractorKind, Distractors
 from zsl_edge.evaluation.episodes import Protocol, evaluate_episodes
 from zsl_edge.evaluation.evaluate import TestData
@@ -20,7 +20,6 @@ from zsl_edge.evaluation.evaluate import evaluate as run_evaluation
 from zsl_edge.evaluation.report import render_report
 from zsl_edge.evaluation.tag_report import render_tag_report
 from zsl_edge.evaluation.tags import evaluate_tags, find_tagged_photos
-from zsl_edge.loading import choose_bundle, open_embedder
 from zsl_runtime.backends.devices import Device
 from zsl_runtime.core.declarations import Limits, Option
 from zsl_runtime.core.errors import ZslError

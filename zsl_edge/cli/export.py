@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
+from zsl_edge.api.bundles import DEFAULT_BUNDLE, describe_thresholds, describe_training
 from zsl_edge.cli.options import EncoderPrecision, reworded, taking
 from zsl_edge.cli.terminal import counted, flags, say
 from zsl_edge.data.examples import ExamplePhotos
-from zsl_edge.describe import describe_thresholds, describe_training
-from zsl_edge.loading import DEFAULT_BUNDLE
 from zsl_edge.training.options import CONV4, MODELS, check_choice
 from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions, Target, choose_target
 from zsl_runtime.backends.choice import open_on_gpu

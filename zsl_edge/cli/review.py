@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from zsl_edge.classifier import Classifier
+from zsl_edge.api.classifier import Classifier
 from zsl_edge.cli.output_file import check_report, write_report
 from zsl_edge.cli.terminal import counted, say
 from zsl_edge.review.digest import Digest

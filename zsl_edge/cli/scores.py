@@ -8,13 +8,13 @@ from dataclasses import asdict
 from rich.cells import cell_len, set_cell_size
 
 from zsl_edge.cli.terminal import say
-from zsl_edge.display import printable
 from zsl_edge.evaluation.episodes import EpisodeResults
 from zsl_edge.evaluation.evaluate import Evaluation
 from zsl_edge.evaluation.precision import fewest_images_for
 from zsl_edge.evaluation.report import headlines
 from zsl_edge.evaluation.tag_report import percent, tag_headlines
 from zsl_edge.evaluation.tags import TagEvaluation
+from zsl_runtime.core.display import printable
 
 _REACHED = "For a precision of {:g} on new images like these, use --min-confidence {:g}"
 _NOT_REACHED = "A precision of {:g} cannot be reached with these images"

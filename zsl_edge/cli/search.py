@@ -9,6 +9,8 @@ from typing import Annotated
 
 import typer
 
+from zsl_edge.api.encoder import Encoder, embedder_of
+from zsl_edge.api.searching import SearchRequest
 from zsl_edge.cli.inputs import Inputs, named_sources
 from zsl_edge.cli.options import paths, reworded, taking
 from zsl_edge.cli.output_file import (
@@ -18,9 +20,7 @@ from zsl_edge.cli.output_file import (
     write_report,
 )
 from zsl_edge.cli.terminal import Table, counted, say, terminal_stage
-from zsl_edge.encoder import Encoder, embedder_of
 from zsl_edge.review.hits import render_hits
-from zsl_edge.searching import SearchRequest
 from zsl_runtime.core.declarations import Option
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.encoders.stats import Stats

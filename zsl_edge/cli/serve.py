@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated
 
+from zsl_edge.api.encoder import Encoder
 from zsl_edge.cli.options import taking
 from zsl_edge.cli.terminal import counted, say
-from zsl_edge.encoder import Encoder
 from zsl_edge.serve.limits import DECODING_BYTES, DECODING_VARIABLE, QUEUED_REQUESTS
 from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.core.allocator import return_large_blocks

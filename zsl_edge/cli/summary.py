@@ -4,7 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from zsl_edge.classifier import Classifier
+from zsl_edge.api.classifier import Classifier
 from zsl_edge.cli.terminal import counted
 from zsl_runtime.media.items import CameraTally
 from zsl_runtime.pipeline.events import for_each_tag

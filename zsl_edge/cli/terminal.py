@@ -14,8 +14,8 @@ from rich.control import Control
 from rich.segment import ControlType
 from rich.text import Text
 
-from zsl_edge.display import clock, printable
 from zsl_runtime.core.declarations import respelt
+from zsl_runtime.core.display import clock, printable
 from zsl_runtime.core.progress import log, show_stages
 from zsl_runtime.pipeline.rows import Row
 

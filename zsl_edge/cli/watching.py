@@ -23,7 +23,7 @@ from zsl_edge.watch.printer import Printer
 from zsl_edge.watch.row_file import RowFile, hidden_beside
 from zsl_edge.watch.sender import Sender, note
 from zsl_edge.watch.service import Service
-from zsl_edge.watch.site import Site, View
+from zsl_edge.watch.site import Site, ViewSettings
 from zsl_edge.watch.topics import State
 from zsl_edge.watch.webhook import Webhook
 from zsl_edge.watch.yaml_file import SettingsError
@@ -104,7 +104,7 @@ class _Outputs:
 
     def __init__(self, site: Site, service: Service, stop: threading.Event) -> None:
         self.has_lost_rows = False
-        self._said_down = set[View]()
+        self._said_down = set[ViewSettings]()
         self._webhook = Webhook(site.webhook) if site.webhook else None
         self._broker = Broker(site.broker, site.views) if site.broker else None
         self._rows: RowFile | Printer
@@ -132,20 +132,20 @@ class _Outputs:
         if isinstance(self._rows, Printer) and self._rows.error:
             raise self._rows.error
 
-    def add(self, view: View, row: Row) -> None:
+    def add(self, view: ViewSettings, row: Row) -> None:
         self._send(view, row)
         if row.error and isinstance(self._rows, RowFile):  # nobody may be reading the file
             self._said_down.add(view)
             note(f"{view.name}: {row.error}")
 
-    def set_state(self, view: View, state: State) -> None:
+    def set_state(self, view: ViewSettings, state: State) -> None:
         if self._broker:
             self._broker.set_state(view, state)
         if state.is_online and view in self._said_down:
             self._said_down.remove(view)
             note(f"{view.name}: online.")
 
-    def _send(self, view: View | None, row: Row) -> None:
+    def _send(self, view: ViewSettings | None, row: Row) -> None:
         self._rows.put(row)
         if self._broker and view:
             self._broker.put((view, row))

@@ -9,8 +9,8 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+from zsl_edge.api.bundles import PRETRAINED, Pretrained, choose_bundle, revision_of
 from zsl_edge.data.photos import find_labelled_photos
-from zsl_edge.loading import PRETRAINED, Pretrained, choose_bundle, revision_of
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import record_of
 from zsl_runtime.bundle.manifest import BUNDLE

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from zsl_edge.classifier import Classifier
+from zsl_edge.api.classifier import Classifier
 from zsl_edge.cluster.inputs import Input, on_this_disk
 from zsl_edge.cluster.job import Job
 from zsl_edge.cluster.settings import Settings, differences

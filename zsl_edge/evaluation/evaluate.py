@@ -108,10 +108,10 @@ class TestData:
             self.classes = classes_of(self._photos)
 
     def features(
-        self, embedder: Embedder, hide_stamps: bool = False, check: DraftCheck | None = None
+        self, embedder: Embedder, hide_banners: bool = False, check: DraftCheck | None = None
     ) -> Features:
         if self._ready_made is None:
-            return embed_photos(embedder.for_run(hide_stamps, check), self._photos)
+            return embed_photos(embedder.for_run(hide_banners, check), self._photos)
         bundle, head = embedder.bundle, embedder.bundle.manifest.head
         if bundle.manifest.image or not head or head.feature_size != self._ready_made.vectors.shape[1]:
             raise DataError(
@@ -143,9 +143,9 @@ def evaluate(
         added = distractors.choose(bundle, replace(request, labels=labels), tested)
     head = load_head(bundle, replace(request, labels=[*labels, *added]), embedder.gpu)
     check = None if adapting else _AlsoClosedSet(head, policy)
-    data = test.features(embedder, head.ignores_stamps, check)
+    data = test.features(embedder, head.ignores_banners, check)
     if request.examples:
-        run = embedder.for_run(head.ignores_stamps, check)
+        run = embedder.for_run(head.ignores_banners, check)
         warn_of_shared(request.examples, run, map(digest_of, data.vectors))
     if adapting:
         head = adapt(head, data.with_content(), policy.threshold)

@@ -125,7 +125,7 @@ def evaluate_tags(
     classes = named_classes(classes_of(photos))
     request = replace(request, labels=labels_to_evaluate(embedder.bundle, request, classes))
     head = load_head(embedder.bundle, request, embedder.gpu, multi_label=True)
-    run = embedder.for_run(head.ignores_stamps, decider := Decider(head, policy))
+    run = embedder.for_run(head.ignores_banners, decider := Decider(head, policy))
     pictures, unreadable = _score_pictures(run, decider, photos)
     if request.examples:
         warn_of_shared(request.examples, run, (picture.digest for picture in pictures))

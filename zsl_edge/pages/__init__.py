@@ -7,8 +7,8 @@ from importlib import resources
 
 from PIL import Image
 
-from zsl_edge.display import clock, printable
 from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.core.display import clock, printable
 from zsl_runtime.media.decode import decode
 from zsl_runtime.media.region import Region
 

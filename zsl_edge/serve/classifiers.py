@@ -9,8 +9,8 @@ from functools import partial
 from cachetools import LRUCache
 from fastapi import HTTPException
 
-from zsl_edge.classifier import Classifier
-from zsl_edge.encoder import Encoder
+from zsl_edge.api.classifier import Classifier
+from zsl_edge.api.encoder import Encoder
 from zsl_runtime.core.errors import LabelError
 from zsl_runtime.encoders.label_vectors import NO_LABELS
 from zsl_runtime.pipeline.options import LabelOptions, Options

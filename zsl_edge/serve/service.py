@@ -10,7 +10,7 @@ from functools import partial
 import msgspec
 from fastapi import HTTPException, Request
 
-from zsl_edge.classifier import Classifier
+from zsl_edge.api.classifier import Classifier
 from zsl_edge.serve import limits
 from zsl_edge.serve.body import HOW_TO_UPLOAD, Upload, read_fields
 from zsl_edge.serve.classifiers import Classifiers

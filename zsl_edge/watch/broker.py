@@ -8,7 +8,7 @@ from paho.mqtt.enums import MQTTProtocolVersion
 from zsl_edge.watch.mqtt_session import NotSpokenError, Session
 from zsl_edge.watch.row_file import encoded
 from zsl_edge.watch.sender import Sender, note
-from zsl_edge.watch.site import BrokerSettings, View
+from zsl_edge.watch.site import BrokerSettings, ViewSettings
 from zsl_edge.watch.topics import OFFLINE, ONLINE, State, Topics
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.pipeline.rows import Row
@@ -16,10 +16,10 @@ from zsl_runtime.pipeline.rows import Row
 DENIED_RETRY_SECONDS = 30.0
 
 
-class Broker(Sender[tuple[View, Row]]):
+class Broker(Sender[tuple[ViewSettings, Row]]):
     """Only events queue. Each connection starts with the states as they are by then, and no older ones."""
 
-    def __init__(self, settings: BrokerSettings, views: Collection[View]) -> None:
+    def __init__(self, settings: BrokerSettings, views: Collection[ViewSettings]) -> None:
         super().__init__("the MQTT broker")
         self._settings, self._topics = settings, Topics(settings, views)
         self._states = dict.fromkeys(views, State())
@@ -27,11 +27,11 @@ class Broker(Sender[tuple[View, Row]]):
         self._published: dict[str, str] = {}  # over this connection
         self._denied: dict[str, float] = {}  # when each topic last was
 
-    def set_state(self, view: View, state: State) -> None:
+    def set_state(self, view: ViewSettings, state: State) -> None:
         self._states[view] = state
         self._wake.set()
 
-    def _send(self, item: tuple[View, Row] | None) -> None:
+    def _send(self, item: tuple[ViewSettings, Row] | None) -> None:
         try:
             session = self._session or self._connect()
             session.check()

@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from zsl_edge.api.bundles import DEFAULT_BUNDLE, PRETRAINED, Pretrained, choose_bundle
 from zsl_edge.data.examples import ExamplePhotos
-from zsl_edge.loading import DEFAULT_BUNDLE, PRETRAINED, Pretrained, choose_bundle
 from zsl_edge.watch.settings import CameraSection, MqttSection, ViewSection, checked_settings
-from zsl_edge.watch.site import BrokerSettings, CameraSettings, Site, View
+from zsl_edge.watch.site import BrokerSettings, CameraSettings, Site, ViewSettings
 from zsl_edge.watch.yaml_file import SettingsFile
 from zsl_runtime.backends.devices import Device
 from zsl_runtime.core.errors import ZslError, cause_of
@@ -59,7 +59,7 @@ def _camera(file: SettingsFile, name: str, camera: CameraSection) -> CameraSetti
         if isinstance(options.get("labels"), Path):
             options["classes"] = options.pop("labels")
         box = section.box and replace(section.box, name=region_name or None)
-        views.append(View(name, box, Options.pick(options), keys))
+        views.append(ViewSettings(name, box, Options.pick(options), keys))
     return CameraSettings(name, camera.source, views, camera.verify)
 
 
@@ -73,7 +73,7 @@ def _given(section: BaseModel) -> dict[str, Any]:
     return {name: value for name, value in section if name in section.model_fields_set}
 
 
-def _check_view(site: Site, view: View, is_pretrained: bool) -> None:
+def _check_view(site: Site, view: ViewSettings, is_pretrained: bool) -> None:
     """What needs both the labels and the examples. Another bundle may have labels of its own."""
     labels, examples = view.options.request().labels, view.options.examples
     with (place := site.file.place(*view.keys, "examples")).locating_errors():

@@ -5,10 +5,10 @@ from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import replace
 
-from zsl_edge.classifier import Classifier, decider_of
-from zsl_edge.encoder import Encoder, embedder_of
+from zsl_edge.api.classifier import Classifier, decider_of
+from zsl_edge.api.encoder import Encoder, embedder_of
 from zsl_edge.watch.sender import note
-from zsl_edge.watch.site import Site, View
+from zsl_edge.watch.site import Site, ViewSettings
 from zsl_edge.watch.topics import State
 from zsl_runtime.core.allocator import return_large_blocks
 from zsl_runtime.encoders.part import Part
@@ -30,7 +30,9 @@ class Service:
         """Loads the model and every view's labels."""
         return_large_blocks()
         self._site = site
-        self._settings: dict[_Place, View] = {(view.camera, view.region_name): view for view in site.views}
+        self._settings: dict[_Place, ViewSettings] = {
+            (view.camera, view.region_name): view for view in site.views
+        }
         has_tags = any(view.options.multi_label for view in site.views)
         self.encoder = Encoder(**vars(site.model), preload=False, windows=has_tags)
         self.labels: list[str] = []
@@ -43,9 +45,11 @@ class Service:
                     classifier = Classifier(**view.options.keywords(LabelOptions), encoder=self.encoder)
                 decider = decider_of(classifier, RunOptions(regions=camera.regions))
                 self._deciders[view.camera, view.region_name] = decider
-                hides_stamps = decider.head.ignores_stamps
+                hides_banners = decider.head.ignores_banners
                 self._views.append(
-                    views.View(feed, view.region, view.options.fps, view.options.reuse, hides_stamps, decider)
+                    views.View(
+                        feed, view.region, view.options.fps, view.options.reuse, hides_banners, decider
+                    )
                 )
                 self.labels += classifier.labels
         self.events = Events(rates={place: view.options.fps for place, view in self._settings.items()})
@@ -53,8 +57,8 @@ class Service:
 
     def run(
         self,
-        on_row: Callable[[View, Row], None],
-        on_state: Callable[[View, State], None],
+        on_row: Callable[[ViewSettings, Row], None],
+        on_state: Callable[[ViewSettings, State], None],
         duration: float | None,
         stop: threading.Event,
     ) -> Mapping[str, CameraTally]:

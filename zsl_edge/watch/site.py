@@ -14,7 +14,7 @@ UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class ViewSettings:
     """A camera, or one of its regions: what has its own labels, events and state."""
 
     camera: str
@@ -35,7 +35,7 @@ class View:
 class CameraSettings:
     name: str
     address: str = field(repr=False)
-    views: Sequence[View]
+    views: Sequence[ViewSettings]
     verify: bool | Path = True
 
     @property
@@ -66,5 +66,5 @@ class Site:
     webhook: str | None = field(repr=False)
 
     @property
-    def views(self) -> list[View]:
+    def views(self) -> list[ViewSettings]:
         return [view for camera in self.cameras for view in camera.views]

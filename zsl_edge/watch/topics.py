@@ -8,7 +8,7 @@ from contextlib import suppress
 from importlib import metadata
 from typing import NamedTuple
 
-from zsl_edge.watch.site import UNKNOWN, BrokerSettings, View
+from zsl_edge.watch.site import UNKNOWN, BrokerSettings, ViewSettings
 
 ONLINE, OFFLINE = "online", "offline"
 
@@ -19,7 +19,7 @@ class State(NamedTuple):
 
 
 class Topics:
-    def __init__(self, broker: BrokerSettings, views: Collection[View]) -> None:
+    def __init__(self, broker: BrokerSettings, views: Collection[ViewSettings]) -> None:
         self._prefix, self.client_id = broker.prefix, _identifier(broker.prefix)
         self._sensors = f"{broker.discovery_prefix}/sensor/{self.client_id}"
         self.available = f"{self._prefix}/available"
@@ -27,10 +27,10 @@ class Topics:
         self.home_assistant_status = f"{broker.discovery_prefix}/status"
         self._configs = dict(map(self._config, views)) if broker.discovery else {}
 
-    def event(self, view: View) -> str:
+    def event(self, view: ViewSettings) -> str:
         return f"{self._prefix}/{view.name}/event"
 
-    def retained(self, states: Mapping[View, State]) -> dict[str, str]:
+    def retained(self, states: Mapping[ViewSettings, State]) -> dict[str, str]:
         """In the order of publishing: what makes a state count comes after it."""
         messages, cameras = dict[str, str](), dict[str, str]()
         for view, (is_online, labels) in states.items():
@@ -44,7 +44,7 @@ class Topics:
                 cameras[topic] = messages[f"{base}/available"]
         return messages | cameras | {self.available: ONLINE} | self._configs
 
-    def left_over(self, topic: str, config: bytes, states: Mapping[View, State]) -> list[str]:
+    def left_over(self, topic: str, config: bytes, states: Mapping[ViewSettings, State]) -> list[str]:
         """Of the retained topics that an earlier run announced in this `config`, those no longer in use."""
         with suppress(ValueError, TypeError, KeyError, AttributeError):
             sensor = json.loads(config)
@@ -57,7 +57,7 @@ class Topics:
                 return [topic for topic in old if topic not in in_use]
         return []
 
-    def _config(self, view: View) -> tuple[str, str]:
+    def _config(self, view: ViewSettings) -> tuple[str, str]:
         """A device for each camera, with a sensor for it or for each of its regions."""
         base, identifier = f"{self._prefix}/{view.name}", _identifier(view.name)
         config: dict[str, object] = {

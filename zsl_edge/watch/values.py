@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationInfo
 
-from zsl_edge.loading import PRETRAINED
+from zsl_edge.api.bundles import PRETRAINED
 from zsl_edge.watch.yaml_file import Place, Scalar, SettingsError, text_of
 from zsl_runtime.core.declarations import respelt
 from zsl_runtime.core.errors import LabelError, ZslError

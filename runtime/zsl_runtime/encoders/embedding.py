@@ -58,15 +58,15 @@ class Embedder:
                 self.cache = ImageCache(IMAGES, key, self.workers.run_if_ready)
 
     def for_run(
-        self, hide_stamps: bool = False, check: DraftCheck | None = None, windows: bool = True
+        self, hide_banners: bool = False, check: DraftCheck | None = None, windows: bool = True
     ) -> "EmbeddingRun":
-        """`hide_stamps` keeps the text that is stamped on pictures from the encoder.
+        """`hide_banners` keeps the text that cameras print on pictures from the encoder.
 
         With `check`, a bundle that has a draft may give drafts that pass it. All other vectors are exact.
         Without `windows`, a cached vector that lacks them will do.
         """
         preparer = Preparer(
-            image_recipe(self.bundle), self.cache, hide_stamps, windows and self.bundle.gives_windows
+            image_recipe(self.bundle), self.cache, hide_banners, windows and self.bundle.gives_windows
         )
         if not (check and self.bundle.manifest.has_draft):
             return EmbeddingRun(self, preparer)

@@ -8,21 +8,21 @@ from zsl_runtime.cache.file_content import FileIndex
 from zsl_runtime.cache.vectors import VectorCache
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.keys import entry_key, windows_key
-from zsl_runtime.encoders.part import Part, Stamps
+from zsl_runtime.encoders.part import Banners, Part
 from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.decode import PictureInfo
 from zsl_runtime.media.orientation import TURNS
 from zsl_runtime.media.readers.raster import Size
 from zsl_runtime.media.region import Region
 
-# Before the vector: the stamps, whether it is blank, and the whole picture's turn, size and capture time.
+# Before the vector: the banners, whether it is blank, and the whole picture's turn, size and capture time.
 _HEADER = struct.Struct("<B?BxII32s")
 _SIZE = struct.Struct("<II")
 _TURNS = [None, *TURNS.values()]
 
 
 class ImageCache(VectorCache):
-    """A picture without stamps has one entry, which serves runs that hide them and runs that do not.
+    """A picture without banners has one entry, which serves runs that hide them and runs that do not.
 
     Windows are twelve times as large as the rest, so they lie apart, and only runs that need them read them.
     """
@@ -46,16 +46,16 @@ class ImageCache(VectorCache):
 
     def save(self, key: str, part: Part) -> None:
         assert part.info
-        key, (size, turn, taken) = entry_key(key, part.stamps is Stamps.HIDDEN), part.info
-        header = _HEADER.pack(part.stamps, part.is_blank, _TURNS.index(turn), *size, (taken or "").encode())
+        key, (size, turn, taken) = entry_key(key, part.banners is Banners.HIDDEN), part.info
+        header = _HEADER.pack(part.banners, part.is_blank, _TURNS.index(turn), *size, (taken or "").encode())
         self.put_bytes(key, header + part.vector.astype(np.float32, copy=False).tobytes())
         if part.windows:
             self.put_bytes(windows_key(key), part.windows.to_bytes())
 
-    def find(self, key: str, hide_stamps: bool, with_windows: bool) -> tuple[bytes, bytes | None] | None:
+    def find(self, key: str, hide_banners: bool, with_windows: bool) -> tuple[bytes, bytes | None] | None:
         """The entry and its windows, for `part_of`."""
         content = self.get_bytes(found_at := entry_key(key, False))
-        if hide_stamps and not (content and content[0] == Stamps.NONE):
+        if hide_banners and not (content and content[0] == Banners.NONE):
             content = self.get_bytes(found_at := entry_key(key, True))
         windows = self.get_bytes(windows_key(found_at)) if content and with_windows else None
         return (content, windows) if content and (windows or not with_windows) else None

@@ -19,9 +19,9 @@ def frame_key(digest: str) -> str:
     return f"{FRAME_PREFIX}{digest[:32]}"
 
 
-def entry_key(key: str, without_stamps: bool) -> str:
+def entry_key(key: str, without_banners: bool) -> str:
     """Of a photo's or a frame's entry. Raise its number when the entry's layout changes."""
-    return f"{key} entry 2{' without stamps' if without_stamps else ''}"
+    return f"{key} entry 2{' without banners' if without_banners else ''}"
 
 
 def draft_key(key: str, encoder_digest: str) -> str:

@@ -19,8 +19,8 @@ from zsl_runtime.media.region import Region
 _NO_VECTOR = np.zeros(0, np.float32)
 
 
-class Stamps(IntEnum):
-    """What the encoder saw of the text that is stamped on a picture."""
+class Banners(IntEnum):
+    """What the encoder saw of a picture's banners, the text that a camera prints on it."""
 
     NONE = 0
     SHOWN = 1
@@ -39,7 +39,7 @@ class Part:
     info: PictureInfo | None = None  # of the whole picture
     region: Region | None = None
     pixels: Pixels | None = None  # at the encoder's size, while it waits for a vector
-    stamps: Stamps = Stamps.NONE
+    banners: Banners = Banners.NONE
     is_reused: bool = False  # whether it takes the result of an earlier frame, which looked the same
     is_draft: bool = False  # whether its vector is the quick one of `fast`
     ran_twice: bool = False  # whether its draft was a close call, so that its vector is exact

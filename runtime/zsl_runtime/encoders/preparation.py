@@ -10,14 +10,14 @@ from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.image_cache import ImageCache, part_of
 from zsl_runtime.encoders.keys import draft_key, frame_key, photo_key
-from zsl_runtime.encoders.part import Part, Stamps
+from zsl_runtime.encoders.part import Banners, Part
+from zsl_runtime.media.banners import without_banners
 from zsl_runtime.media.blank import is_blank
 from zsl_runtime.media.decode import Decoded, PictureInfo, decode_parts, info_of
 from zsl_runtime.media.formats import holds_video
 from zsl_runtime.media.items import Failure, MisnamedVideo, Picture
 from zsl_runtime.media.readers.raster import MAX_PIXELS
 from zsl_runtime.media.region import Region
-from zsl_runtime.media.stamps import without_stamps
 from zsl_runtime.media.video.stills import Still
 
 _STILL_PREFIX = "still "
@@ -33,7 +33,7 @@ class Preparer:
 
     recipe: ImageRecipe
     cache: ImageCache | None
-    hides_stamps: bool = False
+    hides_banners: bool = False
     with_windows: bool = False
     draft_digest: str | None = None  # of the draft's graph, if cached drafts may serve
     is_sure: Callable[[Part], bool] | None = None  # without it, the caller must check the cached drafts
@@ -77,9 +77,9 @@ class Preparer:
         """With the exact vector if the cache has that, and else with a draft that is sure."""
         if not (self.cache and key):
             return None
-        exact, draft = self.cache.find(key, self.hides_stamps, self.with_windows), None
+        exact, draft = self.cache.find(key, self.hides_banners, self.with_windows), None
         if self.draft_digest and not exact:
-            draft = self.cache.find(draft_key(key, self.draft_digest), self.hides_stamps, self.with_windows)
+            draft = self.cache.find(draft_key(key, self.draft_digest), self.hides_banners, self.with_windows)
         if not (entry := exact or draft):
             return None
         part = part_of(*entry, origin, region, info)
@@ -133,12 +133,12 @@ class Preparer:
         return [hit or self._examined(new.pop(0)) for hit in found]
 
     def _examined(self, part: _Item) -> _Item:
-        """With what only its pixels tell, and without stamped text if the labels want that."""
+        """With what only its pixels tell, and without banners if the labels want that."""
         if isinstance(part, Part) and (pixels := part.pixels) is not None:
             part.is_blank = is_blank(pixels)
-            if (clean := without_stamps(pixels)) is not pixels:
-                part.stamps, part.pixels = (
-                    (Stamps.HIDDEN, clean) if self.hides_stamps else (Stamps.SHOWN, pixels)
+            if (clean := without_banners(pixels)) is not pixels:
+                part.banners, part.pixels = (
+                    (Banners.HIDDEN, clean) if self.hides_banners else (Banners.SHOWN, pixels)
                 )
         return part
 

@@ -60,7 +60,9 @@ class Head:
     scorer: Callable[[Pictures], Scores]  # no image's row depends on another's
     # The most fit log-odds that each label may have, for pictures with no content.
     blank_limits: Callable[[Floats], Reals] | None = None
-    ignores_stamps: bool = False  # whether text that is stamped on a picture is to be hidden from the encoder
+    ignores_banners: bool = (
+        False  # whether text that is stamped on a picture is to be hidden from the encoder
+    )
     gives_tags: bool = False  # whether each label that fits is given, and not only the best
 
     def score(

@@ -237,7 +237,7 @@ class RunOptions(SourceOptions):
     snapshots: Snapshots | None = None
     stop: threading.Event | None = None
     on_embedded: Callable[[], None] = lambda: None  # progress while `adapt` holds the rows back
-    hide_stamps: bool = False
+    hide_banners: bool = False
     windows: bool = False
     draft_check: DraftCheck | None = None  # without it, every vector is exact
     # Set when a camera's run has news: a frame, a result or a saved picture.

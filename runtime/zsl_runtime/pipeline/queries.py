@@ -21,7 +21,7 @@ from zsl_runtime.pipeline.rows import Row
 
 
 class Query(Protocol):
-    hides_stamps: bool
+    hides_banners: bool
     uses_windows: bool
 
     def cosine(self, image: Part) -> float:
@@ -45,7 +45,7 @@ class TextQuery:
         head = name_head(bundle, labels, vectors, prompts=prompts)
         self._decider = Decider(with_tags(bundle, head, LabelRequest(labels, prompts), None, None), policy)
         self._vector: Floats = vectors[0]
-        self.hides_stamps, self.uses_windows = head.ignores_stamps, uses_windows
+        self.hides_banners, self.uses_windows = head.ignores_banners, uses_windows
 
     def cosine(self, image: Part) -> float:
         whole = float(image.vector @ self._vector)
@@ -66,7 +66,7 @@ class TextQuery:
 class PhotoQuery:
     """A picture fits the photo as it would fit a class that has only that example."""
 
-    hides_stamps = True  # or all of one camera's pictures would be alike
+    hides_banners = True  # or all of one camera's pictures would be alike
     uses_windows = False
 
     def __init__(self, name: str, vector: Floats, policy: Policy) -> None:

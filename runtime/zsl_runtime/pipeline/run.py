@@ -29,7 +29,7 @@ def embed_sources(
     stats: Stats,
 ) -> Generator[Batch, None, None]:
     """Photos and video files in order, then all cameras at once. `cameras` is read when `found` has ended."""
-    run, boxes = embedder.for_run(options.hide_stamps, options.draft_check, options.windows), options.boxes
+    run, boxes = embedder.for_run(options.hide_banners, options.draft_check, options.windows), options.boxes
     files = FileReader(run, options.fps, options.regions, options.reuse, lambda: options.is_stopped)
     items = chain.from_iterable(map(boxes.applied, found)) if boxes else found
 
@@ -49,7 +49,7 @@ def embed_sources(
 
         feeds = [Feed(*named, verify=not options.insecure) for named in public_names(cameras).items()]
         views = [
-            View(feed, region, options.fps, options.reuse, options.hide_stamps, options.draft_check)
+            View(feed, region, options.fps, options.reuse, options.hide_banners, options.draft_check)
             for feed in feeds
             for region in options.regions or [None]
         ]

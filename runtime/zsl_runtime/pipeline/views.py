@@ -32,7 +32,7 @@ class View:
     region: Region | None
     fps: float
     reuse: bool = True
-    hides_stamps: bool = False
+    hides_banners: bool = False
     decider: DraftCheck | None = None  # None if only vectors are wanted
 
 
@@ -60,7 +60,7 @@ class CameraViews:
             if isinstance(part, Failure) or self._views[part.origin.region].reuse:
                 self._reuse.compared(part)
             if isinstance(part, Part) and part.needs_encoding:
-                preparer = Preparer(self._recipe, None, self._views[part.origin.region].hides_stamps)
+                preparer = Preparer(self._recipe, None, self._views[part.origin.region].hides_banners)
                 new.append(preparer.prepare_frame_part(part))
                 checks.append(self._draft_check(part))
         return parts, self._embedder.encode_live(new, checks)

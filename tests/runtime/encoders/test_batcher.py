@@ -98,7 +98,7 @@ def vectors():
     return {next(encoder.embed_images(numpy.eye(9, dtype="uint8"))).vector.tobytes() for _ in range(4)}
 before = vectors()
 [thread.join() for thread in threading.enumerate() if thread.name == "zsl-edge-load"]
-from zsl_edge.encoder import embedder_of
+from zsl_edge.api.encoder import embedder_of
 assert embedder_of(encoder).batcher._on_all_cores.get() and vectors() == before and len(before) == 1
 if child := os.fork():
     sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))

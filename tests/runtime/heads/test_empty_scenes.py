@@ -98,7 +98,7 @@ def test_the_banner_of_a_none_example_does_not_count_against_a_label(encoder):
     assert list(Classifier(ANIMALS, encoder=encoder, examples="few").classify(cat)) == [row]
 
 
-def test_a_photo_without_stamps_is_encoded_once_for_all_labels(encoder):
+def test_a_photo_without_banners_is_encoded_once_for_all_labels(encoder):
     Image.fromarray(data.coffee()).save("coffee.png")
     list(encoder.embed_images("coffee.png"))
     classifier = Classifier(ANIMALS, encoder=encoder)

@@ -26,7 +26,7 @@ class Detection(Region):
     frame: int | None = None  # of a video, counted from 0
     is_upright: bool = False  # even if `drawn_on` is the size from before the picture's turn
 
-    CROP: ClassVar[CropRule] = CropRule(0, True, 48)  # chosen with benchmarks/boxes.py
+    CROP: ClassVar[CropRule] = CropRule(0, True, 48)  # chosen with benchmarks/quality/boxes.py
 
     def box(self, width: int, height: int, turn: Turn = None) -> Box:
         x, y, across, down = self.fractions(width, height, turn)

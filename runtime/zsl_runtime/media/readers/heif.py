@@ -16,7 +16,7 @@ from zsl_runtime.media.readers.boxes import Fields, boxes
 from zsl_runtime.media.readers.pillow import from_pillow
 from zsl_runtime.media.readers.raster import Raster
 
-_DECODER_BYTES, _DEEP_DECODER_BYTES = 2, 4  # for each sample, as benchmarks/large_photos.py finds
+_DECODER_BYTES, _DEEP_DECODER_BYTES = 2, 4  # for each sample, as benchmarks/performance/large_photos.py finds
 _PHONE_DECODER_BYTES = 3  # for each pixel of an opaque HEIC in 8 bits and 4:2:0
 _MOST_PROPERTIES = 0x7FFF  # that the format can number
 _AV1_IS_DEEP = 0x40

@@ -31,8 +31,8 @@ logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # it warns o
 def open_raster(file: BinaryIO) -> Raster:
     width, height, depth, colour_type = struct.unpack(">16xIIBB", file.read(26))
     size, metadata = (width, height), _metadata(file)
-    stand_in = _one_pixel(depth, colour_type, metadata)
-    key = stand_in.info.get("transparency")
+    one_pixel = _one_pixel(depth, colour_type, metadata)
+    key = one_pixel.info.get("transparency")
     if key is not None and colour_type == _GREY and depth in (2, 4):
         key *= 255 // (2**depth - 1)  # Pillow brings the levels to 8 bits, but not the transparent one
     codes = Cicp(*metadata[b"cICP"][1][:2]) if b"cICP" in metadata else None
@@ -51,8 +51,8 @@ def open_raster(file: BinaryIO) -> Raster:
     if depth == 16:
         memory = 2 * bands * width * height + samples.memory(size)
     else:
-        memory = memory_of(size, stand_in.mode, key is not None)
-    raster = from_pillow(stand_in)
+        memory = memory_of(size, one_pixel.mode, key is not None)
+    raster = from_pillow(one_pixel)
     colours = colour_space(None, codes) or raster.colours
     return replace(raster, size=size, load=load, memory=memory, colours=colours)
 

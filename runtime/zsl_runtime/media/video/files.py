@@ -150,7 +150,7 @@ class _Reader:
                     yield self.timeline.time_of(frame), frame
 
     def _packets(self) -> Iterator[Packet]:
-        packets = self.timeline.stamped(
+        packets = self.timeline.with_times(
             packet for packet in self._container.demux(self._track) if packet.size
         )
         if self._container.format.name == "mpegts":

@@ -38,7 +38,7 @@ class Timeline:
         """In ticks. None if the file does not say."""
         return key_frame.pts if self._format.has_pts else key_frame.dts
 
-    def stamped(self, packets: Iterable[Packet]) -> Iterator[Packet]:
+    def with_times(self, packets: Iterable[Packet]) -> Iterator[Packet]:
         """The packets on one clock. Unless the file has an index, they must come from its start."""
         shift, due, end = 0, None, self._zero
         for packet in packets:
