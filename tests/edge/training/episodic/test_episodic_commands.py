@@ -163,7 +163,7 @@ def test_episodes_of_any_bundle_are_scored_as_classify_would(tiny, home, tmp_pat
     monkeypatch.setattr(episodes, "draw_episodes", keep)
     result = evaluate_episodes(Embedder(tiny), test, LabelRequest(), protocol, 0.5)
     assert result.classes == 5  # one has no image to spare
-    data, accuracies = test.features(Embedder(tiny).for_run()), []
+    data, accuracies = test.features(Embedder(tiny)), []
     for number, episode in enumerate(drawn):
         queries = {}
         for rows in episode:
