@@ -22,7 +22,7 @@ from zsl_export.options import (
 from zsl_runtime.backends.devices import ON_CPU, Device
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import BUNDLE, IMAGE_GRAPH, WINDOW_GRAPHS, Manifest
-from zsl_runtime.cache.file_identity import change_time_ns
+from zsl_runtime.cache.file_content import change_time_ns
 from zsl_runtime.cache.folder import cache_folder, one_run_at_a_time
 from zsl_runtime.core.errors import BundleError, DamagedBundleError, PassedOverGpuError, cause_of
 from zsl_runtime.core.progress import log

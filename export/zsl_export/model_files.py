@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
 from zsl_runtime.bundle.manifest import BUNDLE, EncoderOrigin
-from zsl_runtime.cache.file_identity import change_time_ns
+from zsl_runtime.cache.file_content import change_time_ns
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.progress import log
 

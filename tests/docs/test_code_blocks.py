@@ -24,7 +24,7 @@ import shapes
 import write_demo
 from rtsp_camera import MEDIAMTX, NO_SERVER, free_port
 from zsl_edge.cli.app import app
-from zsl_edge.cli.cameras import without_credentials
+from zsl_edge.cli.inputs import without_credentials
 
 ROOT = Path(__file__).parents[2]
 CAMERA = "rtsp://127.0.0.1:8554/camera"

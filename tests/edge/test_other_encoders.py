@@ -87,7 +87,7 @@ print({{"onnx", "huggingface_hub"}} & set(sys.modules))
     ],
 )
 def test_commands_use_and_name_the_encoder(small, arguments, monkeypatch):
-    monkeypatch.setattr("zsl_edge.cli.diagnosis._TIMED_SECONDS", 0.01)
+    monkeypatch.setattr("zsl_edge.cli.doctor._TIMED_SECONDS", 0.01)
     for seed, name in enumerate(LABELS):
         write_noise(f"photos/{name}", 3, seed)
     result = CliRunner().invoke(app, [*arguments, f"--encoder={small}"], catch_exceptions=False)

@@ -16,13 +16,12 @@ from helpers import run, write_noise
 from zsl_edge import Classifier
 from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.review import digest as digest_module
-from zsl_edge.review import thumbnails
-from zsl_edge.review.digest import Digest
+from zsl_edge.review import gallery
+from zsl_edge.review.digest import Digest, Timeline
 from zsl_edge.review.gallery import GivenExamples
 from zsl_edge.review.order import review_order, sketch_of
 from zsl_edge.review.report import render_report
 from zsl_edge.review.sorting import Sorter
-from zsl_edge.review.timeline import Timeline
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.media.items import EndOfVideo
 from zsl_runtime.media.region import Region
@@ -170,7 +169,7 @@ def test_each_tag_of_a_video_has_a_lane(events):
 
 
 def test_corrections_last_from_round_to_round_and_stay_with_their_job(page, monkeypatch):
-    monkeypatch.setattr(thumbnails, "_chosen", lambda rows, order: {0})
+    monkeypatch.setattr(gallery, "_chosen", lambda rows, order: {0})
     paths = list(map(str, sorted(write_noise("in", 70).iterdir())))
     os.rename(paths[1], odd := os.fsdecode(b'in/#1 100%, "\xc3\xa9\xff".png'))
     paths[1] = odd
@@ -242,7 +241,7 @@ def test_a_row_costs_few_bytes_and_the_most_doubtful_are_kept(monkeypatch):
 
 
 def test_regions_are_drawn_dated_and_saved_with_their_boxes(page, monkeypatch):
-    monkeypatch.setattr(thumbnails, "_chosen", lambda rows, order: set())
+    monkeypatch.setattr(gallery, "_chosen", lambda rows, order: set())
     Image.fromarray(np.uint8([[0] * 50 + [255] * 50] * 50)).save("a.png")
     left, right = (0, 0, 0.5, 1), (0.5, 0, 0.5, 1)
     write_report(

@@ -15,8 +15,8 @@ from zsl_edge.review.sorting import Sorter
 from zsl_runtime.bundle.checksummed import record_of
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.labels.label import name_key
-from zsl_runtime.media.clutter import is_clutter
 from zsl_runtime.media.decode import info_of
+from zsl_runtime.media.formats import is_clutter
 from zsl_runtime.pipeline.label_folders import folder_name
 from zsl_runtime.pipeline.rows import Row, Tag
 

@@ -14,7 +14,7 @@ from typing import Annotated, ParamSpec
 import typer
 
 from zsl_edge.cli import cache, classify, doctor, evaluate, export, search, serve, train, watch
-from zsl_edge.cli.cameras import without_credentials
+from zsl_edge.cli.inputs import without_credentials
 from zsl_edge.cli.options import with_flags
 from zsl_edge.cli.parsing import Command, Group
 from zsl_edge.cli.terminal import flags, say, show_progress

@@ -12,8 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from zsl_edge.api.classifier import Classifier
-from zsl_edge.cli.cameras import stop_signals
-from zsl_edge.cli.inputs import Inputs, named_sources
+from zsl_edge.cli.inputs import Inputs, named_sources, stop_signals
 from zsl_edge.cli.options import paths, taking
 from zsl_edge.cli.output_file import check_rows_file, growing_file, output_file
 from zsl_edge.cli.review import Review

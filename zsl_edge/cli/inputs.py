@@ -1,9 +1,13 @@
-"""The sources on the command line and on stdin, sorted into files and cameras."""
+"""Sorts the sources on the command line and on stdin into files and cameras, and hides their passwords."""
 
 import itertools
 import os
+import re
+import signal
 import sys
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import typer
 
@@ -13,9 +17,10 @@ from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media.formats import has_image_ending, holds_video
 from zsl_runtime.media.path_list import read_path_list
 from zsl_runtime.media.sources import Finder, without_swept_up_clutter
-from zsl_runtime.media.video.addresses import is_camera, location, public_name
+from zsl_runtime.media.video.addresses import given_name, is_camera, location, public_name, public_names
 
 STDIN = "-"
+_OPTION = re.compile(r"--?[\w-]+=|")
 
 
 def named_sources(context: typer.Context, sources: Sequence[str] | None) -> list[str]:
@@ -96,3 +101,42 @@ class Inputs:
                 say("Cameras start when the list ends. Press Ctrl-D after the last.")
             self.cameras += filter(is_camera, batch)
             yield [path for path in batch if not is_camera(path)]
+
+
+def without_credentials(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The arguments with a name in place of each camera's address, and the address of each name.
+
+    A usage error quotes any argument that is out of place, so the parser never sees a password.
+    """
+    values = [_OPTION.sub("", argument, count=1) for argument in arguments]
+    addresses = {
+        f"{name}=***" if given_name(address) else name: address  # the name alone may be a folder's too
+        for name, address in public_names(filter(is_camera, values)).items()
+    }
+    names = {address: name for name, address in addresses.items()}
+    return [
+        argument.removesuffix(value) + names.get(value, value)
+        for argument, value in zip(arguments, values, strict=True)
+    ], addresses
+
+
+@contextmanager
+def stop_signals() -> Iterator[threading.Event]:
+    """An event that the first Ctrl-C or SIGTERM sets. A second one interrupts as usual."""
+    stop = threading.Event()
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def on_signal(*_: object) -> None:
+        restore()
+        stop.set()
+
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    for number in usual:
+        signal.signal(number, on_signal)
+    try:
+        yield stop
+    finally:
+        restore()

@@ -11,12 +11,11 @@ from zsl_edge.cli.options import taking
 from zsl_edge.cli.terminal import counted, say
 from zsl_edge.serve.limits import DECODING_BYTES, DECODING_VARIABLE, QUEUED_REQUESTS
 from zsl_runtime.backends.wheels import require_extra
-from zsl_runtime.core.allocator import return_large_blocks
 from zsl_runtime.core.declarations import Limits, Option
+from zsl_runtime.core.display import parse_size
 from zsl_runtime.core.progress import log, show_stages
-from zsl_runtime.core.sizes import parse_size
 from zsl_runtime.encoders.in_workers import WORKERS_VARIABLE
-from zsl_runtime.media.memory import decoding_memory
+from zsl_runtime.media.memory import decoding_memory, return_large_blocks
 from zsl_runtime.pipeline.options import LabelOptions, ModelOptions, Options
 
 EXAMPLES = """Examples:

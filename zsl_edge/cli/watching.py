@@ -13,14 +13,13 @@ from typing import Any
 import typer
 from filelock import FileLock, Timeout
 
-from zsl_edge.cli.cameras import stop_signals
+from zsl_edge.cli.inputs import stop_signals
 from zsl_edge.cli.output_file import check_output, prepare_growing_file
 from zsl_edge.cli.summary import camera_lines
 from zsl_edge.cli.terminal import Table, counted, say
 from zsl_edge.watch.broker import Broker
 from zsl_edge.watch.config import read_site
-from zsl_edge.watch.printer import Printer
-from zsl_edge.watch.row_file import RowFile, hidden_beside
+from zsl_edge.watch.row_file import Printer, RowFile, hidden_beside
 from zsl_edge.watch.sender import Sender, note
 from zsl_edge.watch.service import Service
 from zsl_edge.watch.site import Site, ViewSettings

@@ -15,17 +15,17 @@ from urllib.parse import unquote
 from pyarrow import fs
 
 from zsl_edge.cluster.storage import Location
-from zsl_runtime.cache.file_identity import change_time_ns
+from zsl_runtime.cache.file_content import change_time_ns
 from zsl_runtime.core.chunks import ChunkedMap
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.parallel import map_in_order
-from zsl_runtime.media.clutter import is_clutter
 from zsl_runtime.media.formats import (
     IMAGE_START,
     START_BYTES,
     has_image_ending,
     has_shared_ending,
     has_video_ending,
+    is_clutter,
     is_video,
 )
 from zsl_runtime.media.items import Failure

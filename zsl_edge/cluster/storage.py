@@ -10,7 +10,7 @@ from urllib.parse import parse_qs
 from pyarrow import fs
 
 from zsl_runtime.core.errors import ZslError, cause_of
-from zsl_runtime.media.clutter import is_clutter
+from zsl_runtime.media.formats import is_clutter
 from zsl_runtime.media.video.addresses import has_password, is_uri, public_uri
 
 # Else the AWS library asks the EC2 metadata address for a region and for credentials, on any machine.

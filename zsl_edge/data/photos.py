@@ -11,8 +11,7 @@ from zsl_runtime.core.errors import DataError, cause_of
 from zsl_runtime.core.origin import Origin, UnitBox
 from zsl_runtime.core.progress import log
 from zsl_runtime.labels.label import Label, name_key
-from zsl_runtime.media.clutter import is_clutter
-from zsl_runtime.media.formats import is_image_file
+from zsl_runtime.media.formats import is_clutter, is_image_file
 from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.sources import Finder

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from zsl_edge.data.photos import SORT_LOG
 from zsl_runtime.bundle.checksummed import FileRecord, record_of
-from zsl_runtime.media.clutter import is_clutter
+from zsl_runtime.media.formats import is_clutter
 from zsl_runtime.pipeline.label_folders import UNKNOWN_FOLDER
 
 _PARTIAL = re.compile(r"\.partial-[0-9a-f]{16}")

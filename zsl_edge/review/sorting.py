@@ -9,13 +9,13 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from zsl_edge.data.photos import is_unknown
+from zsl_edge.review.gallery import frame_time
 from zsl_edge.review.sorted_folder import History, SortedFolder
-from zsl_edge.review.thumbnails import frame_time
 from zsl_runtime.bundle.checksummed import FileRecord, record_of
 from zsl_runtime.core.errors import ImageError, cause_of
 from zsl_runtime.media.capture_time import exif_of, time_after
-from zsl_runtime.media.clutter import is_clutter
 from zsl_runtime.media.decode import whole_picture
+from zsl_runtime.media.formats import is_clutter
 from zsl_runtime.media.readers.raster import cropped
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.video.stills import FrameFinder

@@ -1,19 +1,29 @@
-"""Counts what the server has taken on, and refuses more than that can hold. Only the event loop uses it."""
+"""The work that the server has taken on: how much it may hold, and the threads that do its slow parts."""
 
+import asyncio
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Literal
+from typing import Literal, TypeVar
 
-from fastapi import HTTPException
+from fastapi import HTTPException, Request
+from starlette.requests import ClientDisconnect
 
 from zsl_edge.serve import limits
+from zsl_runtime.core.parallel import allowed_cores
 
 Resource = Literal["requests", "images", "texts", "bytes"]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_IMAGES_PER_CORE = 2  # one is decoded while one is in the model
 
 
 class Queue:
+    """Counts what requests hold, and refuses more than fits. Only the event loop uses it."""
+
     def __init__(self, most_requests: int) -> None:
         self.capacity: dict[Resource, int] = {
             "requests": most_requests,
@@ -80,3 +90,37 @@ class Ticket:
         """Labels or texts that are about to be encoded."""
         if count > limits.FEW_TEXTS:
             self.take("texts", count)
+
+
+class Workers:
+    def __init__(self, most_requests: int) -> None:
+        self._turns_of_a_request = _IMAGES_PER_CORE * allowed_cores()
+        # One is spare, as a request's images may all wait for minutes while examples are cropped for them.
+        turns = self._turns_of_a_request + 1
+        self._turns = asyncio.Semaphore(turns)
+        self._for_images = ThreadPoolExecutor(turns, "zsl-edge-image")
+        self._for_requests = ThreadPoolExecutor(most_requests, "zsl-edge-request")
+
+    def run(self, work: Callable[[], Result]) -> asyncio.Future[Result]:
+        """At once: there is a thread for each request in the queue."""
+        return asyncio.wrap_future(self._for_requests.submit(work))
+
+    async def map(
+        self, work: Callable[[Item], Result], items: Sequence[Item], request: Request
+    ) -> list[Result]:
+        """For images. Only a few are decoded at a time, which bounds memory, and requests take turns."""
+        waiting, results = deque(enumerate(items)), dict[int, Result]()
+
+        async def take_turns() -> None:
+            try:
+                while waiting:
+                    index, item = waiting.popleft()
+                    async with self._turns:
+                        if await request.is_disconnected():
+                            raise ClientDisconnect
+                        results[index] = await asyncio.wrap_future(self._for_images.submit(work, item))
+            finally:
+                waiting.clear()  # after a fault the rest is of no use
+
+        await asyncio.gather(*(take_turns() for _ in items[: self._turns_of_a_request]))
+        return [results[index] for index in range(len(items))]

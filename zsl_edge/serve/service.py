@@ -16,8 +16,7 @@ from zsl_edge.serve.body import HOW_TO_UPLOAD, Upload, read_fields
 from zsl_edge.serve.classifiers import Classifiers
 from zsl_edge.serve.forms import ClassifyForm, EmbedForm, check_count, options_in, parse_form
 from zsl_edge.serve.metrics import Metrics
-from zsl_edge.serve.queue import Queue, Ticket
-from zsl_edge.serve.workers import Result, Workers
+from zsl_edge.serve.queue import Queue, Result, Ticket, Workers
 from zsl_runtime.core.errors import ImageError, LabelError, ZslError
 from zsl_runtime.media.decode import info_of
 from zsl_runtime.media.memory import TooManyPixelsError

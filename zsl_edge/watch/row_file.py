@@ -1,8 +1,10 @@
-"""The output file. It grows by whole rows, across restarts, rotation and a full disk."""
+"""Adds whole rows to the output file, across restarts, rotation and a full disk, or else prints them."""
 
 import io
 import json
 import os
+import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,9 +14,9 @@ from pathlib import Path
 import msgspec
 
 from zsl_edge.watch.sender import Sender
-from zsl_runtime.core.raw_files import write_all
+from zsl_runtime.core.files import write_all
 from zsl_runtime.pipeline.rows import Row
-from zsl_runtime.pipeline.writers import csv_writer, jsonl_writer
+from zsl_runtime.pipeline.writers import RowWriter, csv_writer, jsonl_writer
 
 HEARTBEAT_SECONDS = 5.0
 _MOST_WAITING = 100_000
@@ -108,3 +110,26 @@ class RowFile(Sender[Row]):
 def _event_of(row: Row) -> tuple[str | None, ...]:
     """The same for the row that opens it and the one that closes it."""
     return row.source, row.region, row.label, row.captured
+
+
+class Printer(Sender[Row]):
+    """Prints the rows when there is no output file. If their reader goes away, it sets `stop` and `error`."""
+
+    def __init__(self, write: RowWriter, stop: threading.Event) -> None:
+        super().__init__("the standard output")
+        self._write, self._stop = write, stop
+        self.error: OSError | None = None
+
+    def join(self) -> int:
+        """It waits for the reader, as any program does."""
+        self._thread.join()
+        return super().join()
+
+    def _send(self, item: Row | None) -> None:
+        try:
+            if item and not self.error:
+                self._write(item)
+                sys.stdout.flush()
+        except OSError as error:
+            self.error = error
+            self._stop.set()

@@ -10,10 +10,10 @@ from zsl_edge.api.encoder import Encoder, embedder_of
 from zsl_edge.watch.sender import note
 from zsl_edge.watch.site import Site, ViewSettings
 from zsl_edge.watch.topics import State
-from zsl_runtime.core.allocator import return_large_blocks
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.media.items import CameraTally, EndOfVideo, Failure, Feed
+from zsl_runtime.media.memory import return_large_blocks
 from zsl_runtime.pipeline import views
 from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
 from zsl_runtime.pipeline.events import Events

@@ -11,8 +11,8 @@ from pydantic import ValidationInfo
 from zsl_edge.api.bundles import PRETRAINED
 from zsl_edge.watch.yaml_file import Place, Scalar, SettingsError, text_of
 from zsl_runtime.core.declarations import respelt
+from zsl_runtime.core.display import parse_size
 from zsl_runtime.core.errors import LabelError, ZslError
-from zsl_runtime.core.sizes import parse_size
 from zsl_runtime.labels.gather import read_labels
 from zsl_runtime.labels.label import Label, checked_labels
 from zsl_runtime.labels.wording import check_prompts

@@ -17,7 +17,7 @@ import yaml
 
 from zsl_runtime.core.declarations import declared, respelt
 from zsl_runtime.core.errors import ZslError, cause_of
-from zsl_runtime.core.text_files import NOT_UTF8, read_text, undecodable
+from zsl_runtime.core.files import NOT_UTF8, read_text, undecodable
 from zsl_runtime.core.yaml_aliases import AliasError, check_aliases
 from zsl_runtime.pipeline.options import Options
 

@@ -10,8 +10,8 @@ import numpy as np
 from zsl_runtime.cache.folder import cache_folder
 from zsl_runtime.cache.store import RunWrite, Store
 from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.display import parse_size
 from zsl_runtime.core.progress import log
-from zsl_runtime.core.sizes import parse_size
 
 IMAGES, TEXT = "images", "text"
 SIZE_VARIABLE = "ZSL_EDGE_CACHE_SIZE"

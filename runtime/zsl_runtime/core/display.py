@@ -1,9 +1,16 @@
-"""Values as people read them, in a terminal or on a page."""
+"""Text, times and sizes as people read and write them."""
 
 import re
 
+from zsl_runtime.core.errors import ZslError
+
 # Control codes, the marks that reverse text direction, and the undecodable bytes of file names.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PREFIXES = "kmgt"
+_SIZE = re.compile(
+    r"(?:(?P<grouped>[1-9]\d{0,2}(?:,\d{3}){1,4})|(?P<number>\d{1,15}|\d{0,15}[.,]\d+))\s*"
+    r"(?P<unit>[kmgt](?:i?b?)|b|(?:(?:kilo|mega|giga|tera|kibi|mebi|gibi|tebi)\s?)?bytes?)"
+)
 
 
 def printable(text: str) -> str:
@@ -15,3 +22,12 @@ def clock(seconds: float) -> str:
     minutes, hundredths = divmod(round(seconds * 100), 6000)
     hours_and_minutes = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
     return f"{hours_and_minutes}:{hundredths / 100:05.2f}"
+
+
+def parse_size(text: str, setting: str) -> int:
+    """In bytes. A bare number is refused, since it may as well mean megabytes, files or days."""
+    if not (match := _SIZE.fullmatch(text.strip().lower())):
+        raise ZslError(f"{setting} takes a size with its unit, such as 500MB or 20GB, not {text}.")
+    number = match["grouped"].replace(",", "") if match["grouped"] else match["number"].replace(",", ".")
+    base: int = 1024 if re.match(r".i(b?$)|..bi", match["unit"]) else 1000
+    return round(float(number) * int(base ** (_PREFIXES.find(match["unit"][0]) + 1)))

@@ -1,18 +1,21 @@
-"""Ordered, bounded work on threads. Pillow, ONNX Runtime and FAISS release the GIL."""
+"""How many cores there are, and ordered work on them. Pillow, ONNX Runtime and FAISS release the GIL."""
 
+import math
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
 from itertools import chain, islice
+from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from zsl_runtime.core.arrays import Floats, Reals
-from zsl_runtime.core.cgroups import quota_in_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -64,3 +67,33 @@ def map_rows(work: Callable[[Floats], ArrayLike], rows: Floats) -> Reals:
     started, results = time.thread_time(), list(map(work, rows[:_ROWS_TIMED]))
     is_quick = time.thread_time() - started < QUICK_SECONDS * _ROWS_TIMED
     return np.array([*results, *(map if is_quick else map_in_order)(work, rows[_ROWS_TIMED:])])
+
+
+@cache
+def quota_in_cores(root: Path = Path("/")) -> int | None:
+    """The lowest CPU quota of this process's Linux control group and those above it, rounded up."""
+    quotas = []
+    for folder, names in _quota_files(root):
+        with suppress(OSError, ValueError):  # no such file, or a quota of "max"
+            quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+            if quota > 0:
+                quotas.append(math.ceil(quota / period))
+    return min(quotas, default=None)
+
+
+def _quota_files(root: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
+    """A container may see its own group at the top of the mount, whatever path it is told."""
+    try:
+        memberships = os.fsdecode((root / "proc/self/cgroup").read_bytes()).splitlines()
+    except OSError:
+        return
+    names: tuple[str, ...]
+    for _, controllers, path in (line.split(":", 2) for line in memberships):
+        if not controllers:  # version 2
+            mount, names = root / "sys/fs/cgroup", ("cpu.max",)
+        elif "cpu" in controllers.split(","):
+            mount, names = root / "sys/fs/cgroup/cpu", ("cpu.cfs_quota_us", "cpu.cfs_period_us")
+        else:
+            continue
+        group = PurePosixPath(path.lstrip("/"))
+        yield from ((mount / level, names) for level in (group, *group.parents))

@@ -6,12 +6,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from zsl_runtime.core.forks import restart_after_fork
+from zsl_runtime.core.forks import restart_after_fork, unload_before_fork
 from zsl_runtime.core.parallel import allowed_cores
-from zsl_runtime.encoders.all_cores import OnAllCores
 from zsl_runtime.encoders.drafts import DraftBudget, DraftCheck
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.encoders.part import Part
@@ -19,6 +19,32 @@ from zsl_runtime.encoders.part import Part
 _GPU_THREADS = 2  # one copies while one computes
 _BATCHES_AHEAD = 2  # for each thread, so that the next is there when it has finished one
 _ALONE_IN_A_ROW = 2  # after so many, a caller is taken to wait for one image at a time
+
+
+class OnAllCores:
+    """A second copy of the image encoder, which shares each image among all cores."""
+
+    def __init__(self, load: Callable[[], ImageEncoder]) -> None:
+        self._load = load
+        self._loading: threading.Thread | None = None
+        self._encoder: ImageEncoder | None = None
+        unload_before_fork(self)  # a child would hang as it freed it, waiting for its parent's threads
+
+    def get(self) -> ImageEncoder | None:
+        """The first call starts to load it, and no call waits for that."""
+        if not self._loading:
+            self._loading = threading.Thread(target=self._finish_loading, name="zsl-edge-load")
+            self._loading.start()
+        return self._encoder
+
+    def unload(self) -> None:
+        if (loading := self._loading) and loading.is_alive():
+            loading.join()
+        self._loading = self._encoder = None
+
+    def _finish_loading(self) -> None:
+        with suppress(Exception):  # the bundle has been replaced, or Python is exiting: one core will do
+            self._encoder = self._load()
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""What the cache keeps of a picture, and how that is laid out in bytes."""
+"""What the cache keeps of a picture, under which keys, and how that is laid out in bytes."""
 
 import struct
 
@@ -7,10 +7,10 @@ import numpy as np
 from zsl_runtime.cache.file_content import FileIndex
 from zsl_runtime.cache.vectors import VectorCache
 from zsl_runtime.core.origin import Origin
-from zsl_runtime.encoders.keys import entry_key, windows_key
 from zsl_runtime.encoders.part import Banners, Part
 from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.decode import PictureInfo
+from zsl_runtime.media.detections.detection import Detection
 from zsl_runtime.media.orientation import TURNS
 from zsl_runtime.media.readers.raster import Size
 from zsl_runtime.media.region import Region
@@ -19,6 +19,7 @@ from zsl_runtime.media.region import Region
 _HEADER = struct.Struct("<B?BxII32s")
 _SIZE = struct.Struct("<II")
 _TURNS = [None, *TURNS.values()]
+FRAME_PREFIX = "frame "
 
 
 class ImageCache(VectorCache):
@@ -71,3 +72,37 @@ def part_of(
     part.vector, part.is_blank = np.frombuffer(content, np.float32, -1, _HEADER.size), is_blank
     part.windows = Windows.from_bytes(windows) if windows else None
     return part
+
+
+def photo_key(digest: str, region: Region | None) -> str:
+    return f"{digest} {_region(region)}" if region else digest
+
+
+def video_key(digest: str, fps: float, region: Region | None, reuse: bool) -> str:
+    """Of the list of a video's frames. Raise its number when their pixels, or which are reused, change."""
+    return f"video 2 {digest} {float(fps)} {region and _region(region)} {reuse}"
+
+
+def frame_key(digest: str) -> str:
+    return f"{FRAME_PREFIX}{digest[:32]}"
+
+
+def entry_key(key: str, without_banners: bool) -> str:
+    """Of a photo's or a frame's entry. Raise its number when the entry's layout changes."""
+    return f"{key} entry 2{' without banners' if without_banners else ''}"
+
+
+def draft_key(key: str, encoder_digest: str) -> str:
+    return f"{key} draft {encoder_digest}"
+
+
+def windows_key(key: str) -> str:
+    """Raise its number when export changes how windows are pooled."""
+    return f"{key} windows 1"
+
+
+def _region(region: Region) -> str:
+    if isinstance(region, Detection):
+        place = region.x, region.y, region.width, region.height, region.in_pixels, region.drawn_on
+        return f"Detection{place} {region.CROP}{' upright' * region.is_upright}"
+    return f"Region(x={region.x}, y={region.y}, width={region.width}, height={region.height})"

@@ -8,8 +8,7 @@ from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.cache.file_content import FileIndex, FileVersion, digest_of, settled_identity
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.origin import Origin
-from zsl_runtime.encoders.image_cache import ImageCache, part_of
-from zsl_runtime.encoders.keys import draft_key, frame_key, photo_key
+from zsl_runtime.encoders.image_cache import ImageCache, draft_key, frame_key, part_of, photo_key
 from zsl_runtime.encoders.part import Banners, Part
 from zsl_runtime.media.banners import without_banners
 from zsl_runtime.media.blank import is_blank

@@ -1,4 +1,4 @@
-"""A frame that has not changed since the last one to be encoded gets that one's result."""
+"""Compares a video's or camera's frames with earlier ones, so that an unchanged one is not encoded again."""
 
 from dataclasses import replace
 
@@ -53,3 +53,22 @@ class Reuse:
         if isinstance(earlier := self._results[part.origin.region], Failure):
             return part.failed(earlier.cause)
         return replace(earlier, origin=part.origin, frame=part.frame, is_reused=True)
+
+
+class FirstSizes:
+    """Fails a region that is given in pixels once the frames of its video or camera change their size."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[str | None, Size] = {}  # by the region's name
+
+    def checked(self, part: Part | Failure) -> Part | Failure:
+        if not (isinstance(part, Part) and part.info and part.region) or part.region.in_fractions:
+            return part
+        first, now = self._sizes.setdefault(part.region.name, part.info.size), part.info.size
+        if first == now:
+            return part
+        return part.failed(
+            f"the picture has changed from {first[0]} x {first[1]} to {now[0]} x {now[1]} pixels, "
+            "so the region would cover another place. Give it as fractions: "
+            + ",".join(f"{value:g}" for value in part.region.fractions(*first))
+        )

@@ -1,10 +1,11 @@
 """The loaded text encoder. Threads share one, which is freed when nobody holds it."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -16,10 +17,48 @@ from zsl_runtime.bundle.stored_table import StoredTable
 from zsl_runtime.core.arrays import Floats, unit_length
 from zsl_runtime.core.forks import ForkSafeLock, restart_after_fork
 from zsl_runtime.core.parallel import allowed_cores, map_in_order
-from zsl_runtime.encoders.tokenizer import Tokenizer
 from zsl_runtime.labels.label import Label
 
 _BATCH_SIZE = 4  # fewer wait for the weights to come from memory, and more outgrow the core's cache
+
+
+class Tokenizer:
+    """A SentencePiece model loads in a fraction of the time and memory of the equivalent tokenizer.json, so
+    bundles hold that when the encoder has one. Folders saved by transformers 5 have only the JSON form.
+    """
+
+    def __init__(self, model: bytes, recipe: TextRecipe) -> None:
+        self._split: Callable[[str], list[int]]
+        id_of: Callable[[str], Any]
+        if recipe.tokenizer.endswith(".json"):
+            import tokenizers
+
+            pieces = tokenizers.Tokenizer.from_buffer(model)
+            pieces.no_padding()
+            pieces.no_truncation()
+            self._split = lambda text: pieces.encode(text, add_special_tokens=False).ids
+            id_of = pieces.token_to_id
+        else:
+            import sentencepiece
+
+            processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+            self._split = processor.encode
+            id_of = processor.piece_to_id
+        self._end, self._pad = id_of(recipe.end_token), id_of(recipe.pad_token)
+        self._length = recipe.length
+
+    def ids(self, text: str) -> list[int]:
+        """Always the full length: the model reads the last position, so less padding changes the vector.
+
+        Raises ValueError, worded to follow a label's name, for text that does not fit.
+        """
+        ids = [*self._split(text), self._end]
+        if len(ids) > self._length:
+            raise ValueError(
+                f"is too long for the encoder: {len(ids)} tokens with its prompt, and the limit is "
+                f"{self._length}. Shorten it."
+            )
+        return ids + [self._pad] * (self._length - len(ids))
 
 
 def text_files(recipe: TextRecipe) -> list[str]:

@@ -17,10 +17,9 @@ from itertools import takewhile
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.encoders.embedding import EmbeddingRun
-from zsl_runtime.encoders.first_sizes import FirstSizes
-from zsl_runtime.encoders.keys import FRAME_PREFIX, frame_key, video_key
+from zsl_runtime.encoders.image_cache import FRAME_PREFIX, frame_key, video_key
 from zsl_runtime.encoders.part import Part
-from zsl_runtime.encoders.reuse import Reuse, frame_parts
+from zsl_runtime.encoders.reuse import FirstSizes, Reuse, frame_parts
 from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.media.capture_time import time_after
 from zsl_runtime.media.decode import PictureInfo

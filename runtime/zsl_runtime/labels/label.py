@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from zsl_runtime.core.errors import LabelError
-from zsl_runtime.core.text_files import NOT_UTF8, undecodable
+from zsl_runtime.core.files import NOT_UTF8, undecodable
 from zsl_runtime.labels.wording import canonical
 
 # Marks pictures that show none of the labels. It is never a label itself.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zsl_runtime.core.errors import DataError, ZslError
-from zsl_runtime.core.text_files import NOT_UTF8, read_text, undecodable
+from zsl_runtime.core.files import NOT_UTF8, read_text, undecodable
 
 MAX_TABLE_BYTES = 256_000_000
 # On a tie the first wins: "a;1,5;2,5" splits evenly at its commas too.

@@ -9,7 +9,7 @@ import numpy as np
 from zsl_runtime.bundle.manifest import WORD_VECTORS
 from zsl_runtime.core.arrays import Floats, unit_length
 from zsl_runtime.core.errors import DataError, cause_of
-from zsl_runtime.core.text_files import NOT_UTF8
+from zsl_runtime.core.files import NOT_UTF8
 from zsl_runtime.labels.label import Label
 from zsl_runtime.labels.table import Table
 from zsl_runtime.labels.wording import without_article, word_key

@@ -17,7 +17,7 @@ from PIL import Image, ImageFile, JpegImagePlugin
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.arrays import Pixels
 from zsl_runtime.core.errors import ImageError, cause_of
-from zsl_runtime.media.colour import to_srgb
+from zsl_runtime.media.colour import opaque, to_srgb
 from zsl_runtime.media.hdr import Cicp
 from zsl_runtime.media.jpeg.loading import load_jpeg, memory_to_load, reduction_for, resize_reduced
 from zsl_runtime.media.memory import TooManyPixelsError, decoding_memory
@@ -26,7 +26,6 @@ from zsl_runtime.media.readers.by_content import UNKNOWN_FORMAT, open_raster
 from zsl_runtime.media.readers.pillow import from_pillow
 from zsl_runtime.media.readers.raster import Box, Raster, Size, cropped, is_large
 from zsl_runtime.media.region import Region
-from zsl_runtime.media.transparency import opaque
 
 Content = str | bytes | Image.Image | NDArray[Any]
 _ExactBox = tuple[float, float, float, float]

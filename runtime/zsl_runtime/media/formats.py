@@ -1,4 +1,4 @@
-"""Tells photos and videos from other files, by their endings and first bytes."""
+"""Tells photos and videos from other files, and from the thumbnails and bins that systems keep among them."""
 
 import os
 import re
@@ -30,6 +30,18 @@ VIDEO_START = re.compile(
 )
 _TEXT = re.compile(rb"\xff\xfe|\xfe\xff|[^\0-\x08]*\Z")
 START_BYTES = 512  # enough to tell text from a stream that starts in the middle of a packet
+_SYSTEM_NAME = re.compile(
+    r"""
+      @eaDir | \#recycle | \#snapshot | @sharebin                         # Synology, Asustor
+    | \.?@__thumb | @Recycle | @Recently-Snapshot | @Transcode            # QNAP
+    | \.recycle | \.snapshots? | ~snapshot | \.zfs | \.wdmc | \.stversions  # other servers, Syncthing
+    | \$RECYCLE\.BIN | (?-i:RECYCLER) | System\ Volume\ Information       # Windows
+    | __MACOSX | \.AppleDouble | Network\ Trash\ Folder | \.Trashes       # macOS
+    | \.Trash(-\d+)? | \.thumbnails | lost\+found                         # Linux, Android
+    | THMBNL | .+\.THM | .+\.lrdata                                       # camcorders, Lightroom
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def is_image_file(path: str) -> bool:
@@ -86,3 +98,13 @@ def _start_of(path: str) -> bytes:
         return b""
     with open(path, "rb", buffering=0) as file:
         return file.read(START_BYTES)
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a search for photos passes over the file or folder of this name."""
+    return name.startswith(".") or is_system_name(name)
+
+
+def is_system_name(name: str) -> bool:
+    """Unlike a folder that is only hidden, such as ~/.local, it never has the user's own photos below it."""
+    return bool(_SYSTEM_NAME.fullmatch(name))

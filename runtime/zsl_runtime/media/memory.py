@@ -1,6 +1,8 @@
 """Bounds the memory of the pictures that a process is decoding, however many threads it has."""
 
+import ctypes
 import math
+import platform
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +13,8 @@ from zsl_runtime.core.parallel import allowed_cores
 
 MAX_BYTES = 2_000_000_000  # for a picture that is read whole, and for all that are decoded together
 _BYTES_A_CORE = 250_000_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from <malloc.h>
+_LARGE_BYTES = 2 << 20
 
 
 class TooManyPixelsError(ImageError):
@@ -53,3 +57,11 @@ class MemoryBudget:
 
 
 decoding_memory = MemoryBudget(min(MAX_BYTES, _BYTES_A_CORE * allowed_cores()))
+
+
+def return_large_blocks() -> None:
+    """From now on, freed blocks go back to the system. glibc would keep up to 64 MB for each thread."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
+        mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BYTES)

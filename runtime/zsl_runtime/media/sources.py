@@ -2,9 +2,12 @@
 
 import io
 import os
+import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,14 +18,19 @@ from PIL import Image
 from zsl_runtime.core.errors import ImageError, cause_of
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.media.capture_time import exif_time
-from zsl_runtime.media.clutter import is_clutter, is_system_name
 from zsl_runtime.media.decode import upright_copy
-from zsl_runtime.media.formats import VIDEO_START, is_image_file, is_image_or_video_file
+from zsl_runtime.media.formats import (
+    VIDEO_START,
+    is_clutter,
+    is_image_file,
+    is_image_or_video_file,
+    is_system_name,
+)
 from zsl_runtime.media.items import Failure, Picture
-from zsl_runtime.media.listing import sorted_entries
 from zsl_runtime.media.live_photos import is_live_photo_clip
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | NDArray[Any]
+_MOST_SORTED_IN_MEMORY = 20_000
 
 
 class ListedPath(str):
@@ -165,3 +173,45 @@ def _in_memory(source: str | None, content: bytes) -> Picture | Failure:
     if VIDEO_START.match(content):
         return Failure(Origin(source), "this is a video, and only photos are read from bytes or an open file")
     return Picture(Origin(source), content)
+
+
+def sorted_entries(folder: str) -> Iterator[tuple[str, bool]]:
+    """Each entry's path and whether it is a folder, in bounded memory. Any `OSError` is raised at once."""
+    prefix = os.path.join(folder, "")
+    return ((prefix + name, is_folder) for name, is_folder in _sorted_names(folder))
+
+
+def _sorted_names(folder: str) -> Iterable[tuple[str, bool]]:
+    entries = _names(folder)
+    first = list(islice(entries, _MOST_SORTED_IN_MEMORY))
+    if len(first) < _MOST_SORTED_IN_MEMORY:
+        return sorted(first)
+    try:
+        return _sorted_on_disk(chain(first, entries))
+    except sqlite3.Error:  # no room for temporary files
+        return sorted(_names(folder))
+
+
+def _names(folder: str) -> Iterator[tuple[str, bool]]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            is_folder = False
+            with suppress(OSError):  # a link that loops
+                is_folder = entry.is_dir() and os.path.isdir(entry.path)  # not if it cannot be reached
+            yield entry.name, is_folder
+
+
+def _sorted_on_disk(entries: Iterable[tuple[str, bool]]) -> Iterator[tuple[str, bool]]:
+    """In a nameless database, which not even a kill leaves behind. UTF-8 sorts as Python's strings do."""
+    database = sqlite3.connect("", check_same_thread=False)
+    database.execute("CREATE TABLE entries (name BLOB, is_folder)")
+    encoded = ((name.encode(errors="surrogatepass"), is_folder) for name, is_folder in entries)
+    database.executemany("INSERT INTO entries VALUES (?, ?)", encoded)
+    rows = database.execute("SELECT * FROM entries ORDER BY name")
+
+    def decoded() -> Iterator[tuple[str, bool]]:
+        with closing(database):
+            for name, is_folder in rows:
+                yield name.decode(errors="surrogatepass"), bool(is_folder)
+
+    return decoded()

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.media.clutter import is_clutter
+from zsl_runtime.media.formats import is_clutter
 
 UNKNOWN_FOLDER = "(unknown)"  # for the pictures that have no label
 LONGEST_NAME_BYTES = 200  # it leaves room for a suffix

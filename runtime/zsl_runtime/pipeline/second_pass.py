@@ -10,7 +10,7 @@ import numpy as np
 
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import ZslError, cause_of
-from zsl_runtime.core.raw_files import write_all
+from zsl_runtime.core.files import write_all
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.adaptation import adapt
 from zsl_runtime.media.items import EndOfVideo, Failure

@@ -19,10 +19,10 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from zsl_runtime.core.display import parse_size
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.forks import ForkSafeLock
 from zsl_runtime.core.progress import log
-from zsl_runtime.core.sizes import parse_size
 from zsl_runtime.pipeline.label_folders import JPEG_OPTIONS, check_apart, check_writable
 
 DEFAULT_KEEP = "2GB"

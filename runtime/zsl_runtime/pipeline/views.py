@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.drafts import DraftCheck
 from zsl_runtime.encoders.embedding import Embedder, finished
-from zsl_runtime.encoders.first_sizes import FirstSizes
 from zsl_runtime.encoders.image import image_recipe
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.preparation import Preparer
-from zsl_runtime.encoders.reuse import Reuse, frame_parts
+from zsl_runtime.encoders.reuse import FirstSizes, Reuse, frame_parts
 from zsl_runtime.media.items import EndOfVideo, Failure, Feed, Picture
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.video.sampler import Sampler

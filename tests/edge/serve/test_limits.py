@@ -58,7 +58,7 @@ def test_a_request_past_a_limit_is_refused(small, images, fields, status, cause)
 
 
 def test_a_crowd_of_requests_has_only_a_few_pictures_open(small_encoder, monkeypatch):
-    monkeypatch.setattr("zsl_edge.serve.workers.allowed_cores", lambda: 1)
+    monkeypatch.setattr("zsl_edge.serve.queue.allowed_cores", lambda: 1)
     with serving(small_encoder, labels=LABELS) as client, ThreadPoolExecutor(10) as others:
         with holding(service, "info_of") as calls:
             sent = [others.submit(client.rows, JUNK) for _ in range(10)]

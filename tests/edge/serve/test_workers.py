@@ -1,7 +1,7 @@
 import asyncio
 import threading
 
-from zsl_edge.serve.workers import Workers
+from zsl_edge.serve.queue import Workers
 
 
 class Connected:

@@ -14,7 +14,7 @@ import fake_tensorrt
 from helpers import flip_a_byte, run
 from zsl_edge import Classifier, DeviceError
 from zsl_edge.cli.app import app
-from zsl_edge.cli.diagnosis import diagnose
+from zsl_edge.cli.doctor import diagnose
 from zsl_export.cached_encoders import cached_embedder
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions, Precision, Target, choose_target
@@ -253,7 +253,7 @@ def test_embedding_for_training_names_the_gpu(for_gpu, cuda_provider, notes):
 
 
 def test_doctor_tries_every_backend(fake, for_gpu, notes, monkeypatch):
-    monkeypatch.setattr("zsl_edge.cli.diagnosis._TIMED_SECONDS", 0.05)
+    monkeypatch.setattr("zsl_edge.cli.doctor._TIMED_SECONDS", 0.05)
     fake.cards.pop()
     found = diagnose(for_gpu.folder)
     assert [(own.device, own.precision) for own in found.backends] == [

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from zsl_runtime.cache import file_identity
+from zsl_runtime.cache import file_content
 from zsl_runtime.cache.file_content import FileIndex, FileVersion, digest_of
 from zsl_runtime.cache.store import Store
 
@@ -19,7 +19,7 @@ FILE = Path("a")
 def index():
     FILE.write_bytes(b"old")
     with FILE.open() as file:
-        if file_identity._file_system(file.fileno()) not in file_identity._TRUSTED_FILE_SYSTEMS:
+        if file_content._file_system(file.fileno()) not in file_content._TRUSTED_FILE_SYSTEMS:
             pytest.skip("the temporary folder's file system is never indexed")
     store = Store(Path("cache/vectors.sqlite"), 1 << 20, pytest.fail)
     yield FileIndex(store, "photo")
@@ -77,9 +77,9 @@ def test_a_file_is_not_indexed_while_it_is_open_or_mapped_for_writing(index):
 
 
 def test_another_users_file_is_indexed_once_it_has_rested(index, of_another_user, monkeypatch):
-    monkeypatch.setattr(file_identity, "_LONGEST_WRITE_NS", 10**12)
+    monkeypatch.setattr(file_content, "_LONGEST_WRITE_NS", 10**12)
     assert not is_indexed(index)
-    monkeypatch.setattr(file_identity, "_LONGEST_WRITE_NS", 0)
+    monkeypatch.setattr(file_content, "_LONGEST_WRITE_NS", 0)
     with FILE.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
         for content in (b"one", b"two", b"six"):
             mapping[:] = content
@@ -98,7 +98,7 @@ def test_the_tick_of_the_last_change_is_waited_out_but_not_a_clock_that_was_set_
 def test_times_in_whole_seconds_are_not_trusted(index):
     with FILE.open() as file:
         trusted = [
-            file_identity.will_show_changes(file.fileno(), SimpleNamespace(st_ctime_ns=time_ns))
+            file_content.will_show_changes(file.fileno(), SimpleNamespace(st_ctime_ns=time_ns))
             for time_ns in (10**18, 10**18 + 1)
         ]
     assert trusted == [False, True]
@@ -112,7 +112,7 @@ def test_a_file_system_that_is_not_known_to_be_safe_is_always_read(index):
 
 
 def test_a_file_that_changes_while_it_is_read_has_no_version(index, monkeypatch):
-    monkeypatch.setattr(file_identity, "_has_no_writer", lambda *_: overwrite(b"new") or True)
+    monkeypatch.setattr(file_content, "_has_no_writer", lambda *_: overwrite(b"new") or True)
     assert FileVersion.of(str(FILE)) is None
 
 

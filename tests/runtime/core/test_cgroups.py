@@ -1,7 +1,7 @@
 import pytest
 
 from zsl_runtime.core import parallel
-from zsl_runtime.core.cgroups import quota_in_cores
+from zsl_runtime.core.parallel import quota_in_cores
 
 VERSION_1 = "5:cpuset:/\n4:cpu,cpuacct:/docker/1a\n0::/docker/1a\n"
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from zsl_runtime.core.display import parse_size
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.core.sizes import parse_size
 
 
 @pytest.mark.parametrize(

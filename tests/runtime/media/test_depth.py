@@ -13,7 +13,7 @@ from PIL import Image
 from picture_files import CAT, interlaced_png, png, pnm, tiff
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.media.decode import decode, upright_copy
-from zsl_runtime.media.depth import levels_of
+from zsl_runtime.media.readers.samples import levels_of
 
 FULL_SIZE = ImageRecipe(96, 64, "bilinear")
 GREY = CAT[..., 1]

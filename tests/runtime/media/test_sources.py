@@ -9,7 +9,7 @@ from PIL import Image
 
 from clips import write_still_and_clip
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.media import listing
+from zsl_runtime.media import sources
 from zsl_runtime.media.items import Failure
 from zsl_runtime.media.live_photos import is_live_photo_clip
 from zsl_runtime.media.path_list import read_path_list
@@ -46,7 +46,7 @@ def test_folders_are_walked_in_order_and_the_rest_is_counted():
 def test_a_folder_too_large_to_sort_in_memory_keeps_its_order(monkeypatch):
     touch(*(f"in/{name}.jpg" for name in ("b", "a", "a b/c", "Z", "\udcff", "\ue000", "\U0001f408", "é")))
     expected = find("in")
-    monkeypatch.setattr(listing, "_MOST_SORTED_IN_MEMORY", 3)
+    monkeypatch.setattr(sources, "_MOST_SORTED_IN_MEMORY", 3)
     assert find("in") == expected
     assert len(expected[0]) == 8
 

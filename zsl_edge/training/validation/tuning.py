@@ -1,5 +1,6 @@
 """Chooses a method's settings and calibration from the seen classes alone."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from itertools import product
@@ -8,20 +9,37 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from zsl_edge.evaluation.metrics import Curve, Metrics, Outcomes
+from zsl_edge.evaluation.metrics import Curve, Metrics, Outcomes, auroc
 from zsl_edge.training.core.task import Task
 from zsl_edge.training.gates import Gate, fit_gate
 from zsl_edge.training.methods import Model, Settings
 from zsl_edge.training.validation.folds import Fold, make_small_folds
-from zsl_edge.training.validation.gate_calibration import GateCalibration, calibrate_gate
 from zsl_runtime.bundle.manifest import HEAD
 from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.core.progress import stage
+from zsl_runtime.heads.gate import log_odds
 from zsl_runtime.heads.routing import Routing, route
 
 # Without validation, a class's usual lead over the others is worth this many logits.
 _DEFAULT_LEAD_LOGITS = 8.0
 _GATE_WEIGHTS, _DEFAULT_GATE_WEIGHT = (0.25, 0.5, 1.0, 2.0, 4.0), 0.5
+# Above the promised 95%, since a label's fit rejects a few images too.
+_KEPT = 0.985
+# With no novel images to learn from: the share of seen images below the threshold, and how far the usual
+# one is from being unknown.
+_ROUTED_AS_SEEN, _USUAL_LOG_ODDS = 0.85, 4
+
+
+@dataclass(frozen=True)
+class GateCalibration:
+    slope: float
+    threshold: float
+    unknown_threshold: float
+    auroc: float | None
+
+    def log_odds(self, scores: Reals) -> Reals:
+        odds: Reals = log_odds(scores, self.slope, self.threshold)
+        return odds
 
 
 @dataclass(frozen=True)
@@ -181,3 +199,36 @@ def _best_penalty(folds: Sequence[Fold], scores: Sequence[Reals]) -> float:
 def _mean_metrics(folds: Sequence[Fold], logits: Sequence[Reals]) -> Metrics:
     results = [astuple(outcomes.metrics()) for outcomes in map(Fold.outcomes, folds, logits)]
     return Metrics(*np.mean(results, axis=0).tolist())
+
+
+def calibrate_gate(folds: Sequence[Fold], scores: Sequence[Reals]) -> GateCalibration:
+    pooled = np.concatenate(scores)
+    is_novel = np.concatenate([~fold.is_seen[fold.truth] for fold in folds])
+    seen, novel = np.sort(pooled[~is_novel]), np.sort(pooled[is_novel])
+    usual, doubtful, bound = np.quantile(seen, [0.5, _ROUTED_AS_SEEN, _KEPT]).tolist()
+    reach = max(bound - usual, 1e-3)
+    lenient = bound + reach * (2 / math.sqrt(len(seen)) + 10 / len(seen))  # wider if it rests on few images
+    if not len(novel):
+        return GateCalibration(_USUAL_LOG_ODDS / (lenient - usual), doubtful, lenient, None)
+    threshold = _balanced_threshold(seen, novel)
+    slope = _best_slope(seen - threshold, novel - threshold, reach)
+    return GateCalibration(slope, threshold, max(threshold, lenient), auroc(pooled, is_novel))
+
+
+def _balanced_threshold(seen: Reals, novel: Reals) -> float:
+    """The middle of the range in which balanced accuracy is within half a point of its best."""
+    pooled = np.sort(np.concatenate([seen, novel]))
+    cuts = (pooled[1:] + pooled[:-1]) / 2
+    accuracy = (np.searchsorted(seen, cuts) / len(seen) + 1 - np.searchsorted(novel, cuts) / len(novel)) / 2
+    return float(np.median(cuts[accuracy >= accuracy.max() - 0.005]))
+
+
+def _best_slope(seen: Reals, novel: Reals, reach: float) -> float:
+    """The least log loss, with both kinds counting alike. Smoothed, so that it stays finite."""
+
+    def loss(slope: float, margins: Reals) -> float:
+        odds = log_odds(margins, slope, 0)
+        return float(np.mean(np.logaddexp(0, -odds) + odds / (len(margins) + 2)))
+
+    slopes = np.geomspace(0.01, 100, 80) / reach
+    return float(min(slopes, key=lambda slope: loss(slope, -seen) + loss(slope, novel)))

@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 
 from zsl_runtime.core.errors import DataError, cause_of
-from zsl_runtime.media.detections.listing import LARGEST_FRACTION, Found, picture_of_id
+from zsl_runtime.media.detections.detection import LARGEST_FRACTION, Found, picture_of_id
 
 MAX_JSON_BYTES = 1_000_000_000
 

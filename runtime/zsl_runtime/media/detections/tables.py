@@ -8,7 +8,7 @@ from pathlib import Path
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.labels.columns import PATH_HEADINGS, heading, name_column
 from zsl_runtime.labels.spreadsheet import Line, check_decimal_marks, parse_number, read_lines, unescaped
-from zsl_runtime.media.detections.listing import LARGEST_FRACTION, Found, picture_of_id
+from zsl_runtime.media.detections.detection import LARGEST_FRACTION, Found, picture_of_id
 from zsl_runtime.media.formats import has_image_ending
 
 _Pairs = Sequence[tuple[str, str]]

@@ -1,16 +1,20 @@
-"""Loads a JPEG at 1/1, 1/2, 1/4 or 1/8 of its size, and refuses one that was cut off."""
+"""Loads a JPEG at 1/1, 1/2, 1/4 or 1/8 of its size, and refuses one that was cut off.
+
+Of a very large progressive JPEG, libjpeg would hold 2 bytes for each sample, whatever the reduction. So its
+first scan gives each block's mean, and where that is too coarse, libjpeg adds detail from brightness alone.
+"""
 
 import io
 import math
 import os
+import struct
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import BinaryIO
 
-from PIL import Image, ImageFilter, JpegImagePlugin
+from PIL import Image, ImageChops, ImageFilter, JpegImagePlugin
 
-from zsl_runtime.media.jpeg.progressive import brightness_detail, with_detail
-from zsl_runtime.media.jpeg.segments import END, SCAN, scans_of
+from zsl_runtime.media.jpeg.segments import END, PROGRESSIVE, SCAN, end_of_scan, scans_of, segments
 
 # Reduction averages over squares, which blurs and aliases unless this much resizing is left to do after it.
 # 1/8 gets less room, since it is what makes 12 megapixels cheap.
@@ -20,6 +24,7 @@ _MOST_BYTES_A_PIXEL = 2  # a larger file is mostly not its picture, and is not r
 _MOST_PROGRESSIVE_PIXELS = 65_000_000  # libjpeg takes up to 6 bytes for each, however it is reduced
 _LOOKAHEAD_BYTES = 16
 _NOISE = bytes(range(1, 255)) * 4
+_STRIP_ROWS = 64  # of blocks
 
 
 def reduction_for(shrinkage: float, size: tuple[int, int]) -> int:
@@ -125,3 +130,29 @@ def _load_if_whole(content: bytes, reduction: int) -> Image.Image:
     if scans.has_end_marker or (scans.are_all_begun and last_scan_is_whole()):
         return ending_in(END)  # several scans give no picture without it
     raise OSError("image file is truncated")
+
+
+def brightness_detail(content: bytes) -> bytes:
+    """A greyscale JPEG of the first component, in which every block's mean is 128."""
+    parts, brightness = [content[:2]], b""
+    for marker, body, end in segments(content):
+        data = b""
+        if marker == PROGRESSIVE:
+            body, brightness = body[:5] + b"\1" + body[6:7] + b"\x11" + body[8:9], body[6:7]
+        elif marker == SCAN:
+            if body[1:2] != brightness or body[-3] == 0:  # colour, or means
+                continue
+            data = content[end : end_of_scan(content, end)]
+        parts += [struct.pack(">BBH", 0xFF, marker, 2 + len(body)), body, data]
+    return b"".join([*parts, END])
+
+
+def with_detail(means: Image.Image, detail: Image.Image, reduction: int) -> Image.Image:
+    side = 8 // reduction  # of a block
+    picture = Image.new("RGB", detail.size)
+    for top in range(0, means.height, _STRIP_ROWS):
+        blocks = means.crop((0, top, means.width, top + _STRIP_ROWS))
+        strip = blocks.resize((side * blocks.width, side * blocks.height), Image.Resampling.NEAREST)
+        ripples = detail.crop((0, side * top, strip.width, side * top + strip.height)).convert("RGB")
+        picture.paste(ImageChops.add(strip, ripples, offset=-128), (0, side * top))
+    return picture

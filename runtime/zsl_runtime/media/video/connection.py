@@ -22,7 +22,6 @@ from av.stream import Discard
 
 from zsl_runtime.core.errors import VideoError, cause_of
 from zsl_runtime.media.items import Verify
-from zsl_runtime.media.video import web_files
 from zsl_runtime.media.video.addresses import is_device
 from zsl_runtime.media.video.backlog import Backlog, KeyFrames
 from zsl_runtime.media.video.ffmpeg import Packet, open_input, pixel_aspect, video_track
@@ -31,7 +30,14 @@ from zsl_runtime.media.video.rtsp import open_rtsp
 from zsl_runtime.media.video.tls import Trust, UntrustedError
 from zsl_runtime.media.video.watchdog import CONNECT_SECONDS, Watchdog
 from zsl_runtime.media.video.web_client import RefusedError, SilentError, WebClient
-from zsl_runtime.media.video.web_streams import open_web
+from zsl_runtime.media.video.web_streams import (
+    Playback,
+    is_recording,
+    names_photo,
+    names_recording,
+    open_web,
+    unless_photo,
+)
 
 _MOST_POLLS_A_SECOND = 30
 _ASK_AGAIN_SECONDS = 0.25
@@ -128,8 +134,7 @@ class Connection:
 
     def _names_file(self) -> bool:
         """A stream that a server refuses may yet come up."""
-        names = (web_files.names_photo, web_files.names_recording)
-        return self._may_be_file and any(names_it(self._location) for names_it in names)
+        return self._may_be_file and (names_photo(self._location) or names_recording(self._location))
 
     def _read(self) -> None:
         try:
@@ -138,7 +143,7 @@ class Connection:
                     return
         except (av.InvalidDataError, av.EOFError) as error:
             # The photo decoder knows other formats, and more causes.
-            if not (self._may_be_photo and web_files.names_photo(self._location)):
+            if not (self._may_be_photo and names_photo(self._location)):
                 if self._on_web and isinstance(error, av.InvalidDataError):
                     raise VideoError(_NO_MEDIA) from None
                 raise
@@ -195,24 +200,24 @@ class Connection:
         """False if it is a photo. No packet outlives this call: a device's packets point into its buffers."""
         packets = self._packets(container)
         if self._may_be_photo:
-            if (video := web_files.unless_photo(container, has_size, packets)) is None:
+            if (video := unless_photo(container, has_size, packets)) is None:
                 return False
             packets = video
         track = video_track(container)
         self._decoder, self.aspect = track.codec_context, pixel_aspect(track)
         is_hls = container.format.name == "hls"
         self._watchdog.start(in_segments=is_hls)
-        if not (self._on_web and web_files.is_recording(container, has_size)):
+        if not (self._on_web and is_recording(container, has_size)):
             if is_hls:
                 play_live(self._replays.left_out(packets), self._relay, self._backlog.closed)
             else:
                 self._relay(packets)
         elif self._may_be_file:
-            self._play_recording(web_files.Playback(container, track), packets)
+            self._play_recording(Playback(container, track), packets)
             return True
         raise VideoError("the stream ended")
 
-    def _play_recording(self, playback: web_files.Playback, packets: Iterator[Packet]) -> None:
+    def _play_recording(self, playback: Playback, packets: Iterator[Packet]) -> None:
         self.is_file = True
         self._relay(paced(playback.measured(packets), 1, self._backlog.closed))
         self._backlog.put(Packet(), time.monotonic())  # drains the decoder

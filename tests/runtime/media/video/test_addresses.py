@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zsl_edge import ZslError
-from zsl_edge.cli.cameras import without_credentials
+from zsl_edge.cli.inputs import without_credentials
 from zsl_runtime.media.video.addresses import (
     has_password,
     is_camera,

@@ -17,7 +17,7 @@ from rtsp_camera import free_port
 from web_cameras import web_server, write_certificate
 from zsl_edge import Encoder, ZslError
 from zsl_edge.cli.app import app
-from zsl_edge.cli.cameras import without_credentials
+from zsl_edge.cli.inputs import without_credentials
 from zsl_edge.cli.output_file import growing_file
 from zsl_edge.cli.terminal import Table
 from zsl_runtime.pipeline.rows import Row, error_row

@@ -27,7 +27,7 @@ from zsl_runtime.media.items import Failure, Feed, Picture
 from zsl_runtime.media.video import hls, watchdog, web_client
 from zsl_runtime.media.video.camera import Camera
 from zsl_runtime.media.video.ffmpeg import PYAV_VERSION
-from zsl_runtime.media.video.web_files import names_photo, names_recording
+from zsl_runtime.media.video.web_streams import names_photo, names_recording
 
 pytestmark = pytest.mark.slow
 

@@ -1,7 +1,8 @@
-"""Users' text files are UTF-8, with or without a BOM."""
+"""Reads users' text files, which are UTF-8 with or without a BOM, and writes to unbuffered files."""
 
 import re
 from pathlib import Path
+from typing import IO
 
 from zsl_runtime.core.errors import ZslError, cause_of
 
@@ -21,3 +22,8 @@ def read_text(path: Path, limit_bytes: int, error_type: type[ZslError]) -> str:
     if len(content) > limit_bytes:
         raise error_type(f"{path} is over the limit of {limit_bytes // 10**6} MB for such a file.")
     return content.decode("utf-8-sig", "surrogateescape")
+
+
+def write_all(file: IO[bytes], content: bytes) -> None:
+    while content:  # a full disk first takes a part, and only then refuses
+        content = content[file.write(content) :]
