@@ -1,6 +1,7 @@
 """MJPEG, HLS and plain files from a real web server on loopback."""
 
 import base64
+import gzip
 import hashlib
 import io
 import re
@@ -50,7 +51,8 @@ class _Handler(SimpleHTTPRequestHandler):
             elif self.path in self.server.moved:
                 self._start(302, {"Location": self.server.moved[self.path], "Content-Length": "0"})
             elif self.path.startswith("/mjpeg"):
-                self._start(200, {"Content-Type": "multipart/x-mixed-replace; boundary=frame"})
+                length = {"Content-Length": "0"} if "zero_length" in self.path else {}
+                self._start(200, {"Content-Type": "multipart/x-mixed-replace; boundary=frame", **length})
                 for jpeg in self._jpegs():
                     head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
                     self.wfile.write(head.encode() + jpeg + b"\r\n")
@@ -59,6 +61,10 @@ class _Handler(SimpleHTTPRequestHandler):
             elif self.path.startswith("/jpegs"):
                 self._start(200, {"Content-Type": "image/jpeg"})
                 self.wfile.writelines(self._jpegs())
+            elif "?gzip" in self.path:
+                packed = gzip.compress(Path(self.translate_path(self.path)).read_bytes())
+                self._start(200, {"Content-Encoding": "gzip", "Content-Length": len(packed)})
+                self.wfile.write(packed[: 30 if "cut" in self.path else None])
             elif self.server.trickle:
                 self._trickle(self.server.trickle)
             elif self.server.takes_ranges:
@@ -128,6 +134,7 @@ def web_server(folder, certificate=None):
 
     With None for a picture, those streams stall. `digest` names an algorithm or "Basic", and `moved` holds
     redirects. With `trickle`, a reply starts with those bytes and goes on byte by byte, until `hung_up`.
+    A file is compressed if its query is `gzip`.
     """
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=folder)) as server:
         server.picture, server.closing, server.requests = None, False, []

@@ -1,6 +1,7 @@
 """Every HTTP request to a camera. FFmpeg makes none, since it checks only some of their certificates."""
 
 import base64
+import gzip
 import hashlib
 import http.client
 import io
@@ -10,11 +11,14 @@ import secrets
 import socket
 import string
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from http.cookiejar import CookieJar
 from itertools import dropwhile, islice, takewhile
+from types import SimpleNamespace
+from typing import Any
 from urllib.parse import quote, unquote, urljoin, urlsplit
 from urllib.request import Request, parse_http_list, parse_keqv_list
 from weakref import WeakSet
@@ -23,6 +27,7 @@ from zsl_runtime.core.errors import VideoError, cause_of
 from zsl_runtime.media.video.tls import Trust, UntrustedError
 
 MAX_DOWNLOAD_BYTES = 256 << 20
+MJPEG_TYPE = "multipart/x-mixed-replace"
 _MOST_REQUESTS = 16  # for one address, with its redirects and logins
 _CHUNK_BYTES = 1 << 16
 _MOST_HEADERS, _HEADER = 200, re.compile(rb"[!-9;-~]+:|[ \t]")  # a name, or the rest of a folded line
@@ -55,6 +60,20 @@ class _Reply(http.client.HTTPResponse):
             super().begin()
         finally:
             self.fp = body
+        if self.length == 0 and self.headers.get_content_type() == MJPEG_TYPE:  # it stands for "no end"
+            self.length = None
+
+
+def _inflated(reply: http.client.HTTPResponse) -> http.client.HTTPResponse:
+    """Some servers use gzip unasked. Their lengths and ranges then say nothing about the content."""
+    if "gzip" not in reply.headers.get("Content-Encoding", "").lower() or reply.peek(1)[:1] != b"\x1f":
+        return reply
+    source: Any = SimpleNamespace(makefile=lambda _: gzip.GzipFile(fileobj=reply))
+    plain = http.client.HTTPResponse(source)
+    plain.url, plain.headers, plain.status = reply.url, reply.headers, reply.status
+    plain.chunked, plain.length = False, None
+    del plain.headers["Content-Range"], plain.headers["Accept-Ranges"]
+    return plain
 
 
 class WebClient:
@@ -76,6 +95,7 @@ class WebClient:
                 status = f"{reply.status} {http.client.responses.get(reply.status, '')}".strip()
                 kind = RefusedError if 400 <= reply.status < 500 else VideoError
                 raise kind(f"cannot connect: Server returned {status}")
+            reply = _inflated(reply)
             while reply.status != 206 and start and (skipped := reply.read(min(start, _CHUNK_BYTES))):
                 start -= len(skipped)
         self.fault = None
@@ -175,7 +195,7 @@ class WebClient:
             raise SilentError(f"no answer for {self.timeout:g} seconds") from None
         except OSError as error:
             raise VideoError(f"{fault}: {cause_of(error)}") from None
-        except (http.client.HTTPException, ValueError):
+        except (http.client.HTTPException, ValueError, EOFError, zlib.error):
             raise VideoError(f"{fault}: the reply or the address is not valid HTTP") from None
 
 

@@ -19,7 +19,7 @@ from av.container import InputContainer
 from zsl_runtime.core.errors import VideoError
 from zsl_runtime.media.formats import IMAGE_START, has_image_ending, has_video_ending
 from zsl_runtime.media.video.ffmpeg import LIVE_OPTIONS, Packet, Timeouts, open_input
-from zsl_runtime.media.video.web_client import WebClient
+from zsl_runtime.media.video.web_client import MJPEG_TYPE, WebClient
 
 _OPTIONS = LIVE_OPTIONS | {"protocol_whitelist": "none"}  # or a reply could name other hosts, or local files
 _HLS_OPTIONS = _OPTIONS | {"live_start_index": "-1", "http_persistent": "0", "http_multiple": "0"}
@@ -43,7 +43,7 @@ def open_web(location: str, client: WebClient, timeouts: Timeouts) -> Iterator[t
                 open_input, file, _HLS_OPTIONS, format="hls", io_open=partial(_open_part, client)
             )
         else:
-            is_mjpeg = reply.headers.get_content_type() == "multipart/x-mixed-replace"
+            is_mjpeg = reply.headers.get_content_type() == MJPEG_TYPE
             opening = partial(open_input, file, _OPTIONS, format="mpjpeg" if is_mjpeg else None)
         with file, opening(timeout=timeouts) as container:
             yield container, has_size

@@ -59,6 +59,28 @@ def test_a_camera_with_stray_lines_and_a_boundary_in_pieces_is_read(tmp_path):
         assert first_of(f"http://{web.place}/sloppy").content().size == (320, 240)
 
 
+def test_mjpeg_that_states_a_length_of_zero_is_read(tmp_path):
+    with web_server(tmp_path) as web:
+        web.picture = scene("cat")
+        assert first_of(f"http://{web.place}/mjpeg?zero_length").content().size == (320, 240)
+
+
+@pytest.mark.parametrize("polls", [False, True])
+@pytest.mark.parametrize("query", ["gzip", "gzip&no_length"])
+def test_a_snapshot_that_is_compressed_unasked_is_read(tmp_path, query, polls):
+    Image.fromarray(scene("cat")).save(photo := tmp_path / "door", "JPEG")
+    with web_server(tmp_path) as web:
+        assert first_of(f"http://{web.place}/door?{query}", polls=polls).content == photo.read_bytes()
+
+
+def test_a_compressed_snapshot_is_refused_if_it_is_cut_off_or_inflates_past_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(web_client, "MAX_DOWNLOAD_BYTES", 1 << 20)
+    (tmp_path / "door.jpg").write_bytes(bytes(2 << 20))
+    with web_server(tmp_path) as web:
+        assert "over the limit of 1 MB" in first_of(f"http://{web.place}/door.jpg?gzip").cause
+        assert "not valid HTTP" in first_of(f"http://{web.place}/door.jpg?gzip&cut").cause
+
+
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
     return write_certificate(tmp_path_factory.mktemp("tls"))
