@@ -36,7 +36,7 @@ def routed(bundle: Bundle, routing: str) -> Bundle:
 
 def nearest_neighbour_auroc(cub: Path) -> float:
     known, seen, unseen = (
-        embed_photos(Embedder(common.pretrained()), find_labelled_photos([cub / part])).vectors
+        embed_photos(Embedder(common.pretrained()).for_run(), find_labelled_photos([cub / part])).vectors
         for part in ("train", "test_seen", "test_unseen")
     )
     distances = 1 - (np.vstack([seen, unseen]) @ known.T).max(axis=1)

@@ -77,10 +77,10 @@ def test_an_rtsp_and_an_mjpeg_camera(classify, demo):
         server.picture = np.array(Image.open(demo / "images/astronaut.jpg"))
         rtsp, mjpeg = f"rtsp://127.0.0.1:{port}/door", f"http://{server.place}/mjpeg"
         with closing(Camera(demo / "clip.mp4", rtsp)):
-            rows = classify(rtsp, mjpeg, "--duration=5")
-    seen = {source: {row["label"] for row in rows if row["source"] == source} for source in (rtsp, mjpeg)}
-    assert seen[mjpeg] == {"astronaut"}
-    assert set() < seen[rtsp] <= {"cat", None, "rocket", "cup of coffee"}
+            rows = classify(f"door={rtsp}", f"yard={mjpeg}", "--duration=5")
+    seen = {source: {row["label"] for row in rows if row["source"] == source} for source in ("door", "yard")}
+    assert seen["yard"] == {"astronaut"}
+    assert set() < seen["door"] <= {"cat", None, "rocket", "cup of coffee"}
 
 
 def test_an_encoder_is_converted(zsl_edge, demo):

@@ -124,7 +124,7 @@ def test_rows_of_a_video_name_its_frames(tiny):
     photos = find_labelled_photos([Path("rows.csv")])
     assert {photo.time: photo.label.name for photo in photos} == times
     assert [photo.picture().content().getpixel((9, 9))[0] > 128 for photo in photos] == [False, True]
-    dark, light = embed_photos(Embedder(tiny), photos).vectors
+    dark, light = embed_photos(Embedder(tiny).for_run(), photos).vectors
     assert not np.allclose(dark, light)
     with pytest.raises(DataError, match='line 2: the time "noon" is not a number of seconds'):
         read("path,time,label\n../clip.mp4,noon,cat")

@@ -88,7 +88,7 @@ def test_exported_scores_are_pytorchs(method, reads, tiny_encoder, tmp_path, mon
 
     counts = [1, 4, 2]
     examples = embed_photos(
-        Embedder(bundle), find_labelled_photos([write_glyphs(tmp_path / "few", counts, 1)])
+        Embedder(bundle).for_run(), find_labelled_photos([write_glyphs(tmp_path / "few", counts, 1)])
     )
     vectors = torch.from_numpy(examples.vectors)
     with torch.no_grad():
