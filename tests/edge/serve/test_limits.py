@@ -179,5 +179,5 @@ def test_long_lists_of_labels_are_encoded_once_and_hold_up_nobody(small_encoder,
 def test_the_reference_states_every_limit():
     page = (Path(__file__).parents[3] / "docs/reference/http.md").read_text("utf-8")
     stated = {int(number.replace(",", "")) for number in re.findall(r"\d[\d,]*\d", page)}
-    values = {value for name, value in vars(limits).items() if name.isupper()}
+    values = {value for value in vars(limits).values() if isinstance(value, int)}
     assert {value // 10**6 or value for value in values} <= stated
