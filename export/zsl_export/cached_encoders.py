@@ -27,7 +27,7 @@ from zsl_runtime.cache.folder import cache_folder, one_run_at_a_time
 from zsl_runtime.core.errors import BundleError, DamagedBundleError, PassedOverGpuError, cause_of
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.embedding import Embedder
-from zsl_runtime.encoders.text_model import text_files
+from zsl_runtime.encoders.text import text_files
 
 # Raise this when export changes what it writes, so that caches are converted again.
 CONVERSION = 3

@@ -26,7 +26,7 @@ from zsl_runtime.bundle.manifest import (
 )
 from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.label_vectors import choose_labels, to_stored
-from zsl_runtime.encoders.text_model import text_files
+from zsl_runtime.encoders.text import text_files
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
 

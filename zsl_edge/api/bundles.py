@@ -46,7 +46,7 @@ def choose_bundle(
 
 
 def revision_of(choice: Pretrained) -> str | None:
-    """None for a folder. Refuses an encoder that cannot be found, or that reads no names."""
+    """The encoder's revision on the hub, or None for a folder. Raises if it is missing or reads no names."""
     found = find_encoder(choice.encoder)
     refuse_image_only(found.family, choice.encoder)
     return found.revision
@@ -95,7 +95,7 @@ def describe_bundle(choice: object, bundle: Bundle, runs_on: object = None) -> s
 
 
 def describe_training(manifest: Manifest) -> str:
-    """Empty for the pretrained model."""
+    """How the bundle was trained, in words. It is empty for the pretrained model."""
     if manifest.episodic:
         return f"{manifest.method} trained on episodes of {manifest.episodic.classes:,} classes"
     if not manifest.head:
@@ -105,6 +105,6 @@ def describe_training(manifest: Manifest) -> str:
 
 
 def describe_thresholds(manifest: Manifest) -> str:
-    """Those that export was given, if any."""
+    """The thresholds that export was given, if any, in words."""
     given = {"threshold": manifest.threshold, "least confidence": manifest.min_confidence}
     return ", ".join(f"{option} {value:g}" for option, value in given.items() if value is not None)

@@ -180,7 +180,13 @@ class Classifier:
         options = SourceOptions.pick(locals()).opened(stop=stop, on_embedded=on_embedded)
         if detections := options.boxes:
             detections.expect(_known_paths(sources))
-        options = self._completed(options)
+        decider = decider_of(self, options)
+        options = replace(
+            options,
+            hide_banners=self._deciders.uncropped.head.ignores_banners,
+            windows=self._multi_label,
+            draft_check=None if adapt else decider,  # with `adapt`, no answer is known until every vector is
+        )
         if self._multi_label and adapt:
             raise ZslError(NOT_ADAPTED)
         if options.snapshots:
@@ -188,7 +194,7 @@ class Classifier:
         batches = embed_given(self._encoder, sources, self._finder, options, self._stats)
         if on_vector:
             batches = _observed(batches, on_vector)
-        rows = self._rows(batches, options)
+        rows = classify(batches, decider, options, self._stats)
         return _noting_matches(rows, detections) if detections and detections is not boxes else rows
 
     @property
@@ -246,28 +252,16 @@ class Classifier:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _completed(self, options: RunOptions) -> RunOptions:
-        """With how these labels need their pictures to be embedded."""
-        assert self._deciders
-        hide_banners = self._deciders.uncropped.head.ignores_banners
-        # With `adapt`, no answer is known until every vector is.
-        check = None if options.adapt else self._deciders.for_run(options)
-        return replace(options, hide_banners=hide_banners, windows=self._multi_label, draft_check=check)
-
-    def _rows(self, batches: Generator[Batch, None, None], options: RunOptions) -> Generator[Row, None, None]:
-        assert self._deciders
-        return classify(batches, self._deciders.for_run(options), options, self._stats)
-
 
 def decider_of(classifier: Classifier, options: RunOptions) -> Decider:
-    """What labels the images of such a run, for the rest of this package."""
+    """The `Decider` that labels the images of a run with these options. It is not public."""
     if not (deciders := classifier._deciders):  # noqa: SLF001
         raise ZslError("This classifier is closed.")
     return deciders.for_run(options)
 
 
 def _known_paths(sources: Source | Iterable[Source]) -> Iterable[str]:
-    """Of the files that can be listed ahead, without using an iterator up."""
+    """The paths of the files that can be listed ahead of the run, without using up an iterator."""
     given = [sources] if isinstance(sources, str | os.PathLike) else sources
     named = given if isinstance(given, list | tuple | set) else ()
     found = Finder(videos=True).find(path for path in named if isinstance(path, str | os.PathLike))

@@ -32,14 +32,12 @@ class Deciders:
         if (latest := self._latest)[0] != cropping:
             if self._has_baked:
                 log.info("Baked examples cannot be cropped, so they are taken to be crops already.")
-            latest = self._latest = (
-                cropping,
-                self._by_image(options) if self._examples.photos else self.uncropped,
-            )
+            decider = self._by_image(options) if self._examples.photos else self.uncropped
+            latest = self._latest = cropping, decider
         return latest[1]
 
     def _by_image(self, options: RunOptions) -> Decider:
-        """Which examples are whole frames is not known until an image's size is."""
+        """Crops the examples for each size of image, since only that size tells which are whole frames."""
         examples, regions = self._examples, {region.name: region for region in options.regions}
         learnt = {tuple(examples.photos): self.uncropped}
         by_crop: dict[tuple[str | None, Size | None], Decider] = {}

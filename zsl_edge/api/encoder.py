@@ -23,8 +23,7 @@ from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import image_recipe
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.stats import Stats
-from zsl_runtime.encoders.text import TextEncoder
-from zsl_runtime.encoders.text_model import TextModel, shared_model
+from zsl_runtime.encoders.text import TextEncoder, TextModel, shared_model
 from zsl_runtime.media.items import Failure
 from zsl_runtime.media.region import GivenRegions
 from zsl_runtime.media.sources import Finder, Source
@@ -170,7 +169,7 @@ class Encoder:
 
 
 def embedder_of(encoder: Encoder, windows: bool = False) -> Embedder:
-    """The runtime's side of it, for the rest of this package. With `windows`, one that gives those."""
+    """The runtime's `Embedder` behind an encoder. With `windows`, one that also embeds windows."""
     embedders, open_again = encoder._embedders, encoder._open  # noqa: SLF001
     if not embedders:
         raise ZslError("This encoder is closed.")

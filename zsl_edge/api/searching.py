@@ -15,10 +15,7 @@ from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.sources import Finder, Source
 from zsl_runtime.media.video.addresses import is_camera
 from zsl_runtime.pipeline.decide import Policy
-from zsl_runtime.pipeline.options import (
-    Options,
-    RunOptions,
-)
+from zsl_runtime.pipeline.options import Options, RunOptions
 from zsl_runtime.pipeline.queries import PhotoQuery, Query, TextQuery
 from zsl_runtime.pipeline.run import embed_sources
 from zsl_runtime.pipeline.search import NO_CAMERAS, SearchResult, check_top, search

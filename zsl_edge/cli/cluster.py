@@ -23,9 +23,7 @@ from zsl_runtime.core.progress import stage
 from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.path_list import read_path_list
 from zsl_runtime.media.video.addresses import is_uri, public_uri
-from zsl_runtime.pipeline.options import (
-    Options,
-)
+from zsl_runtime.pipeline.options import Options
 
 _MOST_PATHS_CHECKED = 100
 

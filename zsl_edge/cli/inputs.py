@@ -83,7 +83,7 @@ class Inputs:
         return count
 
     def names(self) -> Iterator[str]:
-        """Of the cameras and files that are known ahead."""
+        """The names of the cameras and files that are known ahead of the run."""
         yield from map(public_name, self.cameras)
         for item in Finder(videos=True).find(path for path in self._paths if path != STDIN):
             yield str(item.origin.source)

@@ -175,7 +175,7 @@ def _columns_of(path: Path, needed: Sequence[str]) -> list[str]:
 
 
 def _end_of_last_row(path: Path, is_csv: bool) -> str:
-    """What a power cut or a full disk left out. Without it, that row would swallow the next."""
+    """What a cut-off last row lacks of its ending. Without it, that row would swallow the next."""
     cut_row = _tail(path).rpartition(b"\n")[2]
     if not cut_row:
         return ""

@@ -141,7 +141,7 @@ def _in_wanted_split(header: Line, rows: list[Line], held_out: bool) -> list[Lin
 
 
 def _path_column(header: Line, rows: Sequence[Line], folders: Sequence[Path]) -> int:
-    """The one that names files which exist. Headings decide only between several such, or none."""
+    """Finds the column that names existing files. Headings decide only between several such, or none."""
     sample = rows[:: len(rows) // _SAMPLE_ROWS + 1]
 
     def count_files(column: int) -> int:
@@ -255,7 +255,7 @@ def _base_folder(table: Path, paths: Sequence[str], folders: Sequence[Path]) -> 
 
 
 def _locate(base: Path, cell: str) -> str:
-    """As written if that exists, and else without a CSV's escapes or with Windows' slashes turned."""
+    """Makes a path of a cell: as written if that exists, else without CSV escapes or Windows' slashes."""
     plain = re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda byte: chr(int(byte[1], 16)), unescaped(cell))
     spellings = [os.fspath(base / path) for path in dict.fromkeys([cell, plain, plain.replace("\\", "/")])]
     return next(filter(os.path.exists, spellings[:-1]), spellings[-1])

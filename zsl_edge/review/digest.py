@@ -107,11 +107,11 @@ class Digest:
 
     @property
     def entries(self) -> list[Entry]:
-        """In the run's order."""
+        """The rows that are kept for correcting, in the run's order."""
         return sorted(self._most_doubtful, key=lambda entry: entry.number)
 
     def add_vector(self, origin: Origin, vector: Floats) -> None:
-        """Before its row."""
+        """Keeps a short form of a picture's vector. It must be called before `add` gets the picture's row."""
         if origin.captured:
             self._newest_live[origin.source, origin.region] = sketch_of(vector)
         else:

@@ -146,7 +146,7 @@ def _identity(path: str, time: float | None, row: Row) -> str:
 
 
 def frame_time(row: Row) -> float | None:
-    """Of the frame that stands for a row. An event's edges are its least clear."""
+    """The time of the frame that is shown for a row. An event's middle is clearer than its edges."""
     return row.time if row.time is None or row.end is None else round((row.time + row.end) / 2, 3)
 
 
@@ -179,7 +179,7 @@ def _chosen(rows: Sequence[Row], order: Sequence[int]) -> set[int]:
 
 
 def _ends_of_labels(rows: Sequence[Row], order: Sequence[int]) -> Iterator[int]:
-    """The least and most sure of the frequent labels, for a reader who lacks the files."""
+    """The least and most sure rows of each frequent label, for a reader who lacks the files."""
     by_label = defaultdict(list)
     for index in order:
         by_label[rows[index].label].append(index)

@@ -13,7 +13,7 @@ _SET_BY_PROXIES = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-i
 
 
 def is_loopback(host: str) -> bool:
-    """By its spelling alone: any other name may be made to resolve to this machine."""
+    """Goes by the spelling alone, since any other name may be made to resolve to this machine."""
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
     return host.removesuffix(".").rpartition(".")[2] == "localhost"

@@ -34,7 +34,7 @@ Fields = list[tuple[str, str | Upload]]
 
 
 async def read_fields(request: Request, ticket: Ticket) -> Fields:
-    """Those of the query, then the body's, which is a form or one image.
+    """Reads the fields of the query, and then those of the body, which is a form or one image.
 
     While it uploads, a request holds only the bytes that have come, so slow clients cannot fill the queue.
     """

@@ -63,7 +63,7 @@ ClassifyForm = create_model(
 
 
 def options_in(form: Form) -> dict[str, Any]:
-    """Those that a `ClassifyForm` gives, by their names in Python."""
+    """The options that a `ClassifyForm` gives, by their names in Python."""
     values = {name: getattr(form, option.word) for name, option in _FOR_REQUESTS.items()}
     given = {name: value for name, value in values.items() if value not in (None, [])}
     return {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}

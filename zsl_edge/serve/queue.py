@@ -87,7 +87,7 @@ class Ticket:
             del self.queue.uploads[self]
 
     def take_texts(self, count: int) -> None:
-        """Labels or texts that are about to be encoded."""
+        """Takes room for the labels or texts that are about to be encoded."""
         if count > limits.FEW_TEXTS:
             self.take("texts", count)
 
@@ -102,13 +102,13 @@ class Workers:
         self._for_requests = ThreadPoolExecutor(most_requests, "zsl-edge-request")
 
     def run(self, work: Callable[[], Result]) -> asyncio.Future[Result]:
-        """At once: there is a thread for each request in the queue."""
+        """Starts it at once, since there is a thread for each request in the queue."""
         return asyncio.wrap_future(self._for_requests.submit(work))
 
     async def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], request: Request
     ) -> list[Result]:
-        """For images. Only a few are decoded at a time, which bounds memory, and requests take turns."""
+        """Does `work` for each image. Few run at once, which bounds memory, and requests take turns."""
         waiting, results = deque(enumerate(items)), dict[int, Result]()
 
         async def take_turns() -> None:

@@ -121,7 +121,7 @@ class Service:
 
 
 def _check_pixels(images: Sequence[Upload]) -> None:
-    """By their headers, since a few kilobytes can take minutes to unpack."""
+    """Refuses too many pixels by the images' headers, since a few kilobytes can take minutes to unpack."""
     pixels = 0
     for image in images:
         try:

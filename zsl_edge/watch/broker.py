@@ -55,7 +55,7 @@ class Broker(Sender[tuple[ViewSettings, Row]]):
             self._session.close()
 
     def _publish(self, session: Session, topic: str, payload: str | bytes, retain: bool = False) -> bool:
-        """Whether the broker took it. With the main topic denied it counts as down, so that rows wait."""
+        """Whether the broker took it. If it denies the main topic it counts as down, so that rows wait."""
         if not (reason := session.publish(topic, payload, retain)):
             self._denied.pop(topic, None)
             return True

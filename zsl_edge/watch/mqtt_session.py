@@ -82,7 +82,7 @@ class Session:
         self._release()
 
     def abandon(self) -> None:
-        """Without a goodbye, so that the broker publishes the last will."""
+        """Drops the connection without a DISCONNECT, so that the broker publishes the last will."""
         if isinstance(link := self._client.socket(), socket.socket):
             with suppress(OSError):
                 link.shutdown(socket.SHUT_RDWR)

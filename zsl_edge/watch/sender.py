@@ -18,7 +18,7 @@ _IDLE_SECONDS = 1.0
 
 
 def note(message: str) -> None:
-    """The log may be on the disk that is full."""
+    """Logs a warning, and ignores a failure to do so: the log may be on the disk that is full."""
     with suppress(OSError):
         log.warning(message)
 
@@ -52,7 +52,7 @@ class Sender(ABC, Generic[Item]):
         """
 
     def _finish(self) -> None:
-        """After the last item."""
+        """Called after the last item has been sent."""
 
     def start(self) -> None:
         self._thread.start()
@@ -68,7 +68,7 @@ class Sender(ABC, Generic[Item]):
             note(f"{len(self._waiting):,} rows wait for {self.receiver}, so the oldest are being dropped.")
 
     def close(self, seconds: float) -> None:
-        """What waits is tried for so much longer."""
+        """Goes on trying to send what is queued for this many seconds, and then stops."""
         self._deadline = time.monotonic() + seconds
         self._closing.set()
         self._wake.set()

@@ -14,13 +14,13 @@ from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.media.items import CameraTally, EndOfVideo, Failure, Feed
 from zsl_runtime.media.memory import return_large_blocks
-from zsl_runtime.pipeline import views
 from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
 from zsl_runtime.pipeline.events import Events
 from zsl_runtime.pipeline.live import watch
 from zsl_runtime.pipeline.options import LabelOptions, RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import classify
+from zsl_runtime.pipeline.views import View
 
 _Place = tuple[str | None, str | None]  # a row's source and region
 
@@ -36,7 +36,7 @@ class Service:
         has_tags = any(view.options.multi_label for view in site.views)
         self.encoder = Encoder(**vars(site.model), preload=False, windows=has_tags)
         self.labels: list[str] = []
-        self._views: list[views.View] = []
+        self._views: list[View] = []
         self._deciders: dict[_Place, Decider] = {}
         for camera in site.cameras:
             feed = Feed(camera.name, camera.address, polls=True, verify=camera.verify)
@@ -47,9 +47,7 @@ class Service:
                 self._deciders[view.camera, view.region_name] = decider
                 hides_banners = decider.head.ignores_banners
                 self._views.append(
-                    views.View(
-                        feed, view.region, view.options.fps, view.options.reuse, hides_banners, decider
-                    )
+                    View(feed, view.region, view.options.fps, view.options.reuse, hides_banners, decider)
                 )
                 self.labels += classifier.labels
         self.events = Events(rates={place: view.options.fps for place, view in self._settings.items()})
@@ -68,7 +66,7 @@ class Service:
         rows: list[Row] = []
 
         def publish() -> None:
-            """Only between frames, as a state between two rows of one frame was never true."""
+            """Hands on rows and states. It runs between frames, as a state within one was never true."""
             for place in dict.fromkeys((row.source, row.region) for row in rows):
                 view = self._settings[place]
                 if (state := _state_of(self.events.current(*place), states[view])) != states[view]:

@@ -31,7 +31,7 @@ class Topics:
         return f"{self._prefix}/{view.name}/event"
 
     def retained(self, states: Mapping[ViewSettings, State]) -> dict[str, str]:
-        """In the order of publishing: what makes a state count comes after it."""
+        """The retained topics and payloads, in the order of publishing: a state before its availability."""
         messages, cameras = dict[str, str](), dict[str, str]()
         for view, (is_online, labels) in states.items():
             base = f"{self._prefix}/{view.name}"

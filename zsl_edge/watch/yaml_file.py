@@ -87,7 +87,7 @@ class Scalar:
 
 
 def text_of(value: object, is_address: bool = False, may_be_empty: bool = False) -> str:
-    """With its variables filled in. In an address's login or parameters they are taken literally."""
+    """A value's text with its variables filled in, escaped if they are an address's login or parameters."""
     if isinstance(value, str):
         return value
     if not isinstance(value, Scalar):
@@ -141,7 +141,7 @@ class SettingsFile:
             raise SettingsError(f"{self.path} is not valid YAML.") from None
 
     def place(self, *keys: str | int) -> Place:
-        """Of the innermost of these keys that the file has."""
+        """The place of the innermost of these keys that the file has."""
         place, content = self._top, self.content
         for name in keys:
             if not (isinstance(content, dict) and name in content):
@@ -170,7 +170,7 @@ class SettingsFile:
         return self._variables[int(placeholder[1])]
 
     def redact(self, message: str) -> str:
-        """With ${NAME} in place of each variable's value."""
+        """Puts ${NAME} in place of each variable's value."""
         names = {os.environ.get(variable[2], "").strip(): variable[2] for variable in self._variables}
         hidden = sorted((value for value in names if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
         values = "|".join(map(re.escape, hidden))
@@ -195,9 +195,8 @@ class SettingsFile:
                         raise here.error("`<<:` takes an anchor's lines of `name: value`, as in <<: *name.")
                     merged = _overridden(other, merged)
             else:
-                follows_comma = (
-                    getattr(node, "flow_style", False) and value.value == ""
-                )  # as in {password: ab,cd}
+                # In {password: ab,cd}, the rest of the password reads as a key.
+                follows_comma = getattr(node, "flow_style", False) and value.value == ""
                 name = Key(key.value)
                 shown = name if _PLAIN_KEY.fullmatch(name) and not follows_comma else "***"
                 name.place = here._replace(key=f"{place.key}.{shown}" if place.key else shown)

@@ -19,7 +19,7 @@ from zsl_export.siglip.layers import Block, Norm
 from zsl_export.siglip.two_term_ops import two_term
 from zsl_export.siglip.weights import Siglip, Tower
 from zsl_runtime.core.arrays import Floats
-from zsl_runtime.encoders.text_model import Tokenizer
+from zsl_runtime.encoders.text import Tokenizer
 
 _TYPICAL_TEXT = "a photo of a thing"
 _PRECISE_TOKENS = 14

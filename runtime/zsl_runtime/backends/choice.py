@@ -121,7 +121,7 @@ def open_on_gpu(bundle: Bundle, device: Device) -> Checked:
 
 
 def _first_that_passes(bundle: Bundle, backends: list[str], gpu: Gpu, retry: bool) -> Checked:
-    """Any backend in fp16 before any in fp32."""
+    """Opens the first backend that reproduces the probes, trying all in fp16 before any in fp32."""
     faults: dict[str, None] = {}
     for precision, graphs in _graphs(bundle).items():
         for name in backends:
@@ -229,7 +229,7 @@ def _checked(bundle: Bundle, backend: Backend, device: Device, gpu: Gpu | None, 
 
 
 def _why_not(bundle: Bundle, gpu: Gpu) -> str | None:
-    """Of a CPU bundle. The cache holds one for the GPU too, as soon as that can be used."""
+    """Says why a CPU bundle does not use the GPU, or None if the cache can convert one that does."""
     faults = []
     for backend in GPU_BACKENDS:
         try:

@@ -51,7 +51,7 @@ def connect(path: Path) -> sqlite3.Connection:
 
 
 def is_damage(fault: Exception) -> bool:
-    """Only what shows that the file's content is wrong. Any other fault may pass, and the file is kept."""
+    """Whether the fault shows that the file's content is wrong. After any other fault the file is kept."""
     if isinstance(fault, sqlite3.OperationalError):
         return any(words in str(fault) for words in _SIGNS_OF_A_DAMAGED_SCHEMA)
     return type(fault) in (sqlite3.DatabaseError, sqlite3.IntegrityError, UnicodeDecodeError)
@@ -84,7 +84,7 @@ def write(path: Path, most_bytes: int, run: int, changes: Changes) -> bool:
 
 
 def count_entries(path: Path) -> int | None:
-    """Apart from the index of files. None if the file cannot be read."""
+    """Counts the entries, apart from the index of files. Gives None if the file cannot be read."""
     if not path.exists():
         return 0
     with suppress(*FAULTS), closing(sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS)) as database:

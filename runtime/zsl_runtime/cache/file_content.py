@@ -35,7 +35,7 @@ def digest_of(content: bytes) -> str:
 
 @dataclass(frozen=True)
 class FileVersion:
-    """What was read between two equal versions belongs to their digest."""
+    """A file's digest and status. If two of these are equal, the file did not change between them."""
 
     digest: str
     identity: str  # notices a change that was undone
@@ -61,7 +61,7 @@ class FileVersion:
 
 
 def settled_identity(path: str) -> str | None:
-    """If it can stand for whatever is read of the file from now on."""
+    """The file's identity, or None unless every later change to the file is sure to alter that."""
     with suppress(OSError, ValueError), _open_regular(path) as file:
         status = os.fstat(file.fileno())
         return identity_of(file.fileno(), status) if will_show_changes(file.fileno(), status) else None
@@ -114,7 +114,7 @@ def _regular_status(path: str) -> os.stat_result:
 
 
 def identity_of(descriptor: int, status: os.stat_result) -> str:
-    """By the file system's number, since a device's may differ after the next boot or plug."""
+    """Names this version of a file. It uses the file system's id, since a device's may change at a reboot."""
     system = os.fstatvfs(descriptor).f_fsid if sys.platform == "linux" else status.st_dev
     return f"{system} {status.st_ino} {status.st_size} {status.st_mtime_ns} {change_time_ns(status)}"
 

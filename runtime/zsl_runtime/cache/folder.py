@@ -28,7 +28,7 @@ def make_private_folder(folder: Path) -> None:
 
 @contextmanager
 def one_run_at_a_time(lock_file: Path, doing: str) -> Iterator[None]:
-    """For slow work in the cache. Says so if it has to wait."""
+    """Holds a lock for slow work in the cache, and tells the user if it has to wait for another run."""
     from filelock import FileLock, Timeout  # a warm start does not need it
 
     make_private_folder(lock_file.parent)

@@ -68,7 +68,7 @@ class Store:
             self._write_if_due()
 
     def take_changes(self) -> Changes:
-        """For a worker's copy, which has one thread."""
+        """Removes and returns what is unwritten. Only a worker's copy may call it without the lock."""
         changes, self._changes = self._changes, Changes({}, [])
         return changes
 
@@ -144,7 +144,7 @@ class Store:
         self._connection = None
 
     def _recover(self, fault: Exception, is_worth_a_note: bool = True) -> float:
-        """When to try again. That opens the file anew, since another run may have replaced it."""
+        """Handles a fault, and returns when to try again. The file is then reopened, in case it is new."""
         self._disconnect()
         if database.is_damage(fault):
             with suppress(OSError):
@@ -167,5 +167,5 @@ def _reader_of(path: Path) -> Store:
 
 
 def _checksum(key: bytes, value: bytes) -> bytes:
-    """With the key, so that a damaged index cannot serve another entry's value."""
+    """It covers the key too, so that a damaged index cannot serve another entry's value."""
     return zlib.crc32(value, zlib.crc32(key)).to_bytes(4, "little")

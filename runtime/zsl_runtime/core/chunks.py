@@ -21,7 +21,7 @@ _QUEUED_PER_THREAD = 2  # so that one slow chunk does not leave the other thread
 
 
 class ChunkedMap:
-    """Each chunk takes as many items as the latest one's pace allows, so slow items go one by one.
+    """Sizes each chunk by how fast the latest one went, so slow items go one by one.
 
     `weight` says for how many items one counts.
     """
@@ -57,9 +57,8 @@ class ChunkedMap:
                     yield from finished(0)
                     yield self._timed(work, chunk, weight, time.perf_counter)  # a slow disk must count
                 else:
-                    queue.append(
-                        pool.submit(self._timed, work, chunk, weight, time.thread_time)
-                    )  # the GIL must not
+                    # On the thread's own clock, so that waiting for the GIL does not count.
+                    queue.append(pool.submit(self._timed, work, chunk, weight, time.thread_time))
                     yield from finished(self._threads * _QUEUED_PER_THREAD)
             yield from finished(0)
             if faults:

@@ -25,7 +25,7 @@ def clock(seconds: float) -> str:
 
 
 def parse_size(text: str, setting: str) -> int:
-    """In bytes. A bare number is refused, since it may as well mean megabytes, files or days."""
+    """Gives the size in bytes. A bare number is refused, since it may as well mean megabytes or days."""
     if not (match := _SIZE.fullmatch(text.strip().lower())):
         raise ZslError(f"{setting} takes a size with its unit, such as 500MB or 20GB, not {text}.")
     number = match["grouped"].replace(",", "") if match["grouped"] else match["number"].replace(",", ".")

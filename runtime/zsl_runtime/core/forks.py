@@ -14,12 +14,12 @@ Item = TypeVar("Item")
 
 class Restartable(Protocol):
     def restart(self) -> None:
-        """Makes anew whatever threads share."""
+        """Creates the locks and queues that its threads share."""
 
 
 class Unloadable(Protocol):
     def unload(self) -> None:
-        """Frees whatever a child could not."""
+        """Frees whatever a forked child could not free by itself."""
 
 
 _living: weakref.WeakSet[Restartable] = weakref.WeakSet()
@@ -31,7 +31,7 @@ def unload_before_fork(loaded: Unloadable) -> None:
 
 
 def restart_after_fork(shared: Restartable) -> None:
-    """Starts it now, and again in each child."""
+    """Calls its `restart` now, and again in each forked child."""
     shared.restart()
     _living.add(shared)
 

@@ -116,7 +116,7 @@ class Workers:
 
     @contextmanager
     def free_slot(self) -> Iterator[Slot | None]:
-        """Never waits, since a thread that holds one may be waiting for the caller."""
+        """Lends a free slot, or None. It never waits, since a slot's holder may be waiting for the caller."""
         with self._changed:
             slot = self._free.pop(0) if self._free else None
         try:
@@ -127,7 +127,7 @@ class Workers:
                     self._free.append(slot)
 
     def run_if_ready(self, function: Callable[[], Result]) -> Result:
-        """In a worker if there is one, and else here. It must be safe to run twice."""
+        """Runs it in a worker if one is ready, and else in this process. It must be safe to run twice."""
         for worker in self._ready[-1:]:
             with suppress(WorkerLostError):
                 return worker.call(function)
@@ -160,7 +160,7 @@ class Workers:
 
 
 def serve() -> None:
-    """The life of a worker."""
+    """A worker process's main loop: it runs the functions that it is sent, until it has been idle a while."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     connection, own_memory[:] = Connection(int(sys.argv[1])), _slots_in(int(sys.argv[2]))
     limit_cores(1)

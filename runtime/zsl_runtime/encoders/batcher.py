@@ -93,7 +93,7 @@ class Batcher:
             return self.loaded
 
     def load_for_single_images(self) -> None:
-        """In the background, and not only once they come."""
+        """Starts to load the copy that uses all cores, without waiting for single images to come."""
         if self._can_share_an_image:
             self._on_all_cores.get()
 

@@ -88,7 +88,7 @@ class Embedder:
 
 
 class EmbeddingRun:
-    """An `Embedder` as one list of labels needs it."""
+    """An `Embedder` with one run's settings: whether it hides banners, gives windows and accepts drafts."""
 
     def __init__(self, embedder: Embedder, preparer: Preparer, check: DraftCheck | None = None) -> None:
         self.embedder, self.preparer, self.check = embedder, preparer, check
@@ -102,10 +102,8 @@ class EmbeddingRun:
         waits for the encoder, and hands the vectors to the cache.
         """
         stats, embedder, batcher = stats or Stats(), self.embedder, self.embedder.batcher
-        threads, loaded_in = (
-            SLOTS_EACH * (embedder.workers.count or allowed_cores()),
-            batcher.loading_seconds,
-        )
+        threads = SLOTS_EACH * (embedder.workers.count or allowed_cores())
+        loaded_in = batcher.loading_seconds
         smallest = math.ceil(batcher.depth / threads) if batcher.loaded else 1  # that keeps the batches full
         chunks, load = ChunkedMap(threads, smallest, _weight), HostLoad()
         try:
@@ -171,7 +169,7 @@ class EmbeddingRun:
         return prepared
 
     def _encode(self, parts: Sequence[Part], is_alone: bool, is_abandoned: threading.Event) -> list[Part]:
-        """Those that needed it."""
+        """Encodes the parts that have no vector yet, and returns those."""
         if new := [part for part in parts if part.needs_encoding]:
             checks = list(map(self.check.for_image, new)) if self.check else ()
             self.embedder.batcher.submit(new, checks, False, is_alone, is_abandoned).result()

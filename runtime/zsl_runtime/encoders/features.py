@@ -25,7 +25,7 @@ class Features:
     windows: list[Windows | None] | None = None  # of each picture, in a run that has them
 
     def subset(self, kept: NDArray[np.bool_]) -> "Features":
-        """Of the images. The classes stay."""
+        """Keeps only some of the images. The list of classes stays whole."""
         return replace(
             self,
             vectors=self.vectors[kept],

@@ -30,7 +30,7 @@ class ImageCache(VectorCache):
 
     @property
     def photos(self) -> FileIndex:
-        """Only of files that have been decoded as photos."""
+        """The index of the files that have been decoded as photos."""
         return FileIndex(self.store, "photo")
 
     @property
@@ -79,7 +79,7 @@ def photo_key(digest: str, region: Region | None) -> str:
 
 
 def video_key(digest: str, fps: float, region: Region | None, reuse: bool) -> str:
-    """Of the list of a video's frames. Raise its number when their pixels, or which are reused, change."""
+    """The key of a video's list of frames. Raise its number when their pixels, or their reuse, change."""
     return f"video 2 {digest} {float(fps)} {region and _region(region)} {reuse}"
 
 
@@ -88,7 +88,7 @@ def frame_key(digest: str) -> str:
 
 
 def entry_key(key: str, without_banners: bool) -> str:
-    """Of a photo's or a frame's entry. Raise its number when the entry's layout changes."""
+    """The key of a photo's or a frame's entry. Raise its number when the entry's layout changes."""
     return f"{key} entry 2{' without banners' if without_banners else ''}"
 
 

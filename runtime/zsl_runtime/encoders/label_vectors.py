@@ -27,7 +27,7 @@ def stored_labels(bundle: Bundle) -> list[Label]:
 
 
 def _known_labels(bundle: Bundle) -> list[Label]:
-    """In the order of the baked vectors, if there are any."""
+    """All labels that the bundle stores, in the order of the baked vectors if there are any."""
     implied = bundle.manifest.implied_labels or []
     return [*stored_labels(bundle), *(Label(label.name, origin=str(bundle.folder)) for label in implied)]
 
@@ -44,7 +44,7 @@ def readable_by(bundle: Bundle, with_examples: Iterable[str]) -> Callable[[Label
 
 
 def example_labels(bundle: Bundle) -> list[Label]:
-    """Those that have examples baked in."""
+    """The labels that have examples baked in."""
     return [Label(label.name, origin=str(bundle.folder)) for label in bundle.manifest.examples or []]
 
 

@@ -38,7 +38,7 @@ class Preparer:
     is_sure: Callable[[Part], bool] | None = None  # without it, the caller must check the cached drafts
 
     def prepare(self, picture: Picture) -> list[Part | Failure]:
-        """One for each region, or a single failure if the picture cannot be read.
+        """Gives a part for each region, or a single failure if the picture cannot be read.
 
         Files and their frames are cached. An image in memory may well be a camera's, so it is not.
         """
@@ -66,14 +66,14 @@ class Preparer:
         return self.cached(part.key, part.origin, part.region, part.info) or self._examined(part)
 
     def info_of(self, picture: Picture) -> PictureInfo:
-        """From the cache, if that has the whole picture. Raises `ImageError`."""
+        """The picture's size, turn and time, from the cache if that has them. Raises `ImageError`."""
         (found,) = self._cached_regions(self._known_key(picture), picture.origin, [None])
         return found.info if found and found.info else picture_info(picture)
 
     def cached(
         self, key: str | None, origin: Origin, region: Region | None, info: PictureInfo | None = None
     ) -> Part | None:
-        """With the exact vector if the cache has that, and else with a draft that is sure."""
+        """The part with its exact vector if the cache has that, and else with a draft that is sure."""
         if not (self.cache and key):
             return None
         exact, draft = self.cache.find(key, self.hides_banners, self.with_windows), None
@@ -92,7 +92,7 @@ class Preparer:
             self.cache.save(draft_key(part.key, digest) if digest else part.key, part)
 
     def _known_key(self, picture: Picture) -> str | None:
-        """Of the whole picture, if that can be had without reading its file."""
+        """The whole picture's key in the cache, if that can be had without reading its file."""
         content = picture.content
         if self.cache and isinstance(content, str):
             indexed = self.cache.photos.find(content)
@@ -132,7 +132,7 @@ class Preparer:
         return [hit or self._examined(new.pop(0)) for hit in found]
 
     def _examined(self, part: _Item) -> _Item:
-        """With what only its pixels tell, and without banners if the labels want that."""
+        """Notes whether the part is blank or has banners, and hides the banners if the run wants that."""
         if isinstance(part, Part) and (pixels := part.pixels) is not None:
             part.is_blank = is_blank(pixels)
             if (clean := without_banners(pixels)) is not pixels:

@@ -160,10 +160,8 @@ class FileReader:
         for count, entries in enumerate(frames):
             parts = []
             for region, (time, digest, width, height) in zip(self._regions, entries, strict=True):
-                origin, info = (
-                    Origin(path, time, taken=time_after(created, time)),
-                    PictureInfo((width, height)),
-                )
+                origin = Origin(path, time, taken=time_after(created, time))
+                info = PictureInfo((width, height))
                 if not (part := self._preparer.cached(frame_key(digest.hex()), origin, region, info)):
                     return count  # evicted
                 parts.append(part)

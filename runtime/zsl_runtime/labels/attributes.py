@@ -95,7 +95,7 @@ def _header(lines: Sequence[Line]) -> Line | None:
 
 
 def _is_data(line: Line) -> bool:
-    """By majority, so that a first row with one bad cell is reported and not taken for the header."""
+    """Whether most cells are numbers, so that a first row with one bad cell is not taken for the header."""
     label, *cells = line.cells
     numbers = sum(_number(cell) is not None for cell in cells)
     return heading(label) not in ("", *LABEL_HEADINGS) and numbers >= max(1, len(cells) / 2)

@@ -61,19 +61,19 @@ def is_number(cell: str) -> bool:
 
 
 def are_numbers(cells: Iterable[str]) -> bool:
-    """Most of those that are not empty."""
+    """Whether at least half of the cells that are not empty are numbers."""
     filled = list(filter(None, cells))
     return 2 * sum(map(is_number, filled)) >= len(filled)
 
 
 def columns_headed(header: Sequence[str], headings: Sequence[str]) -> list[int]:
-    """In the order of `headings`."""
+    """The columns that have one of these headings, in the order of `headings`."""
     found = list(map(heading, header))
     return [column for wanted in headings for column, name in enumerate(found) if name == wanted]
 
 
 def name_column(header: Sequence[str], rows: Sequence[Sequence[str]]) -> int | None:
-    """Of a table with a row for each class. Names win over numbers, and over groups that classes share."""
+    """Finds the column of class names. Names win over numbers, and over groups that classes share."""
 
     def doubt(column: int) -> tuple[bool, bool]:
         values = [row[column] for row in rows]

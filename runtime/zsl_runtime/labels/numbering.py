@@ -11,7 +11,7 @@ _PLURAL = re.compile(r"(?<![su])s\b|\b(people|men|women|children)\b", re.IGNOREC
 
 
 def count_classes(numbers: Sequence[int]) -> bool:
-    """From 0, or from 1 with few gaps. Part numbers, years and sizes do not."""
+    """Whether they count from 0, or from 1 with few gaps. Part numbers, years and sizes do not."""
     return _are_distinct(numbers) and (
         min(numbers) == 0 or (min(numbers) == 1 and 1 < max(numbers) < 2 * len(numbers))
     )
@@ -22,7 +22,7 @@ def are_descriptions(texts: Sequence[str]) -> bool:
 
 
 def _are_distinct(values: Sequence[object], share: float = 0.9) -> bool:
-    """Nearly: even ImageNet has two classes called "crane"."""
+    """Whether nearly all differ. Even ImageNet has two classes called "crane"."""
     return len(set(values)) >= share * len(values)
 
 

@@ -77,7 +77,7 @@ def split_lines(text: str, path: Path, error_type: type[ZslError], separator: st
 
 
 def without_empty_columns(lines: list[Line]) -> list[Line]:
-    """And all of one width."""
+    """Drops the columns that are empty in every line, and pads the lines to one width."""
     used = sorted({column for line in lines for column, cell in enumerate(line.cells) if cell})
     return [
         line._replace(cells=[line.cells[column] if column < len(line.cells) else "" for column in used])

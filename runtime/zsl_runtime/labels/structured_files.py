@@ -91,7 +91,7 @@ def _parse_yaml(text: str, path: Path) -> object:
 
 
 def _check_size(text: str, path: Path) -> None:
-    """Roughly, before a parser that is slow. A label may take a few lines."""
+    """Refuses a file with far too many labels before a slow parser reads it. A label may take a few lines."""
     if text.count("\n") + text.count(",") > 5 * MAX_LABELS:
         raise too_many_labels(str(path))
 

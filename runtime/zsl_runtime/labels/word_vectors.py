@@ -43,9 +43,8 @@ def read_word_vectors(path: Path, labels: Sequence[Label], first_words: int = 0)
                 spelling, *numbers = line.rsplit(None, size)
                 if len(numbers) != size:
                     raise DataError(f"{place}: {len(numbers)} numbers, where earlier lines have {size}.")
-                if len(spelling.split()) == 1 and (
-                    key not in vectors or word == key
-                ):  # some words hold spaces
+                # Some files have "words" with spaces in them.
+                if len(spelling.split()) == 1 and (key not in vectors or word == key):
                     vectors[key] = _numbers(place, numbers)
                     plain |= {word} & {key}
     except OSError as error:

@@ -16,7 +16,7 @@ _CORE, _PADDING = 3, 3  # rows
 
 
 def without_banners(pixels: Pixels) -> Pixels:
-    """The same array if it has none."""
+    """Blacks out the banners in a copy, or returns the same array if there are none."""
     top, bottom = _banner_rows(pixels)
     if not (top or bottom):
         return pixels
@@ -26,17 +26,15 @@ def without_banners(pixels: Pixels) -> Pixels:
 
 
 def _banner_rows(pixels: Pixels) -> list[int]:
-    """From the top and from the bottom. Text is a thin, busy band between calm rows."""
+    """How many rows banners cover at the top and at the bottom. Text is a thin, busy band amid calm rows."""
     height, width = pixels.shape[0], (pixels.shape[1] - 1) // _SECTIONS
     starts, reach = round(_DEEPEST * height), round(_REACH * height)
     if reach < _CORE or not width:  # too small to hold legible text
         return [0, 0]
     rows = starts + _CORE + reach
     green = np.empty((rows, 2, width * _SECTIONS + 1), np.float32)
-    green[:, 0], green[:, 1] = (
-        pixels[:rows, : green.shape[2], 1],
-        pixels[: -rows - 1 : -1, : green.shape[2], 1],
-    )
+    green[:, 0] = pixels[:rows, : green.shape[2], 1]
+    green[:, 1] = pixels[: -rows - 1 : -1, : green.shape[2], 1]
     steps = np.abs(green[..., 1:] - green[..., :-1])
     # (rows, ends, sections), after the calm beyond the picture's edge.
     busy = np.zeros((reach + rows, 2, _SECTIONS), np.float32)
@@ -52,7 +50,7 @@ def _banner_rows(pixels: Pixels) -> list[int]:
 
 
 def _running_least(values: Floats, rows: int) -> Floats:
-    """Of each row and those that follow it, `rows` in all. One call, since each holds the GIL for a while."""
+    """The minimum over each window of `rows` rows. It is one NumPy call, since each call holds the GIL."""
     shape, strides = (rows, len(values) - rows + 1, *values.shape[1:]), (values.strides[0], *values.strides)
     least: Floats = np.ndarray(shape, values.dtype, values, strides=strides).min(axis=0)
     return least

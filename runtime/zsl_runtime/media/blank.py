@@ -16,7 +16,7 @@ _SPREAD_SLACK = 1.5
 
 
 def _smoother(count: int) -> Reals:
-    """The matrix that gives the nearest quartic."""
+    """The matrix that maps `count` values to their least-squares polynomial of degree four."""
     powers = np.vander(np.linspace(-1, 1, count), 5)
     matrix: Reals = powers @ np.linalg.pinv(powers)
     return matrix

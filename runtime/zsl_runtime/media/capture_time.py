@@ -50,7 +50,7 @@ def exif_of(taken: str) -> Image.Exif:
 
 
 def tiff_time(file: BinaryIO) -> str | None:
-    """Of a TIFF file, or of a bare block of EXIF data, which has the same layout."""
+    """The capture time in a TIFF file, or in a bare block of EXIF data, which has the same layout."""
 
     def read() -> Image.Exif:
         file.seek(0)
@@ -61,7 +61,7 @@ def tiff_time(file: BinaryIO) -> str | None:
 
 
 def creation_time(metadata: Mapping[str, str], is_utc: bool = False) -> str | None:
-    """Of a video, from its tags as FFmpeg names them.
+    """When a video was recorded, from its tags as FFmpeg names them.
 
     FFmpeg calls any container's clock UTC. Unless it `is_utc`, it may as well be the camera's local time.
     """

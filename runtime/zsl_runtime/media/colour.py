@@ -19,7 +19,7 @@ _SAMPLE_SIDE = 256
 
 
 def colour_space(profile: object, codes: Cicp | None = None) -> ColourSpace:
-    """From what a file says. An ICC profile cannot convert HDR, and so holds code points too."""
+    """The colour space that a file states. An ICC profile cannot convert HDR, so its code points are used."""
     if codes and codes.is_hdr:
         return codes
     if not isinstance(profile, bytes):

@@ -22,9 +22,8 @@ from zsl_runtime.media.hdr import Cicp
 from zsl_runtime.media.jpeg.loading import load_jpeg, memory_to_load, reduction_for, resize_reduced
 from zsl_runtime.media.memory import TooManyPixelsError, decoding_memory
 from zsl_runtime.media.orientation import Turn, stored_box, turned, turned_size
-from zsl_runtime.media.readers.by_content import UNKNOWN_FORMAT, open_raster
 from zsl_runtime.media.readers.pillow import from_pillow
-from zsl_runtime.media.readers.raster import Box, Raster, Size, cropped, is_large
+from zsl_runtime.media.readers.raster import UNKNOWN_FORMAT, Box, Raster, Size, cropped, is_large, open_raster
 from zsl_runtime.media.region import Region
 
 Content = str | bytes | Image.Image | NDArray[Any]
@@ -54,7 +53,7 @@ class Decoded(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """Of the upright picture."""
+    """Where one region lies in the upright picture, and by how much it is to be scaled down."""
 
     box: Box
     used: _ExactBox  # as much of that as the encoder gets
@@ -83,7 +82,7 @@ def decode_parts(content: Content, recipe: ImageRecipe, regions: Sequence[Region
 
 
 def info_of(content: Content) -> PictureInfo:
-    """From the header, except for the time of some RAW files. Raises `ImageError`."""
+    """Reads size, turn and time from the header; only some RAW files need more. Raises `ImageError`."""
     return decode_parts(content, ImageRecipe(1, 1, "nearest"), []).info
 
 
@@ -254,7 +253,7 @@ def _opened(content: str | bytes) -> BinaryIO:
 
 
 def check_file(path: str) -> int:
-    """Gives its size."""
+    """Returns the file's size. Raises `ImageError` if it is empty or no regular file."""
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
         raise ImageError("not a regular file")

@@ -45,7 +45,7 @@ _SYSTEM_NAME = re.compile(
 
 
 def is_image_file(path: str) -> bool:
-    """By its ending, so that a broken photo is reported and not skipped; else by its first bytes."""
+    """Goes by its ending, so that a broken photo is reported and not skipped, and else by its first bytes."""
     if has_image_ending(path):
         return True
     try:
@@ -74,7 +74,7 @@ def has_video_ending(name: str) -> bool:
 
 
 def has_shared_ending(name: str) -> bool:
-    """An ending of videos that text files have too."""
+    """Whether it has an ending that both videos and text files use, such as .ts."""
     return bool(_SHARED_ENDING.search(name))
 
 
@@ -106,5 +106,5 @@ def is_clutter(name: str) -> bool:
 
 
 def is_system_name(name: str) -> bool:
-    """Unlike a folder that is only hidden, such as ~/.local, it never has the user's own photos below it."""
+    """Whether a system made it. Unlike a hidden folder such as ~/.local, it never holds the user's photos."""
     return bool(_SYSTEM_NAME.fullmatch(name))

@@ -31,14 +31,14 @@ class Picture:
 
 @dataclass(frozen=True)
 class Failure:
-    """It becomes an error row."""
+    """A picture or source that cannot be read. It becomes an error row."""
 
     origin: Origin
     cause: str
 
 
 class MisnamedVideo(Failure):
-    """Of a file that was read as a photo, and holds a video."""
+    """The failure of a file that was read as a photo, but holds a video."""
 
 
 @dataclass(frozen=True)

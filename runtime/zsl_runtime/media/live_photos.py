@@ -36,7 +36,7 @@ def is_live_photo_clip(
 
 
 def _identifier_of(clip: IO[bytes]) -> bytes:
-    """From its QuickTime metadata. Every run lists the clip, and FFmpeg would read its frames too."""
+    """Reads a Live Photo's identifier from the clip's metadata. FFmpeg would read its frames too."""
     movie = _children(_movie_box(clip))
     # Where Apple puts it, or else FFmpeg, whose box begins with a version.
     tags = _children(movie[b"meta"] if b"meta" in movie else _children(movie[b"udta"])[b"meta"][4:])
@@ -46,7 +46,7 @@ def _identifier_of(clip: IO[bytes]) -> bytes:
 
 
 def _movie_box(clip: IO[bytes]) -> memoryview:
-    """Its body. The frames may lie before it."""
+    """The body of the `moov` box, which may come after the frames."""
     start = 0
     for _ in range(_MOST_BOXES):
         clip.seek(start)

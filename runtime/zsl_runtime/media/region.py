@@ -60,7 +60,7 @@ class Region:
         return left, top, right, bottom
 
     def fractions(self, width: int, height: int, turn: Turn = None) -> UnitBox:
-        """As rows give it."""
+        """Its x, y, width and height as fractions of the picture, which is how rows give it."""
         across, down = (1, 1) if self.in_fractions else (width, height)
         return rounded(self.x / across, self.y / down, self.width / across, self.height / down)
 
@@ -106,6 +106,6 @@ def _checked_name(name: object) -> str:
 
 
 def _span(start: float, length: float, scale: int) -> tuple[int, int]:
-    """At least one pixel."""
+    """Its start and end in whole pixels, at least one pixel apart."""
     end = max(1, round((start + length) * scale))
     return min(round(start * scale), end - 1), end

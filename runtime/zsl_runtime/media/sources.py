@@ -103,11 +103,9 @@ class Finder:
     def _is_wanted(self, path: str) -> bool:
         if is_clutter(os.path.basename(path)):
             return False
-        return (
-            is_image_or_video_file(path) and not is_live_photo_clip(path)
-            if self._videos
-            else is_image_file(path)
-        )
+        if self._videos:
+            return is_image_or_video_file(path) and not is_live_photo_clip(path)
+        return is_image_file(path)
 
 
 def without_swept_up_clutter(paths: Sequence[str]) -> list[str]:
@@ -202,7 +200,7 @@ def _names(folder: str) -> Iterator[tuple[str, bool]]:
 
 
 def _sorted_on_disk(entries: Iterable[tuple[str, bool]]) -> Iterator[tuple[str, bool]]:
-    """In a nameless database, which not even a kill leaves behind. UTF-8 sorts as Python's strings do."""
+    """Sorts in a temporary database, which not even a kill leaves behind. UTF-8 sorts as strings do."""
     database = sqlite3.connect("", check_same_thread=False)
     database.execute("CREATE TABLE entries (name BLOB, is_folder)")
     encoded = ((name.encode(errors="surrogatepass"), is_folder) for name, is_folder in entries)

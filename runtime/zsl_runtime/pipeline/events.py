@@ -141,7 +141,7 @@ def for_each_tag(row: Row) -> list[Row]:
 
 
 def _of_tags(events: Iterable[Iterator[Event]]) -> Iterator[Event]:
-    """Those that end come before those that begin."""
+    """Merges the events of all tags, so that those that end come before those that begin."""
     kept = (event for some in events for event in some if event.row.label != _ABSENT)
     return iter(sorted(kept, key=lambda event: (event.row.end is None, event.row.time or 0)))
 
@@ -154,9 +154,8 @@ class Events:
     ) -> None:
         """`rates` has the sources and regions whose frames do not come at `fps`."""
         self._fps, self._rates = fps, rates or {}
-        self._timelines: dict[
-            str | None, dict[str | None, _Timeline | _TagTimelines]
-        ] = {}  # by source, region
+        # By source, and then by region.
+        self._timelines: dict[str | None, dict[str | None, _Timeline | _TagTimelines]] = {}
 
     def current(self, source: str | None, region: str | None) -> list[Row] | None:
         """The first frame's row of each event that is open there. None if too little has been seen."""
@@ -169,7 +168,7 @@ class Events:
         return timeline.latest if timeline else 0
 
     def of(self, items: Iterable[Row | EndOfVideo]) -> Iterator[Row]:
-        """A whole run's rows."""
+        """Turns a whole run's rows into those of its events."""
         try:
             yield from (event.row for item in items for event in self.add(item))
         except Exception:
@@ -201,7 +200,7 @@ class Events:
             yield from (event for event in self._close(source) if event.row.captured or not has_failed)
 
     def _close(self, source: str | None, region: str | None = None, end: float = 0) -> Iterator[Event]:
-        """With no region, all of the source's."""
+        """Closes the open events of a region, or with no region those of the whole source."""
         by_region = self._timelines.get(source, {})
         for name in [name for name in by_region if region in (None, name)]:
             timeline = by_region.pop(name)

@@ -37,7 +37,7 @@ def shortened(name: str, most_bytes: int = LONGEST_NAME_BYTES) -> str:
 
 
 def check_apart(folder: Path, read: Iterable[str | os.PathLike[str]], setting: str) -> None:
-    """Or a run would classify its own pictures, or learn from its own guesses."""
+    """Refuses a folder that overlaps one that is read, so that no run reads its own output."""
     real = Path(os.path.realpath(folder))
     for source in filter(os.path.isdir, read):
         other = Path(os.path.realpath(source))

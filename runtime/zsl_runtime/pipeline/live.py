@@ -25,7 +25,7 @@ _STOP_CHECK_SECONDS = 0.1
 GAP_SECONDS, _GAP_FACTOR, _RECENT_FRAMES = 5.0, 3, 5
 
 
-class _Turns:
+class _WatchedCamera:
     """One camera's frames, from when they are asked for until they are handed on."""
 
     def __init__(
@@ -97,27 +97,27 @@ def watch(
     cores, started, wake = allowed_cores(), time.monotonic(), options.wake
     deadline = started + (options.duration or math.inf)
     most_each = max(1, cores // 2)  # decoding needs cores too, and frames would age while they compete
-    queue: list[_Turns] = []  # the camera that has waited longest comes first
+    queue: list[_WatchedCamera] = []  # the camera that has waited longest comes first
     by_feed = defaultdict[Feed, list[View]](list)
     for view in views:
         by_feed[view.feed].append(view)
 
     with ExitStack() as cameras:
         for feed, its_views in by_feed.items():
-            queue.append(_Turns(embedder, its_views, started, wake))
+            queue.append(_WatchedCamera(embedder, its_views, started, wake))
             stats.cameras[feed.name] = cameras.enter_context(closing(queue[-1].camera)).tally
         while time.monotonic() < deadline and not options.is_stopped:
             wake.clear()
-            for turns in queue:
-                yield from turns.ready()
-            for turns in list(queue):
-                has_room = turns.under_way < most_each and sum(one.under_way for one in queue) < cores
-                if has_room and turns.ask(can_wait=len(queue) <= cores):
-                    queue.remove(turns)
-                    queue.append(turns)
-            if all(turns.camera.is_finished for turns in queue):
+            for watched in queue:
+                yield from watched.ready()
+            for watched in list(queue):
+                has_room = watched.under_way < most_each and sum(one.under_way for one in queue) < cores
+                if has_room and watched.ask(can_wait=len(queue) <= cores):
+                    queue.remove(watched)
+                    queue.append(watched)
+            if all(watched.camera.is_finished for watched in queue):
                 break
             yield []
             wake.wait(_STOP_CHECK_SECONDS)
-    for turns in queue:
-        yield from turns.ready(can_wait=True)
+    for watched in queue:
+        yield from watched.ready(can_wait=True)

@@ -102,7 +102,7 @@ class Snapshots:
         return str(self._shown / place)
 
     def report_failure(self, error: Exception) -> None:
-        """Once for each cause, until a save succeeds."""
+        """Warns once for each cause, until a save succeeds."""
         if (cause := cause_of(error)) not in self._faults:
             self._faults.add(cause)
             log.warning(f"Cannot save a snapshot in {self._shown}: {cause}. The events go on.")
@@ -192,7 +192,7 @@ class Mark(NamedTuple):
 
 
 def to_jpeg(picture: Image.Image, is_crop: bool) -> bytes:
-    """With room for the mark."""
+    """Encodes the picture with a blank mark in its comment, which is filled in when it is saved."""
     file, kind = io.BytesIO(), b"crop" if is_crop else b"frame"
     picture.save(file, "JPEG", **JPEG_OPTIONS, comment=b"zsl-edge snapshot, %s: %s" % (kind, _BLANK))
     return file.getvalue()
@@ -203,7 +203,7 @@ def _marked(jpeg: bytes, serial: int, path: Path) -> bytes:
 
 
 def mark_of(path: Path) -> Mark | None:
-    """None for any other file, and for a link."""
+    """Reads a snapshot's mark. Gives None for any other file, and for a link."""
     with suppress(OSError):
         if stat.S_ISREG((status := path.lstat()).st_mode):
             with path.open("rb", buffering=0) as file:

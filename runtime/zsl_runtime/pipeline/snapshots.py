@@ -57,7 +57,7 @@ class EventsWithSnapshots:
         self._opening_saves: dict[tuple[str | None, ...], list[_Save]] = {}
 
     def of(self, steps: Iterable[tuple[Batch, Iterable[Row | EndOfVideo]]]) -> Iterator[Row]:
-        """A whole run's rows."""
+        """Turns a whole run's rows into those of its events, each with its snapshot."""
         try:
             for batch, rows in steps:
                 yield from self.add(batch, rows)

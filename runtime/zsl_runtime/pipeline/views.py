@@ -48,7 +48,7 @@ class CameraViews:
         self.fps = max(rates) if all(rates) else 0  # that of the quickest view. The others skip frames
         self._samplers = [(view, Sampler(0 if view.fps == self.fps else view.fps)) for view in views]
         self._reuse, self._first_sizes = Reuse(), FirstSizes()
-        self._lessons: dict[object, Future[DraftCheck]] = {}
+        self._learning: dict[object, Future[DraftCheck]] = {}
         self._held: deque[list[_Item]] = deque()
 
     def begin(self, frame: Picture | Failure) -> tuple[list[Part | Failure], Future[None]]:
@@ -65,7 +65,7 @@ class CameraViews:
         return parts, self._embedder.encode_live(new, checks)
 
     def complete(self, items: Batch) -> Batch:
-        """Once they are encoded. They are then held until `released` gives them."""
+        """Finishes a frame's parts once they are encoded, and holds them until `released` gives them."""
         done = [one if isinstance(one, EndOfVideo) else self._reuse.completed(finished(one)) for one in items]
         if len(self._held) >= _MOST_PICTURES_HELD:
             done = [replace(item, frame=None) if isinstance(item, Part) else item for item in done]
@@ -75,10 +75,10 @@ class CameraViews:
     def released(self, can_wait: bool = False) -> Iterator[Batch]:
         """The frames that can be decided at once. With `can_wait`, all of them."""
         while self._held:
-            lessons = list(map(self._lesson, self._held[0]))
-            if not (can_wait or all(lesson.done() for lesson in lessons if lesson)):
+            jobs = list(map(self._example_job, self._held[0]))
+            if not (can_wait or all(job.done() for job in jobs if job)):
                 return
-            yield list(map(_unless_failed, self._held.popleft(), lessons))
+            yield list(map(_unless_failed, self._held.popleft(), jobs))
 
     def _due_parts(self, frame: Picture) -> list[Part | Failure]:
         due = [view for view, sampler in self._samplers if sampler.takes(frame.origin.time or 0)]
@@ -91,27 +91,25 @@ class CameraViews:
 
     def _draft_check(self, part: Part) -> DraftCheck | None:
         """Until the view's examples are cropped, its vectors are exact."""
-        if lesson := self._lesson(part):
-            return lesson.result() if lesson.done() and not lesson.exception() else None
+        if job := self._example_job(part):
+            return job.result() if job.done() and not job.exception() else None
         return self._views[part.origin.region].decider
 
-    def _lesson(self, item: _Item) -> Future[DraftCheck] | None:
+    def _example_job(self, item: _Item) -> Future[DraftCheck] | None:
         """Examples are cropped once a frame's size is known. That can take minutes, so it gets a thread."""
         if not isinstance(item, Part):
             return None
-        key, decider = (
-            (item.origin.region, item.info and item.info.size),
-            self._views[item.origin.region].decider,
-        )
-        if key not in self._lessons and isinstance(decider, DeciderByImage):
+        key = item.origin.region, item.info and item.info.size
+        decider = self._views[item.origin.region].decider
+        if key not in self._learning and isinstance(decider, DeciderByImage):
             pool = ThreadPoolExecutor(1, "zsl-edge-examples")
-            self._lessons[key] = pool.submit(decider.for_image, item)
-            self._lessons[key].add_done_callback(lambda _: self._wake.set())
+            self._learning[key] = pool.submit(decider.for_image, item)
+            self._learning[key].add_done_callback(lambda _: self._wake.set())
             pool.shutdown(wait=False)
-        return self._lessons.get(key)
+        return self._learning.get(key)
 
 
-def _unless_failed(item: _Item, lesson: Future[DraftCheck] | None) -> _Item:
-    if lesson and isinstance(error := lesson.exception(), DataError):
+def _unless_failed(item: _Item, job: Future[DraftCheck] | None) -> _Item:
+    if job and isinstance(error := job.exception(), DataError):
         return Failure(item.origin, f"{error} The region is not watched until a restart.")
     return item

@@ -12,7 +12,7 @@ from zsl_export.options import ExportOptions
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import LabelError
 from zsl_runtime.core.progress import show_stages
-from zsl_runtime.encoders import text_model
+from zsl_runtime.encoders import text as text_encoding
 from zsl_runtime.encoders.label_vectors import name_vectors
 from zsl_runtime.labels.label import parse_labels
 
@@ -31,8 +31,8 @@ def test_spelling_and_company_do_not_change_a_vector(pretrained, tmp_path, monke
         [],
         ["고양이", "a far longer label than that", *(f"thing {number}" for number in range(5))],
     )
-    monkeypatch.setattr(text_model, "allowed_cores", lambda: 2)  # in batches of one, two and four
-    _kept_loaded = text_model.shared_model(pretrained, pretrained.manifest.text)
+    monkeypatch.setattr(text_encoding, "allowed_cores", lambda: 2)  # in batches of one, two and four
+    _kept_loaded = text_encoding.shared_model(pretrained, pretrained.manifest.text)
     for number, names in enumerate([["Red Fox."], [*others[:3], "red_fox"], [*others, "red fox"]]):
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / str(number)))
         found.append(vectors(pretrained, *names)[-1].tobytes())
@@ -41,30 +41,30 @@ def test_spelling_and_company_do_not_change_a_vector(pretrained, tmp_path, monke
 
 def test_cached_labels_need_no_model(tiny, monkeypatch):
     first = vectors(tiny, "cat", "dog")
-    monkeypatch.delattr(text_model, "TextModel")
+    monkeypatch.delattr(text_encoding, "TextModel")
     np.testing.assert_array_equal(vectors(tiny, "dog", "cat"), first[::-1])
 
 
 def test_the_model_stays_loaded_only_on_request(tiny_copy):
     with Encoder(tiny_copy, preload=False) as encoder:
         encoder.embed_texts("cat")
-        assert tiny_copy not in dict(text_model._loaded.keys())
+        assert tiny_copy not in dict(text_encoding._loaded.keys())
         encoder.warm_up()
         (tiny_copy / "text.onnx.data").write_bytes(b"")
         assert encoder.embed_texts("dog").shape == (1, 96)
-    assert tiny_copy not in dict(text_model._loaded.keys())
+    assert tiny_copy not in dict(text_encoding._loaded.keys())
 
 
 def test_a_long_list_does_not_hold_up_another_thread(tiny):
     labels = {label.name: label for label in parse_labels(f"thing {number}" for number in range(200))}
-    under_way = text_model.shared_model(tiny, tiny.manifest.text).encode(labels)
+    under_way = text_encoding.shared_model(tiny, tiny.manifest.text).encode(labels)
     next(under_way)
     with ThreadPoolExecutor(1) as other:
         assert other.submit(vectors, tiny, "cat", "dog").result(timeout=60).shape == (2, 96)
     assert len(list(under_way)) == 199
 
 
-def test_a_damaged_text_model_in_the_cache_is_converted_again(tiny, tiny_encoder, tmp_path):
+def test_a_damaged_text_encoding_in_the_cache_is_converted_again(tiny, tiny_encoder, tmp_path):
     bundle = cached_bundle(ExportOptions(str(tiny_encoder)))
     shutil.rmtree(tmp_path / "zsl-edge/text")  # so that the repair loads a text model too
     for name in ("text.onnx.data", "token_table.npy"):

@@ -25,7 +25,7 @@ from zsl_runtime.core.errors import ImageError
 from zsl_runtime.media import decode as decoding
 from zsl_runtime.media.decode import decode, info_of, upright_copy
 from zsl_runtime.media.memory import MemoryBudget, TooManyPixelsError, decoding_memory
-from zsl_runtime.media.readers.by_content import open_raster
+from zsl_runtime.media.readers.raster import open_raster
 
 RECIPE = ImageRecipe(8, 8, "bilinear")
 DEEP = CAT * np.uint16(257)

@@ -15,7 +15,7 @@ from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.media.decode import decode, info_of
 from zsl_runtime.media.readers import camera_raw
-from zsl_runtime.media.readers.by_content import open_raster
+from zsl_runtime.media.readers.raster import open_raster
 
 FULL_SIZE = ImageRecipe(96, 64, "bilinear")
 INFRARED = 255 - CAT[..., :1]

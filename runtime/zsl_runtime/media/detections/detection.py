@@ -68,7 +68,7 @@ class Detection(Region):
 
 
 def _span_around(centre: float, length: float, side: int) -> tuple[int, int]:
-    """Moved inwards at the picture's edge."""
+    """A span of pixels around `centre`, moved inwards if it would cross the picture's edge."""
     pixels = min(side, round(length))
     start = min(max(0, round(centre - pixels / 2)), side - pixels)
     return start, start + pixels
@@ -94,7 +94,7 @@ def picture_of_id(image_id: object) -> str:
 
 
 def by_picture(found: Iterable[Found], min_confidence: float) -> dict[str, list[Detection]]:
-    """In the file's order. Unless it names a box's unit, its numbers show whether they are pixels."""
+    """Groups boxes by picture, in the file's order. Unless the file names a unit, their sizes show it."""
     pictures: dict[str, list[Found]] = defaultdict(list)
     in_pixels = in_fractions = in_percent = None  # the first of each
     scored = above_one = 0

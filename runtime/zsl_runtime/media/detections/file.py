@@ -60,7 +60,7 @@ class Detections:
                 self._match(photo)
 
     def best_box(self, example: str) -> Detection | None:
-        """Of a listed photo, or of a copy of one that was expected."""
+        """The surest box of a photo that the file lists, or of a copy of one that `expect` was given."""
         namesakes = self._claimed_by_name.get(os.path.basename(example), ())
         listed = next((path for path in namesakes if is_copy(self._claimed[path], example)), None)
         with suppress(ImageError):

@@ -46,7 +46,7 @@ class PathIndex:
         return fitting[0] if fitting else None
 
     def _ending_like(self, parts: list[str], photo: str) -> list[str]:
-        """The one that fits best, or two of those that tie."""
+        """The listed path whose ending fits best, or two of those that tie."""
         for start in range(len(parts)):
             places = _first_two(self._keys, key := _key(parts[start:]))
             whole = [self._paths[at] for at in places if self._keys[at] == key]
@@ -56,7 +56,7 @@ class PathIndex:
         return []
 
     def _stands_for(self, listed: str, photo: str) -> bool:
-        """Files settle it where the path leads to one. Else the names of the folders must."""
+        """Whether a listed path means this photo: by the file that it leads to, else by its folders."""
         if os.path.normpath(os.path.join(self._folder, listed)) == photo:
             return True
         theirs, ours = _parts(listed)[-2::-1], _parts(photo)[-2::-1]  # the folders, from the innermost

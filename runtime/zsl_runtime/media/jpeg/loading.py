@@ -105,10 +105,8 @@ def _may_be_filled_in(file: BinaryIO, jpeg: Image.Image) -> bool:
     """libjpeg invents the rest of a cut-off file that was closed with a marker, or padded with zeros."""
     file.seek(-_LOOKAHEAD_BYTES, os.SEEK_END)
     last_pixel = jpeg.getpixel((jpeg.width - 1, jpeg.height - 1))
-    return not any(file.read()) or set(last_pixel if isinstance(last_pixel, tuple) else [last_pixel]) <= {
-        127,
-        128,
-    }
+    is_mid_grey = set(last_pixel if isinstance(last_pixel, tuple) else [last_pixel]) <= {127, 128}
+    return not any(file.read()) or is_mid_grey
 
 
 def _load_if_whole(content: bytes, reduction: int) -> Image.Image:

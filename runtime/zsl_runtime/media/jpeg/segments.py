@@ -33,7 +33,7 @@ def end_of_scan(content: bytes, start: int) -> int:
 
 
 def scans_of(content: bytes) -> Scans:
-    """Up to the one that completes the picture, so that a trailer is not taken for more."""
+    """Counts the scans up to the one that completes the picture, so that a trailer is not taken for one."""
     number, end, is_progressive = 0, len(content), False
     missing: set[tuple[int, int]] = set()  # components and their coefficients
     for marker, body, start in segments(content):

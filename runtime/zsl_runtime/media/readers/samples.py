@@ -60,7 +60,7 @@ def opacity_levels(samples: NDArray[Any], full_scale: float) -> Levels:
 
 
 def _span(values: NDArray[np.float64]) -> tuple[float, float]:
-    """Without the outer percent, or a least or greatest value far from the rest, however common it is."""
+    """The range of values, without the outer percent and without an extreme value far from the rest."""
     least, greatest = values.min(), values.max()
     inner = values[(values > least) & (values < greatest)]
     if inner.size and inner.min() < inner.max():
@@ -88,7 +88,7 @@ class Samples:
         return memory_of(size, self.mode.upper(), self.transparent is not None) + scaling
 
     def picture_of(self, array: NDArray[Any]) -> Image.Image:
-        """In 8 bits, from (height, width) or (height, width, bands)."""
+        """Makes an 8-bit picture of an array of shape (height, width) or (height, width, bands)."""
         height, width = array.shape[:2]
         rows = 2 * math.ceil(_PIXELS_AT_ONCE / width / 2)
         strips = {top: np.atleast_3d(array[top : top + rows]) for top in range(0, height, rows)}

@@ -65,7 +65,7 @@ _PARAMETER_NAME = re.compile(r"[A-Za-z][a-zA-Z_-]{0,23}(?==[^=])")
 
 
 def is_device(source: str) -> bool:
-    """By name, since a camera may be unplugged at the start."""
+    """Whether it names a video device. The name decides, since a camera may be unplugged at the start."""
     return source.startswith("/dev/") and bool(
         re.match(r"/dev/(video\d+\Z|v4l/.+/.)", os.path.realpath(source))
     )
@@ -90,7 +90,7 @@ def is_camera(source: str) -> bool:
 
 
 def _lacks_only_a_scheme(source: str) -> bool:
-    """As admin:password@door/1 does, unlike the files 12:30@2x.png and C:/photos/me@home/1.jpg."""
+    """True of admin:password@door/1, but not of the files 12:30@2x.png and C:/photos/me@home/1.jpg."""
     if not _NO_SCHEME.match(source) or _DRIVE_OR_TIME.match(source) or os.path.isdir(os.path.dirname(source)):
         return False
     end = source.rpartition("@")[2]
@@ -99,7 +99,7 @@ def _lacks_only_a_scheme(source: str) -> bool:
 
 
 def given_name(source: str) -> str | None:
-    """As in door=rtsp://192.168.1.20/1."""
+    """The name that the user put before an address, as in door=rtsp://192.168.1.20/1."""
     return named[1].strip() if (named := _GIVEN_NAME.match(source)) else None
 
 
@@ -131,7 +131,7 @@ def public_uri(uri: str) -> str:
 
 
 def has_password(uri: str) -> bool:
-    """Of a store's address. A standard parser misses one that holds a slash."""
+    """Whether a store's address holds a password. A standard parser misses one that has a slash in it."""
     return bool(_STORE_LOGIN.match(uri))
 
 

@@ -81,7 +81,7 @@ class Camera:
         self._count_dropped()
 
     def _next_is_near(self) -> bool:
-        """Then a short wait gives a fresher frame than the one on offer."""
+        """Whether the next frame is so near that a short wait gives a fresher one than that on offer."""
         since = (time.monotonic() - self._decoded_at) / self._frame_seconds
         return self._frame_seconds < _LONGEST_WAIT_SECONDS and _FRESH_SHARE < since < 1
 

@@ -82,7 +82,7 @@ def _is_movement(difference: Floats, brightness: Floats) -> bool:
 
 
 def _window_means(planes: Floats) -> Iterator[Floats]:
-    """Of squares of 2, 4, 8 and more pixels. They overlap by half, so that nothing hides on their edges."""
+    """Yields the means of squares of 2, 4, 8 and more pixels. They overlap, so nothing hides on an edge."""
     while min(planes.shape[-2:]) > 1:
         rows = planes[..., 1:, :] + planes[..., :-1, :]
         means = rows[..., 1:] + rows[..., :-1]
@@ -130,7 +130,7 @@ class _ClockFinder:
 
 
 def _changed_margin_cells(difference: Floats) -> NDArray[np.bool_]:
-    """With the cells around them, since each tick changes other strokes."""
+    """The changed cells near the top and bottom, and their neighbours, as each tick moves other strokes."""
     finest, next_finest, *_ = _window_means(difference)
     changed = np.abs(finest) > np.hypot(_LEAST_CHANGE, _PEAK_TO_NOISE[0] * _noise(next_finest))
     margin = round(len(changed) * _CLOCK_MARGIN)

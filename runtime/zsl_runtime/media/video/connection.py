@@ -79,7 +79,7 @@ class Connection:
     def frames(
         self, between: Callable[[bool], None] = lambda _: None
     ) -> Iterator[tuple[av.VideoFrame | bytes, float]]:
-        """Each with the `time.monotonic()` of its arrival, until `VideoError`.
+        """Yields each frame with the `time.monotonic()` of its arrival, until it raises `VideoError`.
 
         Only a file ends without an error. A photo comes as its bytes, to be decoded like any other.
         `between` is called before each packet and after `interrupt`, with whether no packet waits.
@@ -133,7 +133,7 @@ class Connection:
                 self.close()
 
     def _names_file(self) -> bool:
-        """A stream that a server refuses may yet come up."""
+        """Whether the address looks like a file's. Unlike a stream, a refused file is not tried again."""
         return self._may_be_file and (names_photo(self._location) or names_recording(self._location))
 
     def _read(self) -> None:
@@ -225,7 +225,7 @@ class Connection:
             raise VideoError("the recording is cut off")
 
     def _relay(self, packets: Iterator[Packet]) -> None:
-        """To the decoding side, from the first key frame on."""
+        """Hands the packets to the decoding thread, from the first key frame on."""
         has_begun = False
         for packet in packets:
             arrived = self._watchdog.feed()

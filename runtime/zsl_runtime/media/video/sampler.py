@@ -59,7 +59,7 @@ class LiveSampler:
         return True
 
     def can_skip(self, arrived: float, is_wanted: bool) -> bool:
-        """Of the packet that was last offered: whether a key frame should come before the next is taken."""
+        """Whether the latest packet need not be decoded, as a key frame is due before the next sample."""
         is_spare = self._due is not None and self._last_key + self._key_seconds <= self._due + self._leeway
         if is_spare and not is_wanted and arrived - self._last_needed < _MOST_UNDECODED_SECONDS:
             return True

@@ -53,7 +53,7 @@ _CODECS = {
 
 
 def skippable_codec(track: av.VideoStream) -> Codec | None:
-    """If it is stored as in MP4 and Matroska, with four bytes of length before each unit."""
+    """The track's codec, if it is stored as in MP4 and Matroska, with a 4-byte length before each unit."""
     header, codec = track.codec_context.extradata or b"", _CODECS.get(track.codec_context.name)
     if (
         codec

@@ -27,7 +27,7 @@ class Trust:
         self._verify = verify
 
     def connect(self, host: str, port: int, is_tls: bool, timeout: float) -> socket.socket:
-        """Directly, since a proxy would see the password."""
+        """Connects directly, since a proxy would see the password."""
 
         def dial() -> socket.socket:
             link = socket.create_connection((host, port), timeout)

@@ -38,7 +38,7 @@ class Watchdog:
         self._awaited = "video"
 
     def await_photo(self, asked: float) -> None:
-        """One is asked for at this time. Bytes that trickle in earn it no longer."""
+        """Notes that a photo is asked for at this time. Bytes that trickle in do not extend its deadline."""
         self._heard = asked
 
     def feed(self) -> float:

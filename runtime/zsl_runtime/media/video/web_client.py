@@ -102,7 +102,7 @@ class WebClient:
         return reply
 
     def download(self, reply: http.client.HTTPResponse) -> bytes:
-        """As much as arrives: whoever decodes it will notice a cut."""
+        """Reads as much of the reply as arrives. Whoever decodes it will notice if it was cut off."""
         content = bytearray()
         with reply:
             while chunk := self.read(reply, _CHUNK_BYTES):
@@ -121,7 +121,7 @@ class WebClient:
 
     @contextmanager
     def noting_faults(self) -> Iterator[None]:
-        """For code that FFmpeg calls, which must not raise. An impostor ends all further requests."""
+        """Keeps errors in `fault`, as FFmpeg's callbacks must not raise. An untrusted server closes it."""
         try:
             with self._as_video_errors("the connection was lost"):
                 yield
@@ -132,7 +132,7 @@ class WebClient:
                 self.close()
 
     def close(self) -> None:
-        """From any thread. It ends the reads that are waiting."""
+        """Ends the reads that are waiting. Any thread may call it."""
         with self._lock:
             self._is_closed = True
             for link in self._sockets:
@@ -188,7 +188,7 @@ class WebClient:
 
     @contextmanager
     def _as_video_errors(self, fault: str) -> Iterator[None]:
-        """Never with the text of a parser's error, which may quote the address."""
+        """Turns network faults into `VideoError`, without a parser's text, which may quote the address."""
         try:
             yield
         except TimeoutError:
@@ -215,7 +215,7 @@ def authorization(challenges: str, login: str, target: str) -> str | None:
 
 
 def _digest(challenge: dict[str, str], login: str, target: str) -> str | None:
-    """RFC 7616."""
+    """Answers a challenge of HTTP digest authentication (RFC 7616), if its algorithm is known."""
     algorithm = challenge.get("algorithm", "MD5").upper()
     if not (hash_name := _HASHES.get(algorithm.removesuffix("-SESS"))):
         return None

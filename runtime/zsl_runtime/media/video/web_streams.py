@@ -50,7 +50,7 @@ def open_web(location: str, client: WebClient, timeouts: Timeouts) -> Iterator[t
 
 
 def _stated_size(reply: HTTPResponse) -> int:
-    """Of the whole file, before any is read. 0 if it is not known."""
+    """The size that the reply states for the whole file, or 0. It must be asked before anything is read."""
     total = reply.headers.get("Content-Range", "").rpartition("/")[2]
     return int(total) if total.isdecimal() else reply.length or 0
 
@@ -106,7 +106,7 @@ def _open_part(client: WebClient, location: str, _flags: int, options: dict[str,
 
 
 def _playlist(client: WebClient, reply: HTTPResponse) -> io.BytesIO | None:
-    """With its names made whole, since FFmpeg cannot be told where a redirect has led."""
+    """The reply's HLS playlist, if it is one, with absolute addresses: FFmpeg knows nothing of redirects."""
     with client.noting_faults():
         if reply.peek(len(_PLAYLIST_START)).startswith(_PLAYLIST_START):
             text = os.fsdecode(client.download(reply))
