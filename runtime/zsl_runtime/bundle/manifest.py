@@ -1,6 +1,9 @@
 """The files of a bundle, and the record that describes it. docs/reference/bundles.md explains each field."""
 
 from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
 
 from zsl_runtime.bundle.checksummed import FileRecord, FolderKind
 
@@ -178,6 +181,9 @@ class EpisodicRecipe:
     class_names: tuple[str, ...] = ()  # in its training data. Version 0.2 kept none
 
 
+_Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
 @dataclass(frozen=True)
 class Manifest:
     method: str
@@ -194,8 +200,8 @@ class Manifest:
     names: NameRecipe | None
     files: dict[str, FileRecord]
     episodic: EpisodicRecipe | None = None
-    threshold: float | None = None  # these two are the defaults of a run, if export was given them
-    min_confidence: float | None = None
+    threshold: _Share | None = None  # these two are the defaults of a run, if export was given them
+    min_confidence: _Share | None = None
     examples: list[StoredLabel] | None = None  # the classes of the baked examples
     fast: bool = False  # whether the image graph itself merges tokens, as `--fast` did in format 2
     implied_labels: list[StoredLabel] | None = None  # baked after `labels`: "helmet", for "no helmet"

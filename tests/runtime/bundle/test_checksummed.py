@@ -27,7 +27,10 @@ def test_other_json_is_damage(content):
         BUNDLE.read(Path(), Manifest)
 
 
-def test_a_field_of_the_wrong_type_is_damage_even_with_its_checksum(tiny):
-    BUNDLE.write(Path(), replace(tiny.manifest, prompts="a photo", files={}))
+@pytest.mark.parametrize(
+    "field", [{"prompts": "a photo"}, {"threshold": 50}, {"threshold": float("nan")}, {"min_confidence": -1}]
+)
+def test_a_field_of_the_wrong_type_or_range_is_damage_even_with_its_checksum(tiny, field):
+    BUNDLE.write(Path(), replace(tiny.manifest, **field, files={}))
     with pytest.raises(DamagedBundleError, match="has changed"):
         BUNDLE.read(Path(), Manifest)
