@@ -10,7 +10,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import chain
 from typing import Any
 
@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 from pyarrow import fs
 
 from zsl_edge.cluster.inputs import Input, Inventory
+from zsl_edge.cluster.lease import leased
 from zsl_edge.cluster.parts import Outcomes, outcomes_of, to_parquet, without_sources
 from zsl_edge.cluster.settings import VERSION, differences
 from zsl_edge.cluster.storage import Location
@@ -53,16 +54,19 @@ class Job:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Keeps a second driver out, where the file system has locks."""
+        """Keeps a second driver out."""
         self._state.make_folder()
         with ExitStack() as held:
-            if self._state.is_local:
-                try:
-                    held.enter_context(FileLock((self._state / "lock").path, timeout=0))
-                except Timeout:
-                    raise ZslError(f"Another run is writing {self.name}.") from None
-                except NotImplementedError:
-                    pass
+            is_locked = False
+            try:
+                if self._state.is_local:
+                    with suppress(NotImplementedError):
+                        held.enter_context(FileLock((self._state / "lock").path, timeout=0))
+                        is_locked = True
+                if not is_locked:
+                    held.enter_context(leased(self._state))
+            except Timeout:
+                raise ZslError(f"Another run is writing {self.name}.") from None
             yield
 
     def record(self) -> dict[str, str] | None:

@@ -17,6 +17,7 @@ from helpers import contents, write_noise
 from zsl_edge import Classifier, DeviceError, Row, Tag, ZslError
 from zsl_edge.cli.app import app
 from zsl_edge.cli.summary import outcome_lines
+from zsl_edge.cluster import lease
 from zsl_edge.cluster.inputs import Lister
 from zsl_edge.cluster.job import Job
 from zsl_edge.cluster.parts import SCHEMA, to_parquet
@@ -263,6 +264,28 @@ def test_nor_does_one_that_loses_it_midway(work, monkeypatch):
 def test_a_second_driver_is_kept_out():
     with Job("out").claimed(), pytest.raises(ZslError, match="Another run"), Job("out").claimed():
         pass
+
+
+@pytest.fixture
+def without_locks(monkeypatch):
+    monkeypatch.setattr(Location, "is_local", False)
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.01)
+
+
+def test_a_second_driver_is_kept_out_of_a_store(without_locks, monkeypatch):
+    monkeypatch.setattr(lease, "_RENEWALS_MISSED", 10_000)  # however busy the machine is
+    with Job("out").claimed():
+        with pytest.raises(ZslError, match="Another run"), Job("out").claimed():
+            pass
+        assert len(list(Path("out/_job").glob("lease-*"))) == 1
+    assert not os.listdir("out/_job")
+
+
+def test_a_killed_driver_does_not_keep_the_next_out_of_a_store(without_locks):
+    Path("out/_job").mkdir(parents=True)
+    Path("out/_job/lease-killed").touch()
+    with Job("out").claimed():
+        assert not Path("out/_job/lease-killed").exists()
 
 
 def test_the_pool_has_an_actor_a_gpu_or_else_fills_the_cores():
