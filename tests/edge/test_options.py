@@ -82,11 +82,12 @@ def test_limits():
 
 
 def test_the_runtime_has_flags_only_in_whole_commands():
-    of_other_programs = ("choice.py", "--gpus", "--system-site-packages")  # choice.py builds export commands
+    of_other_programs = ("--gpus", "--system-site-packages")
+    never_respelt = ("choice.py", "tls.py")  # export commands, and a row's error
     for path in Path(zsl_runtime.__file__).parent.rglob("*.py"):
         nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
         for node in nodes:
             if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in docstrings:
                 flags = set(re.findall(r"(?<![-\w])--[a-z][a-z-]+", node.value)) - set(of_other_programs)
-                assert not flags or path.name in of_other_programs, (path, flags)
+                assert not flags or path.name in never_respelt, (path, flags)

@@ -43,9 +43,8 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer must see it, with a parameter for each flag. Limits are checked before it runs."""
     given, own = inspect.signature(command).parameters, declared(command)
     shared: list[Option] = get_args(given["options"].annotation)[1] if "options" in given else []
-    # `watch` takes none of them, and its users know them as keys of a file.
-    known = {**(declared(Options) if shared else {}), **own}
-    spellings = {name: _flag_of(option) for name, option in known.items()}
+    known = {**declared(Options), **own}
+    spellings = {name: option.flag for name, option in known.items()}
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
@@ -67,13 +66,9 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _flag_of(option: Option) -> str:
-    return f"--{'no-' * (option.default is True)}{option.word.replace('_', '-')}"
-
-
 def _parameter_for(option: Option, spellings: dict[str, str]) -> inspect.Parameter:
     flag = typer.Option(
-        _flag_of(option),
+        option.flag,
         metavar=option.metavar,
         rich_help_panel=option.panel or None,
         help=respelt(option.help, spellings),

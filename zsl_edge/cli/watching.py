@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from zsl_edge.cli.inputs import stop_signals
 from zsl_edge.cli.output_file import check_output, prepare_growing_file
 from zsl_edge.cli.summary import camera_lines
-from zsl_edge.cli.terminal import Table, counted, say
+from zsl_edge.cli.terminal import Table, counted, flags, say
 from zsl_edge.watch.broker import Broker
 from zsl_edge.watch.config import read_site
 from zsl_edge.watch.row_file import Printer, RowFile, hidden_beside
@@ -25,7 +25,7 @@ from zsl_edge.watch.service import Service
 from zsl_edge.watch.site import Site, ViewSettings
 from zsl_edge.watch.topics import State
 from zsl_edge.watch.webhook import Webhook
-from zsl_edge.watch.yaml_file import SettingsError
+from zsl_edge.watch.yaml_file import KEYS, SettingsError
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import log
 from zsl_runtime.pipeline.rows import Row
@@ -36,6 +36,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def watch_site(path: Path, duration: float | None) -> None:
+    flags.update(KEYS)  # its users know the options as keys of the file
     site = read_site(path)
     with _owning_output(site), _keeping_secrets(site):
         service = Service(site)

@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect
 from zsl_edge import pages
 from zsl_edge.serve import limits
 from zsl_edge.serve.access import require_token
-from zsl_edge.serve.forms import FIELD_NAMES, ClassifyForm, EmbedForm
+from zsl_edge.serve.forms import SPELLINGS, ClassifyForm, EmbedForm
 from zsl_edge.serve.middleware import LingeringClose, LocalOnly, MarkReplies
 from zsl_edge.serve.service import EmbedResult, Service
 from zsl_runtime.core.declarations import respelt
@@ -87,9 +87,9 @@ def create_app(service: Service, token: str | None) -> FastAPI:
             return Response(status_code=_CLIENT_LEFT)
         except (DeviceError, DamagedBundleError) as error:
             service.fault = service.fault or error
-            raise HTTPException(500, str(error)) from None
+            raise HTTPException(500, respelt(str(error), SPELLINGS)) from None
         except ZslError as error:
-            raise HTTPException(422, respelt(str(error), FIELD_NAMES)) from None
+            raise HTTPException(422, respelt(str(error), SPELLINGS)) from None
         return Response(content, media_type="application/json")
 
     documented = [Depends(HTTPBearer(auto_error=False))] if token else []

@@ -21,7 +21,11 @@ _FOR_REQUESTS = {
     for name, option in declared(Options).items()
     if option.in_requests or (name in declared(LabelOptions) and option.kind is not Path)
 }
-FIELD_NAMES = {name: f"`{option.word}`" for name, option in _FOR_REQUESTS.items()}
+# What is no field of a request is a flag of the server's command.
+SPELLINGS = {
+    name: f"`{option.word}`" if name in _FOR_REQUESTS else option.flag
+    for name, option in declared(Options).items()
+}
 _ALSO_FILES = ("bundle", "encoder", "output", "report", "sort_into", "keep_snapshots", "ray")
 
 

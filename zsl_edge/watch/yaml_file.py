@@ -33,7 +33,7 @@ _VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{([A-Za-z_]\w*)(?::-((?:(?!\$\{)[^}\n])
 _MARK = secrets.token_hex(8)  # so that no file holds it
 _PLACEHOLDER = re.compile(rf"{_MARK}(\d+)_")
 _PLAIN_KEY = re.compile(r"[\w ./+#()-]{1,100}")  # any other may be an address with a password
-_KEYS = {name: f"`{name}:`" for name in declared(Options)}
+KEYS = {name: f"`{name}:`" for name in declared(Options)}
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
@@ -65,7 +65,7 @@ class Place(NamedTuple):
         except OSError as error:
             raise self.error(f"{error.filename or 'cannot use it'}: {cause_of(error)}.") from None
         except ZslError as error:
-            raise self.error(respelt(str(error), _KEYS)) from None
+            raise self.error(respelt(str(error), KEYS)) from None
 
 
 class Key(str):

@@ -58,6 +58,10 @@ class Option:
     default: Any = None
 
     @property
+    def flag(self) -> str:
+        return f"--{'no-' * (self.default is True)}{self.word.replace('_', '-')}"
+
+    @property
     def takes(self) -> str:
         """Completes "this takes ..." for a number."""
         return f"a {'whole ' * (self.kind is int)}number {self.limits or ''}".rstrip()

@@ -84,7 +84,8 @@ def test_a_request_overrides_the_servers_options_and_keeps_its_examples(small_en
 def test_a_baked_bundle_serves_its_labels_and_explains_the_rest(baked, cat):
     with serving(Encoder(baked.folder)) as client:
         assert client.rows(cat)[0]["label"] == "cat"
-        assert "not among the labels baked" in client.send_form(cat, label="owl").json()["detail"]
+        refusal = client.send_form(cat, label="owl").json()["detail"]
+        assert "not among the labels baked" in refusal and "use --bundle pretrained" in refusal
         assert "no text encoder" in client.post("/embed", data={"text": "owl"}).json()["detail"]
 
 

@@ -14,7 +14,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from clips import scene, write_clip
-from helpers import ZSL_EDGE
+from helpers import ZSL_EDGE, run
 from mqtt_broker import Listener
 from rtsp_camera import MEDIAMTX, NO_SERVER, Camera, free_port, rtsp_server
 from web_cameras import web_server
@@ -141,3 +141,10 @@ def test_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "paho", None)
     with pytest.raises(ZslError, match=r'Run pip install "\.\[watch]"'):
         watch(Path("site.yaml"))
+
+
+def test_a_fault_of_the_model_names_keys_of_the_file(tiny):
+    camera = "cameras: {door: {source: 'rtsp://127.0.0.1/1', labels: [cat]}}"
+    Path("cameras.yaml").write_text(f"bundle: {tiny.folder}\ndevice: cuda\n{camera}")
+    result = run("watch", "cameras.yaml", "--duration=1")
+    assert result.returncode == 2 and "use `device:` cpu" in result.stderr

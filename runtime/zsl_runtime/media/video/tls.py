@@ -12,9 +12,10 @@ from zsl_runtime.media.items import Verify
 
 _MOST_FILE_BYTES = 1 << 22
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----(.*?)-----END", re.DOTALL)
+# It goes into a row, which is the same in every interface, so it spells the option for each.
 _REMEDY = (
     "To trust it, give the camera `verify:` in cameras.yaml, with its certificate's file or false. "
-    "With classify, the option `insecure` checks no certificates"
+    "With classify, --insecure (insecure=True in Python) checks no certificates"
 )
 
 

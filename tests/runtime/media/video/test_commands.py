@@ -57,11 +57,8 @@ def test_a_self_signed_camera_is_refused_until_it_is_trusted(tiny, tmp_path):
         address = f"https://admin:s3cret@{web.place}/swordfish.jpg"
         command = ["classify", "--label=cat", "--closed-set", "--bundle", tiny.folder]
         refused = run(*command, address)
-        assert (refused.returncode, "`insecure`" in rows_of(refused)[0]["error"], web.requests) == (
-            1,
-            True,
-            [],
-        )
+        assert (refused.returncode, web.requests) == (1, [])
+        assert "--insecure" in rows_of(refused)[0]["error"]
         assert "swordfish" not in refused.stdout + refused.stderr
 
         trusted = run(*command, f"front door={address}", "--insecure")
