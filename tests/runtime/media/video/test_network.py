@@ -139,7 +139,7 @@ def web_camera(folder, certificate):
 
 
 def is_untrusted(item):
-    words = ("certificate of 127.0.0.1 is not trusted", "`verify:`", "`insecure`")
+    words = ("certificate of 127.0.0.1 is not trusted", "`verify:`", "--insecure")
     return isinstance(item, Failure) and all(word in item.cause for word in words)
 
 
