@@ -56,7 +56,7 @@ class Classifier:
         favour_unseen: added to the log-odds of a trained bundle's unseen labels.
         top_k: how many candidates each row lists.
         threshold: an image whose `fit` is below this is unknown. By default the bundle's, else 0.5.
-        min_confidence: so is one whose `score` x `fit` is below this. By default the bundle's, else 0.
+        min_confidence: so is one whose `score` x `fit` is below this. By default the bundle's, else 0.4.
         closed_set: always pick a label.
         multi_label: score each label by itself, and list in a row's `tags` all that reach the thresholds.
 

@@ -29,6 +29,7 @@ SCHEMA = pa.schema(
         "box": _BOX,
         "tags": pa.list_(pa.struct({"label": _TEXT, "fit": _NUMBER, "box": _BOX})),
         "snapshot": _TEXT,
+        "reason": _TEXT,
     }
 )
 

@@ -17,7 +17,6 @@ from zsl_edge.evaluation.precision import OperatingPoint, PrecisionCurve
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.arrays import Reals
 from zsl_runtime.core.errors import DataError
-from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.progress import log, stage
 from zsl_runtime.encoders.drafts import DraftCheck
 from zsl_runtime.encoders.embedding import Embedder, EmbeddingRun
@@ -29,7 +28,7 @@ from zsl_runtime.heads.head import Head
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import NONE_LABEL, Label, refuse_same_class, with_missing
-from zsl_runtime.pipeline.decide import Decider, Policy, confidence
+from zsl_runtime.pipeline.decide import REASONS, Decider, Policy, decide
 
 _OUTSIDER = -1  # the class of a (none) image
 
@@ -150,10 +149,10 @@ def evaluate(
     if adapting:
         head = adapt(head, data.with_content(), policy.threshold)
     truth = np.array([index_of.get(label.key, _OUTSIDER) for label in data.classes])[data.targets]
-    outcomes, fits, confidences, novelty = _score(head, data, truth)
-
-    fitting, is_inside = fits >= policy.threshold, truth != _OUTSIDER
-    curve = PrecisionCurve.of(confidences, fitting, outcomes.predictions() == truth)
+    outcomes, decided, novelty = _score(head, data, truth, policy)
+    fitting, best, confidences = decided
+    is_inside = truth != _OUTSIDER
+    curve = PrecisionCurve.of(confidences, fitting, best == truth)
     chosen = curve.at(policy.min_confidence) if target_precision is None else curve.reaching(target_precision)
     is_unknown = ~fitting | (confidences < (chosen.min_confidence or 0))
     return Evaluation(
@@ -184,22 +183,24 @@ def named_classes(classes: Sequence[Label]) -> list[Label]:
     return named
 
 
-def _score(head: Head, data: Features, truth: Indices) -> tuple[Outcomes, Reals, Reals, Reals | None]:
-    """With each image's fit and confidence, to the digits of its row, and its novelty."""
-    decider, parts, novelty = Decider(head, Policy(top_k=1)), [], []
-    figures: list[tuple[float, float]] = []
+def _score(
+    head: Head, data: Features, truth: Indices, policy: Policy
+) -> tuple[Outcomes, list[NDArray[Any]], Reals | None]:
+    """With whether any label fits each image, the best of them and its confidence; and novelty."""
+    parts, decided, novelty, done = [], [], [], 0
     with stage("Scoring", len(truth)) as advance:
         for scores in head.in_batches(data.vectors, data.is_blank):
             parts.append(
-                Outcomes.of(scores.logits, truth[len(figures) :][: len(scores.logits)], head.is_seen)
+                Outcomes.of(scores.logits, truth[done : (done := done + len(scores.logits))], head.is_seen)
             )
             if scores.novelty_log_odds is not None:
                 novelty.append(scores.novelty_log_odds)
-            for row in decider.rows_of(scores, [Part(Origin(None))] * len(scores.logits)):
-                figures.append((row.fit or 0, confidence(row.score or 0, row.fit or 0)))
+            found = decide(scores, policy)
+            decided.append((found.passed >= REASONS.index("unsure"), found.best, found.confidence))
+            for _ in found.best:
                 advance()
-    fits, confidences = np.array(figures).T
-    return Outcomes.joined(parts), fits, confidences, np.concatenate(novelty) if novelty else None
+    columns = list(map(np.concatenate, zip(*decided, strict=True)))
+    return Outcomes.joined(parts), columns, np.concatenate(novelty) if novelty else None
 
 
 def warn_of_shared(examples: Features, run: EmbeddingRun, digests: Iterable[bytes]) -> None:

@@ -55,7 +55,7 @@ class TrainingData:
         for index in range(len(classes)):
             vectors = self.images.vectors[self.images.targets == index]
             sample = vectors[:: max(1, len(vectors) // _IMAGES_TO_TEST_A_NAME)]
-            medians.append(np.median(scorer.margins(sample)[:, index]))
+            medians.append(np.median(scorer.match(sample)[:, index]))
         return np.array(medians) >= 0
 
 

@@ -39,7 +39,6 @@ from zsl_runtime.core.errors import DataError, ZslError
 from zsl_runtime.core.progress import log, stage
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import to_stored
-from zsl_runtime.heads.fixed_camera import training_arrays
 from zsl_runtime.heads.routing import Routing
 from zsl_runtime.labels.descriptions import describe
 from zsl_runtime.labels.wording import check_prompts
@@ -96,8 +95,6 @@ def train(method_name: str, options: TrainOptions, target: Path) -> Trained:
     )
     arrays[WEIGHTS] = module_weights(model)
     arrays[SEEN_CLASSES] = {"vectors": to_array(model.embed_seen(task.descriptions)), **fit_arrays(task)}
-    if data.encoder and names is not None:
-        arrays[SEEN_CLASSES] |= training_arrays(data.encoder, data.images, names)
     head = _head_recipe(data, task, model, calibration)
     if gate:
         arrays[SEEN_CLASSES]["sizes"] = to_array(torch.bincount(task.targets).float())

@@ -25,6 +25,14 @@ def softmax(logits: NDArray[Real]) -> NDArray[Real]:
     return scores
 
 
+def soft_maximum(logits: Reals, temperature: float = 1) -> Reals:
+    """Along the last axis, which is kept: a maximum to which the runners-up add something too."""
+    best = logits.max(axis=-1, keepdims=True)
+    odds = np.exp((logits - best) / temperature, order="C")  # so that no last digit depends on the batch
+    maximum: Reals = best + temperature * np.log(odds.sum(axis=-1, keepdims=True))
+    return maximum
+
+
 def sigmoid(logits: Any) -> Reals:
     shares: Reals = 0.5 + 0.5 * np.tanh(np.asarray(logits, np.float64) / 2)  # this form cannot overflow
     return shares

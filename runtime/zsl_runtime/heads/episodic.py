@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
-from functools import partial
 
 import numpy as np
 
@@ -16,10 +15,10 @@ from zsl_runtime.core.errors import LabelError
 from zsl_runtime.core.parallel import map_rows
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.features import Features
-from zsl_runtime.heads.blank import limits_by_likeness
+from zsl_runtime.heads.blank import content_by_likeness
 from zsl_runtime.heads.examples.class_means import ClassMeans
 from zsl_runtime.heads.examples.mislabelled import point_out_mislabelled
-from zsl_runtime.heads.head import Head, Pictures, Scores
+from zsl_runtime.heads.head import Head, Margin, Pictures, Scores
 from zsl_runtime.labels.label import Label, without
 
 _GRAPHS = (IMAGE_HEAD_GRAPH, CLASS_HEAD_GRAPH, PAIR_GRAPH)
@@ -50,15 +49,13 @@ def episodic_head(
         # In closed form, since the network would have to run on every pair.
         evidence = ClassMeans(examples.vectors, examples.targets).held_out.evidence
         point_out_mislabelled(_LOGITS_AN_EVIDENCE * evidence, examples, labels)
-    limits = partial(
-        limits_by_likeness, references=examples.vectors, targets=examples.targets, labels=len(labels)
-    )
-    return Head(labels, np.ones(len(labels), bool), _Scorer(bundle, recipe, examples).score, limits)
+    return Head(labels, np.ones(len(labels), bool), _Scorer(bundle, recipe, examples).score)
 
 
 class _Scorer:
     def __init__(self, bundle: Bundle, recipe: EpisodicRecipe, examples: Features) -> None:
         self._image_head, class_head, self._pair = (_graph(bundle, name) for name in _GRAPHS)
+        self._examples = examples
         counts, groups = np.bincount(examples.targets), []
         for target in range(len(counts)):
             members = examples.vectors[examples.targets == target]
@@ -72,7 +69,8 @@ class _Scorer:
 
     def score(self, pictures: Pictures) -> Scores:
         logits = self._scales * map_rows(self._mean_scores, pictures.vectors) + self._shifts
-        return Scores(logits, logits - self._bars)
+        content = content_by_likeness(pictures, self._examples.vectors, self._examples.targets)
+        return Scores(logits, {Margin.CONTENT: content, Margin.MATCH: logits - self._bars})
 
     def _mean_scores(self, vector: Floats) -> Reals:
         image = self._image_head.run(vector[None])

@@ -1,8 +1,10 @@
 """What every kind of head is, once its labels are loaded."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from enum import Enum
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,20 @@ from zsl_runtime.encoders.windows import COUNT, Windows
 from zsl_runtime.labels.label import Label
 
 _MOST_IMAGES_AT_ONCE, _MOST_LOGITS_AT_ONCE = 256, 1 << 22
+# A lead in logits that leaves the loser a score of zero, and keeps the order on each side.
+DECISIVE = 50
+
+
+class Margin(Enum):
+    """The tests that a label must pass, in the order in which they are taken."""
+
+    CONTENT = "the picture shows enough to judge by"
+    PRESENCE = "something stands out from the background"
+    UNLIKE_NONE = "the label fits the picture better than it fits the (none) examples"
+    MATCH = "the picture shows this label, and not something else"
+
+
+Margins = dict[Margin, Reals]  # the log-odds that each label passes each test that a head makes
 
 
 class Pictures(NamedTuple):
@@ -26,31 +42,38 @@ class Scores(NamedTuple):
     """A row for each image, and a column for each label."""
 
     logits: Reals  # which label is best
-    fit_log_odds: Reals  # whether each label fits at all
+    margins: Margins
     novelty_log_odds: Reals | None = None  # from a gate: that each image is of no seen class
-    most_fit_log_odds: Reals | float = np.inf  # what `(none)` examples allow, whatever else raises a fit
     by_window: Reals | None = None  # of tags: (images, windows, labels), and -inf where none was looked for
+
+    @property
+    def fit_log_odds(self) -> Reals:
+        """Each label's smallest margin."""
+        return reduce(np.minimum, self.margins.values())
 
     @property
     def fit(self) -> Reals:
         """Of each image's best-fitting label, from 0 to 1."""
         return sigmoid(self.fit_log_odds.max(axis=1))
 
-    def limited(self, limits: Reals) -> "Scores":
-        """With no fit above its limit. A label that a limit rules out falls behind those that still fit."""
-        fits = np.minimum(self.fit_log_odds, limits)
-        fitting = fits >= 0
-        leader_fits = fitting[np.arange(len(fits)), self.logits.argmax(axis=1)]
-        if not (rows := ~leader_fits & fitting.any(axis=1)).any():  # the usual case: no order changes
-            return self._replace(fit_log_odds=fits)
-        logits, before, caps = (
-            self.logits.copy(),
-            self.logits[rows],
-            np.broadcast_to(limits, fits.shape)[rows],
-        )
-        best = np.where(fitting[rows], before, -np.inf).max(axis=1, keepdims=True)
-        logits[rows] = np.where((caps < 0) & (before > best) & np.isfinite(best), best + caps, before)
-        return self._replace(logits=logits, fit_log_odds=fits)
+    def with_margin(self, margin: Margin, log_odds: Reals) -> "Scores":
+        return self._replace(margins=self.margins | {margin: log_odds})
+
+    def of_columns(self, columns: NDArray[np.intp]) -> "Scores":
+        """`columns` is (1, new labels), or has a row for each image."""
+        pick = partial(np.take_along_axis, indices=columns, axis=1)
+        margins = {margin: pick(log_odds) for margin, log_odds in self.margins.items()}
+        windows = None if self.by_window is None else np.take_along_axis(self.by_window, columns[:, None], 2)
+        return Scores(pick(self.logits), margins, self.novelty_log_odds, windows)
+
+
+def joined_margins(logits: Reals, sides: Iterable[tuple[NDArray[Any], Margins]]) -> Margins:
+    """From the margins of some of the columns each. A label passes a test that its side does not make."""
+    joined: Margins = {}
+    for columns, margins in sides:
+        for margin, log_odds in margins.items():
+            joined.setdefault(margin, np.full(logits.shape, np.inf))[:, columns] = log_odds
+    return joined
 
 
 @dataclass(frozen=True)
@@ -58,11 +81,7 @@ class Head:
     labels: Sequence[Label]
     is_seen: NDArray[np.bool_]
     scorer: Callable[[Pictures], Scores]  # no image's row depends on another's
-    # The most fit log-odds that each label may have, for pictures with no content.
-    blank_limits: Callable[[Floats], Reals] | None = None
-    ignores_banners: bool = (
-        False  # whether text that is stamped on a picture is to be hidden from the encoder
-    )
+    ignores_banners: bool = False  # whether the text that a camera prints is to be hidden from the encoder
     gives_tags: bool = False  # whether each label that fits is given, and not only the best
 
     def score(
@@ -72,12 +91,7 @@ class Head:
         windows: Sequence[Windows | None] = (),
     ) -> Scores:
         blank = np.zeros(len(vectors), bool) if is_blank is None else is_blank
-        scores = self.scorer(Pictures(vectors, blank, windows))
-        if self.blank_limits and blank.any():
-            limits = np.full_like(scores.fit_log_odds, np.inf)
-            limits[blank] = self.blank_limits(vectors[blank])
-            scores = scores.limited(limits.astype(scores.logits.dtype))
-        return scores
+        return self.scorer(Pictures(vectors, blank, windows))
 
     def in_batches(
         self,

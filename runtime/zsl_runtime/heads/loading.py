@@ -21,12 +21,11 @@ from zsl_runtime.heads.examples.head import example_head
 from zsl_runtime.heads.examples.none import with_none_examples
 from zsl_runtime.heads.head import Head
 from zsl_runtime.heads.names import name_head
-from zsl_runtime.heads.negation import LoadHead, negation_head, presence_head, usable_negations
+from zsl_runtime.heads.negation import negation_head, usable_negations
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.heads.tags import with_tags
 from zsl_runtime.heads.trained import trained_head
 from zsl_runtime.labels.label import NONE_LABEL, Label, name_key, refuse_same_class, with_missing, without
-from zsl_runtime.labels.negation import Negation
 
 
 def load_head(
@@ -53,17 +52,14 @@ def load_head(
     trained = {name_key(label.name) for label in bundle.manifest.head.seen} if bundle.manifest.head else set()
     with_examples = {label.key for label in examples.classes} if examples else set()
 
-    def negating(some: Sequence[Label], negations: Sequence[Negation], load: LoadHead) -> Head:
-        presence = partial(presence_head, bundle, prompts=request.prompts)
-        is_untrained = bundle.manifest.names and not bundle.manifest.head
-        return negation_head(some, negations, load, presence if is_untrained else None)
-
     def load_without_examples(some: Sequence[Label]) -> Head:
         """Examples decide a negated label that has them, but its name must not argue the opposite."""
         negations = [
             found for found in usable_negations(bundle, some, trained) if found.label.key in with_examples
         ]
-        return negating(some, negations, partial(_plain_head, bundle, replace(request, favour_unseen=0), gpu))
+        return negation_head(
+            some, negations, partial(_plain_head, bundle, replace(request, favour_unseen=0), gpu)
+        )
 
     def load(some: Sequence[Label]) -> Head:
         if episodic:
@@ -72,20 +68,14 @@ def load_head(
             return example_head(bundle, some, examples, load_without_examples, request)
         return _plain_head(bundle, request, gpu, some)
 
-    def load_whole(some: Sequence[Label]) -> Head:
-        head = negating(some, usable_negations(bundle, some, trained | with_examples), load)
-        return (
-            head if none is None else with_none_examples(head, none, examples.vectors if examples else None)
-        )
-
     def load_tags(some: Sequence[Label]) -> Head:
-        return with_tags(bundle, load_whole(some), request, examples, none)
+        return with_tags(bundle, load(some), request.prompts, examples)
 
-    if not multi_label:
-        return load_whole(labels)
-    # Baked in format 2, a negated label has no thing apart from itself, so the whole picture settles it.
     negations = usable_negations(bundle, labels, trained | with_examples)
-    return negation_head(labels, [one for one in negations if one.thing != one.label], load_tags, None, True)
+    head = negation_head(labels, negations, load_tags if multi_label else load)
+    if none is None:
+        return head
+    return with_none_examples(head, none, examples.vectors if examples else None, request.examples)
 
 
 def _plain_head(bundle: Bundle, request: LabelRequest, gpu: Gpu | None, wanted: Sequence[Label]) -> Head:

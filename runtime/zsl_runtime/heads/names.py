@@ -7,29 +7,23 @@ import numpy as np
 
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.bundle.manifest import NOUN_VECTORS
 from zsl_runtime.core.arrays import Floats, Reals
-from zsl_runtime.core.errors import BundleError
-from zsl_runtime.heads.blank import BlankByName
-from zsl_runtime.heads.empty import SCENERY, EmptyScenes
-from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.background import WRITING, Background
+from zsl_runtime.heads.blank import ContentByName
+from zsl_runtime.heads.head import Head, Margin, Pictures, Scores
 from zsl_runtime.heads.match import MatchScorer
 from zsl_runtime.heads.nouns import everyday_nouns, nearest_rows
 from zsl_runtime.labels.label import Label
+from zsl_runtime.labels.opposites import find_opposites
 from zsl_runtime.labels.wording import without_article
 
-# A label that is nearest to one of these nouns names what a whole picture is, not a thing that may be absent.
-_SURFACES = (
-    "wood, metal, brick, fabric, carpet, x ray, microscope slide, blank screen, blurry background, pattern"
-)
-_WRITING = "document, receipt, letter, newspaper, poster, screenshot, logo"
 # "The words DEER TRAIL" is nearest to "deer", so only its wording shows that it is about text.
 _ABOUT_TEXT = re.compile(
     r"\b(text|word|say|saying|reads|written|writing|caption|subtitle|banner|timestamp|watermark|overlay|sign)s?\b"
     '|["\u201c\u00ab]',
     re.IGNORECASE,
 )
-_CHANCE_LEAD = 2.5  # of the best of hundreds of nouns over the best of a few labels
+_LABEL_BONUS = 2.0  # a listed thing is likelier to be there than any one of hundreds of nouns
 
 
 def name_head(
@@ -42,81 +36,59 @@ def name_head(
     scorer = NameScorer(bundle, labels, vectors, gpu)
     wordings = [*(prompts or bundle.manifest.prompts), *(label.description or label.name for label in labels)]
     reads_text = scorer.names_writing or bool(_ABOUT_TEXT.search("\n".join(wordings).replace("_", " ")))
-    return Head(
-        labels,
-        np.zeros(len(labels), bool),
-        lambda given: scorer.score(given.vectors),
-        scorer.blank_limits,
-        not reads_text,
-    )
+    return Head(labels, np.zeros(len(labels), bool), scorer.score, not reads_text)
 
 
 class NameScorer:
     """A softmax cannot say "none of these", and a fixed floor on the logit suits either clear photos or vague
     ones. So each image sets its own bar, from how it matches some hundreds of everyday nouns: the more those
-    stand out, the more a true label is expected to. A label for a thing must also keep up with empty scenes.
+    stand out, the more a true label is expected to.
     """
 
     def __init__(
         self, bundle: Bundle, labels: Sequence[Label], vectors: Floats, gpu: Gpu | None = None
     ) -> None:
-        if (recipe := bundle.manifest.names) is None:
-            raise BundleError(f"The encoder of {bundle.folder} cannot read names.")
-        self._recipe, scale = recipe.fit, np.float32(recipe.logit_scale)
-        self._labels = MatchScorer(vectors * scale, recipe.logit_bias, gpu)
-        nouns, rows_of = bundle.array(NOUN_VECTORS), everyday_nouns().rows
-        self._empty, self._noun_count = EmptyScenes(bundle, nouns), len(nouns)
-        self._rivals = MatchScorer(np.vstack([nouns, self._empty.vectors]) * scale, recipe.logit_bias)
-        nearest = nearest_rows(vectors, nouns, self._empty.vectors)
-        self._blank = BlankByName(labels, nearest)
-        scenes = rows_of(f"{SCENERY}, {_SURFACES}, {_WRITING}")
-        self._thing_nouns = np.delete(np.arange(len(nouns)), scenes)
-        self.is_scene = (np.isin(nearest, scenes) | (nearest >= len(nouns))) & vectors.any(axis=1)
-        self.is_scene |= self._blank.is_called_blank
-        self.names_writing = bool(np.isin(nearest, rows_of(_WRITING)).any())
-        # The encoder gives a dog a low logit for "animal", so the nouns of a kind stand in for its name.
+        self._background = background = Background(bundle)
+        recipe = bundle.manifest.names
+        assert recipe
+        self._recipe = recipe.fit
+        self._labels = MatchScorer(vectors * np.float32(recipe.logit_scale), recipe.logit_bias, gpu)
+        nearest = nearest_rows(vectors, background.nouns, background.scenes)
+        self._content, self.opposites = ContentByName(labels, nearest), find_opposites(labels)
+        self._is_scene = (
+            background.is_scenery[nearest] & vectors.any(axis=1)
+        ) | self._content.is_called_blank
+        self._is_scene[list(self.opposites)] = True
+        self.names_writing = bool(np.isin(nearest, everyday_nouns().rows(WRITING)).any())
+        # The encoder gives a dog a low logit for "animal", so the nouns of a kind count for its name too.
         kinds = recipe.fit.kinds
-        self._stand_ins = {
+        self._kinds = {
             column: rows
             for column, kind in enumerate(without_article(label.words) for label in labels)
             if (rows := kinds.get(kind) or kinds.get(kind.removesuffix("s")))
         }
 
-    def score(self, vectors: Floats) -> Scores:
-        logits, nouns, empty_scenes = self._logits(vectors)
-        raised = self._with_stand_ins(logits, nouns)
-        # The best of many nouns is high by chance even in an empty scene, so here it counts half.
-        limits = ((logits + raised) / 2 if self._stand_ins else logits) - self._empty.bar(empty_scenes)
-        np.copyto(limits, np.inf, where=self.is_scene)
-        scores = Scores(logits, raised - self._bar(nouns)[:, None]).limited(limits)
-        self._blank.limit_if_blank(scores, raised, nouns)
-        return scores
+    def score(self, pictures: Pictures) -> Scores:
+        logits, (nouns, things, bar) = (
+            self._labels.scores(pictures.vectors),
+            self._background.of(pictures.vectors),
+        )
+        raised = self._with_kinds(logits, nouns)
+        match = raised - self._bar(nouns)
+        for column, others in self.opposites.items():  # one of them is true of any picture
+            match[:, column] = logits[:, column] - logits[:, others].max(axis=1)
+        presence = np.maximum(things, logits + _LABEL_BONUS) - bar
+        np.maximum(presence, match, out=presence, where=self._is_scene)  # a scene needs nothing to be in it
+        content = self._content.margins(raised, nouns, pictures.is_blank)
+        return Scores(logits, {Margin.CONTENT: content, Margin.PRESENCE: presence, Margin.MATCH: match})
 
-    def presence(self, vectors: Floats) -> Reals:
-        """(images,): the lead over the empty scenes' bar of the best thing, among the labels or the nouns."""
-        logits, nouns, empty_scenes = self._logits(vectors)
-        best_label = logits.max(axis=1, where=~self.is_scene, initial=-np.inf)
-        best = np.maximum(best_label, nouns[:, self._thing_nouns].max(axis=1) - _CHANCE_LEAD)
-        leads: Reals = best - self._empty.bar(empty_scenes)[:, 0]
-        return leads
+    def match(self, vectors: Floats) -> Reals:
+        """How far each name's own logit is above the nouns' bar."""
+        return self._labels.scores(vectors) - self._bar(self._background.of(vectors).nouns)
 
-    def blank_limits(self, vectors: Floats) -> Reals:
-        logits, nouns, _ = self._logits(vectors)
-        return self._blank.limits(self._with_stand_ins(logits, nouns), nouns)
-
-    def margins(self, vectors: Floats) -> Reals:
-        """How far each label's logit is above the nouns' bar, with no noun standing in."""
-        logits, nouns, _ = self._logits(vectors)
-        return logits - self._bar(nouns)[:, None]
-
-    def _logits(self, vectors: Floats) -> tuple[Reals, Reals, Reals]:
-        """Of the labels, the nouns and the empty scenes."""
-        rivals = self._rivals.scores(vectors)
-        return self._labels.scores(vectors), rivals[:, : self._noun_count], rivals[:, self._noun_count :]
-
-    def _with_stand_ins(self, logits: Reals, nouns: Reals) -> Reals:
-        raised = logits.copy() if self._stand_ins else logits
-        for column, rows in self._stand_ins.items():
+    def _with_kinds(self, logits: Reals, nouns: Reals) -> Reals:
+        raised = logits.copy() if self._kinds else logits
+        for column, rows in self._kinds.items():
             raised[:, column] = np.maximum(logits[:, column], nouns[:, rows].max(axis=1))
         return raised
 
@@ -124,4 +96,4 @@ class NameScorer:
         recipe, leaders = self._recipe, np.sort(nouns)[:, -self._recipe.leaders :]
         weighted = recipe.best_weight * leaders[:, -1] + recipe.leaders_weight * leaders.mean(axis=1)
         bar: Reals = weighted + recipe.mean_weight * nouns.mean(axis=1) + recipe.offset
-        return bar
+        return bar[:, None]

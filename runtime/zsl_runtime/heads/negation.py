@@ -1,25 +1,20 @@
 """Scores a negated label by the evidence for the thing that it says is absent."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.core.arrays import Floats, Reals
-from zsl_runtime.encoders.label_vectors import name_vectors, readable_by
-from zsl_runtime.encoders.windows import Windows
-from zsl_runtime.heads.head import Head, Pictures, Scores
-from zsl_runtime.heads.names import name_head
+from zsl_runtime.encoders.label_vectors import readable_by
+from zsl_runtime.heads.head import DECISIVE, Head, Margin, Pictures, Scores
 from zsl_runtime.labels.label import Label
 from zsl_runtime.labels.negation import Negation, find_negations
 
 LoadHead = Callable[[Sequence[Label]], Head]
 
-# The usual bar leans towards keeping a photo. Here both mistakes cost alike, and a thing may share its photo.
-_PRESENCE_BAR = {"best_weight": 0.0, "leaders_weight": 1.0, "mean_weight": 0.0, "offset": -1.0}
-_PRESENCE_LEADERS = 8
+# A name's usual bar leans towards keeping a photo. Between "cat" and "no cat", both mistakes cost alike.
+_DOUBT = 0.0
 _SUBJECT_SLACK = 2.0  # in "person without a helmet", the person is taken for granted unless clearly absent
 
 
@@ -36,117 +31,60 @@ def usable_negations(bundle: Bundle, labels: Sequence[Label], seen: Collection[s
     return usable
 
 
-def presence_head(bundle: Bundle, things: Sequence[Label], prompts: Sequence[str]) -> Head:
-    """Its fits are the log-odds that each thing is in the picture, from its name."""
-    names = bundle.manifest.names
-    assert names
-    fit = replace(names.fit, leaders=_PRESENCE_LEADERS, kinds=names.fit.kinds, **_PRESENCE_BAR)
-    with_bar = replace(bundle, manifest=replace(bundle.manifest, names=replace(names, fit=fit)))
-    return name_head(with_bar, things, name_vectors(bundle, things, prompts))
-
-
-def negation_head(
-    labels: Sequence[Label],
-    negations: Sequence[Negation],
-    load: LoadHead,
-    load_presence: LoadHead | None,
-    as_tags: bool = False,
-) -> Head:
-    """`load` gives a head for plain labels. Where it knows a thing only by name, `load_presence` decides."""
+def negation_head(labels: Sequence[Label], negations: Sequence[Negation], load: LoadHead) -> Head:
+    """`load` gives a head for plain labels, which the things and subjects of the negations join."""
     if not negations:
         return load(labels)
-    stand_in = {found.label: found.subject or found.thing for found in negations}
-    if as_tags:  # a thing gets the value that it would have without its negation in the list
-        stand_in |= {found.opposite: stand_in[found.label] for found in negations if found.opposite}
-    evidence = list(dict.fromkeys(part for found in negations for part in found.parts))
-    plain = list(dict.fromkeys([*(label for label in labels if label not in stand_in), *evidence]))
+    # Each side of a pair, with the sign that the evidence for the thing has for it.
+    sides = [
+        (side, sign, found)
+        for found in negations
+        for side, sign in ((found.label, -1), (found.opposite, 1))
+        if side
+    ]
+    shown_by = {side: found.subject or found.thing for side, _, found in sides}
+    parts = [part for found in negations for part in found.parts]
+    plain = list(dict.fromkeys([*(label for label in labels if label not in shown_by), *parts]))
     inner, column = load(plain), {label: index for index, label in enumerate(plain)}
-    named = [label for label in evidence if not inner.is_seen[column[label]]]
-    presence = load_presence(named) if load_presence and named else None
-    named_columns = [column[label] for label in named]
-    columns = [column[stand_in.get(label, label)] for label in labels]
     place = {label: index for index, label in enumerate(labels)}
-    ranking = _Ranking(negations, place)
+    columns = np.array([column[shown_by.get(label, label)] for label in labels])
+    # "No helmet" is true of a dog too, so it is a last resort.
+    is_last_resort = np.isin(
+        range(len(labels)), [place[found.label] for found in negations if not found.subject]
+    )
+    doubts = _DOUBT * ~(inner.is_seen | inner.gives_tags)
 
     def score(pictures: Pictures) -> Scores:
-        scores = inner.scorer(pictures)
-        present = scores.fit_log_odds.astype(np.float64)
-        logits, fits = scores.logits[:, columns].astype(np.float64), present[:, columns]
-        if presence:
-            present[:, named_columns] = presence.scorer(pictures).fit_log_odds
-        for found in negations:
-            thing, negated = present[:, column[found.thing]], place[found.label]
-            sides = {negated: -thing} | ({place[found.opposite]: thing} if found.opposite else {})
+        of_plain = inner.scorer(pictures)
+        # A picture that shows too little says nothing either way, so that margin stays with both sides.
+        tests = [log_odds for margin, log_odds in of_plain.margins.items() if margin is not Margin.CONTENT]
+        there = np.minimum(np.min(tests, axis=0), of_plain.margins[Margin.MATCH] - doubts)
+        scores = of_plain.of_columns(columns[None])
+        logits, match = scores.logits.astype(np.float64), scores.margins[Margin.MATCH]
+        for side, sign, found in sides:
+            own, evidence = place[side], sign * there[:, column[found.thing]]
             if found.subject is None:
-                fits[:, list(sides)] = np.transpose(list(sides.values()))
+                match[:, own] = evidence
                 continue
-            # The two sides compete with the other labels as one, and the thing chooses between them.
-            logit = logits[:, list(sides)].max(axis=1)
-            subject = present[:, column[found.subject]] + (0 if as_tags else _SUBJECT_SLACK)
-            subject = np.maximum(subject, fits[:, list(sides)].max(axis=1))
-            for side, log_odds in sides.items():
-                logits[:, side], fits[:, side] = logit + log_odds.clip(max=0), np.minimum(subject, log_odds)
+            match[:, own] = np.minimum(match[:, own] + _SUBJECT_SLACK * (not inner.gives_tags), evidence)
+            logits[:, own] -= DECISIVE * (evidence < 0)
             if found.subject in place:  # "person" gives way to the label that says more
-                logits[:, place[found.subject]] -= np.max(list(sides.values()), axis=0).clip(min=0)
-        if not as_tags:
-            return ranking(Scores(logits, fits, scores.novelty_log_odds))
-        if (by_window := scores.by_window) is not None:
-            by_window = by_window[..., columns]
-            by_window[..., ranking.catch_alls] = -np.inf  # what is absent has no place
-        return Scores(logits, fits, scores.novelty_log_odds, by_window=by_window)
+                logits[:, place[found.subject]] -= DECISIVE * (evidence >= 0)
+        if Margin.PRESENCE in scores.margins:
+            scores.margins[Margin.PRESENCE][:, is_last_resort] = np.inf
+        if scores.by_window is not None:
+            scores.by_window[..., is_last_resort] = -np.inf
+        if not is_last_resort.all():
+            best, best_fit = (
+                part[:, ~is_last_resort].max(axis=1, keepdims=True) for part in (logits, scores.fit_log_odds)
+            )
+        else:
+            best, best_fit = np.zeros((1, 1)), np.full((1, 1), -np.inf)
+        absent = match[:, is_last_resort].clip(-DECISIVE / 2, DECISIVE / 2)
+        logits[:, is_last_resort] = (
+            best + absent + np.where((best_fit < 0) & (absent >= 0), DECISIVE, -DECISIVE)
+        )
+        return scores._replace(logits=logits)
 
-    def blank_limits(vectors: Floats) -> Reals:
-        assert inner.blank_limits
-        limits = inner.blank_limits(vectors)[:, columns]
-        limits[:, ranking.catch_alls] = np.inf
-        return limits
-
-    is_seen = inner.is_seen[columns] & [label not in stand_in for label in labels]
-    limits = blank_limits if inner.blank_limits else None
-    outer = replace(inner, labels=labels, is_seen=is_seen, scorer=score, blank_limits=limits)
-    return outer if as_tags else _RankedHead(**vars(outer), ranking=ranking)
-
-
-class _Ranking:
-    """Gives logits that agree with the fits. `no helmet` is true of a dog too, so it is a catch-all: it wins
-    only where no other label fits.
-    """
-
-    def __init__(self, negations: Sequence[Negation], place: dict[Label, int]) -> None:
-        self.catch_alls = [place[found.label] for found in negations if not found.subject]
-        self._others = np.delete(np.arange(len(place)), self.catch_alls)
-        pairs = [(found, found.opposite) for found in negations if found.opposite]
-        self._opposites = {place[found.label]: place[other] for found, other in pairs if not found.subject}
-        self._sides = [place[other] for _, other in pairs]
-        self._sides += [place[found.label] for found in negations if found.subject]
-
-    def __call__(self, scores: Scores) -> Scores:
-        logits, fits = scores.logits.copy(), scores.fit_log_odds.copy()
-        fits[:, list(self._opposites)] = -fits[:, list(self._opposites.values())]
-        fits = np.minimum(fits, scores.most_fit_log_odds)
-        best, best_fit = np.zeros((len(fits), 1)), np.full((len(fits), 1), -np.inf)
-        if len(others := self._others):
-            limits = np.full_like(fits, np.inf)
-            limits[:, self._sides] = fits[:, self._sides]
-            logits[:, others] = Scores(logits[:, others], fits[:, others]).limited(limits[:, others]).logits
-            best, best_fit = (part[:, others].max(axis=1, keepdims=True) for part in (logits, fits))
-        if self.catch_alls:
-            absent = fits[:, self.catch_alls]
-            surest = absent.max(axis=1, keepdims=True)
-            logits[:, self.catch_alls] = best + np.minimum(-best_fit, surest) + absent - surest
-        return scores._replace(logits=logits, fit_log_odds=fits)
-
-
-@dataclass(frozen=True)
-class _RankedHead(Head):
-    """Ranks again after --adapt has moved the logits, and after a blank picture's limits."""
-
-    ranking: _Ranking = field(kw_only=True)
-
-    def score(
-        self,
-        vectors: Floats,
-        is_blank: NDArray[np.bool_] | None = None,
-        windows: Sequence[Windows | None] = (),
-    ) -> Scores:
-        return self.ranking(super().score(vectors, is_blank))
+    is_seen = inner.is_seen[columns] & [shown_by.get(label, label) == label for label in labels]
+    return replace(inner, labels=labels, is_seen=is_seen, scorer=score)

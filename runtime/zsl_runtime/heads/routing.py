@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zsl_runtime.core.arrays import Reals
-
-# Enough to leave the losing side a score of zero, while the lead still ranks images for a threshold sweep.
-_HARD_LEAD = 50
+from zsl_runtime.core.arrays import Reals, soft_maximum
+from zsl_runtime.heads.head import DECISIVE
 
 
 class Routing(str, Enum):
@@ -28,15 +26,9 @@ def route(
     """
     if routing is Routing.JOINT:
         return seen[..., listed], unseen + log_odds
-    seen = (seen - _log_total(seen))[..., listed]
+    seen = (seen - soft_maximum(seen))[..., listed]
     if routing is Routing.WEIGHTED:
-        return seen, unseen - _log_total(unseen) + log_odds
-    lead = log_odds - _log_total(seen)
+        return seen, unseen - soft_maximum(unseen) + log_odds
+    lead = log_odds - soft_maximum(seen)
     seen, unseen = (side - side.max(axis=-1, keepdims=True) for side in (seen, unseen))
-    return seen, unseen + lead + np.where(lead > 0, _HARD_LEAD, -_HARD_LEAD)
-
-
-def _log_total(logits: Reals) -> Reals:
-    best = logits.max(axis=-1, keepdims=True)
-    total: Reals = best + np.log(np.exp(logits - best).sum(axis=-1, keepdims=True))
-    return total
+    return seen, unseen + lead + np.where(lead > 0, DECISIVE, -DECISIVE)

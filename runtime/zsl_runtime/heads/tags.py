@@ -1,6 +1,6 @@
 """`--multi-label`: the log-odds that each label is in a picture, whatever else is there.
 
-They are the head's fit for the whole picture, or the label's value in its best window if that is higher.
+A name is matched against each window of the picture too, so that small things are found.
 """
 
 from collections.abc import Sequence
@@ -11,54 +11,48 @@ from numpy.typing import NDArray
 
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import SEEN_CLASSES
-from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import name_vectors, readable_by
 from zsl_runtime.encoders.windows import COUNT
-from zsl_runtime.heads.examples.none import NoneExamples
-from zsl_runtime.heads.head import Head, Pictures, Scores
-from zsl_runtime.heads.request import LabelRequest
+from zsl_runtime.heads.head import Head, Margin, Pictures, Scores
+from zsl_runtime.heads.names import name_head
 from zsl_runtime.heads.windows import WindowScorer
 from zsl_runtime.labels.label import Label, distinct_readings, name_key
 from zsl_runtime.labels.negation import find_negations
+from zsl_runtime.labels.opposites import find_opposites
 
-# A seen label is looked for by name only if that fits most of its own images, and hardly any of the others.
-_LEAST_MEMBERS_SHARE, _MOST_OTHERS_SHARE = 0.5, 0.1
-_SURE = 5.0  # a bundle keeps no windows of its (none) examples, so anything may be in them
+_WINDOW_SHARE = 2 / 3  # of a tag's match, which is a mean of its best window's and the whole picture's
+_MOST_OTHERS_SHARE = 0.1  # of the other classes' images, that a seen label's name may fit
 
 
-def with_tags(
-    bundle: Bundle, head: Head, request: LabelRequest, examples: Features | None, none: Floats | None
-) -> Head:
-    columns, names = _looked_for(bundle, head, request.prompts, examples)
+def with_tags(bundle: Bundle, head: Head, prompts: Sequence[str], examples: Features | None = None) -> Head:
+    columns, names = _looked_for(bundle, head, prompts, examples)
     if not len(columns):
-        return replace(
-            head, scorer=lambda pictures: head.score(*pictures), blank_limits=None, gives_tags=True
-        )
-    scorer = WindowScorer(bundle, [head.labels[column] for column in columns], names)
-    given = request.examples
-    windows_of = dict(zip(map(bytes, given.vectors), given.windows or (), strict=False)) if given else {}
-
-    def best_windows(vectors: Floats) -> Reals:
-        found, unseen = (windows_of.get(bytes(vector)) for vector in vectors), np.full(len(columns), _SURE)
-        return np.array([scorer.log_odds(some).max(axis=0) if some else unseen for some in found])
-
-    labelled = examples.vectors if examples else None
-    background = None if none is None else NoneExamples(none, len(columns), best_windows, labelled)
+        return replace(head, gives_tags=True)
+    scorer, is_seen = WindowScorer(bundle, [head.labels[column] for column in columns], names), head.is_seen
 
     def score(pictures: Pictures) -> Scores:
-        scores = head.score(*pictures)
+        scores = head.scorer(pictures)
         by_window = np.full((len(pictures.vectors), COUNT, len(head.labels)), -np.inf)
         for row, windows in enumerate(pictures.windows):
             if windows and not pictures.is_blank[row]:
                 by_window[row][:, columns] = scorer.log_odds(windows)
-        best = by_window.max(axis=1)
-        if background:
-            best[:, columns] -= background.bars(pictures.vectors)[0].clip(min=0)
-        return scores._replace(fit_log_odds=np.maximum(scores.fit_log_odds, best), by_window=by_window)
+        best, own = by_window.max(axis=1), scores.margins[Margin.MATCH]
+        whole = own.copy()
+        if is_seen[columns].any():
+            whole[:, columns] = scorer.score(pictures).margins[Margin.MATCH]
+        by_name = _WINDOW_SHARE * best + (1 - _WINDOW_SHARE) * whole
+        # What a seen label's own pictures say still counts, and a thing in a window is no empty scene.
+        match = np.where(is_seen | np.isinf(best), np.maximum(own, by_name), by_name)
+        return scores._replace(
+            margins=scores.margins
+            | {Margin.PRESENCE: np.maximum(scores.margins[Margin.PRESENCE], by_name), Margin.MATCH: match},
+            by_window=by_window,
+        )
 
-    return replace(head, scorer=score, blank_limits=None, gives_tags=True)
+    return replace(head, scorer=score, gives_tags=True)
 
 
 def _looked_for(
@@ -78,12 +72,13 @@ def _looked_for(
 
 
 def _legible(bundle: Bundle, labels: Sequence[Label]) -> NDArray[np.intp]:
-    """The labels whose names the encoder can read, and would not read as their opposite."""
+    """The labels whose names the encoder can read, and that name something which has a place."""
     readings, negated = distinct_readings(labels), {found.label for found in find_negations(labels)}
+    placeless = negated | {labels[place] for place in find_opposites(labels)}
     has_vector = bool if bundle.manifest.text else readable_by(bundle, ())
     return np.flatnonzero(
         [
-            label.words in readings and has_vector(label) and not (label.is_code or label in negated)
+            label.words in readings and has_vector(label) and not (label.is_code or label in placeless)
             for label in labels
         ]
     )
@@ -98,8 +93,8 @@ def _names_tell(
     if recipe := bundle.manifest.head:  # a trained class's typical vector stands for its images
         images.append(bundle.arrays(SEEN_CLASSES)["prototypes"])
         keys += [name_key(label.name) for label in recipe.seen]
-    fits = WindowScorer(bundle, seen, names).score(np.concatenate(images)).fit_log_odds >= 0
+    fits = name_head(bundle, seen, names).score(np.concatenate(images)).fit_log_odds >= 0
     is_member = np.array(keys)[:, None] == np.array([label.key for label in seen])
-    tell: NDArray[np.bool_] = np.sum(fits & is_member, axis=0) >= _LEAST_MEMBERS_SHARE * is_member.sum(axis=0)
+    tell: NDArray[np.bool_] = np.sum(fits & is_member, axis=0) >= np.sum(~fits & is_member, axis=0)
     tell &= np.sum(fits & ~is_member, axis=0) <= _MOST_OTHERS_SHARE * np.sum(~is_member, axis=0)
     return tell

@@ -15,10 +15,10 @@ from zsl_runtime.core.arrays import Floats, Reals, unit_length
 from zsl_runtime.core.errors import LabelError
 from zsl_runtime.core.parallel import map_rows
 from zsl_runtime.encoders.label_vectors import name_vectors
-from zsl_runtime.heads.blank import limits_by_likeness
-from zsl_runtime.heads.fixed_camera import STORED_BARS, name_scorer, requiring_presence
+from zsl_runtime.heads.background import LearntPresence
+from zsl_runtime.heads.blank import content_by_likeness
 from zsl_runtime.heads.gate import Gate
-from zsl_runtime.heads.head import Head, Pictures, Scores
+from zsl_runtime.heads.head import Head, Margin, Margins, Pictures, Scores, joined_margins
 from zsl_runtime.heads.match import MatchScorer
 from zsl_runtime.heads.names import NameScorer
 from zsl_runtime.heads.request import LabelRequest
@@ -47,34 +47,27 @@ def trained_head(
     is_seen = np.array([label.key in row_of for label in labels])
     rows = np.array([row_of[label.key] for label in labels if label.key in row_of], np.intp)
     unseen = [label for label in labels if label.key not in row_of]
-    classes, unseen_fit, by_name = _unseen_classes(bundle, recipe, stored, unseen, request, gpu)
-    seen_fit = _prototype_fit(stored["prototypes"][rows], stored["radii"][rows])
+    classes, unseen_margins = _unseen_classes(bundle, recipe, stored, unseen, request, gpu)
+    prototypes = stored["prototypes"][rows]
+    seen_fit, presence = _prototype_fit(prototypes, stored["radii"][rows]), LearntPresence(bundle, prototypes)
     scorer = TrainedScorer(bundle, recipe, stored["vectors"], rows, classes, gpu)
     is_gated = stored["sizes"][rows] >= layout.FEWEST_IMAGES_FOR_A_GATE if recipe.gate else False
 
     def score(pictures: Pictures) -> Scores:
-        features = pictures.vectors
-        logits, fits = np.empty((2, len(features), len(labels)))
+        features, logits = pictures.vectors, np.empty((len(pictures.vectors), len(labels)))
         logits[:, is_seen], logits[:, ~is_seen], novelty = scorer.score(features, request.favour_unseen)
-        fits[:, is_seen], fits[:, ~is_seen] = seen_fit(features), unseen_fit(features)
+        match = seen_fit(features)
         if novelty is not None and not unseen:
-            fits = np.where(is_gated, np.minimum(fits, -novelty[:, None]), fits)
-        return Scores(logits, fits, novelty)
+            match = np.where(is_gated, np.minimum(match, -novelty[:, None]), match)
+        of_seen = {
+            Margin.CONTENT: content_by_likeness(pictures, prototypes, np.arange(len(rows))),
+            Margin.PRESENCE: presence.margins(features),
+            Margin.MATCH: match,
+        }
+        sides = (is_seen, of_seen), (~is_seen, unseen_margins(pictures))
+        return Scores(logits, joined_margins(logits, sides), novelty)
 
-    def blank_limits(features: Floats) -> Reals:
-        limits = limits_by_likeness(
-            features, stored["prototypes"][rows], np.flatnonzero(is_seen), len(labels)
-        )
-        if by_name:
-            limits[:, ~is_seen] = by_name.blank_limits(features)
-        return limits
-
-    head = Head(labels, is_seen, score, blank_limits)
-    if STORED_BARS not in stored:
-        return head
-    bars = np.full(len(labels), -np.inf)  # an unseen label has not learnt the background
-    bars[is_seen] = stored[STORED_BARS][rows]
-    return requiring_presence(head, name_scorer(bundle, labels, ~is_seen, request.prompts), bars)
+    return Head(labels, is_seen, score)
 
 
 def _unseen_classes(
@@ -84,11 +77,11 @@ def _unseen_classes(
     labels: Sequence[Label],
     request: LabelRequest,
     gpu: Gpu | None,
-) -> tuple[Floats, Scorer, NameScorer | None]:
-    """Their class vectors, the log-odds that each fits, and what scores their names."""
+) -> tuple[Floats, Callable[[Pictures], Margins]]:
+    """Their class vectors, and what gives their margins."""
     tables = bundle_tables(bundle, recipe, request.tables, labels)
     if not labels:
-        return stored["vectors"][:0], _no_classes, None
+        return stored["vectors"][:0], lambda _: {}
     parts = {kind: describe(labels, found) for kind, found in tables.items()}
     # A name tells fit far better than a predicted prototype, so that is only for labels without one.
     codes = np.array([bool(tables) and label.is_code for label in labels])
@@ -103,17 +96,20 @@ def _unseen_classes(
         expected = unit_length(table_rows @ stored["prototype_weight"] + stored["prototype_bias"])
         by_prototype = _prototype_fit(expected, np.repeat(stored["unseen_radius"], len(expected)))
 
-    def fit(features: Floats) -> Reals:
-        fits = (
-            by_name.score(features).fit_log_odds
-            if by_name
-            else np.full((len(features), len(labels)), -np.inf)
+    def margins(pictures: Pictures) -> Margins:
+        nothing = np.full((len(pictures.vectors), len(labels)), -np.inf)
+        content = np.where(pictures.is_blank[:, None], nothing, np.inf)
+        found = (
+            by_name.score(pictures).margins if by_name else {Margin.CONTENT: content, Margin.MATCH: nothing}
         )
-        fits[:, nameless] = np.maximum(fits[:, nameless], by_prototype(features))
-        return fits
+        match = found[Margin.MATCH]
+        match[:, nameless] = np.maximum(match[:, nameless], by_prototype(pictures.vectors))
+        if by_name:  # these may be scenes, for all that their names say
+            found[Margin.PRESENCE][:, nameless] = np.inf
+        return found
 
     descriptions = np.hstack([parts[kind] for kind in recipe.inputs])
-    return bundle.load(layout.CLASS_HEAD_GRAPH, OnnxRuntimeCpu).run(descriptions), fit, by_name
+    return bundle.load(layout.CLASS_HEAD_GRAPH, OnnxRuntimeCpu).run(descriptions), margins
 
 
 def _prototype_fit(prototypes: Floats, radii: Floats) -> Scorer:

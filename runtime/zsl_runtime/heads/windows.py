@@ -7,14 +7,14 @@ import numpy as np
 from zsl_runtime.backends.flat_index import FlatIndex
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NOUN_VECTORS
-from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.core.arrays import Floats, Reals, soft_maximum
 from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.encoders.windows import ACROSS, Windows
+from zsl_runtime.heads.background import TEMPERATURE
 from zsl_runtime.heads.names import NameScorer
 from zsl_runtime.labels.label import Label
 
-# A window's bar is the soft maximum of its nouns' logits, at this temperature, less the slack.
-_TEMPERATURE, _SLACK = 2.0, 5.0
+_SLACK = 6.5  # how far a name may be behind the soft maximum of a window's nouns
 _BOX_DEPTH = 2.0  # a box takes in the adjoining windows whose log-odds are this close to the best
 _BOX_DECIMALS = 4
 
@@ -32,10 +32,8 @@ class WindowScorer(NameScorer):
         """(windows, labels)."""
         vectors = windows.vectors
         nouns = self._scale * self._nouns.products_together(vectors) + self._bias
-        logits = self._with_stand_ins(self._labels.scores(vectors), nouns)
-        bars = _TEMPERATURE * np.log(np.exp(nouns / _TEMPERATURE).sum(axis=1, keepdims=True))
-        log_odds: Reals = logits - bars + _SLACK
-        return log_odds
+        logits = self._with_kinds(self._labels.scores(vectors), nouns)
+        return logits - soft_maximum(nouns, TEMPERATURE) + _SLACK
 
 
 def box_around_best(log_odds: Reals, part: UnitBox | None) -> UnitBox | None:

@@ -1,9 +1,13 @@
-"""Image vectors to rows: the best labels, and whether any of them fits."""
+"""The one decision: from a head's logits and margins to a label, or to the reason why there is none.
 
+docs/design/unknown.md explains it.
+"""
+
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import islice, repeat
-from typing import TypeVar, cast
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,19 +15,20 @@ from numpy.typing import NDArray
 from zsl_runtime.bundle.manifest import Manifest
 from zsl_runtime.core.arrays import Reals, sigmoid
 from zsl_runtime.encoders.part import Part, stacked
-from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.head import Head, Margin, Scores
 from zsl_runtime.heads.windows import box_around_best
 from zsl_runtime.media.items import EndOfVideo, Failure
 from zsl_runtime.pipeline.options import LabelOptions
-from zsl_runtime.pipeline.rows import Candidate, Row, Tag
+from zsl_runtime.pipeline.rows import Candidate, Reason, Row, Tag
 
 Batch = Sequence[Part | Failure | EndOfVideo]
-
-_Shares = TypeVar("_Shares", float, Reals)
 
 DECIMALS = 6
 # In logits and log-odds: a draft that is nearer than this to another answer is run again exactly.
 CLOSE_CALL = 1.0
+
+# By the number of tests that some label has passed: the margins in their order, and then confidence.
+REASONS: tuple[Reason | None, ...] = ("blank", "empty", "empty", "other", "unsure", None)
 
 
 @dataclass(frozen=True)
@@ -42,22 +47,56 @@ class Policy:
             for own in fields(cls)
             if (value := getattr(source, own.name, None)) is not None
         }
+        # Whoever lowers the threshold wants more labels, which the default confidence must not hold back.
+        given.setdefault("min_confidence", min(cls.min_confidence, given.get("threshold", 1)))
         return cls(**given)
 
+
+class Decision(NamedTuple):
+    """A row for each image. Figures are rounded as they are printed, so that they agree with the status."""
+
+    ranks: Reals  # (images, labels): the logits of the labels that take part, or the log-odds of tags
+    best: NDArray[np.intp]
+    score: Reals  # of the best label
+    fit: Reals  # its fit, or the largest if no label fits
+    passed: NDArray[np.intp]  # an index into `REASONS`
+    given: NDArray[np.intp]  # how many labels the row gets
+
     @property
-    def least_fit_of_a_tag(self) -> float:
-        """A tag has no rivals, so its fit is all of its confidence."""
-        return max(self.threshold, self.min_confidence)
-
-    def accepts(self, scores: Reals, fits: Reals) -> NDArray[np.bool_]:
-        is_confident = confidence(scores, fits) >= self.min_confidence
-        accepted: NDArray[np.bool_] = ((fits >= self.threshold) & is_confident) | self.closed_set
-        return accepted
+    def confidence(self) -> Reals:
+        return (self.score * self.fit).round(DECIMALS)
 
 
-def confidence(score: _Shares, fit: _Shares) -> _Shares:
-    """It ranks rows by how often they are right far better than either alone."""
-    return cast(_Shares, np.round(score * fit, DECIMALS))
+def decide(scores: Scores, policy: Policy, as_tags: bool = False) -> Decision:
+    """The best label among those that fit, or all of them as tags. Nothing here branches on the data."""
+    bar, logits = _log_odds(policy.threshold), scores.logits
+    fits, passed = np.full((1, 1), np.inf, logits.dtype), np.zeros(len(logits), np.intp)
+    for margin in Margin:
+        if margin in scores.margins:
+            fits = np.minimum(fits, scores.margins[margin])
+        passed += (best_fit := fits.max(axis=1)) >= bar
+    any_fits, rows = best_fit >= bar, np.arange(len(logits))
+    if as_tags:  # they do not compete, so a tag's fit is its score and all of its confidence
+        ranks, best = fits, fits.argmax(axis=1)
+        score = fit = sigmoid(best_fit).round(DECIMALS)
+        given = np.sum(fits >= max(bar, _log_odds(policy.min_confidence)), axis=1)
+    else:
+        is_ruled_out = (fits < bar) & (any_fits & (not policy.closed_set))[:, None]
+        best = np.where(is_ruled_out, -np.inf, logits).argmax(axis=1)
+        # A label that was ahead but does not fit leaves the race. Those behind stay, as rivals.
+        ranks = np.where(is_ruled_out & (logits >= logits[rows, best, None]), -np.inf, logits)
+        ranks -= logits[rows, best, None]
+        score = (1 / np.exp(ranks).sum(axis=1)).astype(np.float64).round(DECIMALS)
+        fit = sigmoid(np.where(any_fits | policy.closed_set, fits[rows, best], best_fit)).round(DECIMALS)
+        given = (any_fits & ((score * fit).round(DECIMALS) >= policy.min_confidence)).astype(np.intp)
+    given = np.maximum(given, int(policy.closed_set))
+    return Decision(ranks, best, score, fit, np.where(given > 0, len(REASONS) - 1, passed), given)
+
+
+def _log_odds(share: float) -> float:
+    """The least at which a fit is printed as `share` or more."""
+    least = (math.ceil(round(share * 10**DECIMALS, 3)) - 0.5) / 10**DECIMALS
+    return math.log(least / (1 - least)) if least > 0 else -math.inf
 
 
 @dataclass(frozen=True)
@@ -72,35 +111,25 @@ class Decider:
         return self.head.in_batches(*stacked(images), [image.windows for image in images])
 
     def are_sure(self, drafts: Sequence[Part]) -> NDArray[np.bool_]:
-        """Whether each one's answer would stand if its logits and fits were off by `CLOSE_CALL`."""
-        check = self._are_sure_of_tags if self.head.gives_tags else self._are_sure
-        return np.concatenate(list(map(check, self.scores(drafts))))
-
-    def _are_sure_of_tags(self, scores: Scores) -> NDArray[np.bool_]:
-        ranked = np.sort(scores.fit_log_odds)
-        least, most = (
-            np.sum(sigmoid(ranked + off) >= self.policy.least_fit_of_a_tag, axis=1)
-            for off in (-CLOSE_CALL, CLOSE_CALL)
-        )
-        has_leader = (ranked[:, :-1] <= ranked[:, -1:] - CLOSE_CALL).all(axis=1)
-        sure: NDArray[np.bool_] = (least == most) & (has_leader | (most + self.policy.closed_set == 0))
-        return sure
+        """Whether each one's answer would stand if its logits and margins were off by `CLOSE_CALL`."""
+        return np.concatenate(list(map(self._are_sure, self.scores(drafts))))
 
     def _are_sure(self, scores: Scores) -> NDArray[np.bool_]:
-        ranked, best_fit = np.sort(scores.logits), scores.fit_log_odds.max(axis=1)
-        rivals = ranked[:, :-1] - ranked[:, -1:]
-        log_odds = np.array([-np.logaddexp.reduce(rivals, axis=1, initial=-np.inf), best_fit])
-        at_worst, at_best = (
-            self.policy.accepts(*sigmoid(log_odds + off)) for off in (-CLOSE_CALL, CLOSE_CALL)
-        )
-        sure: NDArray[np.bool_] = ~at_best | (at_worst & (rivals <= -CLOSE_CALL).all(axis=1))
+        as_tags = self.head.gives_tags
+        is_best = np.arange(len(self.head.labels)) == decide(scores, self.policy, as_tags).best[:, None]
+
+        def if_off_by(error: float) -> Decision:
+            margins = {margin: log_odds + error for margin, log_odds in scores.margins.items()}
+            return decide(Scores(scores.logits + error * is_best, margins), self.policy, as_tags)
+
+        worst, best = if_off_by(-CLOSE_CALL), if_off_by(CLOSE_CALL)
+        sure: NDArray[np.bool_] = (worst.passed == best.passed) & (worst.given == best.given)
+        lead = best.ranks.max(axis=1) - np.where(is_best, -np.inf, best.ranks).max(axis=1)
+        sure &= (best.given == 0) | ((worst.best == best.best) & (lead >= CLOSE_CALL * (1 if as_tags else 2)))
         # A gate that routes hard hides from the logits how near it was to the other side.
         novelty, is_seen = scores.novelty_log_odds, self.head.is_seen
         if novelty is not None and is_seen.any() and not is_seen.all():
             sure &= abs(novelty) >= CLOSE_CALL
-        # Nor do they show how near the leader is to being ruled out, and to falling behind a label that fits.
-        leader_fit = scores.fit_log_odds[np.arange(len(sure)), scores.logits.argmax(axis=1)]
-        sure &= (abs(leader_fit) >= CLOSE_CALL) | (best_fit < CLOSE_CALL)
         return sure
 
     def rows(self, batch: Batch) -> Iterator[Row | EndOfVideo]:
@@ -117,36 +146,28 @@ class Decider:
             yield from self.rows_of(scores, list(islice(remaining, len(scores.logits))))
 
     def rows_of(self, scores: Scores, images: Sequence[Part]) -> Iterator[Row]:
-        policy, labels, counts = self.policy, self.head.labels, np.zeros(len(images), int)
-        # Rounded first, so that the printed figures and the status always agree.
-        if self.head.gives_tags:  # they do not compete, so a tag's score is its fit
-            logits, shares = scores.fit_log_odds, sigmoid(scores.fit_log_odds).round(DECIMALS)
-            counts = np.sum(shares >= policy.least_fit_of_a_tag, axis=1).clip(min=int(policy.closed_set))
-            best = best_first(logits, max(policy.top_k, counts.max()))
-            shares = np.take_along_axis(shares, best, axis=1)
-            fits, accepted = shares[:, 0], counts > 0
-        else:
-            logits = np.ascontiguousarray(scores.logits)
-            best, odds = best_first(logits, policy.top_k), np.exp(logits - logits.max(axis=1, keepdims=True))
-            shares = np.take_along_axis(odds, best, axis=1) / odds.sum(axis=1, keepdims=True)
-            shares, fits = shares.astype(np.float64).round(DECIMALS), scores.fit.round(DECIMALS)
-            accepted = policy.accepts(shares[:, 0], fits)
+        policy, labels, as_tags = self.policy, self.head.labels, self.head.gives_tags
+        found = decide(scores, policy, as_tags)
+        best = best_first(found.ranks, max(policy.top_k, found.given.max()))
+        ranks = np.take_along_axis(found.ranks, best, axis=1)
+        shares = (sigmoid(ranks) if as_tags else found.score[:, None] * np.exp(ranks)).round(DECIMALS)
         novelty = scores.novelty_log_odds
         novelties = repeat(None) if novelty is None else sigmoid(novelty).round(DECIMALS).tolist()
-        columns = best.tolist(), shares.tolist(), fits.tolist(), accepted.tolist(), novelties, counts
-        for row, (image, indices, own_shares, fit, is_accepted, novel, count) in enumerate(
-            zip(images, *columns, strict=False)
+        columns = (column.tolist() for column in (best, shares, found.fit, found.passed, found.given))
+        for row, (image, novel, indices, own_shares, fit, passed, count) in enumerate(
+            zip(images, novelties, *columns, strict=False)
         ):
             top = tuple(map(Candidate, [labels[index].name for index in indices], own_shares))
             yield Row(
                 **vars(image.origin),
-                status="ok" if is_accepted else "unknown",
-                label=top[0].label if is_accepted else None,
+                status="ok" if count else "unknown",
+                label=top[0].label if count else None,
                 score=top[0].score,
                 fit=fit,
                 novelty=novel,
                 top=top[: policy.top_k],
-                tags=_tags(scores, row, image, top[:count], indices) if self.head.gives_tags else None,
+                tags=_tags(scores, row, image, top[:count], indices) if as_tags else None,
+                reason=REASONS[passed],
             )
 
 

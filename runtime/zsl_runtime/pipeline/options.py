@@ -102,7 +102,7 @@ class LabelOptions(_Record):
     min_confidence: Annotated[
         float | None,
         Option(DECISION, "0..1", SHARE),
-        "The least score x fit of a label, or fit of a tag. The evaluate command finds a good value.",
+        "The least score x fit of a label, or fit of a tag. By default the bundle's, else 0.4.",
     ] = None
     closed_set: Annotated[bool, Option(DECISION), "Always pick a label, never unknown."] = False
     favour_unseen: Annotated[

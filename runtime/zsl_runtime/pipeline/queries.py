@@ -13,7 +13,6 @@ from zsl_runtime.encoders.label_vectors import choose_labels, default_prompts, n
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.examples.fit import lone_example_log_odds
 from zsl_runtime.heads.names import name_head
-from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.heads.tags import with_tags
 from zsl_runtime.labels.label import Label
 from zsl_runtime.pipeline.decide import DECIMALS, Decider, Policy
@@ -43,7 +42,7 @@ class TextQuery:
         prompts = default_prompts(bundle, labels)
         vectors = name_vectors(bundle, labels, prompts)
         head = name_head(bundle, labels, vectors, prompts=prompts)
-        self._decider = Decider(with_tags(bundle, head, LabelRequest(labels, prompts), None, None), policy)
+        self._decider = Decider(with_tags(bundle, head, prompts), policy)
         self._vector: Floats = vectors[0]
         self.hides_banners, self.uses_windows = head.ignores_banners, uses_windows
 
@@ -79,10 +78,7 @@ class PhotoQuery:
         cosines = np.array([self.cosine(image) for image in images])
         fits = sigmoid(lone_example_log_odds(cosines)).round(DECIMALS)
         for image, cosine, fit in zip(images, cosines.tolist(), fits.tolist(), strict=True):
-            row = Row(
-                **vars(image.origin), status="unknown", score=round(min(max(cosine, 0), 1), DECIMALS), fit=fit
-            )
-            yield (
-                cosine,
-                replace(row, status="ok", label=self._name) if fit >= self._policy.threshold else row,
-            )
+            score = round(min(max(cosine, 0), 1), DECIMALS)
+            row = Row(**vars(image.origin), status="ok", label=self._name, score=score, fit=fit)
+            is_like = fit >= self._policy.threshold
+            yield cosine, row if is_like else replace(row, status="unknown", label=None, reason="other")

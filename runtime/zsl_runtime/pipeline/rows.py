@@ -7,6 +7,8 @@ from typing import Literal
 from zsl_runtime.core.origin import UnitBox
 
 Status = Literal["ok", "unknown", "error"]
+# Why a row is unknown. docs/design/unknown.md explains each.
+Reason = Literal["blank", "empty", "other", "unsure"]
 FURTHER_TAG = "tag"  # in counts, the status of each tag after a row's first
 
 
@@ -43,6 +45,7 @@ class Row:
     box: UnitBox | None = None
     tags: tuple[Tag, ...] | None = None
     snapshot: str | None = None
+    reason: Reason | None = None
 
     @property
     def opens_live_event(self) -> bool:

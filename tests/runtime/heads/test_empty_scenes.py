@@ -7,6 +7,7 @@ import pytest
 from PIL import Image, ImageDraw
 from skimage import data
 from typer.testing import CliRunner
+from zsl_runtime.heads.empty import EmptyScenes
 
 from clips import write_clip
 from frames import draw_forest, stamped
@@ -14,7 +15,6 @@ from zsl_edge import Classifier, Encoder
 from zsl_edge.cli.app import app
 from zsl_runtime.bundle.manifest import EMPTY_VECTORS, NOUN_VECTORS
 from zsl_runtime.encoders.label_vectors import name_vectors
-from zsl_runtime.heads.empty import EmptyScenes
 from zsl_runtime.heads.names import name_head
 from zsl_runtime.labels.label import Label
 

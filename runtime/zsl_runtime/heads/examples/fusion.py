@@ -56,14 +56,7 @@ class Fusion:
         by_name, by_evidence = self._weights
         ranks = by_name * for_ranking + by_evidence * (likeness.evidence + _RIDGE_SHARE * predicted)
         logits = self._joined(ranks, names, likeness.evidence)
-        if logits.shape[1] > classes:
-            logits[:, :classes] += self._lift
-            # Where only one side fits at all, it wins: a row must not owe its status to a label that lost.
-            lead = logits[:, :classes].max(axis=1) - logits[:, classes:].max(axis=1)
-            fit, rival = fits.max(axis=1), margins[:, classes:].max(axis=1)
-            most = np.where((fit < 0) & (rival >= 0), fit, np.inf)
-            least = np.where((rival < 0) & (fit >= 0), -rival, -np.inf)
-            logits[:, :classes] += (lead.clip(least, most) - lead)[:, None]
+        logits[:, :classes] += self._lift
         return logits, fits
 
     def _joined(self, ranks: Reals, names: Reals, evidence: Reals) -> Reals:

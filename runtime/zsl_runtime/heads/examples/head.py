@@ -6,21 +6,20 @@ import numpy as np
 
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NAMES
-from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import reads_any_name, stored_labels
-from zsl_runtime.heads.blank import limits_by_likeness
+from zsl_runtime.heads.background import LearntPresence
+from zsl_runtime.heads.blank import content_by_likeness
 from zsl_runtime.heads.examples.fusion import Fusion
 from zsl_runtime.heads.examples.mislabelled import point_out_mislabelled
-from zsl_runtime.heads.fixed_camera import name_scorer, presence_bars, requiring_presence, shows_one_place
-from zsl_runtime.heads.head import Head, Pictures, Scores
+from zsl_runtime.heads.head import DECISIVE, Head, Margin, Pictures, Scores, joined_margins
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import Label, distinct_readings, name_key, without
 
 # Fitting takes about 200 bytes for each.
 MAX_EXAMPLES_TIMES_LABELS = 5_000_000
-_MOST_LOG_ODDS = 27.631
 
 
 def check_size(examples: int, labels: int) -> None:
@@ -48,16 +47,17 @@ def example_head(
     sides = [(np.flatnonzero(is_named), named), (np.arange(len(is_named), len(ordered)), bare)]
     heads = [(columns, load_plain(side)) for columns, side in sides if side]
 
-    def by_names(vectors: Floats) -> Scores:
-        """With logits as margins: a side's best is the log-odds that the side fits."""
-        (margins, fits), novelty = np.full((2, len(vectors), len(ordered)), -np.inf), None
-        for columns, head in heads:
-            logits, fit, novelty, *_ = head.score(vectors)
-            best_fit = fit.max(axis=1, keepdims=True).clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)
-            margins[:, columns], fits[:, columns] = logits - logits.max(axis=1, keepdims=True) + best_fit, fit
-        return Scores(margins, fits, novelty)
+    def by_names(pictures: Pictures) -> Scores:
+        """With logits on one scale: a side's best is the log-odds that one of its labels matches."""
+        logits = np.full((len(pictures.vectors), len(ordered)), -np.inf)
+        sides = [(columns, head.scorer(pictures)) for columns, head in heads]
+        for columns, side in sides:
+            best = side.margins[Margin.MATCH].max(axis=1, keepdims=True).clip(-DECISIVE, DECISIVE)
+            logits[:, columns] = side.logits - side.logits.max(axis=1, keepdims=True) + best
+        margins = joined_margins(logits, ((columns, side.margins) for columns, side in sides))
+        return Scores(logits, margins, sides[-1][1].novelty_log_odds if sides else None)
 
-    names = by_names(examples.vectors).logits
+    names = by_names(Pictures(examples.vectors, np.zeros(len(examples.vectors), bool))).logits
     fusion = Fusion(examples.vectors, examples.targets, names)
     point_out_mislabelled(fusion.held_out_logits, examples, ordered)
     is_seen = np.ones(len(ordered), bool)
@@ -65,24 +65,27 @@ def example_head(
         is_seen[len(is_named) :] = heads[-1][1].is_seen
     place = {label.key: index for index, label in enumerate(ordered)}
     order = np.array([place[label.key] for label in labels])
+    seen = np.arange(len(is_named))
+    typical = unit_length(np.stack([examples.vectors[examples.targets == one].sum(axis=0) for one in seen]))
+    presence = LearntPresence(bundle, typical)
 
     def score(pictures: Pictures) -> Scores:
-        margins, fits, novelty, *_ = by_names(pictures.vectors)
-        logits, fits[:, : len(is_named)] = fusion.score(pictures.vectors, margins)
-        return Scores((logits + request.favour_unseen * ~is_seen)[:, order], fits[:, order], novelty)
+        names = by_names(pictures)
+        logits, match = fusion.score(pictures.vectors, names.logits)
+        content = content_by_likeness(pictures, examples.vectors, examples.targets)
+        if named:  # "fog" describes a blank picture, even if it is like none of its examples
+            by_name = names.margins[Margin.CONTENT][:, seen]
+            content = np.where(is_named, np.maximum(content, by_name), content)
+        own = {
+            Margin.CONTENT: content,
+            Margin.PRESENCE: presence.margins(pictures.vectors),
+            Margin.MATCH: match,
+        }
+        margins = joined_margins(logits, [(np.arange(len(ordered)), names.margins), (seen, own)])
+        logits += request.favour_unseen * ~is_seen
+        return Scores(logits, margins, names.novelty_log_odds).of_columns(order[None])
 
-    def blank_limits(vectors: Floats) -> Reals:
-        limits = limits_by_likeness(vectors, examples.vectors, examples.targets, len(ordered))
-        for columns, head in heads:
-            if head.blank_limits:
-                limits[:, columns] = np.maximum(limits[:, columns], head.blank_limits(vectors))
-        return limits[:, order]
-
-    head = Head(labels, is_seen[order], score, blank_limits)
-    if not shows_one_place(bundle, examples):
-        return head
-    scorer = name_scorer(bundle, labels, np.isfinite(names[0])[order], request.prompts)
-    return requiring_presence(head, scorer, presence_bars(scorer, examples)[order.clip(max=len(is_named))])
+    return Head(labels, is_seen[order], score)
 
 
 def _can_be_named(bundle: Bundle, classes: Sequence[Label], labels: Sequence[Label]) -> list[bool]:

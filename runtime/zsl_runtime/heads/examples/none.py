@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.examples.head import MAX_EXAMPLES_TIMES_LABELS
-from zsl_runtime.heads.head import Head, Pictures, Scores
+from zsl_runtime.heads.head import Head, Margin, Pictures, Scores
 
 MOST_NONE_EXAMPLES = 2_500  # each image is compared with each
 _NEIGHBOURS = 5
@@ -26,17 +27,23 @@ _SAME_SCENE, _MOST_LIFT = 0.1, 1.5
 _SAME_PICTURE = 1e-4
 
 
-def with_none_examples(head: Head, examples: Floats, labelled: Floats | None = None) -> Head:
+def with_none_examples(
+    head: Head, examples: Floats, labelled: Floats | None = None, given: Features | None = None
+) -> Head:
+    """`given` are the run's own examples, which have their windows if it gives tags."""
+    windows_of = dict(zip(map(bytes, given.vectors), given.windows or (), strict=False)) if given else {}
+
     def fits_of(vectors: Floats) -> Reals:
-        return np.concatenate([scores.fit_log_odds for scores in head.in_batches(vectors)])
+        scored = head.in_batches(vectors, None, [windows_of.get(bytes(vector)) for vector in vectors])
+        return np.concatenate([scores.margins[Margin.MATCH] for scores in scored])
 
     none = NoneExamples(examples, len(head.labels), fits_of, labelled)
 
     def score(pictures: Pictures) -> Scores:
-        scores, (bars, is_same_scene) = head.scorer(pictures), none.bars(pictures.vectors)
-        limits = scores.fit_log_odds - bars
-        scores = scores._replace(fit_log_odds=scores.fit_log_odds + _MOST_LIFT * is_same_scene)
-        return scores.limited(limits)._replace(most_fit_log_odds=limits)
+        scores = head.scorer(pictures)
+        return scores.with_margin(
+            Margin.UNLIKE_NONE, scores.margins[Margin.MATCH] - none.bars(pictures.vectors)[0]
+        )
 
     return replace(head, scorer=score)
 

@@ -1,0 +1,96 @@
+"""What a picture shows, whatever the labels: how it matches everyday nouns and empty scenes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from zsl_runtime.bundle import Bundle
+from zsl_runtime.bundle.manifest import EMPTY_VECTORS, NOUN_VECTORS
+from zsl_runtime.core.arrays import Floats, Reals, soft_maximum
+from zsl_runtime.core.errors import BundleError
+from zsl_runtime.encoders.text import TextEncoder
+from zsl_runtime.heads.match import MatchScorer
+from zsl_runtime.heads.nouns import everyday_nouns
+from zsl_runtime.labels.label import Label
+from zsl_runtime.labels.wording import DEFAULT_PROMPTS
+
+# What fixed cameras look at, model-written.
+_PLACES = (
+    "room, corridor, office, warehouse, shelf, table, floor, doorway, garage, kitchen, conveyor belt, "
+    "living room, bedroom, bathroom, classroom, hall, lobby, shop, restaurant, staircase, factory floor, "
+    "basement, meeting room, road, street, parking lot, driveway, garden, yard, porch, dirt road, highway, "
+    "pavement, lawn, farmyard, railway platform, swimming pool, courtyard, field, forest, trail, beach, "
+    "lake, sky, meadow, clearing, hillside, riverbank, desert, snowy field, screen, background"
+)
+WRITING = "document, receipt, letter, newspaper, poster, screenshot, logo"
+# These nouns name what a whole picture is. All others name things, which may be absent from it.
+_SCENERY = (
+    "outdoors, indoors, tree, bush, grass, rock, sand, soil, concrete, wood, metal, brick, fabric, carpet, "
+    f"x ray, microscope slide, blank screen, blurry background, pattern, {WRITING}"
+)
+TEMPERATURE = 2.0  # of the soft maximum over many nouns that all suit a picture somewhat
+_SLACK = 4.7  # how far the things may be behind the background
+_SLACK_OF_A_CLASS = 3.0  # and behind a class's typical picture, if that looks emptier
+
+
+def empty_scenes() -> list[Label]:
+    return [Label(f"an empty {place}", origin="the built-in scenes") for place in _PLACES.split(", ")]
+
+
+def encode_empty_scenes(bundle: Bundle) -> Floats:
+    assert bundle.manifest.text
+    return TextEncoder(bundle, bundle.manifest.text).encode(empty_scenes(), DEFAULT_PROMPTS, "empty scenes")
+
+
+class Seen(NamedTuple):
+    """Logits, with a row for each image."""
+
+    nouns: Reals
+    things: Reals  # one column: the soft maximum of the nouns for things
+    bar: Reals  # one column: what a thing must reach to stand out from the background
+
+
+class Background:
+    def __init__(self, bundle: Bundle) -> None:
+        """A bundle of format 2 lacks the empty scenes. If it cannot encode them, its nouns have to do."""
+        if (recipe := bundle.manifest.names) is None:
+            raise BundleError(f"The encoder of {bundle.folder} cannot read names.")
+        self.nouns: Floats = bundle.array(NOUN_VECTORS)
+        self.scenes = self.nouns[:0]
+        if EMPTY_VECTORS in bundle.manifest.files:
+            self.scenes = bundle.array(EMPTY_VECTORS)
+        elif bundle.manifest.text:
+            self.scenes = encode_empty_scenes(bundle)
+        vectors = np.vstack([self.nouns, self.scenes])
+        self._scorer = MatchScorer(vectors * np.float32(recipe.logit_scale), recipe.logit_bias)
+        self.is_scenery = np.arange(len(vectors)) >= len(self.nouns)
+        self.is_scenery[everyday_nouns().rows(_SCENERY)] = True
+
+    def of(self, vectors: Floats) -> Seen:
+        logits = self._scorer.scores(vectors)
+        things, scenery = (logits.compress(kind, axis=1) for kind in (~self.is_scenery, self.is_scenery))
+        bar = soft_maximum(scenery, TEMPERATURE) - _SLACK
+        return Seen(logits[:, : len(self.nouns)], soft_maximum(things), bar)
+
+
+class LearntPresence:
+    """The presence margin of classes that were learnt from pictures.
+
+    A camera's empty frames resemble every class that was learnt from it, so something must stand out in them.
+    A class that looks empty itself, such as a texture or an open gate, gets a bar that its pictures clear.
+    """
+
+    def __init__(self, bundle: Bundle, typical: Floats) -> None:
+        """`typical` has a vector for each class. An encoder that reads no names makes no such test."""
+        self._background = Background(bundle) if bundle.manifest.names and len(typical) else None
+        self._bars = np.minimum(self._leads(typical) - _SLACK_OF_A_CLASS, 0).T
+
+    def margins(self, vectors: Floats) -> Reals:
+        margins: Reals = self._leads(vectors) - self._bars
+        return margins
+
+    def _leads(self, vectors: Floats) -> Reals:
+        if self._background is None:
+            return np.full((len(vectors), 1), np.inf)
+        seen = self._background.of(vectors)
+        return seen.things - seen.bar

@@ -1,0 +1,48 @@
+"""Finds labels that describe the whole picture in opposite ways, such as `day` and `night`."""
+
+import re
+from collections.abc import Sequence
+
+from zsl_runtime.labels.label import Label
+
+# Model-written. Each line is a property that every picture has, and bars separate its values.
+_PROPERTIES = """\
+indoors, indoor, inside, interior | outdoors, outdoor, outside, exterior
+day, daytime, daylight | night, nighttime | dawn, sunrise, morning | dusk, sunset, evening, twilight
+bright, light, well lit | dark, dim | overexposed | underexposed
+sunny, sunshine, clear | cloudy, overcast | rainy, rain, raining | snowy, snowing | foggy, misty
+spring | summer | autumn, fall | winter
+colour, color, coloured, colored, colourful, colorful | black and white, monochrome, grayscale, greyscale
+sharp, focus, focused | blurry, blurred, out focus
+close up, closeup | wide, wide angle, distant
+urban, city | rural, countryside, nature
+tidy, clean, neat | messy, dirty, cluttered, untidy
+crowded, busy | deserted, quiet, empty
+photo, photograph | drawing, illustration, cartoon | painting"""
+_MEANINGS = {
+    word: (line, value)
+    for line, values in enumerate(_PROPERTIES.splitlines())
+    for value, words in enumerate(values.split(" | "))
+    for word in words.split(", ")
+}
+_FILLER = re.compile(
+    r"\b(an?|the|at|by|in|of|during|taken|time|weather|photo|picture|image|scene|shot|view)\b"
+)
+
+
+def find_opposites(labels: Sequence[Label]) -> dict[int, list[int]]:
+    """For the place of each such label in the list, the places of its opposites."""
+    meanings = {
+        place: meaning
+        for place, label in enumerate(labels)
+        if (
+            meaning := _MEANINGS.get(
+                " ".join(_FILLER.sub("", label.words).split()) or label.words.split(" ")[-1]
+            )
+        )
+    }
+    opposites = {
+        place: [other for other, its in meanings.items() if its[0] == own[0] and its != own]
+        for place, own in meanings.items()
+    }
+    return {place: others for place, others in opposites.items() if others}
