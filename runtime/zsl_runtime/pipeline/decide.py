@@ -36,7 +36,7 @@ class Policy:
     top_k: int = LabelOptions.top_k
     threshold: float = 0.5
     closed_set: bool = False
-    min_confidence: float = 0.0
+    min_confidence: float = 0.4
 
     @classmethod
     def of(cls, manifest: Manifest, options: LabelOptions) -> "Policy":
