@@ -6,9 +6,10 @@ import numpy as np
 
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import EMPTY_VECTORS, NOUN_VECTORS
-from zsl_runtime.core.arrays import Floats, Reals, soft_maximum
+from zsl_runtime.core.arrays import Floats, Reals, soft_maximum, unit_length
 from zsl_runtime.core.errors import BundleError
 from zsl_runtime.encoders.text import TextEncoder
+from zsl_runtime.heads.head import Margin, Margins
 from zsl_runtime.heads.match import MatchScorer
 from zsl_runtime.heads.nouns import everyday_nouns
 from zsl_runtime.labels.label import Label
@@ -26,11 +27,13 @@ WRITING = "document, receipt, letter, newspaper, poster, screenshot, logo"
 # These nouns name what a whole picture is. All others name things, which may be absent from it.
 _SCENERY = (
     "outdoors, indoors, tree, bush, grass, rock, sand, soil, concrete, wood, metal, brick, fabric, carpet, "
-    f"x ray, microscope slide, blank screen, blurry background, pattern, {WRITING}"
+    f"x ray, microscope slide, blank screen, pattern, {WRITING}"
 )
 TEMPERATURE = 2.0  # of the soft maximum over many nouns that all suit a picture somewhat
 _SLACK = 4.7  # how far the things may be behind the background
-_SLACK_OF_A_CLASS = 3.0  # and behind a class's typical picture, if that looks emptier
+_ONE_PLACE = 0.8  # the mean correlation between two pictures' logits for the empty scenes
+# Banners are shown to learnt classes, and make any frame less empty. A class's typical picture clears its bar.
+_LEARNT_BAR, _BELOW_TYPICAL = 0.5, 1.0
 
 
 def empty_scenes() -> list[Label]:
@@ -72,6 +75,13 @@ class Background:
         bar = soft_maximum(scenery, TEMPERATURE) - _SLACK
         return Seen(logits[:, : len(self.nouns)], soft_maximum(things), bar)
 
+    def is_one_place(self, images: Floats) -> bool:
+        if (count := len(images)) < 2 or not len(self.scenes):
+            return False
+        places = images @ self.scenes.T
+        mean = unit_length(places - places.mean(axis=1, keepdims=True)).mean(axis=0)
+        return bool((count * mean @ mean - 1) / (count - 1) >= _ONE_PLACE)
+
 
 class LearntPresence:
     """The presence margin of classes that were learnt from pictures.
@@ -80,17 +90,15 @@ class LearntPresence:
     A class that looks empty itself, such as a texture or an open gate, gets a bar that its pictures clear.
     """
 
-    def __init__(self, bundle: Bundle, typical: Floats) -> None:
-        """`typical` has a vector for each class. An encoder that reads no names makes no such test."""
-        self._background = Background(bundle) if bundle.manifest.names and len(typical) else None
-        self._bars = np.minimum(self._leads(typical) - _SLACK_OF_A_CLASS, 0).T
+    def __init__(self, bundle: Bundle, images: Floats, typical: Floats) -> None:
+        """`typical` has a vector for each class. The test is made only if the `images` show one place."""
+        self._background = None
+        if bundle.manifest.names and len(typical) and (background := Background(bundle)).is_one_place(images):
+            self._background, (_, things, bar) = background, background.of(typical)
+            self._bars = np.minimum(things - bar - _BELOW_TYPICAL, _LEARNT_BAR).T
 
-    def margins(self, vectors: Floats) -> Reals:
-        margins: Reals = self._leads(vectors) - self._bars
-        return margins
-
-    def _leads(self, vectors: Floats) -> Reals:
+    def margins(self, vectors: Floats) -> Margins:
         if self._background is None:
-            return np.full((len(vectors), 1), np.inf)
-        seen = self._background.of(vectors)
-        return seen.things - seen.bar
+            return {}
+        _, things, bar = self._background.of(vectors)
+        return {Margin.PRESENCE: things - bar - self._bars}

@@ -65,9 +65,9 @@ def example_head(
         is_seen[len(is_named) :] = heads[-1][1].is_seen
     place = {label.key: index for index, label in enumerate(ordered)}
     order = np.array([place[label.key] for label in labels])
-    seen = np.arange(len(is_named))
+    seen, unseen = np.split(np.arange(len(ordered)), [len(is_named)])
     typical = unit_length(np.stack([examples.vectors[examples.targets == one].sum(axis=0) for one in seen]))
-    presence = LearntPresence(bundle, typical)
+    presence = LearntPresence(bundle, examples.vectors, typical)
 
     def score(pictures: Pictures) -> Scores:
         names = by_names(pictures)
@@ -78,10 +78,10 @@ def example_head(
             content = np.where(is_named, np.maximum(content, by_name), content)
         own = {
             Margin.CONTENT: content,
-            Margin.PRESENCE: presence.margins(pictures.vectors),
+            **presence.margins(pictures.vectors),
             Margin.MATCH: match,
         }
-        margins = joined_margins(logits, [(np.arange(len(ordered)), names.margins), (seen, own)])
+        margins = joined_margins(logits, [(unseen, {margin: part[:, unseen] for margin, part in names.margins.items()}), (seen, own)])
         logits += request.favour_unseen * ~is_seen
         return Scores(logits, margins, names.novelty_log_odds).of_columns(order[None])
 
