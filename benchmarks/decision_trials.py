@@ -71,8 +71,11 @@ class Pictures:
         rows = [random.permutation(np.flatnonzero(self.truth == name))[:count] for name in classes]
         return self[np.concatenate(rows)]
 
+    def renamed(self, names: dict[str, str]) -> "Pictures":
+        return replace(self, truth=np.array([names.get(name, name) for name in self.truth]))
+
     def as_none(self) -> "Pictures":
-        return replace(self, truth=np.full(len(self.truth), NONE_LABEL))
+        return self.renamed(dict.fromkeys(self.truth, NONE_LABEL))
 
 
 class Answers(NamedTuple):
@@ -221,6 +224,9 @@ class Trials:
         things, people = CARRIED.split(", "), photos[photos.truth[:, names.index("person")]]
         has = people.truth[:, [names.index(thing) for thing in things]]
         yield "person with or without", self.negation(things, people, has, "person")
+        nobody = photos[~photos.truth[:, names.index("person")]]
+        said = self.answers(["person with a helmet", "person without a helmet"], nobody).label
+        yield "those are unknown with no person", _share(said == "")
 
     def coco_with_tags(self) -> Figures:
         photos = _coco(self.data)
@@ -259,6 +265,10 @@ class Trials:
                 np.isin(tests().truth, first),
             )
             yield "half of the classes have 4", harmonic_mean(_share(right[is_seen]), _share(right[~is_seen]))
+            codes = {label: f"class {number}" for number, label in enumerate(first)}
+            coded, examples = tests().renamed(codes), known().drawn(first, 4, seed).renamed(codes)
+            right = top_1([*codes.values(), *second], coded, examples)
+            yield "those have no names", harmonic_mean(_share(right[is_seen]), _share(right[~is_seen]))
             for shots in (4, 16):
                 for figure, value in self.with_outsiders(first, tests(), known().drawn(first, shots, seed)):
                     yield f"{shots}, half listed: {figure}", value

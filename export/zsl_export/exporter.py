@@ -35,7 +35,7 @@ from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.label_vectors import reads_any_name, to_stored
 from zsl_runtime.encoders.text import TextEncoder, text_files
 from zsl_runtime.heads.background import empty_scenes
-from zsl_runtime.labels.label import Label, check_encodable, name_key, refuse_same_class, with_missing
+from zsl_runtime.labels.label import Label, check_encodable, name_key, refuse_same_class, with_missing, with_wordings
 from zsl_runtime.labels.language import prompts_for
 from zsl_runtime.labels.negation import find_negations
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS, check_prompts
@@ -121,6 +121,7 @@ def bake_labels(bundle: Bundle, labels: Sequence[Label], source: Bundle | None =
     """
     manifest, listed, source = bundle.manifest, to_stored(labels), source or bundle
     if reads_any_name(bundle):
+        labels = with_wordings(labels)
         parts = {part.key: part for found in find_negations(labels) for part in found.parts}
         labels = with_missing(labels, parts.values())
     if manifest.text:

@@ -62,7 +62,7 @@ BUNDLE = FolderKind(
     noun="bundle",
     command="export",
     record_name="manifest.json",
-    format_version=3,
+    format_version=4,
     telltale_files=frozenset(
         {weights_of(IMAGE_GRAPH), PROBES, NOUN_VECTORS, IMAGE_HEAD_GRAPH, CLASS_HEAD_GRAPH}
     ),
@@ -126,6 +126,7 @@ class NameRecipe:
 class StoredLabel:
     name: str
     description: str | None
+    other_descriptions: tuple[str, ...] = ()  # from format 4
 
 
 @dataclass(frozen=True)

@@ -16,20 +16,23 @@ NO_LABELS = "No labels were given. Name them with `classes`, `labels` or `exampl
 
 
 def to_stored(labels: Iterable[Label]) -> list[StoredLabel]:
-    return [StoredLabel(label.name, label.description) for label in labels]
+    return [StoredLabel(label.name, label.description, label.other_descriptions) for label in labels]
 
 
 def stored_labels(bundle: Bundle) -> list[Label]:
     """The baked labels, or else those that were known in training."""
     head = bundle.manifest.head
     stored = bundle.manifest.labels or ([*head.seen, *head.unseen] if head else [])
-    return [Label(label.name, label.description, str(bundle.folder)) for label in stored]
+    return _as_labels(bundle, stored)
+
+
+def _as_labels(bundle: Bundle, stored: Iterable[StoredLabel]) -> list[Label]:
+    return [Label(one.name, one.description, str(bundle.folder), one.other_descriptions) for one in stored]
 
 
 def _known_labels(bundle: Bundle) -> list[Label]:
     """All labels that the bundle stores, in the order of the baked vectors if there are any."""
-    implied = bundle.manifest.implied_labels or []
-    return [*stored_labels(bundle), *(Label(label.name, origin=str(bundle.folder)) for label in implied)]
+    return [*stored_labels(bundle), *_as_labels(bundle, bundle.manifest.implied_labels or [])]
 
 
 def reads_any_name(bundle: Bundle) -> bool:
@@ -68,10 +71,10 @@ def choose_labels(bundle: Bundle, wanted: Sequence[Label]) -> list[Label]:
 
 
 def with_stored_descriptions(bundle: Bundle, labels: Sequence[Label]) -> list[Label]:
-    stored = {label.key: label.description for label in stored_labels(bundle) if label.description}
+    stored = {label.key: label for label in stored_labels(bundle) if label.description or label.other_descriptions}
     return [
-        replace(label, description=stored[label.key])
-        if stored and not label.description and label.key in stored
+        replace(stored[label.key], name=label.name, origin=label.origin)
+        if stored and not (label.description or label.other_descriptions) and label.key in stored
         else label
         for label in labels
     ]

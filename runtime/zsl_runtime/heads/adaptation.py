@@ -21,11 +21,11 @@ from zsl_runtime.heads.whitening import Whitener
 _MOST_IMAGES, _MOST_LABELS = 10_000, 1_000
 _IMAGES_AT_ONCE = 256
 _FEWEST_LABELS = 3  # with two, one class that is cut in two looks just like two classes
-_IMAGES_A_LABEL = (4, 10)  # for no effect, and for the whole
+_FEWEST_IMAGES_A_LABEL = 4
 # Evenness is the effective share of the labels that occur. Unsure names look uneven by their own bias, so
-# what counts as even depends on the mean score.
-_UNEVEN, _MEAN_SCORES, _EVEN = 0.22, (0.55, 0.68), (0.5, 0.9)
-_CLUSTER_WEIGHT, _FREQUENCY_WEIGHT = 18.0, 0.9  # if even, and if uneven
+# what counts as even grows with the square of the mean score.
+_UNEVEN, _EVEN = 0.22, 1.6
+_CLUSTER_WEIGHT = 18.0
 _ROUNDS, _RIDGE = 3, 12.0
 
 
@@ -50,7 +50,7 @@ def adapt(head: Head, vectors: Iterable[Floats], threshold: float) -> Head:
     """Images whose fit is below `threshold` teach it nothing, and no image's fit changes."""
     if (
         len(head.labels) < _FEWEST_LABELS
-        or len(sample := _sample(head, vectors, threshold)) <= _IMAGES_A_LABEL[0]
+        or len(sample := _sample(head, vectors, threshold)) <= _FEWEST_IMAGES_A_LABEL
     ):
         return head
     images = np.stack(list(sample.values()))
@@ -115,10 +115,11 @@ def _likeliest_labels(head: Head, images: Floats) -> tuple[slice | list[int], Fl
 def _weights(logits: Floats) -> tuple[float, float]:
     """Of the clusters, and of the labels' frequencies."""
     (images, labels), effective = logits.shape, _effective_labels(logits)
-    even = np.interp(softmax(logits).max(axis=1).mean(), _MEAN_SCORES, _EVEN)
+    if images <= _FEWEST_IMAGES_A_LABEL * effective:
+        return 0, 0
+    even = max(_EVEN * softmax(logits).max(axis=1).mean() ** 2, _UNEVEN)
     evenness = float(np.interp((effective - 1) / (labels - 1), (_UNEVEN, even), (0, 1)))
-    strength = float(np.interp(images / effective, _IMAGES_A_LABEL, (0, 1)))
-    return strength * evenness * _CLUSTER_WEIGHT, strength * (1 - evenness) * _FREQUENCY_WEIGHT
+    return evenness * _CLUSTER_WEIGHT, 1 - evenness
 
 
 def _effective_labels(logits: Floats) -> float:

@@ -27,7 +27,7 @@ WRITING = "document, receipt, letter, newspaper, poster, screenshot, logo"
 # These nouns name what a whole picture is. All others name things, which may be absent from it.
 _SCENERY = (
     "outdoors, indoors, tree, bush, grass, rock, sand, soil, concrete, wood, metal, brick, fabric, carpet, "
-    f"x ray, microscope slide, blank screen, pattern, {WRITING}"
+    f"x ray, microscope slide, blank screen, blurry background, pattern, {WRITING}"
 )
 TEMPERATURE = 2.0  # of the soft maximum over many nouns that all suit a picture somewhat
 _SLACK = 4.7  # how far the things may be behind the background
@@ -92,13 +92,14 @@ class LearntPresence:
 
     def __init__(self, bundle: Bundle, images: Floats, typical: Floats) -> None:
         """`typical` has a vector for each class. The test is made only if the `images` show one place."""
-        self._background = None
-        if bundle.manifest.names and len(typical) and (background := Background(bundle)).is_one_place(images):
-            self._background, (_, things, bar) = background, background.of(typical)
+        self._background = Background(bundle) if bundle.manifest.names and len(typical) else None
+        self.is_needed = bool(self._background and self._background.is_one_place(images))
+        if self._background:
+            _, things, bar = self._background.of(typical)
             self._bars = np.minimum(things - bar - _BELOW_TYPICAL, _LEARNT_BAR).T
 
     def margins(self, vectors: Floats) -> Margins:
-        if self._background is None:
+        if not (self._background and self.is_needed):
             return {}
         _, things, bar = self._background.of(vectors)
         return {Margin.PRESENCE: things - bar - self._bars}

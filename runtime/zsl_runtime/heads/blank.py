@@ -18,7 +18,6 @@ _CALLED_BLANK = re.compile(
     r"(black|white|gr[ae]y|dark|darkness|blank|nothing|covered|blocked|no signal|loss)"
     r"( (screen|frame|image|picture|page|camera|lens))?"
 )
-_LEAD = 0.5  # that some other noun must have over "blank screen"
 _SLACK = 3.5  # calm sea is a blank picture too, so a label for something featureless need only come near
 # Two blank frames of one kind are this alike, and a blank frame and a photo are not.
 _ALIKE = 0.9
@@ -39,7 +38,7 @@ class ContentByName:
 
     def margins(self, logits: Reals, nouns: Reals, is_blank: NDArray[np.bool_]) -> Reals:
         """The encoder sees a blank screen also where the pixels show bars, or the words NO SIGNAL."""
-        lead = np.delete(nouns, self._blank, axis=1).max(axis=1) - nouns[:, self._blank] - _LEAD
+        lead = np.delete(nouns, self._blank, axis=1).max(axis=1) - nouns[:, self._blank]
         rival = np.delete(nouns, self._subjects, axis=1).max(axis=1, keepdims=True)
         margins: Reals = np.maximum(logits - rival + self._slacks, np.where(is_blank, -np.inf, lead)[:, None])
         return margins

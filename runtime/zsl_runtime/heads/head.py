@@ -56,9 +56,6 @@ class Scores(NamedTuple):
         """Of each image's best-fitting label, from 0 to 1."""
         return sigmoid(self.fit_log_odds.max(axis=1))
 
-    def with_margin(self, margin: Margin, log_odds: Reals) -> "Scores":
-        return self._replace(margins=self.margins | {margin: log_odds})
-
     def of_columns(self, columns: NDArray[np.intp]) -> "Scores":
         """`columns` is (1, new labels), or has a row for each image."""
         pick = partial(np.take_along_axis, indices=columns, axis=1)

@@ -13,6 +13,7 @@ from zsl_runtime.encoders.label_vectors import (
     default_labels,
     default_prompts,
     name_vectors,
+    reads_any_name,
     with_stored_descriptions,
 )
 from zsl_runtime.heads.episodic import episodic_head
@@ -25,6 +26,7 @@ from zsl_runtime.heads.negation import negation_head, usable_negations
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.heads.tags import with_tags
 from zsl_runtime.heads.trained import trained_head
+from zsl_runtime.heads.wordings import wordings_head
 from zsl_runtime.labels.label import NONE_LABEL, Label, name_key, refuse_same_class, with_missing, without
 
 
@@ -71,8 +73,13 @@ def load_head(
     def load_tags(some: Sequence[Label]) -> Head:
         return with_tags(bundle, load(some), request.prompts, examples)
 
-    negations = usable_negations(bundle, labels, trained | with_examples)
-    head = negation_head(labels, negations, load_tags if multi_label else load)
+    def load_wordings(some: Sequence[Label]) -> Head:
+        negations = usable_negations(bundle, some, trained | with_examples)
+        return negation_head(some, negations, load_tags if multi_label else load)
+
+    if not (reads_any_name(bundle) or bundle.manifest.implied_labels):  # it knows a label by other means
+        labels = [replace(label, other_descriptions=()) if label.other_descriptions else label for label in labels]
+    head = wordings_head(labels, load_wordings)
     if none is None:
         return head
     return with_none_examples(head, none, examples.vectors if examples else None, request.examples)

@@ -13,9 +13,7 @@ from zsl_runtime.labels.negation import Negation, find_negations
 
 LoadHead = Callable[[Sequence[Label]], Head]
 
-# A name's usual bar leans towards keeping a photo. Between "cat" and "no cat", both mistakes cost alike.
-_DOUBT = 0.0
-_SUBJECT_SLACK = 2.0  # in "person without a helmet", the person is taken for granted unless clearly absent
+_SUBJECT_SLACK = 3.0  # in "person without a helmet", the person is taken for granted unless clearly absent
 
 
 def usable_negations(bundle: Bundle, labels: Sequence[Label], seen: Collection[str]) -> list[Negation]:
@@ -52,13 +50,12 @@ def negation_head(labels: Sequence[Label], negations: Sequence[Negation], load: 
     is_last_resort = np.isin(
         range(len(labels)), [place[found.label] for found in negations if not found.subject]
     )
-    doubts = _DOUBT * ~(inner.is_seen | inner.gives_tags)
 
     def score(pictures: Pictures) -> Scores:
         of_plain = inner.scorer(pictures)
         # A picture that shows too little says nothing either way, so that margin stays with both sides.
         tests = [log_odds for margin, log_odds in of_plain.margins.items() if margin is not Margin.CONTENT]
-        there = np.minimum(np.min(tests, axis=0), of_plain.margins[Margin.MATCH] - doubts)
+        there = np.min(tests, axis=0)
         scores = of_plain.of_columns(columns[None])
         logits, match = scores.logits.astype(np.float64), scores.margins[Margin.MATCH]
         for side, sign, found in sides:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from zsl_runtime.core.errors import LabelError
@@ -39,6 +39,7 @@ class Label:
     name: str
     description: str | None = None
     origin: str = field(default="", compare=False)  # such as "labels.txt, line 3", for messages
+    other_descriptions: tuple[str, ...] = ()  # from further lines that repeat its name
 
     @cached_property
     def words(self) -> str:
@@ -50,9 +51,14 @@ class Label:
         return name_key(self.name)
 
     @property
-    def line(self) -> str:
-        """As `parse_labels` reads it."""
-        return f"{self.name}\t{self.description or ''}"
+    def lines(self) -> list[str]:
+        """As `parse_labels` reads them."""
+        return [f"{self.name}\t{one or ''}" for one in (self.description, *self.other_descriptions)]
+
+    @property
+    def other_wordings(self) -> list["Label"]:
+        """Each further description as a label of its own, whose name no other label has."""
+        return [Label(f"{self.key} ({one})", one, self.origin) for one in self.other_descriptions]
 
     @property
     def is_none(self) -> bool:
@@ -92,20 +98,26 @@ def label_of(cells: Iterable[str], origin: str) -> Label:
 
 
 def checked_labels(candidates: Iterable[Label]) -> list[Label]:
-    """Those that are not blank, nor the mark for none of them, which a list of folders may hold."""
-    labels: list[Label] = []
-    for label in (label for label in candidates if label.name and not label.is_none):
+    """Those that are not blank, nor the mark for none of them, which a list of folders may hold.
+
+    Those that share a name are one label, with each of their descriptions.
+    """
+    by_name: dict[str, list[Label]] = {}
+    for count, label in enumerate(label for label in candidates if label.name and not label.is_none):
         text = label.name + (label.description or "")
-        if len(labels) == MAX_LABELS:
+        if count == MAX_LABELS:
             raise too_many_labels(label.origin)
         if undecodable(text):
             raise LabelError(f"{label.origin}: {NOT_UTF8}")
         if len(text) > MAX_LINE_CHARACTERS:
             raise label.error("is too long for the encoder. Shorten it to a phrase.")
-        labels.append(label)
-    if repeat := _first_repeat(labels, [label.name for label in labels]):
-        raise repeat[1].error(f"repeats {repeat[0].origin}. List each label once.")
-    return labels
+        by_name.setdefault(label.name, []).append(label)
+    return [_joined(*same) if same[1:] else same[0] for same in by_name.values()]
+
+
+def _joined(first: Label, *repeats: Label) -> Label:
+    others = {label.words: label.description or label.name for label in repeats if label.words != first.words}
+    return replace(first, other_descriptions=tuple(others.values()))
 
 
 def too_many_labels(origin: str) -> LabelError:
@@ -121,6 +133,11 @@ def with_missing(labels: Sequence[Label], others: Iterable[Label]) -> list[Label
     return [*labels, *without(others, labels)]
 
 
+def with_wordings(labels: Sequence[Label]) -> list[Label]:
+    """The labels, and after them their other wordings."""
+    return [*labels, *(wording for label in labels if label.other_descriptions for wording in label.other_wordings)]
+
+
 def distinct_readings(labels: Iterable[Label]) -> set[str]:
     """The `words` that say something to the encoder, and that only one of the labels has."""
     return {
@@ -130,6 +147,7 @@ def distinct_readings(labels: Iterable[Label]) -> set[str]:
 
 def check_encodable(labels: Sequence[Label]) -> None:
     """The faults that show without the text encoder, so that they can be raised before it is fetched."""
+    labels = with_wordings(labels)
     for label in labels:
         if not label.words:
             raise label.error("is only punctuation, which is ignored. Describe it: label<TAB>description")

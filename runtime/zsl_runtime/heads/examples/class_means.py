@@ -9,12 +9,8 @@ from zsl_runtime.core.arrays import Floats, Reals, unit_length
 from zsl_runtime.heads.whitening import Whitener
 
 # A direction is halved in variance where the classes vary this many times more than on average.
-_RIDGE, _RIDGE_IF_ALL_LONE = 4.0, 150.0
-# The mean of `_NOISE * (1 / contrast - 1)` examples is as much noise as signal, for a member's mean contrast.
-_NOISE, _LEAST_CONTRAST = 2.0, 0.25
-# With no other class to go by, members begin this many deviations below their mean; or, around a lone
-# example, at this contrast.
-_ONE_CLASS_DEVIATIONS, _ONE_EXAMPLE_CONTRAST = 1.5, 0.6
+_RIDGE = 4.0
+_NOISY_COUNT = 3.0  # the mean of so many examples is as much noise as signal
 _TINY = 1e-12
 
 
@@ -34,10 +30,7 @@ class ClassMeans:
         counts = np.bincount(targets)
         is_member, sizes = targets[:, None] == np.arange(len(counts)), counts[targets, None]
         means = np.stack([vectors[members].mean(axis=0) for members in is_member.T])
-        if counts.max() > 1:
-            self._whiten = Whitener(vectors - means[targets], _RIDGE)
-        else:  # nothing shows how classes vary within, so how they vary between stands in
-            self._whiten = Whitener(vectors - vectors.mean(axis=0), _RIDGE_IF_ALL_LONE)
+        self._whiten = Whitener(vectors - means[targets], _RIDGE)
         whitened = self._whiten(means)
         # The origin counts as one more class, so that one or two classes still have a direction each.
         self._centre = whitened.sum(axis=0) / np.float32(len(means) + 1)
@@ -50,19 +43,14 @@ class ClassMeans:
         contrast = _held_out_contrast(images, whitened - self._centre, targets, self._whiten.floor)
 
         is_tested = is_member & (sizes > 1)
-        usual = contrast[is_tested].mean() if is_tested.any() else 0
-        noisy_count = max(_NOISE * (1 / max(usual, _LEAST_CONTRAST) - 1), _TINY)
         # How closely the mean of so many examples follows the true mean, from 0 to 1.
-        self._trust, trust = (np.sqrt(n / (n + noisy_count)) for n in (counts, counts - is_member))
+        self._trust, trust = (np.sqrt(n / (n + _NOISY_COUNT)) for n in (counts, counts - is_member))
         rivals = np.where(is_member, -np.inf, contrast / self._trust).max(axis=1)
         members = contrast[is_tested] / trust[is_tested]
-        if len(counts) > 1:
-            edges = [rivals.mean() + rivals.std()]
-            self._boundary = np.mean([*edges, members.mean() - members.std()] if len(members) else edges)
-        elif len(members):
-            self._boundary = members.mean() - _ONE_CLASS_DEVIATIONS * members.std()
-        else:
-            self._boundary = _ONE_EXAMPLE_CONTRAST / self._trust[0]
+        # Members begin halfway between the upper edge of the rivals and their own lower edge, if known.
+        edges = [rivals.mean() + rivals.std()] if len(counts) > 1 else []
+        edges += [members.mean() - members.std()] if len(members) else []
+        self._boundary = np.mean(edges or [1])
         self.held_out = Likeness(cosine, contrast, self._evidence(contrast, trust))
 
     def likeness(self, vectors: Floats) -> Likeness:

@@ -58,16 +58,16 @@ def example_head(
         return Scores(logits, margins, sides[-1][1].novelty_log_odds if sides else None)
 
     names = by_names(Pictures(examples.vectors, np.zeros(len(examples.vectors), bool))).logits
-    fusion = Fusion(examples.vectors, examples.targets, names)
+    seen, unseen = np.split(np.arange(len(ordered)), [len(is_named)])
+    typical = unit_length(np.stack([examples.vectors[examples.targets == one].sum(axis=0) for one in seen]))
+    presence = LearntPresence(bundle, examples.vectors, typical)
+    fusion = Fusion(examples.vectors, examples.targets, names, presence.is_needed)
     point_out_mislabelled(fusion.held_out_logits, examples, ordered)
     is_seen = np.ones(len(ordered), bool)
     if bare:
         is_seen[len(is_named) :] = heads[-1][1].is_seen
     place = {label.key: index for index, label in enumerate(ordered)}
     order = np.array([place[label.key] for label in labels])
-    seen, unseen = np.split(np.arange(len(ordered)), [len(is_named)])
-    typical = unit_length(np.stack([examples.vectors[examples.targets == one].sum(axis=0) for one in seen]))
-    presence = LearntPresence(bundle, examples.vectors, typical)
 
     def score(pictures: Pictures) -> Scores:
         names = by_names(pictures)

@@ -10,10 +10,6 @@ from numpy.typing import NDArray
 from zsl_runtime.core.arrays import Reals
 
 _POOR_AND_GOOD_LEAD = (2.3, 4.3)  # of an example's name over the mean of the others
-_BIAS_WEIGHTS = (0.8, 0.15)  # for poor names, and for good ones
-_NOISE = 1.0  # by about so much, a name's margin differs between two images of a class
-# One example that its name does not describe may be mislabelled, so its label is ranked this much lower.
-_LONE_LAG = 4.0
 
 
 class NameMargins:
@@ -34,25 +30,20 @@ class NameMargins:
             # cannot show that of its own name, and few are drawn towards no bias, as if by one more.
             shares = (~is_member & is_named & (len(counts) > 1)) / counts[targets, None]
             bias = np.sum(np.where(is_named, leads, 0) * shares, axis=0) / (shares.sum(axis=0) + 1)
-            self._bias = self.between(_BIAS_WEIGHTS) * bias
+            self._bias = (1 - self.quality) * bias
         usual = np.stack([margins[targets == target].mean(axis=0) for target in range(len(counts))])
         self._ceilings = np.maximum(usual - self._bias, 0).T
-        self._lags = _LONE_LAG * (is_named[: len(counts)] & (counts == 1))
 
-    def between(self, for_poor_and_good: tuple[float, float]) -> float:
-        return float(np.interp(self.quality, (0, 1), for_poor_and_good))
-
-    def corrected(self, margins: Reals) -> tuple[Reals, Reals]:
-        """Every label's margins without their bias; and those by which to rank the labels with examples.
+    def corrected(self, margins: Reals) -> Reals:
+        """Every label's margins without their bias.
 
         A name that does not describe its examples counts as an image's best name, so that the examples
         decide; but for no more than that name fitted them.
         """
-        margins, classes = margins - self._bias, len(self._lags)
+        margins, classes = margins - self._bias, len(self.is_described)
         best = np.minimum(
             margins.max(axis=1, keepdims=True, initial=0), self._ceilings[margins.argmax(axis=1)]
         )
-        stand_ins = np.where(self.is_described, -np.inf, best + _NOISE)
-        for_ranking = np.maximum(margins[:, :classes], stand_ins - self._lags)
-        margins[:, :classes] = np.maximum(margins[:, :classes], stand_ins)
-        return margins, for_ranking
+        own = margins[:, :classes]
+        np.maximum(own, best, out=own, where=~self.is_described)
+        return margins
