@@ -1,6 +1,6 @@
-"""How the wording of labels changes results: negation, other languages, and advice for the guide.
+"""How the wording of labels changes results: other languages, and advice for the guide.
 
-Constants were chosen on training folders and on the even rows of the ImageNet and COCO sets. These figures
+Constants were chosen on training folders and on the even rows of the ImageNet set. These figures
 use the rest. translations.tsv and not_translations.txt are model-written.
 """
 
@@ -24,19 +24,6 @@ from zsl_runtime.labels.label import parse_labels
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS
 
 HERE = Path(__file__).parent
-# Positions in the list of ImageNet-1k classes.
-GROUPS = {
-    "dog": range(151, 269),
-    "bird": [*range(7, 25), *range(80, 101), *range(127, 147)],
-    "snake": range(52, 69),
-    "monkey": range(365, 385),
-    "insect": range(300, 327),
-    "animal": range(398),
-}
-SPELLINGS = ["no {}", "not {}", "without {}", "{} absent", "non-{}"]
-CARRIED = (
-    "tie, umbrella, bicycle, dog, horse, skateboard, surfboard, tennis racket, baseball bat, frisbee, kite"
-)
 bundle = cache(common.pretrained)
 
 
@@ -66,53 +53,6 @@ def score(names: Sequence[str], vectors: np.ndarray, **request) -> Scores:
 def top_1(names: Sequence[str], classes: Sequence[str], images: Images, **request) -> float:
     best = score(names, images.vectors, **request).logits.argmax(axis=1)
     return 100 * float(np.mean(np.array(classes)[best] == images.truth))
-
-
-def balanced(pairs: Sequence[tuple[str, str]], vectors: np.ndarray, has: np.ndarray, counts=True) -> str:
-    """Pooled over the pairs, each run by itself. `has` is (images, pairs). An unknown row is wrong."""
-    scores = [score(pair, vectors) for pair in pairs]
-    said = np.transpose([np.where(each.fit >= 0.5, each.logits.argmax(axis=1), -1) for each in scores])
-    there, absent = np.mean(said[has & counts] == 0), np.mean(said[~has] == 1)
-    return f"{50 * (there + absent):.1f} ({100 * there:.0f} / {100 * absent:.0f})"
-
-
-def coco(data: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Names, vectors, and the share of each photo that each name's largest box covers."""
-    names = (data / "coco/labels.txt").read_text("utf-8").splitlines()
-    paths = sorted((data / "coco/images").iterdir())[1::2]
-    rows, areas = {path.name: row for row, path in enumerate(paths)}, np.zeros((len(paths), len(names)))
-    with (data / "coco/boxes.csv").open(encoding="utf-8") as file:
-        for box in csv.DictReader(file):
-            if (row := rows.get(Path(box["path"]).name)) is not None:
-                cell = row, names.index(box["label"])
-                areas[cell] = max(areas[cell], float(box["width"]) * float(box["height"]))
-    return names, common.cached_vectors(bundle(), list(map(str, paths))), areas
-
-
-def negation(data: Path) -> Iterator[list[object]]:
-    def pairs(names: Sequence[str], spelling: str = "no {}") -> list[tuple[str, str]]:
-        return [(name, spelling.format(name)) for name in names]
-
-    photos, every = Images.of(common.imagenet(data), 2), common.imagenet_labels(data)
-    positions = [every.index(name) for name in photos.truth]
-    has = np.transpose([np.isin(positions, group) for group in GROUPS.values()])
-    for spelling in SPELLINGS:
-        yield [
-            f"ImageNet, 6 groups, `{spelling}`",
-            balanced(pairs(list(GROUPS), spelling), photos.vectors, has),
-        ]
-    sets = {"ImageNet, each photo's class": photos}
-    sets |= {name: Images.of(common.class_folders(data / name / "test")) for name in ("cifar10", "traps")}
-    for title, images in sets.items():
-        names = [name for name in images.classes if name != "empty"]
-        yield [title, balanced(pairs(names), images.vectors, images.truth[:, None] == names)]
-    names, vectors, areas = coco(data)
-    yield ["COCO, a tenth of the photo or more", balanced(pairs(names), vectors, areas > 0, areas >= 0.1)]
-    yield ["COCO, any size", balanced(pairs(names), vectors, areas > 0)]
-    things, people = CARRIED.split(", "), areas[:, names.index("person")] > 0
-    worded = [(f"person with a {thing}", f"person without a {thing}") for thing in things]
-    has = areas[people][:, [names.index(thing) for thing in things]] > 0
-    yield [f"COCO's people, with or without ({has.sum()} with)", balanced(worded, vectors[people], has)]
 
 
 def translations() -> list[dict[str, str]]:
@@ -234,7 +174,6 @@ def choices(data: Path) -> Iterator[list[object]]:
 
 
 TABLES = {
-    "negation": (negation, ["Photos", "balanced accuracy (there / absent)"]),
     "languages": (languages, ["Labels", "CIFAR-10", "2 of them", "5", "ImageNet", "3 of them", "10"]),
     "guesses": (guesses, ["List", "2 labels", "3", "5", "10"]),
     "advice": (advice, ["Set", "default", "bare", "context", "plurals", "1 example", "5 examples"]),

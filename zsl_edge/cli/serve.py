@@ -59,7 +59,7 @@ def serve(
 
     # Slips are caught before the model is loaded, or downloaded. The label file is read only this once.
     request = options.request()
-    lines, prompts = tuple(label.line for label in request.labels), tuple(request.prompts)
+    lines, prompts = tuple(line for label in request.labels for line in label.lines), tuple(request.prompts)
     defaults = replace(options, classes=None, labels=lines or None, prompts=prompts)
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     return_large_blocks()

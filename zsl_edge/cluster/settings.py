@@ -30,7 +30,7 @@ class Settings:
     @classmethod
     def gather(cls, options: Options) -> "Settings":
         """Labels travel with the job. Other files must be at the same path on every node."""
-        lines = [label.line for label in gather_labels(options.labels, options.classes)]
+        lines = [line for label in gather_labels(options.labels, options.classes) for line in label.lines]
         options = replace(options, labels=lines or None, classes=None)
         if isinstance(choice := choose_bundle(options.bundle, options.encoder), Path):
             return cls(replace(options, bundle=choice), os.getcwd())

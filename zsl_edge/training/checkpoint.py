@@ -37,7 +37,7 @@ CHECKPOINT = FolderKind(
     noun="checkpoint",
     command="train",
     record_name="checkpoint.json",
-    format_version=3,
+    format_version=4,
     telltale_files=frozenset({WEIGHTS, SEEN_CLASSES, COMPARER_WEIGHTS, CONV4_WEIGHTS, ENCODER_PROBES}),
     other_files=frozenset({GATE_WEIGHTS, GATE_ARRAYS, ZOOM_WEIGHTS, NONE_EXAMPLES, *TABLE_FILES.values()}),
 )

@@ -92,7 +92,7 @@ def labels(value: Any, info: ValidationInfo) -> list[str] | Path:
         else:
             found.append(_label(text_of(element), "", element.place))
     try:
-        lines = [label.line for label in checked_labels(found)]
+        lines = [line for label in checked_labels(found) for line in label.lines]
     except LabelError as error:  # it has the label's own place
         raise SettingsError(str(error)) from None
     if not lines:

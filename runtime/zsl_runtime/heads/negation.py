@@ -13,7 +13,7 @@ from zsl_runtime.labels.negation import Negation, find_negations
 
 LoadHead = Callable[[Sequence[Label]], Head]
 
-_SUBJECT_SLACK = 3.0  # in "person without a helmet", the person is taken for granted unless clearly absent
+_SUBJECT_SLACK = 2.0  # in "person without a helmet", the person is taken for granted unless clearly absent
 
 
 def usable_negations(bundle: Bundle, labels: Sequence[Label], seen: Collection[str]) -> list[Negation]:
@@ -41,8 +41,9 @@ def negation_head(labels: Sequence[Label], negations: Sequence[Negation], load: 
         if side
     ]
     shown_by = {side: found.subject or found.thing for side, _, found in sides}
+    negated = {found.label for found in negations}
     parts = [part for found in negations for part in found.parts]
-    plain = list(dict.fromkeys([*(label for label in labels if label not in shown_by), *parts]))
+    plain = list(dict.fromkeys([*(label for label in labels if label not in negated), *parts]))
     inner, column = load(plain), {label: index for index, label in enumerate(plain)}
     place = {label: index for index, label in enumerate(labels)}
     columns = np.array([column[shown_by.get(label, label)] for label in labels])
@@ -63,7 +64,12 @@ def negation_head(labels: Sequence[Label], negations: Sequence[Negation], load: 
             if found.subject is None:
                 match[:, own] = evidence
                 continue
-            match[:, own] = np.minimum(match[:, own] + _SUBJECT_SLACK * (not inner.gives_tags), evidence)
+            subject = match[:, own] + _SUBJECT_SLACK * (not inner.gives_tags)
+            if found.opposite and not inner.gives_tags:  # its whole phrase may suit the picture better
+                phrase = column[found.opposite]
+                subject = np.maximum(subject, of_plain.margins[Margin.MATCH][:, phrase])
+                logits[:, own] = np.maximum(logits[:, own], of_plain.logits[:, phrase])
+            match[:, own] = np.minimum(subject, evidence)
             logits[:, own] -= DECISIVE * (evidence < 0)
             if found.subject in place:  # "person" gives way to the label that says more
                 logits[:, place[found.subject]] -= DECISIVE * (evidence >= 0)

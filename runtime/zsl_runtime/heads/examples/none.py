@@ -16,7 +16,8 @@ from zsl_runtime.heads.examples.head import MAX_EXAMPLES_TIMES_LABELS
 from zsl_runtime.heads.head import DECISIVE, Head, Margin, Pictures, Scores
 
 MOST_NONE_EXAMPLES = 2_500  # each image is compared with each
-_LEAD = 1.2  # in log-odds
+_LEAD = 1.25  # in log-odds
+_NEAR = LOGITS_A_COSINE * (1 - NEAR_COPIES)
 
 
 def with_none_examples(
@@ -28,15 +29,18 @@ def with_none_examples(
     windows_of = dict(zip(map(bytes, given.vectors), given.windows or (), strict=False)) if given else {}
     scored = head.in_batches(examples, None, [windows_of.get(bytes(vector)) for vector in examples])
     matches = np.concatenate([scores.margins[Margin.MATCH] for scores in scored]).clip(min=-DECISIVE)
+    # An example reaches as far as the next one. Beyond that, it counts for less and less.
+    reaches = np.sort(_distances(examples, examples))[:, :2][:, -1].clip(min=_NEAR)
 
     def score(pictures: Pictures) -> Scores:
         scores, distances = head.scorer(pictures), _distances(pictures.vectors, examples)
         nearest, match = distances.min(axis=1, keepdims=True), scores.margins[Margin.MATCH]
         lead = match - (softmax(-distances)[:, None] @ matches)[:, 0] - _LEAD
-        if labelled is not None:  # they count for less where a labelled example is nearer
+        lead += (nearest - reaches[distances.argmin(axis=1), None]).clip(min=0)
+        if labelled is not None:  # and so it does where a labelled example is nearer
             lead += (nearest - _distances(pictures.vectors, labelled).min(axis=1, keepdims=True)).clip(min=0)
         # Only a near copy of one of them is called empty, since a faint animal may fall short of the lead too.
-        unlike = np.maximum(lead, nearest - LOGITS_A_COSINE * (1 - NEAR_COPIES))
+        unlike = np.maximum(lead, nearest - _NEAR)
         return scores._replace(margins=scores.margins | {Margin.UNLIKE_NONE: unlike, Margin.MATCH: np.minimum(match, lead)})
 
     return replace(head, scorer=score)

@@ -18,7 +18,7 @@ from collections import defaultdict
 from pathlib import Path
 from unittest.mock import patch
 
-import common
+from benchmarks import common
 from benchmarks.performance.scale import WITH_PEAK
 from zsl_edge import Encoder
 from zsl_export.exporter import export_untrained

@@ -4,11 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-import common
+from benchmarks import common
 from zsl_edge import Classifier, Encoder
 from zsl_edge.evaluation.precision import PrecisionCurve
 from zsl_runtime.labels.label import name_key
-from zsl_runtime.pipeline.decide import confidence
 
 SPLITS, SLACK = 200, 0.02
 
@@ -17,7 +16,7 @@ def outcomes(classifier: Classifier, folders: list[Path]) -> list[np.ndarray]:
     """Each image's confidence, whether a label fits it, and whether that is its folder's name."""
     rows = list(classifier.classify(folders))
     is_right = [name_key(row.top[0].label) == name_key(Path(row.source).parent.name) for row in rows]
-    confidences = [confidence(row.score, row.fit) for row in rows]
+    confidences = [round(row.score * row.fit, 6) for row in rows]
     return [np.array(column) for column in (confidences, [row.status == "ok" for row in rows], is_right)]
 
 
@@ -52,7 +51,7 @@ def main() -> None:
     }
     rows = []
     for name, (options, folders) in jobs.items():
-        columns = outcomes(Classifier(**options, encoder=encoder), folders)
+        columns = outcomes(Classifier(**options, encoder=encoder, min_confidence=0), folders)
         rows += ([name, target, *trial(columns, target)] for target in (0.9, 0.95))
     common.print_table(
         ["Data", "target", "splits that reach it", "of those, within 2 points", "coverage"], rows

@@ -1,12 +1,10 @@
-"""`--multi-label` on COCO and on camera traps, and its speed against the default's.
+"""`--multi-label` on COCO by the size of the object, and its speed against the default's.
 
-The constants of heads/windows.py were chosen by cross-validation on the COCO sample, which flatters it a
-little. The table's last line chooses the threshold on three quarters of the photos, and scores the fourth.
+The table's last line chooses the threshold on three quarters of the photos, and scores the fourth.
 """
 
 import csv
 import statistics
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,13 +13,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-import common
+from benchmarks import common
 from zsl_edge import Classifier, Encoder
 from zsl_edge.evaluation.tags import average_precision
 
 # COCO's own bounds, in pixels. A label counts by its largest object in the photo.
 SIZES = {"all": (0, np.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
-PARTS = ["coco", "traps", "speed"]
+PARTS = ["coco", "speed"]
 
 
 def f1_of(tagged: np.ndarray, truth: np.ndarray) -> float:
@@ -77,41 +75,6 @@ def coco(encoder: Encoder, folder: Path) -> Iterator[list[str]]:
     yield ["all, cross-validated", truth.sum(), "", "", "", f"{f1_of(held_out, truth):.1f}", "", ""]
 
 
-def traps(encoder: Encoder, folder: Path) -> Iterator[list[str]]:
-    photos = common.class_folders(folder / "test")
-    truth, known = np.array(photos.truth), common.class_folders(folder / "train")
-    with tempfile.TemporaryDirectory() as scratch:
-        for name, wanted in {"none.csv": ["empty"], "all.csv": known.truth}.items():
-            with Path(scratch, name).open("w", encoding="utf-8") as file:
-                csv.writer(file).writerows(
-                    (Path(path).absolute(), label.replace("empty", "(none)"))
-                    for path, label in zip(known.paths, known.truth, strict=True)
-                    if label in wanted
-                )
-        for setting, examples in {"names": None, "and (none)": "none.csv", "and examples": "all.csv"}.items():
-            for multi_label in (False, True):
-                classifier = Classifier(
-                    classes=folder / "labels.txt",
-                    examples=examples and Path(scratch, examples),
-                    encoder=encoder,
-                    multi_label=multi_label,
-                )
-                rows = list(classifier.classify(photos.paths))
-                tags = [[tag.label for tag in row.tags] if row.tags else [row.label] for row in rows]
-                kept, full = np.array([row.status == "ok" for row in rows]), truth != "empty"
-                first, among = np.array(
-                    [(own == some[0], own in some) for own, some in zip(truth, tags, strict=True)]
-                ).T
-                shares = kept[full].mean(), 1 - kept[~full].mean(), first[full].mean(), among[full].mean()
-                count = np.array(list(map(len, tags)))[kept & full].mean()
-                yield [
-                    setting,
-                    "yes" if multi_label else "no",
-                    *(f"{100 * s:.1f}" for s in shares),
-                    f"{count:.1f}",
-                ]
-
-
 def speed(folder: Path, rounds: int, fast: bool) -> Iterator[list[str]]:
     """Without the cache, and by turns, so that other load on the machine falls on both alike."""
     both = [
@@ -151,17 +114,6 @@ def main() -> None:
                 "% for the centre",
             ]
             common.print_table(header, coco(encoder, data / "coco"))
-        if "traps" in parts:
-            header = [
-                "Traps",
-                "Tags",
-                "% kept",
-                "% of empty ones rejected",
-                "% first right",
-                "% among",
-                "Labels each",
-            ]
-            common.print_table(header, traps(encoder, data / "traps"))
     if "speed" in parts:
         common.print_table(
             ["", "Default", "--multi-label", "%"], speed(data / "coco", options.rounds, options.fast)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import av
 import numpy as np
 
-import common
+from benchmarks import common
 from zsl_edge.evaluation.metrics import harmonic_mean
 from zsl_edge.evaluation.tags import average_precision
 from zsl_export.cached_encoders import with_windows
@@ -102,7 +102,7 @@ class Trials:
     ) -> Answers:
         request = LabelRequest(parse_labels(names), examples=examples and _features(examples))
         head = load_head(embedder().bundle, request, multi_label=tags)
-        parts = pictures.hidden if head.ignores_stamps else pictures.shown
+        parts = pictures.hidden if head.ignores_banners else pictures.shown
         if adapts:
             head = adapt(head, stacked(parts)[0], Policy.threshold)
         scores = head.score(*stacked(parts), [part.windows for part in parts])
