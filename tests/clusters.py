@@ -6,7 +6,7 @@ from scipy.special import logit
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.part import Part
-from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.head import Head, Margin, Scores
 from zsl_runtime.labels.label import Label
 
 SIZE = 128
@@ -42,6 +42,6 @@ class World:
         def score(pictures):
             vectors = pictures.vectors
             fits = logit([[fit(vector)] * self.classes for vector in vectors])
-            return Scores(self.margins(vectors), fits)
+            return Scores(self.margins(vectors), {Margin.MATCH: fits})
 
         return Head(labels, np.zeros(self.classes, bool), score)

@@ -47,7 +47,10 @@ FACTORS = (0.75, 1.33)
 
 
 def measure(
-    trials: Trials, subjects: Collection[str] = (), sets: Collection[str] = (), factors: Mapping[str, float] = {}
+    trials: Trials,
+    subjects: Collection[str] = (),
+    sets: Collection[str] = (),
+    factors: Mapping[str, float] = {},
 ) -> Results:
     """Of all subjects and sets, unless some are named, with each of some constants times its factor."""
     with ExitStack() as stack:
@@ -96,7 +99,9 @@ def main() -> None:
     if options.left_out:
         columns["With the set left out"] = {}
         for name, factors in chosen_without(trials, columns["Percent"]):
-            print(f"Without {name}:", {constant: factor for constant, factor in factors.items() if factor != 1})
+            print(
+                f"Without {name}:", {constant: factor for constant, factor in factors.items() if factor != 1}
+            )
             columns["With the set left out"] |= measure(trials, sets=[name], factors=factors)
     rows = ([*key, *(f"{column[key]:.1f}" for column in columns.values())] for key in columns["Percent"])
     common.print_table(["Set", "Subject", "Figure", *columns], rows)

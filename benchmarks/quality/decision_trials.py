@@ -131,7 +131,7 @@ class Trials:
         frames = _traps(self.data, self.split)
         found = self.answers(_lines(self.data / "traps/labels.txt"), frames, examples, tags)
         is_empty, is_given = frames.truth == EMPTY, found.label != ""
-        yield "animals not called empty", _share(found.reason[~is_empty] != "empty")
+        yield "animals not called empty", _share(~np.isin(found.reason[~is_empty], ["blank", "empty"]))
         yield "animals rightly labelled", _share((found.label == frames.truth)[~is_empty])
         yield "empty frames without a label", _share(~is_given[is_empty])
         yield "empty frames called empty", _share(found.reason[is_empty] == "empty")

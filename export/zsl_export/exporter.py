@@ -35,7 +35,14 @@ from zsl_runtime.core.progress import stage
 from zsl_runtime.encoders.label_vectors import reads_any_name, to_stored
 from zsl_runtime.encoders.text import TextEncoder, text_files
 from zsl_runtime.heads.background import empty_scenes
-from zsl_runtime.labels.label import Label, check_encodable, name_key, refuse_same_class, with_missing, with_wordings
+from zsl_runtime.labels.label import (
+    Label,
+    check_encodable,
+    name_key,
+    refuse_same_class,
+    with_missing,
+    with_wordings,
+)
 from zsl_runtime.labels.language import prompts_for
 from zsl_runtime.labels.negation import find_negations
 from zsl_runtime.labels.wording import DEFAULT_PROMPTS, check_prompts

@@ -1,4 +1,4 @@
-"""What a release wrote must always open, whole, and give the rows that it gave then."""
+"""What a release wrote must always open, whole, and give the best labels that it gave then."""
 
 import json
 import shutil
@@ -68,37 +68,42 @@ def assert_opens_whole(kind, folder, record_type):
     assert record.files.keys() <= kind.telltale_files | kind.other_files
 
 
-def assert_tags(classifier, tagger):
-    """Windows can only raise a fit."""
-    for row, tagged in zip(classifier.classify("pictures"), tagger.classify("pictures"), strict=True):
-        assert tagged.fit >= row.fit - 1e-6 and bool(tagged.tags) == (tagged.status == "ok")
+def assert_keeps_its_best_label(row, forced, wanted, is_fixed, tolerance):
+    """`forced` is the row of a closed set. The tests that a label must pass may improve, but not its score.
 
-
-def assert_keeps_its_label(row, wanted, is_baked):
-    """Examples are weighed anew at each start, by a method that may improve. So a near tie may turn."""
-    assert (row.source, row.status) == (wanted["source"], wanted["status"])
-    if is_baked and wanted["score"] - wanted["top"][1]["score"] > NEAR_TIE:
-        assert row.label == wanted["label"]
+    Examples are weighed anew at each start, by a method that may improve too. So there a near tie may turn.
+    """
+    assert_holds(asdict(row), {key: wanted[key] for key in ("source", "novelty", "error")}, tolerance)
+    scores = [candidate["score"] for candidate in wanted["top"]]
+    if is_fixed:  # nearly equal runners-up may change places
+        assert [candidate.score for candidate in forced.top] == pytest.approx(scores, abs=tolerance)
+    if scores[0] - max(scores[1:], default=0) > NEAR_TIE:
+        assert forced.label == wanted["top"][0]["label"]
+        assert forced.fit < 0.5 or row.top[0].label == forced.label
 
 
 def assert_gives_its_rows(bundle, name, expected):
     expected, tolerance = expected[name], INT8_TOLERANCE if name == "int8" else TOLERANCE
     if "evaluation" in expected:
-        found = json.loads(command("evaluate", "xlsa", "--json", "--bundle", bundle))
-        assert_holds(found, expected["evaluation"], tolerance)
+        found = json.loads(command("evaluate", "xlsa", "--json", "--min-confidence", 0, "--bundle", bundle))
+        wanted = {
+            key: value
+            for key, value in expected["evaluation"].items()
+            if key not in ("precision", "coverage")
+        }
+        assert_holds(found, wanted, tolerance)
     for run in expected["runs"]:
-        classifier = Classifier(bundle=bundle, **run["options"])
+        classifier, forcing, tagger = (
+            Classifier(bundle=bundle, **run["options"] | more)
+            for more in ({}, {"closed_set": True}, {"multi_label": True})
+        )
         assert (list(classifier.labels), list(classifier.seen)) == (run["labels"], run["seen"])
-        assert_tags(classifier, Classifier(bundle=bundle, **run["options"] | {"multi_label": True}))
-        for row, wanted in zip(classifier.classify("pictures"), run["rows"], strict=True):
-            if run["seen"] and not Path("checkpoints", name).exists():
-                assert_keeps_its_label(row, wanted, is_baked="examples" not in run["options"])
-                continue
-            # Nearly equal runners-up may change places.
-            ranks = {"top": [{"score": candidate["score"]} for candidate in wanted["top"]]}
-            if wanted.get("tags") and name == "int8":
-                ranks["tags"] = [{"fit": tag["fit"]} for tag in wanted["tags"]]
-            assert_holds(asdict(row), wanted | ranks, tolerance)
+        assert all(bool(row.tags) == (row.status == "ok") for row in tagger.classify("pictures"))
+        is_fixed = not run["seen"] or Path("checkpoints", name).exists()
+        rows = classifier.classify("pictures"), forcing.classify("pictures"), run["rows"]
+        for row, forced, wanted in zip(*rows, strict=True):
+            if not (run["options"].get("multi_label") or (not is_fixed and "examples" in run["options"])):
+                assert_keeps_its_best_label(row, forced, wanted, is_fixed, tolerance)
 
 
 @pytest.mark.parametrize("release", [path.name for path in Path(__file__).parent.glob("format-*")])

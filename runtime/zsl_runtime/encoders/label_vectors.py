@@ -71,7 +71,9 @@ def choose_labels(bundle: Bundle, wanted: Sequence[Label]) -> list[Label]:
 
 
 def with_stored_descriptions(bundle: Bundle, labels: Sequence[Label]) -> list[Label]:
-    stored = {label.key: label for label in stored_labels(bundle) if label.description or label.other_descriptions}
+    stored = {
+        label.key: label for label in stored_labels(bundle) if label.description or label.other_descriptions
+    }
     return [
         replace(stored[label.key], name=label.name, origin=label.origin)
         if stored and not (label.description or label.other_descriptions) and label.key in stored

@@ -78,7 +78,9 @@ def load_head(
         return negation_head(some, negations, load_tags if multi_label else load)
 
     if not (reads_any_name(bundle) or bundle.manifest.implied_labels):  # it knows a label by other means
-        labels = [replace(label, other_descriptions=()) if label.other_descriptions else label for label in labels]
+        labels = [
+            replace(label, other_descriptions=()) if label.other_descriptions else label for label in labels
+        ]
     head = wordings_head(labels, load_wordings)
     if none is None:
         return head

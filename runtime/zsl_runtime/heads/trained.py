@@ -49,7 +49,10 @@ def trained_head(
     unseen = [label for label in labels if label.key not in row_of]
     classes, unseen_margins = _unseen_classes(bundle, recipe, stored, unseen, request, gpu)
     prototypes = stored["prototypes"][rows]
-    seen_fit, presence = _prototype_fit(prototypes, stored["radii"][rows]), LearntPresence(bundle, stored["prototypes"], prototypes)
+    seen_fit, presence = (
+        _prototype_fit(prototypes, stored["radii"][rows]),
+        LearntPresence(bundle, stored["prototypes"], prototypes),
+    )
     scorer = TrainedScorer(bundle, recipe, stored["vectors"], rows, classes, gpu)
     is_gated = stored["sizes"][rows] >= layout.FEWEST_IMAGES_FOR_A_GATE if recipe.gate else False
 

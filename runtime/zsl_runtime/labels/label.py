@@ -135,7 +135,10 @@ def with_missing(labels: Sequence[Label], others: Iterable[Label]) -> list[Label
 
 def with_wordings(labels: Sequence[Label]) -> list[Label]:
     """The labels, and after them their other wordings."""
-    return [*labels, *(wording for label in labels if label.other_descriptions for wording in label.other_wordings)]
+    return [
+        *labels,
+        *(wording for label in labels if label.other_descriptions for wording in label.other_wordings),
+    ]
 
 
 def distinct_readings(labels: Iterable[Label]) -> set[str]:

@@ -12,7 +12,6 @@ from clips import write_clip
 from frames import blank, dimmed, stamped
 from zsl_edge import Classifier
 from zsl_edge.cli.app import app
-from zsl_runtime.heads.head import Scores
 
 BLACK, WHITE, SEA = blank(0), blank(255), blank((40, 70, 92), 1)
 BLANKS = [BLACK, WHITE, blank(12, 6), blank(128, 40), stamped(blank(90, 3, 0.3), "2024-05-17 03:12")]
@@ -90,8 +89,8 @@ def test_evaluate_counts_them_as_unknown(pretrained):
     assert json.loads(result.stdout)["unknown"] == 100
 
 
-def test_a_label_that_is_ruled_out_falls_behind_only_one_that_fits():
-    scores = Scores(np.array([[5.0, 1.0]] * 2), np.array([[3.0, 2.0], [3.0, -1.0]]))
-    limited = scores.limited(np.array([[-2, np.inf]] * 2))
-    assert limited.logits.tolist() == [[-1, 1], [5, 1]]
-    assert limited.fit_log_odds.tolist() == [[-2, 2], [-2, -1]]
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_a_blank_picture_is_no_evidence_that_a_thing_is_absent(pretrained, multi_label):
+    classifier = Classifier(["car", "no car"], bundle="pretrained", multi_label=multi_label)
+    rows = classifier.classify([*BLANKS, dimmed(data.chelsea(), 0.1)])
+    assert [(row.label, row.reason) for row in rows] == [(None, "blank")] * len(BLANKS) + [("no car", None)]

@@ -7,14 +7,14 @@ import pytest
 from PIL import Image, ImageDraw
 from skimage import data
 from typer.testing import CliRunner
-from zsl_runtime.heads.empty import EmptyScenes
 
 from clips import write_clip
 from frames import draw_forest, stamped
 from zsl_edge import Classifier, Encoder
 from zsl_edge.cli.app import app
-from zsl_runtime.bundle.manifest import EMPTY_VECTORS, NOUN_VECTORS
+from zsl_runtime.bundle.manifest import EMPTY_VECTORS
 from zsl_runtime.encoders.label_vectors import name_vectors
+from zsl_runtime.heads.background import Background
 from zsl_runtime.heads.names import name_head
 from zsl_runtime.labels.label import Label
 
@@ -51,6 +51,19 @@ def test_empty_scenes_are_unknown_and_a_thing_is_not(encoder):
     assert labels_of(encoder, ANIMALS, [FOREST, ROOM, data.chelsea()]) == [None, None, "cat"]
 
 
+def test_an_empty_scene_is_told_from_a_thing_that_has_no_label(encoder):
+    rows = Classifier([*ANIMALS, "beach"], encoder=encoder).classify([FOREST, data.coffee(), data.chelsea()])
+    assert [row.reason for row in rows] == ["empty", "other", None]
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_words_for_the_whole_picture_label_any_picture(encoder, multi_label):
+    pictures = [data.coffee(), FOREST, ROOM]
+    found = labels_of(encoder, ["indoors", "taken outdoors"], pictures, multi_label=multi_label)
+    assert found == ["indoors", "taken outdoors", "indoors"]
+    assert labels_of(encoder, ["night", "dog"], data.coffee(), multi_label=multi_label) == [None]
+
+
 def test_a_label_for_a_scene_wins_that_scene(encoder):
     assert labels_of(encoder, [*ANIMALS, "forest", "empty room"], [FOREST, ROOM]) == ["forest", "empty room"]
 
@@ -65,8 +78,7 @@ def test_a_bundle_without_the_phrases_rejects_an_empty_scene(encoder, pretrained
 
 
 def test_stored_phrases_are_those_that_the_text_encoder_gives(tiny):
-    nouns = tiny.array(NOUN_VECTORS)
-    encoded = EmptyScenes(without_phrases(tiny), nouns).vectors
+    encoded = Background(without_phrases(tiny)).scenes
     cosines = tiny.array(EMPTY_VECTORS) @ encoded.T  # export encodes them with less precision
     assert cosines.argmax(axis=1).tolist() == list(range(len(encoded)))
     assert cosines.diagonal().min() > 0.9999

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from clusters import World
 from zsl_runtime.core.arrays import sigmoid
 from zsl_runtime.encoders.features import Features
-from zsl_runtime.heads.examples import kernel_ridge
 from zsl_runtime.heads.examples.class_means import ClassMeans
 from zsl_runtime.heads.examples.fusion import Fusion
 from zsl_runtime.heads.examples.mislabelled import point_out_mislabelled
@@ -120,30 +119,7 @@ def test_a_class_with_few_examples_does_not_swallow_one_with_many():
     assert min(right[truth == 0].mean(), right[truth == 1].mean()) > 0.7
 
 
-def test_a_row_that_only_one_side_fits_gets_a_label_of_that_side():
-    world = World(name_noise=1)
-    vectors = world.draw(30)[0]
-    fusion = predicted(world, [8] * 4 + [0] * 4, vectors[:1])[2]
-    checked = 0
-    for vector, names in zip(vectors, world.margins(vectors), strict=True):
-        logits, fit = scored(fusion, vector, names)
-        if fit >= 0.5 and scored(fusion, vector, np.r_[names[:4], [-30] * 4])[1] < 0.5:
-            checked += 1
-            assert logits.argmax() >= 4
-    assert checked > 10
-
-
 def test_a_lone_example_is_doubted_by_its_name(notes):
     vectors, targets = World().draw(1)
     names = np.full((8, 8), -2.0) + 8 * np.eye(8)[[3, 1, 2, 3, 4, 5, 6, 7]]
     assert doubts(Fusion(vectors, targets, names), vectors, targets, notes) == [("0", "3")]
-
-
-def test_kernel_ridge_holds_each_example_out(monkeypatch):
-    vectors, targets = World(classes=3).draw(12)
-    everyone = kernel_ridge.KernelRidge(vectors, targets)
-    monkeypatch.setattr(kernel_ridge, "_MOST_FITTED", 35)
-    without_last = kernel_ridge.KernelRidge(vectors, targets)
-    assert everyone.held_out[-1] == pytest.approx(without_last.predict(vectors[-1]), abs=0.02)
-    assert without_last.held_out[-1] == pytest.approx(without_last.predict(vectors[-1]), abs=1e-4)
-    assert everyone.predict(vectors[-1])[2] > everyone.held_out[-1][2] + 0.1

@@ -14,10 +14,12 @@ from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.adaptation import adapt
+from zsl_runtime.heads.head import Margin
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import parse_labels
 from zsl_runtime.media.items import Picture
+from zsl_runtime.pipeline.decide import Policy, decide
 
 
 @pytest.fixture(scope="module")
@@ -36,22 +38,31 @@ def scores_of(head, images):
 
 
 def answers(head, images):
-    scores = scores_of(head, images)
-    best = [head.labels[column].name for column in scores.logits.argmax(axis=1)]
-    return [name if fit >= 0.5 else None for name, fit in zip(best, scores.fit, strict=True)]
+    found = decide(scores_of(head, images), Policy())
+    return [
+        head.labels[best].name if given else None for best, given in zip(found.best, found.given, strict=True)
+    ]
 
 
 @pytest.mark.parametrize("no", ["no cat", "Non-Cat", "other\twithout a cat"])
-def test_a_pair_covers_every_picture(pretrained, images, no):
+def test_a_pair_covers_every_picture_that_shows_something(pretrained, images, no):
     head, no = head_for(pretrained, [no, "cat"]), no.split("\t")[0]
-    assert answers(head, images) == [no, "cat", no, no, no]
-    scores = scores_of(head, images)
-    np.testing.assert_allclose(scores.fit_log_odds[:, 0], -scores.fit_log_odds[:, 1])
-    np.testing.assert_allclose(np.diff(scores.logits)[:, 0], scores.fit_log_odds[:, 1])
+    assert answers(head, images) == [no, "cat", no, no, None]
+    match = scores_of(head, images).margins[Margin.MATCH]
+    np.testing.assert_allclose(match[:, 0], -match[:, 1])
+
+
+def test_a_thing_is_given_beside_its_negation_only_where_it_is_given_alone(pretrained, images):
+    mixed = unit_length(np.random.default_rng(0).dirichlet([0.5] * 5, 300).astype(np.float32) @ images)
+    alone, paired = (
+        np.equal(answers(head_for(pretrained, names), mixed), "person")
+        for names in (["person"], ["person", "no person"])
+    )
+    assert alone.tolist() == paired.tolist() and 0 < alone.mean() < 1
 
 
 def test_alone_it_is_unknown_where_the_thing_is_there(pretrained, images):
-    assert answers(head_for(pretrained, ["no cat"]), images) == ["no cat", None, "no cat", "no cat", "no cat"]
+    assert answers(head_for(pretrained, ["no cat"]), images) == ["no cat", None, "no cat", "no cat", None]
 
 
 def test_it_gives_way_to_any_label_that_fits_and_keeps_its_own_fit(pretrained, images):
@@ -81,9 +92,8 @@ def test_adapting_never_chooses_the_side_that_does_not_fit(pretrained, images):
     shares = np.random.default_rng(0).dirichlet([0.5] * 4, 300).astype(np.float32)
     mixed = unit_length(shares @ images[:4])
     head = adapt(head_for(pretrained, ["cat", "no cat", "rocket", "astronaut", "tripod"]), mixed, 0.5)
-    for scores in head.in_batches(mixed):
-        best = scores.logits.argmax(axis=1)
-        assert (scores.fit_log_odds[best < 2, best[best < 2]] >= 0).all()
+    found = decide(scores := head.score(mixed), Policy(min_confidence=0))
+    assert (scores.fit_log_odds[np.arange(300), found.best] >= 0)[found.given > 0].all()
 
 
 def baked_with(folder, names):
@@ -98,13 +108,14 @@ def test_a_baked_bundle_scores_as_its_text_encoder_did(tiny, tiny_copy):
     assert [label.name for label in load_head(bundle, LabelRequest()).labels] == names
     for some in (names, names[2:3], names[4:]):
         baked, expected = (head_for(each, some).score(vectors) for each in (bundle, tiny))
-        np.testing.assert_allclose(baked[:2], expected[:2], atol=1e-4)
+        np.testing.assert_allclose(baked.logits, expected.logits, atol=1e-4)
+        np.testing.assert_allclose(baked.fit_log_odds, expected.fit_log_odds, atol=1e-4)
 
 
 def test_labels_that_were_baked_without_their_parts_are_negated_too(tiny_copy):
     bundle = baked_with(tiny_copy, ["cat", "no cat", "man with a hat", "man without a hat", "no dog"])
     format_2 = replace(bundle, manifest=replace(bundle.manifest, implied_labels=None))
     vectors = unit_length(np.random.default_rng(0).standard_normal((9, 96), np.float32))
-    fits = load_head(format_2, LabelRequest()).score(vectors).fit_log_odds
+    fits = load_head(format_2, LabelRequest()).score(vectors).margins[Margin.MATCH]
     np.testing.assert_allclose(fits[:, [1, 3]], -fits[:, [0, 2]])
     assert fits.shape[1] == 5

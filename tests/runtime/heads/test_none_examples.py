@@ -3,13 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusters import World
+from clusters import World, decided
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.heads.adaptation import adapt
 from zsl_runtime.heads.examples import none
 from zsl_runtime.heads.examples.none import with_none_examples
-from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.head import Head, Margin, Scores
 from zsl_runtime.labels.label import Label
+from zsl_runtime.pipeline.decide import Decider, Policy
 
 
 def lenient_head(world, listed=4):
@@ -17,7 +18,7 @@ def lenient_head(world, listed=4):
 
     def score(pictures):
         margins = world.margins(pictures.vectors[:, None])[:, 0, :listed]
-        return Scores(margins, margins + 1)
+        return Scores(margins, {Margin.MATCH: margins + 1})
 
     return Head([Label(f"class {index}") for index in range(listed)], np.zeros(listed, bool), score)
 
@@ -31,11 +32,11 @@ def test_look_alikes_are_rejected_and_members_kept():
 
 
 @given(st.integers(1, 12), st.integers(0, 100))
-def test_no_fit_rises_in_another_scene_and_each_example_is_itself_unknown(count, seed):
+def test_no_fit_rises_and_each_example_is_itself_unknown(count, seed):
     world = World(classes=4, seed=seed)
     head, vectors = lenient_head(world), world.random.permutation(world.draw(6)[0])
     scores = with_none_examples(head, vectors[:count]).score(vectors)
-    assert (scores.fit_log_odds <= head.score(vectors).fit_log_odds)[count:].all()
+    assert (scores.fit_log_odds <= head.score(vectors).fit_log_odds).all()
     assert (scores.fit[:count] < 0.5).all() and np.isfinite(scores.logits).all()
 
 
@@ -48,13 +49,15 @@ def test_a_labelled_example_keeps_its_fit_beside_one_that_is_much_like_it():
     assert fits == pytest.approx(head.score(labelled).fit, abs=1e-3)
 
 
-def test_in_the_same_scene_a_faint_thing_fits_by_its_lead_over_the_empty_frames():
+def test_only_a_near_copy_of_one_is_called_empty():
     """The first number is the scene, the second the thing, and the third the light."""
-    head = Head([Label("fox")], np.zeros(1, bool), lambda v: Scores(v[0][:, 1:2], 10 * v[0][:, 1:2] - 3.5))
-    empty = unit_length(np.float32([[1, 0, 0], [1, 0, 0.2]]))
-    frames = unit_length(np.float32([[1, 0.3, 0.1], [1, 0.1, 0.1], [0, 0.3, 1]]))
-    assert (head.score(frames).fit < 0.5).all()
-    assert (with_none_examples(head, empty).score(frames).fit >= 0.5).tolist() == [True, False, False]
+
+    def score(pictures):
+        return Scores(pictures.vectors[:, 1:2], {Margin.MATCH: 10 * pictures.vectors[:, 1:2] + 1})
+
+    head = with_none_examples(Head([Label("fox")], np.zeros(1, bool), score), np.float32([[1, 0, 0]]))
+    frames = unit_length(np.float32([[1, 0.3, 0], [1, 0.05, 0.1], [1, 0.05, 0.35], [0, 0.05, 1]]))
+    assert [row.reason for row in decided(Decider(head, Policy()), frames)] == [None, "empty", "other", None]
 
 
 def test_neither_the_batch_nor_adapting_changes_a_fit():

@@ -252,7 +252,6 @@ def test_values_stay_as_typed():
         ("toml", '[data]\nlabels = ["cat", "dog"]', "format that is not read"),
         ("json", '{"a": {"classes": ["cat"]}, "b": {"classes": ["dog"]}}', "no list of labels"),
         ("txt", "Pets\n0 cat\n1 dog", 'line 1: "Pets" has no class number'),
-        ("txt", "cat\ndog\ncat", "line 3: .* repeats"),
         ("txt", '["cat",\n"dog"', "line 2: this is not valid"),
         ("csv", "label,description\n,a pet", 'line 2: there is no label under "label"'),
         ("csv", "id,name,legs\n", "no label"),

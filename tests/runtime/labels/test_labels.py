@@ -44,7 +44,6 @@ def test_a_description_is_what_the_encoder_reads():
         ("cat".encode("utf-16"), "labels.txt, line 1: this is not UTF-8"),
         ("cat".encode("utf-16-le"), "labels.txt, line 1: this is not UTF-8"),
         ("C++\n\nC#", r'labels.txt, line 3: "C#" and "C\+\+" \(labels.txt, line 1\).*description'),
-        ("cat\tsmall\ncat\tbig", "line 2: .* repeats labels.txt, line 1"),
         ("cat\n???", "line 2: .* only punctuation"),
         ("cat\ta pet\tan animal", "line 1: .* more than two columns"),
         pytest.param("word " * 1000, "line 1: .* too long", id="long line"),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.drafts import DraftBudget, is_sure
 from zsl_runtime.encoders.part import Part
-from zsl_runtime.heads.head import Head, Scores
+from zsl_runtime.heads.head import Head, Margin, Scores
 from zsl_runtime.labels.label import parse_labels
 from zsl_runtime.pipeline.decide import CLOSE_CALL, Decider, Policy
 
@@ -19,7 +19,7 @@ def decider(count, policy, novelty=None):
 
     def score(pictures):
         vectors = pictures.vectors
-        return Scores(vectors[:, :-1], np.repeat(vectors[:, -1:], count, axis=1), novelty)
+        return Scores(vectors[:, :-1], {Margin.MATCH: np.repeat(vectors[:, -1:], count, axis=1)}, novelty)
 
     labels = parse_labels([f"thing {name}" for name in "abcd"[:count]])
     return Decider(Head(labels, np.arange(count) == 0, score), policy)
@@ -41,7 +41,7 @@ def test_a_sure_answer_survives_any_error_within_the_margin(seed, count, policy)
     bounds = 0.99 * CLOSE_CALL * np.array([0.5] * count + [1])
     for draft in compress(drafts, one.are_sure(drafts)):
         exact = [image(*draft.vector + bounds * signs) for signs in random.choice([-1, 1], (8, count + 1))]
-        assert len({row.label for row in one.rows([draft, *exact])}) == 1
+        assert len({(row.label, row.reason) for row in one.rows([draft, *exact])}) == 1
 
 
 def test_only_what_decides_the_answer_counts():
@@ -58,7 +58,9 @@ def test_a_gate_in_doubt_is_a_close_call_however_hard_it_routes():
 
 def test_so_is_a_leader_that_none_examples_nearly_rule_out():
     def score(pictures):
-        return Scores(np.array([[5.0, 0]]), np.array([[8.0, 4]])).limited(pictures.vectors)
+        return Scores(
+            np.array([[5.0, 0]]), {Margin.UNLIKE_NONE: pictures.vectors, Margin.MATCH: np.array([[8.0, 4]])}
+        )
 
     one = Decider(Head(parse_labels(["car", "person"]), np.zeros(2, bool), score), Policy())
     clear, barely, out = (image(limit, np.inf) for limit in (2, 0.2, -0.2))

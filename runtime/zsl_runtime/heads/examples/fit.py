@@ -24,14 +24,21 @@ class ExampleFit:
     """A class's name margin counts only where the name describes its examples."""
 
     def __init__(
-        self, held_out: Likeness, margins: Reals, targets: NDArray[np.int64], names: NameMargins, is_one_place: bool
+        self,
+        held_out: Likeness,
+        margins: Reals,
+        targets: NDArray[np.int64],
+        names: NameMargins,
+        is_one_place: bool,
     ) -> None:
         counts = np.bincount(targets)
         is_member = targets[:, None] == np.arange(len(counts))
         self._is_described = is_described = names.is_described
         self._is_lone, self._name_weight = counts == 1, names.quality
         self._usual_margin = margins[is_member & is_described].mean() if is_described.any() else 0
-        self._are_copies = is_one_place & (np.bincount(targets, held_out.cosine[is_member]) / counts >= NEAR_COPIES)
+        self._are_copies = is_one_place & (
+            np.bincount(targets, held_out.cosine[is_member]) / counts >= NEAR_COPIES
+        )
         self._bar = np.inf
         if len(members := self._closeness(held_out, margins)[is_member & ~self._is_lone]):
             deviation = max(members.std(ddof=1), _LEAST_DEVIATION)

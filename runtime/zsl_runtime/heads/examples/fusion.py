@@ -21,7 +21,9 @@ class Fusion:
 
     held_out_logits: Reals  # of each example, as if it were a new image
 
-    def __init__(self, vectors: Floats, targets: NDArray[np.int64], margins: Reals, is_one_place: bool = False) -> None:
+    def __init__(
+        self, vectors: Floats, targets: NDArray[np.int64], margins: Reals, is_one_place: bool = False
+    ) -> None:
         counts = np.bincount(targets)
         self._classes = classes = len(counts)
         self._means, self._names = ClassMeans(vectors, targets), NameMargins(margins, targets)

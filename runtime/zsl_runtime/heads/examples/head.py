@@ -81,7 +81,10 @@ def example_head(
             **presence.margins(pictures.vectors),
             Margin.MATCH: match,
         }
-        margins = joined_margins(logits, [(unseen, {margin: part[:, unseen] for margin, part in names.margins.items()}), (seen, own)])
+        margins = joined_margins(
+            logits,
+            [(unseen, {margin: part[:, unseen] for margin, part in names.margins.items()}), (seen, own)],
+        )
         logits += request.favour_unseen * ~is_seen
         return Scores(logits, margins, names.novelty_log_odds).of_columns(order[None])
 

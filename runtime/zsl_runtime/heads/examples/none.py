@@ -41,7 +41,9 @@ def with_none_examples(
             lead += (nearest - _distances(pictures.vectors, labelled).min(axis=1, keepdims=True)).clip(min=0)
         # Only a near copy of one of them is called empty, since a faint animal may fall short of the lead too.
         unlike = np.maximum(lead, nearest - _NEAR)
-        return scores._replace(margins=scores.margins | {Margin.UNLIKE_NONE: unlike, Margin.MATCH: np.minimum(match, lead)})
+        return scores._replace(
+            margins=scores.margins | {Margin.UNLIKE_NONE: unlike, Margin.MATCH: np.minimum(match, lead)}
+        )
 
     return replace(head, scorer=score)
 
