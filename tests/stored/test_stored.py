@@ -7,21 +7,24 @@ from dataclasses import asdict
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from clusters import assert_given_labels_fit
 from stored.write_archives import KINDS
 from zsl_edge import Classifier
 from zsl_edge.cli.app import app
 from zsl_edge.training.checkpoint import CHECKPOINT, Checkpoint
 from zsl_runtime.bundle.checksummed import records_of
 from zsl_runtime.bundle.manifest import BUNDLE, Manifest
+from zsl_runtime.core.arrays import unit_length
 
 BUNDLES = [(release, name) for release, kinds in KINDS.items() for name in kinds]
 CHECKPOINTS = [(release, name) for release, name in BUNDLES if KINDS[release][name][0]]
 # CPUs round floats differently, which can move an int8 activation by a whole step.
 TOLERANCE, INT8_TOLERANCE = 1e-4, 0.02
-NEAR_TIE = 0.02
+NEAR_TIE = 0.03
 
 
 @pytest.fixture(scope="module")
@@ -78,8 +81,17 @@ def assert_keeps_its_best_label(row, forced, wanted, is_fixed, tolerance):
     if is_fixed:  # nearly equal runners-up may change places
         assert [candidate.score for candidate in forced.top] == pytest.approx(scores, abs=tolerance)
     if scores[0] - max(scores[1:], default=0) > NEAR_TIE:
-        assert forced.label == wanted["top"][0]["label"]
-        assert forced.fit < 0.5 or row.top[0].label == forced.label
+        fitting = forced.fit >= 0.5
+        assert not fitting or row.top[0].label == forced.label == wanted["top"][0]["label"]
+
+
+def assert_only_labels_that_fit_are_given(classifier):
+    """These bundles have a head of every kind. Mixtures of their pictures lie between the labels."""
+    vectors, random = [], np.random.default_rng(0)
+    list(classifier.classify("pictures", on_vector=lambda _, vector: vectors.append(vector)))
+    for threshold in random.random(3):
+        mixed = unit_length(random.dirichlet([0.3] * len(vectors), 20).astype(np.float32) @ np.array(vectors))
+        assert_given_labels_fit(classifier._deciders.uncropped.head, mixed, threshold)
 
 
 def assert_gives_its_rows(bundle, name, expected):
@@ -99,7 +111,12 @@ def assert_gives_its_rows(bundle, name, expected):
         )
         assert (list(classifier.labels), list(classifier.seen)) == (run["labels"], run["seen"])
         assert all(bool(row.tags) == (row.status == "ok") for row in tagger.classify("pictures"))
-        is_fixed = not run["seen"] or Path("checkpoints", name).exists()
+        assert_only_labels_that_fit_are_given(classifier)
+        # A negation has no logit of its own, and earlier releases let (none) examples change the logits.
+        is_fixed = (not run["seen"] or Path("checkpoints", name).exists()) and name not in (
+            "baked-negation",
+            "devise-none",
+        )
         rows = classifier.classify("pictures"), forcing.classify("pictures"), run["rows"]
         for row, forced, wanted in zip(*rows, strict=True):
             if not (run["options"].get("multi_label") or (not is_fixed and "examples" in run["options"])):

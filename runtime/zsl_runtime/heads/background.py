@@ -9,7 +9,7 @@ from zsl_runtime.bundle.manifest import EMPTY_VECTORS, NOUN_VECTORS
 from zsl_runtime.core.arrays import Floats, Reals, soft_maximum, unit_length
 from zsl_runtime.core.errors import BundleError
 from zsl_runtime.encoders.text import TextEncoder
-from zsl_runtime.heads.head import Margin, Margins
+from zsl_runtime.heads.head import SHARPNESS, Margin, Margins
 from zsl_runtime.heads.match import MatchScorer
 from zsl_runtime.heads.nouns import everyday_nouns
 from zsl_runtime.labels.label import Label
@@ -102,4 +102,4 @@ class LearntPresence:
         if not (self._background and self.is_needed):
             return {}
         _, things, bar = self._background.of(vectors)
-        return {Margin.PRESENCE: things - bar - self._bars}
+        return {Margin.PRESENCE: SHARPNESS * (things - bar - self._bars)}

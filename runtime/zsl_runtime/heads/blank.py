@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import Floats, Reals
-from zsl_runtime.heads.head import Pictures
+from zsl_runtime.heads.head import SHARPNESS, Pictures
 from zsl_runtime.heads.nouns import everyday_nouns
 from zsl_runtime.labels.label import Label
 
@@ -18,7 +18,7 @@ _CALLED_BLANK = re.compile(
     r"(black|white|gr[ae]y|dark|darkness|blank|nothing|covered|blocked|no signal|loss)"
     r"( (screen|frame|image|picture|page|camera|lens))?"
 )
-_SLACK = 3.5  # calm sea is a blank picture too, so a label for something featureless need only come near
+_SLACK = 4.0  # calm sea is a blank picture too, so a label for something featureless need only come near
 # Two blank frames of one kind are this alike, and a blank frame and a photo are not.
 _ALIKE = 0.9
 LOGITS_A_COSINE = 40
@@ -41,7 +41,7 @@ class ContentByName:
         lead = np.delete(nouns, self._blank, axis=1).max(axis=1) - nouns[:, self._blank]
         rival = np.delete(nouns, self._subjects, axis=1).max(axis=1, keepdims=True)
         margins: Reals = np.maximum(logits - rival + self._slacks, np.where(is_blank, -np.inf, lead)[:, None])
-        return margins
+        return SHARPNESS * margins
 
 
 def content_by_likeness(pictures: Pictures, references: Floats, targets: NDArray[np.int64]) -> Reals:

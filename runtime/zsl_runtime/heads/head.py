@@ -16,6 +16,8 @@ from zsl_runtime.labels.label import Label
 _MOST_IMAGES_AT_ONCE, _MOST_LOGITS_AT_ONCE = 256, 1 << 22
 # A lead in logits that leaves the loser a score of zero, and keeps the order on each side.
 DECISIVE = 50
+# The log-odds that a logit is worth in the content and presence margins, which vary little in one scene.
+SHARPNESS = 3
 
 
 class Margin(Enum):

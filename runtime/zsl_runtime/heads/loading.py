@@ -27,7 +27,15 @@ from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.heads.tags import with_tags
 from zsl_runtime.heads.trained import trained_head
 from zsl_runtime.heads.wordings import wordings_head
-from zsl_runtime.labels.label import NONE_LABEL, Label, name_key, refuse_same_class, with_missing, without
+from zsl_runtime.labels.label import (
+    NONE_LABEL,
+    Label,
+    name_key,
+    refuse_same_class,
+    with_missing,
+    with_wordings,
+    without,
+)
 
 
 def load_head(
@@ -78,9 +86,7 @@ def load_head(
         return negation_head(some, negations, load_tags if multi_label else load)
 
     if not (reads_any_name(bundle) or bundle.manifest.implied_labels):  # it knows a label by other means
-        labels = [
-            replace(label, other_descriptions=()) if label.other_descriptions else label for label in labels
-        ]
+        labels = with_wordings(labels)[: len(labels)]
     head = wordings_head(labels, load_wordings)
     if none is None:
         return head

@@ -10,7 +10,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.arrays import Floats, Reals
 from zsl_runtime.heads.background import WRITING, Background
 from zsl_runtime.heads.blank import ContentByName
-from zsl_runtime.heads.head import Head, Margin, Pictures, Scores
+from zsl_runtime.heads.head import SHARPNESS, Head, Margin, Pictures, Scores
 from zsl_runtime.heads.match import MatchScorer
 from zsl_runtime.heads.nouns import everyday_nouns, nearest_rows
 from zsl_runtime.labels.label import Label
@@ -77,7 +77,7 @@ class NameScorer:
         match = raised - self._bar(nouns)
         for column, others in self.opposites.items():  # one of them is true of any picture
             match[:, column] = logits[:, column] - logits[:, others].max(axis=1)
-        presence = np.maximum(things, logits + _LABEL_BONUS) - bar
+        presence = SHARPNESS * (np.maximum(things, logits + _LABEL_BONUS) - bar)
         np.maximum(presence, match, out=presence, where=self._is_scene)  # a scene needs nothing to be in it
         content = self._content.margins(raised, nouns, pictures.is_blank)
         return Scores(logits, {Margin.CONTENT: content, Margin.PRESENCE: presence, Margin.MATCH: match})

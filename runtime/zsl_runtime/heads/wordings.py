@@ -26,6 +26,4 @@ def wordings_head(labels: Sequence[Label], load: Callable[[Sequence[Label]], Hea
         best = np.maximum.reduceat(np.where(is_best, order, 0), starts, axis=1)
         return scores.of_columns(best)._replace(logits=np.maximum.reduceat(logits, starts, axis=1))
 
-    return replace(
-        inner, labels=inner.labels[: len(labels)], is_seen=inner.is_seen[: len(labels)], scorer=score
-    )
+    return replace(inner, labels=labels, is_seen=inner.is_seen[: len(labels)], scorer=score)

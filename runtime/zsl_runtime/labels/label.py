@@ -134,9 +134,9 @@ def with_missing(labels: Sequence[Label], others: Iterable[Label]) -> list[Label
 
 
 def with_wordings(labels: Sequence[Label]) -> list[Label]:
-    """The labels, and after them their other wordings."""
+    """The labels, and after them their other wordings. Each has one description."""
     return [
-        *labels,
+        *(replace(label, other_descriptions=()) if label.other_descriptions else label for label in labels),
         *(wording for label in labels if label.other_descriptions for wording in label.other_wordings),
     ]
 

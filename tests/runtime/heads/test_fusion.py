@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clusters import World
-from zsl_runtime.core.arrays import sigmoid
+from zsl_runtime.core.arrays import sigmoid, softmax, unit_length
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.examples.class_means import ClassMeans
 from zsl_runtime.heads.examples.fusion import Fusion
@@ -117,6 +117,16 @@ def test_a_class_with_few_examples_does_not_swallow_one_with_many():
     vectors, truth = world.draw(100)
     right = predicted(world, [2, 16], vectors, nameless=True)[0] == truth
     assert min(right[truth == 0].mean(), right[truth == 1].mean()) > 0.7
+
+
+def test_classes_that_differ_only_slightly_are_told_apart_with_confidence():
+    world = World(classes=4)
+    (examples, targets), (vectors, truth) = world.draw(4), world.draw(30)
+    examples, vectors = (unit_length(some + 6 * examples.mean(axis=0)) for some in (examples, vectors))
+    logits, _ = Fusion(examples, targets, np.full((16, 4), -np.inf)).score(
+        vectors, np.full((120, 4), -np.inf)
+    )
+    assert np.mean(softmax(logits)[np.arange(120), truth] > 0.5) > 0.8
 
 
 def test_a_lone_example_is_doubted_by_its_name(notes):

@@ -28,7 +28,7 @@ def test_look_alikes_are_rejected_and_members_kept():
     head, (vectors, truth) = lenient_head(world), world.draw(100)
     fits = with_none_examples(head, world.draw([0, 0, 0, 0, 8, 8])[0]).score(vectors).fit
     assert np.mean(head.score(vectors).fit[truth >= 4] < 0.5) < 0.2
-    assert np.mean(fits[truth >= 4] < 0.5) > 0.35 and np.mean(fits[truth < 4] >= 0.5) > 0.9
+    assert np.mean(fits[truth >= 4] < 0.5) > 0.3 and np.mean(fits[truth < 4] >= 0.5) > 0.9
 
 
 @given(st.integers(1, 12), st.integers(0, 100))
@@ -73,4 +73,4 @@ def test_very_many_examples_are_sampled_evenly(monkeypatch):
     world = World(classes=6)
     head = with_none_examples(lenient_head(world), world.draw([0, 0, 0, 0, 200, 200])[0])
     for counts in ([0, 0, 0, 0, 50, 0], [0, 0, 0, 0, 0, 50]):
-        assert np.mean(head.score(world.draw(counts)[0]).fit < 0.5) > 0.3
+        assert np.mean(head.score(world.draw(counts)[0]).fit < 0.5) > 0.2

@@ -10,7 +10,7 @@ from zsl_runtime.heads.whitening import Whitener
 
 # A direction is halved in variance where the classes vary this many times more than on average.
 _RIDGE = 4.0
-_NOISY_COUNT = 3.0  # the mean of so many examples is as much noise as signal
+_NOISY_COUNT = 6.0  # the mean of so many examples is as much noise as signal, or of fewer in tight classes
 _TINY = 1e-12
 
 
@@ -24,6 +24,9 @@ class Likeness(NamedTuple):
 
 class ClassMeans:
     held_out: Likeness  # of each example, as if it were a new image. A lone one has no evidence for its class
+    distinctness: (
+        float  # up to 1. Where the classes are nearly one picture, their contrasts differ so much less
+    )
 
     def __init__(self, vectors: Floats, targets: NDArray[np.int64]) -> None:
         """Every class from 0 to the largest of `targets` has an example."""
@@ -35,6 +38,8 @@ class ClassMeans:
         # The origin counts as one more class, so that one or two classes still have a direction each.
         self._centre = whitened.sum(axis=0) / np.float32(len(means) + 1)
         self._means, self._contrasts = unit_length(means), unit_length(whitened - self._centre)
+        alike = (self._contrasts @ self._contrasts.T)[~np.eye(len(counts), dtype=bool)]
+        self.distinctness = float(np.clip(1 - alike.mean(), _TINY, 1)) if len(alike) else 1
 
         cosine = vectors @ self._means.T
         peers = unit_length(sizes * means[targets] - vectors * (sizes > 1))
@@ -43,8 +48,10 @@ class ClassMeans:
         contrast = _held_out_contrast(images, whitened - self._centre, targets, self._whiten.floor)
 
         is_tested = is_member & (sizes > 1)
+        usual = contrast[is_tested].mean() if is_tested.any() else 0
+        noisy_count = max(_NOISY_COUNT * (1 - usual) ** 2, _TINY)
         # How closely the mean of so many examples follows the true mean, from 0 to 1.
-        self._trust, trust = (np.sqrt(n / (n + _NOISY_COUNT)) for n in (counts, counts - is_member))
+        self._trust, trust = (np.sqrt(n / (n + noisy_count)) for n in (counts, counts - is_member))
         rivals = np.where(is_member, -np.inf, contrast / self._trust).max(axis=1)
         members = contrast[is_tested] / trust[is_tested]
         # Members begin halfway between the upper edge of the rivals and their own lower edge, if known.

@@ -9,7 +9,7 @@ from zsl_runtime.heads.examples.class_means import Likeness
 from zsl_runtime.heads.examples.name_margins import NameMargins
 
 _COSINE_WEIGHT = 10  # in an image's closeness to a class, of its contrast and its cosine against its name's 1
-_LEAST_DEVIATION = 2.0
+_LEAST_DEVIATION = 1.0
 # The bar is this many deviations below the examples' mean, and lower when few examples show them.
 _DEVIATIONS, _DEVIATIONS_IN_DOUBT = 1.85, 5.0
 # Nothing shows how a class varies around a lone example, or around near copies, as one camera gives them.

@@ -16,7 +16,8 @@ from zsl_runtime.heads.examples.head import MAX_EXAMPLES_TIMES_LABELS
 from zsl_runtime.heads.head import DECISIVE, Head, Margin, Pictures, Scores
 
 MOST_NONE_EXAMPLES = 2_500  # each image is compared with each
-_LEAD = 1.25  # in log-odds
+_LEAD = 1.5  # in log-odds
+_SAME_PICTURE = 1e-3
 _NEAR = LOGITS_A_COSINE * (1 - NEAR_COPIES)
 
 
@@ -38,7 +39,8 @@ def with_none_examples(
         lead = match - (softmax(-distances)[:, None] @ matches)[:, 0] - _LEAD
         lead += (nearest - reaches[distances.argmin(axis=1), None]).clip(min=0)
         if labelled is not None:  # and so it does where a labelled example is nearer
-            lead += (nearest - _distances(pictures.vectors, labelled).min(axis=1, keepdims=True)).clip(min=0)
+            nearness = nearest / _distances(pictures.vectors, labelled).min(axis=1, keepdims=True)
+            lead += _NEAR * (nearness - 1).clip(min=0)
         # Only a near copy of one of them is called empty, since a faint animal may fall short of the lead too.
         unlike = np.maximum(lead, nearest - _NEAR)
         return scores._replace(
@@ -51,4 +53,4 @@ def with_none_examples(
 def _distances(vectors: Floats, examples: Floats) -> Reals:
     """In logits. It takes a product for each image, so that no last digit depends on the batch."""
     distances: Reals = LOGITS_A_COSINE * (1 - (vectors[:, None] @ examples.T)[:, 0])
-    return distances
+    return distances.clip(min=_SAME_PICTURE)
