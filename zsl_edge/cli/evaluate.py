@@ -121,7 +121,7 @@ def evaluate(
         protocol = Protocol(
             ways or Protocol.ways, shots or Protocol.shots, episodes or Protocol.episodes, seed
         )
-        results = evaluate_episodes(embedder, test, request, protocol, policy.threshold)
+        results = evaluate_episodes(embedder, test, request, protocol, policy)
         print_episodes(results, as_json)
         unreadable = bool(results.errors)
     else:

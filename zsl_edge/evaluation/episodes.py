@@ -17,6 +17,7 @@ from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import Label
+from zsl_runtime.pipeline.decide import Policy, decide
 
 _QUERIES_A_CLASS = 15
 _LABELS_AT_ONCE = 200
@@ -51,7 +52,7 @@ def evaluate_episodes(
     test: TestData,
     request: LabelRequest,
     protocol: Protocol,
-    threshold: float,
+    policy: Policy,
 ) -> EpisodeResults:
     """Closed-set. The request's labels only give spellings and descriptions."""
     _check_enough(len(test.classes), protocol)
@@ -83,7 +84,7 @@ def evaluate_episodes(
                 is_blank = None if data.is_blank is None else data.is_blank[queries]
                 (scores,) = head.in_batches(data.vectors[queries], is_blank)
                 shares.append(np.mean(scores.logits.argmax(axis=1) == target))
-                unknown += (scores.fit < threshold).tolist()
+                unknown += (decide(scores, policy).given == 0).tolist()
             accuracies.append(100 * np.mean(shares))
             advance()
     return EpisodeResults(

@@ -32,7 +32,8 @@ _SCENERY = (
 TEMPERATURE = 2.0  # of the soft maximum over many nouns that all suit a picture somewhat
 _SLACK = 4.7  # how far the things may be behind the background
 _ONE_PLACE = 0.8  # the mean correlation between two pictures' logits for the empty scenes
-# Banners are shown to learnt classes, and make any frame less empty. A class's typical picture clears its bar.
+# The bar of a learnt class is higher, since banners are shown to it and make any frame less empty. But it
+# stays below the class's typical picture.
 _LEARNT_BAR, _BELOW_TYPICAL = 0.5, 1.0
 
 

@@ -41,7 +41,7 @@ def with_none_examples(
         if labelled is not None:  # and so it does where a labelled example is nearer
             nearness = nearest / _distances(pictures.vectors, labelled).min(axis=1, keepdims=True)
             lead += _NEAR * (nearness - 1).clip(min=0)
-        # Only a near copy of one of them is called empty, since a faint animal may fall short of the lead too.
+        # Only a near copy of one of them is called empty, since a faint animal may fall short too.
         unlike = np.maximum(lead, nearest - _NEAR)
         return scores._replace(
             margins=scores.margins | {Margin.UNLIKE_NONE: unlike, Margin.MATCH: np.minimum(match, lead)}
