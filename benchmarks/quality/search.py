@@ -24,7 +24,7 @@ from zsl_edge import Encoder
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions
 
-sys.path.append(str(Path(__file__).parents[1] / "scripts"))
+sys.path.append(str(Path(__file__).parents[2] / "scripts"))
 from random_siglip import write_random_siglip
 
 TOP, LEAST_PHOTOS = 5, 6

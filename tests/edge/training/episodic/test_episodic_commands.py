@@ -17,6 +17,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.errors import DataError, LabelError
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.heads.request import LabelRequest
+from zsl_runtime.pipeline.decide import Policy
 
 COUNTS = {"glyph_1_00": 1, "glyph_1_01": 2, "glyph_1_02": 5, "glyph_1_03": 3}
 
@@ -83,7 +84,11 @@ def test_baked_examples_give_the_same_rows_and_stay_out_of_episodes(home, tmp_pa
         assert list(baked.classify(home / "new")) == list(given.classify(home / "new"))
     plain, with_examples = (
         evaluate_episodes(
-            Embedder(Bundle.open(folder)), TestData([home / "new"]), LabelRequest(), Protocol(5, 1, 8), 0.5
+            Embedder(Bundle.open(folder)),
+            TestData([home / "new"]),
+            LabelRequest(),
+            Protocol(5, 1, 8),
+            Policy(),
         )
         for folder in (home / "zsl-model", tmp_path / "baked")
     )
@@ -149,7 +154,9 @@ def test_copies_are_left_out_of_episodes(home, tmp_path):
     for name in ("glyph_1_04", "glyph_1_05"):
         shutil.copy(new / "glyph_1_04/0.png", new / name / "copy.png")
     bundle = Bundle.open(home / "zsl-model")
-    copied = evaluate_episodes(Embedder(bundle), TestData([new]), LabelRequest(), Protocol(6, 4, 20), 0.5)
+    copied = evaluate_episodes(
+        Embedder(bundle), TestData([new]), LabelRequest(), Protocol(6, 4, 20), Policy()
+    )
     assert copied.images == 6 * 11 - sum(COUNTS.values())
 
 
@@ -161,7 +168,7 @@ def test_episodes_of_any_bundle_are_scored_as_classify_would(tiny, home, tmp_pat
         return drawn
 
     monkeypatch.setattr(episodes, "draw_episodes", keep)
-    result = evaluate_episodes(Embedder(tiny), test, LabelRequest(), protocol, 0.5)
+    result = evaluate_episodes(Embedder(tiny), test, LabelRequest(), protocol, Policy())
     assert result.classes == 5  # one has no image to spare
     data, accuracies = test.features(Embedder(tiny)), []
     for number, episode in enumerate(drawn):
@@ -181,7 +188,7 @@ def test_episodes_of_any_bundle_are_scored_as_classify_would(tiny, home, tmp_pat
     assert result.accuracy == pytest.approx(np.mean(accuracies))
     assert result.interval == pytest.approx(1.96 * np.std(accuracies, ddof=1) / 2)
     with pytest.raises(DataError, match=r"needs 6 classes of 7 images or more, .* 5"):
-        evaluate_episodes(Embedder(tiny), test, LabelRequest(), Protocol(6, 6), 0.5)
+        evaluate_episodes(Embedder(tiny), test, LabelRequest(), Protocol(6, 6), Policy())
 
 
 @pytest.mark.parametrize(
