@@ -69,10 +69,11 @@ class Background:
         self._scorer = MatchScorer(vectors * np.float32(recipe.logit_scale), recipe.logit_bias)
         self.is_scenery = np.arange(len(vectors)) >= len(self.nouns)
         self.is_scenery[everyday_nouns().rows(_SCENERY)] = True
+        self._things, self._scenery = np.flatnonzero(~self.is_scenery), np.flatnonzero(self.is_scenery)
 
     def of(self, vectors: Floats) -> Seen:
         logits = self._scorer.scores(vectors)
-        things, scenery = (logits.compress(kind, axis=1) for kind in (~self.is_scenery, self.is_scenery))
+        things, scenery = logits.take(self._things, axis=1), logits.take(self._scenery, axis=1)
         bar = soft_maximum(scenery, TEMPERATURE) - _SLACK
         return Seen(logits[:, : len(self.nouns)], soft_maximum(things), bar)
 

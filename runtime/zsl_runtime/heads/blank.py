@@ -33,15 +33,21 @@ class ContentByName:
         self.is_called_blank = np.array([bool(_CALLED_BLANK.fullmatch(label.words)) for label in labels])
         is_featureless = np.isin(nearest_nouns, nouns.rows(_FEATURELESS))
         self._slacks = np.where(self.is_called_blank, np.inf, _SLACK * is_featureless).astype(np.float32)
-        # No noise looks like these. Where they lead, the encoder has found something in a very dim photo.
-        self._subjects = nouns.rows("animal, person, vehicle")
+        # No noise looks like a subject. Where one leads, the encoder has found something in a very dim photo.
+        self._left_out = np.zeros((2, 1, len(nouns.names)), np.float32)
+        self._left_out[0, 0, self._blank] = self._left_out[
+            1, 0, nouns.rows("animal, person, vehicle")
+        ] = -np.inf
 
     def margins(self, logits: Reals, nouns: Reals, is_blank: NDArray[np.bool_]) -> Reals:
         """The encoder sees a blank screen also where the pixels show bars, or the words NO SIGNAL."""
-        lead = np.delete(nouns, self._blank, axis=1).max(axis=1) - nouns[:, self._blank]
-        rival = np.delete(nouns, self._subjects, axis=1).max(axis=1, keepdims=True)
-        margins: Reals = np.maximum(logits - rival + self._slacks, np.where(is_blank, -np.inf, lead)[:, None])
-        return SHARPNESS * margins
+        best_other, rival = (nouns + self._left_out).max(axis=2)
+        lead = np.where(is_blank, -np.inf, best_other - nouns[:, self._blank])
+        margins: Reals = logits - rival[:, None]
+        margins += self._slacks  # in place, since there may be very many labels
+        np.maximum(margins, lead[:, None], out=margins)
+        margins *= SHARPNESS
+        return margins
 
 
 def content_by_likeness(pictures: Pictures, references: Floats, targets: NDArray[np.int64]) -> Reals:

@@ -20,7 +20,7 @@ DECISIVE = 50
 SHARPNESS = 3
 
 
-class Margin(Enum):
+class Margin(str, Enum):
     """The tests that a label must pass, in the order in which they are taken."""
 
     CONTENT = "the picture shows enough to judge by"

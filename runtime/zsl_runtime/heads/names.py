@@ -54,11 +54,10 @@ class NameScorer:
         self._recipe = recipe.fit
         self._labels = MatchScorer(vectors * np.float32(recipe.logit_scale), recipe.logit_bias, gpu)
         nearest = nearest_rows(vectors, background.nouns, background.scenes)
-        self._content, self.opposites = ContentByName(labels, nearest), find_opposites(labels)
-        self._is_scene = (
-            background.is_scenery[nearest] & vectors.any(axis=1)
-        ) | self._content.is_called_blank
-        self._is_scene[list(self.opposites)] = True
+        self._content, self._opposites = ContentByName(labels, nearest), find_opposites(labels)
+        is_scene = (background.is_scenery[nearest] & vectors.any(axis=1)) | self._content.is_called_blank
+        is_scene[list(self._opposites)] = True
+        self._unless_scene = np.where(is_scene, 0, -np.inf).astype(np.float32)
         self.names_writing = bool(np.isin(nearest, everyday_nouns().rows(WRITING)).any())
         # The encoder gives a dog a low logit for "animal", so the nouns of a kind count for its name too.
         kinds = recipe.fit.kinds
@@ -75,10 +74,12 @@ class NameScorer:
         )
         raised = self._with_kinds(logits, nouns)
         match = raised - self._bar(nouns)
-        for column, others in self.opposites.items():  # one of them is true of any picture
+        for column, others in self._opposites.items():  # one of them is true of any picture
             match[:, column] = logits[:, column] - logits[:, others].max(axis=1)
-        presence = SHARPNESS * (np.maximum(things, logits + _LABEL_BONUS) - bar)
-        np.maximum(presence, match, out=presence, where=self._is_scene)  # a scene needs nothing to be in it
+        presence = logits + (_LABEL_BONUS - bar)
+        np.maximum(presence, things - bar, out=presence)  # in place, since there may be very many labels
+        presence *= SHARPNESS
+        np.maximum(presence, match + self._unless_scene, out=presence)  # a scene needs nothing to be in it
         content = self._content.margins(raised, nouns, pictures.is_blank)
         return Scores(logits, {Margin.CONTENT: content, Margin.PRESENCE: presence, Margin.MATCH: match})
 

@@ -28,6 +28,7 @@ DECIMALS = 6
 CLOSE_CALL = 1.0
 
 # By the number of tests that some label has passed: the margins in their order, and then confidence.
+_MARGINS = tuple(Margin)
 REASONS: tuple[Reason | None, ...] = ("blank", "empty", "empty", "other", "unsure", None)
 
 
@@ -70,22 +71,25 @@ class Decision(NamedTuple):
 def decide(scores: Scores, policy: Policy, as_tags: bool = False) -> Decision:
     """The best label among those that fit, or all of them as tags. Nothing here branches on the data."""
     bar, logits = _log_odds(policy.threshold), scores.logits
-    fits, passed = np.full((1, 1), np.inf, logits.dtype), np.zeros(len(logits), np.intp)
-    for margin in Margin:
+    fits, best_fit = np.full_like(logits, np.inf, np.result_type(*scores.margins.values())), np.inf
+    passed = np.zeros(len(logits), np.intp)
+    for margin in _MARGINS:
         if margin in scores.margins:
-            fits = np.minimum(fits, scores.margins[margin])
-        passed += (best_fit := fits.max(axis=1)) >= bar
+            best_fit = np.minimum(fits, scores.margins[margin], out=fits).max(axis=1)
+        passed += best_fit >= bar
     any_fits, rows = best_fit >= bar, np.arange(len(logits))
     if as_tags:  # they do not compete, so a tag's fit is its score and all of its confidence
         ranks, best = fits, fits.argmax(axis=1)
         score = fit = sigmoid(best_fit).round(DECIMALS)
         given = np.sum(fits >= max(bar, _log_odds(policy.min_confidence)), axis=1)
     else:
-        is_ruled_out = (fits < bar) & (any_fits & (not policy.closed_set))[:, None]
+        is_ruled_out = fits < np.where(any_fits & (not policy.closed_set), bar, -np.inf)[:, None].astype(
+            fits.dtype
+        )
         best = np.where(is_ruled_out, -np.inf, logits).argmax(axis=1)
+        ranks = np.subtract(logits, logits[rows, best, None], order="C")
         # A label that was ahead but does not fit leaves the race. Those behind stay, as rivals.
-        ranks = np.where(is_ruled_out & (logits >= logits[rows, best, None]), -np.inf, logits)
-        ranks -= logits[rows, best, None]
+        np.copyto(ranks, -np.inf, where=is_ruled_out & (ranks >= 0))
         score = (1 / np.exp(ranks).sum(axis=1)).astype(np.float64).round(DECIMALS)
         fit = sigmoid(np.where(any_fits | policy.closed_set, fits[rows, best], best_fit)).round(DECIMALS)
         given = (any_fits & ((score * fit).round(DECIMALS) >= policy.min_confidence)).astype(np.intp)
@@ -149,7 +153,7 @@ class Decider:
         policy, labels, as_tags = self.policy, self.head.labels, self.head.gives_tags
         found = decide(scores, policy, as_tags)
         best = best_first(found.ranks, max(policy.top_k, found.given.max()))
-        ranks = np.take_along_axis(found.ranks, best, axis=1)
+        ranks = found.ranks[np.arange(len(best))[:, None], best]
         shares = (sigmoid(ranks) if as_tags else found.score[:, None] * np.exp(ranks)).round(DECIMALS)
         novelty = scores.novelty_log_odds
         novelties = repeat(None) if novelty is None else sigmoid(novelty).round(DECIMALS).tolist()
