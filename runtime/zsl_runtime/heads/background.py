@@ -30,7 +30,7 @@ _SCENERY = (
     f"x ray, microscope slide, blank screen, blurry background, pattern, {WRITING}"
 )
 TEMPERATURE = 2.0  # of the soft maximum over many nouns that all suit a picture somewhat
-_SLACK = 4.7  # how far the things may be behind the background
+_SLACK = 4.8  # how far the things may be behind the background
 _ONE_PLACE = 0.8  # the mean correlation between two pictures' logits for the empty scenes
 # The bar of a learnt class is higher, since banners are shown to it and make any frame less empty. But it
 # stays below the class's typical picture.

@@ -23,7 +23,7 @@ _ABOUT_TEXT = re.compile(
     '|["\u201c\u00ab]',
     re.IGNORECASE,
 )
-_LABEL_BONUS = 2.0  # a listed thing is likelier to be there than any one of hundreds of nouns
+_LABEL_BONUS = 2.5  # a listed thing is likelier to be there than any one of hundreds of nouns
 
 
 def name_head(
