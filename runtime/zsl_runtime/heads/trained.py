@@ -59,7 +59,10 @@ def trained_head(
     def score(pictures: Pictures) -> Scores:
         features, logits = pictures.vectors, np.empty((len(pictures.vectors), len(labels)))
         logits[:, is_seen], logits[:, ~is_seen], novelty = scorer.score(features, request.favour_unseen)
-        match = seen_fit(features)
+        # Lying near any seen class shows that an image is of one. The head knows better of which.
+        match, own = seen_fit(features), logits[:, is_seen]
+        nearest, best = (part.max(axis=1, keepdims=True, initial=-np.inf) for part in (match, own))
+        match = np.where(own == best, nearest, match)
         if novelty is not None and not unseen:
             match = np.where(is_gated, np.minimum(match, -novelty[:, None]), match)
         of_seen = {
