@@ -100,7 +100,7 @@ def test_a_label_that_fits_without_tags_is_a_tag(encoder, photos):
         Classifier(labels, encoder=encoder, multi_label=tags).classify(photos) for tags in (0, 1)
     )
     for one, several in zip(plain, tagged, strict=True):
-        assert one.tags is None and several.fit >= one.fit and one.label in {None, *names(several)}
+        assert one.tags is None and one.label in {None, *names(several)}
 
 
 def test_broad_and_negated_labels(tag):

@@ -25,9 +25,9 @@ def trained(fused, task):
 def test_it_agrees_with_classify(trained, task):
     options = [task / "test", *trained, "--favour-unseen", -15]
     result = json.loads(run("evaluate", *options, "--json", program=WITHOUT_TORCH).stdout)
-    rows = rows_of(run("classify", *options))
+    rows, forced = (rows_of(run("classify", *options, *more)) for more in ([], ["--closed-set"]))
     truth = np.array([Path(row["source"]).parent.name.lower().replace("_", " ") for row in rows])
-    right, unseen = truth == [row["top"][0]["label"] for row in rows], np.isin(truth, shapes.UNSEEN)
+    right, unseen = truth == [row["label"] for row in forced], np.isin(truth, shapes.UNSEEN)
     expected = [
         right.mean(),
         right[unseen].mean(),

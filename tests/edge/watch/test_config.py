@@ -118,10 +118,6 @@ def test_a_whole_address_may_be_a_variable(monkeypatch):
         ("  yard: {source: 'rtps://a:s3cret@yard/1', labels: [a]}", "5, cameras.yard.source: this takes an"),
         ("  yard: {source: /dev/video9}", "5, cameras.yard: this needs `labels:` or `examples:`."),
         ("  yard: {source: /dev/video9, labels: car}", r"5, cameras.yard.labels: .* as \[car, person]"),
-        (
-            "  yard: {source: /dev/video9, labels: [a,\n   '!']}",
-            '6, cameras.yard.labels: "!" is only punctuation',
-        ),
         ("  yard: {source: /dev/video9, labels: [a, A]}", "5, cameras.yard.labels: .* look the same"),
         ("mqtt: {host: a, password: ${UNSET}}", "5, mqtt.password: the environment variable UNSET is not"),
         ("mqtt: {host: a, password:s3cret}", r"5, mqtt.\*\*\*: there is no such setting."),

@@ -36,7 +36,8 @@ def with_none_examples(
     def score(pictures: Pictures) -> Scores:
         scores, distances = head.scorer(pictures), _distances(pictures.vectors, examples)
         nearest, match = distances.min(axis=1, keepdims=True), scores.margins[Margin.MATCH]
-        lead = match - (softmax(-distances)[:, None] @ matches)[:, 0] - _LEAD
+        weights = softmax(-distances / np.minimum(nearest, 1))  # so that an example is measured by itself
+        lead = match - (weights[:, None] @ matches)[:, 0] - _LEAD
         lead += (nearest - reaches[distances.argmin(axis=1), None]).clip(min=0)
         if labelled is not None:  # and so it does where a labelled example is nearer
             nearness = nearest / _distances(pictures.vectors, labelled).min(axis=1, keepdims=True)
