@@ -14,7 +14,7 @@ from zsl_runtime.heads.background import TEMPERATURE
 from zsl_runtime.heads.names import NameScorer
 from zsl_runtime.labels.label import Label
 
-_SLACK = 6.5  # how far a name may be behind the soft maximum of a window's nouns
+_SLACK = 5.5  # how far a name may be behind the soft maximum of a window's nouns
 _BOX_DEPTH = 2.0  # a box takes in the adjoining windows whose log-odds are this close to the best
 _BOX_DECIMALS = 4
 
