@@ -10,7 +10,7 @@ from zsl_runtime.heads.whitening import Whitener
 
 # A direction is halved in variance where the classes vary this many times more than on average.
 _RIDGE = 4.0
-_NOISY_COUNT = 6.0  # the mean of so many examples is as much noise as signal, or of fewer in tight classes
+_NOISY_COUNT = 8.0  # the mean of so many examples is as much noise as signal, or of fewer in tight classes
 _TINY = 1e-12
 
 
