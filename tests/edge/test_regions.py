@@ -14,10 +14,13 @@ from clips import scene, write_clip
 from picture_files import orientation_tag
 from zsl_edge import Classifier, Detections, ZslError
 from zsl_edge.cli.app import app
-from zsl_edge.data.photos import find_labelled_photos
+from zsl_edge.data.photos import LabelledPhoto, find_labelled_photos
+from zsl_edge.data.region_examples import RegionExamples
 from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.encoders import preparation
+from zsl_runtime.labels.label import Label
 from zsl_runtime.media import decode as decoding
+from zsl_runtime.media.decode import PictureInfo
 from zsl_runtime.media.region import Region, parse_regions
 from zsl_runtime.media.video import files
 
@@ -125,6 +128,26 @@ def test_only_whole_frames_are_cut(size, region, is_cut, boxes_of_examples):
     assert boxes_of_examples("few", region=region) == [{"a": LEFT, "b": LEFT}] * is_cut
 
 
+@pytest.mark.parametrize(
+    ("sizes", "frame", "are_cut"),
+    [
+        ([(1920, 1080)] * 2, (640, 480), [True] * 2),
+        ([(640, 480)] * 2, (1920, 1080), [True] * 2),
+        ([(1080, 1920)], (480, 640), [True]),
+        ([(1920, 1080), (1280, 720), (211, 300)], (704, 576), [True, True, False]),
+        ([(960, 540)] * 2, (640, 480), [False] * 2),  # the region, in the main stream
+        ([(640, 480)] * 2, (1280, 960), [False] * 2),  # the region, in this one
+        ([(4032, 3024)] * 2, (1920, 1080), [False] * 2),  # a phone's close-ups
+        ([(640, 480), (500, 375), (640, 427), (333, 500)], (1920, 1080), [False] * 4),
+    ],
+)
+def test_frames_of_another_stream_are_cut_whatever_its_shape(sizes, frame, are_cut):
+    region = Region(0.25, 0.25, 0.5, 0.5)
+    photos = [LabelledPhoto(str(number), Label("open", origin="few")) for number in range(len(sizes))]
+    examples = RegionExamples(photos, lambda picture: PictureInfo(sizes[int(picture.content)]))
+    assert [bool(photo.box) for photo in examples.for_region(region, [region], frame)] == are_cut
+
+
 def test_a_frame_is_cut_to_each_region_unless_it_names_one(boxes_of_examples):
     save(pair("cat", "cat"), "few/cat/both.png")
     save(pair("wall", "rocket"), "few/rocket/Right/named.png")
@@ -143,6 +166,14 @@ def test_whole_frames_teach_what_is_in_the_region(pretrained):
     save(pair("cat", "rocket"), "few/open/a.png")
     save(pair("rocket", "cat"), "few/shut/a.png")
     rows = Classifier(examples="few", bundle="pretrained").classify(pair("cat", "cat"), region=HALVES)
+    assert [row.label for row in rows] == ["open", "shut"]
+
+
+def test_the_main_streams_frames_teach_the_substream(classifier):
+    save(pair("cat", "wall"), "few/open/a.jpg", (1920, 1080))
+    save(pair("rocket", "wall"), "few/shut/a.jpg", (1920, 1080))
+    frames = [save(pair(name, "wall"), f"{name}.jpg", (640, 480)) for name in ("cat", "rocket")]
+    rows = Classifier(examples="few", encoder=classifier._encoder).classify(frames, region=(0, 0, 0.3, 0.6))
     assert [row.label for row in rows] == ["open", "shut"]
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -21,6 +22,14 @@ from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.snapshot_folder import mark_of
 
 _SHAPE_TOLERANCE = 0.02
+# What cameras' streams measure. A crop hardly ever has just such a size.
+_STREAM_SIZES = {
+    *[(320, 240), (352, 240), (352, 288), (640, 360), (640, 480), (704, 480), (704, 576), (720, 480)],
+    *[(720, 576), (800, 600), (896, 512), (1024, 576), (1024, 768), (1280, 720), (1280, 960), (1280, 1024)],
+    *[(1600, 1200), (1920, 1080), (2048, 1536), (2304, 1296), (2560, 1440), (2560, 1920), (2592, 1944)],
+    *[(2688, 1520), (2880, 1620), (3072, 1728), (3072, 2048), (3840, 2160)],
+}
+_MOST_STREAMS = 3  # a size that a smaller share of the examples has is there by chance, among assorted photos
 
 
 class RegionExamples:
@@ -67,20 +76,27 @@ class RegionExamples:
         return list(map_in_order(read, self.photos))
 
     def _sizes_of_frames(self, regions: Sequence[Region], frame: Size) -> set[Size]:
-        """The images' own size. And, as a camera has several streams, the one other size of its shape."""
+        """The images' own size. And those of the camera's other streams, whose shape may differ."""
         crops = []
         for region in regions:
             with suppress(ImageError):
                 left, top, right, bottom = region.box(*frame)
                 crops.append((right - left, bottom - top))
-        sizes = {info.size for info in self._infos if info} - {frame, *crops}
+        sizes = Counter(info.size for info in self._infos if info and info.size not in (frame, *crops))
+        upright = 1 if frame[0] >= frame[1] else -1  # a camera may be mounted on its side
+        streams = {
+            size
+            for size, count in sizes.items()
+            if size[::upright] in _STREAM_SIZES and count * _MOST_STREAMS >= sizes.total()
+        }
+        # Any other size must be the only one, and have the images' shape.
         others = {size for size in sizes if not any(_is_alike(size, crop) for crop in crops)}
         if len(others) == 1 and _is_alike(max(others), frame):
-            return {frame, *others}
+            return {frame, *streams, *others}
         # A crop with the frame's shape is smaller than the frame.
         if len(sizes) == 1 and _is_alike(max(sizes), frame) and max(sizes) > frame:
             return {frame, *sizes}
-        return {frame}
+        return {frame, *streams}
 
 
 def _is_alike(size: Size, other: Size) -> bool:
