@@ -5,11 +5,12 @@ import json
 import os
 import shutil
 from dataclasses import replace
+from itertools import combinations, permutations
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from skimage import data
 
 import shapes
@@ -157,11 +158,27 @@ def test_a_label_with_examples_is_found_small_only_if_its_name_tells(tag):
     assert (misnamed.label, misnamed.box) == ("zebra", None)
 
 
-def test_an_example_of_two_labels_is_left_out(tag, scenes, notes):
-    both = Image.open(scenes / "all.png")
-    folder = examples(cat=[*views(data.chelsea), both], cup=[both])
-    assert names(tag("all", examples=folder)) >= {"cat", "cup"}
-    assert "Left out 1 of the examples" in notes.text
+def test_examples_with_several_tags_teach_each(tag):
+    things = {"sku_1": data.chelsea, "sku_2": data.coffee, "sku_3": data.rocket}
+
+    def side_by_side(*shown):
+        return Image.fromarray(
+            np.hstack([Image.fromarray(things[name]()).resize((224, 224)) for name in shown])
+        )
+
+    pairs = list(permutations(things, 2))
+    folder = examples(**{name: [side_by_side(*pair) for pair in pairs if name in pair] for name in things})
+    for pair in combinations(things, 2):
+        assert names(tag(ImageOps.mirror(side_by_side(*pair)), None, examples=folder)) == set(pair)
+    assert not tag("wall", None, examples=folder).tags
+
+
+def test_examples_that_share_only_a_background_do_not_tag_it(tag):
+    parts = {"cat": data.chelsea, "cup": data.coffee}
+    corners = [(0, 0), (200, 200), (400, 200)]
+    folder = examples(**{name: [pasted((photo, at)) for at in corners] for name, photo in parts.items()})
+    found = [names(tag(scene, None, examples=folder)) for scene in ("all", "cat", "cup", "wall")]
+    assert found == [{"cat", "cup"}, {"cat"}, {"cup"}, set()]
 
 
 def test_a_trained_bundle_tags_seen_and_unseen_labels(fused, task):

@@ -27,6 +27,7 @@ from zsl_runtime.media.items import CameraTally
 from zsl_runtime.media.region import GivenRegions
 from zsl_runtime.media.sources import Finder, Source
 from zsl_runtime.pipeline.decide import Batch, Decider, Policy
+from zsl_runtime.pipeline.known_pictures import KnownPictures
 from zsl_runtime.pipeline.options import (
     NOT_ADAPTED,
     LabelOptions,
@@ -113,7 +114,8 @@ class Classifier:
 
         def build(cropped: Sequence[LabelledPhoto]) -> Decider:
             asked = photos.add_to(request, embedder, cropped)
-            return Decider(load_head(embedder.bundle, asked, embedder.gpu, multi_label), policy)
+            head = load_head(embedder.bundle, asked, embedder.gpu, multi_label)
+            return Decider(head, policy, known=KnownPictures(embedder.bundle, asked.examples, head))
 
         region_examples = RegionExamples(
             photos.photos, lambda picture: embedder.for_run().preparer.info_of(picture)

@@ -1,17 +1,13 @@
 """The photos that `--examples` names."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from zsl_edge.data.features import classes_of, digest_of, embed_photos
+from zsl_edge.data.features import classes_of, embed_photos
 from zsl_edge.data.photos import LabelledPhoto, find_labelled_photos
 from zsl_runtime.core.errors import DataError
-from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.examples.head import check_size
@@ -39,7 +35,7 @@ class ExamplePhotos:
     ) -> None:
         if source is not None and not os.path.exists(source):
             raise DataError(f"There is no folder of examples {source}.")
-        self._multi_label, tags = multi_label, labels if multi_label else None
+        tags = labels if multi_label else None
         self.photos = (
             [] if source is None else find_labelled_photos([Path(source)], skip_empty=True, tags=tags)
         )
@@ -63,19 +59,9 @@ class ExamplePhotos:
         """As the images will be. Where names alone decide, that is without stamped text."""
         manifest = embedder.bundle.manifest
         by_names = not (self.classes or manifest.examples or manifest.head or manifest.episodic)
-        examples = embed_photos(embedder.for_run(by_names), cropped or self.photos)
-        return _with_one_label(examples) if self._multi_label else examples
+        return embed_photos(embedder.for_run(by_names), cropped or self.photos)
 
     def add_to(
         self, request: LabelRequest, embedder: Embedder, cropped: Sequence[LabelledPhoto] = ()
     ) -> LabelRequest:
         return replace(request, examples=self.embed(embedder, cropped)) if self.photos else request
-
-
-def _with_one_label(examples: Features) -> Features:
-    """A picture of several labels cannot show what tells them apart."""
-    digests = list(map(digest_of, examples.vectors))
-    labels = Counter(digest for digest, _ in set(zip(digests, examples.targets.tolist(), strict=True)))
-    if several := sum(count > 1 for count in labels.values()):
-        log.warning(f"Left out {several:,} of the examples, which have several labels each.")
-    return examples.subset(np.array([labels[digest] == 1 for digest in digests]))

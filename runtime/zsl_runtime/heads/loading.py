@@ -1,6 +1,6 @@
 """Makes a run's labels ready to score, with a bundle's trained head or from names, and with any examples."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -20,6 +20,7 @@ from zsl_runtime.heads.episodic import episodic_head
 from zsl_runtime.heads.examples.baked import gather_examples
 from zsl_runtime.heads.examples.head import example_head
 from zsl_runtime.heads.examples.none import with_none_examples
+from zsl_runtime.heads.examples.taught_tags import taught_tags
 from zsl_runtime.heads.head import Head
 from zsl_runtime.heads.names import name_head
 from zsl_runtime.heads.negation import negation_head, usable_negations
@@ -58,7 +59,7 @@ def load_head(
     request = replace(request, prompts=request.prompts or default_prompts(bundle, labels))
     if request.examples or bundle.manifest.examples or episodic:
         refuse_same_class(labels)
-    examples, none = gather_examples(bundle, request.examples, labels)
+    examples, none = gather_examples(bundle, request.examples, labels, multi_label)
     trained = {name_key(label.name) for label in bundle.manifest.head.seen} if bundle.manifest.head else set()
     with_examples = {label.key for label in examples.classes} if examples else set()
 
@@ -79,7 +80,11 @@ def load_head(
         return _plain_head(bundle, request, gpu, some)
 
     def load_tags(some: Sequence[Label]) -> Head:
-        return with_tags(bundle, load(some), request.prompts, examples)
+        def add_tags(head: Head, unnamed: Collection[str] = ()) -> Head:
+            return with_tags(bundle, head, request.prompts, unnamed)
+
+        head = load(some)
+        return taught_tags(head, add_tags, examples, request.examples) if examples else add_tags(head)
 
     def load_wordings(some: Sequence[Label]) -> Head:
         negations = usable_negations(bundle, some, trained | with_examples)

@@ -3,7 +3,7 @@
 A name is matched against each window of the picture too, so that small things are found.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,6 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import SEEN_CLASSES
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.progress import log
-from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import name_vectors, readable_by
 from zsl_runtime.encoders.windows import COUNT
 from zsl_runtime.heads.head import Head, Margin, Pictures, Scores
@@ -27,8 +26,9 @@ _WINDOW_SHARE = 2 / 3  # of a tag's match, which is a mean of its best window's 
 _MOST_OTHERS_SHARE = 0.1  # of the other classes' images, that a seen label's name may fit
 
 
-def with_tags(bundle: Bundle, head: Head, prompts: Sequence[str], examples: Features | None = None) -> Head:
-    columns, names = _looked_for(bundle, head, prompts, examples)
+def with_tags(bundle: Bundle, head: Head, prompts: Sequence[str], unnamed: Collection[str] = ()) -> Head:
+    """The labels whose keys are `unnamed` are not looked for by their names."""
+    columns, names = _looked_for(bundle, head, prompts, unnamed)
     if not len(columns):
         return replace(head, gives_tags=True)
     scorer, is_seen = WindowScorer(bundle, [head.labels[column] for column in columns], names), head.is_seen
@@ -56,7 +56,7 @@ def with_tags(bundle: Bundle, head: Head, prompts: Sequence[str], examples: Feat
 
 
 def _looked_for(
-    bundle: Bundle, head: Head, prompts: Sequence[str], examples: Features | None
+    bundle: Bundle, head: Head, prompts: Sequence[str], unnamed: Collection[str]
 ) -> tuple[NDArray[np.intp], Floats]:
     """The columns of the labels that are looked for in windows, and the vectors of their names."""
     if bundle.manifest.names and not bundle.gives_windows:
@@ -65,9 +65,12 @@ def _looked_for(
         return np.zeros(0, np.intp), np.zeros(0, np.float32)
     vectors = name_vectors(bundle, [head.labels[column] for column in columns], prompts)
     is_kept = np.count_nonzero(vectors, axis=1) > 0  # a baked bundle has no names for its trained classes
-    if (is_seen := head.is_seen[columns] & is_kept).any():
+    is_kept &= [head.labels[column].key not in unnamed for column in columns]
+    if (recipe := bundle.manifest.head) and (is_seen := head.is_seen[columns] & is_kept).any():
         seen = [head.labels[column] for column in columns[is_seen]]
-        is_kept[is_seen] = _names_tell(bundle, seen, vectors[is_seen], examples)
+        is_kept[is_seen] = _names_tell(
+            bundle, seen, vectors[is_seen], [name_key(one.name) for one in recipe.seen]
+        )
     return columns[is_kept], vectors[is_kept]
 
 
@@ -85,16 +88,19 @@ def _legible(bundle: Bundle, labels: Sequence[Label]) -> NDArray[np.intp]:
 
 
 def _names_tell(
-    bundle: Bundle, seen: Sequence[Label], names: Floats, examples: Features | None
+    bundle: Bundle, seen: Sequence[Label], names: Floats, trained: Sequence[str]
 ) -> NDArray[np.bool_]:
     """True of `cat` beside `dog`, but not of `Felix`, or of `door open` beside `door closed`."""
-    images = [examples.vectors] if examples else []
-    keys = [examples.classes[target].key for target in examples.targets] if examples else []
-    if recipe := bundle.manifest.head:  # a trained class's typical vector stands for its images
-        images.append(bundle.arrays(SEEN_CLASSES)["prototypes"])
-        keys += [name_key(label.name) for label in recipe.seen]
-    fits = name_head(bundle, seen, names).score(np.concatenate(images)).fit_log_odds >= 0
-    is_member = np.array(keys)[:, None] == np.array([label.key for label in seen])
-    tell: NDArray[np.bool_] = np.sum(fits & is_member, axis=0) >= np.sum(~fits & is_member, axis=0)
-    tell &= np.sum(fits & ~is_member, axis=0) <= _MOST_OTHERS_SHARE * np.sum(~is_member, axis=0)
+    # A trained class's typical vector stands for its images.
+    fits = name_head(bundle, seen, names).score(bundle.arrays(SEEN_CLASSES)["prototypes"]).fit_log_odds >= 0
+    is_member = np.array(trained)[:, None] == np.array([label.key for label in seen])
+    tell: NDArray[np.bool_] = is_selective(fits, is_member) & np.all(fits | ~is_member, axis=0)
     return tell
+
+
+def is_selective(fits: NDArray[np.bool_], is_member: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """For (images, labels): whether each label's name fits few of the images that are not its own."""
+    few: NDArray[np.bool_] = np.sum(fits & ~is_member, axis=0) <= _MOST_OTHERS_SHARE * np.sum(
+        ~is_member, axis=0
+    )
+    return few

@@ -5,7 +5,7 @@ docs/design/unknown.md explains it.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from itertools import islice, repeat
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from zsl_runtime.encoders.part import Part, stacked
 from zsl_runtime.heads.head import Head, Margin, Scores
 from zsl_runtime.heads.windows import box_around_best
 from zsl_runtime.media.items import EndOfVideo, Failure
+from zsl_runtime.pipeline.known_pictures import KnownPictures
 from zsl_runtime.pipeline.options import LabelOptions
 from zsl_runtime.pipeline.rows import Candidate, Reason, Row, Tag
 
@@ -107,6 +108,7 @@ def _log_odds(share: float) -> float:
 class Decider:
     head: Head
     policy: Policy
+    known: KnownPictures | None = field(default=None, kw_only=True)
 
     def for_image(self, image: Part) -> "Decider":
         return self
@@ -116,7 +118,8 @@ class Decider:
 
     def are_sure(self, drafts: Sequence[Part]) -> NDArray[np.bool_]:
         """Whether each one's answer would stand if its logits and margins were off by `CLOSE_CALL`."""
-        return np.concatenate(list(map(self._are_sure, self.scores(drafts))))
+        sure = np.concatenate(list(map(self._are_sure, self.scores(drafts))))
+        return sure & ~self.known.may_include(drafts) if self.known else sure
 
     def _are_sure(self, scores: Scores) -> NDArray[np.bool_]:
         as_tags = self.head.gives_tags
@@ -147,7 +150,8 @@ class Decider:
     def rows_of_images(self, images: Sequence[Part]) -> Iterator[Row]:
         remaining = iter(images)
         for scores in self.scores(images):
-            yield from self.rows_of(scores, list(islice(remaining, len(scores.logits))))
+            some = list(islice(remaining, len(scores.logits)))
+            yield from self.rows_of(self.known.applied(scores, some) if self.known else scores, some)
 
     def rows_of(self, scores: Scores, images: Sequence[Part]) -> Iterator[Row]:
         policy, labels, as_tags = self.policy, self.head.labels, self.head.gives_tags

@@ -237,6 +237,16 @@ def test_evaluate_knows_an_example_by_its_draft(options, tiny_fast, monkeypatch,
     assert "4 of the images are also examples" in notes.text
 
 
+def test_an_example_keeps_its_label_though_no_cache_has_its_exact_vector(tiny_fast, monkeypatch):
+    monkeypatch.setattr(decide, "CLOSE_CALL", 0)  # every other draft stands
+    for seed, name in enumerate(["(none)", *LABELS[:2]]):
+        write_noise(f"few/{name}", 2, seed)
+    classifier = Classifier(examples="few", bundle=tiny_fast.folder, cache=False)
+    rows = [(row.label, row.fit) for row in classifier.classify("few")]
+    assert rows == [(None, 0)] * 2 + [(LABELS[0], 1)] * 2 + [(LABELS[1], 1)] * 2
+    assert classifier.ran_twice > 0
+
+
 def test_an_exported_bundle_is_fast_and_says_so(tiny_encoder, photos):
     exported = run("export", "--encoder", tiny_encoder, "--fast", *label_options())
     assert "int8 for cpu, fast," in exported.stderr

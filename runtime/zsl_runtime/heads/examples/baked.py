@@ -25,9 +25,12 @@ def write_examples(folder: Path, examples: Features | None, none: Floats | None)
 
 
 def gather_examples(
-    bundle: Bundle, given: Features | None, labels: Sequence[Label]
+    bundle: Bundle, given: Features | None, labels: Sequence[Label], as_tags: bool = False
 ) -> tuple[Features | None, Floats | None]:
-    """Those of `labels`, in that order, and those of none. Copies count once, and baked paths are empty."""
+    """Those of `labels`, in that order, and those of none. Copies count once, and baked paths are empty.
+
+    With `as_tags`, a picture may be an example of several labels.
+    """
     parts = [given] if given else []
     if bundle.manifest.examples:
         stored = bundle.arrays(EXAMPLES)
@@ -41,7 +44,8 @@ def gather_examples(
         for vector, target, path in zip(part.vectors, part.targets, part.paths or repeat(""), strict=False):
             label, content = part.classes[target], vector.tobytes()
             earlier, earlier_path = first.setdefault(content, (label, path))
-            if earlier.key == label.key:
+            is_further_tag = as_tags and path and not (earlier.is_none or label.is_none)
+            if earlier.key == label.key or is_further_tag:
                 found.setdefault(label.key, {}).setdefault(content, path)
             elif path:  # else a given example corrects a baked one
                 raise DataError(

@@ -1,5 +1,6 @@
 """Points out the examples that look like another label."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,10 @@ def point_out_mislabelled(held_out_logits: Reals, examples: Features, labels: Se
     """The most doubtful first. The classes of `examples` are the first of the `labels`."""
     assert examples.paths
     leads = held_out_logits.max(axis=1) - held_out_logits[np.arange(len(examples.targets)), examples.targets]
+    tags = Counter(map(bytes, examples.vectors))
+    leads[[tags[bytes(vector)] > 1 for vector in examples.vectors]] = (
+        0  # it should look like its other tags too
+    )
     # Baked examples have no path to act on, and were checked when they were exported.
     rows = [
         row for row in np.argsort(-leads, kind="stable") if leads[row] > _LEAST_LEAD and examples.paths[row]
