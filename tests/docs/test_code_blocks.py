@@ -25,6 +25,7 @@ import write_demo
 from rtsp_camera import MEDIAMTX, NO_SERVER, free_port
 from zsl_edge.cli.app import app
 from zsl_edge.cli.inputs import without_credentials
+from zsl_runtime.core.display import REASON_SENTENCES
 
 ROOT = Path(__file__).parents[2]
 CAMERA = "rtsp://127.0.0.1:8554/camera"
@@ -113,8 +114,9 @@ def test_blocks_run(page, files, tiny_encoder):
                     continue
                 output = run_command(command.replace(CAMERA, str(camera)), tiny_encoder)
                 if shown:  # as a table, which only a terminal gets
-                    labels = [json.loads(line)["label"] or "(unknown)" for line in output.splitlines()]
-                    assert labels == [line.split("  ")[0] for line in shown[1:]]
+                    for row, line in zip(map(json.loads, output.splitlines()), shown[1:], strict=True):
+                        assert line.split("  ")[0] == (row["label"] or "(unknown)")
+                        assert REASON_SENTENCES.get(row["reason"], "") in line
 
 
 def test_commands_that_cannot_run_here_use_real_options():

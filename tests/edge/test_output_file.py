@@ -7,6 +7,7 @@ import pytest
 from zsl_edge.cli.output_file import growing_file, output_file
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.pipeline.writers import COLUMNS
 
 CSV = Path("rows.csv")
 
@@ -58,6 +59,17 @@ def test_a_live_csv_keeps_its_columns(last):
         write(growing_file(CSV, needed=["region"]), "yard")
     write(growing_file(CSV), "yard")
     assert CSV.read_bytes().decode() == start + f"yard,,,,unknown{empty}\r\n"
+
+
+def test_a_live_csv_has_reasons_unless_it_is_older_than_they_are():
+    row = Row(source="door", status="unknown", reason="blank")
+    older = Path("older.csv")
+    older.write_text(",".join(COLUMNS[: COLUMNS.index("reason")]) + "\n")
+    for path in (CSV, older):
+        with growing_file(path) as write_row:
+            write_row(row)
+    (new,), (old,) = (list(csv.DictReader(path.read_text().splitlines())) for path in (CSV, older))
+    assert new == old | {"reason": "blank"}
 
 
 def test_a_date_from_a_file_is_not_taken_for_a_cameras():

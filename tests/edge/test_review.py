@@ -116,7 +116,7 @@ def test_a_run_gives_a_page_and_folders_that_both_serve_as_examples(photos, pret
     table = saved(page)
     assert {("in/clip.mp4", "rocket", 1), ("in/wall.jpg", "(none)", None)} < read_back(table)
 
-    assert Path("sorted/(unknown)/wall.jpg").read_bytes() == Path("in/wall.jpg").read_bytes()
+    assert Path("sorted/(empty)/wall.jpg").read_bytes() == Path("in/wall.jpg").read_bytes()
     assert Path("sorted/rocket/clip.mp4-00001.000s.jpg").exists() and not Path("up").exists()
     for examples in ("sorted", table):
         again = Classifier({MARKUP: "cat", "rocket": "", "../up": "astronaut"}, examples=examples)

@@ -14,6 +14,7 @@ from clips import scene, write_clip
 from helpers import in_format_2, write_noise
 from zsl_edge import Classifier, Encoder, ZslError
 from zsl_edge.cli.app import app
+from zsl_runtime.core.display import REASON_SENTENCES
 from zsl_runtime.encoders.image import ImageEncoder
 from zsl_runtime.pipeline import search
 
@@ -141,6 +142,7 @@ def test_the_command_writes_rows_and_a_report(pretrained, photos):
     assert [row["status"] for row in rows] == ["ok", "ok", "unknown", "error"]
     page = Path("hits.html").read_text()
     assert page.count("<img") == 3 and "clip.mp4#t=1" in page
+    assert page.count(REASON_SENTENCES[rows[2]["reason"]]) == 1
     assert "&lt;b&gt;.jpg" in page and "<cat>" not in page
     assert not invoke(*arguments, "--output", "hits.csv").stdout
     written = csv.DictReader(Path("hits.csv").read_text().splitlines())

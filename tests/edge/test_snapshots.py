@@ -39,7 +39,7 @@ def test_a_video_gives_the_same_pictures_from_the_cache_and_none_twice(classifie
         for folder in ("first", "cached", "cached")
     ]
     for *events, photo in runs:
-        assert [Path(row.snapshot).parent.name for row in events] == ["cat", "(unknown)", "rocket"]
+        assert [Path(row.snapshot).parent.name for row in events] == ["cat", "(empty)", "rocket"]
         assert all(map(shows, [row.snapshot for row in events], ["cat", "wall", "rocket"]))
         assert photo.snapshot is None
     assert runs[1] == runs[2] and len(list(Path("cached").glob("*/*"))) == 3

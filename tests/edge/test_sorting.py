@@ -27,10 +27,10 @@ def write(*paths, text=None):
         Path(path).write_text(text or path)
 
 
-def sort(label, *photos, sources=("in",)):
+def sort(label, *photos, sources=("in",), reason=None):
     sorter = Sorter(Path("sorted"), sources)
     for photo in photos or sorted(Path("in").rglob("*.jpg")):
-        sorter.add(Row(source=str(photo), status="ok" if label else "unknown", label=label))
+        sorter.add(Row(source=str(photo), status="ok" if label else "unknown", label=label, reason=reason))
     return sorter
 
 
@@ -43,9 +43,10 @@ def sorted_files():
 @example("#recycle")
 @example("(none)")
 @example("(Unknown)")
+@example("(empty)")
 def test_a_labels_folder_is_one_visible_name_that_reads_back_as_the_label(label):
     name = folder_name(label)
-    assert "/" not in name and not is_clutter(name) and name.lower() not in ("(none)", "(unknown)")
+    assert "/" not in name and not is_clutter(name) and name.lower() not in ("(none)", "(unknown)", "(empty)")
     assert name_key(name) == name_key(label)
 
 
@@ -91,7 +92,7 @@ def test_a_rerun_moves_only_untouched_copies(first):
     names += ["annotated"]
     write(*(f"in/a/{name}.jpg" for name in names))
     sort(first)
-    unknown = Path("sorted", folder_name(first), "a")
+    unknown = Path("sorted", first or "(unknown)", "a")
     write(unknown / "rated.jpg.xmp", unknown / "annotated.txt", unknown / "own.jpg", text="mine")
     os.renames(unknown / "moved.jpg", "sorted/dog/moved.jpg")
     os.rename(unknown / "renamed.jpg", unknown / "mine.jpg")
@@ -103,13 +104,43 @@ def test_a_rerun_moves_only_untouched_copies(first):
     shutil.copy(unknown / "copied.jpg", "sorted/dog")
     os.remove(unknown / "deleted.jpg")
     expected = sorted_files() | {"cat/a/deleted.jpg": "in/a/deleted.jpg"}
-    expected["cat/a/untouched.jpg"] = expected.pop(f"{folder_name(first)}/a/untouched.jpg")
+    expected["cat/a/untouched.jpg"] = expected.pop(f"{unknown.parent.name}/a/untouched.jpg")
 
     sorter = sort("cat")
     assert (sorter.placed, sorter.moved, sorter.already_there) == (1, 1, 8)
     assert sorted_files() == expected
     assert sort("cat").already_there == len(names)
     assert [sort(label).moved for label in (None, "fox", "cat")] == [2, 2, 2]
+    assert sorted_files() == expected
+
+
+def test_what_shows_nothing_is_sorted_apart_and_no_guess_is_learnt_from():
+    for reason in ("blank", "empty", "other", "unsure", None):
+        write(photo := f"in/{reason}.jpg")
+        sort(None if reason else "cat", photo, reason=reason)
+    assert sorted(sorted_files()) == [
+        "(empty)/blank.jpg",
+        "(empty)/empty.jpg",
+        "(unknown)/other.jpg",
+        "(unknown)/unsure.jpg",
+        "cat/None.jpg",
+    ]
+    shutil.copytree("sorted/(empty)", "sorted/(empty) copy")
+    for held_out in (False, True):
+        (photo,) = find_labelled_photos([Path("sorted")], held_out=held_out)
+        assert photo.label.name == "cat"
+
+
+def test_a_rerun_takes_only_untouched_copies_from_unknown_to_empty():
+    write(*(f"in/{name}.jpg" for name in ("untouched", "edited", "rated", "filed")))
+    sort(None)  # with no reason, as version 0.2 did
+    write(
+        "sorted/(unknown)/edited.jpg", "sorted/(unknown)/rated.xmp", "sorted/(unknown)/own.jpg", text="mine"
+    )
+    os.renames("sorted/(unknown)/filed.jpg", "sorted/fox/filed.jpg")
+    expected = sorted_files()
+    expected["(empty)/untouched.jpg"] = expected.pop("(unknown)/untouched.jpg")
+    assert sort(None, reason="empty").moved == 1
     assert sorted_files() == expected
 
 

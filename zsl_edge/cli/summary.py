@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from zsl_edge.api.classifier import Classifier
 from zsl_edge.cli.terminal import counted
+from zsl_runtime.core.display import REASON_SENTENCES
 from zsl_runtime.media.items import CameraTally
 from zsl_runtime.pipeline.events import for_each_tag
 from zsl_runtime.pipeline.rows import FURTHER_TAG, Row, outcomes_of_row
@@ -21,16 +22,21 @@ def outcome_lines(
     statuses, labels = Counter[str](), Counter[str]()
     for (status, label), count in outcomes.items():
         statuses[status] += count
-        labels.update({} if label is None else {label: count})
+        labels.update({} if label is None or status == "unknown" else {label: count})
     ranked, rows = labels.most_common(), outcomes.total() - statuses[FURTHER_TAG]
     by_label = [f"{count:>7,}  {label}" for label, count in ranked[:_LABELS_SHOWN]]
     if rest := ranked[_LABELS_SHOWN:]:
         by_label.append(f"{sum(count for _, count in rest):>7,}  in {counted(len(rest), 'other label')}")
     return [
         f"{counted(rows, noun)}: {statuses['ok']:,} labelled, "
-        f"{outcomes['unknown', None]:,} unknown, {counted(outcomes['error', None], 'error')}; "
+        f"{statuses['unknown']:,} unknown, {counted(statuses['error'], 'error')}; "
         f"{counted(skipped, 'file')} skipped; {speed}",
         *by_label,
+        *(
+            f"{count:>7,}  (unknown) {reason}: {sentence}"
+            for reason, sentence in REASON_SENTENCES.items()
+            if (count := outcomes["unknown", reason])
+        ),
     ]
 
 
@@ -63,7 +69,8 @@ class Summary:
         self._snapshots += row.snapshot is not None
         if row.region:
             self._by_region[row.region].update(part.label or f"({row.status})" for part in for_each_tag(row))
-        self.outcomes.update(outcomes_of_row(row.status, row.label, (tag.label for tag in row.tags or ())))
+        tags = (tag.label for tag in row.tags or ())
+        self.outcomes.update(outcomes_of_row(row.status, row.label, row.reason, tags))
 
     def lines(self, classifier: Classifier) -> list[str]:
         seconds = time.perf_counter() - self._started - classifier.loading_seconds

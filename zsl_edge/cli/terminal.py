@@ -15,7 +15,7 @@ from rich.segment import ControlType
 from rich.text import Text
 
 from zsl_runtime.core.declarations import respelt
-from zsl_runtime.core.display import clock, printable
+from zsl_runtime.core.display import REASON_SENTENCES, clock, printable
 from zsl_runtime.core.progress import log, show_stages
 from zsl_runtime.pipeline.rows import Row
 
@@ -118,7 +118,9 @@ class Table:
             return
         rest = f"{row.score:5.2f} {row.fit:5.2f}  {self._place(row)}"
         if row.label is None:
-            self._print("(unknown)", rest + (f"  (nearest: {row.top[0].label})" if row.top else ""), "yellow")
+            why = f"  {REASON_SENTENCES[row.reason]}" if row.reason else ""
+            nearest = f" (nearest: {row.top[0].label})" if row.top else ""
+            self._print("(unknown)", rest + why + nearest, "yellow")
         else:
             self._print(row.label, rest, "")
             for tag in (row.tags or ())[1:]:  # each line names its source, for grep and sort

@@ -33,7 +33,7 @@ SCHEMA = pa.schema(
     }
 )
 
-Outcomes = Counter[tuple[str, str | None]]  # by status and label
+Outcomes = Counter[tuple[str, str | None]]  # by status, and label or reason
 
 
 def to_parquet(rows: Iterable[Row]) -> bytes:
@@ -48,11 +48,14 @@ def without_sources(part: bytes, sources: Iterable[str]) -> bytes:
 
 
 def outcomes_of(part: bytes) -> Outcomes:
-    table = parquet.ParquetFile(pa.BufferReader(part)).read(["status", "label", "tags"], use_threads=False)
+    columns = ["status", "label", "reason", "tags"]
+    table = parquet.ParquetFile(pa.BufferReader(part)).read(columns, use_threads=False)
     return Counter(
         outcome
         for row in table.to_pylist()
-        for outcome in outcomes_of_row(row["status"], row["label"], (t["label"] for t in row["tags"] or ()))
+        for outcome in outcomes_of_row(
+            row["status"], row["label"], row["reason"], (t["label"] for t in row["tags"] or ())
+        )
     )
 
 

@@ -16,7 +16,7 @@ from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.sources import Finder
 from zsl_runtime.media.video.stills import Still
-from zsl_runtime.pipeline.label_folders import UNKNOWN_FOLDER
+from zsl_runtime.pipeline.label_folders import EMPTY_FOLDER, UNKNOWN_FOLDER
 from zsl_runtime.pipeline.snapshot_folder import KEEP_FILE
 
 SORT_LOG = ".zsl-edge-sorted.jsonl"  # it marks a folder that --sort-into wrote, whose folders are all labels
@@ -95,7 +95,7 @@ def _from_table(table: Path, held_out: bool, tags: Sequence[Label] | None) -> li
     rows = read_photo_table(table, held_out, tags)
     photos = [LabelledPhoto(*row) for row in rows if not is_unknown(row[1].name)]
     if not photos:
-        raise DataError(f"No row of {table} has a label other than {UNKNOWN_FOLDER}.")
+        raise DataError(f"No row of {table} has a label other than {UNKNOWN_FOLDER} or {EMPTY_FOLDER}.")
     return photos
 
 
@@ -173,4 +173,4 @@ def _folders_in(folder: Path) -> list[Path]:
 
 def is_unknown(name: str) -> bool:
     """The product's own guess, which is never learnt from. A file manager's copy has more after the name."""
-    return name.casefold().startswith(UNKNOWN_FOLDER)
+    return name.casefold().startswith((EMPTY_FOLDER, UNKNOWN_FOLDER))

@@ -8,7 +8,7 @@ from importlib import resources
 from PIL import Image
 
 from zsl_runtime.bundle.manifest import ImageRecipe
-from zsl_runtime.core.display import clock, printable
+from zsl_runtime.core.display import REASON_SENTENCES, clock, printable
 from zsl_runtime.media.decode import decode
 from zsl_runtime.media.region import Region
 
@@ -28,7 +28,7 @@ def render(template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(clock=clock, shortened=_shortened, thousands="{:,}".format)
-    return environment.get_template(template).render(values)
+    return environment.get_template(template).render(values, reason_sentences=REASON_SENTENCES)
 
 
 def inline_script(name: str) -> dict[str, str]:

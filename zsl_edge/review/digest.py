@@ -11,7 +11,7 @@ from zsl_edge.review.order import Sketch, doubt_of, sketch_of
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.pipeline.events import for_each_tag
-from zsl_runtime.pipeline.rows import Row, Status
+from zsl_runtime.pipeline.rows import Reason, Row, Status
 
 Kind = TypeVar("Kind")
 
@@ -97,6 +97,7 @@ class Digest:
         self.events = events
         self.statuses: Counter[Status] = Counter()
         self.counts: Counter[str] = Counter()
+        self.reasons: Counter[Reason] = Counter()
         self.errors: list[Row] = []
         self.timelines: dict[str, Lanes] = {}
         self.has_more_videos = False
@@ -123,6 +124,8 @@ class Digest:
                 self._sketches[_place(row), row.label] = sketch
             return
         self.statuses[row.status] += 1
+        if row.reason:
+            self.reasons[row.reason] += 1
         self.counts.update(part.label for part in for_each_tag(row) if part.label is not None)
         if row.status != "error":
             self._keep(row)

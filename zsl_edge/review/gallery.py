@@ -18,6 +18,7 @@ from zsl_edge.data.photos import LabelledPhoto, find_labelled_photos
 from zsl_edge.review.digest import Entry
 from zsl_edge.review.order import review_order
 from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.core.display import REASON_SENTENCES
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.parallel import map_in_order
 from zsl_runtime.labels.label import NONE_LABEL, Label, name_key
@@ -91,6 +92,7 @@ def gallery_data(
         given[index] = {spelt(photo), *(given[index] if has_tags else ())}
     return {
         "labels": labels,
+        "reasons": REASON_SENTENCES,
         "hasTags": has_tags,
         "leastCrop": Detection.CROP.least_pixels if crop is Detection else None,
         "order": order,
@@ -102,7 +104,10 @@ def gallery_data(
             ],
             "name": names,
             "time": _sparse(times),
-            **{name: _sparse([getattr(row, name) for row in rows]) for name in ("taken", "region", "box")},
+            **{
+                name: _sparse([getattr(row, name) for row in rows])
+                for name in ("taken", "region", "box", "reason")
+            },
             "label": [index_of.get(row.label, -1) for row in rows],
             "other": [index_of.get(_alternative(row), -1) for row in rows],
             "score": [round(1000 * (row.score or 0)) for row in rows],

@@ -24,6 +24,7 @@ from zsl_runtime.pipeline.label_folders import (
     LONGEST_NAME_BYTES,
     check_apart,
     check_writable,
+    folder_for,
     folder_name,
     shortened,
     with_suffix,
@@ -100,8 +101,7 @@ class Sorter:
     def _sort(self, photo: Path, inner_path: Path, row: Row) -> None:
         self.links_replaced += self._sorted.replace_links(photo)
         content = record_of(photo)
-        labels = [row.label, *(tag.label for tag in row.tags or ())]
-        folders = list(dict.fromkeys(map(folder_name, labels)))
+        folders = list(dict.fromkeys([folder_for(row), *(folder_name(tag.label) for tag in row.tags or ())]))
         if not (history := self._histories.get(content)):
             history = self._histories[content] = self._sorted.history(content)
             # To delete a photo from a label's folder and keep it in another is a correction too.

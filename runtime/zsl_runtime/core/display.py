@@ -4,6 +4,14 @@ import re
 
 from zsl_runtime.core.errors import ZslError
 
+# What each `reason` of an unknown row means.
+REASON_SENTENCES = {
+    "blank": "The picture shows too little to judge.",
+    "empty": "Nothing of interest is there.",
+    "other": "The picture shows something else.",
+    "unsure": "A label fits, but with too little confidence.",
+}
+
 # Control codes, the marks that reverse text direction, and the undecodable bytes of file names.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _PREFIXES = "kmgt"

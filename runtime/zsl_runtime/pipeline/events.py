@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from zsl_runtime.media.items import EndOfVideo, LiveFrame
-from zsl_runtime.pipeline.rows import Candidate, Row
+from zsl_runtime.pipeline.rows import Candidate, Reason, Row
 
 _MOST_ODD_FRAMES = 2
 _LONG_INTERVALS, _LONG_SECONDS = 2, 2.0  # a frame that lasts both is no flicker
+_RANK_OF_REASON = {reason: rank for rank, reason in enumerate(get_args(Reason))}
 _ABSENT = ""  # the label of a frame in the timeline of a tag that it lacks
 
 
@@ -37,9 +38,10 @@ class _Stretch:
         return Event(row, self.clearest.time or 0, self.frame)
 
 
-def _clarity(row: Row) -> float:
+def _clarity(row: Row) -> tuple[int, float]:
+    """Of unknown frames, those that show most come first: an event is empty only if all of it is."""
     fit, score = row.fit or 0, row.score or 0
-    return -fit if row.label is None else fit * score
+    return _RANK_OF_REASON.get(row.reason, 0), -fit if row.label is None else fit * score
 
 
 class _Timeline:

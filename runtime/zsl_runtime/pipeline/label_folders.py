@@ -8,20 +8,26 @@ from pathlib import Path
 
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media.formats import is_clutter
+from zsl_runtime.pipeline.rows import Row
 
-UNKNOWN_FOLDER = "(unknown)"  # for the pictures that have no label
+# For the pictures that have no label: those that show nothing, and the rest.
+EMPTY_FOLDER, UNKNOWN_FOLDER = "(empty)", "(unknown)"
 LONGEST_NAME_BYTES = 200  # it leaves room for a suffix
 JPEG_OPTIONS = {"quality": 95, "subsampling": 0}
 
 _NAME_MAX = 255
 # What file systems forbid or hide gets its full-width twin, which is read back as the same label.
-_UNSAFE = re.compile(r'[\\/:*?"<>|]|^\.|\.$|^\((?=(?:unknown|none)\)$)', re.IGNORECASE)
+_UNSAFE = re.compile(r'[\\/:*?"<>|]|^\.|\.$|^\((?=(?:empty|unknown|none)\)$)', re.IGNORECASE)
 _TO_FULL_WIDTH = 0xFEE0
 
 
-def folder_name(label: str | None) -> str:
-    if label is None:
-        return UNKNOWN_FOLDER
+def folder_for(row: Row) -> str:
+    if row.label is not None:
+        return folder_name(row.label)
+    return EMPTY_FOLDER if row.reason in ("blank", "empty") else UNKNOWN_FOLDER
+
+
+def folder_name(label: str) -> str:
     name = _UNSAFE.sub(_full_width, re.sub("[\x00-\x1f\x7f]", " ", label))
     if is_clutter(name):
         name = re.sub("^[!-~]|[.]", _full_width, name)

@@ -57,6 +57,8 @@ def error_row(source: str | None, cause: str) -> Row:
     return Row(source=source, status="error", error=cause)
 
 
-def outcomes_of_row(status: str, label: str | None, tags: Iterable[str]) -> list[tuple[str, str | None]]:
-    """What a summary counts."""
-    return [(status, label), *((FURTHER_TAG, tag) for tag in tags if tag != label)]
+def outcomes_of_row(
+    status: str, label: str | None, reason: str | None, tags: Iterable[str]
+) -> list[tuple[str, str | None]]:
+    """What a summary counts: a status with its label, or with the reason why there is none."""
+    return [(status, label or reason), *((FURTHER_TAG, tag) for tag in tags if tag != label)]

@@ -154,6 +154,14 @@ def test_a_job_of_another_version_is_refused_and_left_as_it_is(stored, named, wo
     assert (parts(), contents(Path("out/_job")), len(column("source"))) == (*before, 16)
 
 
+def test_a_job_writes_and_counts_the_reasons(work):
+    write_noise("in", 2)
+    assert not work("in", threshold=1)
+    reasons = column("reason")
+    assert None not in reasons
+    assert Job("out").outcomes() == {("unknown", reason): reasons.count(reason) for reason in reasons}
+
+
 def test_a_job_with_tags_writes_and_counts_them_and_is_another_job(work, tiny):
     write_noise("in", 2)
     assert not work("in", multi_label=True, threshold=0)

@@ -8,6 +8,7 @@ from PIL import ExifTags, Image
 
 from helpers import LABELS
 from servers import serving
+from zsl_runtime.core.display import REASON_SENTENCES
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -77,6 +78,10 @@ def test_on_a_phone_it_shows_labels_and_then_boxes_on_a_turned_photo(browser, re
         page.fill("#labels", f"{MARKUP}\tcat\nrocket")
         page.get_by_role("button", name="Classify").click()
         assert answers(page) == [MARKUP, "unknown", "error"]
+        (wall,) = real.rows(photos / "wall.jpg", label=[f"{MARKUP}\tcat", "rocket"])
+        assert page.locator(".reason").inner_text() == REASON_SENTENCES[wall["reason"]]
+        schema = real.get("/openapi.json").json()["components"]["schemas"]["Row"]
+        assert schema["properties"]["reason"]["anyOf"][0]["enum"] == list(REASON_SENTENCES)
         assert page.locator(".name").last.inner_text() == MARKUP
         page.check("#tags")
         assert answers(page)[0] == page.locator(".box").inner_text() == MARKUP

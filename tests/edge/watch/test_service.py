@@ -165,6 +165,36 @@ def test_a_device_that_fails_ends_the_run_with_its_events_closed(
     assert listener.payloads("zsl-edge/door/state") == ["cat"]
 
 
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_a_dark_frame_is_blank_everywhere_and_never_a_negated_label(
+    multi_label, run, web, hook, mosquitto, stack, until, pretrained
+):
+    def script():
+        until(lambda: listener.payloads("zsl-edge/door/state") == ["cat"])
+        web.picture = scene("cat") // 128
+        until(lambda: len(listener.payloads("zsl-edge/door/state")) == 2)
+
+    server = mosquitto()
+    listener = stack.enter_context(closing(Listener(server.port)))
+    camera = {"source": f"http://{web.place}/mjpeg", "fps": 10, "labels": ["cat", "no cat"]}
+    run(
+        script,
+        cameras={"door": camera | {"multi_label": multi_label}},
+        bundle="pretrained",
+        mqtt={"host": "127.0.0.1", "port": server.port},
+        output="rows.jsonl",
+        snapshots="saved",
+    )
+    assert listener.payloads("zsl-edge/door/state") == ["cat", "unknown"]
+    assert list(map(json.loads, Path("rows.jsonl").read_text().splitlines())) == hook.rows
+    outcomes = {
+        (row["label"], row["reason"], Path(row["snapshot"]).parent.name)
+        for row in hook.rows
+        if row["snapshot"]
+    }
+    assert outcomes == {("cat", None, "cat"), (None, "blank", "(empty)")}
+
+
 def test_a_region_in_pixels_is_down_while_the_camera_has_another_size(run, show, web, hook, until):
     def script():
         show("cat")

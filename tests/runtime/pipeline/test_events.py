@@ -210,3 +210,13 @@ def test_a_run_that_fails_closes_what_it_has_opened(live, ends):
 def test_a_slow_region_keeps_its_own_measure_of_a_flicker():
     frames = [replace(row, time=100 * row.time) for row in rows("aabaa")]
     assert [row.label for row in Events(rates={("clip", None): 0.01}).of(frames)] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("reasons", "reason"),
+    [("blank blank blank", "blank"), ("blank empty blank", "empty"), ("empty other blank", "other")],
+)
+def test_an_unknown_event_is_empty_only_if_all_of_it_is(reasons, reason):
+    frames = [replace(row, reason=its) for row, its in zip(rows("???"), reasons.split(), strict=True)]
+    (event,) = Events().of(frames)
+    assert (event.time, event.reason) == (0, reason)

@@ -3,7 +3,7 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const { rows, labels } = data;
-const NONE = "(none)", UNKNOWN = "(unknown)";
+const NONE = "(none)", UNKNOWN = "(unknown)", EMPTY = "(empty)";
 const PAGE_SIZE = 60, LABEL_BUTTONS = 18, LABEL_KEYS = 9;
 
 const pathOf = (row) => data.folders[rows.folder[row]] + rows.name[row];
@@ -296,6 +296,7 @@ function detailsOf(row) {
   const other = labels[rows.other[row]], time = rows.time[row];
   const alternative = other ? `${rows.label[row] < 0 || data.hasTags ? "near" : "or"} ${other}` : "";
   return [
+    (labelOf(row) === UNKNOWN && data.reasons[rows.reason[row]]) || "",
     labelOf(row) === predicted(row) ? alternative : `was ${inOneLine(predicted(row))}`,
     rows.tags[row]?.map(([label, fit]) => `${labels[label]} ${(fit / 1000).toFixed(2)}`).join(", ") ??
       `${(rows.score[row] / 1000).toFixed(2)}, fit ${(rows.fit[row] / 1000).toFixed(2)}`,
@@ -412,7 +413,7 @@ function drawChoices() {
   const buttons = found.map(([, label], at) =>
     button(label, ...(at < LABEL_KEYS ? [element("kbd", {}, at + 1), " "] : []), printable(label)),
   );
-  if (key && !spellings.has(key) && !key.startsWith(UNKNOWN)) {
+  if (key && !spellings.has(key) && !key.startsWith(UNKNOWN) && !key.startsWith(EMPTY)) {
     buttons.push(button(typed, `New label: ${printable(typed)}`));
   }
   byId("choices").replaceChildren(...buttons);

@@ -5,6 +5,7 @@ const COLOURS = ["#1a5fb4", "#c64600", "#1b7f4b", "#9141ac", "#c01c28", "#00778a
 const AT_ONCE = 3;
 
 const $ = (id) => document.getElementById(id);
+const REASONS = JSON.parse($("reasons").textContent);
 let photos = []; // {file, card, settings}, where the settings are those that it was last sent with
 let asked = null; // the latest settings
 let senders = 0;
@@ -92,7 +93,8 @@ function showRow(card, row) {
   }
   const lines = row.top.map(({ label, score }) => line(label, score, label === row.label && colour(0)));
   const fit = element("small", "", `How well any label fits: ${row.fit.toFixed(2)}`);
-  show(card, row.status, row.label ?? "unknown", [...lines, fit]);
+  const why = row.reason ? [element("div", "reason", REASONS[row.reason])] : [];
+  show(card, row.status, row.label ?? "unknown", [...why, ...lines, fit]);
 }
 
 async function send() {
