@@ -38,7 +38,7 @@ KINDS = {
     "insect": range(300, 327),
     "animal": range(398),
 }
-PAIRS = [("indoors", "outdoors"), ("day", "night"), ("colour", "black and white"), ("summer", "winter")]
+PAIRS = [("indoors", "outdoors"), ("day", "night"), ("summer", "winter")]
 CARRIED = "tie, umbrella, bicycle, dog, horse, skateboard, surfboard, tennis racket, frisbee, kite"
 
 

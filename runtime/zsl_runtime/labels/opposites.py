@@ -5,18 +5,17 @@ from collections.abc import Sequence
 
 from zsl_runtime.labels.label import Label
 
-# Model-written. Each line is a property that every picture has, and bars separate its values.
+# Model-written. Each line is a property that every picture has, and bars separate its values. The first
+# is the usual one. Brightness, colour and sharpness are left out, since the encoder calls many an ordinary
+# photo dark, black and white, or blurry.
 _PROPERTIES = """\
 indoors, indoor, inside, interior | outdoors, outdoor, outside, exterior
 day, daytime, daylight | night, nighttime | dawn, sunrise, morning | dusk, sunset, evening, twilight
-bright, light, well lit | dark, dim | overexposed | underexposed
 sunny, sunshine, clear | cloudy, overcast | rainy, rain, raining | snowy, snowing | foggy, misty
-spring | summer | autumn, fall | winter
-colour, color, coloured, colored, colourful, colorful | black and white, monochrome, grayscale, greyscale
-sharp, focus, focused | blurry, blurred, out focus
+summer | spring | autumn, fall | winter
 close up, closeup | wide, wide angle, distant
-urban, city | rural, countryside, nature
-tidy, clean, neat | messy, dirty, cluttered, untidy
+urban | rural, countryside
+tidy, neat | messy, cluttered, untidy
 crowded, busy | deserted, quiet, empty
 photo, photograph | drawing, illustration, cartoon | painting"""
 _MEANINGS = {
@@ -45,4 +44,6 @@ def find_opposites(labels: Sequence[Label]) -> dict[int, list[int]]:
         place: [other for other, its in meanings.items() if its[0] == own[0] and its != own]
         for place, own in meanings.items()
     }
-    return {place: others for place, others in opposites.items() if others}
+    # Without the usual value, as in `sunrise` and `sunset`, most pictures are none of those listed.
+    covered = {line for line, value in meanings.values() if value == 0}
+    return {place: others for place, others in opposites.items() if others and meanings[place][0] in covered}

@@ -64,6 +64,14 @@ def test_words_for_the_whole_picture_label_any_picture(encoder, multi_label):
     assert labels_of(encoder, ["night", "dog"], data.coffee(), multi_label=multi_label) == [None]
 
 
+@pytest.mark.parametrize(
+    "labels", ["sunrise,sunset", "spring,fall", "cartoon,painting", "light,dark", "clean,dirty"]
+)
+def test_an_ordinary_photo_is_not_forced_into_a_pair_that_does_not_suit_it(encoder, labels):
+    found = labels_of(encoder, labels.split(","), [data.chelsea(), data.astronaut()])
+    assert set(found) <= {None, "light", "clean"}
+
+
 def test_a_label_for_a_scene_wins_that_scene(encoder):
     assert labels_of(encoder, [*ANIMALS, "forest", "empty room"], [FOREST, ROOM]) == ["forest", "empty room"]
 
