@@ -77,7 +77,8 @@ def decide(scores: Scores, policy: Policy, as_tags: bool = False) -> Decision:
     for margin in _MARGINS:
         if margin in scores.margins:
             best_fit = np.minimum(fits, scores.margins[margin], out=fits).max(axis=1)
-        passed += best_fit >= bar
+        # A raised threshold asks more of a label, and must not call more pictures blank or empty.
+        passed += best_fit >= (bar if margin is Margin.MATCH else min(bar, _log_odds(Policy.threshold)))
     any_fits, rows = best_fit >= bar, np.arange(len(logits))
     if as_tags:  # they do not compete, so a tag's fit is its score and all of its confidence
         ranks, best = fits, fits.argmax(axis=1)

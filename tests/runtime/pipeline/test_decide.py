@@ -69,6 +69,14 @@ def test_the_reason_is_the_test_that_the_last_labels_failed(margins, reason, as_
     assert (row.reason, row.status, row.label) == ((reason, "unknown", None) if reason else (None, "ok", "a"))
 
 
+@pytest.mark.parametrize("margin", ["CONTENT", "PRESENCE", "UNLIKE_NONE"])
+def test_a_raised_threshold_calls_no_more_pictures_blank_or_empty(margin):
+    rows = (
+        row_for([5, 0, 0], Policy(threshold=0.9), MATCH=[9] * 3, **{margin: [own] * 3}) for own in (1, -1)
+    )
+    assert [row.reason == "other" for row in rows] == [True, False]
+
+
 def test_a_leader_that_does_not_fit_gives_way_and_the_row_has_its_own_labels_figures():
     row = row_for([9, 2, 0], MATCH=[-3, 2, 8])
     assert [candidate.label for candidate in row.top] == ["b", "c", "a"]
