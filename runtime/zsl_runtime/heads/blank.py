@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.heads.background import WRITING
 from zsl_runtime.heads.head import SHARPNESS, Pictures
 from zsl_runtime.heads.nouns import everyday_nouns
 from zsl_runtime.labels.label import Label
@@ -29,7 +30,7 @@ class ContentByName:
 
     def __init__(self, labels: Sequence[Label], nearest_nouns: NDArray[np.intp]) -> None:
         nouns = everyday_nouns()
-        self._blank = nouns.names.index("blank screen")
+        self._blank, self._writing = nouns.names.index("blank screen"), nouns.rows(WRITING)
         self.is_called_blank = np.array([bool(_CALLED_BLANK.fullmatch(label.words)) for label in labels])
         is_featureless = np.isin(nearest_nouns, nouns.rows(_FEATURELESS))
         self._slacks = np.where(self.is_called_blank, np.inf, _SLACK * is_featureless).astype(np.float32)
@@ -42,6 +43,8 @@ class ContentByName:
     def margins(self, logits: Reals, nouns: Reals, is_blank: NDArray[np.bool_]) -> Reals:
         """The encoder sees a blank screen also where the pixels show bars, or the words NO SIGNAL."""
         best_other, rival = (nouns + self._left_out).max(axis=2)
+        # To the pixels' test, a page of small print is as even as noise.
+        is_blank = is_blank & (nouns[:, self._writing].max(axis=1) < nouns.max(axis=1))
         lead = np.where(is_blank, -np.inf, best_other - nouns[:, self._blank])
         margins: Reals = logits - rival[:, None]
         margins += self._slacks  # in place, since there may be very many labels

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import ImageDraw
+from PIL import Image, ImageDraw
 from skimage import data
 from typer.testing import CliRunner
 
@@ -12,6 +12,7 @@ from clips import write_clip
 from frames import blank, dimmed, stamped
 from zsl_edge import Classifier
 from zsl_edge.cli.app import app
+from zsl_runtime.media.blank import is_blank
 
 BLACK, WHITE, SEA = blank(0), blank(255), blank((40, 70, 92), 1)
 BLANKS = [BLACK, WHITE, blank(12, 6), blank(128, 40), stamped(blank(90, 3, 0.3), "2024-05-17 03:12")]
@@ -94,3 +95,12 @@ def test_a_blank_picture_is_no_evidence_that_a_thing_is_absent(pretrained, multi
     classifier = Classifier(["car", "no car"], bundle="pretrained", multi_label=multi_label)
     rows = classifier.classify([*BLANKS, dimmed(data.chelsea(), 0.1)])
     assert [(row.label, row.reason) for row in rows] == [(None, "blank")] * len(BLANKS) + [("no car", None)]
+
+
+def test_a_page_of_small_print_is_not_blank(pretrained):
+    page = Image.new("RGB", (1240, 1754), "white")
+    sentence = "the tenant shall pay rent on or before each first day of a month"
+    for line, words in enumerate(np.random.default_rng(0).choice(sentence.split(), (45, 20))):
+        ImageDraw.Draw(page).text((140, 140 + 33 * line), " ".join(words), fill="black", font_size=24)
+    assert is_blank(np.asarray(page.resize((224, 224))))
+    assert labels_of(Classifier(["document", "cat"], bundle="pretrained"), page) == ["document"]
