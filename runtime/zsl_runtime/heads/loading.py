@@ -92,7 +92,13 @@ def load_head(
 
     if not (reads_any_name(bundle) or bundle.manifest.implied_labels):  # it knows a label by other means
         labels = with_wordings(labels)[: len(labels)]
-    head = wordings_head(labels, load_wordings)
+    # "No pet" denies every wording of "pet", so it is scored after they are joined.
+    of_several = [
+        found
+        for found in usable_negations(bundle, labels, trained | with_examples)
+        if found.thing.other_descriptions and not found.label.other_descriptions
+    ]
+    head = negation_head(labels, of_several, partial(wordings_head, load=load_wordings))
     if none is None:
         return head
     return with_none_examples(head, none, examples.vectors if examples else None, request.examples)

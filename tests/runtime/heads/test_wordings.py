@@ -41,6 +41,12 @@ def test_any_wording_wins_the_label(pretrained, multi_label):
     assert {candidate.label for row in rows for candidate in row.top} == {"thing", "cat"}
 
 
+def test_a_negation_denies_every_wording(pretrained):
+    classifier = Classifier(["pet\ta dog", "pet\ta cat", "no pet"], bundle="pretrained", multi_label=True)
+    rows = classifier.classify([data.chelsea(), data.rocket()])
+    assert [[tag.label for tag in row.tags] for row in rows] == [["pet"], ["no pet"]]
+
+
 def test_two_labels_cannot_share_a_wording():
     with pytest.raises(LabelError, match="look the same"):
         Classifier([*LINES, "kitten\ta kitten"])
