@@ -1,5 +1,6 @@
 import re
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from clusters import World
 from zsl_runtime.core.arrays import sigmoid, softmax, unit_length
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.heads.examples.class_means import ClassMeans
+from zsl_runtime.heads.examples.fit import ExampleFit
 from zsl_runtime.heads.examples.fusion import Fusion
 from zsl_runtime.heads.examples.mislabelled import point_out_mislabelled
 from zsl_runtime.labels.label import Label
@@ -133,3 +135,13 @@ def test_a_lone_example_is_doubted_by_its_name(notes):
     vectors, targets = World().draw(1)
     names = np.full((8, 8), -2.0) + 8 * np.eye(8)[[3, 1, 2, 3, 4, 5, 6, 7]]
     assert doubts(Fusion(vectors, targets, names), vectors, targets, notes) == [("0", "3")]
+
+
+def test_an_example_that_its_name_does_not_suit_opens_no_class_to_unrelated_pictures():
+    targets, margins = np.repeat([0, 1], 3), np.zeros((6, 2))
+    margins[0, 0] = -15
+    held_out = SimpleNamespace(cosine=np.linspace(0.84, 0.9, 12).reshape(6, 2), contrast=np.full((6, 2), 0.3))
+    names = SimpleNamespace(is_described=np.array([True, False]), quality=1)
+    pictures = SimpleNamespace(cosine=np.array([[0.5, 0.85], [0.5, 0.5]]), contrast=np.zeros((2, 2)))
+    fits = ExampleFit(held_out, margins, targets, names, False).log_odds(pictures, np.zeros((2, 2))) >= 0
+    assert fits.tolist() == [[False, True], [False, False]]

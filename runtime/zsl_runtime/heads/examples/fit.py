@@ -20,6 +20,11 @@ def lone_example_log_odds(cosines: Reals) -> Reals:
     return LOGITS_A_COSINE * (cosines - _LONE_COSINE)
 
 
+def _bar_below(members: Reals, least_deviation: float = 0) -> float:
+    deviation = max(members.std(ddof=1), least_deviation)
+    return float(members.mean() - deviation * (_DEVIATIONS + _DEVIATIONS_IN_DOUBT / len(members)))
+
+
 class ExampleFit:
     """A class's name margin counts only where the name describes its examples."""
 
@@ -39,15 +44,17 @@ class ExampleFit:
         self._are_copies = is_one_place & (
             np.bincount(targets, held_out.cosine[is_member]) / counts >= NEAR_COPIES
         )
-        self._bar = np.inf
-        if len(members := self._closeness(held_out, margins)[is_member & ~self._is_lone]):
-            deviation = max(members.std(ddof=1), _LEAST_DEVIATION)
-            self._bar = members.mean() - deviation * (_DEVIATIONS + _DEVIATIONS_IN_DOUBT / len(members))
+        self._bar, self._least_cosine = np.inf, _LONE_COSINE
+        if (held := is_member & ~self._is_lone).any():
+            self._bar = _bar_below(self._closeness(held_out, margins)[held], _LEAST_DEVIATION)
+            # One odd example can pull the bar so low that unrelated pictures clear it. Their cosines do not.
+            self._least_cosine = min(_bar_below(held_out.cosine[held]), _LONE_COSINE)
 
     def log_odds(self, likeness: Likeness, margins: Reals) -> Reals:
         """(images, classes)."""
         by_cosine = lone_example_log_odds(likeness.cosine)
         learnt = self._closeness(likeness, margins) - self._bar
+        learnt = np.minimum(learnt, LOGITS_A_COSINE * (likeness.cosine - self._least_cosine))
         learnt = np.where(self._are_copies, np.maximum(learnt, by_cosine), learnt)
         return np.where(self._is_lone, np.where(self._is_described, margins, by_cosine), learnt)
 
