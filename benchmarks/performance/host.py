@@ -25,8 +25,8 @@ from zsl_edge import Classifier
 from zsl_edge.cli.output_file import output_file
 from zsl_runtime.cache.vectors import IMAGES, store_path
 from zsl_runtime.core.parallel import allowed_cores
-from zsl_runtime.encoders import image
-from zsl_runtime.encoders.in_workers import WORKERS_VARIABLE
+from zsl_runtime.encoders import embedding, image
+from zsl_runtime.encoders.in_workers import WORKERS_VARIABLE, workers_for
 
 GPU_RATE = 3_660  # images/s of PyTorch in fp16 on an H200
 LAUNCH_SECONDS = 0.002  # a guess at what any batch takes besides
@@ -126,6 +126,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch,
         mock.patch.object(image, "choose_backend", lambda *_, **__: on_gpu),
+        mock.patch.object(embedding, "workers_for", lambda recipe, _: workers_for(recipe, on_gpu=True)),
     ):
         for shared in ("bundles", "text"):  # only the images' cache is its own
             (link := Path(scratch, "zsl-edge", shared)).parent.mkdir(exist_ok=True)

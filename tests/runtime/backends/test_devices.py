@@ -3,6 +3,7 @@ import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import onnxruntime
@@ -23,6 +24,7 @@ from zsl_runtime.backends.devices import Device
 from zsl_runtime.backends.nvidia.cuda_provider import OnnxRuntimeCuda
 from zsl_runtime.bundle.manifest import EncoderOrigin
 from zsl_runtime.core.errors import ZslError
+from zsl_runtime.encoders import in_workers
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.image import ImageEncoder
 
@@ -169,6 +171,15 @@ def test_a_node_that_falls_to_the_cpu_is_noticed(cuda_provider, for_gpu, notes, 
     cuda_provider.has_every_kernel = has_every_kernel
     assert opened(for_gpu, "cuda") == "cuda:0 (Test GPU), fp16"
     assert ("some steps of image.onnx on the CPU" in notes.text) != has_every_kernel
+
+
+def test_a_gpu_that_waits_for_photos_starts_workers_by_itself(fake, for_gpu, many_photos, monkeypatch):
+    monkeypatch.setattr(in_workers, "allowed_cores", lambda: 2)
+    monkeypatch.setattr(in_workers.HostLoad, "is_too_high", True)
+    monkeypatch.setattr(in_workers.Workers, "start", start := Mock())
+    for device, starts in (("cpu", False), ("auto", sys.platform == "linux")):
+        Embedder(for_gpu, Device(device), use_cache=False).embed_all(list(map(str, many_photos[:9])))
+        assert start.called == starts
 
 
 def test_cuda_halves_its_batch_after_running_out_of_memory(fake, cuda_provider, for_gpu):
