@@ -13,7 +13,7 @@ from zsl_runtime.core.parallel import allowed_cores
 
 MAX_BYTES = 2_000_000_000  # for a picture that is read whole, and for all that are decoded together
 _BYTES_A_CORE = 250_000_000
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from <malloc.h>
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from <malloc.h>
 _LARGE_BYTES = 2 << 20
 
 
@@ -65,3 +65,4 @@ def return_large_blocks() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
         mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BYTES)
+        mallopt(_M_ARENA_MAX, allowed_cores())  # each camera's threads would keep a heap of their own
