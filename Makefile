@@ -36,7 +36,7 @@ test-tools: .venv-dev/installed .mediamtx/bin/mediamtx $(PYTHONS)
 
 # Any test first downloads and converts the default model. CI does that while it lints.
 test-model: .venv-dev/installed
-	$(PYTEST) --numprocesses 0 --quiet tests/runtime/encoders/test_keys.py
+	$(PYTEST) --numprocesses 0 --quiet tests/runtime/core/test_parallel.py
 
 test: test-tools
 	$(PYTEST)

@@ -22,6 +22,7 @@ from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.core.declarations import Option, declared
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media.detections.detection import Detection
+from zsl_runtime.media.memory import return_large_blocks
 from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.options import MODEL, OUTPUT, LabelOptions, ModelOptions, Options, SourceOptions
 from zsl_runtime.pipeline.rows import Row
@@ -141,6 +142,7 @@ def classify(
         if not (summary.outcomes or inputs.cameras):
             raise inputs.nothing_found(classifier.skipped)
     if inputs.cameras:
+        return_large_blocks()
         with stop_signals() as stop, for_cameras() as write:
             until = f"for {run.duration:g} seconds" if run.duration else "until Ctrl-C"
             say(f"Watching {counted(len(set(inputs.cameras)), 'camera')} {until}.")
