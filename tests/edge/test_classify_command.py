@@ -18,7 +18,7 @@ import pytest
 from helpers import LABELS, ZSL_EDGE, label_options, rows_of, run
 
 FIELDS = ["source", "time", "end", "captured", "status", "label", "score", "fit", "novelty", "top", "error"]
-FIELDS += ["taken", "region", "box", "tags", "snapshot", "reason"]
+FIELDS += ["taken", "region", "box", "tags", "snapshot", "reason", "sequence"]
 
 
 @pytest.fixture(autouse=True)

@@ -69,7 +69,7 @@ def test_a_live_csv_has_reasons_unless_it_is_older_than_they_are():
         with growing_file(path) as write_row:
             write_row(row)
     (new,), (old,) = (list(csv.DictReader(path.read_text().splitlines())) for path in (CSV, older))
-    assert new == old | {"reason": "blank"}
+    assert new == old | {"reason": "blank", "sequence": ""}
 
 
 def test_a_date_from_a_file_is_not_taken_for_a_cameras():

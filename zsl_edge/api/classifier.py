@@ -143,6 +143,9 @@ class Classifier:
         region: GivenRegions | None = None,
         boxes: str | os.PathLike[str] | Detections | None = None,
         min_box_confidence: float | None = None,
+        sequences: bool = False,
+        gap: float = Options.gap,
+        motion: bool = False,
         duration: float | None = None,
         insecure: bool = False,
         stop: threading.Event | None = None,
@@ -169,6 +172,10 @@ class Classifier:
             boxes: a detector's JSON or CSV file, for a row for each of its boxes. A photo that has none is
                 classified whole. For many runs, read the file once into `Detections`.
             min_box_confidence: less sure boxes are left out. By default what the file recommends, or 0.2.
+            sequences: decide together the photos and clips of one folder that were taken in a row. With
+                `events`, each sequence is one row. It implies `motion`.
+            gap: the most seconds between two photos of one sequence.
+            motion: also look closely at what differs from the camera's background, and give its `box`.
             duration: for how many seconds cameras are watched. By default there is no end.
             insecure: do not check cameras' certificates, so that one that signs its own is reached.
             stop: set it, from any thread or a signal handler, to end the run with its open events closed.

@@ -30,6 +30,7 @@ SCHEMA = pa.schema(
         "tags": pa.list_(pa.struct({"label": _TEXT, "fit": _NUMBER, "box": _BOX})),
         "snapshot": _TEXT,
         "reason": _TEXT,
+        "sequence": _TEXT,
     }
 )
 

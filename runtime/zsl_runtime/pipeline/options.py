@@ -25,6 +25,7 @@ from zsl_runtime.pipeline.snapshot_folder import DEFAULT_KEEP, Snapshots
 LABELS, LEARNING, DECISION = "Labels", "Learning from photos", "Choosing a label"
 MODEL, OUTPUT, VIDEO, EVENTS = "Model and speed", "Output", "Videos and cameras", "Events"
 PARTS, TABLES = "Several things in a picture", "Attributes and word vectors (with training)"
+TRAPS = "Trail cameras and small subjects"
 
 NOT_ADAPTED = "`adapt` takes each image to have one label, so it cannot go with `multi_label`."
 
@@ -181,6 +182,21 @@ class SourceOptions(_Record):
         Option(PARTS, "0..1", SHARE),
         f"Leave out less sure boxes. By default what the file recommends, or {MIN_BOX_CONFIDENCE}.",
     ] = None
+    sequences: Annotated[
+        bool,
+        Option(TRAPS),
+        "Decide the photos of one visit together, and look closely at what moved in them.",
+    ] = False
+    gap: Annotated[
+        float,
+        Option(TRAPS, "SECONDS", Limits(0, 86_400)),
+        "The longest pause between two photos of one sequence.",
+    ] = 60.0
+    motion: Annotated[
+        bool,
+        Option(TRAPS, in_views=True),
+        "Also look closely at what differs from the camera's background.",
+    ] = False
     adapt: Annotated[
         bool,
         Option(LEARNING, in_requests=True, not_on_ray="needs every image's vector in one place"),

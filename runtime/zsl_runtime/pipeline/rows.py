@@ -46,6 +46,7 @@ class Row:
     tags: tuple[Tag, ...] | None = None
     snapshot: str | None = None
     reason: Reason | None = None
+    sequence: str | None = None
 
     @property
     def opens_live_event(self) -> bool:
