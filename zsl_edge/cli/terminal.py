@@ -15,6 +15,7 @@ from rich.segment import ControlType
 from rich.text import Text
 
 from zsl_runtime.core.declarations import respelt
+from zsl_runtime.core.display import counted as counted
 from zsl_runtime.core.display import REASON_SENTENCES, clock, printable
 from zsl_runtime.core.progress import log, show_stages
 from zsl_runtime.pipeline.rows import Row
@@ -31,10 +32,6 @@ class _Console(Console):
 
 _stderr = _Console(stderr=True, soft_wrap=True)
 flags: dict[str, str] = {}  # of the running command, by option
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def say(*lines: str, style: str = "") -> None:

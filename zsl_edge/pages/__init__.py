@@ -8,7 +8,7 @@ from importlib import resources
 from PIL import Image
 
 from zsl_runtime.bundle.manifest import ImageRecipe
-from zsl_runtime.core.display import REASON_SENTENCES, clock, printable
+from zsl_runtime.core.display import REASON_SENTENCES, clock, counted, printable
 from zsl_runtime.media.decode import decode
 from zsl_runtime.media.region import Region
 
@@ -27,13 +27,13 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(clock=clock, shortened=_shortened, thousands="{:,}".format)
+    environment.filters.update(clock=clock, counted=counted, shortened=_shortened, thousands="{:,}".format)
     return environment.get_template(template).render(values, reason_sentences=REASON_SENTENCES)
 
 
-def inline_script(name: str) -> dict[str, str]:
-    """A template's `script`, and the `script_hash` by which its security policy allows only that."""
-    script = (resources.files(__name__) / "templates" / name).read_text("utf-8")
+def inline_script(*names: str) -> dict[str, str]:
+    """The files as one `script`, and the `script_hash` by which a page's security policy allows only that."""
+    script = "\n".join((resources.files(__name__) / "templates" / name).read_text("utf-8") for name in names)
     return {
         "script": script,
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -22,7 +22,7 @@ def is_loopback(host: str) -> bool:
 def require_token(request: Request, token: str) -> None:
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not secrets.compare_digest(
-        given.strip().encode("latin-1"), token.encode(errors="surrogateescape")
+        given.encode("latin-1").strip(), token.encode(errors="surrogateescape")
     ):
         raise HTTPException(
             401,

@@ -25,6 +25,10 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def clock(seconds: float) -> str:
     """As a player shows it: 1:05.20, or 1:01:05.20."""
     minutes, hundredths = divmod(round(seconds * 100), 6000)
