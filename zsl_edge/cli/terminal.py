@@ -15,8 +15,8 @@ from rich.segment import ControlType
 from rich.text import Text
 
 from zsl_runtime.core.declarations import respelt
-from zsl_runtime.core.display import counted as counted
 from zsl_runtime.core.display import REASON_SENTENCES, clock, printable
+from zsl_runtime.core.display import counted as counted
 from zsl_runtime.core.progress import log, show_stages
 from zsl_runtime.pipeline.rows import Row
 
