@@ -1,4 +1,4 @@
-"""The data from which the report's script, pages/templates/classification.js, shows and corrects rows."""
+"""The data from which the report's script, in pages/templates/report, shows and corrects rows."""
 
 import base64
 import filecmp

@@ -10,6 +10,7 @@ from zsl_edge.review.gallery import GivenExamples, gallery_data
 from zsl_runtime.media.region import Region
 
 LABELS_COUNTED = 300
+_SCRIPTS = "rows", "corrections", "table", "pictures", "view", "choices", "controls"
 _COLOURS = ["#4477aa", "#228833", "#ccbb44", "#66ccee", "#aa3377", "#ee7733", "#009988", "#332288"]
 _OTHER_COLOUR, _STATUS_COLOURS = "#776655", {"unknown": "#d5d5d5", "error": "#cc1100"}
 
@@ -39,7 +40,7 @@ def render_report(
         gallery=gallery_data(digest.entries, labels, examples, crop),
         timelines=_bars(digest.timelines),
         other_colour=_OTHER_COLOUR,
-        **pages.inline_script("classification.js"),
+        **pages.inline_script(*(f"report/{name}.js" for name in _SCRIPTS)),
     )
 
 
