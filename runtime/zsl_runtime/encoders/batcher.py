@@ -119,7 +119,11 @@ class Batcher:
         Cameras' frames go before all else, the newest first. The rest go in order. `checks` are called on the
         encoder's thread. `is_alone` says that the caller has no other image.
         """
-        encoder, request = self.encoder(), _Request(len(parts), is_abandoned)
+        request = _Request(len(parts), is_abandoned)
+        if not parts:  # which must not load the model
+            request.done.set_result(None)
+            return request.done
+        encoder = self.encoder()
         jobs = [_Job(*pair, request) for pair in zip(parts, checks or [None] * len(parts), strict=True)]
         is_alone = is_alone and len(parts) == 1 and self._can_share_an_image
         with self._lock:

@@ -1,7 +1,6 @@
 """Pictures to vectors, through the cache that `classify`, examples, training and evaluation share."""
 
 import math
-import threading
 import time
 from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Future
@@ -76,10 +75,7 @@ class Embedder:
 
     def encode_live(self, parts: Sequence[Part], checks: Sequence[DraftCheck | None]) -> Future[None]:
         """Starts on these parts of a camera's frame, ahead of all other work and past the cache."""
-        if parts:
-            return self.batcher.submit(parts, checks if self.bundle.manifest.has_draft else (), is_live=True)
-        (nothing := Future[None]()).set_result(None)
-        return nothing
+        return self.batcher.submit(parts, checks if self.bundle.manifest.has_draft else (), is_live=True)
 
     def embed_all(self, pictures: Sequence[str | Picture]) -> list[Floats | ImageError]:
         """An exact vector for each photo's path or picture, or why it has none."""
@@ -146,11 +142,18 @@ class EmbeddingRun:
                 else:
                     results.append(self.preparer.prepare_frame_part(item) if isinstance(item, Part) else item)
             parts, ready = [item for item in results if isinstance(item, Part)], time.perf_counter()
-            new = self._encode(parts, is_alone=chunks.is_single, is_abandoned=chunks.is_abandoned)
+            checks = {
+                look: self.check.for_image(part) if self.check and not part.closer else None
+                for part in parts
+                for look in part.looks
+                if look.needs_encoding
+            }
+            new, batcher = list(checks), self.embedder.batcher
+            batcher.submit(new, list(checks.values()), False, chunks.is_single, chunks.is_abandoned).result()
         load.add(ready - began, time.perf_counter() - ready)
         for part in new:
             self.preparer.keep(part)
-        cached = sum(not part.is_reused for part in parts) - len(new)
+        cached = sum(not part.is_reused and checks.keys().isdisjoint(part.looks) for part in parts)
         stats.encoded, stats.cached = stats.encoded + len(new), stats.cached + cached
         return list(map(finished, results)), not (new or prepared)
 
@@ -168,13 +171,6 @@ class EmbeddingRun:
                 prepared[place] = []
         return prepared
 
-    def _encode(self, parts: Sequence[Part], is_alone: bool, is_abandoned: threading.Event) -> list[Part]:
-        """Encodes the parts that have no vector yet, and returns those."""
-        if new := [part for part in parts if part.needs_encoding]:
-            checks = list(map(self.check.for_image, new)) if self.check else ()
-            self.embedder.batcher.submit(new, checks, False, is_alone, is_abandoned).result()
-        return new
-
 
 def _weight(item: object) -> int:
     return (len(item.regions) or 1) if isinstance(item, Picture) else 1
@@ -184,6 +180,8 @@ def finished(item: Part | Other) -> Part | Failure | Other:
     """A part that has been through the encoder gives up its pixels, and fails if it has no vector."""
     if isinstance(item, Part):
         item.pixels = None
+        if item.closer and isinstance(finished(item.closer), Failure):
+            item.closer = None
         if item.needs_encoding:
             return item.failed("the encoder gave a non-finite embedding")
     return item

@@ -11,6 +11,7 @@ from zsl_runtime.encoders.part import Banners, Part
 from zsl_runtime.encoders.windows import Windows
 from zsl_runtime.media.decode import PictureInfo
 from zsl_runtime.media.detections.detection import Detection
+from zsl_runtime.media.moved import Moved
 from zsl_runtime.media.orientation import TURNS
 from zsl_runtime.media.readers.raster import Size
 from zsl_runtime.media.region import Region
@@ -102,6 +103,9 @@ def windows_key(key: str) -> str:
 
 
 def _region(region: Region) -> str:
+    if isinstance(region, Moved):
+        moved = region.x, region.y, region.width, region.height, region.least_share
+        return f"Moved{moved} {region.within and _region(region.within)}"
     if isinstance(region, Detection):
         place = region.x, region.y, region.width, region.height, region.in_pixels, region.drawn_on
         return f"Detection{place} {region.CROP}{' upright' * region.is_upright}"

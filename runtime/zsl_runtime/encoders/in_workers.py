@@ -128,7 +128,8 @@ def _prepare(
 
 def _places(prepared: Prepared, memory: memoryview, recipe: ImageRecipe) -> Iterator[tuple[Part, Pixels]]:
     """Where each part's pixels lie in a slot. Those that it has no room for are pickled."""
-    waiting = (part for parts in prepared for part in parts if isinstance(part, Part) and part.needs_encoding)
+    looks = (look for parts in prepared for part in parts if isinstance(part, Part) for look in part.looks)
+    waiting = (look for look in looks if look.needs_encoding)
     places = np.frombuffer(memory, np.uint8).reshape(-1, recipe.height, recipe.width, 3)
     return zip(waiting, places, strict=False)
 

@@ -44,6 +44,7 @@ class Part:
     is_draft: bool = False  # whether its vector is the quick one of `fast`
     ran_twice: bool = False  # whether its draft was a close call, so that its vector is exact
     frame: Callable[[], Image.Image] | bytes | None = None  # a camera's whole picture, for a snapshot
+    closer: "Part | None" = None  # a close look at what moved in it. Neither is then a draft
 
     @classmethod
     def of(cls, origin: Origin, region: Region | None, info: PictureInfo, key: str | None = None) -> "Part":
@@ -52,6 +53,11 @@ class Part:
             name, box = (region.name, region.fractions(*info.size, info.turn)) if region else (None, None)
             origin = replace(origin, taken=info.taken or origin.taken, region=name, box=box)
         return cls(origin, _NO_VECTOR, key, info=info, region=region)
+
+    @property
+    def looks(self) -> "list[Part]":
+        """Each takes a run of the encoder."""
+        return [self, self.closer] if self.closer else [self]
 
     @property
     def needs_encoding(self) -> bool:

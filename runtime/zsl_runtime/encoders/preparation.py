@@ -1,7 +1,7 @@
 """What comes before the model: each region of a picture is found in the cache, or else decoded."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from zsl_runtime.bundle.manifest import ImageRecipe
@@ -15,6 +15,7 @@ from zsl_runtime.media.blank import is_blank
 from zsl_runtime.media.decode import Decoded, PictureInfo, decode_parts, info_of
 from zsl_runtime.media.formats import holds_video
 from zsl_runtime.media.items import Failure, MisnamedVideo, Picture
+from zsl_runtime.media.moved import Moved
 from zsl_runtime.media.readers.raster import MAX_PIXELS
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.video.stills import Still
@@ -42,8 +43,20 @@ class Preparer:
 
         Files and their frames are cached. An image in memory may well be a camera's, so it is not.
         """
-        origin, content, regions = picture.origin, picture.content, picture.regions or (None,)
-        key = self._known_key(picture)
+        if not any(isinstance(region, Moved) for region in picture.regions):
+            return self.prepare_each(picture, picture.regions or (None,))
+        groups = [[one.within, one] if isinstance(one, Moved) else [one] for one in picture.regions]
+        looks = self._exact.prepare_each(picture, [region for group in groups for region in group])
+        if len(looks) == 1:
+            return looks
+        return [with_closer(*(looks.pop(0) for _ in group)) for group in groups]
+
+    @property
+    def _exact(self) -> "Preparer":
+        return replace(self, draft_digest=None)
+
+    def prepare_each(self, picture: Picture, regions: Regions) -> list[Part | Failure]:
+        origin, content, key = picture.origin, picture.content, self._known_key(picture)
         if all(found := self._cached_regions(key, origin, regions)):
             return list(filter(None, found))
         try:
@@ -60,6 +73,9 @@ class Preparer:
 
     def prepare_frame_part(self, part: Part) -> Part:
         """For one region of a frame that is decoded already. The cache knows it by its pixels."""
+        if closer := part.closer:
+            part.closer = None
+            return with_closer(*map(self._exact.prepare_frame_part, (part, closer)))
         if part.pixels is None:
             return part
         part.key = frame_key(digest_of(part.pixels.tobytes())) if self.cache else None
@@ -140,6 +156,13 @@ class Preparer:
                     (Banners.HIDDEN, clean) if self.hides_banners else (Banners.SHOWN, pixels)
                 )
         return part
+
+
+def with_closer(part: _Item, closer: Part | Failure | None = None) -> _Item:
+    """A close look that has failed leaves the whole picture to decide."""
+    if isinstance(part, Part) and isinstance(closer, Part):
+        part.closer = closer
+    return part
 
 
 def parts_of(

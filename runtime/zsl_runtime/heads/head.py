@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsl_runtime.core.arrays import Floats, Reals, sigmoid
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.windows import COUNT, Windows
 from zsl_runtime.labels.label import Label
 
@@ -38,6 +39,7 @@ class Pictures(NamedTuple):
     vectors: Floats
     is_blank: NDArray[np.bool_]  # whether each one's pixels have no content
     windows: Sequence[Windows | None] = ()
+    closer: Sequence[Part | None] = ()  # a close look at what moved in each
 
 
 class Scores(NamedTuple):
@@ -46,7 +48,8 @@ class Scores(NamedTuple):
     logits: Reals  # which label is best
     margins: Margins
     novelty_log_odds: Reals | None = None  # from a gate: that each image is of no seen class
-    by_window: Reals | None = None  # of tags: (images, windows, labels), and -inf where none was looked for
+    # Of tags: (images, windows, labels), -inf where none was looked for, and inf if a close look found it.
+    by_window: Reals | None = None
 
     @property
     def fit_log_odds(self) -> Reals:
@@ -97,9 +100,11 @@ class Head:
         vectors: Floats,
         is_blank: NDArray[np.bool_] | None = None,
         windows: Sequence[Windows | None] = (),
+        closer: Sequence[Part | None] = (),
     ) -> Iterator[Scores]:
         """For any number of images, in bounded memory."""
+        blank = np.zeros(len(vectors), bool) if is_blank is None else is_blank
         logits_each = len(self.labels) * (COUNT if self.gives_tags else 1)
         size = min(_MOST_IMAGES_AT_ONCE, 1 + _MOST_LOGITS_AT_ONCE // logits_each)
         for part in (np.s_[start : start + size] for start in range(0, len(vectors), size)):
-            yield self.score(vectors[part], None if is_blank is None else is_blank[part], windows[part])
+            yield self.scorer(Pictures(vectors[part], blank[part], windows[part], closer[part]))

@@ -16,6 +16,7 @@ from zsl_runtime.encoders.label_vectors import (
     reads_any_name,
     with_stored_descriptions,
 )
+from zsl_runtime.heads.close_looks import with_close_looks
 from zsl_runtime.heads.episodic import episodic_head
 from zsl_runtime.heads.examples.baked import gather_examples
 from zsl_runtime.heads.examples.head import example_head
@@ -88,7 +89,10 @@ def load_head(
 
     def load_wordings(some: Sequence[Label]) -> Head:
         negations = usable_negations(bundle, some, trained | with_examples)
-        return negation_head(some, negations, load_tags if multi_label else load)
+        # Looks are joined first, so that "no car" means that neither shows a car.
+        return negation_head(
+            some, negations, lambda plain: with_close_looks((load_tags if multi_label else load)(plain))
+        )
 
     if not (reads_any_name(bundle) or bundle.manifest.implied_labels):  # it knows a label by other means
         labels = with_wordings(labels)[: len(labels)]

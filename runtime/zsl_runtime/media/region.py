@@ -92,6 +92,13 @@ def rounded(x: float, y: float, width: float, height: float) -> UnitBox:
     return round(x, _DECIMALS), round(y, _DECIMALS), round(width, _DECIMALS), round(height, _DECIMALS)
 
 
+def span_around(centre: float, length: float, side: int) -> tuple[int, int]:
+    """A span of pixels around `centre`, moved inwards if it would cross the picture's edge."""
+    pixels = min(side, round(length))
+    start = min(max(0, round(centre - pixels / 2)), side - pixels)
+    return start, start + pixels
+
+
 def _from_text(text: str) -> Region:
     name, equals, numbers = text.rpartition("=")
     return Region.parse(numbers, _checked_name(name) if equals else None)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from zsl_runtime.bundle.manifest import Manifest
 from zsl_runtime.core.arrays import Reals, sigmoid
+from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.encoders.part import Part, stacked
 from zsl_runtime.heads.head import Head, Margin, Scores
 from zsl_runtime.heads.windows import box_around_best
@@ -115,7 +116,8 @@ class Decider:
         return self
 
     def scores(self, images: Sequence[Part]) -> Iterator[Scores]:
-        return self.head.in_batches(*stacked(images), [image.windows for image in images])
+        windows, closer = [image.windows for image in images], [image.closer for image in images]
+        return self.head.in_batches(*stacked(images), windows, closer)
 
     def are_sure(self, drafts: Sequence[Part]) -> NDArray[np.bool_]:
         """Whether each one's answer would stand if its logits and margins were off by `CLOSE_CALL`."""
@@ -168,7 +170,7 @@ class Decider:
         ):
             top = tuple(map(Candidate, [labels[index].name for index in indices], own_shares))
             yield Row(
-                **vars(image.origin),
+                **vars(image.origin) | {"box": image.looks[-1].origin.box},
                 status="ok" if count else "unknown",
                 label=top[0].label if count else None,
                 score=top[0].score,
@@ -183,15 +185,14 @@ class Decider:
 def _tags(
     scores: Scores, row: int, image: Part, given: Sequence[Candidate], columns: list[int]
 ) -> tuple[Tag, ...]:
-    by_window, part = scores.by_window, image.crop or image.origin.box
-    return tuple(
-        Tag(
-            one.label,
-            one.score,
-            None if by_window is None else box_around_best(by_window[row, :, column], part),
-        )
-        for one, column in zip(given, columns, strict=False)
-    )
+    def box_of(column: int) -> UnitBox | None:
+        if scores.by_window is None:
+            return None
+        if np.isposinf((log_odds := scores.by_window[row, :, column])[0]):
+            return image.looks[-1].origin.box
+        return box_around_best(log_odds, image.crop or image.origin.box)
+
+    return tuple(Tag(one.label, one.score, box_of(at)) for one, at in zip(given, columns, strict=False))
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,9 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
-from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.files import write_all
 from zsl_runtime.encoders.part import Part
@@ -34,21 +32,26 @@ def adapted_rows(
             if isinstance(item, Part):
                 size = item.vector.nbytes
                 with _reporting_disk_faults():
-                    write_all(spill, item.vector.tobytes())
-                item = Part(item.origin, _ON_DISK, is_blank=item.is_blank, info=item.info)
+                    write_all(spill, b"".join(look.vector.tobytes() for look in item.looks))
+                item = _without_vectors(item)
             origin, last = item.origin, waiting[-1].origin if waiting else None
             if not (origin.box and last and (last.source, last.time) == (origin.source, origin.time)):
                 advance()
             waiting.append(item)
 
-        def read_back() -> Iterator[Floats]:
+        def with_vectors(part: Part) -> Part:
+            vector = np.frombuffer(spill.read(size), np.float32)
+            return replace(part, vector=vector, closer=part.closer and with_vectors(part.closer))
+
+        def read_back() -> Iterator[Part]:
             spill.seek(0)
-            while content := spill.read(size):
-                yield np.frombuffer(content, np.float32)
+            return map(with_vectors, images)
 
         def adapted(one: Decider) -> Decider:
-            teaches = (not image.is_blank and decider.for_image(image) is one for image in images)
-            return replace(one, head=adapt(one.head, compress(read_back(), teaches), one.policy.threshold))
+            own = (
+                part.vector for part in read_back() if not part.is_blank and decider.for_image(part) is one
+            )
+            return replace(one, head=adapt(one.head, own, one.policy.threshold))
 
         images = [item for item in waiting if isinstance(item, Part)]
         distinct = {id(one): one for one in map(decider.for_image, images)}
@@ -56,14 +59,19 @@ def adapted_rows(
         second = DeciderByImage(
             decider.head, decider.policy, lambda image: by_id[id(decider.for_image(image))]
         )
-        vectors = read_back()
+        parts = read_back()
         for start in range(0, len(waiting), _AT_ONCE):
             yield from second.rows(
                 [
-                    replace(item, vector=next(vectors)) if isinstance(item, Part) else item
+                    next(parts) if isinstance(item, Part) else item
                     for item in waiting[start : start + _AT_ONCE]
                 ]
             )
+
+
+def _without_vectors(part: Part) -> Part:
+    closer = part.closer and _without_vectors(part.closer)
+    return Part(part.origin, _ON_DISK, is_blank=part.is_blank, info=part.info, closer=closer)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from zsl_runtime.core.errors import DataError, ImageError
 from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.media.orientation import Turn, turned_size, upright_box
 from zsl_runtime.media.readers.raster import Box, Size
-from zsl_runtime.media.region import Region, rounded
+from zsl_runtime.media.region import Region, rounded, span_around
 
 LARGEST_FRACTION = 2  # a detector's box may overshoot the picture's edge
 _USUAL_REACH = 1.05  # but seldom by more
@@ -40,8 +40,8 @@ class Detection(Region):
         x, y, across, down = self.fractions(width, height, turn)
         sides = [side * (1 + 2 * self.CROP.margin) for side in (across * width, down * height)]
         least = max(self.CROP.least_pixels, max(sides) if self.CROP.is_square else 1)
-        left, right = _span_around((x + across / 2) * width, max(sides[0], least), width)
-        top, bottom = _span_around((y + down / 2) * height, max(sides[1], least), height)
+        left, right = span_around((x + across / 2) * width, max(sides[0], least), width)
+        top, bottom = span_around((y + down / 2) * height, max(sides[1], least), height)
         return left, top, right, bottom
 
     def fractions(self, width: int, height: int, turn: Turn = None) -> UnitBox:
@@ -65,13 +65,6 @@ class Detection(Region):
             raise ImageError(f"the box lies outside the picture's {width} x {height} pixels")
         left, top, right, bottom = (min(max(edge, 0.0), 1.0) for edge in edges)
         return rounded(left, top, right - left, bottom - top)
-
-
-def _span_around(centre: float, length: float, side: int) -> tuple[int, int]:
-    """A span of pixels around `centre`, moved inwards if it would cross the picture's edge."""
-    pixels = min(side, round(length))
-    start = min(max(0, round(centre - pixels / 2)), side - pixels)
-    return start, start + pixels
 
 
 class Found(NamedTuple):
