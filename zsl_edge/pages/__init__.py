@@ -40,7 +40,7 @@ def inline_script(*names: str) -> dict[str, str]:
     }
 
 
-def thumbnail(picture: str | Image.Image, size: ImageRecipe, region: Region | None = None) -> str:
+def thumbnail(picture: str | bytes | Image.Image, size: ImageRecipe, region: Region | None = None) -> str:
     """As a data URI. Raises `ImageError` if the file has gone since it was scored."""
     jpeg = io.BytesIO()
     Image.fromarray(decode(picture, size, region)).save(jpeg, "JPEG", quality=80, optimize=True)
