@@ -1,4 +1,4 @@
-"""Bakes examples into a bundle of any kind."""
+"""Bakes examples into a bundle of any kind, beside those that it has."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,28 +9,40 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import record_of
 from zsl_runtime.bundle.manifest import BUNDLE, EXAMPLES, NONE_EXAMPLES
 from zsl_runtime.encoders.features import Features
-from zsl_runtime.encoders.label_vectors import to_stored
+from zsl_runtime.encoders.label_vectors import example_labels, to_stored
 from zsl_runtime.heads.examples.baked import gather_examples, write_examples
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
+from zsl_runtime.labels.label import with_missing
 
 
 def export_with_examples(
-    target: Path, export: Callable[[Path], Bundle], embed: Callable[[Bundle], Features]
+    target: Path,
+    export: Callable[[Path], Bundle],
+    embed: Callable[[Bundle], Features],
+    source: Bundle | None = None,
 ) -> Bundle:
-    """`export` writes the bundle without them. Nothing is put in place until both have succeeded."""
-    with staged_folder(target, BUNDLE) as folder:
+    """`export` writes the bundle without them. Nothing is put in place until both have succeeded.
+
+    `source` is the bundle that `export` starts from, if any.
+    """
+    with staged_folder(target, BUNDLE, source) as folder:
         plain = export(folder)
         given = embed(plain)
         classes = [label for label in given.classes if not label.is_none]
         if classes:  # points out doubtful examples while their paths are still known
             load_head(plain, LabelRequest(examples=given))
-        write_examples(folder, *gather_examples(plain, given, classes))
-        written = {
+        # A given picture corrects its baked copy, which may leave a class, or a whole file, with none.
+        examples, none = gather_examples(plain, given, with_missing(example_labels(plain), classes))
+        files = dict(plain.manifest.files)
+        for name in files.keys() & {EXAMPLES, NONE_EXAMPLES}:
+            del files[name]
+            (folder / name).unlink()
+        write_examples(folder, examples, none)
+        files |= {
             name: record_of(folder / name) for name in (EXAMPLES, NONE_EXAMPLES) if (folder / name).exists()
         }
-        manifest = replace(
-            plain.manifest, examples=to_stored(classes) or None, files=plain.manifest.files | written
-        )
+        stored = to_stored(examples.classes) if examples else None
+        manifest = replace(plain.manifest, examples=stored, files=files)
         BUNDLE.write(folder, manifest)
     return Bundle(target, manifest)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import FolderKind
 from zsl_runtime.core.errors import BundleError, cause_of
 
@@ -38,16 +39,21 @@ def check_replaceable(target: Path, kind: FolderKind) -> None:
 
 
 @contextmanager
-def staged_folder(target: Path, kind: FolderKind) -> Iterator[Path]:
-    """Yield an empty folder beside `target`, which takes its place if the block succeeds."""
+def staged_folder(target: Path, kind: FolderKind, source: Bundle | None = None) -> Iterator[Path]:
+    """Yield an empty folder beside `target`, which takes its place if the block succeeds.
+
+    It fails if another run has replaced the `source` that it is made from, since that run's work may be lost.
+    """
+    if source and source.folder.resolve() in target.resolve().parents:
+        raise BundleError(f"{target} is inside the bundle {source.folder}. Choose another --output.")
     try:
         check_replaceable(target, kind)
-        yield from _stage(Path(os.path.realpath(target)), kind)
+        yield from _stage(Path(os.path.realpath(target)), kind, source)
     except OSError as error:
         raise BundleError(f"Cannot write the {kind.noun} {target}: {cause_of(error)}.") from error
 
 
-def _stage(target: Path, kind: FolderKind) -> Iterator[Path]:
+def _stage(target: Path, kind: FolderKind, source: Bundle | None) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     _remove_abandoned(target.parent)
     with (
@@ -65,6 +71,8 @@ def _stage(target: Path, kind: FolderKind) -> Iterator[Path]:
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
         check_replaceable(target, kind)
+        if source:
+            source.check_unchanged()
         if target.exists():
             _swap(staged, target)
         else:

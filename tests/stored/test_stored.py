@@ -22,6 +22,10 @@ from zsl_runtime.core.arrays import unit_length
 
 BUNDLES = [(release, name) for release, kinds in KINDS.items() for name in kinds]
 CHECKPOINTS = [(release, name) for release, name in BUNDLES if KINDS[release][name][0]]
+GROWN = [  # one of each head, precision and thing that can be baked
+    *(("format-2", name) for name in ("fast", "baked-examples", "tcn-gaussian", "episodic-siamese")),
+    *(("format-3", name) for name in ("int8", "gpu", "baked-negation", "baked-none", "devise-none")),
+]
 # CPUs round floats differently, which can move an int8 activation by a whole step.
 TOLERANCE, INT8_TOLERANCE = 1e-4, 0.02
 NEAR_TIE = 0.03
@@ -154,3 +158,14 @@ def test_a_checkpoint_opens_whole_and_exports_a_bundle_with_the_same_rows(name, 
     encoder = ["--encoder", source.encoder.replace("example/", "encoders/")] if source else []
     command("export", "--checkpoint", checkpoint, *encoder, *expected[name]["export"], "--output", tmp_path)
     assert_gives_its_rows(tmp_path, name, expected)
+
+
+@pytest.mark.parametrize(("release", "name"), GROWN)
+def test_a_grown_bundle_gives_the_rows_of_the_old_one_with_the_examples(name, expected, tmp_path):
+    old, new, grown = Path("bundles", name), tmp_path / "new", tmp_path / "grown"
+    shutil.copytree("pictures", new / "sku_1", ignore=shutil.ignore_patterns("green*", "mixed*"))
+    command("export", "--bundle", old, "--examples", new, "--output", grown)
+    assert_opens_whole(BUNDLE, grown, Manifest)
+    found, wanted = Classifier(bundle=grown), Classifier(bundle=old, examples=new)
+    assert found.labels == wanted.labels
+    assert list(found.classify("examples")) == list(wanted.classify("examples"))

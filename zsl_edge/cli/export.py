@@ -1,24 +1,28 @@
 """`zsl-edge export`."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from zsl_edge.api.bundles import DEFAULT_BUNDLE, describe_thresholds, describe_training
+from zsl_edge.api.bundles import DEFAULT_BUNDLE, PRETRAINED, describe_thresholds, describe_training
 from zsl_edge.cli.options import EncoderPrecision, reworded, taking
 from zsl_edge.cli.terminal import counted, flags, say
-from zsl_edge.data.examples import ExamplePhotos
+from zsl_edge.data.examples import ExamplePhotos, with_legible_names
 from zsl_edge.training.options import CONV4, MODELS, check_choice
 from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions, Target, choose_target
 from zsl_runtime.backends.choice import open_on_gpu
 from zsl_runtime.backends.devices import CPU, TENSORRT, Device
 from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.bundle.manifest import NONE_EXAMPLES, Manifest
+from zsl_runtime.bundle.manifest import BUNDLE, NONE_EXAMPLES
 from zsl_runtime.core.declarations import Option, respelt
-from zsl_runtime.core.errors import DeviceError, ZslError
+from zsl_runtime.core.errors import BundleError, DeviceError, ZslError
+from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.embedding import Embedder
+from zsl_runtime.encoders.label_vectors import default_labels, example_labels
 from zsl_runtime.labels.gather import gather_labels
-from zsl_runtime.labels.label import NONE_LABEL, with_missing
+from zsl_runtime.labels.label import NONE_LABEL, Label, with_missing, without
 from zsl_runtime.pipeline.options import MODEL, OUTPUT, Options
 
 EXAMPLES = """Examples:
@@ -29,6 +33,8 @@ zsl-edge export --classes labels.txt --output ./for-device
 
 zsl-edge export --examples ./few
 
+zsl-edge export --bundle ./zsl-model --examples ./new
+
 zsl-edge export --target tensorrt
 
 zsl-edge export --checkpoint ./my-checkpoint
@@ -36,6 +42,7 @@ zsl-edge export --checkpoint ./my-checkpoint
 
 _METHOD_WITHOUT_TRAINING = "devise"
 _TRAINED = "After training"
+_NAMES_SHOWN = 10
 
 
 def export(
@@ -44,6 +51,11 @@ def export(
     options: Annotated[
         Options, taking("classes", "labels", "prompts", "examples", "threshold", "min_confidence", "fast")
     ],
+    bundle: Annotated[
+        str | None,
+        reworded("bundle", MODEL),
+        f'A bundle to start from, so as to add `examples` to it offline. Or "{PRETRAINED}".',
+    ] = None,
     model: Annotated[
         str | None,
         Option(_TRAINED, "METHOD"),
@@ -71,17 +83,30 @@ def export(
 
     With --classes, --label or --examples, its labels are fixed and it shrinks to about 100 MB.
 
+    With --bundle it starts from that bundle, and keeps all of its labels and examples.
+
     --threshold and --min-confidence become its defaults.
     """
     baked = gather_labels(options.labels, options.classes)
-    target = choose_target(target, precision)
-    photos, source = ExamplePhotos(options.examples, baked), _choose_checkpoint(model, checkpoint)
-    if source is None:
-        if encoder == CONV4:
-            raise ZslError(
-                f"{CONV4} must be trained first:\n  zsl-edge train --encoder {CONV4} --data ./seen"
-            )
-        baked = with_missing(baked, photos.with_legible_names(baked))
+    photos = ExamplePhotos(options.examples, baked)
+    old = None if bundle in (None, PRETRAINED) else Bundle.open(Path(str(bundle)))
+    if bundle:
+        _refuse_beside_bundle(model=model, checkpoint=checkpoint)
+    if old:
+        _refuse_beside_bundle(
+            encoder=encoder, precision=precision, fast=options.fast, prompts=options.prompts
+        )
+        _refuse_beside_bundle(target=target is not Target.AUTO)
+    target = Target(old.manifest.target) if old else choose_target(target, precision)
+    source = None if bundle else _choose_checkpoint(model, checkpoint)
+    if not (bundle or model or checkpoint or encoder) and (DEFAULT_BUNDLE / BUNDLE.record_name).exists():
+        _point_out_default_bundle(source, output, [] if baked else photos.classes)
+    if encoder == CONV4 and source is None:
+        raise ZslError(f"{CONV4} must be trained first:\n  zsl-edge train --encoder {CONV4} --data ./seen")
+    if not (old or source):
+        baked = with_legible_names(baked, photos.classes)
+    elif old and baked and not old.manifest.head:
+        baked = with_legible_names(baked, with_missing(example_labels(old), photos.classes))
     choices = (
         precision,
         baked,
@@ -93,6 +118,10 @@ def export(
     )
 
     def write(folder: Path) -> Bundle:
+        if old:
+            from zsl_export.from_bundle import export_bundle
+
+            return export_bundle(old, folder, ExportChanges(encoder, *choices))
         if source:
             require_extra("train", "torch", "onnxscript", purpose="Exporting a checkpoint")
             from zsl_edge.training.export import export_checkpoint
@@ -105,12 +134,36 @@ def export(
     if options.examples:
         from zsl_export.baked_examples import export_with_examples
 
-        bundle = export_with_examples(output, write, lambda plain: photos.embed(Embedder(plain)))
+        written = export_with_examples(output, write, lambda plain: photos.embed(Embedder(plain)), old)
     else:
-        bundle = write(output)
-    say(*_account(output, bundle.manifest, source))
-    if bundle.manifest.image:
-        _try_on_gpu(bundle)
+        written = write(output)
+    say(*_account(output, written, source, old))
+    if written.manifest.image:
+        _try_on_gpu(written)
+
+
+def _refuse_beside_bundle(**given: object) -> None:
+    if name := next((name for name, value in given.items() if value), None):
+        raise ZslError(f"`bundle` settles the model, so `{name}` cannot go with it. Leave one of them out.")
+
+
+def _point_out_default_bundle(checkpoint: Path | None, output: Path, classes: Sequence[Label]) -> None:
+    """The other commands use ./zsl-model unasked, so one may take export to add to it.
+
+    That is nearly certain if all its labels are `classes` of examples, and they are all new.
+    """
+    start = checkpoint or "the pretrained model"
+    with suppress(BundleError):  # a damaged one is there to be replaced
+        had = example_labels(Bundle.open(DEFAULT_BUNDLE))
+        if had and classes and without(had, classes) == had and output.resolve() == DEFAULT_BUNDLE.resolve():
+            raise ZslError(
+                f"{output} has examples of other classes, which would be lost. To add to them, give "
+                f"--bundle {output}. To start again, delete it or choose another --output."
+            )
+    log.info(
+        f"Starting from {start}{'' if checkpoint else ', which is downloaded unless it is cached'}. "
+        f"To start from ./{DEFAULT_BUNDLE} instead, offline, give --bundle {DEFAULT_BUNDLE}."
+    )
 
 
 def _try_on_gpu(bundle: Bundle) -> None:
@@ -151,9 +204,11 @@ def _choose_checkpoint(model: str | None, checkpoint: Path | None) -> Path | Non
     return checkpoint
 
 
-def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[str]:
+def _account(output: Path, bundle: Bundle, checkpoint: Path | None, old: Bundle | None) -> list[str]:
+    manifest = bundle.manifest
     megabytes = sum(record.size_bytes for record in manifest.files.values()) / 1e6
-    takes = f"{counted(len(manifest.labels), 'label')} baked in" if manifest.labels else "takes new labels"
+    labels = default_labels(bundle)
+    takes = f"{counted(len(labels), 'label')} baked in" if manifest.labels else "takes new labels"
     if manifest.examples:
         takes += f", with examples of {len(manifest.examples):,}"
     if NONE_EXAMPLES in manifest.files:
@@ -163,7 +218,12 @@ def _account(output: Path, manifest: Manifest, checkpoint: Path | None) -> list[
         f"Wrote {output} ({megabytes:,.0f} MB): {manifest.encoder.name}, "
         f"{manifest.precision} for {manifest.target}, {fast}{takes}."
     ]
-    if training := describe_training(manifest):
+    if old:
+        added = [label.name for label in without(labels, default_labels(old))]
+        shown = ", ".join(added[:_NAMES_SHOWN]) + (", ..." if added[_NAMES_SHOWN:] else "")
+        gain = f"gained {counted(len(added), 'label')}: {shown}" if added else "has no new label"
+        lines.append(f"It started from {old.folder}, and {gain}.")
+    elif training := describe_training(manifest):
         lines.append(f"It holds {checkpoint}: {training}.")
     else:
         lines.append("It holds the pretrained model, which needs no training.")

@@ -27,6 +27,12 @@ def split_off_none(photos: Sequence[LabelledPhoto]) -> tuple[list[LabelledPhoto]
     return [photo for photo in photos if not photo.label.is_none], none[::step]
 
 
+def with_legible_names(labels: Sequence[Label], classes: Sequence[Label]) -> list[Label]:
+    """`labels`, and those `classes` whose names the text encoder can tell from each other and from them."""
+    readings = distinct_readings(with_missing(labels, classes))
+    return with_missing(labels, (label for label in classes if label.words in readings))
+
+
 class ExamplePhotos:
     """Found and checked before any model is loaded."""
 
@@ -49,11 +55,6 @@ class ExamplePhotos:
         labelled, _ = split_off_none(self.photos)
         self.classes = classes_of(labelled)
         check_size(len(labelled), len(with_missing(labels, self.classes)))
-
-    def with_legible_names(self, labels: Sequence[Label]) -> list[Label]:
-        """The classes whose names the text encoder can tell from each other and from `labels`."""
-        readings = distinct_readings(with_missing(labels, self.classes))
-        return [label for label in self.classes if label.words in readings]
 
     def embed(self, embedder: Embedder, cropped: Sequence[LabelledPhoto] = ()) -> Features:
         """As the images will be. Where names alone decide, that is without stamped text."""

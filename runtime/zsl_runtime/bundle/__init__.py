@@ -100,11 +100,14 @@ class Bundle:
             with suppress(FileNotFoundError):
                 if (found := attempt()) is not None:
                     return found
+        self.check_unchanged()
+        raise BUNDLE.damaged(self.folder, f"{name} does not match its checksum")
+
+    def check_unchanged(self) -> None:
         if not self.folder.is_dir():
             raise DamagedBundleError(f"The bundle {self.folder} was removed while in use.")
         if (self.may_change or self.repair) and BUNDLE.read(self.folder, Manifest) != self.manifest:
             raise DamagedBundleError(f"The bundle {self.folder} was replaced while in use. Start again.")
-        raise BUNDLE.damaged(self.folder, f"{name} does not match its checksum")
 
     def _verify(self, path: Path) -> None:
         self.checked(path.name, lambda: path if record_of(path) == self.manifest.files[path.name] else None)
