@@ -13,7 +13,8 @@ import httpx2
 from PIL import Image
 
 from zsl_edge.serve.classifiers import Classifiers
-from zsl_edge.serve.server import Server, listen, url_of
+from zsl_edge.serve.listening import listen, url_of
+from zsl_edge.serve.server import Server
 from zsl_edge.serve.service import Service
 from zsl_runtime.pipeline.options import Options
 

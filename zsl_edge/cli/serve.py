@@ -52,16 +52,17 @@ def serve(
     If ZSL_EDGE_TOKEN is set, requests need the header "Authorization: Bearer TOKEN".
     """
     require_extra("serve", *_MODULES)
-    from zsl_edge.serve.access import TOKEN_VARIABLE
+    from zsl_edge.serve.access import configured_token
     from zsl_edge.serve.classifiers import Classifiers
-    from zsl_edge.serve.server import Server, listen, url_of
+    from zsl_edge.serve.listening import listen, url_of
+    from zsl_edge.serve.server import Server
     from zsl_edge.serve.service import Service
 
     # Slips are caught before the model is loaded, or downloaded. The label file is read only this once.
     request = options.request()
     lines, prompts = tuple(line for label in request.labels for line in label.lines), tuple(request.prompts)
     defaults = replace(options, classes=None, labels=lines or None, prompts=prompts)
-    token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
+    token = configured_token()
     return_large_blocks()
     size = os.environ.get(DECODING_VARIABLE)
     decoding_memory.limit = parse_size(size, DECODING_VARIABLE) if size else DECODING_BYTES

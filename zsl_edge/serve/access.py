@@ -1,15 +1,21 @@
 """Who may ask: whoever has the token or, without one, this machine's programs and the server's own pages."""
 
 import ipaddress
+import os
 import secrets
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from fastapi import HTTPException, Request
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
 
 TOKEN_VARIABLE = "ZSL_EDGE_TOKEN"
 
 _SET_BY_PROXIES = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+
+
+def configured_token() -> str | None:
+    return os.environ.get(TOKEN_VARIABLE, "").strip() or None
 
 
 def is_loopback(host: str) -> bool:

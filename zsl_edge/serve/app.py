@@ -149,6 +149,6 @@ def create_app(service: Service, token: str | None) -> FastAPI:
 
     if not token:
         app.add_middleware(LocalOnly)
-    app.add_middleware(MarkReplies, service.metrics)
+    app.add_middleware(MarkReplies, service.metrics.count_reply)
     app.add_middleware(LingeringClose)
     return app

@@ -1,17 +1,18 @@
 """What happens around every request, whatever its path."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import anyio
-from fastapi import HTTPException, Request
-from fastapi.exception_handlers import http_exception_handler
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from zsl_edge.serve import limits
 from zsl_edge.serve.access import refuse_outsiders
-from zsl_edge.serve.metrics import Metrics
 
 # Swagger UI starts from a script in its page. The page at / adds a stricter policy.
 _POLICY = "default-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; frame-ancestors 'none'"
@@ -24,9 +25,9 @@ class LocalOnly:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self.app
         try:
-            refuse_outsiders(request := Request(scope))
+            refuse_outsiders(Request(scope))
         except HTTPException as refusal:
-            app = await http_exception_handler(request, refusal)
+            app = JSONResponse({"detail": refusal.detail}, refusal.status_code)
         await app(scope, receive, send)
 
 
@@ -35,14 +36,14 @@ class MarkReplies:
     """Counts each reply, and gives it the headers that restrain a browser."""
 
     app: ASGIApp
-    metrics: Metrics
+    count: Callable[[str, int, float], None] = lambda path, status, seconds: None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = time.perf_counter()
 
         async def marking(message: Message) -> None:
             if message["type"] == "http.response.start":
-                self.metrics.count_reply(scope["path"], message["status"], time.perf_counter() - started)
+                self.count(scope["path"], message["status"], time.perf_counter() - started)
                 headers = MutableHeaders(scope=message)
                 headers.update({"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff"})
             await send(message)

@@ -3,7 +3,7 @@ import pytest
 from helpers import LABELS
 from servers import serving
 from zsl_edge import ZslError
-from zsl_edge.serve.server import listen
+from zsl_edge.serve.listening import listen
 
 
 @pytest.mark.parametrize(
