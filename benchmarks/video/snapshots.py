@@ -13,6 +13,7 @@ from PIL import Image
 from benchmarks import common
 from benchmarks.video.video_live import LABELS, camera
 from zsl_edge import Classifier, Snapshots
+from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.snapshot_folder import to_jpeg
 
 FPS, FILES = 4, 5000
@@ -41,10 +42,11 @@ def watch(classifier: Classifier, url: str, seconds: float, folder: str | None) 
 
 def first_save_seconds(folder: str) -> float:
     jpeg, filled = to_jpeg(Image.new("RGB", (8, 8)), is_crop=False), Snapshots(folder)
+    row = Row(source="door", status="ok", label="filler")
     for number in range(FILES):
-        filled.save("filler", f"{number}.jpg", jpeg)
+        filled.save(row, f"{number}.jpg", jpeg)
     started = time.perf_counter()
-    Snapshots(folder).save("filler", "last.jpg", jpeg)
+    Snapshots(folder).save(row, "last.jpg", jpeg)
     return time.perf_counter() - started
 
 

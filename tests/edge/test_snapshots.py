@@ -18,6 +18,7 @@ from zsl_edge.data.photos import find_labelled_photos
 from zsl_edge.data.region_examples import RegionExamples
 from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.rows import Row
+from zsl_runtime.pipeline.snapshot_folder import Snapshots, to_jpeg
 from zsl_runtime.pipeline.writers import WRITERS
 
 
@@ -60,6 +61,16 @@ def test_regions_sorted_by_hand_teach_the_same_regions(classifier):
     assert list(RegionExamples(crops).for_region(left, [left], (320, 240))) == crops
     with pytest.raises(ZslError, match="overlaps examples"):
         taught.classify(clip, events=True, snapshots="examples")
+
+
+def test_the_folders_of_cameras_and_regions_are_no_labels():
+    jpeg = to_jpeg(Image.new("RGB", (8, 8)), is_crop=False)
+    Snapshots("saved").save(Row(source="door", status="ok", label="door"), "older.jpg", jpeg)
+    for source, region, label in [("door", None, "cat"), ("yard", "gate", "dog"), ("yard", "path", None)]:
+        row = Row(source=source, region=region, status="ok", label=label)
+        Snapshots("saved", by_camera=True).save(row, "new.jpg", jpeg)
+    for folder, labels in {"saved": "cat door dog", "saved/yard": "dog", "saved/yard/gate": "dog"}.items():
+        assert [photo.label.name for photo in find_labelled_photos([Path(folder)])] == labels.split()
 
 
 def test_a_cameras_pictures_reach_its_rows_and_the_report_without_its_password(tiny, tmp_path):

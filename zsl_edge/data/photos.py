@@ -17,7 +17,7 @@ from zsl_runtime.media.region import Region
 from zsl_runtime.media.sources import Finder
 from zsl_runtime.media.video.stills import Still
 from zsl_runtime.pipeline.label_folders import EMPTY_FOLDER, UNKNOWN_FOLDER
-from zsl_runtime.pipeline.snapshot_folder import KEEP_FILE
+from zsl_runtime.pipeline.snapshot_folder import KEEP_FILE, VIEW_FILE
 
 SORT_LOG = ".zsl-edge-sorted.jsonl"  # it marks a folder that --sort-into wrote, whose folders are all labels
 _FEWEST_IN_GROUPS = 4  # of groups, and of classes in each. Fewer folders are more often splits or cameras
@@ -124,7 +124,7 @@ def _splits_in(root: Path) -> dict[str, list[Path]]:
         if kind := split_named(folder.name):
             splits[kind].append(folder)
     named = [folder for same_kind in splits.values() for folder in same_kind]
-    if not named or any((root / marker).exists() for marker in (SORT_LOG, KEEP_FILE)):
+    if not named or any((root / marker).exists() for marker in (SORT_LOG, KEEP_FILE, VIEW_FILE)):
         return {}
     are_alone = not any(Finder().find(folder for folder in folders if folder not in named))
     signs = len(named) > 1, are_alone, any(map(_folders_in, named))
@@ -144,8 +144,18 @@ def _from_class_folders(root: Path, skip_empty: bool) -> Iterator[LabelledPhoto]
             f"{root} is laid out for object detection. Give a folder of images for each class, or a table of "
             "path and label."
         )
+    yield from _from_folders(folders, skip_empty)
+
+
+def _from_folders(folders: Sequence[Path], skip_empty: bool) -> Iterator[LabelledPhoto]:
     for folder in folders:
-        label, found = Label(folder.name, origin=str(folder)), list(Finder().find([folder]))
+        own: list[Path] = [folder]
+        if (folder / VIEW_FILE).exists():  # a camera's snapshots. It may also be a label of the same name
+            own = [path for path in _entries_in(folder) if path.is_file() and is_image_file(str(path))]
+            yield from _from_folders(_folders_in(folder), skip_empty)
+            if not own:
+                continue
+        label, found = Label(folder.name, origin=str(folder)), list(Finder().find(own))
         if not (found or skip_empty):
             raise DataError(
                 f'The class "{folder.name}" has no image in {folder}. Add some, or remove the folder.'

@@ -27,6 +27,11 @@ def folder_for(row: Row) -> str:
     return EMPTY_FOLDER if row.reason in ("blank", "empty") else UNKNOWN_FOLDER
 
 
+def view_folder(camera: str, region: str | None) -> Path:
+    """What holds the label folders of one camera, or of one of its regions."""
+    return Path(*(folder_name(name) for name in (camera, region) if name))
+
+
 def folder_name(label: str) -> str:
     name = _UNSAFE.sub(_full_width, re.sub("[\x00-\x1f\x7f]", " ", label))
     if is_clutter(name):

@@ -23,10 +23,18 @@ from zsl_runtime.core.display import parse_size
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.forks import ForkSafeLock
 from zsl_runtime.core.progress import log
-from zsl_runtime.pipeline.label_folders import JPEG_OPTIONS, check_apart, check_writable
+from zsl_runtime.pipeline.label_folders import (
+    JPEG_OPTIONS,
+    check_apart,
+    check_writable,
+    folder_for,
+    view_folder,
+)
+from zsl_runtime.pipeline.rows import Row
 
 DEFAULT_KEEP = "2GB"
 KEEP_FILE = ".zsl-edge-keep"  # the size last given, so that a run without one deletes nothing that it allowed
+VIEW_FILE = ".zsl-edge-camera"  # marks the folder of a camera or region, which is no label
 
 _LOCK_FILE, _PARTIAL_FILE = ".zsl-edge-lock", ".zsl-edge-partial"
 _LOCK_SECONDS = 10
@@ -51,19 +59,23 @@ class Snapshots:
         keep: a size with its unit, such as "500MB". Past it the oldest pictures are deleted. By default
             the size last given for this folder, else 2GB. Other files, and pictures that have been moved,
             renamed or edited, are never deleted.
+        by_camera: each source, and each region in it, gets a folder with label folders of its own.
 
     Raises:
         ZslError: the size or the folder cannot be used.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], keep: str | None = None) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str], keep: str | None = None, *, by_camera: bool = False
+    ) -> None:
+        self._by_camera = by_camera
         self._shown, self._root = Path(folder), Path(os.path.abspath(folder))
         self._keep = None if keep is None else parse_size(str(keep), "`keep_snapshots`")
         if self._keep == 0:
             raise ZslError(f"`keep_snapshots` takes a size above 0, not {keep}.")
         check_writable(self._shown, "save snapshots in")
         self._lock = ForkSafeLock()
-        self._files: dict[str, _File] = {}  # by label's folder and name, oldest first
+        self._files: dict[str, _File] = {}  # by their paths in the folder, oldest first
         self._others: dict[str, int] = {}  # the inodes of the user's files, which need not be read again
         self._used_bytes = self._saves_until_listing = self._serial = 0
         self._faults: set[str] = set()
@@ -73,28 +85,32 @@ class Snapshots:
         """Raises `ZslError` if it overlaps one of these folders of sources or examples."""
         check_apart(self._shown, read, "`snapshots`")
 
-    def save(self, label_folder: str, name: str, jpeg: bytes) -> str:
+    def save(self, row: Row, name: str, jpeg: bytes) -> str:
         """Returns its path. It replaces an earlier one, unless the user has filed or edited that."""
         from filelock import FileLock  # slow to import
 
         self._root.mkdir(parents=True, exist_ok=True)
         with self._lock.lock, FileLock(self._root / _LOCK_FILE, _LOCK_SECONDS):
-            place, folders = f"{label_folder}/{name}", self._label_folders()
-            for earlier in (self._root / folder / name for folder in folders):
-                if os.path.lexists(earlier) and not _is_untouched(earlier):
-                    return str(self._shown / earlier.parent.name / name)
-            if (path := self._root / place).parent.is_symlink():
-                raise ZslError(f"{self._shown / label_folder} is a link")
+            view = view_folder(str(row.source), row.region) if self._by_camera else Path()
+            path = self._root / (place := (view / folder_for(row) / name).as_posix())
+            for earlier in ((folder / name).as_posix() for folder in self._folders_in(view)):
+                if os.path.lexists(self._root / earlier) and not self._is_untouched(earlier):
+                    return str(self._shown / earlier)
+            if link := self._link_above(place):
+                raise ZslError(f"{self._shown / link} is a link")
             if len(jpeg) > (keep := self._most_bytes()):
                 raise ZslError(f"a picture is larger than the {keep:,} bytes to keep")
             if self._saves_until_listing <= 0:
-                self._list(folders)
+                self._list()
             self._saves_until_listing -= 1
             self._trim(keep - len(jpeg), place)
             if (disk := shutil.disk_usage(self._root)).free < min(_FREE_BYTES, _FREE_SHARE * disk.total):
                 raise ZslError("the disk is nearly full")
+            for folder in (view, *view.parents)[:-1]:
+                (self._root / folder).mkdir(parents=True, exist_ok=True)
+                (self._root / folder / VIEW_FILE).touch()
             self._serial = max(self._serial + 1, time.time_ns())  # the clock may have been set back
-            self._write(path, _marked(jpeg, self._serial, path))
+            self._write(path, _marked(jpeg, self._serial, place))
             self._forget(place)
             self._files[place] = _File(self._serial, len(jpeg), path.stat().st_ino)
             self._used_bytes += len(jpeg)
@@ -116,20 +132,31 @@ class Snapshots:
                 self._write(path, written.encode())
         return keep
 
-    def _label_folders(self) -> list[str]:
-        with os.scandir(self._root) as entries:
-            return [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+    def _folders_in(self, folder: Path) -> Iterator[Path]:
+        with suppress(OSError), os.scandir(self._root / folder) as entries:
+            yield from (folder / entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
 
-    def _list(self, folders: list[str]) -> None:
+    def _link_above(self, place: str) -> Path | None:
+        return next((one for one in Path(place).parents[:-1] if (self._root / one).is_symlink()), None)
+
+    def _is_untouched(self, place: str) -> bool:
+        """Whether it is a snapshot that has not been moved, renamed or edited. It is read to its end."""
+        path = self._root / place
+        if self._link_above(place) or not ((mark := mark_of(path)) and mark.is_in_place(place)):
+            return False
+        written = b"%020d %s %s" % (mark.serial, mark.place, mark.content)
+        return _digest(path.read_bytes().replace(written, _BLANK, 1)) == mark.content
+
+    def _list(self) -> None:
         """Finds what earlier runs, other processes and the user have done."""
         files, others = {}, {}
-        for place, inode in self._jpegs_in(folders):
+        for place, inode in self._jpegs_in(Path()):
             if (known := self._files.get(place)) and known.inode == inode:
                 files[place] = known
             elif (
                 self._others.get(place) != inode
-                and (mark := mark_of(path := self._root / place))
-                and mark.is_in_place(path)
+                and (mark := mark_of(self._root / place))
+                and mark.is_in_place(place)
             ):
                 files[place] = _File(mark.serial, mark.file_bytes, inode)
             else:
@@ -139,10 +166,13 @@ class Snapshots:
         self._serial = max([self._serial, *(file.serial for file in files.values())])
         self._saves_until_listing = (len(files) + len(others)) // _FILES_LISTED_A_SAVE
 
-    def _jpegs_in(self, folders: list[str]) -> Iterator[tuple[str, int]]:
-        for folder in folders:
+    def _jpegs_in(self, view: Path) -> Iterator[tuple[str, int]]:
+        for folder in self._folders_in(view):
             with suppress(OSError), os.scandir(self._root / folder) as entries:
-                yield from ((f"{folder}/{e.name}", e.inode()) for e in entries if e.name.endswith(".jpg"))
+                start = folder.as_posix()
+                yield from ((f"{start}/{e.name}", e.inode()) for e in entries if e.name.endswith(".jpg"))
+            if os.path.exists(self._root / folder / VIEW_FILE):
+                yield from self._jpegs_in(folder)
 
     def _trim(self, most_bytes: int, replaced: str) -> None:
         """The file that is about to be `replaced` stays, in case that fails."""
@@ -152,7 +182,7 @@ class Snapshots:
             self._others[oldest] = self._files[oldest].inode  # in case it stays
             self._forget(oldest)
             with suppress(FileNotFoundError, PermissionError):  # the user has just moved it, or protects it
-                if _is_untouched(self._root / oldest):
+                if self._is_untouched(oldest):
                     (self._root / oldest).unlink()
                     del self._others[oldest]
                     self._note_deleting()
@@ -187,8 +217,8 @@ class Mark(NamedTuple):
     content: bytes
     file_bytes: int
 
-    def is_in_place(self, path: Path) -> bool:
-        return self.place == _place_digest(path)
+    def is_in_place(self, place: str) -> bool:
+        return self.place == _place_digest(place)
 
 
 def to_jpeg(picture: Image.Image, is_crop: bool) -> bytes:
@@ -198,8 +228,8 @@ def to_jpeg(picture: Image.Image, is_crop: bool) -> bytes:
     return file.getvalue()
 
 
-def _marked(jpeg: bytes, serial: int, path: Path) -> bytes:
-    return jpeg.replace(_BLANK, b"%020d %s %s" % (serial, _place_digest(path), _digest(jpeg)), 1)
+def _marked(jpeg: bytes, serial: int, place: str) -> bytes:
+    return jpeg.replace(_BLANK, b"%020d %s %s" % (serial, _place_digest(place), _digest(jpeg)), 1)
 
 
 def mark_of(path: Path) -> Mark | None:
@@ -212,17 +242,10 @@ def mark_of(path: Path) -> Mark | None:
     return None
 
 
-def _is_untouched(path: Path) -> bool:
-    """Whether it is a snapshot that has not been moved, renamed or edited. It is read to its end."""
-    if path.parent.is_symlink() or not ((mark := mark_of(path)) and mark.is_in_place(path)):
-        return False
-    written = b"%020d %s %s" % (mark.serial, mark.place, mark.content)
-    return _digest(path.read_bytes().replace(written, _BLANK, 1)) == mark.content
-
-
-def _place_digest(path: Path) -> bytes:
+def _place_digest(place: str) -> bytes:
     """A file system may list a label's folder in another letter case, or with its accents apart."""
-    return _digest(os.fsencode(unicodedata.normalize("NFC", f"{path.parent.name.casefold()}/{path.name}")))
+    folder, _, name = place.rpartition("/")
+    return _digest(os.fsencode(unicodedata.normalize("NFC", f"{folder.casefold()}/{name}")))
 
 
 def _digest(content: bytes) -> bytes:

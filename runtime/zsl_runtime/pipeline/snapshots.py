@@ -20,7 +20,7 @@ from zsl_runtime.media.region import Region
 from zsl_runtime.media.video.stills import FrameFinder
 from zsl_runtime.pipeline.decide import Batch
 from zsl_runtime.pipeline.events import Event, Events
-from zsl_runtime.pipeline.label_folders import folder_for, shortened, with_suffix
+from zsl_runtime.pipeline.label_folders import shortened, with_suffix
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.snapshot_folder import Snapshots, to_jpeg
 
@@ -124,7 +124,7 @@ class EventsWithSnapshots:
             )
             if row.box:
                 picture = cropped(picture, Region(*row.box).box(*picture.size))
-            return self._folder.save(folder_for(row), _file_name(event), to_jpeg(picture, bool(row.box)))
+            return self._folder.save(row, _file_name(event), to_jpeg(picture, bool(row.box)))
         except Exception as error:  # whatever it is, it must not cost the event
             self._folder.report_failure(error)
             return None

@@ -154,6 +154,20 @@ def test_nothing_of_the_users_is_deleted():
     assert save(folder, "cat") is None and len(os.listdir("cat")) == 1
 
 
+def test_each_camera_and_region_has_label_folders_within_one_size_with_the_older_pictures():
+    older = save(Snapshots("saved", "60kB"), "door")
+    views = [("door", None), ("yard", "gate"), ("..", "(none)")]
+    saved = [save(Snapshots("saved", by_camera=True), source=name, region=region) for name, region in views]
+    assert [str(path.parent) for path in saved[:2]] == ["saved/door/car", "saved/yard/gate/car"]
+    assert len(saved[2].resolve().relative_to(Path("saved").resolve()).parts) == 4 and older.exists()
+    os.renames(shutil.copy2(saved[1], "copy"), moved := Path("saved/door/car", saved[1].name))
+    Path("saved/link").symlink_to(Path("saved/yard").absolute())
+    assert save(Snapshots("saved", by_camera=True), source="link", region="gate") is None
+    for _ in range(10):
+        save(Snapshots("saved", by_camera=True), source="shed")
+    assert moved.exists() and not any(path.exists() for path in [older, *saved])
+
+
 def test_a_picture_that_is_filed_while_its_event_is_open_is_not_made_again():
     with events(wake=(wake := threading.Event())) as run:
         opened = Path(opening_row(run, wake, step("car"), step("car")).snapshot)
