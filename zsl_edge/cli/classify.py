@@ -14,10 +14,19 @@ import typer
 from zsl_edge.api.classifier import Classifier
 from zsl_edge.cli.inputs import Inputs, named_sources, stop_signals
 from zsl_edge.cli.options import paths, taking
-from zsl_edge.cli.output_file import check_rows_file, growing_file, output_file
+from zsl_edge.cli.output_file import (
+    MEGADETECTOR_ENDING,
+    check_output,
+    check_rows_file,
+    check_takes_any_row,
+    growing_file,
+    output_file,
+    write_counts,
+)
 from zsl_edge.cli.review import Review
 from zsl_edge.cli.summary import Summary
 from zsl_edge.cli.terminal import Table, counted, say, terminal_stage
+from zsl_edge.review.counts import Counts
 from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.core.declarations import Option, declared
 from zsl_runtime.core.errors import ZslError
@@ -38,6 +47,8 @@ zsl-edge classify ./images --classes labels.txt --examples ./few --report report
 
 zsl-edge classify ./images --classes labels.txt --multi-label
 
+zsl-edge classify ./card --classes labels.txt --sequences --output results.json --counts counts.csv
+
 zsl-edge classify clip.mp4 --classes labels.txt --fps 2
 
 zsl-edge classify rtsp://door/1 /dev/video0 --classes labels.txt --events --snapshots snapshots
@@ -56,13 +67,18 @@ def classify(
     sources: Annotated[list[str] | None, paths("SOURCES")] = None,
     options: Annotated[Options, taking(Options)],
     destination: Annotated[  # no Path, which would drop a slash of s3://
-        str | None, Option(OUTPUT, "FILE", word="output"), "Write a .csv or .jsonl file instead of printing."
+        str | None,
+        Option(OUTPUT, "FILE", word="output"),
+        "Write a .csv or .jsonl file instead of printing, or a .json file in MegaDetector's format.",
     ] = None,
     report: Annotated[
         Path | None, Option(OUTPUT, "FILE"), "Also write an HTML page for checking and correcting the rows."
     ] = None,
     sort_into: Annotated[
         Path | None, Option(OUTPUT, "FOLDER"), "Also copy each photo or frame into a folder for its label."
+    ] = None,
+    counts: Annotated[
+        Path | None, Option(OUTPUT, "FILE"), "Also write a .csv table of counts by folder, day and label."
     ] = None,
     ray: Annotated[
         str | None,
@@ -82,7 +98,7 @@ def classify(
     run = options.opened()  # slips are caught before the model is loaded, or downloaded
     named = named_sources(context, sources)
     if ray is not None:
-        _check_for_ray(options, report=report, sort_into=sort_into)
+        _check_for_ray(options, report=report, sort_into=sort_into, counts=counts)
         if not destination:
             raise ZslError("--ray needs --output DIR: a folder that every node can write, for Parquet parts.")
         from zsl_edge.cli.cluster import classify_on_ray  # it imports Ray and pyarrow
@@ -93,9 +109,17 @@ def classify(
     read = inputs.check(needs_camera=run.duration is not None)
     if inputs.cameras:
         run.check_for_cameras()
-    if output or report:
+    if output or report or counts:
         read += [path.stat() for path in (*options.files, options.boxes) if isinstance(path, Path)]
-    check_rows_file(output, read)
+    check_rows_file(output, read, MEGADETECTOR_ENDING)
+    if output and (run.events or inputs.cameras):
+        check_takes_any_row(output)
+    if counts:
+        check_output(counts, read, [".csv"], "--counts")
+        if inputs.is_live():
+            raise ZslError("--counts counts files, so it cannot go with cameras.")
+        if output and output.resolve() == counts.resolve():
+            raise ZslError(f"--output and --counts both name {counts}. Choose another name for one.")
     examples = Path(options.examples) if options.examples else None
     if run.snapshots:
         run.snapshots.check_apart(*named, examples or "")
@@ -107,7 +131,7 @@ def classify(
     say(f"{classifier.description}; {counted(len(classifier.labels), 'label')}{seen}.")
 
     keywords: dict[str, Any] = run.keywords(SourceOptions) | {"on_vector": review.on_vector}
-    summary = Summary(events)
+    summary, counted_rows = Summary(events), Counts(run.sequences, events)
     for_files: _Output
     for_cameras: _Output
     if output:
@@ -117,7 +141,7 @@ def classify(
         needed += ["snapshot"] if run.snapshots else []
         texts = chain(classifier.labels, inputs.names(), names, [str(options.snapshots)])
         for_cameras = partial(growing_file, output, texts, needed)
-        for_files = for_cameras if inputs.is_live() else partial(output_file, output)
+        for_files = for_cameras if inputs.is_live() else partial(output_file, output, named)
     else:
         stdout = Table(classifier.labels, events).write if sys.stdout.isatty() else jsonl_writer(sys.stdout)
         for_files = for_cameras = lambda: nullcontext(stdout)
@@ -126,6 +150,8 @@ def classify(
         write(row)
         summary.add(row)
         review.add(row)
+        if counts:
+            counted_rows.add(row)
 
     with for_files() as write, terminal_stage("Classifying", inputs.count_photos) as advance:
         for batch in [inputs.all_at_once()] if adapt else inputs.batches():
@@ -153,6 +179,8 @@ def classify(
     if run.boxes:
         run.boxes.note_matches()
     say(*summary.lines(classifier))
+    if counts:
+        write_counts(counts, counted_rows)
     if not review.finish(classifier) or summary.outcomes["error", None]:
         raise typer.Exit(1)
 

@@ -11,16 +11,22 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import TextIO
 
 from zsl_edge.cli.terminal import say
+from zsl_edge.review.counts import Count, Counts
+from zsl_edge.review.megadetector import megadetector_writer
+from zsl_edge.review.sorting import common_folder
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.core.progress import stage
 from zsl_runtime.media.formats import holds_video, is_image_file
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.writers import WRITERS, RowWriter, csv_writer, jsonl_writer
+
+MEGADETECTOR_ENDING = ".json"
 
 _CAPTURED = re.compile(rb'"captured": "\d|,\d{4}-\d\d-\d\dT[\d:.]+\+00:00,(ok|unknown|error),')
 _ALWAYS_NEEDED = ("source", "time", "end", "captured", "status", "label", "error")
@@ -43,9 +49,17 @@ def check_output(path: Path, inputs: Sequence[os.stat_result], endings: Sequence
         raise ZslError(f"Cannot write {path}: {folder} is not a folder that you can write to.")
 
 
-def check_rows_file(path: Path | None, inputs: Sequence[os.stat_result]) -> None:
+def check_rows_file(path: Path | None, inputs: Sequence[os.stat_result], *more_endings: str) -> None:
     if path:
-        check_output(path, inputs, tuple(WRITERS), "--output")
+        check_output(path, inputs, (*WRITERS, *more_endings), "--output")
+
+
+def check_takes_any_row(path: Path) -> None:
+    if path.suffix.lower() == MEGADETECTOR_ENDING:
+        raise ZslError(
+            f"{path} would be in MegaDetector's format, which lists files, and has no place for events or "
+            "cameras. For those, choose .jsonl or .csv."
+        )
 
 
 def check_report(path: Path | None, inputs: Sequence[os.stat_result]) -> None:
@@ -60,9 +74,19 @@ def write_report(path: Path | None, render: Callable[[], str]) -> None:
         say(f"Wrote {path}.")
 
 
+def write_counts(path: Path, counts: Counts) -> None:
+    with replacing(path) as stream:
+        write = csv_writer(stream, [field.name for field in fields(Count)])
+        for count in counts.table():
+            write(count)
+    say(f"Wrote {path}.")
+
+
 @contextmanager
 def replacing(path: Path, has_rows: Callable[[], bool] = lambda: False) -> Iterator[TextIO]:
     """If the run stops early and `has_rows`, what it wrote is kept beside the target."""
+    if path.exists() and _CAPTURED.search(_tail(path)):
+        raise ZslError(f"{path} holds rows from cameras, which could not be made again. Choose another name.")
     target = Path(os.path.realpath(path))
     # Hidden, so that a walk of the same folder takes no interest in it.
     partial = target.with_name(f".{target.stem[:100]}.partial-{secrets.token_hex(4)}{path.suffix}")
@@ -72,6 +96,10 @@ def replacing(path: Path, has_rows: Callable[[], bool] = lambda: False) -> Itera
             if target.exists():
                 shutil.copymode(target, partial)
             yield stream
+            if path.suffix.lower() == ".csv":
+                stream.seek(0)
+                if _needs_bom(stream):
+                    _prepend_bom(stream, target.parent)
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(target)
@@ -87,9 +115,8 @@ def replacing(path: Path, has_rows: Callable[[], bool] = lambda: False) -> Itera
 
 
 @contextmanager
-def output_file(path: Path) -> Iterator[RowWriter]:
-    if path.exists() and _CAPTURED.search(_tail(path)):
-        raise ZslError(f"{path} holds rows from cameras, which could not be made again. Choose another name.")
+def output_file(path: Path, sources: Sequence[str] = ()) -> Iterator[RowWriter]:
+    """MegaDetector's JSON names each file from the folder that holds all `sources`."""
     started = False
 
     def write(row: Row) -> None:
@@ -97,13 +124,12 @@ def output_file(path: Path) -> Iterator[RowWriter]:
         started = True
         write_row(row)
 
-    with replacing(path, lambda: started) as stream:
-        write_row = WRITERS[path.suffix.lower()](stream)
+    with replacing(path, lambda: started) as stream, ExitStack() as stack:
+        if writer := WRITERS.get(path.suffix.lower()):
+            write_row = writer(stream)
+        else:
+            write_row = stack.enter_context(megadetector_writer(stream, common_folder(sources)))
         yield write
-        if path.suffix.lower() == ".csv":
-            stream.seek(0)
-            if _needs_bom(stream):
-                _prepend_bom(stream, Path(stream.name).parent)
 
 
 @contextmanager
@@ -122,6 +148,7 @@ def prepare_growing_file(
     Programs follow the file, so its start never changes. A CSV keeps the columns of its header, and is
     refused if it lacks a `needed` one. For a new one, the `names` that rows will hold decide on a BOM.
     """
+    check_takes_any_row(path)
     is_csv = path.suffix.lower() == ".csv"
     with _appending(path) as stream:
         if is_csv and not stream.tell():

@@ -42,7 +42,7 @@ class Sorter:
         self._folder, self._real_folder = folder, Path(os.path.realpath(folder))
         check_apart(folder, [*sources, examples or ""], "--sort-into")
         check_writable(folder, "sort into")
-        self._top, self._crop = _common_folder(sources), crop
+        self._top, self._crop = common_folder(sources), crop
         self._whole_picture = lru_cache(maxsize=1)(whole_picture)  # a photo's regions come in a row
         self._frame_finder = FrameFinder()
         self._sorted = SortedFolder(folder)
@@ -153,7 +153,7 @@ class Sorter:
         return Path(*(f"_{part}" if is_clutter(part) or is_unknown(part) else part for part in parts))
 
 
-def _common_folder(sources: Sequence[str]) -> Path:
+def common_folder(sources: Sequence[str]) -> Path:
     """The working directory for a list on stdin, whose paths are not known ahead."""
     paths = [os.path.abspath(source) for source in sources if os.path.isdir(source) or os.path.isfile(source)]
     try:

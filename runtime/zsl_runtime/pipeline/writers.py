@@ -25,7 +25,8 @@ def jsonl_writer(stream: TextIO) -> RowWriter:
     return lambda row: stream.write(_to_json(row) + "\n")
 
 
-def csv_writer(stream: TextIO, columns: Sequence[str] = COLUMNS) -> RowWriter:
+def csv_writer(stream: TextIO, columns: Sequence[str] = COLUMNS) -> Callable[[object], object]:
+    """It takes rows, or any other records that have these fields."""
     table = csv.writer(stream)
     if stream.tell() <= len(codecs.BOM_UTF8):  # a file that is added to has its header
         table.writerow(columns)

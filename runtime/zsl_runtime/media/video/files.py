@@ -77,6 +77,16 @@ def frames_near(path: str, time: float) -> Iterator[tuple[float, Frame, float]]:
         raise ImageError(f"cannot read the video: {error}") from error
 
 
+def frame_rate(path: str) -> float:
+    """Frames a second, on average. It is 0 if the file cannot be read."""
+    try:
+        with _open_video(path) as container:
+            track = video_track(container)
+            return float(track.average_rate or track.guessed_rate or 0)
+    except (av.FFmpegError, OSError, ZslError):
+        return 0
+
+
 class _Reader:
     def __init__(self, container: InputContainer) -> None:
         self._container, self._format, self._track = container, format_of(container), video_track(container)
