@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from zsl_runtime.core.arrays import Floats, Pixels
+from zsl_runtime.core.arrays import Floats, Pixels, Reals
 from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.media.region import rounded
 
@@ -96,7 +96,7 @@ def what_moved(
     changes = [_change(scene.detail - backgrounds, slack) for backgrounds in kinds]
     unrest = [_lower_median(_change(np.diff(kind, axis=0), slack)) for kind in kinds if len(kind) > 1]
     restless = _RESTLESS * _spread(np.min(unrest, axis=0)) if unrest else 0
-    since = changes[-1].min(axis=0) if earlier else np.inf
+    since = changes[-1].min(axis=0) if earlier else np.full_like(slack, np.inf)
     if recent:
         change = np.minimum(_lower_median(changes[0]), since)
         if (noise := _typical(change)) > LEAST_CHANGE:  # most of the picture has changed
@@ -122,7 +122,7 @@ def _change(differences: Floats, slack: Floats) -> Floats:
     return _averaging(HEIGHT, _PATCH) @ across
 
 
-def _patch(change: Floats) -> Movement | None:
+def _patch(change: Reals) -> Movement | None:
     """Grows a box from the peak, for as long as there is more change just outside it."""
     if (peak := float(change.max())) < LEAST_CHANGE:
         return None
