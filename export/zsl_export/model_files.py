@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION
+from zsl_export.options import DEFAULT_ENCODER, DEFAULT_REVISION, unsupported
 from zsl_runtime.bundle.manifest import BUNDLE, EncoderOrigin
 from zsl_runtime.cache.file_content import change_time_ns
 from zsl_runtime.core.errors import ZslError, cause_of
@@ -21,6 +21,8 @@ class ModelFiles:
     def __init__(self, encoder: str, revision: str | None = None) -> None:
         self.name = encoder
         self._folder = Path(encoder) if Path(encoder).is_dir() else None
+        if Path(encoder).is_file():
+            raise unsupported(encoder, "is a single file")
         if not self._folder and encoder.startswith((".", "/", "~")):
             raise ZslError(f"There is no encoder folder {encoder}.")
         if self._folder and (self._folder / BUNDLE.record_name).exists() and not self._find("config.json"):
@@ -36,7 +38,9 @@ class ModelFiles:
 
     @property
     def family(self) -> str:
-        return str(self.json("config.json").get("model_type"))
+        if not (family := self.json("config.json").get("model_type")):
+            raise self._in_another_format("model_type in its config.json")
+        return str(family)
 
     def fingerprint(self) -> str:
         """Changes whenever the files do."""
@@ -55,15 +59,12 @@ class ModelFiles:
             except Exception as error:  # the hub client, its HTTP library and the disk each have their own
                 failures.append((name, error))
         if not failures:
-            raise ZslError(f"The encoder {self.name} has no {' or '.join(names)}.")
-        from huggingface_hub.errors import LocalEntryNotFoundError
-
+            raise self._in_another_format(" or ".join(names))
         name, failure = failures[0]
-        cause = failure.__cause__ if isinstance(failure, LocalEntryNotFoundError) else None
+        cause, advice = _explained(failure)
         raise ZslError(
-            f"{self.name} is not a local folder, and its {name} could not be downloaded: "
-            f"{cause_of(cause or failure).strip().splitlines()[0]}\n"
-            "Check the name and the network, or copy a bundle from another machine and use `bundle`."
+            f"{self.name} is not a local folder, and its {name} could not be downloaded: {cause}\n"
+            f"{advice}, or copy a bundle from another machine and use `bundle`."
         ) from failure
 
     def json(self, name: str) -> dict[str, Any]:
@@ -88,6 +89,11 @@ class ModelFiles:
         deviations = np.broadcast_to(np.array(deviation, np.float64), 3)
         return rescale / deviations, -np.array(mean) / deviations
 
+    def _in_another_format(self, missing: str) -> ZslError:
+        if self._folder and any(self._folder.glob("open_clip*")):
+            return unsupported(self.name, "is in open_clip's format")
+        return unsupported(self.name, f"is a model that has no {missing}")
+
     def _find(self, name: str) -> Path | None:
         if self._folder:
             return self._folder / name if (self._folder / name).is_file() else None
@@ -103,6 +109,31 @@ class ModelFiles:
         with suppress(RemoteEntryNotFoundError), _socks_as_socks5():
             return Path(huggingface_hub.hf_hub_download(self.name, name, revision=self._revision))
         return None
+
+
+def _explained(failure: Exception) -> tuple[str, str]:
+    """Why a download failed, and what to do. The client words a refusal only by its number."""
+    from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, LocalEntryNotFoundError
+
+    cause = (failure.__cause__ if isinstance(failure, LocalEntryNotFoundError) else None) or failure
+    if not isinstance(cause, HfHubHTTPError):
+        return cause_of(cause).strip().splitlines()[0], "Check the name and the network"
+    status = cause.response.status_code
+    answer = f"{cause.response.url.host} answered {status}"
+    log_in = "log in with `hf auth login` or HF_TOKEN"
+    if isinstance(cause, GatedRepoError):
+        return f"{answer}, since the model is gated.", f"Ask for access on its page and {log_in}"
+    if status in (401, 404):  # the hub does not tell a private model from one that does not exist
+        return (
+            f"{answer}: there is no such model, or it is private, or your token is not valid.",
+            f"Check the name, {log_in}",
+        )
+    if status == 429 or status >= 500:
+        return f"{answer}: it is busy or down, or has had too many requests from here.", "Try again later"
+    return (
+        f"{answer}: it refuses this download.",
+        "Check that your token, proxy and HF_ENDPOINT allow the model",
+    )
 
 
 @contextmanager

@@ -67,16 +67,21 @@ def choose_precision(family: str, options: ExportOptions) -> Precision:
     """Refuses an encoder of an unknown family, and options that its family does not have."""
     name = options.encoder
     if family not in (SIGLIP, *BACKBONES):
-        raise ZslError(
-            f"The encoder {name} is a '{family}' model. zsl-edge takes SigLIP, fixed-resolution "
-            "SigLIP 2 (not NaFlex), ResNet and DINOv2."
-        )
+        raise unsupported(name, f"is a '{family}' model")
     if options.precision is Precision.INT8 and family != SIGLIP:
         raise ZslError(f"int8 is for SigLIP encoders. On a CPU, {name} runs in fp32.")
     if options.fast and family != SIGLIP:
         raise ZslError(f"`fast` merges the tokens of SigLIP encoders, and {name} is a {family} model.")
     fastest_on_cpu = Precision.INT8 if family == SIGLIP else Precision.FP32
     return options.precision or (fastest_on_cpu if options.target is Target.CPU else Precision.FP16)
+
+
+def unsupported(encoder: str, fault: str) -> ZslError:
+    return ZslError(
+        f"The encoder {encoder} {fault}, which zsl-edge cannot run. It takes SigLIP and fixed-resolution "
+        f"SigLIP 2 (not NaFlex), such as {DEFAULT_ENCODER}, and for training also ResNet and DINOv2. "
+        "They must be as transformers saves them, with config.json and safetensors weights."
+    )
 
 
 def refuse_image_only(family: str, encoder: str) -> None:

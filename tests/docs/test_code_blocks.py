@@ -79,7 +79,8 @@ def run_command(command, encoder):
         programs = f'python() {{ {python} "$@"; }}; zsl-edge() {{ python -m zsl_edge "$@"; }}'
         shell = ["bash", "-o", "pipefail", "-c", f"{programs}; {command}"]
         return subprocess.run(shell, stdout=subprocess.PIPE, text=True, check=True).stdout
-    if arguments[0] == "train" or (arguments[0] == "export" and not Path("checkpoints").exists()):
+    has_model = "--bundle" in arguments or Path("checkpoints").exists()
+    if arguments[0] == "train" or (arguments[0] == "export" and not has_model):
         arguments += ["--encoder", str(encoder)]  # converting the real one is slow
     arguments, addresses = without_credentials(arguments)
     result = CliRunner().invoke(app, arguments, obj=addresses, catch_exceptions=False)

@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 
 from helpers import ZSL_EDGE, contents, label_options, rows_of, run
+from zsl_export.exporter import export_untrained
+from zsl_export.options import ExportOptions
+from zsl_runtime.core.errors import ZslError
 
 
 def test_export_then_classify_uses_it(pretrained, photos):
@@ -92,9 +95,8 @@ def test_a_stopped_export_leaves_the_old_bundle_and_is_cleaned_up(stop, pretrain
 def test_an_unusable_encoder_is_named(tiny_encoder, name, content, message):
     shutil.copytree(tiny_encoder, "encoder")
     Path("encoder", name).write_text(content)
-    result = run("export", "--encoder", "encoder")
-    assert result.returncode == 2
-    assert message in result.stderr
+    with pytest.raises(ZslError, match=message):
+        export_untrained(Path("zsl-model"), ExportOptions("encoder"))
     assert not Path("zsl-model").exists()
 
 

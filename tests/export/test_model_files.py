@@ -4,15 +4,19 @@ import socket
 import sys
 import threading
 from contextlib import contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 from types import SimpleNamespace
 
+import huggingface_hub
 import pytest
 
 from helpers import run
+from zsl_export.cached_encoders import find_encoder
 from zsl_export.model_files import ModelFiles
+from zsl_runtime.core.errors import ZslError
 
 CONFIG = b'{"model_type": "siglip"}'
 
@@ -27,6 +31,16 @@ class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         self.do_HEAD()
         self.wfile.write(CONFIG)
+
+
+class RefusingHub(BaseHTTPRequestHandler):
+    """A model's name is the status to answer with, and the hub's code for the error."""
+
+    def do_HEAD(self):
+        status, code = self.path.split("/")[1:3]
+        self.send_response(int(status))
+        self.send_header("X-Error-Code", code)
+        self.end_headers()
 
 
 class Socks5(StreamRequestHandler):
@@ -73,6 +87,42 @@ def test_a_download_goes_through_a_socks_proxy(variable, scheme, tmp_path, monke
         result = run(script, program=[sys.executable, "-c"])
     assert result.stdout.split() == ["siglip", address]
     assert proxy.connections
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("403/GatedRepo", "127.0.0.1 answered 403, since the model is gated.\nAsk for access"),
+        ("401/RepoNotFound", "no such model, or it is private.*\n.*hf auth login"),
+        ("403/ByProxy", "refuses this download.\n.*proxy"),
+        ("507/Full", "busy or down.*\nTry again later"),
+        ("404/EntryNotFound", "has no config.json.*It takes SigLIP"),
+    ],
+)
+def test_a_refusal_by_the_hub_is_explained(name, message, tmp_path, monkeypatch):
+    with serving(RefusingHub) as hub:
+        elsewhere = {"endpoint": f"http://127.0.0.1:{hub.server_address[1]}", "cache_dir": tmp_path}
+        download = partial(huggingface_hub.hf_hub_download, token=False, **elsewhere)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+        with pytest.raises(ZslError, match=message):
+            ModelFiles(name)
+
+
+@pytest.mark.parametrize(
+    ("files", "given", "message"),
+    [
+        (["open_clip_config.json"], "model", "is in open_clip's format"),
+        (["open_clip_model.safetensors", "config.json"], "model", "is in open_clip's format"),
+        (["config.json"], "model", "has no model_type"),
+        (["ViT-B-32.pt"], "model/ViT-B-32.pt", "is a single file"),
+    ],
+)
+def test_a_model_in_another_format_is_told_what_is_supported(files, given, message):
+    Path("model").mkdir()
+    for name in files:
+        Path("model", name).write_text('{"architecture": "vit_base_patch16_clip_224"}')
+    with pytest.raises(ZslError, match=f"{message}.*It takes SigLIP"):
+        find_encoder(given)
 
 
 def test_on_windows_an_encoder_overwritten_in_place_gets_another_fingerprint(monkeypatch):
