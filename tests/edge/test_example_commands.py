@@ -2,11 +2,13 @@ import json
 import os
 import shutil
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import shapes
 from helpers import WITHOUT_TORCH, rows_of, run
-from zsl_edge import Classifier
+from zsl_edge import Classifier, Encoder
 from zsl_edge.data import examples as example_photos
 from zsl_runtime.core.errors import DataError, ZslError
 
@@ -84,6 +86,42 @@ def test_baked_examples_give_the_same_rows_without_the_photos(few, task, tiny_en
     assert Classifier(["+++", "sku_0413"]).labels == ("+++", "sku_0413")
     assert Classifier(["a cat"]).seen == ()
     assert list(Classifier(examples=hidden).classify(task / "test")) == rows  # copies count once
+
+
+@pytest.mark.parametrize("region", [None, (0, 0, 0.5, 1)])
+def test_examples_in_a_mapping_count_as_their_folders_do(region, few, task, tiny):
+    first, second, third = (sorted((few / code).iterdir()) for code in CODES)
+    examples = {
+        "sku_0412": np.stack([Image.open(path) for path in first]),
+        "sku_0413": iter([second[0], second[1].read_bytes(), *map(Image.open, second[2:])]),
+        "+++": third[0].parent,
+        "no photos yet": [],
+    }
+    encoder, pictures = Encoder(tiny.folder), [first[0], *task.glob("test/*/0.png")]
+    found, wanted = (
+        list(Classifier(examples=given, encoder=encoder).classify(pictures, region=region))
+        for given in (examples, few)
+    )
+    assert [(row.label, row.fit, row.score) for row in found] == [
+        (row.label, pytest.approx(row.fit, abs=1e-4), pytest.approx(row.score, abs=1e-4)) for row in wanted
+    ]
+
+
+@pytest.mark.parametrize(
+    ("examples", "message"),
+    [
+        (["cat.jpg"], "or a mapping from labels to pictures"),
+        ({7: ["cat.jpg"]}, r"examples\[7\]: a label must be text"),
+        ({"cat": None}, r"examples\['cat'\] holds a NoneType"),
+        ({"cat": [b""]}, r"examples\['cat'\]\[0\]: the file is empty"),
+        ({"cat": "absent.jpg"}, '"cat" has no readable image. absent.jpg'),
+        ({"cat": np.zeros((8, 8, 3))}, "no readable image.*uint8"),
+        (dict.fromkeys(["cat", "dog"], Image.new("RGB", (8, 8))), "are the same picture"),
+    ],
+)
+def test_bad_examples_in_a_mapping_are_named(examples, message, tiny):
+    with pytest.raises(DataError, match=message):
+        Classifier(examples=examples, bundle=tiny.folder)
 
 
 def test_bad_examples_are_refused_with_the_cause(few, tiny, monkeypatch):

@@ -14,6 +14,7 @@ import zsl_runtime
 from zsl_edge import Classifier, Encoder, ZslError
 from zsl_edge.cli.app import app
 from zsl_runtime.core.declarations import Limits, declared, respelt
+from zsl_runtime.media.sources import PicturesByLabel
 from zsl_runtime.pipeline.options import LabelOptions, ModelOptions, Options, SourceOptions
 
 
@@ -32,9 +33,8 @@ def test_a_signature_has_its_options_with_their_types_and_defaults(function, gro
     assert {name for group in groups for name in declared(group)} <= set(parameters)
     for name in parameters.keys() & record.keys():
         hint = get_args(record[name].annotation)[0]
-        assert parameters[name].annotation == (
-            hint | Encoder if (function, name) == (Classifier, "encoder") else hint
-        )
+        only_in_python = {"encoder": Encoder, "examples": PicturesByLabel} if function is Classifier else {}
+        assert parameters[name].annotation == hint | only_in_python.get(name, hint)
         assert parameters[name].default == record[name].default
 
 

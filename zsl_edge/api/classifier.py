@@ -25,7 +25,7 @@ from zsl_runtime.labels.label import check_encodable, without
 from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.items import CameraTally
 from zsl_runtime.media.region import GivenRegions
-from zsl_runtime.media.sources import Finder, Source
+from zsl_runtime.media.sources import Finder, PicturesByLabel, Source
 from zsl_runtime.pipeline.decide import Batch, Decider, Policy
 from zsl_runtime.pipeline.known_pictures import KnownPictures
 from zsl_runtime.pipeline.options import (
@@ -47,8 +47,9 @@ class Classifier:
     Args:
         labels: class names, or a mapping from each name to a description that is encoded in its place.
         classes: a label file, in place of `labels`. A baked or trained bundle needs neither.
-        examples: a folder that has a folder of example photos for some or all classes. Those that are not
-            among the labels are added to them. "(none)" is for photos that show none of the labels.
+        examples: a folder that has a folder of example photos for some or all classes, or a mapping from
+            each such class to its photos, in any form that `classify` takes. Those that are not among the
+            labels are added to them. "(none)" is for photos that show none of the labels.
         encoder: an `Encoder` to share, so that this classifier costs only its labels. Or, as for
             `Encoder`, the Hugging Face id or the folder of another pretrained model.
         bundle, device, fast, cache, preload: as for `Encoder`, if none is shared.
@@ -75,7 +76,7 @@ class Classifier:
         labels: GivenLabels | None = None,
         *,
         classes: str | os.PathLike[str] | None = None,
-        examples: str | os.PathLike[str] | None = None,
+        examples: str | os.PathLike[str] | PicturesByLabel | None = None,
         encoder: Encoder | str | os.PathLike[str] | None = None,
         bundle: str | os.PathLike[str] | None = None,
         prompts: str | Sequence[str] = (),
@@ -128,7 +129,7 @@ class Classifier:
         self.seen = tuple(name for name, is_seen in zip(self.labels, head.is_seen, strict=True) if is_seen)
         self.description, self.device = encoder.description, encoder.device
         self._encoder: Encoder | None = encoder
-        self._examples = examples or ""
+        self._example_paths = photos.paths
         self._multi_label, self._stats, self._finder = multi_label, Stats(), Finder(videos=True)
 
     def classify(
@@ -199,7 +200,7 @@ class Classifier:
         if self._multi_label and adapt:
             raise ZslError(NOT_ADAPTED)
         if options.snapshots:
-            options.snapshots.check_apart(self._examples)
+            options.snapshots.check_apart(*self._example_paths)
         batches = embed_given(self._encoder, sources, self._finder, options, self._stats)
         if on_vector:
             batches = _observed(batches, on_vector)

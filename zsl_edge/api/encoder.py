@@ -1,15 +1,11 @@
 """The model, apart from any labels."""
 
-import io
 import os
 import threading
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-
-import numpy as np
-from PIL import Image
 
 from zsl_edge.api.bundles import choose_bundle, describe_bundle, open_embedder
 from zsl_edge.api.searching import SearchRequest
@@ -26,7 +22,7 @@ from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.encoders.text import TextEncoder, TextModel, shared_model
 from zsl_runtime.media.items import Failure
 from zsl_runtime.media.region import GivenRegions
-from zsl_runtime.media.sources import Finder, Source
+from zsl_runtime.media.sources import Finder, Source, each_source
 from zsl_runtime.media.video.addresses import is_camera
 from zsl_runtime.pipeline.decide import Batch
 from zsl_runtime.pipeline.options import Options, RunOptions, SourceOptions
@@ -154,7 +150,7 @@ class Encoder:
         """
         request = SearchRequest(text, like, top, threshold, fps, whole_picture)
         return request.run(
-            embedder_of(self, not whole_picture), _listed(sources), Finder(videos=True), Stats()
+            embedder_of(self, not whole_picture), each_source(sources), Finder(videos=True), Stats()
         ).rows
 
     def close(self) -> None:
@@ -184,7 +180,7 @@ def embed_given(
 ) -> Generator[Batch, None, None]:
     """Tells cameras from the other sources. Checks its arguments at once, and does the rest lazily."""
     embedder = embedder_of(encoder, options.windows)
-    listed = _listed(sources)
+    listed = each_source(sources)
     cameras: list[str] = []
 
     def files(listed: Iterable[Source]) -> Iterator[Source]:
@@ -197,17 +193,6 @@ def embed_given(
 
     found = list(files(listed)) if options.adapt and isinstance(listed, Sequence) else files(iter(listed))
     return in_one_process(embed_sources(embedder, finder.find(found), cameras, options, stats))
-
-
-def _listed(sources: Source | Iterable[Source]) -> Iterable[Source]:
-    return [sources] if _is_one_source(sources) else sources  # type: ignore[list-item,return-value]
-
-
-def _is_one_source(sources: object) -> bool:
-    if isinstance(sources, np.ndarray):
-        return sources.ndim != 4
-    is_file = isinstance(sources, io.IOBase) or hasattr(sources, "read")
-    return is_file or isinstance(sources, str | bytes | bytearray | memoryview | os.PathLike | Image.Image)
 
 
 def _embeddings(batches: Generator[Batch, None, None]) -> Generator[Embedding, None, None]:

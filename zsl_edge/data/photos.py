@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,13 @@ SORT_LOG = ".zsl-edge-sorted.jsonl"  # it marks a folder that --sort-into wrote,
 _FEWEST_IN_GROUPS = 4  # of groups, and of classes in each. Fewer folders are more often splits or cameras
 
 
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """A picture that has no file. It is equal only to itself, so that it is quick to compare and hash."""
+
+    picture: Picture
+
+
 class LabelledPhoto(NamedTuple):
     path: str
     label: Label
@@ -30,6 +38,7 @@ class LabelledPhoto(NamedTuple):
     region: str | None = None  # as a table names it
     box: UnitBox | None = None  # the part that has the label
     crop: type[Region] = Region  # how that is cut out
+    in_memory: InMemory | None = None  # then `path` only names it
 
     @property
     def place(self) -> str:
@@ -38,6 +47,8 @@ class LabelledPhoto(NamedTuple):
 
     def picture(self) -> Picture:
         regions = (self.crop(*self.box),) if self.box else ()
+        if self.in_memory:
+            return replace(self.in_memory.picture, regions=regions)
         if self.time is None:
             return Picture(Origin(self.path), self.path, regions)
         return Picture(Origin(self.path, self.time), Still(self.path, self.time), regions)

@@ -4,7 +4,7 @@ import io
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import cache
 from itertools import chain, islice
@@ -30,7 +30,20 @@ from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.live_photos import is_live_photo_clip
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | NDArray[Any]
+PicturesByLabel = Mapping[str, Source | Iterable[Source]]
 _MOST_SORTED_IN_MEMORY = 20_000
+
+
+def is_one_source(sources: object) -> bool:
+    """A four-dimensional array is several."""
+    if isinstance(sources, np.ndarray):
+        return sources.ndim != 4
+    is_file = isinstance(sources, io.IOBase) or hasattr(sources, "read")
+    return is_file or isinstance(sources, str | bytes | bytearray | memoryview | os.PathLike | Image.Image)
+
+
+def each_source(sources: Source | Iterable[Source]) -> Iterable[Source]:
+    return [sources] if is_one_source(sources) else sources  # type: ignore[list-item,return-value]
 
 
 class ListedPath(str):
