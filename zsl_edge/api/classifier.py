@@ -10,8 +10,6 @@ from zsl_edge.api.bundles import Pretrained, choose_bundle
 from zsl_edge.api.deciders import Deciders
 from zsl_edge.api.encoder import Encoder, embed_given, embedder_of
 from zsl_edge.data.examples import ExamplePhotos
-from zsl_edge.data.photos import LabelledPhoto
-from zsl_edge.data.region_examples import RegionExamples
 from zsl_runtime.backends.devices import AUTO
 from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.errors import LabelError, ZslError
@@ -19,15 +17,13 @@ from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.label_vectors import NO_LABELS
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.stats import Stats
-from zsl_runtime.heads.loading import load_head
 from zsl_runtime.labels.gather import GivenLabels
 from zsl_runtime.labels.label import check_encodable, without
 from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.items import CameraTally
 from zsl_runtime.media.region import GivenRegions
 from zsl_runtime.media.sources import Finder, PicturesByLabel, Source
-from zsl_runtime.pipeline.decide import Batch, Decider, Policy
-from zsl_runtime.pipeline.known_pictures import KnownPictures
+from zsl_runtime.pipeline.decide import Batch, Decider
 from zsl_runtime.pipeline.options import (
     NOT_ADAPTED,
     LabelOptions,
@@ -110,18 +106,7 @@ class Classifier:
             preload = False
 
         embedder = embedder_of(encoder, windows=multi_label)
-        manifest = embedder.bundle.manifest
-        policy = Policy.of(manifest, options)
-
-        def build(cropped: Sequence[LabelledPhoto]) -> Decider:
-            asked = photos.add_to(request, embedder, cropped)
-            head = load_head(embedder.bundle, asked, embedder.gpu, multi_label)
-            return Decider(head, policy, known=KnownPictures(embedder.bundle, asked.examples, head))
-
-        region_examples = RegionExamples(
-            photos.photos, lambda picture: embedder.for_run().preparer.info_of(picture)
-        )
-        self._deciders: Deciders | None = Deciders(region_examples, build, bool(manifest.examples))
+        self._deciders: Deciders | None = Deciders(embedder, options, request, photos)
         head = self._deciders.uncropped.head
         if preload or not cache:  # after the labels, so that the text encoder is gone by now
             embedder.batcher.encoder()

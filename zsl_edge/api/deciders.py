@@ -1,28 +1,38 @@
 """A classifier with examples learns them anew for each way in which a run crops its images."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
+from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.data.photos import LabelledPhoto
 from zsl_edge.data.region_examples import RegionExamples
 from zsl_runtime.core.progress import log
+from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.part import Part
+from zsl_runtime.heads.loading import load_head
+from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.media.readers.raster import Size
-from zsl_runtime.pipeline.decide import Decider, DeciderByImage
-from zsl_runtime.pipeline.options import RunOptions
+from zsl_runtime.pipeline.decide import Decider, DeciderByImage, Policy
+from zsl_runtime.pipeline.known_pictures import KnownPictures
+from zsl_runtime.pipeline.options import LabelOptions, RunOptions
 
 
 class Deciders:
     def __init__(
-        self,
-        examples: RegionExamples,
-        build: Callable[[Sequence[LabelledPhoto]], Decider],
-        has_baked: bool,
+        self, embedder: Embedder, options: LabelOptions, request: LabelRequest, photos: ExamplePhotos
     ) -> None:
-        self.uncropped = build(examples.photos)
-        self._examples, self._build = examples, build
-        self._has_baked = has_baked
+        bundle = embedder.bundle
+        policy = Policy.of(bundle.manifest, options)
+
+        def build(cropped: Sequence[LabelledPhoto]) -> Decider:
+            asked = photos.add_to(request, embedder, cropped)
+            head = load_head(bundle, asked, embedder.gpu, options.multi_label)
+            return Decider(head, policy, known=KnownPictures(bundle, asked.examples, head))
+
+        self._examples = RegionExamples(photos.photos, lambda one: embedder.for_run().preparer.info_of(one))
+        self.uncropped = build(photos.photos)
+        self._build, self._has_baked = build, bool(bundle.manifest.examples)
         self._latest: tuple[object, Decider] = None, self.uncropped
 
     def for_run(self, options: RunOptions) -> Decider:

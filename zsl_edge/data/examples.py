@@ -44,7 +44,9 @@ class ExamplePhotos:
         source: str | os.PathLike[str] | PicturesByLabel | None,
         labels: Sequence[Label],
         multi_label: bool = False,
+        taught: Sequence[LabelledPhoto] = (),
     ) -> None:
+        """`taught` are those that `watch` has beside the user's `source`."""
         self.photos: list[LabelledPhoto] = []
         self.paths: list[str | os.PathLike[str]] = []  # as they were given
         if isinstance(source, Mapping):
@@ -61,6 +63,7 @@ class ExamplePhotos:
                 "`examples` takes a folder, a table, or a mapping from labels to pictures, such as "
                 f'{{"cat": ["cat.jpg"]}}. It was given a {type(source).__name__}.'
             )
+        self.photos += taught
         if len(self.photos) > MAX_EXAMPLES:
             raise DataError(
                 f"The examples are over the limit of {MAX_EXAMPLES:,}. Use fewer, or `zsl-edge train`."
