@@ -82,7 +82,9 @@ class Listener:
         self.client = Client(CallbackAPIVersion.VERSION2, uuid.uuid4().hex, clean_session=False)
         self.client.reconnect_delay_set(0.05, 0.05)
         self.client.on_message = lambda _client, _data, message: self.messages.append(
-            Message(message.topic, message.payload.decode(), message.retain, time.time())
+            Message(
+                message.topic, message.payload.decode(errors="surrogateescape"), message.retain, time.time()
+            )
         )
         self.client.on_connect = lambda *_: self.client.subscribe("#", 1)
         self.client.on_subscribe = lambda *_: self.client.publish("listener/ready", qos=1)

@@ -4,7 +4,7 @@ import errno
 import logging
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 import typer
 from filelock import FileLock, Timeout
 
+from zsl_edge.cli.hangups import Hangups
 from zsl_edge.cli.inputs import stop_signals
 from zsl_edge.cli.output_file import check_output, prepare_growing_file
 from zsl_edge.cli.summary import camera_lines
@@ -21,13 +22,14 @@ from zsl_edge.watch.broker import Broker
 from zsl_edge.watch.config import read_site
 from zsl_edge.watch.row_file import Printer, RowFile, hidden_beside
 from zsl_edge.watch.sender import Sender, note
-from zsl_edge.watch.service import Service
-from zsl_edge.watch.site import Site, ViewSettings
-from zsl_edge.watch.topics import State
+from zsl_edge.watch.service import Service, WatchedView
+from zsl_edge.watch.site import Site, ViewSettings, view_name
+from zsl_edge.watch.states import State
 from zsl_edge.watch.webhook import Webhook
 from zsl_edge.watch.yaml_file import KEYS, SettingsError
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import log
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.writers import WRITERS, jsonl_writer
 
@@ -38,17 +40,26 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def watch_site(path: Path, duration: float | None) -> None:
     flags.update(KEYS)  # its users know the options as keys of the file
     site = read_site(path)
-    with _owning_output(site), _keeping_secrets(site):
+    with Hangups() as hangups, _owning_output(site), _keeping_secrets(site):
         service = Service(site)
         until = f"for {duration:g} seconds" if duration else "until Ctrl-C"
         note(f"{service.encoder.description}.")
-        with stop_signals() as stop, _Outputs(site, service, stop) as outputs:
+        with stop_signals() as stop, _Outputs(service, stop) as outputs:
+            hangups.answer(partial(_reload, service, site))
             note(f"Watching {counted(len(site.cameras), 'camera')} {until}.")
-            cameras = service.run(outputs.add, outputs.set_state, duration, stop)
+            cameras = service.run(outputs, duration, stop)
     with suppress(OSError):
         say(*camera_lines(cameras))
     if outputs.has_lost_rows:
         raise typer.Exit(1)
+
+
+def _reload(service: Service, first: Site) -> str:
+    service.reload()
+    for name, value in service.site.fixed.items():
+        if value != first.fixed[name]:
+            note(f"`{name}:` has changed, which takes a restart.")
+    return f"watching {counted(len(service.site.cameras), 'camera')}"
 
 
 @contextmanager
@@ -102,20 +113,21 @@ def _keeping_secrets(site: Site) -> Iterator[None]:
 class _Outputs:
     """Every row goes to each of them. Without a file, rows are printed."""
 
-    def __init__(self, site: Site, service: Service, stop: threading.Event) -> None:
-        self.has_lost_rows = False
-        self._said_down = set[ViewSettings]()
+    def __init__(self, service: Service, stop: threading.Event) -> None:
+        site, self.has_lost_rows = service.site, False
+        self._said_down, self._states = set[str](), dict[str, State]()
+        labels = [label for view in service.views.values() for label in view.labels]
         self._webhook = Webhook(site.webhook) if site.webhook else None
-        self._broker = Broker(site.broker, site.views) if site.broker else None
+        self._broker = Broker(site.broker, _labels_of(service.views)) if site.broker else None
         self._rows: RowFile | Printer
         if site.output:
-            self._open_file(site, site.output, service)
+            self._open_file(site, site.output, service, labels)
         else:
-            write = (
-                Table(service.labels, events=True).write if sys.stdout.isatty() else jsonl_writer(sys.stdout)
-            )
+            write = Table(labels, events=True).write if sys.stdout.isatty() else jsonl_writer(sys.stdout)
             self._rows = Printer(write, stop)
         self._senders: list[Sender[Any]] = [one for one in (self._broker, self._webhook, self._rows) if one]
+        for row in self._rows.left_open if isinstance(self._rows, RowFile) else ():
+            self.add(row)
 
     def __enter__(self) -> "_Outputs":
         for sender in self._senders:
@@ -132,34 +144,43 @@ class _Outputs:
         if isinstance(self._rows, Printer) and self._rows.error:
             raise self._rows.error
 
-    def add(self, view: ViewSettings, row: Row) -> None:
-        self._send(view, row)
-        if row.error and isinstance(self._rows, RowFile):  # nobody may be reading the file
-            self._said_down.add(view)
-            note(f"{view.name}: {row.error}")
-
-    def set_state(self, view: ViewSettings, state: State) -> None:
+    def set_views(self, views: Mapping[str, WatchedView]) -> None:
         if self._broker:
-            self._broker.set_state(view, state)
-        if state.is_online and view in self._said_down:
-            self._said_down.remove(view)
-            note(f"{view.name}: online.")
+            self._broker.set_views(_labels_of(views))
 
-    def _send(self, view: ViewSettings | None, row: Row) -> None:
-        self._rows.put(row)
-        if self._broker and view:
-            self._broker.put((view, row))
-        if self._webhook:
-            self._webhook.put(row)
+    def set_picture(self, name: str, part: Part) -> None:
+        if self._broker:
+            self._broker.set_picture(name, part)
 
-    def _open_file(self, site: Site, path: Path, service: Service) -> None:
-        names = [*service.labels, *(view.name for view in site.views)]
+    def set_state(self, name: str, state: State) -> None:
+        if self._broker:
+            self._broker.set_state(name, state)
+        last, self._states[name] = self._states.get(name, State()), state
+        if state.is_online and name in self._said_down:
+            self._said_down.remove(name)
+            note(f"{name}: online.")
+        if state.value and (state.value, state.tags) != (last.value, last.tags):
+            note(f"{name} is now: {', '.join(state.tags) or state.value}.")
+        elif state.is_stale != last.is_stale:
+            cause = "the picture is dark or blank" if state.reason == "blank" else "no label is clear"
+            note(f"{name} cannot tell its state: {cause}." if state.is_stale else f"{name} is clear again.")
+
+    def add(self, row: Row) -> None:
+        for sender in self._senders:
+            sender.put(row)
+        if row.error and isinstance(self._rows, RowFile):  # nobody may be reading the file
+            self._said_down.add(view_name(row))
+            note(f"{view_name(row)}: {row.error}")
+
+    def _open_file(self, site: Site, path: Path, service: Service, labels: list[str]) -> None:
+        names = [*labels, *service.views]
         prepare = partial(prepare_growing_file, path, names, needed=["region", "snapshot"])
         with site.file.place("output").locating_errors(), _unless_full():
             self._rows = file = RowFile(path, prepare, service.events.seen_until)
             prepare()
         if file.left_open:
             note(f"Closing {counted(len(file.left_open), 'event')} that the last run left open.")
-        views = {(view.camera, view.region_name): view for view in site.views}
-        for row in file.left_open:
-            self._send(views.get((str(row.source), row.region)), row)
+
+
+def _labels_of(views: Mapping[str, WatchedView]) -> dict[ViewSettings, Sequence[str]]:
+    return {view.settings: view.labels for view in views.values()}

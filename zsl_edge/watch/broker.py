@@ -1,49 +1,72 @@
 """Keeps an MQTT broker's retained topics true, and sends it the events."""
 
+import io
 import time
-from collections.abc import Collection
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from paho.mqtt.enums import MQTTProtocolVersion
 
 from zsl_edge.watch.mqtt_session import NotSpokenError, Session
 from zsl_edge.watch.row_file import encoded
 from zsl_edge.watch.sender import Sender, note
-from zsl_edge.watch.site import BrokerSettings, ViewSettings
-from zsl_edge.watch.topics import OFFLINE, ONLINE, State, Topics
-from zsl_runtime.core.errors import ZslError
+from zsl_edge.watch.site import BrokerSettings, ViewSettings, view_name
+from zsl_edge.watch.states import State
+from zsl_edge.watch.topics import OFFLINE, ONLINE, Topics
+from zsl_runtime.core.errors import ImageError, ZslError
+from zsl_runtime.encoders.part import Part
+from zsl_runtime.media.live_frames import frame_picture
 from zsl_runtime.pipeline.rows import Row
 
 DENIED_RETRY_SECONDS = 30.0
+_LONGEST_PICTURE_SIDE = 1280
 
 
-class Broker(Sender[tuple[ViewSettings, Row]]):
+class Broker(Sender[Row]):
     """Only events queue. Each connection starts with the states as they are by then, and no older ones."""
 
-    def __init__(self, settings: BrokerSettings, views: Collection[ViewSettings]) -> None:
+    def __init__(self, settings: BrokerSettings, views: Mapping[ViewSettings, Sequence[str]]) -> None:
         super().__init__("the MQTT broker")
         self._settings, self._topics = settings, Topics(settings, views)
-        self._states = dict.fromkeys(views, State())
+        self._topics_sent = self._topics
+        self._states: dict[str, State] = {}
+        self._new_pictures: dict[str, Part] = {}  # both by topic
+        self._pictures: dict[str, bytes] = {}
         self._session: Session | None = None
-        self._published: dict[str, str] = {}  # over this connection
+        self._published: dict[str, str | bytes] = {}  # over this connection
         self._denied: dict[str, float] = {}  # when each topic last was
 
-    def set_state(self, view: ViewSettings, state: State) -> None:
-        self._states[view] = state
+    def set_views(self, views: Mapping[ViewSettings, Sequence[str]]) -> None:
+        self._topics = Topics(self._settings, views)
         self._wake.set()
 
-    def _send(self, item: tuple[ViewSettings, Row] | None) -> None:
+    def set_state(self, name: str, state: State) -> None:
+        self._states[name] = state
+        self._wake.set()
+
+    def set_picture(self, name: str, part: Part) -> None:
+        if self._settings.pictures:
+            self._new_pictures[self._topics.of(name, "snapshot")] = part
+            self._wake.set()
+
+    def _send(self, item: Row | None) -> None:
+        topics = self._topics
         try:
             session = self._session or self._connect()
             session.check()
             self._answer_messages(session)
-            for topic, payload in self._topics.retained(self._states).items():
-                is_due = (
-                    topic in self._denied and time.monotonic() - self._denied[topic] > DENIED_RETRY_SECONDS
-                )
-                if is_due or self._published.get(topic) != payload:
-                    self._publish(session, topic, payload, retain=True)
-                    self._published[topic] = payload
-            if item and not self._publish(session, self._topics.event(item[0]), encoded(item[1]).rstrip()):
+            for topic in self._topics_sent.in_use - topics.in_use:
+                session.publish(topic, "", retain=True)
+                self._published.pop(topic, None)
+                self._pictures.pop(topic, None)
+            self._topics_sent = topics
+            retained = topics.retained(self._states)
+            self._send_pictures(session, topics)
+            for topic, payload in retained.items():
+                self._retain(session, topic, payload)
+            if item and not self._publish(
+                session, topics.of(view_name(item), "event"), encoded(item).rstrip()
+            ):
                 self._refused += 1
         except BaseException:
             self._abandon()
@@ -53,6 +76,26 @@ class Broker(Sender[tuple[ViewSettings, Row]]):
         if self._session:
             self._session.publish(self._topics.available, OFFLINE, retain=True)
             self._session.close()
+
+    def _send_pictures(self, session: Session, topics: Topics) -> None:
+        """A broker hangs up on a message that it finds too large, so one that fails is not tried again."""
+        while self._new_pictures:
+            topic, part = self._new_pictures.popitem()
+            if part.frame and topic in topics.in_use:
+                with suppress(ImageError):
+                    picture = frame_picture(part.frame, part.origin.box)
+                    picture.thumbnail((_LONGEST_PICTURE_SIDE, _LONGEST_PICTURE_SIDE))
+                    picture.save(jpeg := io.BytesIO(), "JPEG")
+                    self._pictures[topic] = jpeg.getvalue()
+        for topic in list(self._pictures):
+            self._retain(session, topic, payload := self._pictures.pop(topic))
+            self._pictures[topic] = payload
+
+    def _retain(self, session: Session, topic: str, payload: str | bytes) -> None:
+        is_due = topic in self._denied and time.monotonic() - self._denied[topic] > DENIED_RETRY_SECONDS
+        if is_due or self._published.get(topic) != payload:
+            self._publish(session, topic, payload, retain=True)
+            self._published[topic] = payload
 
     def _publish(self, session: Session, topic: str, payload: str | bytes, retain: bool = False) -> bool:
         """Whether the broker took it. If it denies the main topic it counts as down, so that rows wait."""
@@ -95,5 +138,5 @@ class Broker(Sender[tuple[ViewSettings, Row]]):
                 if payload == ONLINE.encode() and not was_retained:  # it has just started
                     self._published = {}
             elif was_retained:
-                for old in self._topics.left_over(topic, payload, self._states):
+                for old in self._topics.left_over(topic, payload):
                     session.publish(old, "", retain=True)

@@ -16,6 +16,7 @@ from zsl_edge.watch.yaml_file import SettingsFile
 from zsl_runtime.backends.devices import Device
 from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.labels.label import check_encodable, without
+from zsl_runtime.media.items import Feed
 from zsl_runtime.media.video.tls import read_certificates
 from zsl_runtime.pipeline.options import ModelOptions, Options
 from zsl_runtime.pipeline.snapshot_folder import Snapshots
@@ -23,9 +24,9 @@ from zsl_runtime.pipeline.snapshot_folder import Snapshots
 _PORT, _TLS_PORT = 1883, 8883
 
 
-def read_site(path: Path) -> Site:
+def read_site(path: Path, secret_names: set[str] | None = None) -> Site:
     """Raises `ZslError` with a line for each mistake."""
-    top = checked_settings(file := SettingsFile(path))
+    top = checked_settings(file := SettingsFile(path, secret_names))
     beside = file.folder / DEFAULT_BUNDLE
     bundle = beside if os.path.lexists(beside) and not top.encoder else PRETRAINED
     model = ModelOptions.pick({"bundle": bundle} | _given(top))
@@ -37,7 +38,8 @@ def read_site(path: Path) -> Site:
         snapshots = Snapshots(**dict(top.snapshots)) if top.snapshots else None
     cameras = [_camera(file, name, camera) for name, camera in top.cameras.items()]
     broker = _broker(file, top.mqtt) if top.mqtt else None
-    site = Site(file, cameras, model, top.output, snapshots, broker, top.webhook)
+    fixed = vars(model) | {name: getattr(top, name) for name in ("output", "snapshots", "mqtt", "webhook")}
+    site = Site(file, cameras, model, top.output, snapshots, broker, top.webhook, fixed)
     for view in site.views:
         with file.checking(*view.keys):
             _check_view(site, view, is_pretrained)
@@ -59,8 +61,12 @@ def _camera(file: SettingsFile, name: str, camera: CameraSection) -> CameraSetti
         if isinstance(options.get("labels"), Path):
             options["classes"] = options.pop("labels")
         box = section.box and replace(section.box, name=region_name or None)
-        views.append(ViewSettings(name, box, Options.pick(options), keys))
-    return CameraSettings(name, camera.source, views, camera.verify)
+        views.append(ViewSettings(name, box, Options.pick(options), keys, options.get("hold", camera.hold)))
+    is_recording = isinstance(camera.source, Path)
+    if camera.headers and (is_recording or not camera.source.lower().startswith("http")):
+        file.place("cameras", name, "headers").note("these need an http:// or https:// `source:`.")
+    feed = Feed(name, str(camera.source), True, camera.verify, tuple(camera.headers.items()), is_recording)
+    return CameraSettings(feed, views)
 
 
 def _options(file: SettingsFile, section: ViewSection, *keys: str) -> dict[str, Any]:
@@ -105,6 +111,7 @@ def _broker(file: SettingsFile, mqtt: MqttSection) -> BrokerSettings:
         mqtt.prefix,
         mqtt.discovery,
         mqtt.discovery_prefix,
+        mqtt.pictures,
     )
 
 

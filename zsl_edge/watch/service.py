@@ -1,18 +1,23 @@
 """Runs a site's views on one model, each with its own labels, and follows their states."""
 
+import os
 import threading
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 from zsl_edge.api.classifier import Classifier, decider_of
 from zsl_edge.api.encoder import Encoder, embedder_of
+from zsl_edge.data.examples import ExamplePhotos
+from zsl_edge.watch.config import read_site
 from zsl_edge.watch.sender import note
-from zsl_edge.watch.site import Site, ViewSettings
-from zsl_edge.watch.topics import State
+from zsl_edge.watch.site import CameraSettings, Site, ViewSettings, view_name
+from zsl_edge.watch.states import NOTHING, State, SteadyState
+from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.stats import Stats
-from zsl_runtime.media.items import CameraTally, EndOfVideo, Failure, Feed
+from zsl_runtime.media.items import CameraTally, EndOfVideo, Failure
 from zsl_runtime.media.memory import return_large_blocks
 from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
 from zsl_runtime.pipeline.events import Events
@@ -22,92 +27,210 @@ from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import classify
 from zsl_runtime.pipeline.views import View
 
-_Place = tuple[str | None, str | None]  # a row's source and region
+
+class WatchedView(NamedTuple):
+    settings: ViewSettings
+    labels: tuple[str, ...]
+    decider: Decider
+    view: View
+    inputs: object  # all that the decider was built from
+
+
+class Receiver(Protocol):
+    """It is called on the thread that decides the frames, and may not wait for anything."""
+
+    def set_views(self, views: Mapping[str, WatchedView]) -> None: ...
+    def set_state(self, name: str, state: State) -> None: ...
+    def set_picture(self, name: str, part: Part) -> None: ...
+    def add(self, row: Row) -> None: ...
+
+
+@dataclass(frozen=True)
+class _ObservedDecider(DeciderByImage):
+    observe: Callable[[Part | Failure | EndOfVideo, Row | EndOfVideo], None]
+
+    def rows(self, batch: Batch) -> Iterator[Row | EndOfVideo]:
+        for item, row in zip(batch, super().rows(batch), strict=True):
+            self.observe(item, row)
+            yield row
 
 
 class Service:
+    """Any thread may call `reload`, and read `site`, `views` and `states`. Views go by their names.
+
+    Each of the `observers` gets every decided frame, on the thread that runs, and may not wait.
+    """
+
     def __init__(self, site: Site) -> None:
         """Loads the model and every view's labels."""
         return_large_blocks()
-        self._site = site
-        self._settings: dict[_Place, ViewSettings] = {
-            (view.camera, view.region_name): view for view in site.views
-        }
-        has_tags = any(view.options.multi_label for view in site.views)
-        self.encoder = Encoder(**vars(site.model), preload=False, windows=has_tags)
-        self.labels: list[str] = []
-        self._views: list[View] = []
-        self._deciders: dict[_Place, Decider] = {}
-        for camera in site.cameras:
-            feed = Feed(camera.name, camera.address, polls=True, verify=camera.verify)
-            for view in camera.views:
-                with site.file.place(*view.keys).locating_errors():
-                    classifier = Classifier(**view.options.keywords(LabelOptions), encoder=self.encoder)
-                decider = decider_of(classifier, RunOptions(regions=camera.regions))
-                self._deciders[view.camera, view.region_name] = decider
-                hides_banners = decider.head.ignores_banners
-                self._views.append(
-                    View(feed, view.region, view.options.fps, view.options.reuse, hides_banners, decider)
-                )
-                self.labels += classifier.labels
-        self.events = Events(rates={place: view.options.fps for place, view in self._settings.items()})
+        self._has_windows = any(view.options.multi_label for view in site.views)
+        self.encoder = Encoder(**vars(site.model), preload=False, windows=self._has_windows)
+        self.observers: list[Callable[[ViewSettings, Part, Row], None]] = []
+        self._reloading = threading.Lock()
+        self._latest: dict[str, Part] = {}  # without its picture
+        self.views: Mapping[str, WatchedView] = {}
+        self.site, self.views = site, self._built(site)
+        self._in_use: Mapping[str, WatchedView] = {}  # it follows `views`, between frames
+        self._steady: dict[str, SteadyState] = {}
+        self._rates = _rates_of(self.views)
+        self.events = Events(rates=self._rates)
         embedder_of(self.encoder).batcher.encoder()  # last, so that the text encoder is gone by now
 
-    def run(
-        self,
-        on_row: Callable[[ViewSettings, Row], None],
-        on_state: Callable[[ViewSettings, State], None],
-        duration: float | None,
-        stop: threading.Event,
-    ) -> Mapping[str, CameraTally]:
-        """Neither function may wait for anything. Even a run that fails closes its events."""
-        options = RunOptions(events=True, duration=duration, stop=stop, snapshots=self._site.snapshots)
-        stats, states = Stats(), dict.fromkeys(self._site.views, State())
-        rows: list[Row] = []
+    @property
+    def states(self) -> dict[str, State]:
+        steady = self._steady
+        return {name: steady[name].state if name in steady else State() for name in self.views}
 
-        def publish() -> None:
-            """Hands on rows and states. It runs between frames, as a state within one was never true."""
-            for place in dict.fromkeys((row.source, row.region) for row in rows):
-                view = self._settings[place]
-                if (state := _state_of(self.events.current(*place), states[view])) != states[view]:
-                    states[view] = state
-                    on_state(view, state)
+    def reload(self, reads_file: bool = True) -> None:
+        """Reads the labels and examples again, and by default the file. Frames go on meanwhile.
+
+        Raises:
+            ZslError: there is a mistake, so that nothing has changed.
+        """
+        with self._reloading:
+            site = read_site(self.site.file.path, self.site.file.secret_names) if reads_file else self.site
+            for view in site.views:
+                if view.options.multi_label and not self._has_windows:
+                    place = site.file.place(*view.keys, "multi_label")
+                    raise place.error("the model was loaded without what tags need, so this takes a restart.")
+            self.site, self.views = site, self._built(site)
+
+    def run(
+        self, receiver: Receiver, duration: float | None, stop: threading.Event
+    ) -> Mapping[str, CameraTally]:
+        """Even a run that fails closes its events."""
+        options = RunOptions(events=True, duration=duration, stop=stop, snapshots=self.site.snapshots)
+        stats, sent, pictured = Stats(), dict[str, State](), dict[str, list[Row]]()
+        rows: list[Row] = []
+        live: list[View] = []
+
+        def publish(frame: Batch = ()) -> None:
+            """It runs between frames, as a state within one was never true. Its picture goes ahead of it."""
+            for part in (item for item in frame if isinstance(item, Part)):
+                events = self.events.current(part.origin.source, part.origin.region) or []
+                earlier = pictured.get(name := view_name(part.origin), ())
+                if any(event not in earlier and event.reason != "blank" for event in events):
+                    receiver.set_picture(name, part)
+                pictured[name] = events
             for row in rows:
-                error = row.error and self._site.file.redact(row.error)
-                on_row(self._settings[row.source, row.region], replace(row, error=error))
+                receiver.add(replace(row, error=row.error and self.site.file.redact(row.error)))
             rows.clear()
+            for name, steady in self._steady.items():
+                if sent.get(name) != steady.state:
+                    sent[name] = steady.state
+                    receiver.set_state(name, steady.state)
+
+        def follow_reload() -> Iterator[Batch]:
+            if (views := self.views) is not self._in_use:
+                yield self._ends_before(views)
+                self._use(views)
+                live[:] = (one.view for one in views.values())
+                receiver.set_views(views)
+                sent.clear()
 
         def batches() -> Generator[Batch, None, None]:
-            with closing(watch(embedder_of(self.encoder), self._views, options, stats)) as frames:
+            yield from follow_reload()
+            with closing(watch(embedder_of(self.encoder), live, options, stats)) as frames:
                 for frame in frames:
                     yield [part for item in frame for part in self._for_views(item)]
-                    publish()
+                    if not frame:
+                        yield from follow_reload()
+                    publish(frame)
 
-        first = next(iter(self._deciders.values()))
-        of_all_views = DeciderByImage(first.head, first.policy, self._decider_for)
+        first = next(iter(self.views.values())).decider
+        of_all_views = _ObservedDecider(first.head, first.policy, self._decider_for, self._observe)
         try:
             for row in classify(batches(), of_all_views, options, stats, self.events):
                 rows.append(row)
         finally:
+            for steady in self._steady.values():
+                steady.interrupt()
             publish()
         return stats.cameras
+
+    def _built(self, site: Site) -> dict[str, WatchedView]:
+        return {
+            view.name: self._watched(site, camera, view) for camera in site.cameras for view in camera.views
+        }
+
+    def _watched(self, site: Site, camera: CameraSettings, view: ViewSettings) -> WatchedView:
+        """A view keeps its decider if that would be built from the same options and files."""
+        with site.file.place(*view.keys).locating_errors():
+            inputs = _inputs_of(view), camera.regions
+            if (old := self.views.get(view.name)) and old.inputs == inputs:
+                labels, decider = old.labels, old.decider
+            else:
+                classifier = Classifier(**view.options.keywords(LabelOptions), encoder=self.encoder)
+                labels, decider = (
+                    classifier.labels,
+                    decider_of(classifier, RunOptions(regions=camera.regions)),
+                )
+                if latest := self._latest.get(view.name):  # so that no frame waits while examples are cropped
+                    decider.for_image(latest)
+        options, hides_banners = view.options, decider.head.ignores_banners
+        live = View(camera.feed, view.region, options.fps, options.reuse, hides_banners, decider)
+        return WatchedView(view, labels, decider, live, inputs)
+
+    def _ends_before(self, views: Mapping[str, WatchedView]) -> Batch:
+        """A camera's events end if it is gone, connects anew, or changes between labels and tags."""
+
+        def form(views: Mapping[str, WatchedView], camera: str) -> list[object]:
+            own = (one for one in views.values() if one.settings.camera == camera)
+            return [(one.view, one.decider.head.gives_tags) for one in own]
+
+        cameras = dict.fromkeys(one.settings.camera for one in self._in_use.values())
+        return [EndOfVideo(Origin(one)) for one in cameras if form(views, one) != form(self._in_use, one)]
+
+    def _use(self, views: Mapping[str, WatchedView]) -> None:
+        """A view keeps its state for as long as it has the labels that the state names."""
+        kept = {
+            name: steady
+            for name, steady in self._steady.items()
+            if name in views
+            and {steady.state.value, *steady.state.tags} <= {None, *NOTHING, *views[name].labels}
+        }
+        self._in_use, self._steady = views, {name: kept.get(name) or SteadyState() for name in views}
+        self._rates |= _rates_of(views)
 
     def _for_views(self, item: Part | Failure | EndOfVideo) -> Batch:
         """A fault of the whole frame is one of each region."""
         if isinstance(item, EndOfVideo):
             note(f"{item.origin.source}: no frame was looked at for a while, so its events have ended.")
         elif isinstance(item, Failure) and item.origin.region is None:
-            regions = (region for source, region in self._settings if source == item.origin.source)
+            regions = (view.region_name for view in self._views_of(item.origin))
             return [replace(item, origin=replace(item.origin, region=region)) for region in regions]
         return [item]
 
+    def _views_of(self, origin: Origin) -> list[ViewSettings]:
+        return [one.settings for one in self._in_use.values() if one.settings.camera == origin.source]
+
     def _decider_for(self, image: Part) -> Decider:
-        return self._deciders[image.origin.source, image.origin.region].for_image(image)
+        return self._in_use[view_name(image.origin)].decider.for_image(image)
+
+    def _observe(self, item: Part | Failure | EndOfVideo, row: Row | EndOfVideo) -> None:
+        name = view_name(item.origin)
+        if isinstance(row, EndOfVideo):
+            for view in self._views_of(item.origin):
+                self._steady[view.name].interrupt()
+        elif isinstance(item, Part):
+            settings, decider = self._in_use[name].settings, self._in_use[name].decider
+            self._steady[name].add(row, item.is_blank, decider.policy, settings.hold)
+            self._latest[name] = Part(item.origin, info=item.info)
+            for observer in self.observers:
+                observer(settings, item, row)
+        else:
+            self._steady[name].interrupt(self.site.file.redact(row.error or ""))
 
 
-def _state_of(events: list[Row] | None, last: State) -> State:
-    """An outage or a gap keeps the last labels, since "unknown" would say that the thing has gone."""
-    if events is None:
-        return last._replace(is_online=False)
-    best_first = sorted(events, key=lambda event: -(event.fit or 0))
-    return State(True, tuple(event.label for event in best_first if event.label))
+def _rates_of(views: Mapping[str, WatchedView]) -> dict[tuple[str | None, str | None], float]:
+    return {(one.settings.camera, one.settings.region_name): one.view.fps for one in views.values()}
+
+
+def _inputs_of(view: ViewSettings) -> object:
+    """Its options, and enough of each file that they name to tell when that has changed."""
+    options = view.options
+    photos = ExamplePhotos(options.examples, options.request().labels, options.multi_label).photos
+    files = {path: os.stat(path) for path in (*map(str, options.files), *(photo.path for photo in photos))}
+    stamps = {path: (file.st_size, file.st_ctime_ns) for path, file in files.items()}
+    return options.keywords(LabelOptions), stamps

@@ -24,6 +24,7 @@ from pydantic import (
 )
 
 from zsl_edge.watch import values
+from zsl_edge.watch.states import HOLD_SECONDS
 from zsl_edge.watch.yaml_file import Key, Scalar, SettingsFile, text_of
 from zsl_runtime.core.declarations import Option, declared
 from zsl_runtime.core.errors import ZslError
@@ -32,7 +33,8 @@ from zsl_runtime.pipeline.options import LabelOptions, ModelOptions, Options
 
 _NAME = re.compile(r"[^/+#:@\s]([^/+#:@]{0,98}[^/+#:@\s])?")
 _SOURCE = (
-    "an address that starts with rtsp://, rtsps://, http:// or https://, or a device such as /dev/video0"
+    "an address that starts with rtsp://, rtsps://, http:// or https://, a device such as /dev/video0, "
+    "or a video file that exists"
 )
 _WEBHOOK = "an address such as http://host:8123/path. Give a password with special characters as ${NAME}"
 _HOST = "only a name or an IP address. The port and the login go in other keys"
@@ -141,6 +143,7 @@ class ViewSection(_section_of(_FOR_VIEWS)):  # type: ignore[misc]
     classes: _Labels = None  # the command line's word for a file of labels
     prompts: Annotated[list[str] | None, PlainValidator(values.prompts)] = None
     box: Annotated[Region | None, PlainValidator(values.box)] = None
+    hold: Annotated[float, Field(ge=0, le=3600, description="seconds, from 0 to 3600")] = HOLD_SECONDS
 
 
 class RegionSection(ViewSection):
@@ -153,6 +156,7 @@ class CameraSection(ViewSection):
         bool | Annotated[Path, AfterValidator(values.path)],
         Field(union_mode="left_to_right", description="false, or a file"),
     ] = True
+    headers: Annotated[dict[str, str], PlainValidator(values.headers)] = Field({}, repr=False)
     regions: Annotated[dict[str, RegionSection], BeforeValidator(_check_names)] = Field({})
 
 
@@ -171,6 +175,7 @@ class MqttSection(_Section):
     certificate: _ExistingPath = None
     key: _ExistingPath = None
     prefix: _Prefix = "zsl-edge"
+    pictures: _Flag = True
     discovery: _Flag = True
     discovery_prefix: _Prefix = "homeassistant"
 

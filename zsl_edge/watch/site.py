@@ -1,16 +1,21 @@
 """What a cameras.yaml describes, once it is checked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from ssl import SSLContext
 
 from zsl_edge.watch.yaml_file import SettingsFile
+from zsl_runtime.core.origin import Origin
+from zsl_runtime.media.items import Feed
 from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.options import ModelOptions, Options
+from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.snapshot_folder import Snapshots
 
-UNKNOWN = "unknown"
+
+def view_name(of: Origin | Row) -> str:
+    return f"{of.source}/{of.region}" if of.region else str(of.source)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +26,7 @@ class ViewSettings:
     region: Region | None
     options: Options
     keys: tuple[str, ...]  # that lead to it in the file
+    hold: float
 
     @property
     def region_name(self) -> str | None:
@@ -28,15 +34,13 @@ class ViewSettings:
 
     @property
     def name(self) -> str:
-        return f"{self.camera}/{self.region_name}" if self.region_name else self.camera
+        return view_name(Origin(self.camera, region=self.region_name))
 
 
 @dataclass(frozen=True)
 class CameraSettings:
-    name: str
-    address: str = field(repr=False)
+    feed: Feed
     views: Sequence[ViewSettings]
-    verify: bool | Path = True
 
     @property
     def regions(self) -> tuple[Region, ...]:
@@ -53,6 +57,7 @@ class BrokerSettings:
     prefix: str
     discovery: bool
     discovery_prefix: str
+    pictures: bool
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,7 @@ class Site:
     snapshots: Snapshots | None
     broker: BrokerSettings | None
     webhook: str | None = field(repr=False)
+    fixed: Mapping[str, object] = field(repr=False)  # the settings that a reload cannot change
 
     @property
     def views(self) -> list[ViewSettings]:

@@ -3,72 +3,106 @@
 import hashlib
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import metadata
-from typing import NamedTuple
 
-from zsl_edge.watch.site import UNKNOWN, BrokerSettings, ViewSettings
+from zsl_edge.watch.site import BrokerSettings, ViewSettings
+from zsl_edge.watch.states import State
 
 ONLINE, OFFLINE = "online", "offline"
+_MOST_LABEL_SENSORS = 50  # of a view. A longer list is a vocabulary, and would swamp Home Assistant
+# Home Assistant would take these labels for a lack of data.
+_RENAMED = {"None": "none", "unknown": "Unknown", "unavailable": "Unavailable"}
 
-
-class State(NamedTuple):
-    is_online: bool = False
-    labels: tuple[str, ...] | None = None  # of the latest events, best first. None before any
+_json = partial(json.dumps, ensure_ascii=False)
 
 
 class Topics:
-    def __init__(self, broker: BrokerSettings, views: Collection[ViewSettings]) -> None:
-        self._prefix, self.client_id = broker.prefix, _identifier(broker.prefix)
-        self._sensors = f"{broker.discovery_prefix}/sensor/{self.client_id}"
+    """For these views, each with its labels."""
+
+    def __init__(self, broker: BrokerSettings, views: Mapping[ViewSettings, Sequence[str]]) -> None:
+        self._broker, self._prefix, self.client_id = broker, broker.prefix, _identifier(broker.prefix)
+        self._views = list(views)
         self.available = f"{self._prefix}/available"
-        self.all_configs = f"{self._sensors}/+/config"
+        self.all_configs = f"{broker.discovery_prefix}/+/{self.client_id}/+/config"
         self.home_assistant_status = f"{broker.discovery_prefix}/status"
-        self._configs = dict(map(self._config, views)) if broker.discovery else {}
+        announced = views.items() if broker.discovery else ()
+        self._configs = dict(config for view in announced for config in self._configs_of(*view))
+        self.in_use = {
+            *self.retained({view.name: State(value="") for view in views}),
+            *(self.of(view.name, "snapshot") for view in views if broker.pictures),
+        }
 
-    def event(self, view: ViewSettings) -> str:
-        return f"{self._prefix}/{view.name}/event"
+    def of(self, name: str, ending: str) -> str:
+        return f"{self._prefix}/{name}/{ending}"
 
-    def retained(self, states: Mapping[ViewSettings, State]) -> dict[str, str]:
+    def retained(self, states: Mapping[str, State]) -> dict[str, str]:
         """The retained topics and payloads, in the order of publishing: a state before its availability."""
         messages, cameras = dict[str, str](), dict[str, str]()
-        for view, (is_online, labels) in states.items():
-            base = f"{self._prefix}/{view.name}"
-            if labels is not None:
-                if view.options.multi_label:
-                    messages[f"{base}/tags"] = json.dumps({"tags": labels}, ensure_ascii=False)
-                messages[f"{base}/state"] = labels[0] if labels else UNKNOWN
-            messages[f"{base}/available"] = ONLINE if is_online else OFFLINE
-            if cameras.get(topic := f"{self._prefix}/{view.camera}/available") != ONLINE:
-                cameras[topic] = messages[f"{base}/available"]
+        for view in self._views:
+            state, topic = states.get(view.name, State()), partial(self.of, view.name)
+            tags = {"tags": state.tags} if view.options.multi_label else {}
+            if state.is_online or state.value is not None:
+                held = {"reason": state.reason, "stale": state.is_stale} if state.reason else {}
+                attributes = {"score": state.score, "fit": state.fit, "since": state.since}
+                messages[topic("attributes")] = _json({**attributes, **held, **tags})
+            if state.value is not None:
+                messages |= {topic("tags"): _json(tags)} if tags else {}
+                messages[topic("state")] = state.value
+            messages[topic("available")] = ONLINE if state.is_online else OFFLINE
+            if cameras.get(of_camera := self.of(view.camera, "available")) != ONLINE:
+                cameras[of_camera] = messages[topic("available")]
         return messages | cameras | {self.available: ONLINE} | self._configs
 
-    def left_over(self, topic: str, config: bytes, states: Mapping[ViewSettings, State]) -> list[str]:
+    def left_over(self, topic: str, config: bytes) -> list[str]:
         """Of the retained topics that an earlier run announced in this `config`, those no longer in use."""
-        with suppress(ValueError, TypeError, KeyError, AttributeError):
-            sensor = json.loads(config)
-            base = sensor["state_topic"].removesuffix("/state")
+        with suppress(ValueError, TypeError, LookupError, AttributeError):
+            entity = json.loads(config)
+            base = entity["availability"][1]["topic"].removesuffix("/available")
             if re.fullmatch(rf"{re.escape(self._prefix)}(/[^/+#]+){{1,2}}", base):
-                camera = base.rpartition("/")[0]
-                old = [f"{base}/tags"] if "json_attributes_topic" in sensor else []
-                old += [f"{base}/state", f"{base}/available", f"{camera}/available", topic]
-                in_use = self.retained(dict.fromkeys(states, State(labels=())))
-                return [topic for topic in old if topic not in in_use]
+                named = (entity.get(f"{key}_topic", "") for key in ("state", "json_attributes", "image"))
+                old = [one for one in named if re.fullmatch(rf"{re.escape(base)}/\w+", one)]
+                old += [f"{base}/available", f"{base.rpartition('/')[0]}/available"]
+                return [one for one in (topic, *old) if one not in self.in_use]
         return []
 
-    def _config(self, view: ViewSettings) -> tuple[str, str]:
-        """A device for each camera, with a sensor for it or for each of its regions."""
-        base, identifier = f"{self._prefix}/{view.name}", _identifier(view.name)
-        config: dict[str, object] = {
-            "name": view.region_name,  # with None, the sensor is named after its device
-            "unique_id": f"{self.client_id}/{view.name}",
-            "state_topic": f"{base}/state",
-            # Home Assistant would take the label None for a lack of data.
-            "value_template": "{{ 'none' if value == 'None' else value }}",
-            "availability": [{"topic": self.available}, {"topic": f"{base}/available"}],
+    def _configs_of(self, view: ViewSettings, labels: Sequence[str]) -> Iterator[tuple[str, str]]:
+        topic, config = partial(self.of, view.name), partial(self._config, view)
+        yield config(
+            "sensor",
+            state_topic=topic("state"),
+            value_template=f"{{{{ {_json(_RENAMED)}.get(value, value) }}}}",
+            json_attributes_topic=topic("attributes"),
+            icon="mdi:cctv",
+        )
+        yield config(
+            "binary_sensor",
+            "cannot tell",
+            state_topic=topic("attributes"),
+            value_template=_on_if("value_json.get('stale')"),
+            device_class="problem",
+            entity_category="diagnostic",
+        )
+        if self._broker.pictures:
+            yield config("image", "latest event", image_topic=topic("snapshot"), content_type="image/jpeg")
+        ending, test = ("tags", "in value_json.tags") if view.options.multi_label else ("state", "== value")
+        for label in labels if len(labels) <= _MOST_LABEL_SENSORS else ():
+            template = _on_if(f"{_json(label)} {test}")
+            yield config("binary_sensor", label, "label/", state_topic=topic(ending), value_template=template)
+
+    def _config(
+        self, view: ViewSettings, component: str, name: str = "", kind: str = "", **own: str
+    ) -> tuple[str, str]:
+        """An entity of the camera's device. With no name at all, it is named after that."""
+        key = f"{view.name}#{kind}{name}" if name else view.name
+        config = {
+            "name": f"{view.region_name or ''} {name}".strip() or None,
+            "unique_id": f"{self.client_id}/{key}",
+            **own,
+            "availability": [{"topic": self.available}, {"topic": self.of(view.name, "available")}],
             "availability_mode": "all",
-            "icon": "mdi:cctv",
             "device": {
                 "identifiers": [f"{self.client_id}/{view.camera}"],
                 "name": view.camera,
@@ -76,9 +110,12 @@ class Topics:
             },
             "origin": {"name": "zsl-edge", "sw_version": metadata.version("zsl-edge")},
         }
-        if view.options.multi_label:
-            config["json_attributes_topic"] = f"{base}/tags"
-        return f"{self._sensors}/{identifier}/config", json.dumps(config, ensure_ascii=False)
+        topic = f"{self._broker.discovery_prefix}/{component}/{self.client_id}/{_identifier(key)}/config"
+        return topic, _json(config)
+
+
+def _on_if(condition: str) -> str:
+    return f"{{{{ 'ON' if {condition} else 'OFF' }}}}"
 
 
 def _identifier(name: str) -> str:

@@ -16,8 +16,10 @@ from zsl_runtime.core.errors import LabelError, ZslError
 from zsl_runtime.labels.gather import read_labels
 from zsl_runtime.labels.label import Label, checked_labels
 from zsl_runtime.labels.wording import check_prompts
+from zsl_runtime.media.items import Failure
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.video.addresses import is_device, location
+from zsl_runtime.media.video.files import read_video
 
 HOST = r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[\da-fA-F.]*(:[\da-fA-F.]*){2,}(%\w+)?"
 
@@ -47,11 +49,28 @@ def size(text: str) -> str:
     return text
 
 
-def source(address: str) -> str:
-    if not (is_device(address) or re.match(r"(rtsp|http)s?:", address, re.IGNORECASE)):
+def source(address: str, info: ValidationInfo) -> str | Path:
+    """A camera's address, or a recording. What is neither may hold a password, and is never shown."""
+    if is_device(address) or re.match(r"(rtsp|http)s?:", address, re.IGNORECASE):
+        location(address)
+        return address
+    if not os.path.isfile(recording := path(address, info)):
         raise ValueError
-    location(address)
-    return address
+    if isinstance(first := next(read_video(str(recording), 0)), Failure):
+        raise ZslError(f"{recording}: {first.cause}.")
+    return recording
+
+
+def headers(value: Any) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise ZslError("this takes lines such as `Authorization: Bearer ${TOKEN}` below it.")
+    found = {name: text_of(entry).strip() for name, entry in value.items()}
+    for name, text in found.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            raise ZslError("a header's name is one word, such as X-Api-Key.")
+        if not (text.isascii() and text.isprintable()):
+            raise name.place.error("a header's value is one line of ASCII text.")
+    return found
 
 
 def webhook(address: str) -> str:

@@ -118,7 +118,9 @@ def text_of(value: object, is_address: bool = False, may_be_empty: bool = False)
 
 
 class SettingsFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, secret_names: set[str] | None = None) -> None:
+        """Readings of one file share their `secret_names`, so that each hides the variables of all."""
+        self.secret_names = set() if secret_names is None else secret_names
         self.path, self.folder = path, Path(os.path.abspath(path)).parent
         self._variables: list[re.Match[str]] = []
         self._mistakes: dict[str, int] = {}  # with their lines
@@ -171,7 +173,7 @@ class SettingsFile:
 
     def redact(self, message: str) -> str:
         """Puts ${NAME} in place of each variable's value."""
-        names = {os.environ.get(variable[2], "").strip(): variable[2] for variable in self._variables}
+        names = {os.environ.get(name, "").strip(): name for name in sorted(self.secret_names)}
         hidden = sorted((value for value in names if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
         values = "|".join(map(re.escape, hidden))
         whole_value = rf"(?<![^\W_])(?:{values})(?![^\W_])"
@@ -210,6 +212,7 @@ class SettingsFile:
         if variable[1]:
             return "$"
         self._variables.append(variable)
+        self.secret_names.add(variable[2])
         return f"{_MARK}{len(self._variables) - 1}_"
 
     def _syntax_error(self, text: str, error: yaml.MarkedYAMLError) -> SettingsError:

@@ -36,7 +36,7 @@ class Reuse:
         """One that has not changed gives up its pixels, and is marked."""
         name, time = part.origin.region, part.origin.time
         if isinstance(part, Failure) or part.pixels is None or part.info is None or time is None:
-            self._detectors.pop(name, None)
+            self.forget(name)
             return part
         size, detector = self._detectors.get(name, (None, None))
         if not detector or size != part.info.size:
@@ -44,6 +44,10 @@ class Reuse:
         if not detector.has_changed(part.pixels, time):
             part.pixels, part.is_reused = None, True
         return part
+
+    def forget(self, region: str | None) -> None:
+        """Its next part counts as changed. This is for the thread that compares."""
+        self._detectors.pop(region, None)
 
     def completed(self, part: Part | Failure) -> Part | Failure:
         """It keeps the earlier frame's key, so that the cache never takes its vector for this frame's."""

@@ -55,6 +55,8 @@ class Feed:
     address: str = field(repr=False)
     polls: bool = False  # whether a photo's address is fetched again and again, and no reply is the last
     verify: Verify = True
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # for its own web server alone
+    is_recording: bool = False  # whether the address is a video file's whole path, to play once
 
 
 @dataclass

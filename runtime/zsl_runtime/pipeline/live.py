@@ -4,9 +4,8 @@ import math
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, closing
 
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import allowed_cores
@@ -32,6 +31,7 @@ class _WatchedCamera:
         self, embedder: Embedder, views: Sequence[View], started: float, wake: threading.Event
     ) -> None:
         self._views, self._wake = CameraViews(embedder, views, wake), wake
+        self.views = views  # the first, which later ones equal
         self._working: deque[tuple[Batch, Future[None]]] = deque()
         self._asked = time.monotonic()
         self._spacings = deque[float](maxlen=_RECENT_FRAMES)
@@ -42,7 +42,10 @@ class _WatchedCamera:
 
     @property
     def under_way(self) -> int:
-        return self.camera.is_asked + len(self._working)
+        return (self.camera.is_asked and not self.camera.is_finished) + len(self._working)
+
+    def use(self, views: Sequence[View]) -> None:
+        self._views.use(views)
 
     def ask(self, can_wait: bool) -> bool:
         """Whether a frame was due, and is now under way."""
@@ -86,27 +89,41 @@ class _WatchedCamera:
 
 
 def watch(
-    embedder: Embedder, views: Iterable[View], options: RunOptions, stats: Stats
+    embedder: Embedder, views: Sequence[View], options: RunOptions, stats: Stats
 ) -> Generator[Batch, None, None]:
     """Frames as they are ready, each camera's in order, until the duration is over or the run is stopped.
 
     A camera is received and decoded once, however many views it has. An empty list comes before each wait,
-    for a reader that has other things to hand on.
+    for a reader that has other things to hand on. At that point the reader may also change `views`. A camera
+    whose views stay equal stays connected. Any other is closed, and gives no more frames of the old ones.
     """
     embedder.batcher.encoder()  # before the first frame waits for it
     cores, started, wake = allowed_cores(), time.monotonic(), options.wake
     deadline = started + (options.duration or math.inf)
     most_each = max(1, cores // 2)  # decoding needs cores too, and frames would age while they compete
     queue: list[_WatchedCamera] = []  # the camera that has waited longest comes first
-    by_feed = defaultdict[Feed, list[View]](list)
-    for view in views:
-        by_feed[view.feed].append(view)
+    followed: list[View] = []
 
-    with ExitStack() as cameras:
+    def follow_views() -> None:
+        followed[:], by_feed = views, defaultdict[Feed, list[View]](list)
+        for view in views:
+            by_feed[view.feed].append(view)
+        for watched in list(queue):
+            if by_feed.get(feed := watched.views[0].feed) == watched.views:
+                watched.use(by_feed.pop(feed))
+            else:
+                queue.remove(watched)
+                watched.camera.close()
         for feed, its_views in by_feed.items():
             queue.append(_WatchedCamera(embedder, its_views, started, wake))
-            stats.cameras[feed.name] = cameras.enter_context(closing(queue[-1].camera)).tally
-        while time.monotonic() < deadline and not options.is_stopped:
+            stats.cameras[feed.name] = queue[-1].camera.tally
+
+    try:
+        while True:
+            if list(map(id, views)) != list(map(id, followed)):
+                follow_views()
+            if time.monotonic() >= deadline or options.is_stopped:
+                break
             wake.clear()
             for watched in queue:
                 yield from watched.ready()
@@ -119,5 +136,8 @@ def watch(
                 break
             yield []
             wake.wait(_STOP_CHECK_SECONDS)
+    finally:
+        for watched in queue:
+            watched.camera.close()
     for watched in queue:
         yield from watched.ready(can_wait=True)

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.drafts import DraftCheck
@@ -25,14 +25,17 @@ _Item = Part | Failure | EndOfVideo
 
 @dataclass(frozen=True)
 class View:
-    """A camera or one of its regions, at a rate, with what decides its labels."""
+    """A camera or one of its regions, at a rate, with what decides its labels.
+
+    Views that are equal get the same frames, so one can take the other's place on the same connection.
+    """
 
     feed: Feed
     region: Region | None
     fps: float
     reuse: bool = True
-    hides_banners: bool = False
-    decider: DraftCheck | None = None  # None if only vectors are wanted
+    hides_banners: bool = field(default=False, compare=False)
+    decider: DraftCheck | None = field(default=None, compare=False)  # None if only vectors are wanted
 
 
 class CameraViews:
@@ -43,18 +46,26 @@ class CameraViews:
 
     def __init__(self, embedder: Embedder, views: Sequence[View], wake: threading.Event) -> None:
         self._embedder, self._recipe, self._wake = embedder, image_recipe(embedder.bundle), wake
-        self._views = {view.region.name if view.region else None: view for view in views}
+        self.use(views)
+        self._begun_with = self._views
         rates = [view.fps for view in views]
         self.fps = max(rates) if all(rates) else 0  # that of the quickest view. The others skip frames
         self._samplers = [(view, Sampler(0 if view.fps == self.fps else view.fps)) for view in views]
         self._reuse, self._first_sizes = Reuse(), FirstSizes()
-        self._learning: dict[object, Future[DraftCheck]] = {}
+        self._learning: dict[object, tuple[DraftCheck, Future[DraftCheck]]] = {}
         self._held: deque[list[_Item]] = deque()
+
+    def use(self, views: Sequence[View]) -> None:
+        """They must equal the last ones, but may have other deciders."""
+        self._views = {view.region.name if view.region else None: view for view in views}
 
     def begin(self, frame: Picture | Failure) -> tuple[list[Part | Failure], Future[None]]:
         """Shrinks and compares it, and hands what has changed to the encoder, ahead of all other work."""
         parts: list[Part | Failure] = [frame] if isinstance(frame, Failure) else self._due_parts(frame)
-        new, checks = [], []
+        new, checks, before, self._begun_with = [], [], self._begun_with, self._views
+        for name, view in self._begun_with.items():
+            if view.decider is not before[name].decider:  # it may need another vector of the same picture
+                self._reuse.forget(name)
         for part in parts:
             if isinstance(part, Failure) or self._views[part.origin.region].reuse:
                 self._reuse.compared(part)
@@ -101,15 +112,19 @@ class CameraViews:
             return None
         key = item.origin.region, item.info and item.info.size
         decider = self._views[item.origin.region].decider
-        if key not in self._learning and isinstance(decider, DeciderByImage):
+        if not isinstance(decider, DeciderByImage):
+            return None
+        learner, job = self._learning.get(key, (None, None))
+        if learner is not decider or not job:
             pool = ThreadPoolExecutor(1, "zsl-edge-examples")
-            self._learning[key] = pool.submit(decider.for_image, item)
-            self._learning[key].add_done_callback(lambda _: self._wake.set())
+            job = pool.submit(decider.for_image, item)
+            self._learning[key] = decider, job
+            job.add_done_callback(lambda _: self._wake.set())
             pool.shutdown(wait=False)
-        return self._learning.get(key)
+        return job
 
 
 def _unless_failed(item: _Item, job: Future[DraftCheck] | None) -> _Item:
     if job and isinstance(error := job.exception(), DataError):
-        return Failure(item.origin, f"{error} The region is not watched until a restart.")
+        return Failure(item.origin, f"{error} The region is not watched until a reload.")
     return item

@@ -34,10 +34,12 @@ cameras:
   drive:
     source: rtsp://admin:${{PASSWORD}}@127.0.0.1:{rtsp}/private/hunter2
     fps: 4
+    hold: 0.5
     labels: {{007: cat, no: rocket}}
   garage:
     source: http://{web}/snapshot.jpg?key=${{PASSWORD}}
     fps: 4
+    hold: 0.5
     labels: [cat, rocket]
     regions:
       left: {{box: [0, 0, 0.5, 1], multi_label: true, fps: 2}}

@@ -67,7 +67,7 @@ def test_paths_start_at_the_file_and_a_region_inherits(tmp_path, monkeypatch):
 def test_a_cameras_certificate_is_checked_unless_it_says_otherwise(tmp_path):
     lines = ["", "    verify: no", "    verify: camera.pem"]
     certificate = write_certificate(tmp_path)
-    assert [site_of(DOOR + line).cameras[0].verify for line in lines] == [True, False, certificate]
+    assert [site_of(DOOR + line).cameras[0].feed.verify for line in lines] == [True, False, certificate]
     for name, fault in {"cameras.yaml": "holds no certificate", "flase": "No such file"}.items():
         with pytest.raises(ZslError, match=f"line 5, cameras.door.verify: .*{fault}"):
             site_of(f"{DOOR}    verify: {name}")
@@ -81,7 +81,7 @@ def test_any_password_in_a_variable_arrives_as_it_is(password):
             "webhook: http://me:${WORD}@hub.invalid/hook\n"
             + DOOR.replace("s3cret@door.invalid/1", "${WORD}@door.invalid/1?pwd=${WORD}&channel=1")
         )
-    camera, hook = urlsplit(location(site.cameras[0].address)), urlsplit(site.webhook)
+    camera, hook = urlsplit(location(site.cameras[0].feed.address)), urlsplit(site.webhook)
     assert (camera.hostname, hook.hostname) == ("door.invalid", "hub.invalid")
     assert unquote(camera.password) == unquote(hook.password) == password
     assert parse_qs(camera.query) == {"pwd": [password], "channel": ["1"]}
@@ -89,7 +89,7 @@ def test_any_password_in_a_variable_arrives_as_it_is(password):
 
 def test_a_whole_address_may_be_a_variable(monkeypatch):
     monkeypatch.setenv("ADDRESS", address := "rtsp://admin:p%40ss@door.invalid/cam?channel=1")
-    assert site_of(re.sub("rtsp.*", "${ADDRESS}", DOOR)).cameras[0].address == address
+    assert site_of(re.sub("rtsp.*", "${ADDRESS}", DOOR)).cameras[0].feed.address == address
 
 
 @pytest.mark.parametrize(

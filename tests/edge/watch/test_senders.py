@@ -22,7 +22,7 @@ from zsl_edge.watch import row_file, sender, webhook
 from zsl_edge.watch.broker import Broker
 from zsl_edge.watch.config import read_site
 from zsl_edge.watch.row_file import RowFile, encoded
-from zsl_edge.watch.topics import State
+from zsl_edge.watch.states import State
 from zsl_runtime.pipeline.rows import Candidate, Row, Tag
 
 NOON = "2026-01-02T12:00:00.000+00:00"
@@ -169,12 +169,13 @@ def start_broker(cameras, **mqtt):
     cameras = {name: {"source": "/dev/video9", "labels": ["cat"], **more} for name, more in cameras.items()}
     Path("cameras.yaml").write_text(json.dumps({"mqtt": {"host": "127.0.0.1", **mqtt}, "cameras": cameras}))
     site = read_site(Path("cameras.yaml"))
-    (broker := Broker(site.broker, site.views)).start()
-    return broker, site.views
+    (broker := Broker(site.broker, dict.fromkeys(site.views, ("cat",)))).start()
+    return broker, [view.name for view in site.views]
 
 
 def states(server):
-    return {topic: payload for topic, payload in server.retained().items() if topic.startswith("zsl-edge/")}
+    ours = (one for one in server.retained().items() if one[0].startswith("zsl-edge/"))
+    return {topic: payload for topic, payload in ours if not topic.endswith("/attributes")}
 
 
 @pytest.mark.parametrize("persistent", [False, True])
@@ -184,20 +185,20 @@ def test_states_are_true_after_the_broker_is_killed(mosquitto, persistent, notes
     stack.callback(listener.close)
     broker, (door, yard) = start_broker({"door": {}, "yard": {}}, port=server.port)
     for view in (door, yard):
-        broker.set_state(view, State(True, ("cat",)))
+        broker.set_state(view, State(True, "cat"))
     until(lambda: "online" in listener.payloads("zsl-edge/yard/available"))
     server.close()
     until(lambda: "Connection refused" in notes.text)
-    broker.set_state(door, State(True, ()))
-    broker.set_state(yard, State(False, ("cat",)))
+    broker.set_state(door, State(True, "empty"))
+    broker.set_state(yard, State(False, "cat"))
     for row in ROWS:
-        broker.put((door, row))
+        broker.put(row)
     server.start()
     until(lambda: "Sending to the MQTT broker again" in notes.text)
     assert states(server) == {
         "zsl-edge/available": "online",
         "zsl-edge/door/available": "online",
-        "zsl-edge/door/state": "unknown",
+        "zsl-edge/door/state": "empty",
         "zsl-edge/yard/available": "offline",
         "zsl-edge/yard/state": "cat",
     }
@@ -215,22 +216,26 @@ def test_discovery_follows_the_file_and_home_assistants_restarts(mosquitto, unti
     regions = {"regions": {"b": {"box": [0, 0, 1, 1], "multi_label": True}}}
     broker, views = start_broker({"a": regions, "a_b": {}, "門": {}, "庭": {}}, port=server.port)
     for view in views:
-        broker.set_state(view, State(True, ("cat", "dog")))
-    until(lambda: sum(topic.endswith("/config") for topic in server.retained()) == 4)
+        broker.set_state(view, State(True, "cat", ("cat", "dog")))
+    until(lambda: sum(topic.endswith("/config") for topic in server.retained()) == 16)
     configs = {topic: json.loads(text) for topic, text in server.retained().items() if "/config" in topic}
-    assert all(re.fullmatch(r"homeassistant/sensor/zsl-edge/[\w-]+/config", one, re.ASCII) for one in configs)
-    assert len({config["unique_id"] for config in configs.values()}) == 4
+    pattern = r"homeassistant/(sensor|binary_sensor|image)/zsl-edge/[\w-]+/config"
+    assert all(re.fullmatch(pattern, topic, re.ASCII) for topic in configs)
+    assert len({config["unique_id"] for config in configs.values()}) == 16
     (region,) = (config for config in configs.values() if config["name"] == "b")
     assert [states(server)[one["topic"]] for one in region["availability"]] == ["online", "online"]
     assert (region["availability_mode"], region["device"]["name"]) == ("all", "a")
     assert states(server)[region["state_topic"]] == "cat"
-    assert json.loads(states(server)[region["json_attributes_topic"]]) == {"tags": ["cat", "dog"]}
+    assert json.loads(server.retained()[region["json_attributes_topic"]])["tags"] == ["cat", "dog"]
 
     listener.client.publish("homeassistant/status", "online")
     until(lambda: len(listener.payloads("homeassistant/sensor/zsl-edge/a_b/config")) == 2)
     finish(broker)
     broker, _ = start_broker({"a_b": {}}, port=server.port)
-    kept = {"available", "lamp/state", "a_b/state", "a_b/available", "a_b/config"}
+    kept = {"available", "lamp/state", "a_b/state", "a_b/attributes", "a_b/available", "a_b/config"}
+    kept |= {
+        topic.partition("zsl-edge/")[2] for topic in configs if configs[topic]["device"]["name"] == "a_b"
+    }
     until(lambda: {topic.partition("zsl-edge/")[2] for topic in server.retained()} == kept)
     finish(broker)
     assert not listener.payloads("zsl-edge/a_b/tags")
@@ -261,7 +266,7 @@ def test_an_access_list_is_named_and_rows_wait_while_it_denies_everything(mosqui
     server = mosquitto(password="s3cret", access=access)
     broker, views = start_broker({"door": {}, "yard": {}}, port=server.private_port, password="s3cret")
     for view in reversed(views):
-        broker.put((view, ROWS[0]))
+        broker.put(replace(ROWS[0], source=view))
     until(lambda: "it denies the topic zsl-edge/available (Not authorized)" in notes.text)
     listener = Listener(server.port)
     access.write_text("user zsl-edge\ntopic write zsl-edge/available\ntopic write zsl-edge/door/#\n")
@@ -292,6 +297,6 @@ def test_a_broker_without_mqtt_5(mosquitto, refusal, stack, until):
     server, front = mosquitto(), stack.enter_context(ThreadingTCPServer(("127.0.0.1", 0), Older))
     threading.Thread(target=front.serve_forever, args=[0.02], daemon=True).start()
     stack.callback(front.shutdown)
-    broker, (door,) = start_broker({"door": {}}, port=front.server_address[1])
-    broker.put((door, ROWS[0]))
+    broker, _ = start_broker({"door": {}}, port=front.server_address[1])
+    broker.put(ROWS[0])
     assert (finish(broker), states(server)["zsl-edge/available"]) == (0, "offline")

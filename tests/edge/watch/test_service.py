@@ -3,6 +3,8 @@
 import errno
 import io
 import json
+import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
@@ -43,6 +45,7 @@ def run(tiny, web, hook, monkeypatch):
 
     def watch(script, door=(), yard=None, **settings):
         camera = {"source": f"http://{web.place}/mjpeg", "fps": 10, "examples": "few", "closed_set": True}
+        camera |= {"hold": 0.2}
         cameras = {"door": camera | dict(door)} | ({} if yard is None else {"yard": camera | yard})
         site = {"bundle": str(tiny.folder), "webhook": f"http://{hook.place}", "cameras": cameras}
         Path("site.yaml").write_text(json.dumps(site | settings))
@@ -96,7 +99,7 @@ def test_examples_that_are_gone_stop_only_their_region(run, show, hook, until, m
 
     monkeypatch.setattr(RegionExamples, "for_region", gone)
     run(lambda: show("cat", "rocket", seen_by="yard"), door={"box": [0, 0, 0.9, 1]}, yard={})
-    assert opened(hook) == ["They are gone. The region is not watched until a restart."]
+    assert opened(hook) == ["They are gone. The region is not watched until a reload."]
 
 
 def test_a_reader_that_pauses_holds_up_nothing_and_gets_every_row(run, show, hook, monkeypatch):
@@ -151,7 +154,7 @@ def test_a_device_that_fails_ends_the_run_with_its_events_closed(
 
     def script():
         show("cat")
-        until(lambda: "online" in listener.payloads("zsl-edge/door/available"))
+        until(lambda: listener.payloads("zsl-edge/door/state"))
         monkeypatch.setattr(ImageEncoder, "encode_all", fail)
         web.picture = scene("rocket")
         until(lambda: len(hook.rows) == 2)
@@ -170,13 +173,14 @@ def test_a_dark_frame_is_blank_everywhere_and_never_a_negated_label(
     multi_label, run, web, hook, mosquitto, stack, until, pretrained
 ):
     def script():
-        until(lambda: listener.payloads("zsl-edge/door/state") == ["cat"])
+        until(lambda: listener.payloads("zsl-edge/door/state") == opened(hook) == ["cat"])
         web.picture = scene("cat") // 128
-        until(lambda: len(listener.payloads("zsl-edge/door/state")) == 2)
+        until(lambda: opened(hook)[-1:] == [None])
+        until(lambda: '"reason": "blank"' in listener.payloads("zsl-edge/door/attributes")[-1])
 
     server = mosquitto()
     listener = stack.enter_context(closing(Listener(server.port)))
-    camera = {"source": f"http://{web.place}/mjpeg", "fps": 10, "labels": ["cat", "no cat"]}
+    camera = {"source": f"http://{web.place}/mjpeg", "fps": 10, "labels": ["cat", "no cat"], "hold": 0}
     run(
         script,
         cameras={"door": camera | {"multi_label": multi_label}},
@@ -185,7 +189,7 @@ def test_a_dark_frame_is_blank_everywhere_and_never_a_negated_label(
         output="rows.jsonl",
         snapshots="saved",
     )
-    assert listener.payloads("zsl-edge/door/state") == ["cat", "unknown"]
+    assert listener.payloads("zsl-edge/door/state") == ["cat"]
     assert list(map(json.loads, Path("rows.jsonl").read_text().splitlines())) == hook.rows
     outcomes = {
         (row["label"], row["reason"], Path(row["snapshot"]).parent.name)
@@ -207,3 +211,39 @@ def test_a_region_in_pixels_is_down_while_the_camera_has_another_size(run, show,
     assert opened(hook)[1].endswith(
         "640 x 480 pixels, so the region would cover another place. Give it as fractions: 0,0,0.9,1"
     )
+
+
+def test_a_hangup_applies_what_changed_and_leaves_the_rest(run, web, hook, mosquitto, stack, until, notes):
+    def reload(edit=lambda _: None):
+        site, count = json.loads(Path("site.yaml").read_text()), notes.text.count("eloaded")
+        edit(site["cameras"])
+        Path("site.yaml").write_text(json.dumps(site))
+        os.kill(os.getpid(), signal.SIGHUP)
+        until(lambda: notes.text.count("eloaded") > count)
+
+    def expect(name, *states):
+        until(lambda: listener.payloads(f"zsl-edge/{name}/state") == list(states))
+
+    def script():
+        expect("door", "cat")
+        expect("yard", "cat")
+        reload(lambda cameras: cameras["yard"].update(fps="many"))
+        assert "cameras.yard.fps: this takes" in notes.text
+        reload(lambda cameras: cameras.update(porch=cameras.pop("yard") | {"fps": 5}))
+        expect("porch", "cat")
+        assert not any("yard" in topic for topic in server.retained())
+        Path("few/cat/1.png").rename("cat.png")
+        Path("few/rocket/1.png").rename("few/cat/1.png")
+        Path("cat.png").rename("few/rocket/1.png")
+        reload()
+        expect("door", "cat", "rocket")
+        assert listener.payloads("zsl-edge/door/available").count("online") == 1
+        assert len(web.requests) == 3
+
+    server = mosquitto()
+    listener = stack.enter_context(closing(Listener(server.port)))
+    run(script, door={"box": [0, 0, 0.9, 1]}, yard={}, mqtt={"host": "127.0.0.1", "port": server.port})
+    assert opened(hook) == ["cat", "rocket"]
+    assert [row["end"] is None for row in hook.rows if row["source"] == "yard"] == [True, False]
+    jpeg = listener.payloads("zsl-edge/door/snapshot")[-1].encode(errors="surrogateescape")
+    assert Image.open(io.BytesIO(jpeg)).size == (288, 240)

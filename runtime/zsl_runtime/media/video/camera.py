@@ -87,7 +87,7 @@ class Camera:
 
     def _run(self) -> None:
         try:
-            where = location(self._feed.address)
+            where = self._feed.address if self._feed.is_recording else location(self._feed.address)
         except ZslError as error:
             self._report(str(error))
             return
@@ -103,6 +103,7 @@ class Camera:
                     self._on_packet,
                     self._poll_fps,
                     self._feed.verify,
+                    dict(self._feed.headers),
                 )
             try:
                 for frame, arrived in self._connection.frames(self._answer):
@@ -111,8 +112,10 @@ class Camera:
                     self._offer(frame, arrived, self._connection)
                 self._hand_over()
                 return
-            except VideoError as error:
-                self._report(str(error))
+            except Exception as error:  # any other's text may hold the address
+                self._report(
+                    str(error) if isinstance(error, VideoError) else f"it failed with {type(error).__name__}"
+                )
                 if self._connection.is_file:
                     return
             finally:

@@ -9,7 +9,7 @@ import itertools
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from types import SimpleNamespace
@@ -20,11 +20,12 @@ import av.logging
 from av.container import InputContainer
 from av.stream import Discard
 
-from zsl_runtime.core.errors import VideoError, cause_of
+from zsl_runtime.core.errors import VideoError, ZslError, cause_of
 from zsl_runtime.media.items import Verify
 from zsl_runtime.media.video.addresses import is_device
 from zsl_runtime.media.video.backlog import Backlog, KeyFrames
 from zsl_runtime.media.video.ffmpeg import Packet, open_input, pixel_aspect, video_track
+from zsl_runtime.media.video.files import open_video
 from zsl_runtime.media.video.hls import Replays, paced, play_live
 from zsl_runtime.media.video.rtsp import open_rtsp
 from zsl_runtime.media.video.tls import Trust, UntrustedError
@@ -59,21 +60,23 @@ class Connection:
         on_packet: Callable[[float, bool], bool],
         poll_fps: float | None = None,
         verify: Verify = True,
+        headers: Mapping[str, str] | None = None,
     ) -> None:
-        """With `poll_fps` it never just ends: a photo is fetched again at that rate, and all else fails."""
+        """With `poll_fps` a photo is fetched again at that rate, and any end but a disk file's is a fault."""
         self._location, self._replays, self._on_packet = location, replays, on_packet
         self._on_device, self._on_web = is_device(location), location.startswith("http")
+        self._on_disk = location.startswith("/") and not self._on_device
         self._poll_fps, self._is_polling = poll_fps, False
         self._may_be_file = self._on_web and not was_live and poll_fps is None
         self._may_be_photo = self._may_be_file or (self._on_web and poll_fps is not None)
         self._backlog, self._watchdog = Backlog(), Watchdog(may_be_slow=self._on_web)
         self._trust = Trust(verify)
-        self._web = WebClient(self._trust, self._watchdog.ffmpeg_timeouts[0])
+        self._web = WebClient(self._trust, self._watchdog.ffmpeg_timeouts[0], headers)
         self._key_frames = KeyFrames()
         self._photo: bytes | None = None
         self._fault: str | None = None
         self.opened = time.monotonic()
-        self.is_file = False  # a photo or a recording on a web server, which is not tried again
+        self.is_file = self._on_disk  # a photo or a recording, which is not tried again
         threading.Thread(target=self._receive, name=_RECEIVER, daemon=True).start()
 
     def frames(
@@ -125,7 +128,7 @@ class Connection:
                 fault = f"cannot connect: {error.strerror or cause_of(error)}"
             except ValueError:
                 fault = "cannot connect: its host or port is not valid"
-            except VideoError as error:
+            except ZslError as error:
                 self.is_file |= isinstance(error, RefusedError | UntrustedError) and self._names_file()
                 fault = str(error)
             finally:
@@ -189,6 +192,9 @@ class Connection:
                     yield opened
             except (av.FFmpegError, VideoError) as error:
                 raise self._web.fault or error from None  # FFmpeg saw only an early end
+        elif self._on_disk:
+            with open_video(self._location) as container:
+                yield container, True
         elif self._on_device:
             with open_input(self._location, {}, format="v4l2", timeout=timeouts) as container:
                 yield container, False
@@ -207,12 +213,12 @@ class Connection:
         self._decoder, self.aspect = track.codec_context, pixel_aspect(track)
         is_hls = container.format.name == "hls"
         self._watchdog.start(in_segments=is_hls)
-        if not (self._on_web and is_recording(container, has_size)):
+        if not (self._on_disk or (self._on_web and is_recording(container, has_size))):
             if is_hls:
                 play_live(self._replays.left_out(packets), self._relay, self._backlog.closed)
             else:
                 self._relay(packets)
-        elif self._may_be_file:
+        elif self._may_be_file or self._on_disk:
             self._play_recording(Playback(container, track), packets)
             return True
         raise VideoError("the stream ended")

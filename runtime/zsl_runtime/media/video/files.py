@@ -32,7 +32,7 @@ _MOST_DECODER_THREADS = 8
 _NEAR_SECONDS = 2.5  # key frames are seldom closer than this, so decoding on costs less than seeking
 
 
-def _open_video(path: str) -> InputContainer:
+def open_video(path: str) -> InputContainer:
     check_file(path)
     # With its protocol, a name such as "concat:a.mp4" is only a name.
     return open_input(f"file:{path}", _OPEN_OPTIONS)
@@ -41,7 +41,7 @@ def _open_video(path: str) -> InputContainer:
 def read_video(path: str, fps: float, past_damage: bool = True) -> Iterator[Picture | EndOfVideo | Failure]:
     """The sampled frames that can be read, their end, and then a failure if anything was amiss."""
     try:
-        with _open_video(path) as container:
+        with open_video(path) as container:
             reader, format = _Reader(container), format_of(container)
             created = creation_time(container.metadata, format.dates_in_utc)
             sampled = False
@@ -67,7 +67,7 @@ def read_video(path: str, fps: float, past_damage: bool = True) -> Iterator[Pict
 def frames_near(path: str, time: float) -> Iterator[tuple[float, Frame, float]]:
     """Frames from a key frame at or before `time`, with their times and how far it pays to decode on."""
     try:
-        with _open_video(path) as container:
+        with open_video(path) as container:
             # Without an index, each seek would read the file from its start.
             reader, reach = _Reader(container), _NEAR_SECONDS if format_of(container).has_index else math.inf
             yield from (
@@ -80,7 +80,7 @@ def frames_near(path: str, time: float) -> Iterator[tuple[float, Frame, float]]:
 def frame_rate(path: str) -> float:
     """Frames a second, on average. It is 0 if the file cannot be read."""
     try:
-        with _open_video(path) as container:
+        with open_video(path) as container:
             track = video_track(container)
             return float(track.average_rate or track.guessed_rate or 0)
     except (av.FFmpegError, OSError, ZslError):

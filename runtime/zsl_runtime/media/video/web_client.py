@@ -12,7 +12,7 @@ import socket
 import string
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from http.cookiejar import CookieJar
@@ -77,9 +77,13 @@ def _inflated(reply: http.client.HTTPResponse) -> http.client.HTTPResponse:
 
 
 class WebClient:
-    """A login goes only to the scheme, host and port in whose address it stood."""
+    """A login goes only to the scheme, host and port in whose address it stood, and `headers` only to
+    those of the first address that is asked for.
+    """
 
-    def __init__(self, trust: Trust, timeout: float) -> None:
+    def __init__(self, trust: Trust, timeout: float, headers: Mapping[str, str] | None = None) -> None:
+        self._headers = headers or {}
+        self._home: tuple[str, str, int] | None = None
         self.timeout = timeout  # of silence, in seconds
         self.fault: VideoError | None = None  # what `noting_faults` met since the last good reply
         self._trust, self._cookies = trust, CookieJar()
@@ -149,9 +153,9 @@ class WebClient:
             login, _, host = url.netloc.rpartition("@")
             if login:
                 self._logins[origin] = unquote(login, "latin-1")
-            request = Request(
-                url._replace(netloc=host, path=url.path or "/").geturl(), None, _HEADERS | headers
-            )
+            self._home = self._home or origin
+            sent = {**_HEADERS, **(self._headers if origin == self._home else {}), **headers}
+            request = Request(url._replace(netloc=host, path=url.path or "/").geturl(), None, sent)
             if answer:
                 request.add_header("Authorization", answer)
             reply = self._send(origin, request)

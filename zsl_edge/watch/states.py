@@ -1,0 +1,124 @@
+"""From a view's frames to a state that an automation can rely on."""
+
+from collections import deque
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from zsl_runtime.pipeline.decide import Policy
+from zsl_runtime.pipeline.rows import Reason, Row
+
+HOLD_SECONDS, STALE_SECONDS = 3.0, 60.0
+NOTHING = ("empty", "other")  # the states that are no label
+_CLEAR_ODDS = 4  # of a label against its nearest rival
+_AGREEING = 2 / 3  # of the frames in `hold`, so that a flicker does not start the wait again
+_FADED = 0.5  # of the threshold. A label that still fits so well has not clearly gone
+
+
+class State(NamedTuple):
+    is_online: bool = False
+    value: str | None = None  # a label, or one of `NOTHING`. None before the first
+    tags: tuple[str, ...] = ()  # the labels that are there, in the order of their arrival
+    score: float | None = None  # these two are of the frame that settled the value
+    fit: float | None = None
+    since: str | None = None  # when its first frame was captured
+    reason: Reason | None = None  # "blank" or "unsure", while the latest frame does not show the value
+    is_stale: bool = False  # whether no frame has shown it for long
+    error: str | None = None  # why it is offline
+
+
+def is_close_call(row: Row) -> bool:
+    """Whether it has a label that is not well ahead of the next. Tags do not compete."""
+    if not (row.label and row.top) or row.tags is not None:
+        return False
+    rival = row.top[1].score if len(row.top) > 1 else 1 - row.top[0].score
+    return row.top[0].score < _CLEAR_ODDS * rival
+
+
+class _Frame(NamedTuple):
+    row: Row
+    shows: tuple[str, ...] = ()  # the labels that are clearly there, or else one of `NOTHING`, or neither
+    may_show: Collection[str] = ()
+
+    def lacks(self, label: str) -> bool:
+        return bool(self.shows) and label not in self.shows and label not in self.may_show
+
+
+class SteadyState:
+    """Its `state` changes when the frames have clearly shown something else for `hold` seconds."""
+
+    def __init__(self) -> None:
+        self.state = State()
+        self._frames: deque[_Frame] = deque()  # the fewest that span `hold`
+        self._has_span = False
+        self._shown_at: float | None = None  # when a frame last showed the state
+
+    def add(self, row: Row, is_blank: bool, policy: Policy, hold: float) -> None:
+        # With `closed_set` even a blank frame has a label, which does not fit.
+        is_blank = row.reason == "blank" or (is_blank and (row.fit or 0) < policy.threshold)
+        frame = _Frame(row) if is_blank else self._read(row, policy)
+        now, frames = row.time or 0, self._frames
+        frames.append(frame)
+        while len(frames) > 1 and (frames[1].row.time or 0) <= now - hold:
+            frames.popleft()
+        self._has_span = (frames[0].row.time or 0) <= now - hold
+        tags = self._tags(frame)
+        state = self.state._replace(is_online=True, error=None, tags=tags)
+        if (value := tags[0] if tags else self._value_without_labels(frame)) != state.value:
+            score, fit = next(
+                ((tag.fit, tag.fit) for tag in row.tags or () if tag.label == value), (row.score, row.fit)
+            )
+            state = state._replace(value=value, score=score, fit=fit, since=frames[0].row.captured)
+        if (is_shown := value in frame.shows) or self._shown_at is None:
+            self._shown_at = now
+        self.state = state._replace(
+            reason=None if is_shown else "blank" if is_blank else "unsure",
+            is_stale=now - self._shown_at > STALE_SECONDS + hold,
+        )
+
+    def interrupt(self, error: str | None = None) -> None:
+        """An outage or a gap keeps the state, and what was seen before it counts toward no other."""
+        self._frames.clear()
+        self.state = self.state._replace(is_online=False, error=error)
+
+    def _read(self, row: Row, policy: Policy) -> _Frame:
+        if row.tags is not None:
+            may_show = [one.label for one in row.top or () if one.score >= _FADED * policy.threshold]
+        else:
+            is_near = row.top and not row.label and (row.fit or 0) >= _FADED * policy.threshold
+            may_show = [row.top[0].label] if row.top and is_near else []
+        if row.label:
+            labels = tuple(tag.label for tag in row.tags or ()) or (row.label,)
+            return _Frame(row, () if is_close_call(row) else labels, may_show)
+        if row.reason in NOTHING and not set(may_show).intersection(self.state.tags):
+            return _Frame(row, (row.reason,))
+        return _Frame(row)
+
+    def _tags(self, frame: _Frame) -> tuple[str, ...]:
+        """Each tag comes and goes by itself. A single label stays until something takes its place."""
+        kept = self.state.tags
+        new = [one for one in frame.shows if frame.row.label and one not in kept and self._has_shown(one)]
+        if frame.row.tags is not None:
+            return (*(tag for tag in kept if not self._has_lacked(tag)), *new)
+        return tuple(new) or (() if self._has_shown_no_label() else kept)
+
+    def _value_without_labels(self, frame: _Frame) -> str | None:
+        """`empty` and `other` both say that a label has gone, even if they take turns."""
+        last = self.state.value
+        if frame.row.label or not frame.shows:
+            return last
+        has_lasted = self._has_shown(frame.shows[0]) if last in NOTHING else self._has_shown_no_label()
+        return frame.shows[0] if has_lasted else last
+
+    def _has_shown(self, value: str) -> bool:
+        return self._has_lasted(lambda frame: value in frame.shows)
+
+    def _has_lacked(self, tag: str) -> bool:
+        return self._has_lasted(lambda frame: frame.lacks(tag))
+
+    def _has_shown_no_label(self) -> bool:
+        return self._has_lasted(lambda frame: bool(frame.shows) and not frame.row.label)
+
+    def _has_lasted(self, is_so: Callable[[_Frame], bool]) -> bool:
+        frames = self._frames
+        at_both_ends = self._has_span and is_so(frames[0]) and is_so(frames[-1])
+        return at_both_ends and sum(map(is_so, frames)) >= _AGREEING * len(frames)
