@@ -79,9 +79,9 @@ def photo_key(digest: str, region: Region | None) -> str:
     return f"{digest} {_region(region)}" if region else digest
 
 
-def video_key(digest: str, fps: float, region: Region | None, reuse: bool) -> str:
-    """The key of a video's list of frames. Raise its number when their pixels, or their reuse, change."""
-    return f"video 2 {digest} {float(fps)} {region and _region(region)} {reuse}"
+def video_key(digest: str, fps: float, region: Region | None, reuse: bool, motion: bool) -> str:
+    """The key of a video's list of frames. Raise its number when their pixels, reuse or crops change."""
+    return f"video 3 {digest} {float(fps)} {region and _region(region)} {reuse} {motion}"
 
 
 def frame_key(digest: str) -> str:

@@ -46,13 +46,14 @@ class Preparer:
         if not any(isinstance(region, Moved) for region in picture.regions):
             return self.prepare_each(picture, picture.regions or (None,))
         groups = [[one.within, one] if isinstance(one, Moved) else [one] for one in picture.regions]
-        looks = self._exact.prepare_each(picture, [region for group in groups for region in group])
+        looks = self.exact.prepare_each(picture, [region for group in groups for region in group])
         if len(looks) == 1:
             return looks
         return [with_closer(*(looks.pop(0) for _ in group)) for group in groups]
 
     @property
-    def _exact(self) -> "Preparer":
+    def exact(self) -> "Preparer":
+        """One that takes no draft from the cache, as a picture with a close look needs."""
         return replace(self, draft_digest=None)
 
     def prepare_each(self, picture: Picture, regions: Regions) -> list[Part | Failure]:
@@ -75,7 +76,7 @@ class Preparer:
         """For one region of a frame that is decoded already. The cache knows it by its pixels."""
         if closer := part.closer:
             part.closer = None
-            return with_closer(*map(self._exact.prepare_frame_part, (part, closer)))
+            return with_closer(*map(self.exact.prepare_frame_part, (part, closer)))
         if part.pixels is None:
             return part
         part.key = frame_key(digest_of(part.pixels.tobytes())) if self.cache else None

@@ -3,7 +3,7 @@
 A frame's vector is kept under a digest of its pixels, so it is right whatever happens to the file, and
 serves a run that was killed halfway. A file that was read to its end, unchanged and without a fault, also
 leaves the list of its frames. With that list it need not be decoded again. A frame that reuses an earlier
-one's result is listed with that one's digest.
+one's result is listed with that one's digest. A close look is listed beside its frame.
 """
 
 import struct
@@ -11,11 +11,11 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import takewhile
 
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.encoders.close_looks import CloseLooks
 from zsl_runtime.encoders.embedding import EmbeddingRun
 from zsl_runtime.encoders.image_cache import FRAME_PREFIX, frame_key, video_key
 from zsl_runtime.encoders.part import Part
@@ -28,7 +28,8 @@ from zsl_runtime.media.items import EndOfVideo, Failure, MisnamedVideo, Picture
 from zsl_runtime.media.region import Region
 
 _HEADER = struct.Struct("<d32s")  # the time of the video's end, and when it was created
-_FRAME = struct.Struct("<d16sII")  # its time, its digest, and the whole frame's size
+# Its time and digest, the whole frame's size, and its close look's digest and box, or else zeros.
+_FRAME = struct.Struct("<d16sII16s4f")
 
 
 Result = Part | Failure | EndOfVideo
@@ -48,9 +49,11 @@ class FileReader:
         fps: float,
         regions: tuple[Region, ...],
         reuse: bool,
+        motion: bool,
         is_stopped: Callable[[], bool],
     ) -> None:
         self._run, self._fps, self._reuse, self._is_stopped = run, fps, reuse, is_stopped
+        self._motion = motion
         self._given_regions, self._regions = regions, regions or (None,)
         self._cache, self._preparer = run.preparer.cache, run.preparer
         self._listed: defaultdict[str | None, bytearray] | None = defaultdict(bytearray)  # None after a fault
@@ -102,15 +105,19 @@ class FileReader:
                     self._cache.put_bytes(key, header + frames)
             self._listed = defaultdict(bytearray)
         elif isinstance(item, Part) and item.key and item.info and self._listed is not None:
-            digest = bytes.fromhex(item.key.removeprefix(FRAME_PREFIX))
-            self._listed[item.origin.region] += _FRAME.pack(item.origin.time, digest, *item.info.size)
+            box = (item.closer and item.closer.origin.box) or (0, 0, 0, 0)
+            frame = item.origin.time, _digest(item), *item.info.size, _digest(item.closer), *box
+            self._listed[item.origin.region] += _FRAME.pack(*frame)
         else:
             self._listed = None
 
     def _frames(self, path: str) -> Iterator[Result]:
         version = self._cache.videos.version_of(path) if self._cache else None
         keys = (
-            [video_key(version.digest, self._fps, region, self._reuse) for region in self._regions]
+            [
+                video_key(version.digest, self._fps, region, self._reuse, self._motion)
+                for region in self._regions
+            ]
             if version
             else []
         )
@@ -145,9 +152,16 @@ class FileReader:
                 else:
                     ending.append(item)
 
-        earlier = Reuse()
-        with closing(map_in_order(partial(frame_parts, recipe=self._preparer.recipe), pictures())) as frames:
-            yield from (list(map(earlier.compared, parts)) if self._reuse else parts for parts in frames)
+        recipe = self._preparer.recipe
+        earlier, close_looks = Reuse(), CloseLooks(recipe)
+        with closing(map_in_order(lambda frame: (frame, frame_parts(frame, recipe)), pictures())) as frames:
+            for frame, parts in frames:
+                for part in parts:
+                    if self._reuse:
+                        earlier.compared(part)
+                    if self._motion:
+                        close_looks.add(part, frame)
+                yield parts
 
     def _replay(self, path: str, keys: Sequence[str]) -> Generator[Part | EndOfVideo, None, int | None]:
         """Returns how many frames the cache had, or None if that was all of them."""
@@ -159,12 +173,22 @@ class FileReader:
         frames = zip(*(_FRAME.iter_unpack(listed[_HEADER.size :]) for listed in lists), strict=True)
         for count, entries in enumerate(frames):
             parts = []
-            for region, (time, digest, width, height) in zip(self._regions, entries, strict=True):
+            for region, entry in zip(self._regions, entries, strict=True):
+                time, digest, width, height, closer, *box = entry
                 origin = Origin(path, time, taken=time_after(created, time))
                 info = PictureInfo((width, height))
-                if not (part := self._preparer.cached(frame_key(digest.hex()), origin, region, info)):
+                preparer = self._preparer.exact if any(closer) else self._preparer
+                if not (part := preparer.cached(frame_key(digest.hex()), origin, region, info)):
                     return count  # evicted
+                if any(closer):
+                    part.closer = preparer.cached(frame_key(closer.hex()), origin, Region(*box), info)
+                    if not part.closer:
+                        return count
                 parts.append(part)
             yield from parts
         yield EndOfVideo(Origin(path, end), created)
         return None
+
+
+def _digest(part: Part | None) -> bytes:
+    return bytes.fromhex(part.key.removeprefix(FRAME_PREFIX)) if part and part.key else b""

@@ -1,36 +1,58 @@
-"""Joins what a close look at the thing that moved says with what the whole picture says."""
+"""Joins a close look at what moved with the look at the whole picture. docs/design/unknown.md explains it."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from zsl_runtime.core.arrays import Reals, sigmoid
 from zsl_runtime.encoders.part import stacked
-from zsl_runtime.heads.head import Head, Margin, Pictures, Scores
+from zsl_runtime.heads.head import Head, Margin, Margins, Pictures, Scores
 from zsl_runtime.labels.opposites import find_opposites
 
-# A patch of leaves fits some animal, so a close look passes a test only with this much to spare.
-_HANDICAPS = {Margin.CONTENT: 0.0, Margin.PRESENCE: 12.0, Margin.MATCH: 2.0}
+# A patch of leaves matches some animal. But a thing that moved fills its crop, so it must stand out more.
+_PRESENCE_HANDICAP = 6.0
+_SURE = 10  # log-odds
 
 
 def with_close_looks(head: Head) -> Head:
-    """The two looks' logits are averaged, and a label passes each test that it passes in either."""
+    """A label fits if it passes every test in either look. The close look ranks the labels if one fits it."""
 
     def score(pictures: Pictures) -> Scores:
         whole = head.scorer(pictures._replace(closer=()))
         if not (looks := list(filter(None, pictures.closer))):
             return whole
         close = head.score(*stacked(looks), [look.windows for look in looks])
+        rows = np.flatnonzero([look is not None for look in pictures.closer])
         # "Day" and "night" are about the whole picture.
         columns = np.setdiff1d(range(len(head.labels)), list(find_opposites(head.labels)))
-        rows = np.flatnonzero([look is not None for look in pictures.closer])
-        both, logits, margins = np.ix_(rows, columns), whole.logits.copy(), {}
-        logits[both] = (logits[both] + close.logits[:, columns]) / 2
-        for margin, log_odds in whole.margins.items():
-            margins[margin] = joined = log_odds.copy()
-            joined[both] = np.maximum(joined[both], close.margins[margin][:, columns] - _HANDICAPS[margin])
+        both = np.ix_(rows, columns)
+        far, far_fits = _in_turn({margin: values[both] for margin, values in whole.margins.items()}, 0)
+        near, near_fits = _in_turn(
+            {margin: values[:, columns] for margin, values in close.margins.items()}, _PRESENCE_HANDICAP
+        )
+        logits, margins = whole.logits.copy(), {key: values.copy() for key, values in whole.margins.items()}
+        for margin, values in margins.items():
+            values[both] = np.maximum(far[margin], near[margin])
+        share = sigmoid(_best(near_fits) - np.minimum(_best(far_fits), 0))
+        logits[both] = share * close.logits[:, columns] + (1 - share) * logits[both]
         if whole.by_window is not None:
-            row, column = np.nonzero(margins[Margin.MATCH] > whole.margins[Margin.MATCH])
-            whole.by_window[row, :, column] = np.inf
+            row, column = np.nonzero(near_fits > far_fits)
+            whole.by_window[rows[row], :, columns[column]] = np.inf
         return whole._replace(logits=logits, margins=margins)
 
     return replace(head, scorer=score)
+
+
+def _in_turn(margins: Margins, handicap: float) -> tuple[Margins, Reals]:
+    """Margins in which a label that has failed one test fails the later ones too, and each label's fit."""
+    taken, fits = {}, np.full_like(margins[Margin.MATCH], np.inf)
+    for margin in filter(margins.__contains__, Margin):
+        own = margins[margin] - handicap * (margin is Margin.PRESENCE)
+        fits = np.minimum(fits, own)
+        taken[margin] = np.where(fits < 0, fits, own)
+    return taken, fits
+
+
+def _best(fits: Reals) -> Reals:
+    best: Reals = fits.clip(max=_SURE).max(axis=1, keepdims=True, initial=-_SURE)
+    return best

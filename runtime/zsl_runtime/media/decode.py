@@ -183,7 +183,7 @@ def _resized(picture: Image.Image, raster: Raster, recipe: ImageRecipe, part: _P
     picture = turned(opaque(picture), raster.turn)
     size = box[2] - box[0], box[3] - box[1]
     across, down = picture.width / size[0], picture.height / size[1]
-    left, top, right, bottom = _centre_box(size, recipe)
+    left, top, right, bottom = centre_box(size, recipe)
     centre = left * across, top * down, min(right * across, picture.width), min(bottom * down, picture.height)
     return np.asarray(
         to_srgb(picture.resize((recipe.width, recipe.height), _filter_of(recipe), centre), raster.colours)
@@ -217,14 +217,14 @@ def _plan(
             x, y, end_x, end_y = box = region.box(*upright, raster.turn) if region else (0, 0, *upright)
         except ImageError as error:
             return error
-        left, top, right, bottom = _centre_box((end_x - x, end_y - y), recipe)
+        left, top, right, bottom = centre_box((end_x - x, end_y - y), recipe)
         shrinkage = min((right - left) / recipe.width, (bottom - top) / recipe.height)
         return _Part(box, (x + left, y + top, x + right, y + bottom), shrinkage)
 
     return PictureInfo(upright, raster.turn, raster.taken), list(map(part_of, regions))
 
 
-def _centre_box(size: Size, recipe: ImageRecipe) -> _ExactBox:
+def centre_box(size: Size, recipe: ImageRecipe) -> _ExactBox:
     """The part of a picture that is left after scaling its shorter side to `shortest_edge` and cropping."""
     if not recipe.shortest_edge:
         return 0, 0, *size

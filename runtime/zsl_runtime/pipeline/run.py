@@ -30,7 +30,8 @@ def embed_sources(
 ) -> Generator[Batch, None, None]:
     """Photos and video files in order, then all cameras at once. `cameras` is read when `found` has ended."""
     run, boxes = embedder.for_run(options.hide_banners, options.draft_check, options.windows), options.boxes
-    files = FileReader(run, options.fps, options.regions, options.reuse, lambda: options.is_stopped)
+    motion = (options.motion or options.sequences) and not boxes  # a detector's boxes take its place
+    files = FileReader(run, options.fps, options.regions, options.reuse, motion, lambda: options.is_stopped)
     items = chain.from_iterable(map(boxes.applied, found)) if boxes else found
 
     def counting(batch: Batch) -> Batch:
@@ -69,7 +70,7 @@ def classify(
     faults: _Faults = {}
     # With `adapt`, no batch has rows until all are in.
     scored: Iterable[tuple[Batch, Iterator[Row | EndOfVideo]]] = (
-        [((), adapted_rows(batches, decider, options.on_embedded))]
+        adapted_rows(batches, decider, options.on_embedded)
         if options.adapt
         else ((batch, decider.rows(batch)) for batch in batches)
     )

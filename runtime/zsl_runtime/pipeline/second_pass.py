@@ -21,8 +21,8 @@ _AT_ONCE = 256
 
 def adapted_rows(
     batches: Iterable[Batch], decider: Decider, advance: Callable[[], None]
-) -> Iterator[Row | EndOfVideo]:
-    """`advance` is called for each picture that comes in. The vectors wait in a temporary file."""
+) -> Iterator[tuple[Batch, Iterator[Row | EndOfVideo]]]:
+    """Batches with their rows. `advance` is called for each picture. Vectors wait in a temporary file."""
     waiting: list[Part | Failure | EndOfVideo] = []
     with _reporting_disk_faults():
         spill = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
@@ -61,12 +61,10 @@ def adapted_rows(
         )
         parts = read_back()
         for start in range(0, len(waiting), _AT_ONCE):
-            yield from second.rows(
-                [
-                    next(parts) if isinstance(item, Part) else item
-                    for item in waiting[start : start + _AT_ONCE]
-                ]
-            )
+            batch = [
+                next(parts) if isinstance(one, Part) else one for one in waiting[start : start + _AT_ONCE]
+            ]
+            yield batch, second.rows(batch)
 
 
 def _without_vectors(part: Part) -> Part:

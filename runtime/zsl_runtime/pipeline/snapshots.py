@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.media.decode import whole_picture
 from zsl_runtime.media.items import EndOfVideo, LiveFrame
@@ -56,6 +57,8 @@ class EventsWithSnapshots:
         self._held: deque[_Held] = deque()
         self._late: list[_Save] = []  # their rows have gone without them
         self._opening_saves: dict[tuple[str | None, ...], list[_Save]] = {}
+        # By source and region: what a snapshot shows, where the rows' boxes are those of what moved.
+        self._views: dict[tuple[str | None, str | None], UnitBox | None] = {}
 
     def of(self, steps: Iterable[tuple[Batch, Iterable[Row | EndOfVideo]]]) -> Iterator[Row]:
         """Turns a whole run's rows into those of its events, each with its snapshot."""
@@ -70,6 +73,8 @@ class EventsWithSnapshots:
     def add(self, batch: Batch, rows: Iterable[Row | EndOfVideo]) -> Iterator[Row]:
         """The rows that are ready. The `batch` that `rows` were made of has the cameras' frames."""
         frames = {(one.origin.source, one.origin.time): one.frame for one in batch if isinstance(one, Part)}
+        looked_at = (one.origin for one in batch if isinstance(one, Part) and one.closer)
+        self._views |= {(one.source, one.region): one.box for one in looked_at if one.time is not None}
         now = time.monotonic()
         for item in rows:
             row = item if isinstance(item, Row) else None
@@ -97,7 +102,8 @@ class EventsWithSnapshots:
             self._late = [save for save in self._late if not save.done()]
             has_room = len(self._late) < _MOST_LATE_SAVES  # each holds a frame; the disk may never answer
             if has_room and (event.frame or not row.captured):
-                saves.append(self._saver.submit(self._save, event))
+                shown = replace(row, box=self._views.get((row.source, row.region), row.box))
+                saves.append(self._saver.submit(self._save, event._replace(row=shown)))
                 saves[0].add_done_callback(lambda _: self._wake.set())
             key = row.source, row.region, row.label
             saves += self._opening_saves.pop(key, [])
