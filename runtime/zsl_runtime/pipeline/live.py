@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
 
+from zsl_runtime.core.heartbeat import Heartbeat
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.encoders.embedding import Embedder
@@ -19,6 +20,7 @@ from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.views import CameraViews, View
 
 _STOP_CHECK_SECONDS = 0.1
+_STUCK_SECONDS = 60
 # A gap lasts this long, and several times as long as a camera's recent frames have been apart. So a model
 # or a reader that is always slow lowers the rate, and does not end an event at every frame.
 GAP_SECONDS, _GAP_FACTOR, _RECENT_FRAMES = 5.0, 3, 5
@@ -33,7 +35,7 @@ class _WatchedCamera:
         self._views, self._wake = CameraViews(embedder, views, wake), wake
         self.views = views  # the first, which later ones equal
         self._working: deque[tuple[Batch, Future[None]]] = deque()
-        self._asked = time.monotonic()
+        self._asked = self._begun = time.monotonic()
         self._spacings = deque[float](maxlen=_RECENT_FRAMES)
         self._usual_seconds = self._interval = 1 / self._views.fps if self._views.fps else 0
         self._last_frame: Origin | None = None
@@ -46,6 +48,11 @@ class _WatchedCamera:
 
     def use(self, views: Sequence[View]) -> None:
         self._views.use(views)
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether the encoder has held on to its latest frame. A camera that is down is not stuck."""
+        return bool(self._working) and time.monotonic() - self._begun > _STUCK_SECONDS
 
     def ask(self, can_wait: bool) -> bool:
         """Whether a frame was due, and is now under way."""
@@ -84,6 +91,7 @@ class _WatchedCamera:
         except Exception as error:  # the consumer raises it
             parts, encoding = [], Future()
             encoding.set_exception(error)
+        self._begun = time.monotonic()
         self._working.append(([*ends, *parts], encoding))
         encoding.add_done_callback(lambda _: self._wake.set())
 
@@ -101,6 +109,7 @@ def watch(
     cores, started, wake = allowed_cores(), time.monotonic(), options.wake
     deadline = started + (options.duration or math.inf)
     most_each = max(1, cores // 2)  # decoding needs cores too, and frames would age while they compete
+    heartbeat = Heartbeat()
     queue: list[_WatchedCamera] = []  # the camera that has waited longest comes first
     followed: list[View] = []
 
@@ -134,6 +143,8 @@ def watch(
                     queue.append(watched)
             if all(watched.camera.is_finished for watched in queue):
                 break
+            if not any(watched.is_stuck for watched in queue):
+                heartbeat.beat()
             yield []
             wake.wait(_STOP_CHECK_SECONDS)
     finally:

@@ -81,7 +81,8 @@ def test_it_keeps_within_its_files_and_memory_and_sigterm_finishes_what_was_acce
 
 def test_after_a_fault_of_the_device_it_answers_what_it_can_and_fails(tiny, cat):
     options = "--bundle", tiny.folder, "--label=cat", "--label=dog"
-    with started(*options, prelude=FAILING_DEVICE) as (server, client):
+    with started(*options, prelude=FAILING_DEVICE, ZSL_EDGE_HEARTBEAT="alive") as (server, client):
+        wait_until(Path("alive").exists)
         body = multipart(b"no photo")
         with client.begin(len(body), "Expect: 100-continue") as accepted:
             assert status_on(accepted) == 100

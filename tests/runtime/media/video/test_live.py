@@ -20,6 +20,7 @@ from rtsp_camera import Camera, free_port
 from zsl_edge import Classifier
 from zsl_export.exporter import export_untrained
 from zsl_export.options import ExportOptions
+from zsl_runtime.core import heartbeat
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.encoders import batcher
 from zsl_runtime.encoders.embedding import Embedder
@@ -431,3 +432,29 @@ def test_decoding_less_of_a_stream_changes_no_pixel(rtsp, frames_of, monkeypatch
         seen = {part.frame().tobytes() for part in islice(frames, 3)}
     assert (bool(seen), any(skipped)) == (True, skips)
     assert seen <= whole or not skips
+
+
+def test_the_heartbeat_stops_while_the_encoder_is_stuck(tiny, web, encoder_calls, monkeypatch):
+    is_stuck, is_freed, alive = threading.Event(), threading.Event(), Path("alive")
+    encoder_calls(lambda _: (is_stuck.set(), is_freed.wait(DEADLINE)), cores=1)
+    monkeypatch.setenv(heartbeat.HEARTBEAT_VARIABLE, str(alive))
+    monkeypatch.setattr(heartbeat, "_SECONDS_APART", 0)
+    view = View(Feed("door", f"http://{web.place}/mjpeg"), None, 1, False)
+    with closing(watch(Embedder(tiny), [view], RunOptions(duration=DEADLINE), Stats())) as turns:
+        next(turn for turn in turns if is_stuck.is_set())
+        monkeypatch.setattr(live, "_STUCK_SECONDS", 0)
+        while alive.exists():
+            alive.unlink()
+            next(turns)
+        assert next(turns) == [] and not alive.exists()
+        is_freed.set()
+        assert any(alive.exists() for _ in turns)
+
+
+def test_a_heartbeat_that_cannot_be_written_is_reported_once(notes, monkeypatch):
+    monkeypatch.setenv(heartbeat.HEARTBEAT_VARIABLE, "absent/alive")
+    monkeypatch.setattr(heartbeat, "_SECONDS_APART", 0)
+    failing = heartbeat.Heartbeat()
+    failing.beat()
+    failing.beat()
+    assert notes.text.count("Cannot write ZSL_EDGE_HEARTBEAT") == 1
