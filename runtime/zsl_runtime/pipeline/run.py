@@ -50,7 +50,15 @@ def embed_sources(
 
         feeds = [Feed(*named, verify=not options.insecure) for named in public_names(cameras).items()]
         views = [
-            View(feed, region, options.fps, options.reuse, options.hide_banners, options.draft_check)
+            View(
+                feed,
+                region,
+                options.fps,
+                options.reuse,
+                options.hide_banners,
+                options.draft_check,
+                motion=motion,
+            )
             for feed in feeds
             for region in options.regions or [None]
         ]

@@ -8,16 +8,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
-
-from PIL import Image
 
 from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.encoders.part import Part
-from zsl_runtime.media.decode import whole_picture
-from zsl_runtime.media.items import EndOfVideo, LiveFrame
-from zsl_runtime.media.readers.raster import cropped
-from zsl_runtime.media.region import Region
+from zsl_runtime.media.items import EndOfVideo
+from zsl_runtime.media.live_frames import frame_picture
 from zsl_runtime.media.video.stills import FrameFinder
 from zsl_runtime.pipeline.decide import Batch
 from zsl_runtime.pipeline.events import Event, Events
@@ -125,19 +122,12 @@ class EventsWithSnapshots:
     def _save(self, event: Event) -> str | None:
         row = event.row
         try:
-            picture = (
-                _decoded(event.frame) if event.frame else self._frame_finder.at(str(row.source), event.time)
-            )
-            if row.box:
-                picture = cropped(picture, Region(*row.box).box(*picture.size))
+            frame = event.frame or partial(self._frame_finder.at, str(row.source), event.time)
+            picture = frame_picture(frame, row.box)
             return self._folder.save(row, _file_name(event), to_jpeg(picture, bool(row.box)))
         except Exception as error:  # whatever it is, it must not cost the event
             self._folder.report_failure(error)
             return None
-
-
-def _decoded(frame: LiveFrame) -> Image.Image:
-    return whole_picture(frame) if isinstance(frame, bytes) else frame()
 
 
 def _file_name(event: Event) -> str:

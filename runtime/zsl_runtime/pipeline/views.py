@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from zsl_runtime.core.errors import DataError
+from zsl_runtime.encoders.close_looks import CloseLooks
 from zsl_runtime.encoders.drafts import DraftCheck
 from zsl_runtime.encoders.embedding import Embedder, finished
 from zsl_runtime.encoders.image import image_recipe
@@ -34,6 +35,7 @@ class View:
     region: Region | None
     fps: float
     reuse: bool = True
+    motion: bool = field(default=False, kw_only=True)
     hides_banners: bool = field(default=False, compare=False)
     decider: DraftCheck | None = field(default=None, compare=False)  # None if only vectors are wanted
 
@@ -51,7 +53,7 @@ class CameraViews:
         rates = [view.fps for view in views]
         self.fps = max(rates) if all(rates) else 0  # that of the quickest view. The others skip frames
         self._samplers = [(view, Sampler(0 if view.fps == self.fps else view.fps)) for view in views]
-        self._reuse, self._first_sizes = Reuse(), FirstSizes()
+        self._reuse, self._first_sizes, self._close_looks = Reuse(), FirstSizes(), CloseLooks(self._recipe)
         self._learning: dict[object, tuple[DraftCheck, Future[DraftCheck]]] = {}
         self._held: deque[list[_Item]] = deque()
 
@@ -62,18 +64,21 @@ class CameraViews:
     def begin(self, frame: Picture | Failure) -> tuple[list[Part | Failure], Future[None]]:
         """Shrinks and compares it, and hands what has changed to the encoder, ahead of all other work."""
         parts: list[Part | Failure] = [frame] if isinstance(frame, Failure) else self._due_parts(frame)
-        new, checks, before, self._begun_with = [], [], self._begun_with, self._views
+        checks: dict[Part, DraftCheck | None] = {}
+        before, self._begun_with = self._begun_with, self._views
         for name, view in self._begun_with.items():
             if view.decider is not before[name].decider:  # it may need another vector of the same picture
                 self._reuse.forget(name)
         for part in parts:
             if isinstance(part, Failure) or self._views[part.origin.region].reuse:
                 self._reuse.compared(part)
-            if isinstance(part, Part) and part.needs_encoding:
-                preparer = Preparer(self._recipe, None, self._views[part.origin.region].hides_banners)
-                new.append(preparer.prepare_frame_part(part))
-                checks.append(self._draft_check(part))
-        return parts, self._embedder.encode_live(new, checks)
+            if isinstance(part, Part) and isinstance(frame, Picture):
+                if (view := self._views[part.origin.region]).motion:
+                    self._close_looks.add(part, frame)
+                if part.needs_encoding:
+                    looks = Preparer(self._recipe, None, view.hides_banners).prepare_frame_part(part).looks
+                    checks |= dict.fromkeys(looks, None if part.closer else self._draft_check(part))
+        return parts, self._embedder.encode_live(list(checks), list(checks.values()))
 
     def complete(self, items: Batch) -> Batch:
         """Finishes a frame's parts once they are encoded, and holds them until `released` gives them."""

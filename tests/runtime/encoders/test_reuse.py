@@ -101,6 +101,15 @@ def test_a_camera_reuses_a_result_and_keeps_each_frames_own_picture(tiny, reuse)
     assert [part.frame for part in parts] == [snapshot(pixels, "yard", 0).content for pixels in frames]
 
 
+@pytest.mark.parametrize("reuse", [True, False])
+def test_a_camera_keeps_its_close_look_at_a_thing_that_has_stopped(tiny, reuse):
+    look, frames = watching(tiny, reuse=reuse, motion=True), noisy([EMPTY] * 2 + [VISITED] * 6 + [EMPTY], 2)
+    parts = [look(pixels, 10 * number) for number, pixels in enumerate(frames)]
+    assert [bool(part.closer) for part in parts] == [False] * 2 + [True] * 6 + [False]
+    assert [part.is_reused for part in parts[2:6]] == [False, reuse, reuse, False]
+    assert parts[7].closer.vector.size and parts[7].closer.pixels is None
+
+
 def test_a_camera_that_returns_at_another_size_is_encoded_again(tiny):
     look = watching(tiny, *parse_regions("0,0,0.5,0.5"))
     parts = [look(np.zeros((side, side, 3), np.uint8), time) for time, side in enumerate([80, 160, 160])]
