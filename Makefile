@@ -6,7 +6,7 @@ PYTHON_310 ?= $(firstword $(wildcard .pythons/3.10/bin/python) python3.10)
 # They start hundreds of Pythons, which would each compile their imports if bytecode were not kept.
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv-dev/bin/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test test-quick test-model test-tools lint benchmark-setup test-compat test-jetpack test-arm test-gpu
+.PHONY: demo test test-quick test-model test-tools lint benchmark-setup test-compat test-jetpack test-arm test-gpu test-firefox
 
 # What a user installs, without PyTorch, plus scikit-image for its photos.
 .venv/installed: pyproject.toml
@@ -76,6 +76,14 @@ test-compat: test-jetpack
 # The Arm wheels on emulated CPUs. It needs qemu-user and micromamba.
 test-arm: $(PYTHONS:.pythons/%=.arm/%/installed)
 	$(PYTEST) tests/arm
+
+# Later releases of Playwright send a command that Firefox 153 does not know.
+.venv-dev/for-firefox: | .venv-dev/installed
+	.venv-dev/bin/python -m pip install --quiet --target $@ "playwright==1.64.1"
+
+# The tests of the pages, in Debian's firefox-esr.
+test-firefox: .venv-dev/for-firefox
+	PYTHONPATH="$(CURDIR)/$<" $(PYTEST) --firefox
 
 # In the current environment, which needs zsl-edge and pytest. It needs no network.
 test-gpu:

@@ -61,14 +61,33 @@ def notes(caplog):
     return caplog
 
 
+def pytest_addoption(parser):
+    parser.addoption("--firefox", action="store_true", help="run only the tests of pages, in firefox-esr")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("firefox"):
+        items[:] = [item for item in items if "browser" in item.fixturenames]
+
+
 @pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="module")
+def browser(pytestconfig, downloads):
+    name = "firefox-esr" if pytestconfig.getoption("firefox") else "chromium"
+    if not (program := shutil.which(name)):
+        pytest.skip(f"needs {name} on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+        shared = {"executable_path": program, "downloads_path": downloads}
+        if name == "chromium":
+            yield playwright.chromium.launch(args=["--disable-gpu", "--disable-quic"], **shared)
+        else:  # this channel drives an ordinary Firefox, through WebDriver BiDi
+            yield playwright.firefox.launch(channel="moz-firefox", **shared)
 
 
 @pytest.fixture(scope="session")

@@ -57,4 +57,4 @@ def test_rows_summary_report_and_folders_agree(photos, pretrained, browser):
         sentences = [REASON_SENTENCES.get(reason, "") for reason in expected.values()]
         sentences[-1] = ""  # it is shown as the user's own (none)
         assert page.locator("#cards .reason").all_text_contents() == sentences
-        assert page.locator("#reasons + table td:last-child").all_inner_texts() == ["2", "1", "1"]
+        assert page.locator("#reasons + table td:last-child").all_inner_texts() == ["2", "1", "0"]

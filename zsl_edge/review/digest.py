@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from zsl_edge.review.order import Sketch, doubt_of, sketch_of
 from zsl_runtime.core.arrays import Floats
-from zsl_runtime.core.origin import Origin
+from zsl_runtime.core.origin import Origin, UnitBox
 from zsl_runtime.pipeline.events import for_each_tag
 from zsl_runtime.pipeline.rows import Reason, Row, Status
 
@@ -76,12 +76,13 @@ Lanes = dict[str | None, Timeline[Outcome | None]]  # one for each tag, and one 
 class Entry(NamedTuple):
     doubt: float
     number: int
-    row: Row
+    row: Row  # its box is the part that was classified
     sketch: Sketch
+    moved: UnitBox | None
 
 
 def _place(picture: Origin | Row) -> tuple[object, ...]:
-    return picture.source, picture.time, picture.region, picture.box
+    return picture.source, picture.time, picture.region
 
 
 def _as_photo(event: Row) -> Row:
@@ -103,7 +104,7 @@ class Digest:
         self.has_more_videos = False
         self.from_files = 0
         self._most_doubtful: list[Entry] = []  # a heap
-        self._sketches: dict[tuple[object, ...], Sketch] = {}
+        self._sketches: dict[tuple[object, ...], dict[UnitBox | None, Sketch]] = defaultdict(dict)  # by box
         self._newest_live: dict[tuple[str | None, str | None], Sketch] = {}  # by camera and region
 
     @property
@@ -116,12 +117,12 @@ class Digest:
         if origin.captured:
             self._newest_live[origin.source, origin.region] = sketch_of(vector)
         else:
-            self._sketches[_place(origin)] = sketch_of(vector)
+            self._sketches[_place(origin)][origin.box] = sketch_of(vector)
 
     def add(self, row: Row) -> None:
         if self.events and row.opens_live_event:
             if (sketch := self._newest_live.get((row.source, row.region))) is not None:
-                self._sketches[_place(row), row.label] = sketch
+                self._sketches[_place(row), row.label][None] = sketch
             return
         self.statuses[row.status] += 1
         if row.reason:
@@ -149,15 +150,23 @@ class Digest:
             lanes[lane].add(outcome, time, row.end)
 
     def _keep(self, row: Row) -> None:
-        find = self._sketches.get if self.events else self._sketches.pop  # events of tags may begin together
-        sketch = (
-            self._sketches.pop((_place(row), row.label), None) if row.captured else find(_place(row), None)
-        )
-        if sketch is None or (row.captured and not row.snapshot):  # a repeat, or it has no picture
+        place = (_place(row), row.label) if row.captured else _place(row)
+        if not (by_box := self._sketches.get(place)):  # a repeat
             return
+        crop = row.box if row.box in by_box else next(iter(by_box))  # or else the row's box is what moved
+        sketch = by_box[crop]
+        if row.captured or not self.events:  # in a file, events of tags may begin together
+            del by_box[crop]
+        if not by_box:
+            del self._sketches[place]
+        if row.captured and not row.snapshot:
+            return
+        moved = row.box if row.box != crop and row.end is None else None  # an event shows another frame
         row = _as_photo(row) if row.captured else row
         self.from_files += 1
         tags = row.tags and row.tags[:_TAGS_KEPT]
-        shortened = replace(row, top=row.top and row.top[: max(2, len(tags or ()) + 1)], tags=tags)
-        entry = Entry(doubt_of(row), self.from_files, shortened, sketch)
+        top = row.top and row.top[: max(2, len(tags or ()) + 1)]
+        entry = Entry(
+            doubt_of(row), self.from_files, replace(row, top=top, tags=tags, box=crop), sketch, moved
+        )
         (heapq.heappush if self.from_files <= ROWS_SHOWN else heapq.heappushpop)(self._most_doubtful, entry)

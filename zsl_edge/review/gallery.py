@@ -4,7 +4,7 @@ import base64
 import filecmp
 import hashlib
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
@@ -15,9 +15,10 @@ import numpy as np
 from zsl_edge import pages
 from zsl_edge.data.examples import MAX_EXAMPLES
 from zsl_edge.data.photos import LabelledPhoto, find_labelled_photos
-from zsl_edge.review.digest import Entry
-from zsl_edge.review.order import review_order
+from zsl_edge.review.digest import Digest
+from zsl_edge.review.order import MOST_DOUBT_OF_SURE, review_order
 from zsl_runtime.bundle.manifest import ImageRecipe
+from zsl_runtime.core.arrays import Floats
 from zsl_runtime.core.display import REASON_SENTENCES
 from zsl_runtime.core.errors import ImageError
 from zsl_runtime.core.parallel import map_in_order
@@ -39,9 +40,6 @@ class GivenExamples:
     def __init__(self, source: Path | None, tags: Sequence[str] | None = None) -> None:
         known = None if tags is None else list(map(Label, tags))
         self.photos = find_labelled_photos([source], skip_empty=True, tags=known) if source else []
-        # Moving a photo to another class changes only its folder's date.
-        changed = {source, *(Path(photo.path).parent for photo in self.photos if source and source.is_dir())}
-        self.changed_at = max((path.stat().st_mtime for path in changed if path), default=0)
 
     def among(self, rows: Sequence[Row]) -> Iterator[tuple[int, LabelledPhoto]]:
         """The rows that are examples: the same file, or a copy under its name, as `--sort-into` makes."""
@@ -60,16 +58,25 @@ class GivenExamples:
 
 
 def gallery_data(
-    entries: Sequence[Entry], labels: Sequence[str], examples: GivenExamples, crop: type[Region]
+    digest: Digest, labels: Sequence[str], examples: GivenExamples, crop: type[Region]
 ) -> dict[str, object]:
     """`rows` has a list for each field. Its folders and labels are indices, to keep the page small."""
+    entries = digest.entries
     rows = [entry.row for entry in entries]
     matches = list(examples.among(rows))
     matched = {photo for _, photo in matches}
     spellings = {name_key(label): label for label in (*labels, NONE_LABEL)} if examples.photos else {}
     is_example = np.isin(np.arange(len(rows)), [index for index, _ in matches])
     doubts = np.array([entry.doubt for entry in entries], np.float32)
-    order = review_order(doubts, [entry.sketch for entry in entries], is_example)
+    sequences = {} if digest.events else _sequences(rows, doubts)
+    is_behind = np.isin(
+        np.arange(len(rows)), [row for card, some in sequences.items() for row in some if row != card]
+    )
+    cards = np.flatnonzero(~is_behind)
+    first = cards[
+        review_order(doubts[cards], [entries[card].sketch for card in cards], is_example[cards])
+    ].tolist()
+    order = [*first, *(row for card in first for row in sequences.get(card, ()) if row != card)]
     paths = [os.path.abspath(str(row.source)) for row in rows]
     times = list(map(frame_time, rows))
     names = list(map(os.path.basename, paths))
@@ -95,7 +102,12 @@ def gallery_data(
         "reasons": REASON_SENTENCES,
         "hasTags": has_tags,
         "leastCrop": Detection.CROP.least_pixels if crop is Detection else None,
+        "statuses": digest.statuses,
+        "counts": digest.counts.most_common(),
+        "reasonCounts": digest.reasons.most_common(),
+        "mostDoubtOfSure": round(1000 * MOST_DOUBT_OF_SURE),
         "order": order,
+        "sequences": sequences,
         "rows": {
             "id": list(map(_identity, paths, times, rows)),
             "folder": [
@@ -112,6 +124,8 @@ def gallery_data(
             "other": [index_of.get(_alternative(row), -1) for row in rows],
             "score": [round(1000 * (row.score or 0)) for row in rows],
             "fit": [round(1000 * (row.fit or 0)) for row in rows],
+            "doubt": [round(1000 * entry.doubt) for entry in entries],
+            "moved": _sparse([entry.moved for entry in entries]),
             "example": {index: sorted(names) for index, names in given.items()},
             "tags": _sparse(list(map(tags_of, rows))),
             "thumbnail": thumbnails(rows, order, crop),
@@ -122,9 +136,26 @@ def gallery_data(
             for photo in examples.photos
             if photo not in matched
         ],
-        "examplesChangedAt": round(1000 * examples.changed_at),
         "maxExamples": MAX_EXAMPLES,
     }
+
+
+def _sequences(rows: Sequence[Row], doubts: Floats) -> dict[int, list[int]]:
+    """The rows of each sequence that has several, under the one that its card shows.
+
+    That is the surest row of its commonest label. Without a label, it is the likeliest to show something.
+    """
+    groups = defaultdict(list)
+    for index, row in enumerate(rows):
+        if row.sequence is not None:
+            groups[row.sequence, row.region].append(index)
+
+    def card_of(group: list[int]) -> int:
+        if counts := Counter(rows[index].label for index in group if rows[index].label is not None):
+            return max(group, key=lambda index: (counts[rows[index].label], -doubts[index]))
+        return max(group, key=lambda index: (rows[index].reason not in ("empty", "blank"), doubts[index]))
+
+    return {card_of(group): group for group in groups.values() if len(group) > 1}
 
 
 def _sparse(values: Sequence[object]) -> dict[int, object]:

@@ -11,6 +11,8 @@ from zsl_runtime.pipeline.rows import Row
 
 Sketch = NDArray[np.float16]
 
+# A row with more doubt is marked as doubtful.
+MOST_DOUBT_OF_SURE = 0.2
 # These three only bound memory and time.
 _SKETCH_SIZE, _CANDIDATES, _PICKS = 256, 2000, 100
 

@@ -9,8 +9,11 @@ from zsl_edge.review.digest import Digest, Lanes, Outcome
 from zsl_edge.review.gallery import GivenExamples, gallery_data
 from zsl_runtime.media.region import Region
 
-LABELS_COUNTED = 300
-_SCRIPTS = "rows", "corrections", "table", "pictures", "view", "choices", "controls"
+# The files of the page's script, which share one scope. Each uses only those before it.
+_SCRIPTS = (
+    *("text", "csv", "rows", "storage", "corrections", "table", "selection", "labelling"),
+    *("originals", "pictures", "cards", "enlarged", "counts", "choices", "actions", "mouse", "keys", "start"),
+)
 _COLOURS = ["#4477aa", "#228833", "#ccbb44", "#66ccee", "#aa3377", "#ee7733", "#009988", "#332288"]
 _OTHER_COLOUR, _STATUS_COLOURS = "#776655", {"unknown": "#d5d5d5", "error": "#cc1100"}
 
@@ -29,15 +32,11 @@ class _Bar:
 def render_report(
     digest: Digest, description: str, labels: Sequence[str], examples: GivenExamples, crop: type[Region]
 ) -> str:
-    ranked = digest.counts.most_common()
     return pages.render(
         "classification.html",
         digest=digest,
         description=description,
-        label_count=len(labels),
-        counted=ranked[:LABELS_COUNTED],
-        others=ranked[LABELS_COUNTED:],
-        gallery=gallery_data(digest.entries, labels, examples, crop),
+        gallery=gallery_data(digest, labels, examples, crop),
         timelines=_bars(digest.timelines),
         other_colour=_OTHER_COLOUR,
         **pages.inline_script(*(f"report/{name}.js" for name in _SCRIPTS)),

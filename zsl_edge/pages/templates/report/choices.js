@@ -1,45 +1,56 @@
-// Labels to choose from. The most frequent get buttons, in the order of the user's list.
+// The buttons of the labels, and the box in which one is typed.
 
-const frequencies = labels.map(() => 0);
-for (const label of rows.label) if (label >= 0) frequencies[label]++;
-for (const [, ...further] of Object.values(rows.tags)) for (const [label] of further) frequencies[label]++;
-const frequent = [...labels.keys()].sort((one, other) => frequencies[other] - frequencies[one])
-  .slice(0, LABEL_BUTTONS).sort((one, other) => one - other).map((label) => labels[label]);
-const spellings = new Map([...frequent, ...labels, NONE].map((label) => [keyOf(label), label]));
+const FIRST_BUTTONS = 18, MOST_BUTTONS = 200, LABEL_KEYS = 9;
 
-function drawChoices() {
-  const typed = byId("label").value.trim().replace(/\s+/g, " "), key = keyOf(typed);
-  for (const label of added) if (!spellings.has(keyOf(label))) spellings.set(keyOf(label), label);
+// The most frequent labels come first, in the order of the user's list, so that a label keeps its key.
+const frequent = new Set([...new Set([...data.counts.map(([label]) => label), ...labels])].slice(0, FIRST_BUTTONS));
+const firstLabels = labels.filter((label) => frequent.has(label));
+
+const typedLabel = () => byId("label").value.trim().replace(/\s+/g, " ");
+const canBeGiven = (label) => Boolean(keyOf(label)) && !isGuess(label);
+const labelButton = (label, ...content) =>
+  element("button", { value: label, title: printable(label), className: "corrects" }, ...content);
+
+// All labels, or those that have the typed text, with the closest first.
+function offeredLabels(key) {
+  if (!key) {
+    const added = [...spellings].filter(([name, label]) => !presentLabels.has(name) && label !== NONE);
+    return [...new Set([...firstLabels, ...added.map(([, label]) => label), ...labels])];
+  }
   const rank = ([name]) => (name === key ? 0 : name.startsWith(key) ? 1 : 2);
-  const found = [...spellings].filter(([name]) => name.includes(key) && (key || name !== NONE))
-    .sort((one, other) => rank(one) - rank(other)).slice(0, LABEL_BUTTONS);
-  const button = (label, ...content) =>
-    element("button", { title: printable(label), onclick: () => choose(label) }, ...content);
-  const buttons = found.map(([, label], at) =>
-    button(label, ...(at < LABEL_KEYS ? [element("kbd", {}, at + 1), " "] : []), printable(label)),
+  return [...spellings].filter(([name]) => name.includes(key)).sort((one, other) => rank(one) - rank(other))
+    .map(([, label]) => label);
+}
+
+function drawButtons(typed) {
+  const key = keyOf(typed);
+  const buttons = offeredLabels(key).slice(0, key ? FIRST_BUTTONS : MOST_BUTTONS).map((label, at) =>
+    labelButton(label, printable(label), ...(!key && at < LABEL_KEYS ? [" ", element("kbd", {}, `key ${at + 1}`)] : [])),
   );
-  if (key && !spellings.has(key) && !key.startsWith(UNKNOWN) && !key.startsWith(EMPTY)) {
-    buttons.push(button(typed, `New label: ${printable(typed)}`));
+  if (canBeGiven(typed) && !spellings.has(key)) {
+    buttons.push(labelButton(typed, `New label: ${printable(typed)} `, element("kbd", {}, "Shift+Enter")));
   }
   byId("choices").replaceChildren(...buttons);
 }
 
-function choose(label) {
-  if (!spellings.has(keyOf(label)) || !(label === NONE || labels.includes(label))) added.push(label);
-  if (data.hasTags && label !== NONE) toggleTag(label);
-  else correct(() => label);
-  leaveLabelBox();
-}
+let drawnChoices;
 
-// Takes it away if all the chosen rows have it, and else gives it to all.
-function toggleTag(label) {
-  const tagsOf = (row) => tagsIn(confirmed(row)).filter((tag) => tag !== NONE);
-  const removes = (selection.size ? [...selection] : [shown[cursor]]).every((row) => tagsOf(row).includes(label));
-  correct((row) => joined([...tagsOf(row).filter((tag) => tag !== label), ...(removes ? [] : [label])]) || NONE, true);
-}
-
-function leaveLabelBox() {
-  byId("label").value = "";
-  drawChoices();
-  byId("cards").focus({ preventScroll: true });
+// Marks what the chosen cards have. Their tags also get buttons of their own, which are always in sight.
+function drawChoices() {
+  const state = String([spellings.size, typedLabel()]);
+  if (drawnChoices !== state) drawButtons(typedLabel());
+  drawnChoices = state;
+  const shared = sharedLabels(), hidden = ticked.size - cardsOnPage().filter((card) => ticked.has(card)).length;
+  for (const button of [byId("none"), ...byId("choices").children]) {
+    const isPressed = String(shared.includes(button.value));
+    if (button.ariaPressed !== isPressed) button.ariaPressed = isPressed;
+  }
+  const tags = data.hasTags ? shared.filter((tag) => tag !== NONE && tag !== UNKNOWN) : [];
+  fill(byId("own-tags"), tags, () => labelButton(""), (button, tag) => {
+    write(Object.assign(button, { value: tag, title: "Remove this tag", ariaPressed: true }), `${tag} \u00d7`);
+  });
+  const scope = hidden
+    ? `${thousands(ticked.size)} ticked, ${thousands(hidden)} on other pages`
+    : `Labels go to the ${thousands(ticked.size)} ticked`;
+  write(byId("scope"), ticked.size && !isEnlarged() ? scope : "");
 }

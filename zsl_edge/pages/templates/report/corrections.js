@@ -1,90 +1,71 @@
-// Corrections, and the browser's copy of them
+// What the user said: the run's examples, and the corrections that are made here.
 
-let corrections = new Map(); // by a row's id: { label, at }. An empty label withdraws an example
-let added = []; // labels that the user typed
-let isStored = true;
+// By a row's id: { label, at, filed }. An empty label means "not checked". `filed` lists the labels that
+// saved tables have had for the row, with the newest last.
+let corrections, ownCorrections;
+let otherJob; // one that has these rows, but too few of these labels to be taken up unasked
+let revision = 0; // it counts the changes
 const undoSteps = [];
-const storagePrefix = data.hasTags ? "zsl-edge tags 1 " : "zsl-edge corrections 2 ";
-let storageKey = storagePrefix + JSON.stringify([...labels].sort());
-
-// A job is a list of labels. A later round has the same ones, and perhaps some that were added here.
-function isThisJob(key) {
-  const first = JSON.parse(key.slice(storagePrefix.length)).map(keyOf);
-  const known = new Set([...first, ...JSON.parse(localStorage[key]).added.map(keyOf)]);
-  const present = new Set(labels.map(keyOf));
-  return first.every((label) => present.has(label)) && [...present].every((label) => known.has(label));
-}
 
 function restore() {
-  try {
-    const keys = Object.keys(localStorage).filter((key) => key.startsWith(storagePrefix) && isThisJob(key));
-    const ids = new Set(rows.id);
-    const hasTheseRows = (key) =>
-      JSON.parse(localStorage[key]).edits.some(([, , edited]) => edited.some((id) => ids.has(id)));
-    storageKey = keys.sort((one, other) => other.length - one.length).find(hasTheseRows) ?? storageKey;
-    const job = JSON.parse(localStorage[storageKey] ?? '{"added": [], "edits": []}');
-    corrections = new Map();
-    for (const [label, at, edited] of job.edits) {
-      const correction = { label, at };
-      for (const id of edited) corrections.set(id, correction);
+  const jobs = storedJobs(), alike = jobs.filter((job) => asksTheSame(job.labels));
+  ownCorrections = jobs.find((job) => job.isOwn)?.corrections ?? new Map();
+  corrections = new Map();
+  for (const some of [carried(), ...alike.map((job) => job.corrections)]) {
+    for (const [id, correction] of some) {
+      if (correction.at >= (corrections.get(id)?.at ?? 0)) corrections.set(id, correction);
     }
-    // Another set of photos may share the labels, but not what was added for it.
-    const used = new Set(rows.id.flatMap((id) => tagsIn(corrections.get(id)?.label ?? "")));
-    added = job.added.filter((label) => used.has(label));
-  } catch {
-    isStored = false;
   }
+  const hasTheseRows = (some) => some.size && rows.id.some((id) => some.get(id)?.label);
+  otherJob = hasTheseRows(corrections) ? null : jobs.find((job) => hasTheseRows(job.corrections));
+  const used = new Set(corrections.size ? rows.id.map((id) => corrections.get(id)).filter(Boolean) : []);
+  for (const correction of used) correction.label &&= joined(tagsIn(correction.label).map(spelt));
+  for (const row in rows.example) rows.example[row] = rows.example[row].map(spelt);
+  revision++;
 }
 
-function store() {
-  const edits = new Map();
-  for (const [id, correction] of corrections) {
-    if (!edits.has(correction)) edits.set(correction, [correction.label, correction.at, []]);
-    edits.get(correction)[2].push(id);
-  }
-  try {
-    const earlier = JSON.parse(localStorage[storageKey] ?? "{}").added ?? [];
-    const job = { added: [...new Set([...earlier, ...added])], edits: [...edits.values()] };
-    localStorage[storageKey] = JSON.stringify(job);
-    isStored = true;
-  } catch {
-    isStored = false;
-  }
+// A correction gives way only if it was saved, and someone has since given the row a new label in the table.
+function correctionOf(row) {
+  const correction = corrections.get(rows.id[row]);
+  if (!correction) return undefined;
+  const { label, filed } = correction, example = exampleOf(row);
+  return example && label === filed.at(-1) && !filed.includes(example) ? undefined : correction;
 }
 
-// The user's word on a row, if any. The later of an example and a correction holds: tables get edited too.
-function checked(row) {
-  const correction = corrections.get(rows.id[row]), example = rows.example[row] && joined(rows.example[row]);
-  return correction && !(example && correction.at < data.examplesChangedAt) ? correction.label : example;
+function filedOf(row) {
+  const filed = corrections.get(rows.id[row])?.filed ?? [""], example = exampleOf(row);
+  return example && !filed.includes(example) ? [...filed, example] : filed;
 }
 
+const checked = (row) => correctionOf(row)?.label ?? exampleOf(row) ?? "";
+const isUnsaved = (row) => Boolean(correctionOf(row)) && checked(row) !== (filedOf(row).at(-1) ?? "");
 const labelOf = (row) => checked(row) || predicted(row);
-const confirmed = (row) => (labelOf(row) === UNKNOWN ? NONE : labelOf(row));
+const labelsOfCard = (card) => new Set(subjectsOf(card).flatMap((row) => tagsIn(labelOf(row))));
+const isDoubtful = (row) => rows.doubt[row] > data.mostDoubtOfSure && !checked(row);
+const correctionsHere = () => rows.id.map((id) => [id, corrections.get(id)]).filter(([, found]) => found);
 
-function correct(labelFor, stays = false) {
-  const targets = selection.size ? [...selection] : shown.slice(cursor, cursor + 1);
-  if (!targets.length) return;
-  undoSteps.push({ row: shown[cursor], before: targets.map((row) => [row, corrections.get(rows.id[row])]) });
-  const at = Math.max(Date.now(), data.examplesChangedAt), shared = new Map();
-  for (const row of targets) {
-    const label = labelFor(row);
-    if (!shared.has(label)) shared.set(label, { label, at });
-    setCorrection(row, label || rows.example[row] ? shared.get(label) : undefined);
+// Takes pairs of a row and its label. Rows that come out alike share a record, which is stored once.
+function record(answers, areSaved = false) {
+  const at = Date.now(), shared = new Map();
+  for (const [row, label] of answers) {
+    const filed = areSaved ? [...filedOf(row).filter((earlier) => earlier !== label), label] : filedOf(row);
+    const key = [label, ...filed].join("\0");
+    if (!shared.has(key)) shared.set(key, { label, at, filed });
+    for (const some of [corrections, ownCorrections]) some.set(rows.id[row], shared.get(key));
   }
-  store();
-  if (stays) draw();
-  else moveTo(cursor + (targets.includes(shown[cursor]) ? 1 : 0));
+  otherJob = null;
+  revision++;
+  store(ownCorrections);
 }
 
-function setCorrection(row, correction) {
-  if (correction) corrections.set(rows.id[row], correction);
-  else corrections.delete(rows.id[row]);
+function correct(answers) {
+  undoSteps.push(answers.map(([row]) => [row, checked(row)]));
+  record(answers);
 }
 
-function undo() {
-  const step = undoSteps.pop();
-  if (!step) return;
-  for (const [row, correction] of step.before) setCorrection(row, correction);
-  store();
-  moveTo(shown.includes(step.row) ? shown.indexOf(step.row) : cursor);
+const markSaved = () => record(allRows.filter(isUnsaved).map((row) => [row, checked(row)]), true);
+
+function takeUpOtherJob() {
+  const answers = allRows.map((row) => [row, otherJob.corrections.get(rows.id[row])?.label]);
+  correct(answers.filter(([, label]) => label).map(([row, label]) => [row, joined(tagsIn(label).map(spelt))]));
 }

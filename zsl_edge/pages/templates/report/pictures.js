@@ -1,88 +1,59 @@
-// Pictures that the page does not hold, read from their files
+// A row's picture, small or large, and the boxes on it.
 
-function fileUrl(path) {
-  const slashed = path.startsWith("/") ? path : "/" + path.replaceAll("\\", "/");
-  const byte = (character) => "%" + (character.charCodeAt(0) & 0xff).toString(16);
-  return "file://" + slashed.replace(/(\p{Cs})|[^/:\p{Cs}]+/gu, (text, raw) => (raw ? byte(raw) : encodeURIComponent(text)));
-}
+const thumbnailOf = (row) => element("img", { src: rows.thumbnail[row], alt: "" });
+// What a thumbnail shows of the whole picture. Of a detector's box, only the original tells.
+const partInThumbnail = (row) => (rows.box[row] && data.leastCrop ? undefined : rows.box[row] ?? [0, 0, 1, 1]);
 
-const player = element("video", { muted: true });
-
-function playerEvent(name) {
-  return new Promise((resolve, reject) => {
-    player.addEventListener(name, resolve, { once: true });
-    player.onerror = reject;
-    setTimeout(reject, 10_000);
+function boxOn(part, box, label = "") {
+  const made = element("i", { className: "box" }, ...(label ? [element("span", {}, printable(label))] : []));
+  ["left", "top", "width", "height"].forEach((side, at) => {
+    made.style[side] = `${(100 * (box[at] - (at < 2 ? part[at] : 0))) / part[2 + (at % 2)]}%`;
   });
+  return made;
 }
 
-async function openPicture(row) {
-  const url = fileUrl(pathOf(row));
-  if (rows.time[row] === undefined) {
-    const image = element("img", { src: url });
-    await image.decode();
-    return [image, image.naturalWidth, image.naturalHeight];
+const motionBoxOf = (row, part) => (part && rows.moved[row] ? [boxOn(part, rows.moved[row])] : []);
+
+// Only of the tags that the row still has. The best comes last, and so lies on top.
+function tagBoxesOf(row, part) {
+  const kept = tagsIn(labelOf(row));
+  return (rows.tags[row] ?? []).filter(([label, , box]) => part && box && kept.includes(labels[label]))
+    .map(([label, , box]) => boxOn(part, box, labels[label])).reverse();
+}
+
+function smallPicture(row) {
+  const holder = element("div", { className: "picture" });
+  const show = (picture, part) => holder.append(picture, ...motionBoxOf(row, part));
+  if (rows.thumbnail[row]) show(thumbnailOf(row), partInThumbnail(row));
+  else {
+    readOriginal(holder, row, () => ({ width: 256, height: 256 }), (original) =>
+      show(original?.canvas ?? "The file is not there, or this browser cannot show it", original?.part),
+    );
   }
-  if (player.getAttribute("src") !== url || player.error) {
-    player.src = url;
-    await playerEvent("loadeddata");
-  }
-  player.currentTime = rows.time[row] + 0.001; // times are rounded, and must not fall on the frame before
-  await playerEvent("seeked");
-  return [player, player.videoWidth, player.videoHeight];
+  return holder;
 }
 
-// In pixels. A detector's box is squared, as in media/detections/detection.py.
-function cropOf(row, width, height) {
-  const [x, y, across, down] = (rows.box[row] ?? [0, 0, 1, 1]).map((value, at) => value * (at % 2 ? height : width));
-  if (!(rows.box[row] && data.leastCrop)) return [x, y, across, down];
-  const [wide, high] = [width, height].map((side) => Math.min(side, Math.max(across, down, data.leastCrop)));
-  const start = (centre, length, side) => Math.min(Math.max(0, centre - length / 2), side - length);
-  return [start(x + across / 2, wide, width), start(y + down / 2, high, height), wide, high];
+function largeSize(width, height) {
+  const scale = Math.min(1, 2000 / Math.max(width, height));
+  return { width: Math.ceil(width * scale), height: Math.ceil(height * scale) };
 }
 
-async function drawn(row, sizeFor, withBoxes) {
-  const [source, width, height] = await openPicture(row);
-  if (!width) throw new Error("only the sound can be played");
-  const part = cropOf(row, width, height);
-  const canvas = element("canvas", sizeFor(part[2], part[3]));
-  const context = Object.assign(canvas.getContext("2d"), { imageSmoothingQuality: "high" });
-  context.drawImage(source, ...part, 0, 0, canvas.width, canvas.height);
-  const scales = [canvas.width / part[2], canvas.height / part[3]];
-  for (const [label, , box] of [...rows.tags[row] ?? []].reverse()) { // the best on top
-    const inPixels = (value, at) => (value * (at % 2 ? height : width) - (at < 2 ? part[at] : 0)) * scales[at % 2];
-    if (box && withBoxes) drawBox(context, labels[label], ...box.map(inPixels));
-  }
-  return canvas;
-}
-
-function drawBox(context, label, x, y, width, height) {
-  const size = Math.max(context.canvas.width, context.canvas.height) / 40;
-  Object.assign(context, { font: `${size}px system-ui`, lineWidth: size / 8 });
-  context.strokeStyle = context.fillStyle = "#ffe14d";
-  context.strokeRect(x, y, width, height);
-  context.fillRect(x, y, context.measureText(printable(label)).width + size / 2, size * 1.3);
-  context.fillStyle = "#000";
-  context.fillText(printable(label), x + size / 4, y + size);
-}
-
-// One at a time, since there is one player, and a page of decoded photos would take gigabytes.
-const waiting = [];
-let isDrawing = false;
-
-async function drawWaiting() {
-  if (isDrawing) return;
-  isDrawing = true;
-  while (waiting.length) {
-    const [box, row, sizeFor] = waiting.shift();
-    if (!box.isConnected) continue;
-    try {
-      box.replaceChildren(await drawn(row, sizeFor, byId("large").contains(box)));
-    } catch {
-      if (!rows.thumbnail[row]) box.replaceChildren("The file is not there, or this browser cannot show it");
+// Returns a function that draws the boxes again.
+function showLargePicture(parent, row) {
+  const holder = element("div", { className: "picture" }), boxes = element("div");
+  let part;
+  const drawBoxes = () => boxes.replaceChildren(...motionBoxOf(row, part), ...tagBoxesOf(row, part));
+  parent.replaceChildren(holder);
+  readOriginal(holder, row, largeSize, (original) => {
+    if (original) {
+      holder.style.setProperty("--shape", original.canvas.width / original.canvas.height);
+      holder.append(original.canvas, boxes);
+    } else {
+      if (rows.thumbnail[row]) holder.append(thumbnailOf(row), boxes);
+      holder.after(copyOf("no-original"));
     }
-  }
-  isDrawing = false;
+    part = original?.part ?? partInThumbnail(row);
+    drawBoxes();
+  }, true);
+  return drawBoxes;
 }
-
-const thumbnailOf = (row) => (rows.thumbnail[row] ? [element("img", { src: rows.thumbnail[row], alt: "" })] : []);

@@ -1,10 +1,9 @@
-// The report's gallery. review/gallery.py writes its data. Users' text reaches the page only as text nodes.
+// What the model said. review/gallery.py writes this data. A row is a place in the lists of `rows`.
 
-const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const { rows, labels } = data;
+const allRows = [...rows.id.keys()];
 const NONE = "(none)", UNKNOWN = "(unknown)", EMPTY = "(empty)";
-const PAGE_SIZE = 60, LABEL_BUTTONS = 18, LABEL_KEYS = 9;
 
 const pathOf = (row) => data.folders[rows.folder[row]] + rows.name[row];
 // Several tags are one label here, with a line for each, in a fixed order.
@@ -13,20 +12,28 @@ const tagsIn = (label) => (data.hasTags ? label.split("\n") : [label]);
 const inOneLine = (label) => tagsIn(label).join(", ");
 const predicted = (row) =>
   rows.tags[row] ? joined(rows.tags[row].map(([label]) => labels[label])) : labels[rows.label[row]] ?? UNKNOWN;
-const sureness = (row) =>
-  rows.tags[row]?.reduce((all, [, fit]) => (all * fit) / 1000, 1e6) ?? rows.score[row] * rows.fit[row];
-const doubtOf = (row) => (rows.label[row] < 0 ? 1000 * rows.fit[row] : 1e6 - sureness(row));
-const thousands = (number) => number.toLocaleString("en");
-const escaped = (character) => "\\u" + character.charCodeAt(0).toString(16).padStart(4, "0");
-const printable = (text) => text.replace(/[\p{Cc}\p{Cs}\u2028-\u202e\u2066-\u2069]/gu, escaped);
+// In thousandths, as all figures are. An unknown row's is that of the label which came nearest.
+const confidenceOf = (row) => (rows.fit[row] * (data.hasTags ? 1000 : rows.score[row])) / 1000;
+const exampleOf = (row) => rows.example[row] && joined(rows.example[row]);
+// Nothing is learnt from these, so they cannot be given as labels.
+const isGuess = (label) => [UNKNOWN, EMPTY].some((guess) => keyOf(label).startsWith(guess));
 
-// As name_key in labels/label.py: equal for two spellings of one class.
-const keyOf = (label) =>
-  label.normalize("NFKC").toLowerCase().replace(/_|(?<=[\p{L}\p{M}\p{N}])-(?=[\p{L}\p{N}])/gu, " ")
-    .trim().replace(/\s+/g, " ").replace(/\.$/, "");
+const spellings = new Map([...labels, NONE].map((label) => [keyOf(label), label]));
 
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+// As the list of labels has it, or as it was first added.
+function spelt(label) {
+  if (!spellings.has(keyOf(label))) spellings.set(keyOf(label), label);
+  return spellings.get(keyOf(label));
 }
+
+// A card is known by the row that it pictures. A sequence's card stands for its other rows too.
+const hasSequences = Object.keys(data.sequences).length > 0;
+const behindOthers = new Set(Object.values(data.sequences).flat());
+for (const card in data.sequences) behindOthers.delete(Number(card));
+let isGrouped = hasSequences;
+
+const cardsAmong = (some) => (isGrouped ? some.filter((row) => !behindOthers.has(row)) : some);
+const rowsOf = (card) => (isGrouped && data.sequences[card]) || [card];
+const showsNothing = (row) => ["empty", "blank"].includes(rows.reason[row]);
+// The rows that take a card's label. An empty frame would be a wrong example of the animal that had left it.
+const subjectsOf = (card) => rowsOf(card).filter((row) => !showsNothing(row) || showsNothing(card));

@@ -1,19 +1,49 @@
-// The table. Its paths are absolute, so it works wherever the browser saves it.
+// The table of corrections. Its paths are absolute, so it works wherever the browser saves it.
 
-function csvCell(value) {
-  const text = (Array.isArray(value) ? JSON.stringify(value) : String(value ?? ""))
-    .replace(/\p{Cs}/gu, escaped).replace(/^[=+\-@\t\r]/, "'$&");
-  return /[",;|\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+function saveTable() {
+  // A checked sequence is listed whole. Nothing is learnt from the empty frames, which nobody has vouched for.
+  const inChecked = new Set(Object.values(data.sequences).filter((some) => some.some(checked)).flat());
+  const lines = allRows.flatMap((row) => {
+    const label = checked(row) || (inChecked.has(row) && showsNothing(row) && EMPTY);
+    return label ? tagsIn(label).map((tag) => [pathOf(row), tag, rows.time[row], rows.region[row], rows.box[row]]) : [];
+  });
+  const table = [["source", "label", "time", "region", "box"], ...data.otherExamples, ...lines];
+  const columns = table.slice(1).some(([, , , region, box]) => region || box) ? 5 : 3;
+  download("corrections.csv", "text/csv", csvOf(table.map((line) => line.slice(0, columns))));
+  markSaved();
 }
 
-function save() {
-  const lines = [...rows.id.keys()].filter(checked).flatMap((row) =>
-    tagsIn(checked(row)).map((label) => [pathOf(row), label, rows.time[row], rows.region[row], rows.box[row]]),
-  );
-  const table = [["source", "label", "time", "region", "box"], ...data.otherExamples, ...lines];
-  if (table.length === 1) return;
-  const columns = table.slice(1).some(([, , , region, box]) => region || box) ? 5 : 3;
-  const text = table.map((line) => line.slice(0, columns).map(csvCell).join(",") + "\r\n").join("");
-  const file = new Blob([/[^\0-\x7f]/.test(text) ? "\ufeff" : "", text], { type: "text/csv" });
-  element("a", { href: URL.createObjectURL(file), download: "corrections.csv" }).click();
+// Whole paths are compared, since every memory card has the same file names.
+const placeOf = (source, time = "", box = "") =>
+  [source, time && Number(time.replace(",", ".")), box.match(/[\d.e-]+/g)?.map(Number)].join("\0");
+const placeOfValues = (...values) => placeOf(...values.map(cellText));
+
+// Gives the rows the labels that the file has for them, and returns what there is to say about it.
+async function loadTable(file) {
+  const text = await file.text().catch(() => "");
+  if (/[\ufffd\0]/.test(text)) return `${file.name} is not UTF-8 text. Save it as "CSV UTF-8", and load it again.`;
+  const lines = recordsIn(text, ["source", "label"]).filter(({ label }) => label && !isGuess(label));
+  if (!lines.length) return `${file.name} has no corrections. It needs the columns "source" and "label".`;
+
+  const rowAt = new Map(allRows.map((row) => [placeOfValues(pathOf(row), rows.time[row], rows.box[row]), row]));
+  const examples = new Set(data.otherExamples.map(([path, , time, , box]) => placeOfValues(path, time, box)));
+  const given = new Map(), strays = [];
+  for (const { source, label, time, box } of lines) {
+    const place = placeOf(source, time, box), row = rowAt.get(place);
+    if (row !== undefined) given.set(row, [...(given.get(row) ?? []), unescaped(label)]);
+    else if (!examples.has(place)) strays.push(source);
+  }
+  const [twice] = [...given].find(([, names]) => !data.hasTags && new Set(names.map(keyOf)).size > 1) ?? [];
+  if (twice !== undefined) return `${file.name} gives ${pathOf(twice)} two labels, so nothing was loaded.`;
+
+  const answers = [...given].map(([row, names]) => [row, joined(new Set(names.map(spelt)))]);
+  const replaced = answers.filter(([row, label]) => checked(row) && checked(row) !== label).length;
+  if (answers.length) correct(answers);
+  if (answers.length && allRows.every((row) => given.has(row) || !checked(row))) markSaved(); // that file has all
+  return listed([
+    `Loaded ${counted(answers.length, "row")} from ${file.name}.`,
+    replaced && `That changed ${counted(replaced, "checked row")}, which Undo brings back.`,
+    strays.length && `Left out ${counted(strays.length, "line")} for pictures that are not in this report, ` +
+      `such as ${strays[0]}.`,
+  ], " ");
 }
