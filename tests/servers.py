@@ -72,10 +72,10 @@ def wait_until(condition):
 
 
 @contextmanager
-def serving(encoder, token=None, queue=16, **defaults):
+def serving(encoder, token=None, queue=16, port=0, **defaults):
     defaults = {name: tuple(one) if isinstance(one, list) else one for name, one in defaults.items()}
     service = Service(Classifiers(encoder, Options(**defaults)), queue)
-    with listen("127.0.0.1", 0, token) as listener, Client(url_of(listener), service) as client:
+    with listen("127.0.0.1", port, token) as listener, Client(url_of(listener), service) as client:
         server = Server(service, token)
         (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()
         try:

@@ -14,13 +14,14 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
 
 from zsl_edge import pages
+from zsl_edge.api.encoder import embedder_of
 from zsl_edge.serve import limits
 from zsl_edge.serve.access import require_token
-from zsl_edge.serve.forms import SPELLINGS, ClassifyForm, EmbedForm
+from zsl_edge.serve.forms import ClassifyForm, EmbedForm, for_clients
 from zsl_edge.serve.middleware import LingeringClose, LocalOnly, MarkReplies
 from zsl_edge.serve.service import EmbedResult, Service
-from zsl_runtime.core.declarations import respelt
 from zsl_runtime.core.errors import DamagedBundleError, DeviceError, ZslError
+from zsl_runtime.pipeline.decide import Policy
 from zsl_runtime.pipeline.rows import Row
 
 _CLIENT_LEFT = 499  # as nginx counts it
@@ -40,11 +41,15 @@ class Refusal:
 
 @dataclass
 class Health:
-    """The model and the number of the server's labels are told only to those who may classify."""
+    """The model, how many labels the server has, and the settings of a request that gives none."""
 
     status: Literal["ok", "failing"]
     model: str
     labels: int
+    threshold: float
+    min_confidence: float
+    closed_set: bool
+    multi_label: bool
 
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -69,12 +74,8 @@ def create_app(service: Service, token: str | None) -> FastAPI:
         static_url=f"/{_SWAGGER_FILES}",
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
-    page = pages.render(
-        "serve.html",
-        needs_token=bool(token),
-        multi_label=service.classifiers.defaults.multi_label,
-        **pages.inline_script("serve.js"),
-    )
+    script = pages.inline_script("asking.js", "serve_cards.js", "serve_files.js", "serve.js")
+    page = pages.render("serve.html", most_bytes=limits.REQUEST_BYTES, **script)
 
     async def authorize(request: Request) -> None:
         if token:
@@ -87,9 +88,9 @@ def create_app(service: Service, token: str | None) -> FastAPI:
             return Response(status_code=_CLIENT_LEFT)
         except (DeviceError, DamagedBundleError) as error:
             service.fault = service.fault or error
-            raise HTTPException(500, respelt(str(error), SPELLINGS)) from None
+            raise HTTPException(500, for_clients(str(error))) from None
         except ZslError as error:
-            raise HTTPException(422, respelt(str(error), SPELLINGS)) from None
+            raise HTTPException(422, for_clients(str(error))) from None
         return Response(content, media_type="application/json")
 
     documented = [Depends(HTTPBearer(auto_error=False))] if token else []
@@ -122,8 +123,17 @@ def create_app(service: Service, token: str | None) -> FastAPI:
     async def health(response: Response) -> Health:
         """It answers 503 once the device or the bundle has failed, and the server is about to exit."""
         response.status_code = 503 if service.fault else 200
-        model, default = service.classifiers.encoder.description, service.classifiers.default
-        return Health("failing" if service.fault else "ok", model, len(default.labels) if default else 0)
+        classifiers = service.classifiers
+        policy = Policy.of(embedder_of(classifiers.encoder).bundle.manifest, classifiers.defaults)
+        return Health(
+            "failing" if service.fault else "ok",
+            classifiers.encoder.description,
+            len(classifiers.default.labels) if classifiers.default else 0,
+            policy.threshold,
+            policy.min_confidence,
+            policy.closed_set,
+            classifiers.defaults.multi_label,
+        )
 
     app.include_router(api)
 

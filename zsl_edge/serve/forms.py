@@ -1,6 +1,7 @@
 """The fields of each endpoint. One model both checks a request and describes it in OpenAPI."""
 
 import difflib
+import re
 from collections import defaultdict
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_origin
@@ -10,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSche
 
 from zsl_edge.serve import limits
 from zsl_edge.serve.body import HOW_TO_UPLOAD, Fields, Upload
-from zsl_runtime.core.declarations import Option, declared
+from zsl_runtime.core.declarations import Option, declared, respelt
 from zsl_runtime.pipeline.options import LabelOptions, ModelOptions, Options
 
 _File = Annotated[Upload, WithJsonSchema({"type": "string", "format": "binary"})]
@@ -21,11 +22,8 @@ _FOR_REQUESTS = {
     for name, option in declared(Options).items()
     if option.in_requests or (name in declared(LabelOptions) and option.kind is not Path)
 }
-# What is no field of a request is a flag of the server's command.
-SPELLINGS = {
-    name: f"`{option.word}`" if name in _FOR_REQUESTS else option.flag
-    for name, option in declared(Options).items()
-}
+_SPELLINGS = {name: f"`{option.word}`" for name, option in _FOR_REQUESTS.items()}
+_NOT_FOR_CLIENTS = re.compile(f"`(zsl-edge|{'|'.join(declared(Options).keys() - _FOR_REQUESTS)})[`= ]")
 _ALSO_FILES = ("bundle", "encoder", "output", "report", "sort_into", "keep_snapshots", "ray")
 
 
@@ -63,7 +61,18 @@ ClassifyForm = create_model(
     __base__=Form,
     __doc__="What is left out is as the server was started.",
     **{option.word: _field(option) for option in _FOR_REQUESTS.values()},
+    preview=_field(
+        Option("", kind=bool, help="Put a small upright JPEG in each row's `snapshot`, as a data URI.")
+    ),
 )
+
+
+def for_clients(message: str) -> str:
+    """In the words of a request, and without the advice that only a command line could follow."""
+    cause, *advice = re.split(r"(?<=\.) (?=[A-Z])", message)
+    kept = [sentence for sentence in advice if not _NOT_FOR_CLIENTS.search(sentence)]
+    instead = ["Only whoever starts the server can change that."] * (kept != advice)
+    return respelt(" ".join([cause, *kept, *instead]), _SPELLINGS)
 
 
 def options_in(form: Form) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from functools import partial
 import msgspec
 from fastapi import HTTPException, Request
 
+from zsl_edge import pages
 from zsl_edge.api.classifier import Classifier
 from zsl_edge.serve import limits
 from zsl_edge.serve.body import HOW_TO_UPLOAD, Upload, read_fields
@@ -17,6 +18,7 @@ from zsl_edge.serve.classifiers import Classifiers
 from zsl_edge.serve.forms import ClassifyForm, EmbedForm, check_count, options_in, parse_form
 from zsl_edge.serve.metrics import Metrics
 from zsl_edge.serve.queue import Queue, Result, Ticket, Workers
+from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.errors import ImageError, LabelError, ZslError
 from zsl_runtime.media.decode import info_of
 from zsl_runtime.media.memory import TooManyPixelsError
@@ -24,6 +26,7 @@ from zsl_runtime.media.region import parse_regions
 from zsl_runtime.pipeline.options import Options, SourceOptions
 from zsl_runtime.pipeline.writers import jsonl_writer
 
+_PREVIEW_SIDE = 640
 _LONG_REPLY = (
     f"The reply is over the limit of {limits.REPLY_BYTES // 10**6} MB. Ask for fewer rows or labels."
 )
@@ -52,13 +55,16 @@ class Service:
             check_count(images, limits.IMAGES, "images times regions")
             check_count(texts, limits.TEXTS, "labels times prompts" if "prompts" in given else "labels")
             parse_regions(asked.region)
+            if (previews := bool(getattr(form, "preview", None))) and asked.adapt:
+                raise HTTPException(422, "`preview` cannot go with `adapt`.")
             await self._admit(ticket, form.image, images, request)
 
             def start(build: Callable[[], Result]) -> Future[Result]:
                 ticket.take_texts(texts)
                 return self._workers.run(build)
 
-            return await self._rows(await self.classifiers.get(asked, start), form.image, asked, request)
+            classifier = await self.classifiers.get(asked, start)
+            return await self._rows(classifier, form.image, asked, previews, request)
 
     async def embed(self, request: Request) -> bytes:
         with self.queue.ticket() as ticket:
@@ -85,16 +91,17 @@ class Service:
         await self._workers.map(_check_pixels, [images] if images else [], request)
 
     async def _rows(
-        self, classifier: Classifier, uploads: list[Upload], asked: Options, request: Request
+        self, classifier: Classifier, uploads: list[Upload], asked: Options, previews: bool, request: Request
     ) -> bytes:
         size = 0
 
         def lines_of(images: list[Upload]) -> str:
             nonlocal size
             write = jsonl_writer(lines := io.StringIO())
+            preview = _preview(images[0]) if previews else None
             for row in classifier.classify(images, **asked.keywords(SourceOptions)):
                 start = lines.tell()
-                write(row)
+                write(replace(row, snapshot=preview))
                 self.metrics.rows.labels(row.status).inc()
                 if (size := lines.tell() - start + size) > limits.REPLY_BYTES:
                     raise HTTPException(413, _LONG_REPLY)
@@ -118,6 +125,16 @@ class Service:
                 return [msgspec.json.encode(EmbedResult(error=str(error).removeprefix("text 1: ")))]
             return self._embed_texts(texts[:half]) + self._embed_texts(texts[half:])
         return [msgspec.json.encode(EmbedResult(vector.tolist())) for vector in vectors]
+
+
+def _preview(image: Upload) -> str | None:
+    """None if it cannot be read, as its row will say."""
+    try:
+        size = info_of(content := image.getvalue()).size
+        width, height = (max(1, min(side, side * _PREVIEW_SIDE // max(size))) for side in size)
+        return pages.thumbnail(content, ImageRecipe(width, height, "bicubic"))
+    except ImageError:
+        return None
 
 
 def _check_pixels(images: Sequence[Upload]) -> None:

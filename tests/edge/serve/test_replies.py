@@ -85,7 +85,9 @@ def test_a_baked_bundle_serves_its_labels_and_explains_the_rest(baked, cat):
     with serving(Encoder(baked.folder)) as client:
         assert client.rows(cat)[0]["label"] == "cat"
         refusal = client.send_form(cat, label="owl").json()["detail"]
-        assert "not among the labels baked" in refusal and "use --bundle pretrained" in refusal
+        assert "not among the labels baked" in refusal and refusal.endswith("can change that.")
+        for text in (refusal, client.send_form(cat, prompt="{}").text, client.get("/openapi.json").text):
+            assert "--" not in text and "zsl-edge export" not in text
         assert "no text encoder" in client.post("/embed", data={"text": "owl"}).json()["detail"]
 
 
@@ -115,6 +117,7 @@ def test_embeddings_come_in_order_with_errors_in_their_places(small, small_encod
         ({"prompt": "a photo"}, "needs {}"),
         ({"region": "1,2,3"}, "four numbers"),
         ({"adapt": 1, "multi_label": 1}, "cannot go with"),
+        ({"adapt": 1, "preview": 1}, "cannot go with"),
     ],
 )
 def test_a_mistake_is_named(small, cat, fields, cause):

@@ -57,7 +57,7 @@ async function contentOf({ status, response }) {
 let watching = null; // all requests that are waiting for the server share it
 
 function serverIsBack() {
-  const isUp = () => fetch(location.pathname, { cache: "no-store" }).then(({ ok }) => ok, () => false);
+  const isUp = () => fetch(location.pathname, { cache: "no-store" }).then(({ status }) => status < 500, () => false);
   const watch = async () => {
     while (!(await isUp())) await notify("The server cannot be reached. This page keeps trying.", pause(1));
     notify("");

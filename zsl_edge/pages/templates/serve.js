@@ -1,164 +1,173 @@
-"use strict";
-// Labels, file names and errors only ever become text nodes.
+// The form, and the sending of the photos. Each press of Classify, or change to the form, starts a new run.
 
-const COLOURS = ["#1a5fb4", "#c64600", "#1b7f4b", "#9141ac", "#c01c28", "#00778a", "#865e3c"];
 const AT_ONCE = 3;
+const LABELS_LISTED = 20;
+const SLIDERS = ["threshold", "min_confidence"];
+const ONE_PHOTOS_FAULTS = [0, 408, 413]; // a broken connection, too slow and too large
 
-const $ = (id) => document.getElementById(id);
-const REASONS = JSON.parse($("reasons").textContent);
-let photos = []; // {file, card, settings}, where the settings are those that it was last sent with
-let asked = null; // the latest settings
-let senders = 0;
+let photos = []; // {file, card, url, isDrawn, run, sending}, with the run and the AbortController that it was last sent with
+let server = {}; // its latest /health
+let chosen = {}; // the settings that the user has changed
+let run = null; // {fields, senders}
 
-function element(tag, className = "", text = "") {
-  return Object.assign(document.createElement(tag), { className, textContent: text });
+// A line with a tab is a name and its description, as pasted from a spreadsheet.
+function typedLabels() {
+  const split = (line) => [...line.matchAll(/\s*["“]([^"”]+)["”]\s*(?=[,;，、；]|$)|[^,;，、；]+/g)];
+  const labelsOn = (line) => (line.includes("\t") ? [line] : split(line).map(([plain, quoted]) => quoted ?? plain));
+  const labels = $("labels").value.split("\n").flatMap((line) => labelsOn(line.trim()));
+  return [...new Set(labels.map((label) => label.trim()).filter(Boolean))];
 }
 
-function readSettings() {
-  const text = $("labels").value.trim();
-  const labels = text.split(text.includes("\n") ? "\n" : /[,，、]/).map((label) => label.trim());
-  return JSON.stringify({ labels: [...new Set(labels.filter(Boolean))], tags: $("tags").checked });
-}
-
-async function call(path, body) {
-  const token = $("token")?.value.trim();
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  for (;;) {
-    const reply = await fetch(path, { method: body ? "POST" : "GET", headers, body });
-    const wait = reply.status === 503 && reply.headers.get("Retry-After");
-    if (!wait) return reply;
-    await new Promise((resume) => setTimeout(resume, 1000 * wait));
+function showForm() {
+  const [labels, settings] = [typedLabels(), { ...server, ...chosen }];
+  const names = labels.slice(0, LABELS_LISTED).map((label) => element("span", "", label.split("\t")[0]));
+  if (labels.length > LABELS_LISTED) names.push("…");
+  $("read").replaceChildren(...(labels.length ? [`${counted(labels.length, "label")}: `, ...names] : []));
+  $("labels").placeholder = server.labels
+    ? `Leave this empty for the server's own ${counted(server.labels, "label")}`
+    : "cat, dog, bicycle";
+  $("model").textContent = server.model ?? "";
+  $("multi_label").checked = settings.multi_label;
+  $("defaults").hidden = !Object.keys(chosen).length;
+  for (const name of SLIDERS) {
+    Object.assign($(name), { value: settings[name], disabled: server.closed_set ?? true });
+    const shown = server.closed_set ? "off: this server always picks a label" : settings[name]?.toFixed(2);
+    document.querySelector(`output[for=${name}]`).value = shown ?? "";
   }
 }
 
-async function showServer() {
-  const { model, labels } = await (await call("health")).json();
-  $("model").textContent = model ?? "";
-  if (labels) $("labels").placeholder = `Leave this empty for the server's own ${labels.toLocaleString()}`;
+function report({ message }) {
+  $("message").textContent = message.includes("no labels") ? "Type some labels first." : message;
+}
+
+async function askAboutServer() {
+  server = await ask("health");
+  showForm();
 }
 
 // Resolves to the photo's row. Throws if the fault is not this photo's, so that the others would meet it too.
-async function classify(file, settings) {
-  const { labels, tags } = JSON.parse(settings);
-  const form = new FormData();
-  for (const label of labels) form.append("label", label);
-  form.append("multi_label", tags);
-  form.append("image", file);
-  const reply = await call("classify", form).catch(() => {
-    throw new Error("The server cannot be reached.");
-  });
-  if (reply.status === 401) throw new Error("Enter the server's token.");
-  const content = await reply.json().catch(() => ({ detail: `The server answered ${reply.status}.` }));
-  if (reply.ok) return content[0];
-  if (reply.status === 413) return { status: "error", error: content.detail };
-  throw new Error(content.detail.includes("no labels") ? "Type some labels first." : content.detail);
-}
-
-function line(label, value, colour) {
-  const [row, bar] = [element("div", "line"), element("div", "bar")];
-  bar.style.width = `${100 * value}%`;
-  if (colour) bar.style.setProperty("--colour", colour);
-  row.append(element("span", "", label), bar, element("span", "", value.toFixed(2)));
-  return row;
-}
-
-// A box is in fractions of the upright picture, which is how the browser shows it too.
-function box(tag, colour, above) {
-  const [frame, name] = [element("div", "box"), element("span", "", tag.label)];
-  const [left, top, width, height] = tag.box.map((fraction) => `${100 * fraction}%`);
-  Object.assign(frame.style, { left, top, width, height });
-  frame.style.setProperty("--colour", colour);
-  name.style.top = `${1.45 * above}em`;
-  frame.append(name);
-  return frame;
-}
-
-function show(card, state, answer, details = [], boxes = []) {
-  card.className = state;
-  card.querySelector(".answer").textContent = answer;
-  card.querySelector(".details").replaceChildren(...details);
-  for (const old of card.querySelectorAll(".box")) old.remove();
-  card.querySelector(".picture")?.append(...boxes);
-}
-
-function showRow(card, row) {
-  if (row.status === "error") return show(card, "error", "error", [row.error]);
-  const colour = (index) => COLOURS[index % COLOURS.length];
-  if (row.tags?.length) {
-    const corners = row.tags.map((tag) => `${tag.box?.slice(0, 2)}`);
-    const above = (index) => corners.slice(0, index).filter((corner) => corner === corners[index]).length;
-    const lines = row.tags.map((tag, index) => line(tag.label, tag.fit, colour(index)));
-    const boxes = row.tags.flatMap((tag, index) => (tag.box ? [box(tag, colour(index), above(index))] : []));
-    return show(card, "ok", row.tags.map((tag) => tag.label).join(", "), lines, boxes);
+async function classify({ file, card, isDrawn }, fields, signal) {
+  const error = await faultOf(file);
+  if (error) return { status: "error", error };
+  const body = new FormData();
+  for (const field of [...fields, ["preview", !isDrawn], ["image", file]]) body.append(...field);
+  const onProgress = (value) => {
+    const text = value < 1 ? `Uploading, ${Math.floor(100 * value)}%` : "Classifying…";
+    show(card, "waiting", text, value < 1 ? [Object.assign(element("progress"), { value })] : []);
+  };
+  try {
+    const [row] = await ask("classify", { body, onProgress, signal });
+    await askAboutServer(); // it may have been restarted with other settings
+    return row;
+  } catch (fault) {
+    if (!ONE_PHOTOS_FAULTS.includes(fault.status)) throw fault;
+    return { status: "error", error: (await faultOf(file)) ?? fault.message };
   }
-  const lines = row.top.map(({ label, score }) => line(label, score, label === row.label && colour(0)));
-  const fit = element("small", "", `How well any label fits: ${row.fit.toFixed(2)}`);
-  const why = row.reason ? [element("div", "reason", REASONS[row.reason])] : [];
-  show(card, row.status, row.label ?? "unknown", [...why, ...lines, fit]);
 }
 
-async function send() {
-  senders += 1;
-  for (let photo; asked && (photo = photos.find(({ settings }) => settings !== asked)); ) {
-    const settings = (photo.settings = asked);
+async function send(own) {
+  own.senders += 1;
+  for (let photo; own === run && (photo = photos.find(({ run }) => run !== own)); ) {
+    const { signal } = Object.assign(photo, { run, sending: new AbortController() }).sending;
     try {
-      const row = await classify(photo.file, settings);
-      if (photo.settings === settings) showRow(photo.card, row);
+      const row = await classify(photo, own.fields, signal);
+      signal.throwIfAborted();
+      // Browsers cannot show every format, and turn some otherwise than the server does.
+      if (row.snapshot) photo.card.querySelector("img").src = row.snapshot;
+      photo.isDrawn ||= Boolean(row.snapshot);
+      showRow(photo.card, row, { ...server, ...chosen });
     } catch (fault) {
-      if (photo.settings === settings) photo.settings = null;
-      if (asked !== settings) continue;
-      asked = null;
-      $("message").textContent = fault.message;
+      if (signal.aborted) continue;
+      restart(null, "Not classified");
+      report(fault);
     }
   }
-  senders -= 1;
+  own.senders -= 1;
 }
 
-function refresh() {
-  asked = readSettings();
-  $("message").textContent = "";
-  for (const photo of photos.filter(({ settings }) => settings !== asked)) {
-    photo.settings = null;
-    show(photo.card, "waiting", "…");
+function restart(fields, state) {
+  run = fields && { fields, senders: 0 };
+  for (const { card, sending } of photos) {
+    sending?.abort();
+    show(card, "waiting", state);
   }
-  for (let count = senders; count < AT_ONCE; count += 1) send();
+}
+
+// Sends all photos, or only the new ones if the others' answers still stand.
+function refresh(onlyNew) {
+  const fields = [...typedLabels().map((label) => ["label", label]), ...Object.entries(chosen)];
+  if (!onlyNew || JSON.stringify(fields) !== JSON.stringify(run?.fields)) restart(fields, "Waiting…");
+  $("message").textContent = "";
+  showForm();
+  for (let count = run.senders; count < AT_ONCE; count += 1) send(run);
 }
 
 function add(files) {
   const added = [...files].map((file) => {
     const card = $("card").content.firstElementChild.cloneNode(true);
     const image = card.querySelector("img");
-    image.onerror = () => card.querySelector(".stage").replaceChildren(element("small", "", "No preview"));
-    const url = (image.src = URL.createObjectURL(file));
+    const photo = { file, card, url: (image.src = URL.createObjectURL(file)) };
+    image.onload = image.onerror = ({ type }) => (image.style.visibility = type === "load" ? "" : "hidden");
     card.querySelector(".name").textContent = file.name;
-    return { file, card, url, settings: null };
+    card.querySelector(".remove").onclick = () => remove([photo]);
+    show(card, "waiting", "Waiting…");
+    return photo;
   });
-  photos.unshift(...added);
-  $("photos").prepend(...added.map(({ card }) => card));
-  if (added.length) refresh();
+  photos = [...added, ...photos];
+  for (const { card } of added.reverse()) $("photos").prepend(card);
+  if (added.length) refresh(true);
+}
+
+function remove(some) {
+  const gone = new Set(some);
+  photos = photos.filter((photo) => !gone.has(photo));
+  for (const { card, url, sending } of gone) {
+    sending?.abort();
+    card.remove();
+    URL.revokeObjectURL(url);
+  }
+  $("message").textContent = "";
 }
 
 $("form").onsubmit = (event) => {
   event.preventDefault();
-  refresh();
+  refresh(false);
+  askAboutServer().catch(report);
   if (!photos.length) $("message").textContent = "Choose some photos first.";
 };
-$("labels").onchange = $("tags").onchange = refresh;
-$("token")?.addEventListener("change", () => (refresh(), showServer()));
+$("labels").oninput = showForm;
+$("labels").onchange = () => refresh(true);
+$("multi_label").onchange = ({ target }) => {
+  chosen.multi_label = target.checked;
+  refresh(true);
+};
+for (const name of SLIDERS) {
+  $(name).oninput = ({ target }) => {
+    // Both are sent, since the server's default for one may follow the other.
+    for (const other of SLIDERS) chosen[other] ??= server[other];
+    chosen[name] = target.valueAsNumber;
+    showForm();
+  };
+  $(name).onchange = () => refresh(true);
+}
+$("defaults").onclick = () => {
+  chosen = {};
+  refresh(true);
+};
+$("clear").onclick = () => remove(photos);
 $("files").onchange = ({ target }) => {
   add(target.files);
   target.value = ""; // so that the same photo can be chosen again
 };
-$("clear").onclick = () => {
-  for (const { url } of photos.splice(0)) URL.revokeObjectURL(url);
-  $("photos").replaceChildren();
-  $("message").textContent = "";
-};
 document.onpaste = (event) => add(event.clipboardData.files);
-document.ondragover = document.ondragleave = document.ondrop = (event) => {
+document.ondragover = document.ondragleave = document.ondrop = async (event) => {
   if (!event.dataTransfer.types.includes("Files")) return;
   event.preventDefault();
   document.body.classList.toggle("dragging", event.type === "dragover");
-  if (event.type === "drop") add(event.dataTransfer.files);
+  if (event.type !== "drop") return;
+  const files = await filesOf(event.dataTransfer).catch(() => []);
+  add(files);
+  if (!files.length) $("message").textContent = "That holds no photo that can be read.";
 };
-showServer();
+showForm();
+askAboutServer().catch(report);
