@@ -1,5 +1,6 @@
 """`zsl-edge evaluate`."""
 
+import logging
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +12,7 @@ from zsl_edge.cli.options import EPISODES, AsJson, paths, taking
 from zsl_edge.cli.output_file import check_report, write_report
 from zsl_edge.cli.parsing import expand_wildcards
 from zsl_edge.cli.scores import print_episodes, print_evaluation, print_tag_evaluation
-from zsl_edge.cli.terminal import say
+from zsl_edge.cli.terminal import flags, say
 from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.evaluation.distractors import DistractorKind, Distractors
 from zsl_edge.evaluation.episodes import Protocol, evaluate_episodes
@@ -21,8 +22,9 @@ from zsl_edge.evaluation.report import render_report
 from zsl_edge.evaluation.tag_report import render_tag_report
 from zsl_edge.evaluation.tags import evaluate_tags, find_tagged_photos
 from zsl_runtime.backends.devices import Device
-from zsl_runtime.core.declarations import Limits, Option
+from zsl_runtime.core.declarations import Limits, Option, respelt
 from zsl_runtime.core.errors import ZslError
+from zsl_runtime.core.progress import log
 from zsl_runtime.pipeline.decide import Policy
 from zsl_runtime.pipeline.options import DECISION, OUTPUT, LabelOptions, ModelOptions, Options
 
@@ -45,6 +47,17 @@ zsl-edge evaluate ./test --ways 5 --shots 1
 
 _DISTRACTORS = "Distractors"
 _NOT_FOR_EPISODES = ("examples", "adapt", "favour_unseen", "min_confidence", "multi_label")
+
+
+class _Warnings(logging.Handler):
+    """The report repeats them, since its reader may never see the terminal."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.texts: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.texts.append(respelt(record.getMessage(), flags))
 
 
 def evaluate(
@@ -89,6 +102,7 @@ def evaluate(
 
     Accuracy is in percent, averaged over classes, and counts the best label even for an unknown photo.
     """
+    log.addHandler(warnings := _Warnings())
     data = [Path(path) for path in expand_wildcards(map(str, data))]
     request, multi_label = options.request(), options.multi_label
     choice, wanted = choose_bundle(options.bundle, options.encoder), Device.parse(options.device)
@@ -114,8 +128,8 @@ def evaluate(
     policy, request = Policy.of(embedder.bundle.manifest, options), photos.add_to(request, embedder)
     if not isinstance(test, TestData):
         of_tags = evaluate_tags(embedder, test, request, policy, target_precision)
-        print_tag_evaluation(of_tags, as_json, target_precision)
-        write_report(report, partial(render_tag_report, of_tags, description))
+        print_tag_evaluation(of_tags, as_json)
+        write_report(report, partial(render_tag_report, of_tags, description, warnings.texts))
         unreadable = bool(of_tags.unreadable)
     elif on_episodes:
         protocol = Protocol(
@@ -127,8 +141,8 @@ def evaluate(
     else:
         added = Distractors(distractors, distractor_kind, seed) if distractors else None
         evaluation = run_evaluation(embedder, test, request, policy, added, options.adapt, target_precision)
-        print_evaluation(evaluation, as_json, target_precision)
-        write_report(report, partial(render_report, evaluation, description))
+        print_evaluation(evaluation, as_json)
+        write_report(report, partial(render_report, evaluation, description, warnings.texts))
         unreadable = bool(evaluation.data.unreadable)
     if unreadable:
         raise typer.Exit(1)

@@ -12,8 +12,8 @@ from zsl_edge.data import xlsa
 from zsl_edge.data.features import classes_of, digest_of, embed_photos, photos_of
 from zsl_edge.data.photos import by_inner_folders, find_labelled_photos
 from zsl_edge.evaluation.distractors import Distractors
-from zsl_edge.evaluation.metrics import Flags, Indices, Outcomes, auroc
-from zsl_edge.evaluation.precision import OperatingPoint, PrecisionCurve
+from zsl_edge.evaluation.metrics import Indices, Outcomes, auroc, percent_of
+from zsl_edge.evaluation.precision import PrecisionCurve, Tradeoff
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.arrays import Reals
 from zsl_runtime.core.errors import DataError
@@ -30,7 +30,7 @@ from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import NONE_LABEL, Label, refuse_same_class, with_missing
 from zsl_runtime.pipeline.decide import REASONS, Decider, Policy, decide
 
-_OUTSIDER = -1  # the class of a (none) image
+NO_LABEL = -1  # the class of a (none) image, and what an unknown one is given
 
 
 @dataclass(frozen=True)
@@ -45,37 +45,38 @@ class ClassResult:
 @dataclass(frozen=True)
 class Evaluation:
     head: Head
-    data: Features  # the images of the labels. The next three fields cover only those
-    outcomes: Outcomes
-    is_unknown: Flags
+    data: Features
+    truth: Indices  # for each image, its label
+    given: Indices  # and the one that `classify` would give it
+    outcomes: Outcomes  # this and `novelty` leave out the (none) images
     novelty: Reals | None  # as log-odds, which do not saturate
-    is_rejected: Flags  # of each (none) image: whether it is unknown
-    precision: PrecisionCurve
-    chosen: OperatingPoint
+    tradeoff: Tradeoff
     distractors: Sequence[Label] = ()
 
     def by_class(self) -> list[ClassResult]:
         truth, right = self.outcomes.truth, self.outcomes.predictions() == self.outcomes.truth
+        is_unknown = self.given[self.truth != NO_LABEL] == NO_LABEL
         return [
             ClassResult(
                 self.head.labels[index].name,
                 bool(self.head.is_seen[index]),
                 int(np.sum(truth == index)),
                 100 * float(right[truth == index].mean()),
-                100 * float(self.is_unknown[truth == index].mean()),
+                100 * float(is_unknown[truth == index].mean()),
             )
             for index in np.unique(truth)
         ]
 
     def summary(self) -> dict[str, Any]:
         is_novel = ~self.head.is_seen[self.outcomes.truth]
+        is_outsider, is_unknown = self.truth == NO_LABEL, self.given == NO_LABEL
         return asdict(self.outcomes.metrics()) | {
             "gate_auroc": None if self.novelty is None else auroc(self.novelty, is_novel),
-            "unknown": 100 * float(self.is_unknown.mean()),
-            "rejected": 100 * float(self.is_rejected.mean()) if len(self.is_rejected) else None,
-            **asdict(self.chosen),
-            "images": self.precision.images,
-            "outsiders": len(self.is_rejected),
+            "unknown": percent_of(is_unknown[~is_outsider]),
+            "rejected": percent_of(is_unknown[is_outsider]),
+            **asdict(self.tradeoff.chosen),
+            "images": len(self.truth),
+            "outsiders": int(is_outsider.sum()),
             "errors": self.data.unreadable,
             "distractors": [label.name for label in self.distractors],
         }
@@ -148,24 +149,15 @@ def evaluate(
         warn_of_shared(request.examples, run, map(digest_of, data.vectors))
     if adapting:
         head = adapt(head, data.with_content(), policy.threshold)
-    truth = np.array([index_of.get(label.key, _OUTSIDER) for label in data.classes])[data.targets]
+    truth = np.array([index_of.get(label.key, NO_LABEL) for label in data.classes])[data.targets]
     outcomes, decided, novelty = _score(head, data, truth, policy)
     fitting, best, confidences = decided
-    is_inside = truth != _OUTSIDER
+    is_inside = truth != NO_LABEL
     curve = PrecisionCurve.of(confidences, fitting, best == truth)
-    chosen = curve.at(policy.min_confidence) if target_precision is None else curve.reaching(target_precision)
-    is_unknown = ~fitting | (confidences < (chosen.min_confidence or 0))
-    return Evaluation(
-        head,
-        data.subset(is_inside),
-        outcomes.subset(is_inside),
-        is_unknown[is_inside],
-        None if novelty is None else novelty[is_inside],
-        is_unknown[~is_inside],
-        curve,
-        chosen,
-        added,
-    )
+    tradeoff = Tradeoff(curve, policy.min_confidence, target_precision)
+    given = np.where(fitting & (confidences >= (tradeoff.chosen.min_confidence or 0)), best, NO_LABEL)
+    novelty = None if novelty is None else novelty[is_inside]
+    return Evaluation(head, data, truth, given, outcomes.subset(is_inside), novelty, tradeoff, added)
 
 
 def labels_to_evaluate(bundle: Bundle, request: LabelRequest, classes: Sequence[Label]) -> list[Label]:
@@ -210,4 +202,5 @@ def warn_of_shared(examples: Features, run: EmbeddingRun, digests: Iterable[byte
         examples = embed_photos(run, photos)
     known = set(map(digest_of, examples.vectors))
     if shared := sum(digest in known for digest in digests):
-        log.warning(f"{shared:,} of the images are also examples, which flatters the result.")
+        verb = "is also an example" if shared == 1 else "are also examples"
+        log.warning(f"{shared:,} of the images {verb}, which flatters the result.")

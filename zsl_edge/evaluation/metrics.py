@@ -46,6 +46,10 @@ def harmonic_mean(seen: Any, unseen: Any) -> Any:
     return 2 * seen * unseen / np.maximum(seen + unseen, 1e-12)
 
 
+def percent_of(flags: Flags) -> float | None:
+    return 100 * float(flags.mean()) if len(flags) else None
+
+
 def auroc(scores: Reals, is_positive: Flags) -> float | None:
     """The chance, from 0 to 1, that a positive outscores a negative. A tie counts half."""
     positives, negatives = scores[is_positive], np.sort(scores[~is_positive])

@@ -1,13 +1,17 @@
 """Precision against coverage as `--min-confidence` falls, and the value that keeps a promised precision."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from zsl_edge.evaluation.metrics import Flags, Indices
 from zsl_runtime.core.arrays import Reals
+from zsl_runtime.core.display import counted
 
 _DEVIATIONS = 1.645  # of a one-sided 95% bound
+_USUAL_TARGETS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,71 @@ class PrecisionCurve:
         """The one that covers most."""
         reached = self.confidences[self.assured >= target]
         return self.at(float(reached[-1])) if len(reached) else OperatingPoint(None, None, 0)
+
+
+@dataclass(frozen=True)
+class Tradeoff:
+    """The point on a curve at which an evaluation stands, and what other points would give."""
+
+    curve: PrecisionCurve
+    default: float  # the least confidence if there is no target, or it cannot be reached
+    target: float | None = None
+    true_tags: int | None = None  # with these, what precision costs is recall, and not coverage
+
+    @cached_property
+    def chosen(self) -> OperatingPoint:
+        return (
+            self.curve.reaching(self.target)
+            if self.target and not self.is_missed
+            else self.curve.at(self.default)
+        )
+
+    @property
+    def is_missed(self) -> bool:
+        return self.target is not None and self.curve.reaching(self.target).min_confidence is None
+
+    @property
+    def cost(self) -> str:
+        return "recall" if self.true_tags else "coverage"
+
+    def share_at(self, point: OperatingPoint) -> float:
+        """Its coverage or recall."""
+        if not self.true_tags:
+            return point.coverage
+        return (point.precision or 0) * point.coverage * self.curve.images / self.true_tags
+
+    def steps(self) -> list[tuple[float, OperatingPoint]]:
+        """Precisions that can be assured, up to the most that can, and the point for each."""
+        if not len(self.curve.labelled):
+            return []
+        most = math.floor(100 * self.curve.assured.max()) / 100
+        targets = sorted({*_USUAL_TARGETS, most, self.target or most})
+        highest_at = {self.curve.reaching(target): target for target in targets if target}
+        return [(target, point) for point, target in highest_at.items() if point.min_confidence is not None]
+
+    def advice(self) -> str:
+        """On the target, if there is one."""
+        if self.target is None:
+            return ""
+        if not self.is_missed:
+            return f"For a precision of {self.target:g} on new images like these, {self._use(self.chosen)}"
+        given, fewest = int(self.curve.labelled.max(initial=0)), fewest_images_for(self.target)
+        cause = (
+            f"they get at most {counted(given, 'label')}, and it takes {fewest:,} to show it"
+            if given < fewest
+            else "too many of the surest labels are wrong. Give --examples, or evaluate on more images"
+        )
+        best = [
+            f" The most that they assure is {most:g}: {self._use(point)}" for most, point in self.steps()[-1:]
+        ]
+        return (
+            f"A precision of {self.target:g} cannot be reached with these images: {cause}.{''.join(best)} "
+            f"The other figures are those of --min-confidence {self.default:g}."
+        )
+
+    def _use(self, point: OperatingPoint) -> str:
+        share = self.share_at(point)
+        return f"use --min-confidence {point.min_confidence:g}. The {self.cost} is then {share:.0%}."
 
 
 def fewest_images_for(target: float) -> int:

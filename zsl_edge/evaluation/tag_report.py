@@ -1,14 +1,15 @@
 """The HTML page about an evaluation of tags."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from zsl_edge import pages
 from zsl_edge.evaluation.precision import PrecisionCurve
-from zsl_edge.evaluation.report import thinned, thumbnails
+from zsl_edge.evaluation.report import marks_on, thinned, thumbnails
 from zsl_edge.evaluation.tags import TagEvaluation
+from zsl_runtime.core.arrays import sigmoid
 
 # Each figure's name, what turns it into percent, and its meaning.
 _MEANINGS = {
@@ -34,12 +35,13 @@ def percent(value: float | None, scale: float = 100) -> str:
     return "-" if value is None else f"{scale * value:.1f}"
 
 
-def render_tag_report(evaluation: TagEvaluation, bundle_description: str) -> str:
+def render_tag_report(evaluation: TagEvaluation, bundle_description: str, warnings: Sequence[str]) -> str:
     summary, results = evaluation.summary(), evaluation.by_label()
     truth, tagged, log_odds = evaluation.truth, evaluation.is_tagged, evaluation.log_odds
     curve = PrecisionCurve.of(log_odds.ravel(), np.ones(truth.size, bool), truth.ravel())
     # Nearly all pairs are far down the list, so the points are spread by recall.
     points = np.flatnonzero(np.diff(curve.right, prepend=0))
+    recalls, precisions = 100 * curve.right / truth.sum(), 100 * curve.right / curve.labelled
     mistakes = np.sum(truth != tagged, axis=0)
 
     def worst(column: int, shows_it: bool) -> tuple[int, dict[str, str]]:
@@ -50,9 +52,13 @@ def render_tag_report(evaluation: TagEvaluation, bundle_description: str) -> str
     return pages.render(
         "tag_evaluation.html",
         description=bundle_description,
+        warnings=warnings,
         summary=summary,
+        tradeoff=evaluation.tradeoff,
         headlines=tag_headlines(summary),
-        curve=thinned(100 * curve.right[points] / truth.sum(), 100 * (curve.right / curve.labelled)[points]),
+        curve=thinned(recalls[points], precisions[points]),
+        marks=marks_on(sigmoid(curve.confidences), recalls, precisions),
+        mistaken_count=int(np.count_nonzero(mistakes)),
         mistaken=[
             (results[column], [worst(column, shows_it) for shows_it in (False, True)])
             for column in np.argsort(-mistakes, kind="stable")[:_LABELS_WITH_PICTURES]

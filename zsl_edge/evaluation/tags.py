@@ -13,8 +13,8 @@ from zsl_edge.data.features import classes_of, digest_of, warn_of_unreadable
 from zsl_edge.data.photos import LabelledPhoto, find_labelled_photos
 from zsl_edge.data.xlsa import xlsa_folder
 from zsl_edge.evaluation.evaluate import labels_to_evaluate, named_classes, warn_of_shared
-from zsl_edge.evaluation.metrics import Flags
-from zsl_edge.evaluation.precision import PrecisionCurve
+from zsl_edge.evaluation.metrics import Flags, percent_of
+from zsl_edge.evaluation.precision import PrecisionCurve, Tradeoff
 from zsl_runtime.core.arrays import Reals, sigmoid
 from zsl_runtime.core.errors import DataError, ImageError
 from zsl_runtime.core.progress import log, stage
@@ -52,8 +52,7 @@ class TagEvaluation:
     truth: Flags
     log_odds: Reals
     is_tagged: Flags
-    curve: PrecisionCurve  # over all pairs of a photo and a label that reach the threshold
-    min_confidence: float | None  # None if a target cannot be reached
+    tradeoff: Tradeoff  # over all pairs of a photo and a label that reach the threshold
     unreadable: int
 
     def by_label(self) -> list[TagResult]:
@@ -85,9 +84,9 @@ class TagEvaluation:
             "precision": _share(truth[tagged]),
             "recall": _share(tagged[truth]),
             "f1": float(2 * np.sum(truth & tagged) / (truth.sum() + tagged.sum())),
-            "unknown": 100 * float(is_unknown[~is_outsider].mean()),
-            "rejected": 100 * float(is_unknown[is_outsider].mean()) if is_outsider.any() else None,
-            "min_confidence": self.min_confidence,
+            "unknown": percent_of(is_unknown[~is_outsider]),
+            "rejected": percent_of(is_unknown[is_outsider]),
+            "min_confidence": self.tradeoff.chosen.min_confidence,
             "images": len(truth),
             "outsiders": int(is_outsider.sum()),
             "errors": self.unreadable,
@@ -136,12 +135,10 @@ def evaluate_tags(
     fits = sigmoid(log_odds).round(DECIMALS)
     fitting = fits >= policy.threshold
     curve = PrecisionCurve.of(fits.ravel(), fitting.ravel(), truth.ravel())
-    least = (
-        policy.min_confidence if target_precision is None else curve.reaching(target_precision).min_confidence
-    )
-    is_tagged = fitting & (fits >= (least or 0))
+    tradeoff = Tradeoff(curve, policy.min_confidence, target_precision, int(truth.sum()))
+    is_tagged = fitting & (fits >= (tradeoff.chosen.min_confidence or 0))
     kept = [picture.photo for picture in pictures]
-    return TagEvaluation(head, kept, truth, log_odds, is_tagged, curve, least, unreadable)
+    return TagEvaluation(head, kept, truth, log_odds, is_tagged, tradeoff, unreadable)
 
 
 class _Picture(NamedTuple):

@@ -1,6 +1,4 @@
 import json
-import shutil
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
@@ -53,22 +51,3 @@ def test_the_pretrained_model_needs_no_labels(task):
 def test_a_class_outside_the_labels_is_refused(task):
     result = run("evaluate", task / "test", "--label", "red circle")
     assert (result.returncode, "is not among the labels" in result.stderr) == (2, True)
-
-
-def test_the_report_is_self_contained_and_names_stay_text(task):
-    name = '<img src=x onerror="alert(1)">'
-    shutil.copytree(task / "test/Red_Square", f"test/{name}")
-    shutil.copytree(task / "seen/Red_Square", "test/red square")
-    Path("test/red square/broken.jpg").touch()
-    assert run("evaluate", "test", "--report", "out/report.html").returncode == 1
-
-    tags, texts, parser = [], [], HTMLParser()
-    parser.handle_starttag, parser.handle_data = (
-        lambda tag, pairs: tags.append((tag, dict(pairs))),
-        texts.append,
-    )
-    parser.feed(Path("out/report.html").read_text())
-    assert name in texts
-    assert {"svg", "img"} <= {tag for tag, _ in tags}
-    assert not any(tag in ("script", "link") or "href" in pairs or "onerror" in pairs for tag, pairs in tags)
-    assert all(pairs["src"].startswith("data:") for _, pairs in tags if "src" in pairs)

@@ -60,7 +60,7 @@ def test_the_threshold_that_evaluate_finds_is_baked_and_gives_its_rows(tiny, tin
     found = run("evaluate", "test", *options, "--target-precision", 0.85, "--json", "--report", "report.html")
     summary = json.loads(found.stdout)
     assert [summary[key] for key in ("precision", "coverage", "rejected", "outsiders")] == [1, 0.5, 100, 20]
-    assert f"use --min-confidence {summary['min_confidence']:g}. It labels 50%" in found.stderr
+    assert f"use --min-confidence {summary['min_confidence']:g}. The coverage is then 50%" in found.stderr
     assert "Precision against coverage" in Path("report.html").read_text()
     assert "cannot be reached" in run("evaluate", "test", *options, "--target-precision", 0.99).stdout
 

@@ -91,10 +91,10 @@ def test_a_negated_label_is_true_where_the_data_lacks_its_thing(tiny):
 def test_copies_in_several_class_folders_are_one_picture(tiny, capsys):
     write_noise("sorted/cat", 3)
     write_noise("sorted/dog", 1)
-    photos, policy = find_tagged_photos([Path("sorted")], []), Policy(threshold=0)
+    photos, policy = find_tagged_photos([Path("sorted")], []), Policy(threshold=0, min_confidence=0)
     evaluation = evaluate_tags(Embedder(with_windows(tiny)), photos, LabelRequest(), policy, 0.99)
     assert evaluation.truth.tolist() == [[True, True], [True, False], [True, False]]
-    print_tag_evaluation(evaluation, False, 0.99)
+    print_tag_evaluation(evaluation, False)
     lines = capsys.readouterr().out.splitlines()
     assert lines[1].split() == ["cat", "3", "3", "100.0", "100.0", "100.0"]
     assert "cannot be reached" in lines[-1]
