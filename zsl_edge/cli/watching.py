@@ -37,15 +37,21 @@ LAST_SEND_SECONDS = 5.0
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def watch_site(path: Path, duration: float | None) -> None:
+def watch_site(path: Path, duration: float | None, port: int | None = None, host: str = "127.0.0.1") -> None:
     flags.update(KEYS)  # its users know the options as keys of the file
-    site = read_site(path)
-    with Hangups() as hangups, _owning_output(site), _keeping_secrets(site):
+    site = read_site(path, is_being_set_up=port is not None)
+    with Hangups() as hangups, _owning_output(site), _keeping_secrets(site), ExitStack() as page:
+        if port is not None:  # only then are its libraries loaded. A slip is caught before the model is
+            from zsl_edge.setup_page.server import PageServer
+
+            server = page.enter_context(PageServer(host, port))
         service = Service(site)
         until = f"for {duration:g} seconds" if duration else "until Ctrl-C"
         note(f"{service.encoder.description}.")
         with stop_signals() as stop, _Outputs(service, stop) as outputs:
-            hangups.answer(partial(_reload, service, site))
+            hangups.answer(reload := partial(_reload, service, site))
+            if port is not None:
+                note(server.start(service, reload))
             note(f"Watching {counted(len(site.cameras), 'camera')} {until}.")
             cameras = service.run(outputs, duration, stop)
     with suppress(OSError):
@@ -183,4 +189,4 @@ class _Outputs:
 
 
 def _labels_of(views: Mapping[str, WatchedView]) -> dict[ViewSettings, Sequence[str]]:
-    return {view.settings: view.labels for view in views.values()}
+    return {view.settings: view.labels for view in views.values() if view.labels}

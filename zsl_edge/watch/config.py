@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from zsl_edge.api.bundles import DEFAULT_BUNDLE, PRETRAINED, Pretrained, choose_bundle
-from zsl_edge.data.examples import ExamplePhotos
+from zsl_edge.watch.examples import given_examples
 from zsl_edge.watch.settings import CameraSection, MqttSection, ViewSection, checked_settings
 from zsl_edge.watch.site import BrokerSettings, CameraSettings, Site, ViewSettings
 from zsl_edge.watch.yaml_file import SettingsFile
@@ -18,13 +18,15 @@ from zsl_runtime.core.errors import ZslError, cause_of
 from zsl_runtime.labels.label import check_encodable, without
 from zsl_runtime.media.items import Feed
 from zsl_runtime.media.video.tls import read_certificates
+from zsl_runtime.pipeline.label_folders import view_folder
 from zsl_runtime.pipeline.options import ModelOptions, Options
 from zsl_runtime.pipeline.snapshot_folder import Snapshots
 
+_TAUGHT = "taught"
 _PORT, _TLS_PORT = 1883, 8883
 
 
-def read_site(path: Path, secret_names: set[str] | None = None) -> Site:
+def read_site(path: Path, secret_names: set[str] | None = None, is_being_set_up: bool = False) -> Site:
     """Raises `ZslError` with a line for each mistake."""
     top = checked_settings(file := SettingsFile(path, secret_names))
     beside = file.folder / DEFAULT_BUNDLE
@@ -35,11 +37,14 @@ def read_site(path: Path, secret_names: set[str] | None = None) -> Site:
     with file.checking("device"):
         Device.parse(top.device)
     with file.place("snapshots").locating_errors():
-        snapshots = Snapshots(**dict(top.snapshots)) if top.snapshots else None
-    cameras = [_camera(file, name, camera) for name, camera in top.cameras.items()]
+        snapshots = Snapshots(**dict(top.snapshots), by_camera=True) if top.snapshots else None
+    taught = top.taught or file.folder / _TAUGHT
+    if top.snapshots and os.path.realpath(str(top.snapshots.folder)) == os.path.realpath(taught):
+        file.place("snapshots").note("this is the folder of `taught:`, which must not hold guesses.")
+    cameras = [_camera(file, name, camera, taught) for name, camera in top.cameras.items()]
     broker = _broker(file, top.mqtt) if top.mqtt else None
     fixed = vars(model) | {name: getattr(top, name) for name in ("output", "snapshots", "mqtt", "webhook")}
-    site = Site(file, cameras, model, top.output, snapshots, broker, top.webhook, fixed)
+    site = Site(file, cameras, model, top.output, snapshots, broker, top.webhook, fixed, is_being_set_up)
     for view in site.views:
         with file.checking(*view.keys):
             _check_view(site, view, is_pretrained)
@@ -47,7 +52,7 @@ def read_site(path: Path, secret_names: set[str] | None = None) -> Site:
     return site
 
 
-def _camera(file: SettingsFile, name: str, camera: CameraSection) -> CameraSettings:
+def _camera(file: SettingsFile, name: str, camera: CameraSection, taught: Path) -> CameraSettings:
     """A region inherits what it does not set."""
     if camera.regions and camera.box:
         file.place("cameras", name, "box").note("a camera with regions has no box. Give one to each region.")
@@ -58,15 +63,19 @@ def _camera(file: SettingsFile, name: str, camera: CameraSection) -> CameraSetti
     for region_name, section in camera.regions.items() or [("", camera)]:
         keys = ("cameras", name, "regions", region_name) if region_name else ("cameras", name)
         options = inherited | _options(file, section, *keys)
-        if isinstance(options.get("labels"), Path):
-            options["classes"] = options.pop("labels")
         box = section.box and replace(section.box, name=region_name or None)
-        views.append(ViewSettings(name, box, Options.pick(options), keys, options.get("hold", camera.hold)))
+        hold, own = options.get("hold", camera.hold), taught / view_folder(name, region_name)
+        views.append(ViewSettings(name, box, _picked(options), keys, hold, own))
     is_recording = isinstance(camera.source, Path)
     if camera.headers and (is_recording or not camera.source.lower().startswith("http")):
         file.place("cameras", name, "headers").note("these need an http:// or https:// `source:`.")
     feed = Feed(name, str(camera.source), True, camera.verify, tuple(camera.headers.items()), is_recording)
-    return CameraSettings(feed, views)
+    return CameraSettings(feed, views, _picked(inherited))
+
+
+def _picked(options: dict[str, Any]) -> Options:
+    is_file = isinstance(labels := options.get("labels"), Path)
+    return Options.pick(options | {"labels": None, "classes": labels} if is_file else options)
 
 
 def _options(file: SettingsFile, section: ViewSection, *keys: str) -> dict[str, Any]:
@@ -83,10 +92,12 @@ def _check_view(site: Site, view: ViewSettings, is_pretrained: bool) -> None:
     """What needs both the labels and the examples. Another bundle may have labels of its own."""
     labels, examples = view.options.request().labels, view.options.examples
     with (place := site.file.place(*view.keys, "examples")).locating_errors():
-        photos = ExamplePhotos(examples, labels, view.options.multi_label)
+        photos = given_examples(view)
     if is_pretrained:
         if not (labels or photos.classes):
-            raise ZslError("this needs `labels:` or `examples:`.")
+            if not site.is_being_set_up:
+                raise ZslError("this needs `labels:` or `examples:`. To try some on a page, add --port 8080.")
+            site.unlabelled.add(view.name)
         with site.file.place(*view.keys, "labels").locating_errors():
             check_encodable(without(labels, photos.classes))
     if site.snapshots and examples:

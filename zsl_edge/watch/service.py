@@ -7,10 +7,11 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
-from zsl_edge.api.classifier import Classifier, decider_of
+from zsl_edge.api.deciders import Deciders
 from zsl_edge.api.encoder import Encoder, embedder_of
 from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.watch.config import read_site
+from zsl_edge.watch.examples import all_examples
 from zsl_edge.watch.sender import note
 from zsl_edge.watch.site import CameraSettings, Site, ViewSettings, view_name
 from zsl_edge.watch.states import NOTHING, State, SteadyState
@@ -22,15 +23,17 @@ from zsl_runtime.media.memory import return_large_blocks
 from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
 from zsl_runtime.pipeline.events import Events
 from zsl_runtime.pipeline.live import watch
-from zsl_runtime.pipeline.options import LabelOptions, RunOptions
+from zsl_runtime.pipeline.options import LabelOptions, Options, RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import classify
 from zsl_runtime.pipeline.views import View
 
+_STAND_IN = ("thing",)  # the labels of a view that has none yet
+
 
 class WatchedView(NamedTuple):
     settings: ViewSettings
-    labels: tuple[str, ...]
+    labels: tuple[str, ...]  # with none, only the observers get its frames
     decider: Decider
     view: View
     inputs: object  # all that the decider was built from
@@ -89,7 +92,9 @@ class Service:
             ZslError: there is a mistake, so that nothing has changed.
         """
         with self._reloading:
-            site = read_site(self.site.file.path, self.site.file.secret_names) if reads_file else self.site
+            site = self.site
+            if reads_file:
+                site = read_site(site.file.path, site.file.secret_names, site.is_being_set_up)
             for view in site.views:
                 if view.options.multi_label and not self._has_windows:
                     place = site.file.place(*view.keys, "multi_label")
@@ -117,7 +122,7 @@ class Service:
                 receiver.add(replace(row, error=row.error and self.site.file.redact(row.error)))
             rows.clear()
             for name, steady in self._steady.items():
-                if sent.get(name) != steady.state:
+                if self._in_use[name].labels and sent.get(name) != steady.state:
                     sent[name] = steady.state
                     receiver.set_state(name, steady.state)
 
@@ -133,7 +138,10 @@ class Service:
             yield from follow_reload()
             with closing(watch(embedder_of(self.encoder), live, options, stats)) as frames:
                 for frame in frames:
-                    yield [part for item in frame for part in self._for_views(item)]
+                    items = [part for item in frame for part in self._for_views(item)]
+                    if unlabelled := [item for item in items if self._lacks_labels(item)]:
+                        list(of_all_views.rows(unlabelled))
+                    yield [item for item in items if not self._lacks_labels(item)]
                     if not frame:
                         yield from follow_reload()
                     publish(frame)
@@ -157,18 +165,20 @@ class Service:
     def _watched(self, site: Site, camera: CameraSettings, view: ViewSettings) -> WatchedView:
         """A view keeps its decider if that would be built from the same options and files."""
         with site.file.place(*view.keys).locating_errors():
-            inputs = _inputs_of(view), camera.regions
+            options, photos = view.options, all_examples(view)
+            if is_unlabelled := view.name in site.unlabelled:
+                options = replace(options, labels=_STAND_IN)
+            inputs = _inputs_of(options, photos), camera.regions, is_unlabelled
             if (old := self.views.get(view.name)) and old.inputs == inputs:
                 labels, decider = old.labels, old.decider
             else:
-                classifier = Classifier(**view.options.keywords(LabelOptions), encoder=self.encoder)
-                labels, decider = (
-                    classifier.labels,
-                    decider_of(classifier, RunOptions(regions=camera.regions)),
-                )
+                embedder = embedder_of(self.encoder, options.multi_label)
+                deciders = Deciders(embedder, options, options.request(), photos)
+                decider = deciders.for_run(RunOptions(regions=camera.regions))
+                labels = () if is_unlabelled else tuple(label.name for label in decider.head.labels)
                 if latest := self._latest.get(view.name):  # so that no frame waits while examples are cropped
                     decider.for_image(latest)
-        options, hides_banners = view.options, decider.head.ignores_banners
+        hides_banners = decider.head.ignores_banners
         live = View(camera.feed, view.region, options.fps, options.reuse, hides_banners, decider)
         return WatchedView(view, labels, decider, live, inputs)
 
@@ -202,6 +212,9 @@ class Service:
             return [replace(item, origin=replace(item.origin, region=region)) for region in regions]
         return [item]
 
+    def _lacks_labels(self, item: Part | Failure | EndOfVideo) -> bool:
+        return not (isinstance(item, EndOfVideo) or self._in_use[view_name(item.origin)].labels)
+
     def _views_of(self, origin: Origin) -> list[ViewSettings]:
         return [one.settings for one in self._in_use.values() if one.settings.camera == origin.source]
 
@@ -227,10 +240,9 @@ def _rates_of(views: Mapping[str, WatchedView]) -> dict[tuple[str | None, str | 
     return {(one.settings.camera, one.settings.region_name): one.view.fps for one in views.values()}
 
 
-def _inputs_of(view: ViewSettings) -> object:
+def _inputs_of(options: Options, examples: ExamplePhotos) -> object:
     """Its options, and enough of each file that they name to tell when that has changed."""
-    options = view.options
-    photos = ExamplePhotos(options.examples, options.request().labels, options.multi_label).photos
+    photos = examples.photos
     files = {path: os.stat(path) for path in (*map(str, options.files), *(photo.path for photo in photos))}
     stamps = {path: (file.st_size, file.st_ctime_ns) for path, file in files.items()}
     return options.keywords(LabelOptions), stamps

@@ -31,6 +31,7 @@ from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media.region import MAX_REGIONS, Region
 from zsl_runtime.pipeline.options import LabelOptions, ModelOptions, Options
 
+NAME_RULE = "name is part of its MQTT topics. It takes 1 to 100 printable characters, and none of / + # : @."
 _NAME = re.compile(r"[^/+#:@\s]([^/+#:@]{0,98}[^/+#:@\s])?")
 _SOURCE = (
     "an address that starts with rtsp://, rtsps://, http:// or https://, a device such as /dev/video0, "
@@ -103,6 +104,10 @@ class _Section(BaseModel):
             raise ValueError(f"this takes {takes}.{hint}") from None
 
 
+def is_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and name.isprintable()
+
+
 def _check_names(given: object, info: ValidationInfo) -> object:
     kind = str(info.field_name).removesuffix("s")
     if not (isinstance(given, dict) and given):
@@ -111,11 +116,8 @@ def _check_names(given: object, info: ValidationInfo) -> object:
         raise ZslError(f"over the limit of {MAX_REGIONS:,} {kind}s.")
     valid: dict[str, Key] = {}
     for name in given:
-        if not (_NAME.fullmatch(name) and name.isprintable()):
-            name.place.note(
-                f"a {kind}'s name is part of its MQTT topics. It takes 1 to 100 printable characters, "
-                "and none of / + # : @."
-            )
+        if not is_name(name):
+            name.place.note(f"a {kind}'s {NAME_RULE}")
         elif (first := valid.setdefault(name.casefold(), name)) is not name:
             name.place.note(f"this name differs only in case from the one on line {first.place.line}.")
     return {name: given[name] for name in valid.values()}
@@ -189,6 +191,7 @@ def _folder_alone(value: object) -> object:
 class TopSection(_section_of(declared(ModelOptions).values())):  # type: ignore[misc]
     cameras: Annotated[dict[str, CameraSection], BeforeValidator(_check_names)]
     output: _Path = None
+    taught: _Path = None
     snapshots: Annotated[SnapshotsSection | None, BeforeValidator(_folder_alone)] = None
     mqtt: MqttSection | None = None
     webhook: Annotated[

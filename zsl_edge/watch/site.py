@@ -27,6 +27,7 @@ class ViewSettings:
     options: Options
     keys: tuple[str, ...]  # that lead to it in the file
     hold: float
+    taught: Path  # its own folder of examples, which need not exist
 
     @property
     def region_name(self) -> str | None:
@@ -41,6 +42,7 @@ class ViewSettings:
 class CameraSettings:
     feed: Feed
     views: Sequence[ViewSettings]
+    options: Options  # what a region inherits
 
     @property
     def regions(self) -> tuple[Region, ...]:
@@ -70,6 +72,8 @@ class Site:
     broker: BrokerSettings | None
     webhook: str | None = field(repr=False)
     fixed: Mapping[str, object] = field(repr=False)  # the settings that a reload cannot change
+    is_being_set_up: bool = False  # whether a camera may still lack labels
+    unlabelled: set[str] = field(default_factory=set)  # the names of those that do
 
     @property
     def views(self) -> list[ViewSettings]:

@@ -70,6 +70,7 @@ class Place(NamedTuple):
 
 class Key(str):
     place: Place
+    column: int
 
 
 @dataclass(frozen=True)
@@ -200,6 +201,7 @@ class SettingsFile:
                 # In {password: ab,cd}, the rest of the password reads as a key.
                 follows_comma = getattr(node, "flow_style", False) and value.value == ""
                 name = Key(key.value)
+                name.column = key.start_mark.column
                 shown = name if _PLAIN_KEY.fullmatch(name) and not follows_comma else "***"
                 name.place = here._replace(key=f"{place.key}.{shown}" if place.key else shown)
                 if name in own:
