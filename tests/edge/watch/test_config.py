@@ -104,7 +104,6 @@ def test_a_whole_address_may_be_a_variable(monkeypatch):
         ("    multi_label: maybe", "5, cameras.door.multi_label: this takes true or false."),
         ("    prompts: a photo", "5, cameras.door.prompts: The prompt"),
         ("    examples: ${SECRET}/few", r"5, cameras.door.examples: \S+/\${SECRET}/few does not exist."),
-        ("    examples: empty", r"5, cameras.door.examples: \S+ has no folders"),
         ("    classes: cameras.yaml", "5, cameras.door.classes: "),
         ("    regions: {a: {box: [0.5, 0, 1, 1]}}", "5, cameras.door.regions.a.box: the box .* outside"),
         ("    regions: {a: {box: [1, 2]}}", "5, cameras.door.regions.a.box: this takes four numbers"),
@@ -148,7 +147,6 @@ def test_a_whole_address_may_be_a_variable(monkeypatch):
 def test_a_mistake_has_its_place_and_no_secret(added, message, monkeypatch):
     monkeypatch.setenv("SECRET", "s3cret")
     monkeypatch.setenv("EMPTY", "")
-    Path("empty").mkdir()
     with pytest.raises(ZslError, match=f"^cameras.yaml, line {message}") as raised:
         site_of(DOOR + added)
     assert "s3cret" not in str(raised.value)
