@@ -3,9 +3,12 @@ import pytest
 from PIL import Image
 
 from clips import noisy, scene, write_clip
+from zsl_runtime.bundle.manifest import ImageRecipe
 from zsl_runtime.core.origin import Origin
+from zsl_runtime.encoders.close_looks import CloseLooks
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.part import Part
+from zsl_runtime.encoders.reuse import frame_parts
 from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.media.items import Picture
 from zsl_runtime.media.moved import Moved
@@ -59,3 +62,15 @@ def test_frames_get_a_close_look_only_where_and_when_something_moved(tiny, monke
     assert encoded == 4  # each region once, and both looks at the arrival
     monkeypatch.setattr("zsl_runtime.media.video.files.read_video", None)  # it is not even decoded again
     assert looks() == (first, 0)
+
+
+def test_the_box_allows_for_an_encoder_that_sees_only_the_middle():
+    recipe, pixels = ImageRecipe(224, 224, "bicubic", shortest_edge=256), scene("rocket", (640, 360)).copy()
+    close_looks = CloseLooks(recipe)
+    for time in range(2):
+        pixels[162:198, 432:464] |= 255 * time
+        frame = Picture(Origin("clip", time), pixels)
+        (part,) = frame_parts(frame, recipe)
+        close_looks.add(part, frame)
+    x, y, width, height = part.closer.origin.box
+    assert (x + width / 2, y + height / 2) == pytest.approx((0.7, 0.5), abs=0.01)

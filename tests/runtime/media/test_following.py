@@ -48,3 +48,8 @@ def test_what_has_stood_for_ten_minutes_is_background():
 def test_neither_light_nor_a_turn_of_the_camera_is_a_thing():
     dusk = [(PLACE * share).astype(np.uint8) for share in np.linspace(1, 0.5, 8)]
     assert followed([*dusk, *[scene("wall")] * 8]) == [None] * 16
+
+
+def test_all_of_a_thing_that_creeps_is_found():
+    lefts = range(60, 120, 3)
+    assert followed([PLACE] * 3 + list(map(with_things, lefts)))[3:] == near(*lefts)

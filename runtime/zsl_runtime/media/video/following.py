@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zsl_runtime.core.origin import UnitBox
-from zsl_runtime.media.motion import HEIGHT, WIDTH, Movement, Scene, what_moved
+from zsl_runtime.media.motion import HEIGHT, WIDTH, Movement, NoBackground, Scene, what_moved
 from zsl_runtime.media.region import Region
 
 _BACKGROUNDS, _SPACING_SECONDS = 5, 2
@@ -19,7 +19,10 @@ _MOST_DRIFT = 0.5  # a share of the change that the thing made
 class _Sighting(NamedTuple):
     box: UnitBox
     scene: Scene
-    time: float
+    time: float  # when it last moved
+
+    def is_recent(self, now: float) -> bool:
+        return abs(now - self.time) < _LONGEST_STAY_SECONDS
 
 
 class Follower:
@@ -39,16 +42,23 @@ class Follower:
     def find(self, scene: Scene, time: float) -> UnitBox | None:
         """What is moving, or else what has stopped."""
         backgrounds = list(self._backgrounds)
-        found = what_moved(scene, backgrounds)
-        if isinstance(found, Movement) and self._before:  # a place that a thing has left is no movement
-            found = what_moved(scene, backgrounds, self._before)
-        if isinstance(found, Movement):
-            self._before = self._before or backgrounds[:1]
-            self._sightings.appendleft(_Sighting(found.box, scene, time))
-            return found.box
+        box, moved_at = _box(what_moved(scene, backgrounds)), time
+        if self._before:
+            # The backgrounds show the thing too. So a place that it has left must not count as moving,
+            box = box and _box(what_moved(scene, backgrounds, self._before))
+            # and only the scene before it came shows all of one that creeps.
+            outline, last = _box(what_moved(scene, self._before)), next(iter(self._sightings), None)
+            if outline and box and _overlap(outline, box):
+                box = outline
+            elif outline and not box and last and last.is_recent(time) and _overlap(outline, last.box):
+                box, moved_at = outline, last.time
+        if box:
+            self._before = self._before or backgrounds
+            self._sightings.appendleft(_Sighting(box, scene, moved_at))
+            return box
         while self._sightings:
             last = self._sightings[0]
-            if abs(time - last.time) < _LONGEST_STAY_SECONDS and self._is_still_there(last, scene):
+            if last.is_recent(time) and self._is_still_there(last, scene):
                 return last.box
             self._sightings.popleft()
         return None
@@ -66,6 +76,14 @@ class Follower:
         left, top, right, bottom = Region(*sighting.box).box(WIDTH, HEIGHT)
         with_it, without = (
             np.abs(scene.detail - other.detail)[top:bottom, left:right].mean()
-            for other in (sighting.scene, *self._before)
+            for other in (sighting.scene, self._before[0])
         )
         return bool(with_it < _MOST_DRIFT * without)
+
+
+def _box(found: Movement | NoBackground | None) -> UnitBox | None:
+    return found.box if isinstance(found, Movement) else None
+
+
+def _overlap(one: UnitBox, other: UnitBox) -> bool:
+    return all(-other[axis + 2] < other[axis] - one[axis] < one[axis + 2] for axis in (0, 1))
