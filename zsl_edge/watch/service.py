@@ -179,7 +179,15 @@ class Service:
                 if latest := self._latest.get(view.name):  # so that no frame waits while examples are cropped
                     decider.for_image(latest)
         hides_banners = decider.head.ignores_banners
-        live = View(camera.feed, view.region, options.fps, options.reuse, hides_banners, decider)
+        live = View(
+            camera.feed,
+            view.region,
+            options.fps,
+            options.reuse,
+            hides_banners,
+            decider,
+            motion=options.motion,
+        )
         return WatchedView(view, labels, decider, live, inputs)
 
     def _ends_before(self, views: Mapping[str, WatchedView]) -> Batch:
