@@ -30,7 +30,7 @@ def test_the_gaussian_kernel_is_chosen_and_exact_from_any_thread(gpu, caplog):
     variances, had_row_stack = np.linspace(0.01, 1, len(VECTORS), dtype=np.float32), hasattr(np, "row_stack")
     scorer = GaussianScorer(VECTORS, variances, gpu)
     assert "on the CPU" not in caplog.text
-    assert type(scorer._score.__self__).__name__ == "GpuGaussians"
+    assert type(scorer._squared_distances.__self__).__name__ == "GpuDistances"
     assert hasattr(np, "row_stack") == had_row_stack
     with ThreadPoolExecutor(4) as pool:
         for point, found in zip(VECTORS[:20], pool.map(scorer.scores, VECTORS[:20]), strict=True):

@@ -18,7 +18,6 @@ Shape = Sequence[int | str]
 
 OPSET = 20  # of the fp32 and fp16 graphs
 ONNX_RUNTIME = "com.microsoft"
-_OUTPUT = "vectors"
 _IR_VERSION = 10
 _INLINE_BYTES = 1024
 _ALIGNMENT_BYTES = 4096  # so that a runtime can map each tensor
@@ -49,9 +48,9 @@ class Graph:
         self.inputs.append(helper.make_tensor_value_info(name, element, shape))
         return name
 
-    def output(self, value: Value, shape: Shape) -> None:
-        self.nodes.append(helper.make_node("Identity", [value], [_OUTPUT]))
-        self.outputs.append(helper.make_tensor_value_info(_OUTPUT, TensorProto.FLOAT, shape))
+    def output(self, value: Value, shape: Shape, name: str = "vectors", element: int = TensorProto.FLOAT) -> None:
+        self.nodes.append(helper.make_node("Identity", [value], [name]))
+        self.outputs.append(helper.make_tensor_value_info(name, element, shape))
 
     def op(self, kind: str, *inputs: Value | ArrayLike, **attributes: Any) -> Value:
         """Add a node. Inputs that are not values become constants; "" skips an optional input."""
@@ -64,6 +63,30 @@ class Graph:
     def top_indices(self, values: Value, count: int, axis: int) -> Value:
         """Where the `count` largest are."""
         return f"{self.op('TopK', values, [count], axis=axis)}_indices"
+
+    def inline(self, model: onnx.ModelProto, given: Value) -> Value:
+        """The output of a model that has one input. Weights that lie in a file stay there."""
+        body = onnx.compose.add_prefix(model, f"inlined_{len(self.nodes)}/").graph
+        for node in body.node:
+            node.input[:] = [given if name == body.input[0].name else name for name in node.input]
+        self.nodes += body.node
+        self.constants += body.initializer
+        return str(body.output[0].name)
+
+    def model(self, name: str, opset: int = OPSET) -> onnx.ModelProto:
+        opsets = [helper.make_opsetid("", opset)]
+        if any(node.domain == ONNX_RUNTIME for node in self.nodes):
+            opsets.append(helper.make_opsetid(ONNX_RUNTIME, 1))
+        body = helper.make_graph(self.nodes, name, self.inputs, self.outputs, self.constants)
+        return helper.make_model(body, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="zsl-edge")
+
+    def drop_unused(self) -> None:
+        used, kept = {output.name for output in self.outputs}, []
+        for node in reversed(self.nodes):
+            if used.intersection(node.output):
+                used.update(node.input)
+                kept.append(node)
+        self.nodes, self.constants = kept[::-1], [tensor for tensor in self.constants if tensor.name in used]
 
     def constant(self, content: ArrayLike) -> Value:
         array = np.asarray(content)
@@ -95,9 +118,4 @@ def graph_file(path: Path, opset: int = OPSET) -> Iterator[Graph]:
     with path.with_name(weights_name).open("wb") as weights:
         graph = Graph(weights, weights_name)
         yield graph
-    opsets = [helper.make_opsetid("", opset)]
-    if any(node.domain == ONNX_RUNTIME for node in graph.nodes):
-        opsets.append(helper.make_opsetid(ONNX_RUNTIME, 1))
-    body = helper.make_graph(graph.nodes, path.stem, graph.inputs, graph.outputs, graph.constants)
-    model = helper.make_model(body, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="zsl-edge")
-    path.write_bytes(model.SerializeToString())
+    path.write_bytes(graph.model(path.stem, opset).SerializeToString())

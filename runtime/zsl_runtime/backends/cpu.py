@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.arrays import Floats, is_traced
 from zsl_runtime.core.errors import BundleError
 
 Batch = NDArray[Any] | Sequence[NDArray[Any]]  # a list spares a GPU's images one copy
@@ -44,9 +44,11 @@ class OnnxRuntimeCpu:
             raise BundleError(
                 f"ONNX Runtime {onnxruntime.__version__} cannot load {graph}: {str(error).splitlines()[0]}"
             ) from error
-        self._input_name = self._session.get_inputs()[0].name
+        self._name, self._input_name = graph.name, self._session.get_inputs()[0].name
 
     def run(self, batch: Batch) -> Floats:
+        if is_traced(batch):
+            return cast(Floats, cast(Any, batch).through_graph(self._name, self.run))
         output: Floats = self._session.run(None, {self._input_name: np.asarray(batch)})[0]
         return output
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from zsl_runtime.backends.nvidia.faiss_gpu import GpuIndex
 from zsl_runtime.backends.nvidia.gpus import Gpu
-from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.arrays import Floats, is_traced
 from zsl_runtime.core.errors import DeviceError
 from zsl_runtime.core.progress import log
 
@@ -47,9 +47,9 @@ class FlatIndex:
         Each vector goes alone, so that its last digits do not depend on its neighbours and no BLAS thread
         competes with the encoder. But an index too large for the CPU's cache is read once for a whole batch.
         """
-        index, queries = self._index, np.ascontiguousarray(vectors, np.float32)
-        if isinstance(index, NumpyIndex):
-            return index.products(queries)
+        if isinstance(index := self._index_for(vectors), NumpyIndex):
+            return index.products(vectors.astype(np.float32, copy=False))
+        queries = np.ascontiguousarray(vectors, np.float32)
         if queries.shape[1:] != (index.d,):  # FAISS would read past their end
             raise ValueError(f"vectors of shape {queries.shape} for an index of {index.d} dimensions")
         rows, count, size, pointer = index.get_xb(), index.ntotal, index.d, self._faiss.swig_ptr
@@ -82,8 +82,14 @@ class FlatIndex:
         """As `search`, in one call. On a CPU, a row's last digits may then depend on its neighbours."""
         if _USES_FAISS:
             self._faiss.omp_set_num_threads(1)  # for this thread; the other cores are busy with other images
-        found: tuple[Floats, Any] = self._index.search(vectors, count)
+        found: tuple[Floats, Any] = self._index_for(vectors).search(vectors, count)
         return found
+
+    def _index_for(self, vectors: Floats) -> Any:
+        index = self._index
+        if _USES_FAISS and is_traced(vectors):
+            return NumpyIndex(index.reconstruct_n(), index.metric_type == self._faiss.METRIC_INNER_PRODUCT)
+        return index
 
 
 class NumpyIndex:

@@ -11,6 +11,11 @@ Pixels = NDArray[np.uint8]
 Real = TypeVar("Real", bound=np.floating[Any])
 
 
+def is_traced(array: object) -> bool:
+    """Whether it stands in for an array while a portable graph is written. FAISS and numba cannot read it."""
+    return hasattr(array, "through_graph")
+
+
 def unit_length(vectors: Floats) -> Floats:
     """Scale each vector along the last axis to length 1. A zero vector becomes NaN, for callers to catch."""
     with np.errstate(all="ignore"):
@@ -34,5 +39,5 @@ def soft_maximum(logits: Reals, temperature: float = 1) -> Reals:
 
 
 def sigmoid(logits: Any) -> Reals:
-    shares: Reals = 0.5 + 0.5 * np.tanh(np.asarray(logits, np.float64) / 2)  # this form cannot overflow
+    shares: Reals = 0.5 + 0.5 * np.tanh(np.divide(logits, 2, dtype=np.float64))  # this form cannot overflow
     return shares

@@ -66,7 +66,7 @@ def map_rows(work: Callable[[Floats], ArrayLike], rows: Floats) -> Reals:
     """Stacks the results of a kernel that takes one vector. If it is slow, all cores share the rows."""
     started, results = time.thread_time(), list(map(work, rows[:_ROWS_TIMED]))
     is_quick = time.thread_time() - started < QUICK_SECONDS * _ROWS_TIMED
-    return np.array([*results, *(map if is_quick else map_in_order)(work, rows[_ROWS_TIMED:])])
+    return np.array([*results, *(map if is_quick else map_in_order)(work, rows[_ROWS_TIMED:])], like=rows)
 
 
 @cache

@@ -18,7 +18,7 @@ from zsl_runtime.heads.loop import Loop
 _MOST_LOG_ODDS = 12
 
 
-def detector(kind: str, arrays: Mapping[str, Floats], gpu: Gpu | None = None) -> Callable[[Floats], float]:
+def detector(kind: str, arrays: Mapping[str, Floats], gpu: Gpu | None = None) -> Callable[[Floats], Any]:
     """The output of a gate's graph to a score that grows with novelty."""
     if kind == GAUSSIAN:
         from zsl_runtime.heads.gaussian import GaussianScorer
@@ -27,8 +27,8 @@ def detector(kind: str, arrays: Mapping[str, Floats], gpu: Gpu | None = None) ->
         # Measured from the usual training image's, for each dimension, so that a threshold carries over
         # from the smaller spaces of validation.
         size, usual = arrays["means"].shape[1], float(np.log(math.tau * math.e * arrays["variances"]).mean())
-        return lambda vector: -2 * float(np.logaddexp.reduce(classes.scores(vector))) / size - usual
-    return Loop(arrays, gpu).score if kind == LOOP else lambda vector: float(vector[0])
+        return lambda vector: -2 * np.logaddexp.reduce(classes.scores(vector)) / size - usual
+    return Loop(arrays, gpu).score if kind == LOOP else lambda vector: vector[0].astype(np.float64)
 
 
 def log_odds(scores: Any, slope: float, threshold: float) -> Any:

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from zsl_runtime.backends import flat_index
 from zsl_runtime.backends.nvidia.gpus import Gpu
-from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.arrays import Floats, Reals, is_traced
 from zsl_runtime.core.errors import DeviceError, cause_of
 from zsl_runtime.core.kernels import compiled
 from zsl_runtime.core.progress import log
 
 
-def _log_densities(point: Floats, means: Floats, variances: Floats) -> NDArray[np.float64]:
+def _squared_distances(point: Floats, means: Floats) -> NDArray[np.float64]:
     count, size = means.shape
     result = np.empty(count)
     for row in range(count):
@@ -24,11 +24,11 @@ def _log_densities(point: Floats, means: Floats, variances: Floats) -> NDArray[n
         for column in range(size):
             gap = point[column] - means[row, column]
             squared_distance += gap * gap
-        result[row] = -0.5 * (squared_distance / variances[row] + size * math.log(math.tau * variances[row]))
+        result[row] = squared_distance
     return result
 
 
-_kernel = compiled(_log_densities, fastmath={"reassoc", "contract"})
+_kernel = compiled(_squared_distances, fastmath={"reassoc", "contract"})
 
 
 class GaussianScorer:
@@ -36,7 +36,8 @@ class GaussianScorer:
 
     def __init__(self, means: Floats, variances: Floats, gpu: Gpu | None = None) -> None:
         self._means, self._variances = np.array(means, np.float32, order="C"), np.array(variances, np.float32)
-        self._score: Callable[[Floats], NDArray[np.float64]] = self._on_cpu
+        self._peaks = -0.5 * means.shape[1] * np.log(math.tau * self._variances.astype(np.float64))
+        self._squared_distances: Callable[[Floats], Reals] = self._on_cpu
         self.scores(self._means[0])  # compiles, or loads the cache, before the first image
         if gpu and means.size >= flat_index.FEWEST_NUMBERS_FOR_A_GPU:
             try:
@@ -49,15 +50,16 @@ class GaussianScorer:
         if not (find_spec("numba_cuda") or numba.config.ENABLE_CUDASIM):
             raise DeviceError("numba-cuda is not installed")
         try:
-            from zsl_runtime.backends.nvidia.gaussian_kernel import GpuGaussians
+            from zsl_runtime.backends.nvidia.gaussian_kernel import GpuDistances
         except Exception as error:  # it breaks in many ways beside a newer numba, NumPy or CUDA
             raise DeviceError(f"numba-cuda cannot be loaded ({cause_of(error).splitlines()[0]})") from error
-        self._score = GpuGaussians(self._means, self._variances, self._on_cpu, gpu).scores
+        self._squared_distances = GpuDistances(self._means, self._on_cpu, gpu).squared
 
     def scores(self, vector: Floats) -> NDArray[np.float64]:
         # Always a copy, since numba would compile again for a read-only or strided array.
-        return self._score(np.array(vector[: self._means.shape[1]], np.float32))
-
-    def _on_cpu(self, point: Floats) -> NDArray[np.float64]:
-        densities: NDArray[np.float64] = _kernel(point, self._means, self._variances)
+        squared = self._squared_distances(vector[: self._means.shape[1]].astype(np.float32))
+        densities: NDArray[np.float64] = self._peaks - 0.5 * squared / self._variances
         return densities
+
+    def _on_cpu(self, point: Floats) -> Reals:
+        return np.square(point - self._means).sum(axis=1) if is_traced(point) else _kernel(point, self._means)

@@ -74,7 +74,7 @@ def joined_margins(logits: Reals, sides: Iterable[tuple[NDArray[Any], Margins]])
     joined: Margins = {}
     for columns, margins in sides:
         for margin, log_odds in margins.items():
-            joined.setdefault(margin, np.full(logits.shape, np.inf))[:, columns] = log_odds
+            joined.setdefault(margin, np.full_like(logits, np.inf, np.float64, "C"))[:, columns] = log_odds
     return joined
 
 
@@ -82,7 +82,8 @@ def joined_margins(logits: Reals, sides: Iterable[tuple[NDArray[Any], Margins]])
 class Head:
     labels: Sequence[Label]
     is_seen: NDArray[np.bool_]
-    scorer: Callable[[Pictures], Scores]  # no image's row depends on another's
+    # No image's row depends on another's, and no branch on a value, so that export can trace it.
+    scorer: Callable[[Pictures], Scores]
     ignores_banners: bool = False  # whether the text that a camera prints is to be hidden from the encoder
     gives_tags: bool = False  # whether each label that fits is given, and not only the best
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from zsl_runtime.backends.flat_index import FlatIndex, nearest_neighbours
 from zsl_runtime.backends.nvidia.gpus import Gpu
-from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.arrays import Floats, Reals
 
 _EXTENT = 3
 _TINY = 1e-6  # copies of one image are at distance zero
@@ -29,11 +29,12 @@ class Loop:
         self._reaches = arrays["reaches"]
         self._neighbours, self._normaliser = int(arrays["constants"][0]), float(arrays["constants"][1])
 
-    def score(self, vector: Floats) -> float:
+    def score(self, vector: Floats) -> Reals:
         """The outlier probability is max(0, erf(score)). That saturates, so the gate calibrates the score."""
         squared, rows = self._index.search(vector, self._neighbours)
-        factor = _reach(squared[None])[0] / self._reaches[rows].mean() - 1
-        return float(factor / (self._normaliser * math.sqrt(2)))
+        factor = _reach(squared[None])[0] / np.asarray(self._reaches, like=vector)[rows].mean() - 1
+        score: Reals = np.divide(factor, self._normaliser * math.sqrt(2), dtype=np.float64)
+        return score
 
 
 def _reach(squared_distances: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def negation_head(labels: Sequence[Label], negations: Sequence[Negation], load: 
         of_plain = inner.scorer(pictures)
         # A picture that shows too little says nothing either way, so that margin stays with both sides.
         tests = [log_odds for margin, log_odds in of_plain.margins.items() if margin is not Margin.CONTENT]
-        there = np.min(tests, axis=0)
+        there = reduce(np.minimum, tests)
         scores = of_plain.of_columns(columns[None])
         logits, match = scores.logits.astype(np.float64), scores.margins[Margin.MATCH]
         for side, sign, found in sides:

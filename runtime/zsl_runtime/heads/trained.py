@@ -57,7 +57,8 @@ def trained_head(
     is_gated = stored["sizes"][rows] >= layout.FEWEST_IMAGES_FOR_A_GATE if recipe.gate else False
 
     def score(pictures: Pictures) -> Scores:
-        features, logits = pictures.vectors, np.empty((len(pictures.vectors), len(labels)))
+        features = pictures.vectors
+        logits = np.zeros((len(features), len(labels)), like=features)
         logits[:, is_seen], logits[:, ~is_seen], novelty = scorer.score(features, request.favour_unseen)
         # Lying near any seen class shows that an image is of one. The head knows better of which.
         match, own = seen_fit(features), logits[:, is_seen]
@@ -103,7 +104,7 @@ def _unseen_classes(
         by_prototype = _prototype_fit(expected, np.repeat(stored["unseen_radius"], len(expected)))
 
     def margins(pictures: Pictures) -> Margins:
-        nothing = np.full((len(pictures.vectors), len(labels)), -np.inf)
+        nothing = np.full((len(pictures.vectors), len(labels)), -np.inf, like=pictures.vectors)
         content = np.where(pictures.is_blank[:, None], nothing, np.inf)
         found = (
             by_name.score(pictures).margins if by_name else {Margin.CONTENT: content, Margin.MATCH: nothing}

@@ -71,10 +71,10 @@ class Decision(NamedTuple):
 
 
 def decide(scores: Scores, policy: Policy, as_tags: bool = False) -> Decision:
-    """The best label among those that fit, or all of them as tags. Nothing here branches on the data."""
+    """The best label among those that fit, or all of them as tags. Export traces this, so it never branches."""
     bar, logits = _log_odds(policy.threshold), scores.logits
     fits, best_fit = np.full_like(logits, np.inf, np.result_type(*scores.margins.values())), np.inf
-    passed = np.zeros(len(logits), np.intp)
+    passed = np.zeros(len(logits), np.intp, like=logits)
     for margin in _MARGINS:
         if margin in scores.margins:
             best_fit = np.minimum(fits, scores.margins[margin], out=fits).max(axis=1)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from zsl_runtime.backends.flat_index import FlatIndex
 from zsl_runtime.bundle import Bundle
-from zsl_runtime.core.arrays import Floats
+from zsl_runtime.core.arrays import Floats, is_traced
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.part import Part, stacked
 from zsl_runtime.heads.examples.baked import gather_examples
@@ -17,7 +18,6 @@ from zsl_runtime.heads.head import DECISIVE, Head, Margin, Scores
 # Cosines. A copy differs by a GPU's rounding at most, where a camera trap's next frame reaches 0.999.
 _SAME = 0.9999
 _MAY_BE_A_DRAFT = 0.9  # of the same picture
-_IMAGES_AT_ONCE = 256
 
 
 class KnownPictures:
@@ -30,8 +30,12 @@ class KnownPictures:
             column_of = {label.key: column for column, label in enumerate(head.labels)}
             for vector, target in zip(labelled.vectors, labelled.targets, strict=True):
                 columns.setdefault(bytes(vector), []).append(column_of[labelled.classes[target].key])
-        self._vectors = np.array([np.frombuffer(vector, np.float32) for vector in columns])
-        self._columns = list(columns.values())
+        self._has_label = np.zeros((len(columns), len(head.labels)), bool)
+        for row, own in enumerate(columns.values()):
+            self._has_label[row, own] = True
+        if columns:
+            vectors = np.array([np.frombuffer(vector, np.float32) for vector in columns])
+            self._index = FlatIndex(vectors, by_inner_product=True, gpu=None)
         self._frames: dict[tuple[object, ...], dict[str, Floats]] = defaultdict(dict)  # by time and box
         if given and given.paths and given.times and given.boxes:
             for path, time, box, vector in zip(
@@ -41,29 +45,32 @@ class KnownPictures:
                     self._frames[time, box][os.path.realpath(path)] = vector
 
     def __len__(self) -> int:
-        return len(self._columns)
+        return len(self._has_label)
 
     def may_include(self, drafts: Sequence[Part]) -> NDArray[np.bool_]:
         """Only its exact vector tells whether such a picture is an example."""
-        return self._nearest(stacked(drafts)[0], _MAY_BE_A_DRAFT) >= 0
+        is_near: NDArray[np.bool_] = self._index.products(stacked(drafts)[0]).max(axis=1) >= _MAY_BE_A_DRAFT
+        return is_near
 
     def applied(self, scores: Scores, images: Sequence[Part]) -> Scores:
+        return self.applied_to_vectors(scores, np.array(list(map(self._own_vector, images))))
+
+    def applied_to_vectors(self, scores: Scores, vectors: Floats) -> Scores:
         """An example's own labels pass every test, and the others fail. They keep their order."""
-        nearest = self._nearest(np.array(list(map(self._own_vector, images))), _SAME)
-        if not len(rows := np.flatnonzero(nearest >= 0)):
+        cosines = self._index.products(vectors)
+        is_known = cosines.max(axis=1, keepdims=True) >= _SAME
+        if not (is_traced(vectors) or is_known.any()):
             return scores
-        verdicts = np.zeros(scores.logits.shape, np.float32)
-        verdicts[rows] = -DECISIVE
-        for row in rows:
-            verdicts[row, self._columns[nearest[row]]] = DECISIVE
+        is_own = np.asarray(self._has_label, like=vectors)[cosines.argmax(axis=1)] & is_known
+        verdicts = np.where(is_own, np.float32(DECISIVE), np.float32(-DECISIVE))
         margins = {}
         for margin, log_odds in scores.margins.items():
             # Failing this one would call every (none) example blank.
-            is_overruled = verdicts > 0 if margin is Margin.CONTENT else verdicts != 0
+            is_overruled = is_own if margin is Margin.CONTENT else is_known
             margins[margin] = np.where(
                 is_overruled, verdicts + log_odds.clip(-DECISIVE / 2, DECISIVE / 2), log_odds
             )
-        logits = np.where(verdicts > 0, scores.logits.max(axis=1, keepdims=True) + DECISIVE, scores.logits)
+        logits = np.where(is_own, scores.logits.max(axis=1, keepdims=True) + DECISIVE, scores.logits)
         return scores._replace(logits=logits, margins=margins)
 
     def _own_vector(self, image: Part) -> Floats:
@@ -71,11 +78,3 @@ class KnownPictures:
         origin = image.origin
         videos = self._frames.get((origin.time, origin.box))
         return videos.get(os.path.realpath(str(origin.source)), image.vector) if videos else image.vector
-
-    def _nearest(self, vectors: Floats, least_cosine: float) -> NDArray[np.intp]:
-        """The index of an example for each, or -1 if none is as near as that."""
-        nearest = []
-        for start in range(0, len(vectors), _IMAGES_AT_ONCE):
-            cosines = vectors[start : start + _IMAGES_AT_ONCE] @ self._vectors.T
-            nearest.append(np.where(cosines.max(axis=1) >= least_cosine, cosines.argmax(axis=1), -1))
-        return np.concatenate(nearest)

@@ -1,4 +1,4 @@
-"""Gaussian log-densities as a numba CUDA kernel, a thread for each class."""
+"""The distances to Gaussians' means as a numba CUDA kernel, a thread for each class."""
 
 import math
 import threading
@@ -10,7 +10,6 @@ from unittest import mock
 
 import numpy as np
 from numba import cuda, float32
-from numpy.typing import NDArray
 
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.core.arrays import Floats
@@ -37,11 +36,10 @@ def with_row_stack() -> AbstractContextManager[object]:
     return mock.patch.object(np, "row_stack", np.vstack, create=True)
 
 
-class GpuGaussians:
-    def __init__(self, means: Floats, variances: Floats, on_cpu: Callable[[Floats], Any], gpu: Gpu) -> None:
+class GpuDistances:
+    def __init__(self, means: Floats, on_cpu: Callable[[Floats], Any], gpu: Gpu) -> None:
         """Raises `DeviceError` unless it gives what `on_cpu` gives."""
-        self._variances, self._lock = variances.astype(np.float64), threading.Lock()
-        self._normalisers = means.shape[1] * np.log(math.tau * self._variances)
+        self._lock = threading.Lock()
         try:
             with warnings.catch_warnings(), with_row_stack():
                 warnings.simplefilter("ignore")  # that a launch this small leaves most of the GPU idle
@@ -49,21 +47,20 @@ class GpuGaussians:
                 with self._gpu:
                     self._columns = cuda.to_device(np.ascontiguousarray(means.T))
                     self._point = cuda.to_device(means[0].copy())
-                    self._result = cuda.to_device(variances.copy())
+                    self._result = cuda.to_device(np.zeros(len(means), np.float32))
                     self._launch = cuda.jit(squared_distances)[
                         math.ceil(len(means) / _THREADS_A_BLOCK), _THREADS_A_BLOCK
                     ]
-                found = self.scores(means[-1])
+                found = self.squared(means[-1])
         except Exception as error:  # numba, NVVM and the driver each have their own
             cause = cause_of(error).strip().splitlines()[0]
             raise DeviceError(f"numba cannot use the GPU ({cause})") from error
-        if not np.allclose(found, on_cpu(means[-1]), rtol=1e-4, atol=1e-2):
+        if not np.allclose(found, on_cpu(means[-1]), rtol=1e-4, atol=1e-6):
             raise DeviceError("numba's kernel gives other results on the GPU than on the CPU")
 
-    def scores(self, point: Floats) -> NDArray[np.float64]:
+    def squared(self, point: Floats) -> Floats:
         with self._lock, self._gpu:
             self._point.copy_to_device(point)
             self._launch(self._point, self._columns, self._result)
-            squared = self._result.copy_to_host()
-        densities: NDArray[np.float64] = -0.5 * (squared / self._variances + self._normalisers)
-        return densities
+            squared: Floats = self._result.copy_to_host()
+        return squared

@@ -49,7 +49,7 @@ def example_head(
 
     def by_names(pictures: Pictures) -> Scores:
         """With logits on one scale: a side's best is the log-odds that one of its labels matches."""
-        logits = np.full((len(pictures.vectors), len(ordered)), -np.inf)
+        logits = np.full((len(pictures.vectors), len(ordered)), -np.inf, like=pictures.vectors)
         sides = [(columns, head.scorer(pictures)) for columns, head in heads]
         for columns, side in sides:
             best = side.margins[Margin.MATCH].max(axis=1, keepdims=True).clip(-DECISIVE, DECISIVE)

@@ -41,9 +41,7 @@ class NameMargins:
         decide; but for no more than that name fitted them.
         """
         margins, classes = margins - self._bias, len(self.is_described)
-        best = np.minimum(
-            margins.max(axis=1, keepdims=True, initial=0), self._ceilings[margins.argmax(axis=1)]
-        )
-        own = margins[:, :classes]
-        np.maximum(own, best, out=own, where=~self.is_described)
+        ceilings = np.asarray(self._ceilings, like=margins)[margins.argmax(axis=1)]
+        best, own = np.minimum(margins.max(axis=1, keepdims=True, initial=0), ceilings), margins[:, :classes]
+        np.copyto(own, np.maximum(own, best), where=~self.is_described)
         return margins

@@ -38,7 +38,7 @@ def with_none_examples(
         nearest, match = distances.min(axis=1, keepdims=True), scores.margins[Margin.MATCH]
         weights = softmax(-distances / np.minimum(nearest, 1))  # so that an example is measured by itself
         lead = match - (weights[:, None] @ matches)[:, 0] - _LEAD
-        lead += (nearest - reaches[distances.argmin(axis=1), None]).clip(min=0)
+        lead += (nearest - np.asarray(reaches, like=match)[distances.argmin(axis=1), None]).clip(min=0)
         if labelled is not None:  # and so it does where a labelled example is nearer
             nearness = nearest / _distances(pictures.vectors, labelled).min(axis=1, keepdims=True)
             lead += _NEAR * (nearness - 1).clip(min=0)

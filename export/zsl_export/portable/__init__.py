@@ -1,0 +1,1 @@
+"""One ONNX graph from pixels to the label, for programs that do not have zsl-edge."""
