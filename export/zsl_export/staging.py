@@ -24,17 +24,22 @@ def check_replaceable(target: Path, kind: FolderKind) -> None:
     """Only nothing, an empty folder, or one of this kind, damaged or not, that holds nothing else."""
     if not target.exists():
         return
+    advice = f"another {kind.option}."
     if not target.is_dir():
-        raise BundleError(f"{target} is a file, and a {kind.noun} is a folder. Choose another --output.")
+        raise BundleError(f"{target} is a file, and a {kind.noun} is a folder. Choose {advice}")
     if target.samefile("."):
-        raise BundleError(f"A {kind.noun} cannot replace the working directory. Choose another --output.")
+        raise BundleError(f"A {kind.noun} cannot replace the working directory. Choose {advice}")
     names = set(os.listdir(target))
     if names and len(names & kind.telltale_files) < 2:
-        raise BundleError(f"{target} is not a {kind.noun}, so it stays. Choose another --output.")
-    if foreign := sorted(names - kind.telltale_files - kind.other_files - {kind.record_name, ".DS_Store"}):
+        raise BundleError(f"{target} is not a {kind.noun}, so it stays. Choose {advice}")
+    own = {*kind.telltale_files, *kind.other_files, kind.record_name}
+    names |= {
+        f"{name}/{inner}" for name in own if (target / name).is_dir() for inner in os.listdir(target / name)
+    }
+    if foreign := sorted(name for name in names - own if Path(name).name != ".DS_Store"):
         raise BundleError(
             f"{target} holds {foreign[0]}, which is not part of a {kind.noun} and would be lost. "
-            "Move it, or choose another --output."
+            f"Move it, or choose {advice}"
         )
 
 
@@ -65,7 +70,7 @@ def _stage(target: Path, kind: FolderKind, source: Bundle | None) -> Iterator[Pa
         yield staged
         # safetensors writes for the owner alone. The new folder shows what the umask allows.
         mode = staged.stat().st_mode & _READ_AND_WRITE
-        for path in staged.iterdir():
+        for path in filter(Path.is_file, staged.rglob("*")):
             with suppress(OSError):  # FAT and some network shares keep no modes
                 path.chmod(mode)
             with path.open("rb+") as file:

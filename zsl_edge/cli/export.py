@@ -2,28 +2,32 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import permutations
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from zsl_edge.api.bundles import DEFAULT_BUNDLE, PRETRAINED, describe_thresholds, describe_training
 from zsl_edge.cli.options import EncoderPrecision, reworded, taking
 from zsl_edge.cli.terminal import counted, flags, say
 from zsl_edge.data.examples import ExamplePhotos, with_legible_names
 from zsl_edge.training.options import CONV4, MODELS, check_choice
-from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions, Target, choose_target
+from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions, Precision, Target, choose_target
 from zsl_runtime.backends.choice import open_on_gpu
 from zsl_runtime.backends.devices import CPU, TENSORRT, Device
 from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import BUNDLE, NONE_EXAMPLES
 from zsl_runtime.core.declarations import Option, respelt
-from zsl_runtime.core.errors import BundleError, DeviceError, ZslError
+from zsl_runtime.core.errors import BundleError, DeviceError, LabelError, ZslError
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.embedding import Embedder
-from zsl_runtime.encoders.label_vectors import default_labels, example_labels
+from zsl_runtime.encoders.label_vectors import NO_LABELS, default_labels, example_labels
 from zsl_runtime.labels.gather import gather_labels
 from zsl_runtime.labels.label import NONE_LABEL, Label, with_missing, without
 from zsl_runtime.pipeline.options import MODEL, OUTPUT, Options
+
+if TYPE_CHECKING:
+    from zsl_export.portable.folder import Portable
 
 EXAMPLES = """Examples:
 
@@ -37,6 +41,8 @@ zsl-edge export --bundle ./zsl-model --examples ./new
 
 zsl-edge export --target tensorrt
 
+zsl-edge export --classes labels.txt --portable ./portable
+
 zsl-edge export --checkpoint ./my-checkpoint
 """
 
@@ -47,7 +53,14 @@ _NAMES_SHOWN = 10
 
 def export(
     *,
-    output: Annotated[Path, Option(OUTPUT, "FOLDER"), "Where the bundle goes."] = DEFAULT_BUNDLE,
+    output: Annotated[
+        Path | None, Option(OUTPUT, "FOLDER"), f"Where the bundle goes. By default ./{DEFAULT_BUNDLE}."
+    ] = None,
+    portable: Annotated[
+        Path | None,
+        Option(OUTPUT, "FOLDER"),
+        "Write one ONNX graph from pixels to the label, for Triton or C++. A bundle then needs `output`.",
+    ] = None,
     options: Annotated[
         Options, taking("classes", "labels", "prompts", "examples", "threshold", "min_confidence", "fast")
     ],
@@ -90,15 +103,21 @@ def export(
     baked = gather_labels(options.labels, options.classes)
     photos = ExamplePhotos(options.examples, baked)
     old = None if bundle in (None, PRETRAINED) else Bundle.open(Path(str(bundle)))
+    output = output or (None if portable else DEFAULT_BUNDLE)
+    if portable:
+        _check_portable(portable, precision, [output, old.folder if old else None])
     if bundle:
         _refuse_beside_bundle(model=model, checkpoint=checkpoint)
     if old:
-        _refuse_beside_bundle(
-            encoder=encoder, precision=precision, fast=options.fast, prompts=options.prompts
-        )
-        _refuse_beside_bundle(target=target is not Target.AUTO)
+        _refuse_beside_bundle(fast=options.fast, prompts=options.prompts, target=target is not Target.AUTO)
+        if output:  # else they are for the portable graph
+            _refuse_beside_bundle(encoder=encoder, precision=precision)
+    elif portable and target in (Target.AUTO, Target.CPU) and not precision:
+        precision, target = Precision.FP32, Target.CPU
     target = Target(old.manifest.target) if old else choose_target(target, precision)
     source = None if bundle else _choose_checkpoint(model, checkpoint)
+    if portable and not (baked or photos.classes or source or (old and default_labels(old))):
+        raise LabelError(f"A portable graph holds its labels. {NO_LABELS}")
     if not (bundle or model or checkpoint or encoder) and (DEFAULT_BUNDLE / BUNDLE.record_name).exists():
         _point_out_default_bundle(source, output, [] if baked else photos.classes)
     if encoder == CONV4 and source is None:
@@ -131,15 +150,37 @@ def export(
 
         return export_untrained(folder, ExportOptions(encoder or DEFAULT_ENCODER, *choices))
 
-    if options.examples:
+    def write_with_examples(folder: Path) -> Bundle:
         from zsl_export.baked_examples import export_with_examples
 
-        written = export_with_examples(output, write, lambda plain: photos.embed(Embedder(plain)), old)
-    else:
-        written = write(output)
-    say(*_account(output, written, source, old))
-    if written.manifest.image:
-        _try_on_gpu(written)
+        if options.examples:
+            written = export_with_examples(folder, write, lambda plain: photos.embed(Embedder(plain)), old)
+        else:
+            written = write(folder)
+        if output:
+            say(*_account(output, written, source, old))
+            _try_on_gpu(written)
+        return written
+
+    if portable:
+        from zsl_export.portable.folder import export_portable
+
+        made = export_portable(
+            portable, lambda scratch: write_with_examples(output or scratch), precision, encoder
+        )
+        say(*_account_of_portable(portable, made))
+    elif output:
+        write_with_examples(output)
+
+
+def _check_portable(folder: Path, precision: Precision | None, bundles: Sequence[Path | None]) -> None:
+    if precision is Precision.INT8:
+        raise ZslError("A portable graph is in fp32 or fp16, since int8 needs ONNX Runtime's own operators.")
+    for bundle in filter(None, bundles):
+        if any(
+            one.resolve().is_relative_to(other.resolve()) for one, other in permutations((folder, bundle))
+        ):
+            raise ZslError(f"{folder} and the bundle {bundle} must lie apart. Choose another --portable.")
 
 
 def _refuse_beside_bundle(**given: object) -> None:
@@ -147,7 +188,7 @@ def _refuse_beside_bundle(**given: object) -> None:
         raise ZslError(f"`bundle` settles the model, so `{name}` cannot go with it. Leave one of them out.")
 
 
-def _point_out_default_bundle(checkpoint: Path | None, output: Path, classes: Sequence[Label]) -> None:
+def _point_out_default_bundle(checkpoint: Path | None, output: Path | None, classes: Sequence[Label]) -> None:
     """The other commands use ./zsl-model unasked, so one may take export to add to it.
 
     That is nearly certain if all its labels are `classes` of examples, and they are all new.
@@ -155,7 +196,8 @@ def _point_out_default_bundle(checkpoint: Path | None, output: Path, classes: Se
     start = checkpoint or "the pretrained model"
     with suppress(BundleError):  # a damaged one is there to be replaced
         had = example_labels(Bundle.open(DEFAULT_BUNDLE))
-        if had and classes and without(had, classes) == had and output.resolve() == DEFAULT_BUNDLE.resolve():
+        replaces_it = output and output.resolve() == DEFAULT_BUNDLE.resolve()
+        if replaces_it and had and classes and without(had, classes) == had:
             raise ZslError(
                 f"{output} has examples of other classes, which would be lost. To add to them, give "
                 f"--bundle {output}. To start again, delete it or choose another --output."
@@ -169,7 +211,7 @@ def _point_out_default_bundle(checkpoint: Path | None, output: Path, classes: Se
 def _try_on_gpu(bundle: Bundle) -> None:
     """Builds the engine ahead. The bundle is good whatever happens: it may be meant for another machine."""
     target = bundle.manifest.target
-    if target == CPU:
+    if target == CPU or not bundle.manifest.image:
         return
     try:
         if not Device().gpu():
@@ -202,6 +244,22 @@ def _choose_checkpoint(model: str | None, checkpoint: Path | None) -> Path | Non
     if model and model != method:
         raise ZslError(f"{checkpoint} is a checkpoint of {method}, not of {model}.")
     return checkpoint
+
+
+def _account_of_portable(folder: Path, made: "Portable") -> list[str]:
+    manifest, recipe = made.manifest, made.recipe
+    details = [manifest.encoder.name, made.precision.value, counted(len(made.head.labels), "label")]
+    details += [describe_training(manifest), describe_thresholds(manifest)]
+    fitted = "squashed to" if recipe.shortest_edge is None else "cropped at the centre to"
+    left_out = ["the test of the pixels for a blank picture"]
+    left_out += ["the hiding of the text that cameras stamp on frames"] * made.head.ignores_banners
+    left_out += ["the drafts of --fast"] * manifest.has_draft
+    return [
+        f"Wrote {folder} ({made.size_bytes / 1e6:,.0f} MB): {', '.join(filter(None, details))}.",
+        f"Its model.onnx takes RGB pixels, {fitted} {recipe.width} x {recipe.height} ({recipe.resample}, "
+        "antialiased), and gives scores, fits and label.",
+        f"Not in the graph: {'; '.join(left_out)}.",
+    ]
 
 
 def _account(output: Path, bundle: Bundle, checkpoint: Path | None, old: Bundle | None) -> list[str]:

@@ -48,7 +48,9 @@ class Graph:
         self.inputs.append(helper.make_tensor_value_info(name, element, shape))
         return name
 
-    def output(self, value: Value, shape: Shape, name: str = "vectors", element: int = TensorProto.FLOAT) -> None:
+    def output(
+        self, value: Value, shape: Shape, name: str = "vectors", element: int = TensorProto.FLOAT
+    ) -> None:
         self.nodes.append(helper.make_node("Identity", [value], [name]))
         self.outputs.append(helper.make_tensor_value_info(name, element, shape))
 

@@ -1,12 +1,12 @@
 """Turns NumPy code into ONNX nodes, by running it on a stand-in for an array.
 
-The code is run for one picture, and each tensor in the graph has the batch as one more axis, in front. Whatever
-does not depend on the picture stays a NumPy array, and ends as a constant. The graph computes in float32.
+The code is run for one picture, and each tensor in the graph has the batch as one more axis, in front.
+What does not depend on the picture stays an array, and ends as a constant. The graph computes in float32.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partialmethod
 from typing import Any, NoReturn
 
@@ -21,7 +21,11 @@ from zsl_runtime.core.errors import ZslError
 
 Shape = tuple[int, ...]
 
-_GRAPH_TYPES = {"f": np.dtype(np.float32), "i": np.dtype(np.int64), "b": np.dtype(bool)}
+_GRAPH_TYPES: dict[str, np.dtype[Any]] = {
+    "f": np.dtype("float32"),
+    "i": np.dtype("int64"),
+    "b": np.dtype(bool),
+}
 _ELEMENTWISE = {
     np.add: "Add", np.subtract: "Sub", np.multiply: "Mul", np.divide: "Div", np.negative: "Neg",
     np.maximum: "Max", np.minimum: "Min", np.exp: "Exp", np.log: "Log", np.sqrt: "Sqrt", np.tanh: "Tanh",
@@ -85,7 +89,9 @@ class _Storage:
 class Traced(NDArrayOperatorsMixin):
     """The stand-in. Indexing rearranges its `places` in the storage, so NumPy's own rules apply to that."""
 
-    def __init__(self, trace: Trace, storage: _Storage, places: NDArray[np.intp], dtype: np.dtype[Any]) -> None:
+    def __init__(
+        self, trace: Trace, storage: _Storage, places: NDArray[np.intp], dtype: np.dtype[Any]
+    ) -> None:
         self.trace, self.storage, self.places, self.dtype = trace, storage, places, dtype
         self.shape, self.ndim, self.size = places.shape, places.ndim, places.size
 
@@ -108,10 +114,12 @@ class Traced(NDArrayOperatorsMixin):
         axes = [axis for axis, part in enumerate(key) if isinstance(part, Traced)]
         if not axes:
             return self._view(self.places[key])
-        if len(axes) > 1 or (axes[0] and key[axes[0]].size > 1) or any(part is None for part in key[: axes[0]]):
+        indices = key[axes[0]]
+        if indices.dtype == bool:
+            raise UntraceableError("picks elements by their values")
+        if len(axes) > 1 or (axes[0] and indices.size > 1) or any(part is None for part in key[: axes[0]]):
             raise UntraceableError("indexes by several values at once")
         first = np.arange(self.size).reshape(self.shape)[_blanks(key)]
-        indices = key[axes[0]]
         return _gather(self, first, indices[(..., *[None] * (first.ndim - indices.ndim))], axes[0])
 
     def __setitem__(self, key: Any, given: Any) -> None:
@@ -128,10 +136,12 @@ class Traced(NDArrayOperatorsMixin):
     def _view(self, places: Any) -> Any:
         if not places.size:
             return np.zeros(places.shape, self.dtype)
-        storage = self.storage if np.may_share_memory(places, self.places) else replace(self.storage)
-        return Traced(self.trace, storage, np.asarray(places), self.dtype)
+        view = Traced(self.trace, self.storage, np.asarray(places), self.dtype)
+        return view if np.may_share_memory(places, self.places) else view.copy()
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any
+    ) -> Any:
         if options.keys() - {"order", "dtype", "axis"} or (out and not isinstance(out[0], Traced)):
             raise UntraceableError(f"uses {ufunc.__name__} in place")
         if method == "reduceat" and ufunc in (np.add, np.maximum):
@@ -193,7 +203,9 @@ class Traced(NDArrayOperatorsMixin):
             (only,) = axes
             value = graph.op(kind, self.trace.tensor(self, self.dtype), axis=only + 1, keepdims=int(keepdims))
         else:
-            value = graph.op(kind, self.trace.tensor(self, like.dtype), np.add(axes, 1), keepdims=int(keepdims))
+            value = graph.op(
+                kind, self.trace.tensor(self, like.dtype), np.add(axes, 1), keepdims=int(keepdims)
+            )
         return self.trace.array(value, like)
 
     min = partialmethod(_reduce, "ReduceMin")
@@ -259,7 +271,9 @@ def _gather(source: Traced, first: NDArray[np.intp], indices: Traced, axis: int)
     trace, places = source.trace, indices * math.prod(source.shape[axis:][1:]) + first
     wanted, table = trace.tensor(places, np.intp, (places.size,)), source.storage.constant
     if table is None:
-        value = trace.graph.op("GatherElements", trace.tensor(source, source.dtype, (source.size,)), wanted, axis=1)
+        value = trace.graph.op(
+            "GatherElements", trace.tensor(source, source.dtype, (source.size,)), wanted, axis=1
+        )
     else:  # it may be too large to repeat for each picture
         value = trace.graph.op("Gather", table[source.places.ravel()], wanted)
     return trace.array(value, np.zeros(places.shape, source.dtype), (places.size,))
@@ -268,7 +282,7 @@ def _gather(source: Traced, first: NDArray[np.intp], indices: Traced, axis: int)
 def _take_along_axis(arr: Any, indices: Any, axis: int) -> Any:
     if not isinstance(indices, Traced):
         return arr.take(np.take_along_axis(np.arange(arr.size).reshape(arr.shape), indices, axis), None)
-    source = arr if isinstance(arr, Traced) else np.asarray(arr, like=indices)
+    source: Any = arr if isinstance(arr, Traced) else np.asarray(arr, like=indices)
     first = np.take_along_axis(np.arange(arr.size).reshape(arr.shape), _blanks(indices), axis)
     return _gather(source, first, indices, axis)
 

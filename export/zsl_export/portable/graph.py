@@ -13,7 +13,11 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import PROBES
 from zsl_runtime.core.arrays import Floats, Reals, sigmoid, unit_length
 from zsl_runtime.encoders.image import image_recipe
-from zsl_runtime.pipeline.decide import DECIMALS, Decider, decide
+from zsl_runtime.heads.loading import load_head
+from zsl_runtime.heads.request import LabelRequest
+from zsl_runtime.pipeline.decide import DECIMALS, Decider, Policy, decide
+from zsl_runtime.pipeline.known_pictures import KnownPictures
+from zsl_runtime.pipeline.options import LabelOptions
 
 PIXELS, SCORES, FITS, LABEL = "pixels", "scores", "fits", "label"
 UNKNOWN = -1
@@ -22,12 +26,20 @@ _BATCH = "batch"
 _MOST_ERROR = 0.01  # of a score or a fit
 
 
+def own_decider(bundle: Bundle) -> Decider:
+    """What `classify` decides by, if it is given the bundle and no options."""
+    head = load_head(bundle, LabelRequest())
+    return Decider(head, Policy.of(bundle.manifest, LabelOptions()), known=KnownPictures(bundle, None, head))
+
+
 def whole_graph(bundle: Bundle, decider: Decider, encoder: Path) -> onnx.ModelProto:
     """`encoder` is an image graph in fp32 or fp16. All that follows it is in fp32, so nothing overflows."""
     _check_against_the_runtime(bundle, decider)
     graph, recipe = Graph(), image_recipe(bundle)
     pixels = graph.input(PIXELS, np.uint8, [_BATCH, recipe.height, recipe.width, 3])
-    model = _finished(graph, graph.inline(onnx.load(encoder, load_external_data=False), pixels), bundle, decider)
+    model = _finished(
+        graph, graph.inline(onnx.load(encoder, load_external_data=False), pixels), bundle, decider
+    )
     onnx.load_external_data_for_model(model, str(encoder.parent))
     return model
 
@@ -53,7 +65,9 @@ def outputs_of(decider: Decider, vectors: Floats) -> tuple[Reals, Reals, NDArray
 
 
 def _finished(graph: Graph, vectors: Value, bundle: Bundle, decider: Decider) -> onnx.ModelProto:
-    trace = Trace(graph, graph.op("Shape", vectors, end=1), lambda name: onnx.load_from_string(bundle.read(name)))
+    trace = Trace(
+        graph, graph.op("Shape", vectors, end=1), lambda name: onnx.load_from_string(bundle.read(name))
+    )
     one = _probes(bundle)[:1]
     with np.errstate(all="ignore"):  # a trace computes on zeros
         scores, fits, label = outputs_of(decider, unit_length(trace.array(vectors, one, one[0].shape)))

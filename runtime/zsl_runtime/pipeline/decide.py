@@ -71,7 +71,7 @@ class Decision(NamedTuple):
 
 
 def decide(scores: Scores, policy: Policy, as_tags: bool = False) -> Decision:
-    """The best label among those that fit, or all of them as tags. Export traces this, so it never branches."""
+    """The best label among those that fit, or all of them as tags. Nothing here branches on the data."""
     bar, logits = _log_odds(policy.threshold), scores.logits
     fits, best_fit = np.full_like(logits, np.inf, np.result_type(*scores.margins.values())), np.inf
     passed = np.zeros(len(logits), np.intp, like=logits)
