@@ -61,7 +61,7 @@ def lay_out(data: Path) -> list[Path]:
     for folder, paths in (parts | {"few/(none)": things.paths[1::20]}).items():
         Path(folder).mkdir(parents=True, exist_ok=True)
         for path in paths:
-            shutil.copyfile(path, Path(folder, path.name))
+            shutil.copyfile(path, Path(folder, os.path.basename(path)))
     shutil.copyfile(cub / "attributes.csv", "attributes.csv")
     birds = [folder.name for folder in (*seen, *unseen)]
     Path("birds.txt").write_text("\n".join(birds))
