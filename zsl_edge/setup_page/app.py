@@ -45,7 +45,7 @@ def create_app(page: SetupPage, token: str | None) -> ASGIApp:
                 raise HTTPException(400, f"The request cannot be read: {error}.") from None
             try:
                 result = await run_in_threadpool(work, **values)
-            except ZslError as error:
+            except (OSError, ZslError) as error:
                 raise HTTPException(422, page.redacted(respelt(str(error), KEYS))) from None
             if isinstance(result, bytes):
                 return Response(result, headers=_PRIVATE, media_type="image/jpeg")

@@ -23,6 +23,7 @@ MOST_KEPT = 12
 _HALF_LIFE_SECONDS = 24 * 3600  # of a frame's worth, so that last night's are still there by day
 _SAME = 0.02  # in cosine distance: about what noise does to a still scene
 _OF_DOUBT = 3  # a wholly doubtful frame is worth this many sure ones more
+_DOUBT_OF_UNNAMED = 0.3  # less than that of a close call
 _LEAD = 1.25  # of a newcomer over the frame that it replaces, or nearly each frame would cost a JPEG
 _DARK, _GREY = 50, 2  # in levels: the brightness of night, and the colour that an infrared picture has
 
@@ -62,9 +63,11 @@ def picture_of(part: Part, region: Region | None, side: int) -> Image.Image:
 
 
 def doubt_of(row: Row) -> float:
-    """From 0 to 1. An empty scene is doubtful as far as some label fits it."""
+    """From 0 to 1. A frame that fits no label may show a state that has not been taught yet."""
     fit = row.fit or 0
-    return 1 - fit * (row.score or 0) if row.label or row.reason == "unsure" else fit
+    if row.label or row.reason == "unsure":
+        return 1 - fit * (row.score or 0)
+    return fit if row.reason == "empty" else max(fit, _DOUBT_OF_UNNAMED)
 
 
 @dataclass(eq=False)

@@ -4,6 +4,7 @@ import io
 import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ from zsl_edge.setup_page.trial import Trial, Trials, lines_for, new_region
 from zsl_edge.watch.service import Service, WatchedView
 from zsl_edge.watch.site import CameraSettings, ViewSettings
 from zsl_edge.watch.states import State
-from zsl_runtime.core.errors import ZslError
+from zsl_runtime.core.errors import ImageError, ZslError
 from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.encoders.image import image_recipe
 from zsl_runtime.encoders.part import Part
@@ -104,7 +105,8 @@ class SetupPage:
             in_use = {_key_of(one) for one in self._service.site.views}
             kept = {old: teacher for old, teacher in self._teachers.items() if old in in_use}
             self._teachers = kept | {key: Teacher(RecentFrames(self._side))}
-        self._teachers[key].recent.add(part, row)
+        with suppress(ImageError):  # a frame that cannot be kept must not end the run
+            self._teachers[key].recent.add(part, row)
 
     def _teacher(self, view: ViewSettings) -> Teacher:
         return self._teachers.get(_key_of(view)) or Teacher(RecentFrames(self._side))

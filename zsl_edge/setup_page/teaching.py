@@ -74,7 +74,7 @@ class Teacher:
         paths = set_labels(folder, frame, labels, old.paths if old else [])
         try:
             service.reload(reads_file=False)
-        except ZslError:
+        except (OSError, ZslError):
             set_labels(folder, frame, old.labels if old else [], paths)
             raise
 

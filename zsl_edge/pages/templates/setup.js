@@ -45,7 +45,7 @@ class CameraPanel {
     for (const box of this.stage.querySelectorAll(".box:not(.draft)")) box.remove();
     for (const view of views.filter(({ box }) => box)) {
       const box = this.stage.appendChild(element("div", "box"));
-      box.append(element("span", "", `${view.region ?? this.name}: ${stateName(view.state)}`));
+      box.append(element("span", "", `${view.region ?? this.name}: ${stateName(view)}`));
       place(box, view.box);
     }
     const updates = keys.map((key, index) => this.views.get(key).update(views[index]));

@@ -34,17 +34,19 @@ function verdict(row) {
   return row.reason === "unsure" ? `unsure: ${row.top[0].label}?` : row.reason;
 }
 
-function stateName({ is_online, value, tags }) {
-  return is_online ? (tags.join(", ") || value) ?? "no state yet" : "offline";
+function stateName({ labels, state: { is_online, value, tags } }) {
+  if (!is_online) return "offline";
+  return labels.length ? (tags.join(", ") || value) ?? "no state yet" : "no labels yet";
 }
 
-function stateReason({ is_online, error, value, since, score, reason }) {
+function stateReason({ labels, state: { is_online, error, value, since, reason } }) {
   if (!is_online) return error ? `The camera has failed: ${error}` : "Waiting for the camera.";
+  if (!labels.length) return "Drag a rectangle around what is to be watched.";
   if (reason) {
     const cause = reason === "blank" ? REASONS.blank : "The latest frame is not clear.";
-    return `${cause} ${value ? "The last state is kept." : "Teach it the right label."}`;
+    return `${cause} ${value ? "The last state is kept." : "If you can tell, click the right label."}`;
   }
-  return `${REASONS[value] ?? `Its score was ${percent(score)}.`} Since ${moment(since)}.`;
+  return `${REASONS[value] ?? "The latest frame shows it clearly."} Since ${moment(since)}.`;
 }
 
 class ViewPanel {
@@ -64,8 +66,8 @@ class ViewPanel {
 
   async update(view) {
     this.view = view;
-    say(this.part("state"), stateName(view.state));
-    say(this.part("why"), view.labels.length ? stateReason(view.state) : "It has no labels yet. Make a region.");
+    say(this.part("state"), stateName(view));
+    say(this.part("why"), stateReason(view));
     if (!view.labels.length) return;
     if (view.now && view.now !== this.now.dataset.id) await this.showFrame(this.now, view.now);
     if (view.row) say(this.now.querySelector(".guess"), verdict(view.row));
