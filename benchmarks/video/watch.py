@@ -96,7 +96,7 @@ class Site:
             "mqtt": {"host": "127.0.0.1", "port": self.broker.port},
             "webhook": f"{self.web}/hook",
             "cameras": {
-                name: {"source": url, "fps": fps, "labels": [*SCENES, name]}
+                name: {"source": url, "fps": fps, "hold": 0.5 / fps, "labels": [*SCENES, name]}
                 for name, url in self.urls.items()
             },
         }

@@ -1,5 +1,6 @@
 """SIGHUP, which tells a service to read its files again."""
 
+import os
 import signal
 import sys
 import threading
@@ -10,17 +11,23 @@ from queue import SimpleQueue
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import log
 
+_STDERR = 2
+
 
 class Hangups:
-    """While it is open the signal ends nothing. One that comes before `answer` is kept until then."""
+    """While it is open the signal ends nothing. One that comes before `answer` is kept until then.
+
+    The system also sends it when the terminal closes, and that counts as SIGTERM.
+    """
 
     def __init__(self) -> None:
         self._signals = SimpleQueue[bool]()  # unlike an event, it is safe in a signal's handler
+        self._had_terminal = os.isatty(_STDERR)
         self._can_listen = sys.platform != "win32" and threading.current_thread() is threading.main_thread()
 
     def __enter__(self) -> "Hangups":
         if self._can_listen:
-            self._usual = signal.signal(signal.SIGHUP, lambda *_: self._signals.put(True))
+            self._usual = signal.signal(signal.SIGHUP, self._on_signal)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -31,6 +38,12 @@ class Hangups:
     def answer(self, reload: Callable[[], str]) -> None:
         """`reload` runs on a thread of its own, and says what is now in use."""
         threading.Thread(target=self._run, args=[reload], name="zsl-edge-reload", daemon=True).start()
+
+    def _on_signal(self, *_: object) -> None:
+        if self._had_terminal and not os.isatty(_STDERR):
+            signal.raise_signal(signal.SIGTERM)
+        else:
+            self._signals.put(True)
 
     def _run(self, reload: Callable[[], str]) -> None:
         while self._signals.get():

@@ -6,7 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated
 
+from zsl_edge.api.classifier import Classifier
 from zsl_edge.api.encoder import Encoder
+from zsl_edge.cli.hangups import Hangups
 from zsl_edge.cli.options import taking
 from zsl_edge.cli.terminal import counted, say
 from zsl_edge.serve.limits import DECODING_BYTES, DECODING_VARIABLE, QUEUED_REQUESTS
@@ -27,7 +29,7 @@ curl localhost:8000/classify -F image=@photo.jpg -F label=cat -F label=dog
 ZSL_EDGE_TOKEN=SECRET zsl-edge serve --host 0.0.0.0 --classes labels.txt
 
 Ctrl-C and SIGTERM finish the requests that are under way, and the exit status is then 0. If the device
-stops working or the bundle is replaced, it is 2.
+stops working or the bundle is replaced, it is 2. SIGHUP reads the labels and examples again.
 """
 
 _SERVER = "Server"
@@ -58,25 +60,27 @@ def serve(
     from zsl_edge.serve.server import Server
     from zsl_edge.serve.service import Service
 
-    # Slips are caught before the model is loaded, or downloaded. The label file is read only this once.
-    request = options.request()
-    lines, prompts = tuple(line for label in request.labels for line in label.lines), tuple(request.prompts)
-    defaults = replace(options, classes=None, labels=lines or None, prompts=prompts)
+    defaults = _with_labels_read(options)  # slips are caught before the model is loaded, or downloaded
     token = configured_token()
     return_large_blocks()
     size = os.environ.get(DECODING_VARIABLE)
     decoding_memory.limit = parse_size(size, DECODING_VARIABLE) if size else DECODING_BYTES
     os.environ.setdefault(WORKERS_VARIABLE, "0")  # a GPU's worker processes would decode outside that limit
-    with listen(host, port, token) as listener:
+    with Hangups() as hangups, listen(host, port, token) as listener:
         # With windows, requests for tags share the others' image encoder.
         model = Encoder(**options.keywords(ModelOptions), windows=True)
         model.warm_up()
         service = Service(Classifiers(model, defaults), queue)
-        server, default = Server(service, token), service.classifiers.default
+        server = Server(service, token)
+
+        def reload() -> str:
+            service.classifiers = classifiers = Classifiers(model, _with_labels_read(options))
+            return _labels_of(classifiers.default)
+
+        hangups.answer(reload)
         with suppress(KeyboardInterrupt):  # uvicorn passes the signal on, once it has finished
             say(
-                f"{model.description}; "
-                f"{counted(len(default.labels), 'label') if default else 'each request brings its labels'}.",
+                f"{model.description}; {_labels_of(service.classifiers.default)}.",
                 f"Serving at {url_of(listener)} until Ctrl-C{', to those with the token' if token else ''}.",
             )
             show_stages(None)  # progress and notes on a request's labels are not for the server's log
@@ -84,3 +88,14 @@ def serve(
             server.run([listener])
     if service.fault:
         raise service.fault
+
+
+def _with_labels_read(options: Options) -> Options:
+    """No request then reads the label file, which may be half edited."""
+    request = options.request()
+    lines = tuple(line for label in request.labels for line in label.lines)
+    return replace(options, classes=None, labels=lines or None, prompts=tuple(request.prompts))
+
+
+def _labels_of(default: Classifier | None) -> str:
+    return counted(len(default.labels), "label") if default else "each request brings its labels"

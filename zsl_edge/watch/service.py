@@ -236,7 +236,7 @@ class Service:
                 self._steady[view.name].interrupt()
         elif isinstance(item, Part):
             settings, decider = self._in_use[name].settings, self._in_use[name].decider
-            self._steady[name].add(row, item.is_blank, decider.policy, settings.hold)
+            self._steady[name].add(item, row, decider.policy, settings.hold)
             self._latest[name] = Part(item.origin, info=item.info)
             for observer in self.observers:
                 observer(settings, item, row)

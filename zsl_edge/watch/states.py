@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.pipeline.decide import Policy
 from zsl_runtime.pipeline.rows import Reason, Row
 
@@ -11,7 +12,11 @@ HOLD_SECONDS, STALE_SECONDS = 3.0, 60.0
 NOTHING = ("empty", "other")  # the states that are no label
 _CLEAR_ODDS = 4  # of a label against its nearest rival
 _AGREEING = 2 / 3  # of the frames in `hold`, so that a flicker does not start the wait again
+_JITTER_SECONDS = 0.1  # so that a frame which comes a little early does not cost the wait for another
 _FADED = 0.5  # of the threshold. A label that still fits so well has not clearly gone
+# Of 255. As light fails, a label first stops fitting, and in the end the wrong one may fit well.
+_DIM, _DARK = 64, 16
+_DIMMER = 0.7  # than when the state began. A scene that was as dim then can be trusted now
 
 
 class State(NamedTuple):
@@ -38,6 +43,7 @@ class _Frame(NamedTuple):
     row: Row
     shows: tuple[str, ...] = ()  # the labels that are clearly there, or else one of `NOTHING`, or neither
     may_show: Collection[str] = ()
+    is_blank: bool = False
 
     def lacks(self, label: str) -> bool:
         return bool(self.shows) and label not in self.shows and label not in self.may_show
@@ -51,16 +57,16 @@ class SteadyState:
         self._frames: deque[_Frame] = deque()  # the fewest that span `hold`
         self._has_span = False
         self._shown_at: float | None = None  # when a frame last showed the state
+        self._dim: float = _DIM
 
-    def add(self, row: Row, is_blank: bool, policy: Policy, hold: float) -> None:
-        # With `closed_set` even a blank frame has a label, which does not fit.
-        is_blank = row.reason == "blank" or (is_blank and (row.fit or 0) < policy.threshold)
-        frame = _Frame(row) if is_blank else self._read(row, policy)
+    def add(self, part: Part, row: Row, policy: Policy, hold: float) -> None:
+        frame = self._read(part, row, policy.threshold)
         now, frames = row.time or 0, self._frames
         frames.append(frame)
-        while len(frames) > 1 and (frames[1].row.time or 0) <= now - hold:
+        start = now - hold + min(_JITTER_SECONDS, hold / 2)
+        while len(frames) > 1 and (frames[1].row.time or 0) <= start:
             frames.popleft()
-        self._has_span = (frames[0].row.time or 0) <= now - hold
+        self._has_span = (frames[0].row.time or 0) <= start
         tags = self._tags(frame)
         state = self.state._replace(is_online=True, error=None, tags=tags)
         if (value := tags[0] if tags else self._value_without_labels(frame)) != state.value:
@@ -68,10 +74,11 @@ class SteadyState:
                 ((tag.fit, tag.fit) for tag in row.tags or () if tag.label == value), (row.score, row.fit)
             )
             state = state._replace(value=value, score=score, fit=fit, since=frames[0].row.captured)
+            self._dim = min(_DIM, _DIMMER * part.brightness)
         if (is_shown := value in frame.shows) or self._shown_at is None:
             self._shown_at = now
         self.state = state._replace(
-            reason=None if is_shown else "blank" if is_blank else "unsure",
+            reason=None if is_shown else "blank" if frame.is_blank else "unsure",
             is_stale=now - self._shown_at > STALE_SECONDS + hold,
         )
 
@@ -80,16 +87,19 @@ class SteadyState:
         self._frames.clear()
         self.state = self.state._replace(is_online=False, error=error)
 
-    def _read(self, row: Row, policy: Policy) -> _Frame:
-        if row.tags is not None:
-            may_show = [one.label for one in row.top or () if one.score >= _FADED * policy.threshold]
-        else:
-            is_near = row.top and not row.label and (row.fit or 0) >= _FADED * policy.threshold
-            may_show = [row.top[0].label] if row.top and is_near else []
-        if row.label:
+    def _read(self, part: Part, row: Row, threshold: float) -> _Frame:
+        is_dim, fits = part.brightness < self._dim, bool(row.label) and (row.fit or 0) >= threshold
+        # A label such as "black screen" fits a blank frame. With `closed_set`, one is given that does not.
+        is_unlit = part.brightness < _DARK and not part.is_blank
+        if row.reason == "blank" or is_unlit or ((is_dim or part.is_blank) and not fits):
+            return _Frame(row, is_blank=True)
+        near = [one.label for one in row.top or () if one.score >= _FADED * threshold]
+        if row.tags is None:  # then only the best label's fit is known
+            near = [one.label for one in (row.top or ())[:1] if (row.fit or 0) >= _FADED * threshold]
+        if row.label and not is_close_call(row):
             labels = tuple(tag.label for tag in row.tags or ()) or (row.label,)
-            return _Frame(row, () if is_close_call(row) else labels, may_show)
-        if row.reason in NOTHING and not set(may_show).intersection(self.state.tags):
+            return _Frame(row, labels, self.state.tags if is_dim else near)
+        if row.reason in NOTHING and not set(near).intersection(self.state.tags):
             return _Frame(row, (row.reason,))
         return _Frame(row)
 
@@ -106,8 +116,11 @@ class SteadyState:
         last = self.state.value
         if frame.row.label or not frame.shows:
             return last
-        has_lasted = self._has_shown(frame.shows[0]) if last in NOTHING else self._has_shown_no_label()
-        return frame.shows[0] if has_lasted else last
+        if last in NOTHING:
+            return frame.shows[0] if self._has_shown(frame.shows[0]) else last
+        if not self._has_shown_no_label():
+            return last
+        return max(NOTHING, key=lambda value: sum(value in one.shows for one in self._frames))
 
     def _has_shown(self, value: str) -> bool:
         return self._has_lasted(lambda frame: value in frame.shows)

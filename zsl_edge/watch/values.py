@@ -64,10 +64,10 @@ def source(address: str, info: ValidationInfo) -> str | Path:
 def headers(value: Any) -> dict[str, str]:
     if not isinstance(value, dict):
         raise ZslError("this takes lines such as `Authorization: Bearer ${TOKEN}` below it.")
+    if not all(re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) for name in value):
+        raise ZslError("a header's name is one word, such as X-Api-Key, with a colon and a space after it.")
     found = {name: text_of(entry).strip() for name, entry in value.items()}
     for name, text in found.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
-            raise ZslError("a header's name is one word, such as X-Api-Key.")
         if not (text.isascii() and text.isprintable()):
             raise name.place.error("a header's value is one line of ASCII text.")
     return found

@@ -35,6 +35,7 @@ class Part:
     vector: Floats = field(default_factory=lambda: _NO_VECTOR)  # finite, and of unit length
     key: str | None = None  # in the cache
     is_blank: bool = False  # whether its pixels have no content
+    brightness: int = 255  # of a camera's frame: the level of its highlights
     windows: Windows | None = None  # if the run asked for them, and the bundle has them
     info: PictureInfo | None = None  # of the whole picture
     region: Region | None = None

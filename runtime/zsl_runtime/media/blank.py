@@ -45,6 +45,13 @@ def is_blank(pixels: Pixels) -> bool:
     return bool(detail < _LEVELS + _OF_NOISE * noise + _OF_LIGHTING * np.ptp(lighting.mean(axis=0)))
 
 
+def brightness(pixels: Pixels) -> int:
+    """The level that a twentieth of the picture reaches. A small lamp or a timestamp does not count."""
+    margin = _MARGIN * len(pixels) // _CELLS
+    levels = np.bincount(pixels[margin : len(pixels) - margin : 4, ::4].ravel()).cumsum()
+    return int(levels.searchsorted(0.95 * levels[-1]))
+
+
 def _spreads(cells: Pixels) -> Reals:
     """The standard deviation of each cell's greys. `std` over two axes takes four times as long."""
     greys = cells[..., 0].astype(np.uint32) + cells[..., 1] + cells[..., 2]

@@ -14,6 +14,7 @@ from zsl_runtime.encoders.image import image_recipe
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.preparation import Preparer
 from zsl_runtime.encoders.reuse import FirstSizes, Reuse, frame_parts
+from zsl_runtime.media.blank import brightness
 from zsl_runtime.media.items import EndOfVideo, Failure, Feed, Picture
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.video.sampler import Sampler
@@ -75,6 +76,8 @@ class CameraViews:
             if isinstance(part, Part) and isinstance(frame, Picture):
                 if (view := self._views[part.origin.region]).motion:
                     self._close_looks.add(part, frame)
+                if part.pixels is not None:
+                    part.brightness = brightness(part.pixels)
                 if part.needs_encoding:
                     looks = Preparer(self._recipe, None, view.hides_banners).prepare_frame_part(part).looks
                     checks |= dict.fromkeys(looks, None if part.closer else self._draft_check(part))

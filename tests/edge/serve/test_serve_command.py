@@ -1,6 +1,7 @@
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -60,6 +61,8 @@ def test_it_keeps_within_its_files_and_memory_and_sigterm_finishes_what_was_acce
         ExitStack() as idle,
     ):
         Path("labels.txt").unlink()
+        server.send_signal(signal.SIGHUP)
+        assert "Not reloaded" in server.stderr.readline() and "labels.txt" in server.stderr.readline()
         for number in range(300):
             idle.enter_context(client.connect())
             if number % 25 == 0:  # a full backlog would cost a second
@@ -67,6 +70,10 @@ def test_it_keeps_within_its_files_and_memory_and_sigterm_finishes_what_was_acce
         assert client.send_form(cat).status_code == 401
         client.headers["Authorization"] = "Bearer s3cret"
         assert [len(client.rows(cat, top_k=count)[0]["top"]) for count in ("", 5)] == [1, 2]
+        Path("labels.txt").write_text("owl\n")
+        server.send_signal(signal.SIGHUP)
+        assert server.stderr.readline() == "Reloaded: 1 label.\n"
+        assert client.rows(cat)[0]["top"][0]["label"] == "owl"
         costly = client.send_form(png_that_claims(8_000, 8_000, "RGBA"))
         assert costly.status_code == 413 and "over the limit of 400 MB" in costly.json()["detail"]
         body = multipart(cat.read_bytes())

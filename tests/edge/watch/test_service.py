@@ -14,15 +14,17 @@ import pytest
 import typer
 from PIL import Image
 
-from clips import scene
+from clips import scene, write_clip
 from mqtt_broker import Listener
 from rtsp_camera import free_port
 from web_cameras import web_server
 from zsl_edge import ZslError
 from zsl_edge.cli import watching
 from zsl_edge.data.region_examples import RegionExamples
+from zsl_edge.watch.config import read_site
 from zsl_runtime.core.errors import DataError, DeviceError
 from zsl_runtime.encoders.image import ImageEncoder
+from zsl_runtime.media.video.watchdog import FreezeCheck
 
 pytestmark = pytest.mark.slow
 
@@ -247,3 +249,34 @@ def test_a_hangup_applies_what_changed_and_leaves_the_rest(run, web, hook, mosqu
     assert [row["end"] is None for row in hook.rows if row["source"] == "yard"] == [True, False]
     jpeg = listener.payloads("zsl-edge/door/snapshot")[-1].encode(errors="surrogateescape")
     assert Image.open(io.BytesIO(jpeg)).size == (288, 240)
+
+
+def test_headers_reach_only_their_own_server_and_are_never_shown(
+    run, web, hook, stack, until, notes, tmp_path
+):
+    front = stack.enter_context(web_server(tmp_path))
+    front.moved = {"/door": "/next", "/next": f"http://{web.place}/mjpeg"}
+    door = {"source": f"http://{front.place}/door", "headers": {"authorization": "Bearer s3cret"}}
+    run(lambda: until(lambda: opened(hook) == ["cat"]), door=door)
+    assert front.requests == [("/door", "Bearer s3cret"), ("/next", "Bearer s3cret")]
+    assert web.requests == [("/mjpeg", None)]
+    assert "s3cret" not in repr([hook.rows, notes.text, read_site(Path("site.yaml"))])
+
+
+def test_a_recording_is_played_once_and_ends_the_run(tiny, run, notes, capsys):
+    write_clip("clip.mp4", [scene("cat")] * 10)
+    camera = {"source": "clip.mp4", "fps": 0, "hold": 0, "examples": "few", "closed_set": True}
+    Path("site.yaml").write_text(json.dumps({"bundle": str(tiny.folder), "cameras": {"door": camera}}))
+    watching.watch_site(Path("site.yaml"), None)
+    rows = map(json.loads, capsys.readouterr().out.splitlines())
+    assert [(row["source"], row["label"]) for row in rows] == [("door", "cat")] * 2
+    assert "door is now: cat." in notes.text
+
+
+def test_a_camera_that_meets_an_unforeseen_error_connects_again(run, hook, until, monkeypatch):
+    def fail_once(*_):
+        monkeypatch.setattr(FreezeCheck, "check", lambda *_: None)
+        raise KeyError("s3cret")
+
+    monkeypatch.setattr(FreezeCheck, "check", fail_once)
+    run(lambda: until(lambda: opened(hook) == ["it failed with KeyError", "cat"]))
