@@ -34,7 +34,7 @@ class Mosquitto:
     ) -> None:
         self.port, self.private_port, self._folder = free_port(), free_port(), folder
         lines = ["log_dest none", f"user {getpass.getuser()}", "per_listener_settings true"]
-        lines += ["set_tcp_nodelay true", "persistence_location ./"]
+        lines += ["set_tcp_nodelay true", "persistence_location ./", "max_packet_size 200000"]
         if persistent:
             lines += ["persistence true", "autosave_interval 1", "autosave_on_changes true"]
         if password:

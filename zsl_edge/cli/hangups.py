@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 
-from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import log
 
 _STDERR = 2
@@ -49,7 +48,7 @@ class Hangups:
         while self._signals.get():
             try:
                 outcome = f"Reloaded: {reload()}."
-            except (OSError, ZslError) as error:
+            except Exception as error:  # whatever it is, the next signal must find this thread
                 outcome = f"Not reloaded, so all goes on as before:\n{error}"
             with suppress(OSError):
                 for line in outcome.splitlines():

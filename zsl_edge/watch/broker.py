@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from paho.mqtt.enums import MQTTProtocolVersion
+from PIL import Image
 
 from zsl_edge.watch.mqtt_session import NotSpokenError, Session
 from zsl_edge.watch.row_file import encoded
@@ -19,7 +20,8 @@ from zsl_runtime.media.live_frames import frame_picture
 from zsl_runtime.pipeline.rows import Row
 
 DENIED_RETRY_SECONDS = 30.0
-_LONGEST_PICTURE_SIDE = 1280
+_PICTURE_SIDES = (1280, 640, 320, 160)
+_HEADER_BYTES = 16
 
 
 class Broker(Sender[Row]):
@@ -55,7 +57,8 @@ class Broker(Sender[Row]):
             session = self._session or self._connect()
             session.check()
             self._answer_messages(session)
-            for topic in self._topics_sent.in_use - topics.in_use:
+            gone = self._topics_sent.in_use - topics.in_use
+            for topic in sorted(gone, key=lambda topic: not topic.endswith("/config")):  # entities first
                 session.publish(topic, "", retain=True)
                 self._published.pop(topic, None)
                 self._pictures.pop(topic, None)
@@ -78,15 +81,15 @@ class Broker(Sender[Row]):
             self._session.close()
 
     def _send_pictures(self, session: Session, topics: Topics) -> None:
-        """A broker hangs up on a message that it finds too large, so one that fails is not tried again."""
+        """One that fails is not tried again, as a broker that states no limit may still hang up on it."""
         while self._new_pictures:
             topic, part = self._new_pictures.popitem()
             if part.frame and topic in topics.in_use:
                 with suppress(ImageError):
                     picture = frame_picture(part.frame, part.origin.box)
-                    picture.thumbnail((_LONGEST_PICTURE_SIDE, _LONGEST_PICTURE_SIDE))
-                    picture.save(jpeg := io.BytesIO(), "JPEG")
-                    self._pictures[topic] = jpeg.getvalue()
+                    self._pictures[topic] = _jpeg(
+                        picture, session.most_bytes - len(topic.encode()) - _HEADER_BYTES
+                    )
         for topic in list(self._pictures):
             self._retain(session, topic, payload := self._pictures.pop(topic))
             self._pictures[topic] = payload
@@ -140,3 +143,12 @@ class Broker(Sender[Row]):
             elif was_retained:
                 for old in self._topics.left_over(topic, payload):
                     session.publish(old, "", retain=True)
+
+
+def _jpeg(picture: Image.Image, most_bytes: float) -> bytes:
+    for side in _PICTURE_SIDES:
+        picture.thumbnail((side, side))
+        picture.save(jpeg := io.BytesIO(), "JPEG")
+        if jpeg.tell() <= most_bytes:
+            return jpeg.getvalue()
+    raise ImageError("it is too large for the broker")

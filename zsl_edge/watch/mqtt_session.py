@@ -1,5 +1,6 @@
 """One connection to an MQTT broker. It never reconnects, so it cannot resend a state that is out of date."""
 
+import math
 import socket
 import threading
 import time
@@ -37,6 +38,7 @@ class Session:
         self.received: deque[tuple[str, bytes, bool]] = deque()  # topic, payload, whether it was retained
         self._broker, self._wake, self._replied = broker, wake, threading.Event()
         self._connack: ReasonCode | None = None
+        self.most_bytes = math.inf  # of a packet. The broker hangs up on a larger one
         self._acknowledged: dict[int, ReasonCode] = {}
         self._opened, self._is_lost = time.monotonic(), False
         self._client = client = Client(
@@ -106,9 +108,9 @@ class Session:
                 raise ZslError(f"no answer for {REPLY_SECONDS:g} seconds")
 
     def _on_connect(
-        self, _client: Client, _data: object, _flags: object, code: ReasonCode, _: object
+        self, _client: Client, _data: object, _flags: object, code: ReasonCode, properties: object
     ) -> None:
-        self._connack = code
+        self._connack, self.most_bytes = code, getattr(properties, "MaximumPacketSize", math.inf)
         self._replied.set()
 
     def _on_publish(

@@ -115,7 +115,7 @@ class Service:
             for part in (item for item in frame if isinstance(item, Part)):
                 events = self.events.current(part.origin.source, part.origin.region) or []
                 earlier = pictured.get(name := view_name(part.origin), ())
-                if any(event not in earlier and event.reason != "blank" for event in events):
+                if self._steady[name].state.reason != "blank" and any(one not in earlier for one in events):
                     receiver.set_picture(name, part)
                 pictured[name] = events
             for row in rows:

@@ -115,7 +115,8 @@ class Topics:
 
 
 def _on_if(condition: str) -> str:
-    return f"{{{{ 'ON' if {condition} else 'OFF' }}}}"
+    """A topic is empty as it is cleared."""
+    return f"{{{{ 'ON' if value and {condition} else 'OFF' }}}}"
 
 
 def _identifier(name: str) -> str:

@@ -1,4 +1,5 @@
 import base64
+import io
 import json
 import re
 import resource
@@ -13,7 +14,9 @@ from functools import partial
 from pathlib import Path
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from mqtt_broker import Listener
 from web_cameras import write_certificate
@@ -23,6 +26,8 @@ from zsl_edge.watch.broker import Broker
 from zsl_edge.watch.config import read_site
 from zsl_edge.watch.row_file import RowFile, encoded
 from zsl_edge.watch.states import State
+from zsl_runtime.core.origin import Origin
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.pipeline.rows import Candidate, Row, Tag
 
 NOON = "2026-01-02T12:00:00.000+00:00"
@@ -300,3 +305,15 @@ def test_a_broker_without_mqtt_5(mosquitto, refusal, stack, until):
     broker, _ = start_broker({"door": {}}, port=front.server_address[1])
     broker.put(ROWS[0])
     assert (finish(broker), states(server)["zsl-edge/available"]) == (0, "offline")
+
+
+@pytest.mark.parametrize("pictures", [True, False])
+def test_a_picture_is_shrunk_to_what_the_broker_takes(mosquitto, pictures, until):
+    server, noise = mosquitto(), np.random.default_rng(0).integers(0, 256, (720, 1280, 3), np.uint8)
+    broker, _ = start_broker({"door": {}}, port=server.port, pictures=pictures)
+    broker.set_picture("door", Part(Origin("door"), frame=lambda: Image.fromarray(noise)))
+    broker.set_state("door", State(True, "cat"))
+    until(lambda: "zsl-edge/door/state" in states(server))
+    finish(broker)
+    jpeg = states(server).get("zsl-edge/door/snapshot", "").encode(errors="surrogateescape")
+    assert Image.open(io.BytesIO(jpeg)).size == (640, 360) if pictures else not jpeg

@@ -263,9 +263,17 @@ def test_headers_reach_only_their_own_server_and_are_never_shown(
     assert "s3cret" not in repr([hook.rows, notes.text, read_site(Path("site.yaml"))])
 
 
-def test_a_recording_is_played_once_and_ends_the_run(tiny, run, notes, capsys):
+@pytest.mark.parametrize("place", ["", "http://{}/"])
+def test_a_recording_is_played_once_and_ends_the_run(place, tiny, run, web, notes, capsys):
+    web.takes_ranges = True
     write_clip("clip.mp4", [scene("cat")] * 10)
-    camera = {"source": "clip.mp4", "fps": 0, "hold": 0, "examples": "few", "closed_set": True}
+    camera = {
+        "source": f"{place.format(web.place)}clip.mp4",
+        "fps": 0,
+        "hold": 0,
+        "examples": "few",
+        "closed_set": True,
+    }
     Path("site.yaml").write_text(json.dumps({"bundle": str(tiny.folder), "cameras": {"door": camera}}))
     watching.watch_site(Path("site.yaml"), None)
     rows = map(json.loads, capsys.readouterr().out.splitlines())

@@ -62,7 +62,7 @@ class Connection:
         verify: Verify = True,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        """With `poll_fps` a photo is fetched again at that rate, and any end but a disk file's is a fault."""
+        """With `poll_fps` a photo is fetched again at that rate, and only a video file may just end."""
         self._location, self._replays, self._on_packet = location, replays, on_packet
         self._on_device, self._on_web = is_device(location), location.startswith("http")
         self._on_disk = location.startswith("/") and not self._on_device
@@ -218,7 +218,11 @@ class Connection:
                 play_live(self._replays.left_out(packets), self._relay, self._backlog.closed)
             else:
                 self._relay(packets)
-        elif self._may_be_file or self._on_disk:
+        elif (
+            self._may_be_file
+            or self._on_disk
+            or (self._poll_fps is not None and names_recording(self._location))
+        ):
             self._play_recording(Playback(container, track), packets)
             return True
         raise VideoError("the stream ended")
