@@ -66,7 +66,10 @@ def clicks(site: Site) -> None:
     site.settings["cameras"] = {"door": {"source": "still.mp4", "labels": (labels := ["on", "off"])}}
     site.settings["mqtt"] |= {"prefix": "zsl-edge"}
     port, times = free_port(), []
-    with closing(Listener(site.broker.port)) as listener, site.running(*site.watch_arguments(), "--port", port):
+    with (
+        closing(Listener(site.broker.port)) as listener,
+        site.running(*site.watch_arguments(), "--port", port),
+    ):
         while not (frame := ask(port, "cameras")[0]["views"][0]["now"]):
             time.sleep(0.1)
         for label in labels * CLICKS:
@@ -80,7 +83,9 @@ def clicks(site: Site) -> None:
         ["From a click, seconds", "median", "most"],
         [
             [name, f"{statistics.median(column):.2f}", f"{max(column):.2f}"]
-            for name, column in zip(["until it is learnt", "to the MQTT state"], zip(*times, strict=True), strict=True)
+            for name, column in zip(
+                ["until it is learnt", "to the MQTT state"], zip(*times, strict=True), strict=True
+            )
         ],
     )
 

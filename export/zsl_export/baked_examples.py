@@ -28,6 +28,8 @@ def export_with_examples(
     """
     with staged_folder(target, BUNDLE, source) as folder:
         plain = export(folder)
+        if source and _hides_banners(source):  # it must go on, or its old labels would get other answers
+            plain = replace(plain, manifest=replace(plain.manifest, hides_banners=True))
         given = embed(plain)
         classes = [label for label in given.classes if not label.is_none]
         if classes:  # points out doubtful examples while their paths are still known
@@ -46,3 +48,8 @@ def export_with_examples(
         manifest = replace(plain.manifest, examples=stored, files=files)
         BUNDLE.write(folder, manifest)
     return Bundle(target, manifest)
+
+
+def _hides_banners(bundle: Bundle) -> bool:
+    has_names = bundle.manifest.labels and bundle.manifest.names
+    return bool(has_names) and load_head(bundle, LabelRequest()).ignores_banners

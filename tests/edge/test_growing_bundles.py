@@ -5,8 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
+from skimage import data
 from typer.testing import CliRunner
 
+from frames import draw_forest, stamped
 from helpers import WITHOUT_TORCH, contents, flip_a_byte, run, write_noise
 from zsl_edge import Classifier
 from zsl_edge.cli.app import app
@@ -59,6 +62,18 @@ def test_a_bundle_grows_with_no_network_torch_cache_or_old_photos(tmp_path):
     assert Classifier(bundle="grown").labels == ("cat", "sku_7", "sku_1")
     assert Bundle.open(Path("grown")).manifest.threshold == 0.3
     assert rows(bundle="grown") == rows(examples="new")
+
+
+def test_a_bundle_gains_a_product_and_keeps_its_answers_under_banners(pretrained, photos):
+    Path("products/sku_0412").mkdir(parents=True)
+    cup = Image.fromarray(data.coffee())
+    for number in range(2):
+        stamped(cup.rotate(8 * number), "SHELF 1", bar="black").save(f"products/sku_0412/{number}.jpg")
+    export("--bundle", pretrained.folder, "--label", "cat", "--label", "rocket")
+    export("--bundle", MODEL, "--examples", "products")
+    empty = stamped(draw_forest(), "A PHOTO OF A ROCKET", 0.07, bar="black")
+    found = Classifier().classify([photos / "cat.jpg", empty, cup.rotate(-4), "products/sku_0412/0.jpg"])
+    assert [row.label for row in found] == ["cat", None, "sku_0412", "sku_0412"]
 
 
 def test_growing_in_place_counts_each_picture_once_and_disturbs_no_run():

@@ -100,7 +100,7 @@ class ExamplePhotos:
         """As the images will be. Where names alone decide, that is without stamped text."""
         manifest = embedder.bundle.manifest
         by_names = not (self.classes or manifest.examples or manifest.head or manifest.episodic)
-        return embed_photos(embedder.for_run(by_names), cropped or self.photos)
+        return embed_photos(embedder.for_run(by_names or manifest.hides_banners), cropped or self.photos)
 
     def add_to(
         self, request: LabelRequest, embedder: Embedder, cropped: Sequence[LabelledPhoto] = ()

@@ -206,6 +206,7 @@ class Manifest:
     examples: list[StoredLabel] | None = None  # the classes of the baked examples
     fast: bool = False  # whether the image graph itself merges tokens, as `--fast` did in format 2
     implied_labels: list[StoredLabel] | None = None  # baked after `labels`: "helmet", for "no helmet"
+    hides_banners: bool = False  # in spite of its examples, since it did so before it was given any
 
     def records(self, *names: str) -> list[FileRecord | None]:
         """The sizes and checksums of these files, which stand for them in the keys of caches."""

@@ -103,6 +103,8 @@ def load_head(
         if found.thing.other_descriptions and not found.label.other_descriptions
     ]
     head = negation_head(labels, of_several, partial(wordings_head, load=load_wordings))
+    if bundle.manifest.hides_banners:
+        head = replace(head, ignores_banners=True)
     if none is None:
         return head
     return with_none_examples(head, none, examples.vectors if examples else None, request.examples)
