@@ -5,7 +5,6 @@ docs/design/sequences.md explains the method. The constants were chosen with ben
 
 from collections.abc import Sequence
 from enum import Enum
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -115,11 +114,11 @@ def difference(first: Scene, second: Scene) -> float:
 
 def _change(differences: Floats, slack: Floats) -> Floats:
     """The mean difference around each pixel. Near the top and bottom, a line of text is too thin to count."""
-    across = np.maximum(np.abs(differences) - slack, 0) @ _averaging(WIDTH, _PATCH).T
+    across = _running_mean(np.maximum(np.abs(differences) - slack, 0), _PATCH, -1)
     for rows in (np.arange(_BANNER_ROWS), np.arange(HEIGHT - _BANNER_ROWS, HEIGHT)):
         starts = (rows - _PATCH // 2).clip(0, HEIGHT - _PATCH)
         across[..., rows, :] = across[..., starts + np.arange(_PATCH)[:, None], :].min(axis=-3)
-    return _averaging(HEIGHT, _PATCH) @ across
+    return _running_mean(across, _PATCH, -2)
 
 
 def _patch(change: Reals) -> Movement | None:
@@ -161,12 +160,13 @@ def _spread(plane: Floats) -> Floats:
 
 
 def _blurred(plane: Floats, window: int) -> Floats:
-    return _averaging(HEIGHT, window) @ plane @ _averaging(WIDTH, window).T
+    return _running_mean(_running_mean(plane, window, -1), window, -2)
 
 
-@cache
-def _averaging(length: int, window: int) -> Floats:
-    """The matrix that takes a running mean."""
-    is_near = np.abs(np.arange(length) - np.arange(length)[:, None]) <= window // 2
-    matrix: Floats = (is_near / is_near.sum(axis=1, keepdims=True)).astype(np.float32)
-    return matrix
+def _running_mean(planes: Floats, window: int, axis: int) -> Floats:
+    """Adds up shifted copies. A product of matrices would wake the BLAS threads, which then spin."""
+    padding = [(window // 2 * (own == axis),) * 2 for own in range(-planes.ndim, 0)]
+    padded, total = np.pad(planes, padding, "symmetric"), np.zeros_like(planes)
+    for shift in range(window):
+        total += padded[(..., slice(shift, shift + planes.shape[axis]), *[slice(None)] * (-1 - axis))]
+    return total / np.float32(window)
