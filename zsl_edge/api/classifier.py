@@ -25,7 +25,6 @@ from zsl_runtime.media.region import GivenRegions
 from zsl_runtime.media.sources import Finder, PicturesByLabel, Source
 from zsl_runtime.pipeline.decide import Batch, Decider
 from zsl_runtime.pipeline.options import (
-    NOT_ADAPTED,
     LabelOptions,
     ModelOptions,
     Options,
@@ -166,7 +165,7 @@ class Classifier:
             insecure: do not check cameras' certificates, so that one that signs its own is reached.
             stop: set it, from any thread or a signal handler, to end the run with its open events closed.
             adapt: learn from all of `sources` first, so that rows come only then. Not for cameras.
-            on_embedded: with `adapt`, called for each image of that first pass, to show progress.
+            on_embedded: with `adapt` or `sequences`, called for each image before its row, to show progress.
             on_vector: called with each image's origin (source, time, box and so on) and vector, before
                 its row.
         """
@@ -175,15 +174,17 @@ class Classifier:
         options = SourceOptions.pick(locals()).opened(stop=stop, on_embedded=on_embedded)
         if detections := options.boxes:
             detections.expect(_known_paths(sources))
-        decider = decider_of(self, options)
+        decider, known = decider_of(self, options), self._deciders.uncropped.known
         options = replace(
             options,
             hide_banners=self._deciders.uncropped.head.ignores_banners,
             windows=self._multi_label,
             draft_check=None if adapt else decider,  # with `adapt`, no answer is known until every vector is
+            needs_both_looks=bool(self.seen or known),
+            may_be_example=known.may_be if known else options.may_be_example,
         )
-        if self._multi_label and adapt:
-            raise ZslError(NOT_ADAPTED)
+        if self._multi_label:
+            options.check_for_tags()
         if options.snapshots:
             options.snapshots.check_apart(*self._example_paths)
         batches = embed_given(self._encoder, sources, self._finder, options, self._stats)

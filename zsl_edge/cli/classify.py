@@ -154,15 +154,17 @@ def classify(
             counted_rows.add(row)
 
     with for_files() as write, terminal_stage("Classifying", inputs.count_photos) as advance:
-        for batch in [inputs.all_at_once()] if adapt else inputs.batches():
+        is_one_run, has_frames = adapt or run.sequences, False
+        for batch in [inputs.all_at_once()] if is_one_run else inputs.batches():
             # A signal must close the open event first. While stdin is awaited none is open, so it interrupts.
-            with stop_signals() if events and not adapt else nullcontext(threading.Event()) as stop:
+            with stop_signals() if events and not is_one_run else nullcontext(threading.Event()) as stop:
                 picture = None
                 for row in classifier.classify(batch, stop=stop, on_embedded=advance, **keywords):
                     report_row(row, write)
-                    if not adapt and (row.box is None or picture != (row.source, row.time)):
+                    if not is_one_run and (row.box is None or picture != (row.source, row.time)):
                         advance()
                     picture = row.source, row.time
+                    has_frames = has_frames or row.time is not None
             if stop.is_set():
                 raise KeyboardInterrupt
         if not (summary.outcomes or inputs.cameras):
@@ -176,6 +178,8 @@ def classify(
                 report_row(row, write)
                 if output and row.error:  # nobody may be reading the file
                     say(f"{row.source}: {row.error}", style="red")
+    if events and not (run.sequences or has_frames or inputs.cameras):
+        say("--events joins the frames of videos. For one row for each burst of photos, add --sequences.")
     if run.boxes:
         run.boxes.note_matches()
     say(*summary.lines(classifier))

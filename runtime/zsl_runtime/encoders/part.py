@@ -46,6 +46,7 @@ class Part:
     ran_twice: bool = False  # whether its draft was a close call, so that its vector is exact
     frame: Callable[[], Image.Image] | bytes | None = None  # a camera's whole picture, for a snapshot
     closer: "Part | None" = None  # a close look at what moved in it. Neither is then a draft
+    change: float | None = None  # in a sequence, the strength of what moved: 0 for nothing, None if unknown
 
     @classmethod
     def of(cls, origin: Origin, region: Region | None, info: PictureInfo, key: str | None = None) -> "Part":

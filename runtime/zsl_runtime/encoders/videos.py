@@ -70,7 +70,9 @@ class FileReader:
             return [item]
         if isinstance(path := item.content, str) and not has_image_ending(path) and holds_video(path):
             return self._frames(path)
-        return [replace(item, regions=self._given_regions) if self._given_regions else item]
+        return [
+            replace(item, regions=self._given_regions) if self._given_regions and not item.regions else item
+        ]
 
     def _embed(self, items: Iterable[Picture | Result], stats: Stats) -> Generator[list[Result], None, None]:
         wanted: Iterable[Picture | Result] = takewhile(lambda _: not self._is_stopped(), items)

@@ -1,11 +1,12 @@
 """Joins a close look at what moved with the look at the whole picture. docs/design/unknown.md explains it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from zsl_runtime.core.arrays import Reals, sigmoid
-from zsl_runtime.encoders.part import stacked
+from zsl_runtime.encoders.part import Part, stacked
 from zsl_runtime.heads.head import Head, Margin, Margins, Pictures, Scores
 from zsl_runtime.labels.opposites import find_opposites
 
@@ -14,11 +15,17 @@ _PRESENCE_HANDICAP = 6.0
 _SURE = 10  # log-odds
 
 
+def presence_handicap(looks: Sequence[Part]) -> Reals:
+    """For each close look. The plainer a movement is known to be, the less likely it is to be leaves."""
+    handicaps: Reals = _PRESENCE_HANDICAP / np.sqrt([[look.change or 1] for look in looks])
+    return handicaps
+
+
 def with_close_looks(head: Head) -> Head:
     """A label fits if it passes every test in either look. The close look ranks the labels if one fits it."""
 
     def score(pictures: Pictures) -> Scores:
-        whole = head.scorer(pictures._replace(closer=()))
+        whole = head.scorer(pictures if head.ranks_close_looks else pictures._replace(closer=()))
         if not (looks := list(filter(None, pictures.closer))):
             return whole
         close = head.score(*stacked(looks), [look.windows for look in looks])
@@ -28,13 +35,14 @@ def with_close_looks(head: Head) -> Head:
         both = np.ix_(rows, columns)
         far, far_fits = _in_turn({margin: values[both] for margin, values in whole.margins.items()}, 0)
         near, near_fits = _in_turn(
-            {margin: values[:, columns] for margin, values in close.margins.items()}, _PRESENCE_HANDICAP
+            {margin: values[:, columns] for margin, values in close.margins.items()}, presence_handicap(looks)
         )
         logits, margins = whole.logits.copy(), {key: values.copy() for key, values in whole.margins.items()}
         for margin, values in margins.items():
             values[both] = np.maximum(far[margin], near[margin])
-        share = sigmoid(_best(near_fits) - np.minimum(_best(far_fits), 0))
-        logits[both] = share * close.logits[:, columns] + (1 - share) * logits[both]
+        if not head.ranks_close_looks:
+            share = sigmoid(_best(near_fits) - np.minimum(_best(far_fits), 0))
+            logits[both] = share * close.logits[:, columns] + (1 - share) * logits[both]
         if whole.by_window is not None:
             row, column = np.nonzero(near_fits > far_fits)
             whole.by_window[rows[row], :, columns[column]] = np.inf
@@ -43,7 +51,7 @@ def with_close_looks(head: Head) -> Head:
     return replace(head, scorer=score)
 
 
-def _in_turn(margins: Margins, handicap: float) -> tuple[Margins, Reals]:
+def _in_turn(margins: Margins, handicap: Reals | float) -> tuple[Margins, Reals]:
     """Margins in which a label that has failed one test fails the later ones too, and each label's fit."""
     taken, fits = {}, np.full_like(margins[Margin.MATCH], np.inf)
     for margin in filter(margins.__contains__, Margin):

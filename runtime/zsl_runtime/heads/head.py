@@ -86,6 +86,7 @@ class Head:
     scorer: Callable[[Pictures], Scores]
     ignores_banners: bool = False  # whether the text that a camera prints is to be hidden from the encoder
     gives_tags: bool = False  # whether each label that fits is given, and not only the best
+    ranks_close_looks: bool = False  # whether its own logits take account of `Pictures.closer`
 
     def score(
         self,

@@ -26,7 +26,9 @@ class Picture:
 
     origin: Origin
     content: str | bytes | Image.Image | NDArray[Any] | Callable[[], Image.Image]
-    regions: tuple[Region, ...] = ()  # each gets a vector, in place of the whole picture
+    regions: tuple[
+        Region | None, ...
+    ] = ()  # each gets a vector, in place of the whole picture, which is None
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ WIDTH, HEIGHT = 128, 96  # of the small grey picture, whatever the shape of the 
 
 # Changes are in the logarithm of brightness, where 0.03 is three percent.
 LEAST_CHANGE = 0.025
-_DARK = 24  # grey levels that are added first, or the noise of a black night would be a large change
+DARK = 24  # grey levels that are added first, or the noise of a black night would be a large change
 _LIGHT, _PATCH = 21, 5  # pixels: what is wider than the first is lighting, and narrower than the second noise
 _SWAY = 0.3  # pixels by which an edge may shift
 _NOISE = 3  # times the median change, which grain and rain raise
@@ -50,7 +50,7 @@ class Scene:
 
     def __init__(self, grey: Pixels) -> None:
         """`grey` is what `small_grey` gives."""
-        brightness = np.log(grey + np.float32(_DARK), dtype=np.float32)
+        brightness = np.log(grey + np.float32(DARK), dtype=np.float32)
         self.detail: Floats = brightness - _blurred(brightness, _LIGHT)
         inner = self.detail[HEIGHT // 12 : -HEIGHT // 12]  # banners are alike in all pictures
         self.outline: Floats = inner.reshape(-1, 4, WIDTH // 4, 4).mean(axis=(1, 3)).ravel()
@@ -69,14 +69,14 @@ def most_alike(scene: Scene, candidates: Sequence[Scene], count: int) -> list[Sc
     return [candidates[place] for place in sorted(np.argsort(distances, kind="stable")[:count])]
 
 
-def likeness(first: Scene, second: Scene) -> float:
-    """Near 1 for the same view in the same light, and near 0 for unrelated ones. Flat pictures are alike.
+def is_same_view(first: Scene, second: Scene) -> bool:
+    """Whether their outlines correlate. Flat pictures are alike.
 
     Strong detail counts no more than faint detail, or a bright animal would outweigh the night around it.
     """
     one, other = (scene.outline.clip(-LEAST_CHANGE, LEAST_CHANGE) for scene in (first, second))
     flat = one.size * (LEAST_CHANGE / 4) ** 2
-    return float((one @ other + flat) / np.sqrt((one @ one + flat) * (other @ other + flat)))
+    return bool(one @ other + flat >= _LEAST_LIKENESS * np.sqrt((one @ one + flat) * (other @ other + flat)))
 
 
 def what_moved(
@@ -88,7 +88,7 @@ def what_moved(
     half of them. It must also differ from all `earlier` ones, which are of other times: that tells an animal
     from the place that it has left.
     """
-    if not any(likeness(scene, one) >= _LEAST_LIKENESS for one in (*recent, *earlier)):
+    if not any(is_same_view(scene, one) for one in (*recent, *earlier)):
         return CAMERA_MOVED
     slack = _SWAY * np.hypot(*np.gradient(scene.detail))
     kinds = [np.array([one.detail for one in kind]) for kind in (recent, earlier) if kind]
@@ -165,8 +165,8 @@ def _blurred(plane: Floats, window: int) -> Floats:
 
 def _running_mean(planes: Floats, window: int, axis: int) -> Floats:
     """Adds up shifted copies. A product of matrices would wake the BLAS threads, which then spin."""
-    padding = [(window // 2 * (own == axis),) * 2 for own in range(-planes.ndim, 0)]
-    padded, total = np.pad(planes, padding, "symmetric"), np.zeros_like(planes)
-    for shift in range(window):
-        total += padded[(..., slice(shift, shift + planes.shape[axis]), *[slice(None)] * (-1 - axis))]
+    length, total = planes.shape[axis], np.zeros_like(planes)
+    padded = planes.take(np.pad(np.arange(length), window // 2, "symmetric"), axis)
+    for start in range(window):
+        total += padded[..., start : start + length] if axis == -1 else padded[..., start : start + length, :]
     return total / np.float32(window)

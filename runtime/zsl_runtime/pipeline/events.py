@@ -29,7 +29,7 @@ class _Stretch:
 
     def add(self, row: Row, frame: LiveFrame | None) -> None:
         self.frames += 1
-        if _clarity(row) > _clarity(self.clearest):
+        if clarity(row) > clarity(self.clearest):
             self.clearest, self.frame = row, frame
 
     def event(self, end: float | None) -> Event:
@@ -38,7 +38,7 @@ class _Stretch:
         return Event(row, self.clearest.time or 0, self.frame)
 
 
-def _clarity(row: Row) -> tuple[int, float]:
+def clarity(row: Row) -> tuple[int, float]:
     """Of unknown frames, those that show most come first: an event is empty only if all of it is."""
     fit, score = row.fit or 0, row.score or 0
     return _RANK_OF_REASON.get(row.reason, 0), -fit if row.label is None else fit * score

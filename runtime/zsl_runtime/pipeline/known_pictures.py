@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +38,8 @@ class KnownPictures:
             vectors = np.array([np.frombuffer(vector, np.float32) for vector in columns])
             self._index = FlatIndex(vectors, by_inner_product=True, gpu=None)
         self._frames: dict[tuple[object, ...], dict[str, Floats]] = defaultdict(dict)  # by time and box
+        self._has_baked = bool(bundle.manifest.examples)
+        self._file_sizes = set(map(_file_size, given.paths or ())) if given else set()
         if given and given.paths and given.times and given.boxes:
             for path, time, box, vector in zip(
                 given.paths, given.times, given.boxes, given.vectors, strict=True
@@ -46,6 +49,10 @@ class KnownPictures:
 
     def __len__(self) -> int:
         return len(self._has_label)
+
+    def may_be(self, path: str) -> bool:
+        """Whether this file may be a copy of an example. Baked ones have left nothing to tell by."""
+        return self._has_baked or bool(self._file_sizes and _file_size(path) in self._file_sizes)
 
     def may_include(self, drafts: Sequence[Part]) -> NDArray[np.bool_]:
         """Only its exact vector tells whether such a picture is an example."""
@@ -78,3 +85,9 @@ class KnownPictures:
         origin = image.origin
         videos = self._frames.get((origin.time, origin.box))
         return videos.get(os.path.realpath(str(origin.source)), image.vector) if videos else image.vector
+
+
+def _file_size(path: str) -> int | None:
+    with suppress(OSError):
+        return os.path.getsize(path)
+    return None

@@ -27,8 +27,6 @@ MODEL, OUTPUT, VIDEO, EVENTS = "Model and speed", "Output", "Videos and cameras"
 PARTS, TABLES = "Several things in a picture", "Attributes and word vectors (with training)"
 TRAPS = "Trail cameras and small subjects"
 
-NOT_ADAPTED = "`adapt` takes each image to have one label, so it cannot go with `multi_label`."
-
 GivenPath = str | os.PathLike[str] | None
 _Self = TypeVar("_Self", bound="_Record")
 
@@ -209,6 +207,10 @@ class SourceOptions(_Record):
             raise ZslError("`region` and `boxes` both say which parts to classify. Give one of them.")
         if self.snapshots and not self.events:
             raise ZslError("`snapshots` saves a picture for each event, so it needs `events`.")
+        if self.sequences and self.adapt:
+            raise ZslError("`adapt` learns from single pictures, so it cannot go with `sequences`.")
+        if self.gap != SourceOptions.gap and not (self.sequences or self.motion):
+            raise ZslError("`gap` is the longest pause within a sequence, so it needs `sequences`.")
 
     def opened(self, **hooks: Any) -> "RunOptions":
         """With the regions parsed, the detector's file read and the snapshots' folder checked."""
@@ -232,6 +234,17 @@ class SourceOptions(_Record):
             )
         if self.boxes:
             raise ZslError("`boxes` names the photos that its boxes are in, so it cannot go with cameras.")
+        if self.sequences:
+            raise ZslError(
+                "`sequences` groups the files of a folder. For cameras, use `events` and `motion`."
+            )
+
+    def check_for_tags(self) -> None:
+        for name in ("adapt", "sequences"):
+            if getattr(self, name):
+                raise ZslError(
+                    f"`{name}` takes each image to have one label, so it cannot go with `multi_label`."
+                )
 
 
 @dataclass(frozen=True)
@@ -240,8 +253,8 @@ class Options(ModelOptions, SourceOptions, LabelOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.adapt and self.multi_label:
-            raise ZslError(NOT_ADAPTED)
+        if self.multi_label:
+            self.check_for_tags()
 
 
 @dataclass(frozen=True)
@@ -252,10 +265,14 @@ class RunOptions(SourceOptions):
     boxes: Detections | None = None
     snapshots: Snapshots | None = None
     stop: threading.Event | None = None
-    on_embedded: Callable[[], None] = lambda: None  # progress while `adapt` holds the rows back
+    on_embedded: Callable[[], None] = lambda: (
+        None
+    )  # progress while `adapt` or `sequences` holds the rows back
     hide_banners: bool = False
     windows: bool = False
     draft_check: DraftCheck | None = None  # without it, every vector is exact
+    needs_both_looks: bool = False  # whether the labels need a whole picture beside its close look
+    may_be_example: Callable[[str], bool] = lambda path: False
     # Set when a camera's run has news: a frame, a result or a saved picture.
     wake: threading.Event = field(default_factory=threading.Event)
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain
+from itertools import chain, starmap
 
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.part import Part
+from zsl_runtime.encoders.sequences import SequenceReader, WholeSequence
 from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.encoders.videos import FileReader
 from zsl_runtime.media.items import EndOfVideo, Failure, Feed, Picture
@@ -15,6 +16,7 @@ from zsl_runtime.pipeline.events import Events
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.second_pass import adapted_rows
+from zsl_runtime.pipeline.sequences import DecidedSequence
 from zsl_runtime.pipeline.snapshots import EventsWithSnapshots
 from zsl_runtime.pipeline.views import View
 
@@ -32,7 +34,21 @@ def embed_sources(
     run, boxes = embedder.for_run(options.hide_banners, options.draft_check, options.windows), options.boxes
     motion = (options.motion or options.sequences) and not boxes  # a detector's boxes take its place
     files = FileReader(run, options.fps, options.regions, options.reuse, motion, lambda: options.is_stopped)
-    items = chain.from_iterable(map(boxes.applied, found)) if boxes else found
+    if options.sequences or motion:
+        shares = options.sequences and options.reuse
+        batches = SequenceReader(
+            files,
+            embedder.cache,
+            options.gap,
+            options.sequences,
+            options.regions or (None,),
+            boxes,
+            options.needs_both_looks,
+            options.may_be_example if shares else lambda path: True,
+            lambda: options.is_stopped,
+        ).embed(found, stats)
+    else:
+        batches = files.embed(chain.from_iterable(map(boxes.applied, found)) if boxes else found, stats)
 
     def counting(batch: Batch) -> Batch:
         for item in batch:
@@ -43,7 +59,7 @@ def embed_sources(
                 stats.ran_twice += item.ran_twice
         return batch
 
-    with closing(files.embed(items, stats)) as batches:
+    with closing(batches):
         yield from map(counting, batches)
     if cameras and not options.is_stopped:
         from zsl_runtime.pipeline.live import watch  # PyAV is slow to import
@@ -76,13 +92,25 @@ def classify(
     """The rows of what `embed_sources` gives. A caller may bring the `events`, to ask them what is open."""
     events = events or Events(options.fps)
     faults: _Faults = {}
+
+    def step(batch: Batch, rows: Iterator[Row | EndOfVideo]) -> tuple[Batch, Iterator[Row | EndOfVideo]]:
+        return batch, _counted(_without_repeated_errors(rows, faults), stats)
+
+    def decided(batch: Batch) -> tuple[Batch, Iterator[Row | EndOfVideo]]:
+        if not isinstance(batch, WholeSequence):
+            return step(batch, decider.rows(batch))
+        for _ in {(item.origin.source, item.origin.time) for item in batch}:
+            options.on_embedded()
+        sequence = DecidedSequence(batch, decider, by_region=bool(options.regions))
+        _, rows = step(batch, sequence.rows())
+        return batch, sequence.as_events(rows) if options.events else rows
+
     # With `adapt`, no batch has rows until all are in.
-    scored: Iterable[tuple[Batch, Iterator[Row | EndOfVideo]]] = (
-        adapted_rows(batches, decider, options.on_embedded)
+    steps = (
+        starmap(step, adapted_rows(batches, decider, options.on_embedded))
         if options.adapt
-        else ((batch, decider.rows(batch)) for batch in batches)
+        else map(decided, batches)
     )
-    steps = ((batch, _counted(_without_repeated_errors(rows, faults), stats)) for batch, rows in scored)
     items = (item for _, rows in steps for item in rows)
     with closing(batches):
         if options.snapshots:

@@ -6,12 +6,13 @@ import numpy as np
 
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NAMES
-from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.core.arrays import Floats, unit_length
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import reads_any_name, stored_labels
 from zsl_runtime.heads.background import LearntPresence
 from zsl_runtime.heads.blank import content_by_likeness
+from zsl_runtime.heads.close_looks import with_close_looks
 from zsl_runtime.heads.examples.fusion import Fusion
 from zsl_runtime.heads.examples.mislabelled import point_out_mislabelled
 from zsl_runtime.heads.head import DECISIVE, Head, Margin, Pictures, Scores, joined_margins
@@ -45,7 +46,7 @@ def example_head(
     named = [label for label, has_name in zip(examples.classes, is_named, strict=True) if has_name]
     # A head for each side, since its fit is what puts its logits on the common scale.
     sides = [(np.flatnonzero(is_named), named), (np.arange(len(is_named), len(ordered)), bare)]
-    heads = [(columns, load_plain(side)) for columns, side in sides if side]
+    heads = [(columns, with_close_looks(load_plain(side))) for columns, side in sides if side]
 
     def by_names(pictures: Pictures) -> Scores:
         """With logits on one scale: a side's best is the log-odds that one of its labels matches."""
@@ -71,7 +72,7 @@ def example_head(
 
     def score(pictures: Pictures) -> Scores:
         names = by_names(pictures)
-        logits, match = fusion.score(pictures.vectors, names.logits)
+        logits, match = fusion.score(_most_like(pictures, examples.vectors), names.logits)
         content = content_by_likeness(pictures, examples.vectors, examples.targets)
         if named:  # "fog" describes a blank picture, even if it is like none of its examples
             by_name = names.margins[Margin.CONTENT][:, seen]
@@ -88,7 +89,16 @@ def example_head(
         logits += request.favour_unseen * ~is_seen
         return Scores(logits, margins, names.novelty_log_odds).of_columns(order[None])
 
-    return Head(labels, is_seen[order], score)
+    return Head(labels, is_seen[order], score, ranks_close_looks=True)
+
+
+def _most_like(pictures: Pictures, examples: Floats) -> Floats:
+    """Each picture's vector, or that of its close look if the examples are close-ups too."""
+    vectors = pictures.vectors.copy() if any(pictures.closer) else pictures.vectors
+    for row, look in enumerate(pictures.closer):
+        if look and (examples @ look.vector).max() > (examples @ vectors[row]).max():
+            vectors[row] = look.vector
+    return vectors
 
 
 def _can_be_named(bundle: Bundle, classes: Sequence[Label], labels: Sequence[Label]) -> list[bool]:

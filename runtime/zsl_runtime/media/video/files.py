@@ -64,6 +64,16 @@ def read_video(path: str, fps: float, past_damage: bool = True) -> Iterator[Pict
         yield Failure(Origin(path), f"cannot read the file: {cause_of(error)}")
 
 
+def time_and_length(path: str) -> tuple[str | None, float]:
+    """When it was recorded, and for how many seconds. The length is 0 if its header does not tell."""
+    try:
+        with open_video(path) as container:
+            created = creation_time(container.metadata, format_of(container).dates_in_utc)
+            return created, (container.duration or 0) / av.time_base
+    except (ZslError, av.FFmpegError, OSError):
+        return None, 0
+
+
 def frames_near(path: str, time: float) -> Iterator[tuple[float, Frame, float]]:
     """Frames from a key frame at or before `time`, with their times and how far it pays to decode on."""
     try:

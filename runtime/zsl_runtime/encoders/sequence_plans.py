@@ -1,0 +1,162 @@
+"""From glances at a folder's photos: which belong together, what moved, and which the encoder must see."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from zsl_runtime.core.arrays import Reals
+from zsl_runtime.encoders.glances import Glance
+from zsl_runtime.media import motion
+from zsl_runtime.media.motion import Movement, Scene
+from zsl_runtime.media.shots import Shot, runs_of_names
+
+_RECENT, _EARLIER = 5, 3  # backgrounds: from a photo's own sequence, and from the others
+_BEFORE, _AFTER = 150, 50  # photos, among which the second kind are sought
+_SAME_PICTURE = 4  # in the units of `motion.difference`
+_SAME_THING = 0.15  # in the logarithms of a patch's greys, and a quarter of that of its area
+_FEWEST_CLOSE_LOOKS = 3
+
+
+@dataclass(eq=False)
+class Sight:
+    """One region of one photo."""
+
+    path: str
+    glance: Glance
+    recent: Sequence[Scene] = ()
+    is_calm: bool = True  # whether it may serve other sequences as a background
+    movement: Movement | None = None
+    is_quiet: bool = False  # whether it is known that nothing moved
+    # Those whose vectors it takes, which may be its own: for the whole picture, and for what moved.
+    whole: "Sight | None" = None
+    close: "Sight | None" = None
+
+    @property
+    def is_seen(self) -> bool:
+        """By the encoder."""
+        return self in (self.whole, self.close)
+
+
+@dataclass
+class Plan:
+    """A sequence."""
+
+    shots: list[Shot]
+    sights: dict[str, list[Sight]]  # by path, for each region. Clips and unreadable photos have none
+    earlier: Sequence[Sequence[Scene]] = ()  # for each region, the calm pictures of other sequences
+
+    @property
+    def by_region(self) -> list[tuple[Sight, ...]]:
+        return list(zip(*self.sights.values(), strict=True))
+
+
+def by_camera(shots: list[Shot], sights: dict[str, list[Sight]]) -> list[Plan]:
+    """Shots that are close in time are several sequences if their EXIF, names or views show two cameras."""
+    cameras = defaultdict(list)
+    for path, (sight, *_) in sights.items():
+        cameras[sight.glance.camera].append(path)
+    runs = (run for paths in cameras.values() for run in runs_of_names(paths))
+    groups = [view for run in runs for view in _views([sights[path][0] for path in run])] or [[]]
+    plans = [Plan([], {path: sights[path] for path in paths}) for paths in groups]
+    plan_of = {path: plan for plan in plans for path in plan.sights}
+    for shot in shots:  # a clip goes with the photo whose name comes before its own
+        before = max((path for path in plan_of if path <= shot.path), default="")
+        plan_of.get(before, plans[0]).shots.append(shot)
+    return plans
+
+
+def _views(sights: Sequence[Sight]) -> list[list[str]]:
+    """Views that take turns are of several cameras. One that gives way to another is a camera that moved."""
+    views: dict[Scene, list[str]] = {}
+    turns = []
+    for sight in sights:
+        own = sight.glance.scene
+        turns.append(next((first for first in views if motion.is_same_view(first, own)), own))
+        views.setdefault(turns[-1], []).append(sight.path)
+    take_turns = sum(one is not other for one, other in pairwise(turns)) > len(views)
+    is_several = take_turns and min(map(len, views.values())) > 1
+    return list(views.values()) if is_several else [[sight.path for sight in sights]]
+
+
+def with_backgrounds(plans: Iterable[Plan]) -> Iterator[Plan]:
+    """Gives each of a folder's sequences the pictures that it is to be compared with."""
+    past, waiting = deque[list[Sight]](maxlen=_BEFORE), deque[Plan]()
+
+    def completed() -> Plan:
+        plan = waiting.popleft()
+        others = [*past, *(photo for later in waiting for photo in later.sights.values())]
+        regions = zip(*others, strict=True)
+        plan.earlier = [[one.glance.scene for one in sights if one.is_calm] for sights in regions]
+        past.extend(plan.sights.values())
+        return plan
+
+    for plan in plans:
+        for sights in plan.by_region:
+            _choose_recent(sights)
+        waiting.append(plan)
+        while sum(len(later.shots) for later in waiting) - len(waiting[0].shots) >= _AFTER:
+            yield completed()
+    while waiting:
+        yield completed()
+
+
+def _choose_recent(sights: Sequence[Sight]) -> None:
+    for sight in sights:
+        own, others = sight.glance.scene, [one.glance.scene for one in sights if one is not sight]
+        alike = motion.most_alike(own, others, _RECENT)
+        sight.recent = [one for one in alike if motion.is_same_view(own, one)]
+        nearest = motion.most_alike(own, sight.recent, 1)
+        sight.is_calm = all(motion.difference(own, one) < _SAME_PICTURE for one in nearest)
+
+
+def find_movement(sights: Sequence[Sight], earlier: Sequence[Scene]) -> None:
+    for sight in sights:
+        own = sight.glance.scene
+        found = motion.what_moved(own, sight.recent, motion.most_alike(own, earlier, _EARLIER))
+        sight.movement = found if isinstance(found, Movement) else None
+        sight.is_quiet = found is None and bool(sight.recent)  # other days' light hides too much
+
+
+def share_looks(sights: Sequence[Sight], needs_both: bool) -> None:
+    """Points each at the ones whose vectors will do for it.
+
+    Pictures that repeat each other share a look, and so do patches of the same size and shades. Unless a
+    movement `needs_both` looks, the calmest picture stands in for the scene around it.
+    """
+    wholes: dict[Scene, Sight] = {}
+    for sight in (one for one in sights if not one.movement):
+        sight.whole = _repeated(sight, wholes) or sight
+        if sight.whole is sight:
+            wholes[sight.glance.scene] = sight
+    moved = sorted(
+        ((one.movement, one) for one in sights if one.movement), key=lambda pair: -pair[0].strength
+    )
+    seen: dict[Sight, Reals] = {}
+    for movement, sight in moved:
+        patch = _patch_of(sight, movement)
+        alike = (one for one, other in seen.items() if np.abs(patch - other).max() < _SAME_THING)
+        sight.close = next(alike, sight) if len(seen) >= _FEWEST_CLOSE_LOOKS else sight
+        if sight.close is sight:
+            seen[sight] = patch
+        calmest = next((one for one in wholes.values() if one.is_quiet), moved[-1][1])
+        sight.whole = sight.close if needs_both else calmest
+
+
+def _repeated(sight: Sight, earlier: dict[Scene, Sight]) -> Sight | None:
+    """Where nothing moved, rain and light may still differ a little."""
+    for scene in motion.most_alike(sight.glance.scene, list(earlier), 1):
+        first, second = (np.log(one.glance.grey.mean() + motion.DARK) for one in (sight, earlier[scene]))
+        most = _SAME_PICTURE if sight.is_quiet else 1
+        if motion.difference(sight.glance.scene, scene) < most and abs(first - second) < _SAME_THING:
+            return earlier[scene]
+    return None
+
+
+def _patch_of(sight: Sight, movement: Movement) -> Reals:
+    x, y, width, height = np.multiply(movement.box, sight.glance.grey.shape[::-1] * 2).round().astype(int)
+    greys = np.quantile(sight.glance.grey[y : y + height, x : x + width], [0.1, 0.5, 0.9])
+    return np.append(np.log(greys + motion.DARK), math.log(width * height) / 4)

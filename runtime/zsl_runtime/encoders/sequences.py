@@ -1,0 +1,170 @@
+"""`sequences`: a run's files to vectors, one sequence at a time. docs/design/sequences.md explains it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, cycle, groupby
+
+from zsl_runtime.core.origin import Origin
+from zsl_runtime.core.parallel import map_in_order
+from zsl_runtime.encoders.glances import glance_at
+from zsl_runtime.encoders.image_cache import ImageCache
+from zsl_runtime.encoders.part import Part
+from zsl_runtime.encoders.sequence_plans import (
+    Plan,
+    Sight,
+    by_camera,
+    find_movement,
+    share_looks,
+    with_backgrounds,
+)
+from zsl_runtime.encoders.stats import Stats
+from zsl_runtime.encoders.videos import FileReader, Result
+from zsl_runtime.media.decode import PictureInfo
+from zsl_runtime.media.detections.file import Detections
+from zsl_runtime.media.items import EndOfVideo, Failure, Picture
+from zsl_runtime.media.moved import Moved
+from zsl_runtime.media.region import Region
+from zsl_runtime.media.shots import Shot, close_in_time, in_time_order
+
+# Of a close look. Fewer pixels are so blurred at the encoder's size that more context serves better.
+_LEAST_PIXELS, _LEAST_SHARE = 128, 1 / 5
+
+_PLANNING_THREADS = 2  # more would wait for the GIL, and each holds several sequences
+
+_Item = Picture | Failure | EndOfVideo
+
+
+class WholeSequence(list[Result]):
+    """A batch that is one sequence, in order of time."""
+
+
+@dataclass(frozen=True)
+class _Mark(EndOfVideo):
+    """It follows a sequence's pictures through the encoder, or without a plan goes before them."""
+
+    plan: Plan | None = None
+
+
+@dataclass(frozen=True)
+class SequenceReader:
+    files: FileReader
+    cache: ImageCache | None
+    gap: float
+    decides_together: bool  # or else it only finds what moved in photos
+    regions: tuple[Region | None, ...]
+    boxes: Detections | None
+    needs_both: bool  # whether labels were learnt from whole pictures, so that a close look alone will not do
+    needs_own_looks: Callable[[str], bool]  # whether this photo may not take another's vectors
+    is_stopped: Callable[[], bool]
+
+    def embed(self, found: Iterable[Picture | Failure], stats: Stats) -> Generator[list[Result], None, None]:
+        held: list[Result] | None = None
+        with closing(self._items(found)) as items, closing(self.files.embed(items, stats)) as batches:
+            for item in chain.from_iterable(batches):
+                if isinstance(item, _Mark):
+                    if item.plan:
+                        results = self._assembled(item.plan, held or [])
+                        yield WholeSequence(results) if self.decides_together else list(results)
+                    held = None if item.plan else []
+                elif held is None:
+                    yield [item]
+                else:
+                    held.append(item)
+
+    def _items(self, found: Iterable[Picture | Failure]) -> Generator[_Item, None, None]:
+        ordered = in_time_order(found, self.gap, self.decides_together, self.is_stopped)
+        for folder, items in groupby(ordered, lambda item: isinstance(item, Shot) and item.folder):
+            if not folder:
+                yield from (one for item in items if not isinstance(item, Shot) for one in self._boxed(item))
+                continue
+            plans = with_backgrounds(self._glanced(item for item in items if isinstance(item, Shot)))
+            for plan in map_in_order(self._planned, plans, _PLANNING_THREADS):
+                yield _Mark(Origin(None))
+                yield from (item for shot in plan.shots for item in self._wanted(shot.path, plan))
+                yield _Mark(Origin(None), plan=plan)
+
+    def _boxed(self, item: Picture | Failure) -> Iterable[_Item]:
+        return self.boxes.applied(item) if self.boxes else [item]
+
+    def _glanced(self, shots: Iterable[Shot]) -> Iterator[Plan]:
+        sights: dict[str, list[Sight]] = {}
+
+        def glance(shot: Shot) -> Shot:
+            if shot.seconds is None and all(glances := glance_at(shot.path, self.regions, self.cache)):
+                sights[shot.path] = [Sight(shot.path, one) for one in glances if one]
+            return shot
+
+        for group in close_in_time(map_in_order(glance, shots), self.gap):
+            yield from by_camera(
+                group, {one.path: sights.pop(one.path) for one in group if one.path in sights}
+            )
+
+    def _planned(self, plan: Plan) -> Plan:
+        if self.boxes:  # they take the place of what moved
+            return Plan(plan.shots, {})
+        for place, sights in enumerate(plan.by_region):
+            find_movement(sights, plan.earlier[place] if plan.earlier else ())
+            alone = [[one] for one in sights if self.needs_own_looks(one.path)]
+            for some in (*alone, [one for one in sights if [one] not in alone]):
+                share_looks(some, self.needs_both)
+        return replace(plan, earlier=())
+
+    def _wanted(self, path: str, plan: Plan) -> Iterable[_Item]:
+        if path not in plan.sights:
+            return self._boxed(Picture(Origin(path), path))
+        looks = tuple(
+            _look(*pair) for pair in zip(plan.sights[path], self.regions, strict=True) if pair[0].is_seen
+        )
+        return [Picture(Origin(path), path, looks)] if looks else []
+
+    def _assembled(self, plan: Plan, results: list[Result]) -> Iterator[Result]:
+        by_path, seen = defaultdict(list), dict[Sight | None, Result]()
+        for item in results:
+            by_path[item.origin.source].append(item)
+        for path, sights in plan.sights.items():  # a photo that cannot be read after all has one failure
+            seen.update(zip((one for one in sights if one.is_seen), cycle(by_path[path]), strict=False))
+        for shot in plan.shots:
+            if shot.path in plan.sights:
+                yield from map(partial(_part_of, seen=seen), plan.sights[shot.path], self.regions)
+                continue
+            for item in by_path[shot.path]:
+                if self.boxes and isinstance(item, Part):
+                    item.change = math.inf if item.origin.box else 0
+                yield item
+
+
+def _look(sight: Sight, region: Region | None) -> Region | None:
+    """What the encoder is to see: the whole region, that and what moved, or only what moved."""
+    if sight.close is not sight:
+        return region
+    if sight.whole is sight:
+        return _moved(sight, region)
+    left, top, right, bottom = _moved(sight, region).box(*sight.glance.size)
+    return Region(left, top, right - left, bottom - top)
+
+
+def _moved(sight: Sight, region: Region | None) -> Moved:
+    assert sight.movement
+    least = max(_LEAST_SHARE, _LEAST_PIXELS / min(sight.glance.size))
+    return Moved(*sight.movement.box, within=region, least_share=least)
+
+
+def _part_of(sight: Sight, region: Region | None, seen: dict[Sight | None, Result]) -> Result:
+    """The photo's own record, with the vectors of those that were seen for it."""
+    info = PictureInfo(sight.glance.size, taken=sight.glance.taken)
+    own = Part.of(Origin(sight.path), region, info)
+    whole, close = seen[sight.whole], seen[sight.close or sight.whole]
+    if not (isinstance(whole, Part) and isinstance(close, Part)):
+        return own.failed(next(one.cause for one in (whole, close) if isinstance(one, Failure)))
+    own.vector, own.is_blank, own.windows = whole.vector, whole.is_blank, whole.windows
+    own.is_reused, own.change = not sight.is_seen, 0 if sight.is_quiet else None
+    own.is_draft, own.ran_twice = close.is_draft, close.ran_twice
+    if sight.movement:
+        origin = replace(own.origin, box=_moved(sight, region).fractions(*info.size))
+        own.change = sight.movement.strength
+        own.closer = replace(close.looks[-1], origin=origin, change=own.change)
+    return own

@@ -1,0 +1,140 @@
+"""The photos and clips of each folder, put in order of time and cut into sequences."""
+
+import os
+import re
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from datetime import datetime
+from itertools import pairwise
+from typing import NamedTuple
+
+from zsl_runtime.core.errors import ImageError, ZslError
+from zsl_runtime.core.progress import log
+from zsl_runtime.media.decode import info_of
+from zsl_runtime.media.formats import has_image_ending, holds_video
+from zsl_runtime.media.items import Failure, Picture
+
+MOST_SHOTS = 200  # in one sequence, all of which is held in memory
+_MOST_AT_ONE_TIME = 10  # more than that in one second, and the clock has stopped
+_LONGEST_CLIP_SECONDS = 300  # a longer video is a recording of many things, and no visit
+_NUMBERED = re.compile(r"(.*?)(\d{1,18})(\D*)", re.ASCII | re.DOTALL)
+_IN_ORDER = f"""
+    SELECT folder, path, CASE WHEN count(*) OVER (PARTITION BY folder, start) <= {_MOST_AT_ONE_TIME}
+        THEN start END AS time, seconds
+    FROM shots ORDER BY folder, time, rowid"""
+
+
+class Shot(NamedTuple):
+    """A photo or a clip."""
+
+    folder: str
+    path: str
+    start: float | None  # in seconds, by the camera's clock
+    seconds: float | None = None  # the length of a clip
+
+
+def in_time_order(
+    found: Iterable[Picture | Failure], gap: float, with_clips: bool, is_stopped: Callable[[], bool]
+) -> Generator[Shot | Picture | Failure, None, None]:
+    """First what can be in no sequence, and then the shots by folder and time. They wait on disk."""
+    try:
+        with closing(sqlite3.connect("", check_same_thread=False)) as database:
+            database.execute("CREATE TABLE shots (folder BLOB, path BLOB UNIQUE, start, seconds)")
+            previous = None
+            for item in found:
+                if is_stopped():
+                    return
+                path = item.content if isinstance(item, Picture) else None
+                if isinstance(path, str) and (shot := _shot_of(path, previous, gap, with_clips)):
+                    record = *map(os.fsencode, shot[:2]), *shot[2:]
+                    database.execute("INSERT OR IGNORE INTO shots VALUES (?, ?, ?, ?)", record)
+                    previous = shot
+                else:
+                    yield item
+            for folder, path, *times in database.execute(_IN_ORDER):
+                yield Shot(os.fsdecode(folder), os.fsdecode(path), *times)
+    except sqlite3.Error as error:
+        raise ZslError(
+            f"`sequences` cannot sort the photos in a temporary file: {error}. Point TMPDIR elsewhere."
+        ) from error
+
+
+def _shot_of(path: str, previous: Shot | None, gap: float, with_clips: bool) -> Shot | None:
+    """Reads only its header. None for a long video, or a file that cannot be read."""
+    folder = os.path.dirname(os.path.abspath(path))
+    if has_image_ending(path) or not holds_video(path):
+        with suppress(ImageError):
+            return Shot(folder, path, _seconds(info_of(path).taken))
+        return None
+    if not with_clips:
+        return None
+    from zsl_runtime.media.video.files import time_and_length  # PyAV is slow to import
+
+    created, seconds = time_and_length(path)
+    if not 0 < seconds <= _LONGEST_CLIP_SECONDS:
+        return None
+    start = _seconds(created)
+    if start is None and previous and previous.folder == folder and previous.seconds is None:
+        with suppress(OSError):  # many cameras' clips have no time, but are written right after a photo
+            if abs(os.path.getmtime(path) - os.path.getmtime(previous.path)) <= gap + seconds:
+                start = previous.start
+    return Shot(folder, path, start, seconds)
+
+
+def _seconds(taken: str | None) -> float | None:
+    """By the wall clock, since a camera may state its zone in photos and not in clips."""
+    if not taken:
+        return None
+    return (datetime.fromisoformat(taken).replace(tzinfo=None) - datetime.min).total_seconds()
+
+
+def close_in_time(shots: Iterable[Shot], gap: float) -> Iterator[list[Shot]]:
+    """Cuts one folder's shots, which are in order, at each pause. One that has no time is alone."""
+    group: list[Shot] = []
+    end, is_cut = 0.0, False
+    for shot in shots:
+        goes_on = group and group[0].start is not None and shot.start is not None and shot.start - end <= gap
+        if goes_on and len(group) == MOST_SHOTS and not is_cut:
+            is_cut = True
+            log.warning(
+                f"{shot.folder} has over {MOST_SHOTS} photos without a pause, so a sequence ends after "
+                "that many. If they are a time lapse, give a smaller `gap`."
+            )
+        if group and (not goes_on or len(group) == MOST_SHOTS):
+            yield group
+            group = []
+        elif not group and shot.start is None:
+            log.warning(
+                f"Some files in {shot.folder} have no time, or that of a clock which has stopped. "
+                "Each of those is judged by itself."
+            )
+        own_end = (shot.start or 0) + (shot.seconds or 0)
+        end = max(end, own_end) if group else own_end
+        group.append(shot)
+    if group:
+        yield group
+
+
+def runs_of_names(paths: Sequence[str]) -> list[list[str]]:
+    """Splits photos, which are in order of time, where their numbers go on and the clock goes back.
+
+    That is a clock that was reset, or a second camera. Names that do not count in runs tell nothing.
+    """
+    names = [_NUMBERED.fullmatch(os.path.splitext(os.path.basename(path))[0]) for path in paths]
+    if len(numbered := list(filter(None, names))) < len(paths):
+        return [list(paths)]
+    last = max(int(name[2]) for name in numbered)
+
+    def key(place: int) -> tuple[str, str, bool, int]:
+        before, digits, after = numbered[place].groups()
+        return before, after, last % 1000 == 999 and int(digits) < last / 2, int(digits)  # 1 follows 9999
+
+    run_of = {(places := sorted(range(len(paths)), key=key))[0]: 0}
+    for earlier, later in pairwise(places):
+        run_of[later] = run_of[earlier] + (later < earlier)
+    runs = defaultdict(list)
+    for place, path in enumerate(paths):
+        runs[run_of[place]].append(path)
+    return list(runs.values()) if min(map(len, runs.values())) > 1 else [list(paths)]
