@@ -19,7 +19,7 @@ from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.media.items import CameraTally, EndOfVideo, Failure
-from zsl_runtime.media.memory import return_large_blocks
+from zsl_runtime.media.memory import return_freed_memory, return_large_blocks
 from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
 from zsl_runtime.pipeline.events import Events
 from zsl_runtime.pipeline.live import watch
@@ -100,6 +100,7 @@ class Service:
                     place = site.file.place(*view.keys, "multi_label")
                     raise place.error("the model was loaded without what tags need, so this takes a restart.")
             self.site, self.views = site, self._built(site)
+        return_freed_memory()
 
     def run(
         self, receiver: Receiver, duration: float | None, stop: threading.Event

@@ -66,3 +66,9 @@ def return_large_blocks() -> None:
         mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
         mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BYTES)
         mallopt(_M_ARENA_MAX, allowed_cores())  # each camera's threads would keep a heap of their own
+
+
+def return_freed_memory() -> None:
+    """A model that is loaded for a moment, among a run's other blocks, leaves holes that glibc would keep."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
