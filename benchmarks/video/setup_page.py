@@ -33,6 +33,8 @@ def ask(port: int, path: str, body: object = None) -> Any:
 def cost(site: Site, seconds: float, other: Path | None) -> None:
     runs = {"the other checkout": []} if other else {}
     runs |= {"without --port": [], "with --port": ["--port", free_port()]}
+    with site.running(*site.watch_arguments()):  # so that each finds its labels cached
+        pass
     with ExitStack() as stack:
         processes = []
         for number, (name, options) in enumerate(runs.items()):
@@ -96,11 +98,13 @@ def main() -> None:
     parser.add_argument("--fps", type=float, default=0.5)
     parser.add_argument("--still", action="store_true", help="the scenes do not pan")
     parser.add_argument("--other", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--no-clicks", action="store_true")
     options = parser.parse_args()
     with ExitStack() as stack:
         site = Site(stack, (1280, 720), 0 if options.still else 4, options.fps)
         cost(site, options.seconds, options.other)
-        clicks(site)
+        if not options.no_clicks:
+            clicks(site)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,6 @@ class Card:
     id: str
     captured: str
     taught: Sequence[str]
-    is_night: bool = False
     row: Row | None = None  # by what has been taught so far
 
 
@@ -48,7 +47,7 @@ class Teacher:
             self._offer(frame, self._offered, _MOST_OFFERED)
         rows = view.decider.rows_of_images([frame.part for frame in kept if frame.part])
         judged = sorted(zip(kept, rows, strict=True), key=lambda pair: -doubt_of(pair[1]))
-        cards = [Card(one.id, one.captured, [], one.is_night, row) for one, row in judged]
+        cards = [Card(one.id, one.captured, [], row) for one, row in judged]
         spelt = {name_key(label): label for label in view.labels}
         return [card for card in cards if card.id not in examples] + [
             Card(id, one.captured, [spelt.get(name_key(label), label) for label in one.labels])

@@ -111,11 +111,11 @@ class ViewPanel {
     this.taught = new Map(listed.filter(({ taught }) => taught.length).map(({ id, taught }) => [id, taught]));
     const [old, loading] = [this.cards, []];
     this.cards = new Map(sorts ? [] : old);
-    for (const { id, captured, is_night, row, taught } of listed) {
+    for (const { id, captured, row, taught } of listed) {
       if (!(sorts || old.has(id) || taught.length)) continue;
       const card = old.get(id) ?? this.card();
       if (!old.has(id)) loading.push(this.showFrame(card, id));
-      card.querySelector(".when").textContent = `${moment(captured)}${is_night ? ", night" : ""}`;
+      card.querySelector(".when").textContent = moment(captured);
       card.querySelector(".guess").textContent = row ? verdict(row) : `Example: ${taught.join(", ")}`;
       this.cards.set(id, card);
     }
