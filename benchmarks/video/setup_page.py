@@ -102,6 +102,8 @@ def main() -> None:
     options = parser.parse_args()
     with ExitStack() as stack:
         site = Site(stack, (1280, 720), 0 if options.still else 4, options.fps)
+        for camera in site.settings["cameras"].values():
+            camera.pop("hold", None)  # the default, which is also all that an older checkout takes
         cost(site, options.seconds, options.other)
         if not options.no_clicks:
             clicks(site)

@@ -5,12 +5,14 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import NamedTuple, get_args
 
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.media.items import EndOfVideo, LiveFrame
 from zsl_runtime.pipeline.rows import Candidate, Reason, Row
 
 _MOST_ODD_FRAMES = 2
 _LONG_INTERVALS, _LONG_SECONDS = 2, 2.0  # a frame that lasts both is no flicker
 _RANK_OF_REASON = {reason: rank for rank, reason in enumerate(get_args(Reason))}
+_WELL_LIT = 128  # of 255. More light shows no more
 _ABSENT = ""  # the label of a frame in the timeline of a tag that it lacks
 
 
@@ -24,24 +26,25 @@ class Event(NamedTuple):
 class _Stretch:
     first: Row
     clearest: Row
-    frame: LiveFrame | None  # the clearest
+    part: Part | None  # of the clearest
     frames: int = 1
 
-    def add(self, row: Row, frame: LiveFrame | None) -> None:
+    def add(self, row: Row, part: Part | None) -> None:
         self.frames += 1
-        if clarity(row) > clarity(self.clearest):
-            self.clearest, self.frame = row, frame
+        if clarity(row, part) > clarity(self.clearest, self.part):
+            self.clearest, self.part = row, part
 
     def event(self, end: float | None) -> Event:
         first = self.first
         row = replace(self.clearest, time=first.time, captured=first.captured, taken=first.taken, end=end)
-        return Event(row, self.clearest.time or 0, self.frame)
+        return Event(row, self.clearest.time or 0, self.part.frame if self.part else None)
 
 
-def clarity(row: Row) -> tuple[int, float]:
+def clarity(row: Row, part: Part | None = None) -> tuple[int, float]:
     """Of unknown frames, those that show most come first: an event is empty only if all of it is."""
     fit, score = row.fit or 0, row.score or 0
-    return _RANK_OF_REASON.get(row.reason, 0), -fit if row.label is None else fit * score
+    light = min(part.brightness, _WELL_LIT) if part else _WELL_LIT  # a dim frame may fit least of all
+    return _RANK_OF_REASON.get(row.reason, 0), light * (1 - fit) if row.label is None else fit * score
 
 
 class _Timeline:
@@ -61,18 +64,18 @@ class _Timeline:
     def current(self) -> list[Row] | None:
         return [self._current.first] if self._current else None
 
-    def add(self, row: Row, frame: LiveFrame | None = None) -> Iterator[Event]:
+    def add(self, row: Row, part: Part | None = None) -> Iterator[Event]:
         yield from self._reach(row.time or 0)
         labels = [stretch.first.label for stretch in self._odd]
         if self._current and self._current.first.label == row.label:
-            self._current.add(row, frame)
+            self._current.add(row, part)
             self._odd = []
         elif row.label in labels:
-            self._odd[place := labels.index(row.label)].add(row, frame)
+            self._odd[place := labels.index(row.label)].add(row, part)
             yield from self._start(place)
             self._odd = []
         else:
-            self._odd.append(_Stretch(row, row, frame))
+            self._odd.append(_Stretch(row, row, part))
             if len(self._odd) > _MOST_ODD_FRAMES:
                 yield from self._start(0)
 
@@ -114,12 +117,12 @@ class _TagTimelines:
         rows = (row for timeline in self._by_tag.values() for row in timeline.current or ())
         return [row for row in rows if row.label != _ABSENT] if self._unseen.current else None
 
-    def add(self, row: Row, frame: LiveFrame | None) -> Iterator[Event]:
-        present, absent = {part.label: part for part in for_each_tag(row)}, replace(row, label=_ABSENT)
+    def add(self, row: Row, part: Part | None) -> Iterator[Event]:
+        present, absent = {one.label: one for one in for_each_tag(row)}, replace(row, label=_ABSENT)
         self._by_tag |= {label: deepcopy(self._unseen) for label in present if label not in self._by_tag}
         timelines = [*self._by_tag.items(), (_ABSENT, self._unseen)]
         return _of_tags(
-            timeline.add(present[label], frame) if label in present else timeline.add(absent)
+            timeline.add(present[label], part) if label in present else timeline.add(absent)
             for label, timeline in timelines
         )
 
@@ -178,8 +181,8 @@ class Events:
             raise
         yield from (event.row for event in self.close())
 
-    def add(self, item: Row | EndOfVideo, frame: LiveFrame | None = None) -> Iterator[Event]:
-        """A camera's `frame` is kept for as long as it is the clearest of an open stretch."""
+    def add(self, item: Row | EndOfVideo, part: Part | None = None) -> Iterator[Event]:
+        """A camera's `part`, with its picture, is kept for as long as it is the clearest of an open stretch."""
         if isinstance(item, EndOfVideo):
             yield from self._close(item.origin.source, end=item.origin.time or 0)
         elif item.time is None:
@@ -194,7 +197,7 @@ class Events:
                 fps = self._rates.get((item.source, item.region), self._fps)
                 long_seconds = max(_LONG_SECONDS, _LONG_INTERVALS / fps if fps else 0)
                 by_region[item.region] = kind(item.captured is not None, long_seconds)
-            yield from by_region[item.region].add(item, frame)
+            yield from by_region[item.region].add(item, part)
 
     def close(self, has_failed: bool = False) -> Iterator[Event]:
         """A run that has failed closes only the cameras' events, whose opening rows it has given."""

@@ -69,13 +69,16 @@ class EventsWithSnapshots:
 
     def add(self, batch: Batch, rows: Iterable[Row | EndOfVideo]) -> Iterator[Row]:
         """The rows that are ready. The `batch` that `rows` were made of has the cameras' frames."""
-        frames = {(one.origin.source, one.origin.time): one.frame for one in batch if isinstance(one, Part)}
+        live = (one for one in batch if isinstance(one, Part) and one.origin.captured)
+        parts = {(one.origin.source, one.origin.time, one.origin.region): one for one in live}
         looked_at = (one.origin for one in batch if isinstance(one, Part) and one.closer)
         self._views |= {(one.source, one.region): one.box for one in looked_at if one.time is not None}
         now = time.monotonic()
         for item in rows:
             row = item if isinstance(item, Row) else None
-            for event in self._events.add(item, frames.get((row.source, row.time)) if row else None):
+            for event in self._events.add(
+                item, parts.get((row.source, row.time, row.region)) if row else None
+            ):
                 self._hold(event, now)
             if not (item if isinstance(item, Row) else item.origin).captured:  # a file's frames can wait
                 while len(self._held) > (_MOST_FILE_ROWS_HELD if row else 0):

@@ -85,6 +85,13 @@ def test_the_opening_row_has_the_best_frame_so_far_and_the_closing_row_the_best(
     assert sorted(path.parent.name for path in pictures()) == ["(unknown)", "car"]
 
 
+def test_an_unknown_event_keeps_a_lit_frame_though_a_dim_one_fits_less():
+    steps = [step(None, fit, grey(level)) for fit, level in [(0.0, 8), (0.3, 200), (0.2, 150), (0.01, 30)]]
+    for (part,), _ in steps:
+        part.brightness = part.frame().getpixel((0, 0))[0]
+    assert level_of(rows_of(steps)[-1]) == 150
+
+
 def test_each_tag_has_its_best_frame():
     def tagged(level, **fits):
         return step("a", frame=grey(level), tags=tuple(Tag(name, fit, None) for name, fit in fits.items()))
