@@ -53,6 +53,7 @@ class _Mark(EndOfVideo):
 class SequenceReader:
     files: FileReader
     cache: ImageCache | None
+    folder_of: Callable[[str], str]
     gap: float
     decides_together: bool  # or else it only finds what moved in photos
     regions: tuple[Region | None, ...]
@@ -76,7 +77,7 @@ class SequenceReader:
                     held.append(item)
 
     def _items(self, found: Iterable[Picture | Failure]) -> Generator[_Item, None, None]:
-        ordered = in_time_order(found, self.gap, self.decides_together, self.is_stopped)
+        ordered = in_time_order(found, self.gap, self.decides_together, self.folder_of, self.is_stopped)
         for folder, items in groupby(ordered, lambda item: isinstance(item, Shot) and item.folder):
             if not folder:
                 yield from (one for item in items if not isinstance(item, Shot) for one in self._boxed(item))

@@ -35,8 +35,16 @@ class Shot(NamedTuple):
     seconds: float | None = None  # the length of a clip
 
 
+def folder_of(path: str) -> str:
+    return os.path.dirname(os.path.abspath(path))
+
+
 def in_time_order(
-    found: Iterable[Picture | Failure], gap: float, with_clips: bool, is_stopped: Callable[[], bool]
+    found: Iterable[Picture | Failure],
+    gap: float,
+    with_clips: bool,
+    place_of: Callable[[str], str],
+    is_stopped: Callable[[], bool],
 ) -> Generator[Shot | Picture | Failure, None, None]:
     """First what can be in no sequence, and then the shots by folder and time. They wait on disk."""
     try:
@@ -47,7 +55,9 @@ def in_time_order(
                 if is_stopped():
                     return
                 path = item.content if isinstance(item, Picture) else None
-                if isinstance(path, str) and (shot := _shot_of(path, previous, gap, with_clips)):
+                if isinstance(path, str) and (
+                    shot := _shot_of(place_of(path), path, previous, gap, with_clips)
+                ):
                     record = *map(os.fsencode, shot[:2]), *shot[2:]
                     database.execute("INSERT OR IGNORE INTO shots VALUES (?, ?, ?, ?)", record)
                     previous = shot
@@ -61,9 +71,8 @@ def in_time_order(
         ) from error
 
 
-def _shot_of(path: str, previous: Shot | None, gap: float, with_clips: bool) -> Shot | None:
+def _shot_of(folder: str, path: str, previous: Shot | None, gap: float, with_clips: bool) -> Shot | None:
     """Reads only its header. None for a long video, or a file that cannot be read."""
-    folder = os.path.dirname(os.path.abspath(path))
     if has_image_ending(path) or not holds_video(path):
         with suppress(ImageError):
             return Shot(folder, path, _seconds(info_of(path).taken))

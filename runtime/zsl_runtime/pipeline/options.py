@@ -20,6 +20,7 @@ from zsl_runtime.labels.descriptions import table_paths
 from zsl_runtime.labels.gather import GivenLabels, gather_labels
 from zsl_runtime.media.detections.file import MIN_BOX_CONFIDENCE, Detections
 from zsl_runtime.media.region import GivenRegions, Region, parse_regions
+from zsl_runtime.media.shots import folder_of
 from zsl_runtime.pipeline.snapshot_folder import DEFAULT_KEEP, Snapshots
 
 LABELS, LEARNING, DECISION = "Labels", "Learning from photos", "Choosing a label"
@@ -265,9 +266,9 @@ class RunOptions(SourceOptions):
     boxes: Detections | None = None
     snapshots: Snapshots | None = None
     stop: threading.Event | None = None
-    on_embedded: Callable[[], None] = lambda: (
-        None
-    )  # progress while `adapt` or `sequences` holds the rows back
+    # Progress, while `adapt` or `sequences` holds the rows back.
+    on_embedded: Callable[[], None] = lambda: None
+    folder_of: Callable[[str], str] = folder_of  # the photos of one such place may form a sequence
     hide_banners: bool = False
     windows: bool = False
     draft_check: DraftCheck | None = None  # without it, every vector is exact

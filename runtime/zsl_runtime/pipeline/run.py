@@ -39,6 +39,7 @@ def embed_sources(
         batches = SequenceReader(
             files,
             embedder.cache,
+            options.folder_of,
             options.gap,
             options.sequences,
             options.regions or (None,),
