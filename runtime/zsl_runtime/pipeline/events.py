@@ -182,7 +182,7 @@ class Events:
         yield from (event.row for event in self.close())
 
     def add(self, item: Row | EndOfVideo, part: Part | None = None) -> Iterator[Event]:
-        """A camera's `part`, with its picture, is kept for as long as it is the clearest of an open stretch."""
+        """A camera's `part` is kept for as long as it is the clearest of an open stretch."""
         if isinstance(item, EndOfVideo):
             yield from self._close(item.origin.source, end=item.origin.time or 0)
         elif item.time is None:
