@@ -54,7 +54,7 @@ def test_each_photo_gets_its_label_and_the_box_of_what_moved(classifier, card):
     rows = list(classifier.classify(card, sequences=True))
     assert [row.label for row in rows] == TRUTH
     assert [stem(row.sequence) for row in rows] == ["IMG_00"] * 4 + ["IMG_10"] * 6 + ["IMG_20"] * 3
-    assert classifier.reused - spared == 5  # three of the empty burst, and two of the five cats
+    assert classifier.reused - spared == 6  # four of the five empty photos, and two cats of a burst
     for row, (subject, x) in zip(rows, (photo for visit in VISITS for photo in visit), strict=True):
         box = x / SIZE[0], 280 / SIZE[1], SUBJECT[0] / SIZE[0], SUBJECT[1] / SIZE[1]
         assert (row.reason, row.box) == ((None, pytest.approx(box, abs=0.1)) if subject else ("empty", None))

@@ -3,14 +3,16 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
 from zsl_runtime.core.arrays import Reals
 from zsl_runtime.encoders.glances import Glance
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.media import motion
+from zsl_runtime.media.items import Failure
 from zsl_runtime.media.motion import Movement, Scene
 from zsl_runtime.media.shots import Shot, runs_of_names
 
@@ -19,6 +21,14 @@ _BEFORE, _AFTER = 150, 50  # photos, among which the second kind are sought
 _SAME_PICTURE = 4  # in the units of `motion.difference`
 _SAME_THING = 0.15  # in the logarithms of a patch's greys, and a quarter of that of its area
 _FEWEST_CLOSE_LOOKS = 3
+_WHOLES_KEPT = 20
+
+
+@dataclass(eq=False)
+class Look:
+    """What the encoder makes of one photo, which may serve others too."""
+
+    result: Part | Failure | None = None
 
 
 @dataclass(eq=False)
@@ -31,14 +41,15 @@ class Sight:
     is_calm: bool = True  # whether it may serve other sequences as a background
     movement: Movement | None = None
     is_quiet: bool = False  # whether it is known that nothing moved
-    # Those whose vectors it takes, which may be its own: for the whole picture, and for what moved.
-    whole: "Sight | None" = None
-    close: "Sight | None" = None
+    own: Look = field(default_factory=Look)
+    # The looks that it takes, which may be its own: at the whole picture, and at what moved.
+    whole: Look | None = None
+    close: Look | None = None
 
     @property
     def is_seen(self) -> bool:
         """By the encoder."""
-        return self in (self.whole, self.close)
+        return self.own in (self.whole, self.close)
 
 
 @dataclass
@@ -121,39 +132,40 @@ def find_movement(sights: Sequence[Sight], earlier: Sequence[Scene]) -> None:
         sight.is_quiet = found is None and bool(sight.recent)  # other days' light hides too much
 
 
-def share_looks(sights: Sequence[Sight], needs_both: bool) -> None:
-    """Points each at the ones whose vectors will do for it.
+class SharedLooks:
+    """Spares the encoder the pictures that repeat others, in one region of one folder's photos."""
 
-    Pictures that repeat each other share a look, and so do patches of the same size and shades. Unless a
-    movement `needs_both` looks, the calmest picture stands in for the scene around it.
-    """
-    wholes: dict[Scene, Sight] = {}
-    for sight in (one for one in sights if not one.movement):
-        sight.whole = _repeated(sight, wholes) or sight
-        if sight.whole is sight:
-            wholes[sight.glance.scene] = sight
-    moved = sorted(
-        ((one.movement, one) for one in sights if one.movement), key=lambda pair: -pair[0].strength
-    )
-    seen: dict[Sight, Reals] = {}
-    for movement, sight in moved:
-        patch = _patch_of(sight, movement)
-        alike = (one for one, other in seen.items() if np.abs(patch - other).max() < _SAME_THING)
-        sight.close = next(alike, sight) if len(seen) >= _FEWEST_CLOSE_LOOKS else sight
-        if sight.close is sight:
-            seen[sight] = patch
-        calmest = next((one for one in wholes.values() if one.is_quiet), moved[-1][1])
-        sight.whole = sight.close if needs_both else calmest
+    def __init__(self, needs_both: bool) -> None:
+        """Unless a movement `needs_both` looks, the calmest picture stands in for the scene around it."""
+        self._needs_both = needs_both
+        self._wholes = deque[Sight](maxlen=_WHOLES_KEPT)
 
+    def assign(self, sights: Sequence[Sight]) -> None:
+        """For one sequence. Patches of the same size and shades are taken to be the same thing."""
+        for sight in (one for one in sights if not one.movement):
+            sight.whole = self._repeated(sight) or sight.own
+            if sight.is_seen:
+                self._wholes.append(sight)
+        moved = [(one.movement, one) for one in sights if one.movement]
+        moved.sort(key=lambda pair: -pair[0].strength)
+        seen: dict[Look, Reals] = {}
+        for movement, sight in moved:
+            patch = _patch_of(sight, movement)
+            alike = (look for look, other in seen.items() if np.abs(patch - other).max() < _SAME_THING)
+            sight.close = next(alike, sight.own) if len(seen) >= _FEWEST_CLOSE_LOOKS else sight.own
+            seen.setdefault(sight.close, patch)
+            calmest = next((one.whole for one in sights if one.is_quiet), moved[-1][1].own)
+            sight.whole = sight.close if self._needs_both else calmest
 
-def _repeated(sight: Sight, earlier: dict[Scene, Sight]) -> Sight | None:
-    """Where nothing moved, rain and light may still differ a little."""
-    for scene in motion.most_alike(sight.glance.scene, list(earlier), 1):
-        first, second = (np.log(one.glance.grey.mean() + motion.DARK) for one in (sight, earlier[scene]))
-        most = _SAME_PICTURE if sight.is_quiet else 1
-        if motion.difference(sight.glance.scene, scene) < most and abs(first - second) < _SAME_THING:
-            return earlier[scene]
-    return None
+    def _repeated(self, sight: Sight) -> Look | None:
+        """Where nothing moved, rain and light may still differ a little."""
+        earlier = {one.glance.scene: one for one in self._wholes}
+        for scene in motion.most_alike(sight.glance.scene, list(earlier), 1):
+            first, second = (np.log(one.glance.grey.mean() + motion.DARK) for one in (sight, earlier[scene]))
+            most = _SAME_PICTURE if sight.is_quiet else 1
+            if motion.difference(sight.glance.scene, scene) < most and abs(first - second) < _SAME_THING:
+                return earlier[scene].own
+        return None
 
 
 def _patch_of(sight: Sight, movement: Movement) -> Reals:

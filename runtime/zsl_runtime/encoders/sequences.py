@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain, cycle, groupby
 
 from zsl_runtime.core.origin import Origin
@@ -15,10 +14,10 @@ from zsl_runtime.encoders.image_cache import ImageCache
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.sequence_plans import (
     Plan,
+    SharedLooks,
     Sight,
     by_camera,
     find_movement,
-    share_looks,
     with_backgrounds,
 )
 from zsl_runtime.encoders.stats import Stats
@@ -83,7 +82,13 @@ class SequenceReader:
                 yield from (one for item in items if not isinstance(item, Shot) for one in self._boxed(item))
                 continue
             plans = with_backgrounds(self._glanced(item for item in items if isinstance(item, Shot)))
-            for plan in map_in_order(self._planned, plans, _PLANNING_THREADS):
+            shared = [SharedLooks(self.needs_both) for _ in self.regions]
+            for plan in map_in_order(self._with_movement, plans, _PLANNING_THREADS):
+                for sights, looks in zip(plan.by_region, shared, strict=False):
+                    alone = [one for one in sights if self.needs_own_looks(one.path)]
+                    looks.assign([one for one in sights if one not in alone])
+                    for one in alone:
+                        SharedLooks(self.needs_both).assign([one])
                 yield _Mark(Origin(None))
                 yield from (item for shot in plan.shots for item in self._wanted(shot.path, plan))
                 yield _Mark(Origin(None), plan=plan)
@@ -104,14 +109,11 @@ class SequenceReader:
                 group, {one.path: sights.pop(one.path) for one in group if one.path in sights}
             )
 
-    def _planned(self, plan: Plan) -> Plan:
+    def _with_movement(self, plan: Plan) -> Plan:
         if self.boxes:  # they take the place of what moved
             return Plan(plan.shots, {})
         for place, sights in enumerate(plan.by_region):
             find_movement(sights, plan.earlier[place] if plan.earlier else ())
-            alone = [[one] for one in sights if self.needs_own_looks(one.path)]
-            for some in (*alone, [one for one in sights if [one] not in alone]):
-                share_looks(some, self.needs_both)
         return replace(plan, earlier=())
 
     def _wanted(self, path: str, plan: Plan) -> Iterable[_Item]:
@@ -123,14 +125,16 @@ class SequenceReader:
         return [Picture(Origin(path), path, looks)] if looks else []
 
     def _assembled(self, plan: Plan, results: list[Result]) -> Iterator[Result]:
-        by_path, seen = defaultdict(list), dict[Sight | None, Result]()
+        by_path = defaultdict(list)
         for item in results:
             by_path[item.origin.source].append(item)
         for path, sights in plan.sights.items():  # a photo that cannot be read after all has one failure
-            seen.update(zip((one for one in sights if one.is_seen), cycle(by_path[path]), strict=False))
+            for sight, item in zip((one for one in sights if one.is_seen), cycle(by_path[path])):
+                assert not isinstance(item, EndOfVideo)
+                sight.own.result = item
         for shot in plan.shots:
             if shot.path in plan.sights:
-                yield from map(partial(_part_of, seen=seen), plan.sights[shot.path], self.regions)
+                yield from map(_part_of, plan.sights[shot.path], self.regions)
                 continue
             for item in by_path[shot.path]:
                 if self.boxes and isinstance(item, Part):
@@ -140,9 +144,9 @@ class SequenceReader:
 
 def _look(sight: Sight, region: Region | None) -> Region | None:
     """What the encoder is to see: the whole region, that and what moved, or only what moved."""
-    if sight.close is not sight:
+    if sight.close is not sight.own:
         return region
-    if sight.whole is sight:
+    if sight.whole is sight.own:
         return _moved(sight, region)
     left, top, right, bottom = _moved(sight, region).box(*sight.glance.size)
     return Region(left, top, right - left, bottom - top)
@@ -154,11 +158,11 @@ def _moved(sight: Sight, region: Region | None) -> Moved:
     return Moved(*sight.movement.box, within=region, least_share=least)
 
 
-def _part_of(sight: Sight, region: Region | None, seen: dict[Sight | None, Result]) -> Result:
+def _part_of(sight: Sight, region: Region | None) -> Result:
     """The photo's own record, with the vectors of those that were seen for it."""
     info = PictureInfo(sight.glance.size, taken=sight.glance.taken)
     own = Part.of(Origin(sight.path), region, info)
-    whole, close = seen[sight.whole], seen[sight.close or sight.whole]
+    whole, close = (look and look.result for look in (sight.whole, sight.close or sight.whole))
     if not (isinstance(whole, Part) and isinstance(close, Part)):
         return own.failed(next(one.cause for one in (whole, close) if isinstance(one, Failure)))
     own.vector, own.is_blank, own.windows = whole.vector, whole.is_blank, whole.windows
