@@ -20,6 +20,7 @@ from zsl_edge.review.order import review_order, sketch_of
 from zsl_edge.review.sorting import Sorter
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.media.items import EndOfVideo
+from zsl_runtime.media.region import Region
 from zsl_runtime.media.video.stills import FrameFinder, Still
 from zsl_runtime.pipeline.events import Events
 
@@ -69,12 +70,13 @@ def test_frames_are_sorted_once_and_cut_to_the_region():
     write_clip("clip.mp4", 3 * [Image.new("RGB", (8, 8))])
 
     def sort(*rows):
-        sorter = Sorter(Path("sorted"), ["clip.mp4"])
+        sorter = Sorter(Path("sorted"), ["clip.mp4"], regions=[Region(0, 0, 0.5, 1)])
         for row in rows:
             sorter.add(row)
         return sorter.frames, sorter.already_there, sorter.failures
 
-    frame, event = ok("clip.mp4", "cat", time=0), ok("clip.mp4", "dog", time=1, end=3, box=(0, 0, 0.5, 1))
+    moved = 0.1, 0.1, 0.2, 0.2
+    frame, event = ok("clip.mp4", "cat", time=0), ok("clip.mp4", "dog", time=1, end=3, box=moved)
     assert sort(frame, ok("rtsp://door", "cat", time=0, captured="noon")) == (1, 0, 0)
     assert sort(frame, event, ok("gone.mp4", "cat", time=0)) == (1, 1, 1)
     assert Image.open("sorted/dog/clip.mp4-00002.000s.jpg").size == (160, 240)

@@ -17,6 +17,7 @@ from zsl_runtime.core.errors import ZslError
 from zsl_runtime.labels.label import name_key
 from zsl_runtime.media.decode import info_of
 from zsl_runtime.media.formats import is_clutter
+from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.label_folders import folder_name
 from zsl_runtime.pipeline.rows import Row, Tag
 
@@ -197,7 +198,7 @@ def test_what_a_killed_run_left_is_cleared():
 
 def sort_crop(taken):
     row = Row(source="a.png", status="ok", label="cat", region="left", box=(0, 0, 0.5, 1), taken=taken)
-    Sorter(Path("sorted"), ["a.png"]).add(row)
+    Sorter(Path("sorted"), ["a.png"], regions=[Region(*row.box, "left")]).add(row)
     return list(Path("sorted").rglob("*.jpg"))
 
 

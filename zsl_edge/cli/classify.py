@@ -124,7 +124,9 @@ def classify(
     if run.snapshots:
         run.snapshots.check_apart(*named, examples or "")
     events, adapt, multi_label = run.events, run.adapt, options.multi_label
-    review = Review(report, sort_into, named, examples, read, events, Detection if run.boxes else Region)
+    review = Review(
+        report, sort_into, named, examples, read, events, Detection if run.boxes else Region, run.regions
+    )
     classifier = Classifier(**options.keywords(LabelOptions, ModelOptions), preload=False)
     review.start(classifier.labels if multi_label else None)
     seen = f", {len(classifier.seen):,} of them seen in examples or training" if examples else ""

@@ -26,6 +26,7 @@ class Review:
         read: Sequence[os.stat_result],
         events: bool,
         crop: type[Region],
+        regions: Sequence[Region],
     ) -> None:
         """Checks both places, before the model is loaded. `read` are the files that must not be replaced.
 
@@ -34,7 +35,7 @@ class Review:
         check_report(report, read)
         self._report, self._sort_into, self._examples, self._crop = report, sort_into, examples, crop
         self._digest = Digest(events) if report else None
-        self._sorter = Sorter(sort_into, sources, examples, crop) if sort_into else None
+        self._sorter = Sorter(sort_into, sources, examples, crop, regions) if sort_into else None
         self.on_vector = self._digest.add_vector if self._digest else None
 
     def start(self, tags: Sequence[str] | None) -> None:

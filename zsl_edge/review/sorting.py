@@ -36,13 +36,19 @@ _LONGEST_REGION_BYTES = 100
 
 class Sorter:
     def __init__(
-        self, folder: Path, sources: Sequence[str], examples: Path | None = None, crop: type[Region] = Region
+        self,
+        folder: Path,
+        sources: Sequence[str],
+        examples: Path | None = None,
+        crop: type[Region] = Region,
+        regions: Sequence[Region] = (),
     ) -> None:
         """Refuses a folder that overlaps one that the run reads."""
         self._folder, self._real_folder = folder, Path(os.path.realpath(folder))
         check_apart(folder, [*sources, examples or ""], "--sort-into")
         check_writable(folder, "sort into")
         self._top, self._crop = common_folder(sources), crop
+        self._regions = {region.name: region for region in regions}
         self._whole_picture = lru_cache(maxsize=1)(whole_picture)  # a photo's regions come in a row
         self._frame_finder = FrameFinder()
         self._sorted = SortedFolder(folder)
@@ -78,10 +84,12 @@ class Sorter:
             picture, endings = self._frame_finder.at(str(source), time), [f"{time:09.3f}s"]
         if row.region:
             endings.append(shortened(folder_name(row.region), _LONGEST_REGION_BYTES))
-        if row.box:
-            corners = self._crop(*row.box).box(*picture.size)
+        # Unless it is a detector's, a row's box may be that of what moved.
+        is_detection = self._crop is not Region
+        if part := self._crop(*row.box) if row.box and is_detection else self._regions.get(row.region):
+            corners = part.box(*picture.size)
             picture = cropped(picture, corners)
-            if self._crop is not Region:  # a detector gives many boxes one name
+            if is_detection:  # a detector gives many boxes one name
                 endings.append("{}_{}".format(*corners))
         ending = "".join(f"-{text}" for text in endings)
         name = f"{shortened(inner.name, LONGEST_NAME_BYTES - len(os.fsencode(ending)))}{ending}.jpg"
