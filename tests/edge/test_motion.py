@@ -54,7 +54,7 @@ def test_a_negation_holds_only_if_neither_look_shows_the_thing(clip, encoder):
 def test_a_tag_that_the_close_look_found_has_its_box(clip, encoder):
     rows = list(Classifier(["cat", "dog"], encoder=encoder, multi_label=True).classify(clip, motion=True))
     assert labels(rows) == CAT
-    assert rows[2].tags[0].box == rows[2].box
+    assert [(tag.label, tag.box) for tag in rows[2].tags] == [("cat", rows[2].box)]
 
 
 def test_a_frame_like_the_none_examples_can_still_have_a_small_thing(clip, encoder, tmp_path):

@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
+from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.arrays import Reals, sigmoid
 from zsl_runtime.encoders.part import Part, stacked
-from zsl_runtime.heads.head import Head, Margin, Margins, Pictures, Scores
+from zsl_runtime.heads.background import Background
+from zsl_runtime.heads.head import SHARPNESS, Head, Margin, Margins, Pictures, Scores
 from zsl_runtime.labels.opposites import find_opposites
 
 # A patch of leaves matches some animal. But a thing that moved fills its crop, so it must stand out more.
 _PRESENCE_HANDICAP = 6.0
+_TAG_HANDICAP = 2.0  # a blurred cat matches "dog" too, and tags do not compete
 _SURE = 10  # log-odds
 
 
@@ -21,21 +25,27 @@ def presence_handicap(looks: Sequence[Part]) -> Reals:
     return handicaps
 
 
-def with_close_looks(head: Head) -> Head:
+def with_close_looks(bundle: Bundle, head: Head) -> Head:
     """A label fits if it passes every test in either look. The close look ranks the labels if one fits it."""
+    background = cache(lambda: Background(bundle))
 
     def score(pictures: Pictures) -> Scores:
         whole = head.scorer(pictures if head.ranks_close_looks else pictures._replace(closer=()))
         if not (looks := list(filter(None, pictures.closer))):
             return whole
         close = head.score(*stacked(looks), [look.windows for look in looks])
+        tests = {margin: values - _TAG_HANDICAP * head.gives_tags for margin, values in close.margins.items()}
+        own = tests.get(Margin.PRESENCE, np.full(close.logits.shape, np.inf))
+        if bundle.manifest.names and np.isposinf(own).any():  # not every learnt class takes this test itself
+            _, things, bar = background().of(stacked(looks)[0])
+            tests[Margin.PRESENCE] = np.where(np.isposinf(own), SHARPNESS * (things - bar), own)
         rows = np.flatnonzero([look is not None for look in pictures.closer])
         # "Day" and "night" are about the whole picture.
         columns = np.setdiff1d(range(len(head.labels)), list(find_opposites(head.labels)))
         both = np.ix_(rows, columns)
         far, far_fits = _in_turn({margin: values[both] for margin, values in whole.margins.items()}, 0)
         near, near_fits = _in_turn(
-            {margin: values[:, columns] for margin, values in close.margins.items()}, presence_handicap(looks)
+            {margin: values[:, columns] for margin, values in tests.items()}, presence_handicap(looks)
         )
         logits, margins = whole.logits.copy(), {key: values.copy() for key, values in whole.margins.items()}
         for margin, values in margins.items():

@@ -91,7 +91,9 @@ def load_head(
         negations = usable_negations(bundle, some, trained | with_examples)
         # Looks are joined first, so that "no car" means that neither shows a car.
         return negation_head(
-            some, negations, lambda plain: with_close_looks((load_tags if multi_label else load)(plain))
+            some,
+            negations,
+            lambda plain: with_close_looks(bundle, (load_tags if multi_label else load)(plain)),
         )
 
     if not (reads_any_name(bundle) or bundle.manifest.implied_labels):  # it knows a label by other means

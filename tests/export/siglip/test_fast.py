@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from typer.testing import CliRunner
 
+from clips import scene, write_clip
 from helpers import LABELS, label_options, rows_of, run, write_noise
 from zsl_edge import Classifier, Encoder
 from zsl_edge.cli.app import app
@@ -269,3 +270,14 @@ def test_other_encoders_refuse_it(family):
     Path("encoder/config.json").write_text(f'{{"model_type": "{family}"}}')
     with pytest.raises(ZslError, match=f"`fast` merges the tokens of SigLIP encoders, .* {family} model"):
         export_untrained(Path("bundle"), ExportOptions("encoder", fast=True), for_training=True)
+
+
+def test_a_frame_with_a_close_look_is_exact(tiny_fast):
+    empty = scene("rocket")
+    visited = empty.copy()
+    visited[100:130, 240:270] = 255
+    clip = write_clip("visit.mp4", [empty, visited], rate=1)
+    classifier = Classifier(["cat"], bundle=tiny_fast.folder, closed_set=True)
+    for drafts, motion in [(2, False), (3, True), (4, True)]:  # the later runs find drafts in the cache
+        rows = list(classifier.classify(clip, motion=motion))
+        assert (classifier.drafts, bool(rows[1].box)) == (drafts, motion)

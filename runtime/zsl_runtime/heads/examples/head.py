@@ -46,7 +46,7 @@ def example_head(
     named = [label for label, has_name in zip(examples.classes, is_named, strict=True) if has_name]
     # A head for each side, since its fit is what puts its logits on the common scale.
     sides = [(np.flatnonzero(is_named), named), (np.arange(len(is_named), len(ordered)), bare)]
-    heads = [(columns, with_close_looks(load_plain(side))) for columns, side in sides if side]
+    heads = [(columns, with_close_looks(bundle, load_plain(side))) for columns, side in sides if side]
 
     def by_names(pictures: Pictures) -> Scores:
         """With logits on one scale: a side's best is the log-odds that one of its labels matches."""
