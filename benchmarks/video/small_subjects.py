@@ -3,7 +3,8 @@
 small: an object whose longer side is 5% of the width walks into a photo of a place, stands, and leaves.
 Then wind shakes a part of the scene, and a spot of sun comes and goes. Constants were chosen on
 `--split tune`, which shares no place and no object with `--split test`.
-events: the sample clips, against presence.csv. cost: the CPU time with --motion, as a ratio to that without.
+events: the sample clips, against presence.csv.
+cost: the CPU time with --motion, as a ratio to that without.
 """
 
 import csv
