@@ -38,6 +38,8 @@ zsl-edge evaluate ./test --examples ./few
 
 zsl-edge evaluate ./test --classes labels.txt --target-precision 0.95
 
+zsl-edge evaluate ./card --classes labels.txt --sequences
+
 zsl-edge evaluate tags.csv --classes labels.txt --multi-label
 
 zsl-edge evaluate ./test --distractors 20 --distractor-kind nearest
@@ -46,7 +48,16 @@ zsl-edge evaluate ./test --ways 5 --shots 1
 """
 
 _DISTRACTORS = "Distractors"
-_NOT_FOR_EPISODES = ("examples", "adapt", "favour_unseen", "min_confidence", "multi_label")
+_OF_A_RUN = ("adapt", "sequences", "gap", "motion")
+_NOT_FOR_EPISODES = (
+    "examples",
+    "adapt",
+    "sequences",
+    "motion",
+    "favour_unseen",
+    "min_confidence",
+    "multi_label",
+)
 
 
 class _Warnings(logging.Handler):
@@ -63,7 +74,7 @@ class _Warnings(logging.Handler):
 def evaluate(
     data: Annotated[list[Path], paths("DATA")],
     options: Annotated[
-        Options, taking(LabelOptions, ModelOptions, "adapt", without=["top_k", "closed_set", "cache"])
+        Options, taking(LabelOptions, ModelOptions, *_OF_A_RUN, without=["top_k", "closed_set", "cache"])
     ],
     as_json: AsJson = False,
     report: Annotated[
@@ -127,7 +138,7 @@ def evaluate(
     say(f"{description}.")
     policy, request = Policy.of(embedder.bundle.manifest, options), photos.add_to(request, embedder)
     if not isinstance(test, TestData):
-        of_tags = evaluate_tags(embedder, test, request, policy, target_precision)
+        of_tags = evaluate_tags(embedder, test, request, policy, target_precision, options)
         print_tag_evaluation(of_tags, as_json)
         write_report(report, partial(render_tag_report, of_tags, description, warnings.texts))
         unreadable = bool(of_tags.unreadable)
@@ -140,7 +151,7 @@ def evaluate(
         unreadable = bool(results.errors)
     else:
         added = Distractors(distractors, distractor_kind, seed) if distractors else None
-        evaluation = run_evaluation(embedder, test, request, policy, added, options.adapt, target_precision)
+        evaluation = run_evaluation(embedder, test, request, policy, added, options, target_precision)
         print_evaluation(evaluation, as_json)
         write_report(report, partial(render_report, evaluation, description, warnings.texts))
         unreadable = bool(evaluation.data.unreadable)

@@ -1,7 +1,7 @@
 """What `zsl-edge evaluate` prints: a table or JSON, and advice on the least confidence to ask for."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -55,7 +55,7 @@ def print_episodes(results: EpisodeResults, as_json: bool) -> None:
         ("interval", f"{results.interval:.2f}", "95%, to either side of that mean"),
         ("unknown", f"{results.unknown:.1f}", "the share that classify would call unknown"),
     ]
-    print(json.dumps(asdict(results)) if as_json else _totals(totals, 9))
+    print(json.dumps(asdict(results)) if as_json else _totals(totals))
 
 
 def _json(summary: dict[str, Any], results: Sequence[Any], tradeoff: Tradeoff) -> str:
@@ -66,12 +66,13 @@ def _json(summary: dict[str, Any], results: Sequence[Any], tradeoff: Tradeoff) -
     )
 
 
-def _print_table(rows: Sequence[tuple[str, str]], totals: Iterable[tuple[str, str, str]]) -> None:
+def _print_table(rows: Sequence[tuple[str, str]], totals: Sequence[tuple[str, str, str]]) -> None:
     """Each row is a label and its figures. The totals come last, where they stay in view."""
     width = max(cell_len(printable(name)) for name, _ in rows)
     lines = (f"{set_cell_size(printable(name), width)}  {figures}" for name, figures in rows)
-    print(*lines, "", _totals(totals, 10), sep="\n")
+    print(*lines, "", _totals(totals), sep="\n")
 
 
-def _totals(totals: Iterable[tuple[str, str, str]], width: int) -> str:
+def _totals(totals: Sequence[tuple[str, str, str]]) -> str:
+    width = 1 + max(len(name) for name, _, _ in totals)
     return "\n".join(f"{name:<{width}}{figure:>6}  {meaning}" for name, figure, meaning in totals)

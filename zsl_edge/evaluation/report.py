@@ -27,10 +27,15 @@ _MEANINGS = {
     "harmonic": ("H", "harmonic mean of U and S"),
     "ausuc": ("AUSUC", "area under the seen-against-unseen curve"),
     "gate_auroc": ("AUROC", "how well the gate tells unseen images from seen; 0.5 is chance"),
-    "unknown": ("Unknown", "images of the labels that classify would leave unknown"),
+    "right": ("Right", "images of the labels that classify would give the right one"),
+    "unknown": ("Unknown", "images of the labels that it would leave unknown"),
     "rejected": ("Rejected", "(none) images that it would rightly leave unknown"),
     "precision": ("Precision", "of the images that get a label, those that get the right one"),
     "coverage": ("Coverage", "of all images, those that get a label"),
+    "sequences": ("Sequences", "how many the images form"),
+    "sequences_right": ("Sequences right", "of those that show a label, the share that gets it"),
+    "sequences_unknown": ("Sequences unknown", "of those that show a label, the share that gets none"),
+    "sequences_rejected": ("Sequences rejected", "of those that show none, the share that gets none"),
 }
 
 _CONFUSIONS, _MISTAKES_SHOWN, _EXAMPLES_SHOWN = 12, 3, 2
@@ -52,16 +57,14 @@ def headlines(summary: Mapping[str, Any]) -> list[tuple[str, str, str]]:
     return [
         (name, _figure(key, summary[key]), meaning)
         for key, (name, meaning) in _MEANINGS.items()
-        if summary[key] is not None and key not in repeats
+        if summary.get(key) is not None and key not in repeats
     ]
 
 
 def _figure(key: str, value: float) -> str:
-    return (
-        f"{value:.3f}"
-        if key == "gate_auroc"
-        else f"{value * (100 if key in ('precision', 'coverage') else 1):.1f}"
-    )
+    if key in ("precision", "coverage"):
+        value *= 100
+    return format(value, {"gate_auroc": ".3f", "sequences": ","}.get(key, ".1f"))
 
 
 def render_report(evaluation: Evaluation, bundle_description: str, warnings: Sequence[str]) -> str:

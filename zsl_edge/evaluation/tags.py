@@ -1,7 +1,7 @@
 """Scores `--multi-label` on pictures whose labels are all known."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from zsl_edge.data.xlsa import xlsa_folder
 from zsl_edge.evaluation.evaluate import labels_to_evaluate, named_classes, warn_of_shared
 from zsl_edge.evaluation.metrics import Flags, percent_of
 from zsl_edge.evaluation.precision import PrecisionCurve, Tradeoff
+from zsl_edge.evaluation.visits import NOT_SAMPLED, Place, embed_card, place_of
 from zsl_runtime.core.arrays import Reals, sigmoid
 from zsl_runtime.core.errors import DataError, ImageError
 from zsl_runtime.core.progress import log, stage
@@ -25,9 +26,13 @@ from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import Label, without
 from zsl_runtime.labels.negation import find_negations
-from zsl_runtime.pipeline.decide import DECIMALS, Decider, Policy
+from zsl_runtime.media.items import Failure
+from zsl_runtime.pipeline.decide import DECIMALS, Batch, Decider, Policy
+from zsl_runtime.pipeline.options import SourceOptions
 
 _NAMES_SHOWN = 5
+
+_Result = tuple[bytes, Reals] | ImageError  # the digest of a picture's vector, and its log-odds
 
 
 @dataclass(frozen=True)
@@ -120,12 +125,22 @@ def evaluate_tags(
     request: LabelRequest,
     policy: Policy,
     target_precision: float | None = None,
+    options: SourceOptions | None = None,
 ) -> TagEvaluation:
     classes = named_classes(classes_of(photos))
     request = replace(request, labels=labels_to_evaluate(embedder.bundle, request, classes))
     head = load_head(embedder.bundle, request, embedder.gpu, multi_label=True)
     run = embedder.for_run(head.ignores_banners, decider := Decider(head, policy))
-    pictures, unreadable = _score_pictures(run, decider, photos)
+
+    def scored(distinct: Sequence[LabelledPhoto]) -> Iterable[_Result]:
+        if not (options and options.motion):
+            return (result for _, result in _scored(_embedded(run, distinct), decider))
+        by_place = dict(
+            _scored(embed_card(embedder, distinct, head, request.examples, options, decider), decider)
+        )
+        return (by_place.get(place_of(photo), NOT_SAMPLED) for photo in distinct)
+
+    pictures, unreadable = _score_pictures(photos, scored)
     if request.examples:
         warn_of_shared(request.examples, run, (picture.digest for picture in pictures))
     truth = _truth(pictures, head.labels, classes)
@@ -149,14 +164,14 @@ class _Picture(NamedTuple):
 
 
 def _score_pictures(
-    run: EmbeddingRun, decider: Decider, photos: Sequence[LabelledPhoto]
+    photos: Sequence[LabelledPhoto], scored: Callable[[Sequence[LabelledPhoto]], Iterable[_Result]]
 ) -> tuple[list[_Picture], int]:
     """And how many are unreadable. Copies under one name, as `--sort-into` makes for each tag, are one."""
     groups: dict[tuple[object, ...], list[LabelledPhoto]] = {}
     for photo in photos:
         groups.setdefault((os.path.abspath(photo.path), photo.time, photo.box), []).append(photo)
     pictures: dict[tuple[object, ...], _Picture] = {}
-    unreadable, results = [], _scored(run, decider, [group[0] for group in groups.values()])
+    unreadable, results = [], scored([group[0] for group in groups.values()])
     for result, group in zip(results, groups.values(), strict=True):
         if isinstance(result, ImageError):
             unreadable.append((group[0], result))
@@ -181,21 +196,25 @@ def _truth(pictures: Sequence[_Picture], labels: Sequence[Label], classes: Seque
     return np.column_stack(list(truth.values()))
 
 
-def _scored(
-    run: EmbeddingRun, decider: Decider, photos: Sequence[LabelledPhoto]
-) -> Iterator[tuple[bytes, Reals] | ImageError]:
-    """The digest of each one's vector, and its log-odds. Windows are too large to be held for all."""
+def _embedded(run: EmbeddingRun, photos: Sequence[LabelledPhoto]) -> Iterator[Batch]:
     pictures = (photo.picture() for photo in photos)
     with stage("Scoring", len(photos)) as advance, closing(run.embed(pictures)) as batches:
         for batch in batches:
-            scored = decider.scores([item for item in batch if isinstance(item, Part)])
-            log_odds = (row for scores in scored for row in scores.fit_log_odds)
-            for item in batch:
+            for _ in batch:
                 advance()
-                if isinstance(item, Part):
-                    yield digest_of(item.vector), next(log_odds)
-                else:
-                    yield ImageError(item.cause)
+            yield batch
+
+
+def _scored(batches: Iterable[Batch], decider: Decider) -> Iterator[tuple[Place, _Result]]:
+    """Windows are too large to be held for all."""
+    for batch in batches:
+        scored = decider.scores([item for item in batch if isinstance(item, Part)])
+        log_odds = (row for scores in scored for row in scores.fit_log_odds)
+        for item in batch:
+            if isinstance(item, Part):
+                yield place_of(item.origin), (digest_of(item.vector), next(log_odds))
+            elif isinstance(item, Failure):
+                yield place_of(item.origin), ImageError(item.cause)
 
 
 def _share(flags: Flags) -> float | None:

@@ -13,7 +13,7 @@ from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.close_looks import presence_handicap
 from zsl_runtime.heads.head import Margin, Scores
 from zsl_runtime.media.items import EndOfVideo, Failure
-from zsl_runtime.pipeline.decide import Batch, Decider, decide
+from zsl_runtime.pipeline.decide import Batch, Decider, Policy, decide
 from zsl_runtime.pipeline.events import clarity
 from zsl_runtime.pipeline.rows import Row
 
@@ -31,6 +31,7 @@ class DecidedSequence:
         self._batch, self._by_region = batch, by_region
         self._rows: dict[Part, Row] = {}
         self._evidence: dict[Row, float] = {}  # how well its own picture shows its label
+        self.scores: list[Scores] = []  # from which the rows are made, for each region
         pools = defaultdict(list)
         for part in (item for item in batch if isinstance(item, Part)):
             pools[part.origin.region, id(decider.for_image(part))].append(part)
@@ -41,6 +42,7 @@ class DecidedSequence:
         own = _joined(list(decider.scores(parts)))
         own = decider.known.applied(own, parts) if decider.known else own
         scores, shows = _with_sequence(own, parts, decider)
+        self.scores.append(scores)
         # A movement that proved to be nothing gives no box.
         shown = [
             part if flag else replace(part, closer=None) for part, flag in zip(parts, shows, strict=True)
@@ -87,7 +89,9 @@ class DecidedSequence:
 
 def _with_sequence(own: Scores, parts: Sequence[Part], decider: Decider) -> tuple[Scores, NDArray[np.bool_]]:
     """Each picture's scores in the light of the others, and whether it shows anything."""
-    policy, each = replace(decider.policy, closed_set=False), np.arange(len(parts))
+    # The user's least confidence only sifts the results, so that `evaluate` can tell what each value gives.
+    threshold, each = decider.policy.threshold, np.arange(len(parts))
+    policy = Policy(threshold=threshold, min_confidence=min(Policy.min_confidence, threshold))
     alone, change = decide(own, policy), np.array([part.change for part in parts], float)  # NaN if unknown
     has_closer, is_sure = np.array([bool(part.closer) for part in parts]), alone.given > 0
     presence = own.margins.get(Margin.PRESENCE, own.margins[Margin.MATCH]).max(axis=1)

@@ -45,7 +45,7 @@ def test_the_pretrained_model_needs_no_labels(task):
     assert "Red_Circle" in result.stdout
     assert "\nAccuracy" in result.stdout
     totals = result.stdout.partition("\n\n")[2].splitlines()
-    assert [line.split()[0] for line in totals] == ["Accuracy", "Unknown", "Precision", "Coverage"]
+    assert [line.split()[0] for line in totals] == ["Accuracy", "Right", "Unknown", "Precision", "Coverage"]
 
 
 def test_a_class_outside_the_labels_is_refused(task):
