@@ -70,14 +70,19 @@ def lines_for(
         keys, section = [*keys, "regions"], section["regions"]
     else:
         content = {"regions": content}
-    if region.name in section and camera.regions:
-        place = file.place(*keys, str(region.name))
-        where = f"In {file.path.name}, these lines take the place of the region at line {place.line}."
-    else:
-        where = f"Paste these lines into {file.path.name} below line {file.place(*keys).line}, “{keys[-1]}:”."
     text = yaml.safe_dump(content, default_flow_style=None, allow_unicode=True, width=10**9)
-    # The last key is the section's own, even if an anchor brings in others.
-    return textwrap.indent(text, " " * list(section)[-1].column), where
+    last = list(section)[-1]  # it is the section's own, even if an anchor brings in others
+    line, name = file.place(*keys).line, file.path.name
+    if camera.regions and region.name in section:
+        old = file.place(*keys, str(region.name)).line
+        where = f"In {name}, these lines take the place of the region at line {old}."
+    elif last.place.line == line:
+        where = f"Add these settings to those in braces on line {line} of {name}."
+    else:
+        where = f"Paste these lines into {name} below line {line}, “{keys[-1]}:”."
+    if not camera.regions:
+        where += " The camera is then watched only in its regions."
+    return textwrap.indent(text, " " * last.column * (last.place.line != line)), where
 
 
 def _numbers(region: Region) -> list[float]:

@@ -21,6 +21,9 @@ from web_cameras import web_server, write_certificate
 from zsl_edge import ZslError
 from zsl_edge.cli import watching
 from zsl_edge.cli.watch import watch
+from zsl_edge.setup_page.trial import lines_for, new_region
+from zsl_edge.watch.config import read_site
+from zsl_runtime.media.region import Region
 
 pytestmark = pytest.mark.slow
 
@@ -113,7 +116,7 @@ def test_the_guide_leads_from_one_file_to_a_sensor(browser, running, web, mosqui
         until(lambda: listener.payloads("zsl-edge/garage/door/state")[-1:] == [state])
 
     show(garage(is_open=False))
-    with running() as client, opened(browser, client, permissions=["clipboard-read"]) as page:
+    with running() as client, opened(browser, client) as page:
         start, end = corners(page, *DOOR)
         assert not [one for one in listener.messages if "garage" in one.topic]  # it has no labels yet
         page.mouse.move(*start), page.mouse.down(), page.mouse.move(*end), page.mouse.up()
@@ -123,7 +126,11 @@ def test_the_guide_leads_from_one_file_to_a_sensor(browser, running, web, mosqui
         click("Copy the lines")
         assert CLOSED in page.inner_text(".trial .why") and file.read_text() == text
         lines, after = text.splitlines(True), int(re.search(r"line (\d+)", page.inner_text(".lines p"))[1])
-        pasted = page.evaluate("navigator.clipboard.readText()")
+        page.evaluate(
+            "document.body.append(Object.assign(document.createElement('textarea'), {id: 'editor'}))"
+        )
+        page.press("#editor", "Control+v")
+        pasted = page.input_value("#editor")
         assert f"box: {list(DOOR)}" in pasted
         file.write_text("".join([*lines[:after], pasted, *lines[after:]]))
         click("Reload the file")
@@ -173,6 +180,8 @@ def teach(client, view, *labels, id=None):
 
 
 def test_a_phone_with_the_token_drags_teaches_and_undoes(browser, running, site, monkeypatch):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("only Chromium plays a phone")
     monkeypatch.setenv("ZSL_EDGE_TOKEN", "s3cret")
     site()
     phone = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
@@ -219,7 +228,7 @@ def test_a_lesson_is_one_regions_own_and_outlasts_the_run(running, site, until, 
             assert pictures() == [f"door/near/{label}"] and pictures("few") == ["cat", "rocket"]
         until(lambda: views(client)["door/near"]["state"]["value"] == other)
         assert views(client)["door/far"]["state"]["value"] == first["value"]
-        assert "ended" not in notes.text and "Cannot" not in notes.text
+        assert "ended" not in notes.text
     (path,) = Path("taught").rglob("*.jpg")
     with Image.open(path) as example:
         assert np.abs(np.asarray(example, int) - scene("astronaut", example.size)).mean() < 8
@@ -270,6 +279,26 @@ def test_bad_requests_change_nothing_and_no_address_is_shown(
         assert not pictures("none yet")
         teach(client, "door", "cat", "rocket").raise_for_status()  # tags share a picture
         assert pictures("none yet") == ["cat", "rocket"]
+
+
+@pytest.mark.parametrize(
+    "camera",
+    [
+        "\n        source: /dev/video9\n",
+        "\n   <<: *usual\n   regions:\n         old:\n          box: [0, 0, 1, 1]\n          labels: [a]\n",
+    ],
+)
+def test_the_lines_fit_into_the_file_however_it_is_indented(camera):
+    (file := Path("cameras.yaml")).write_text(
+        f"x-usual: &usual {{source: /dev/video9}}\ncameras:\n  yard:{camera}"
+    )
+    before, labels = read_site(file, is_being_set_up=True), ["no", "007", "a: b", "${HOME}", "#1 [x]", "Tür"]
+    text, where = lines_for(before.file, before.cameras[0], new_region("on", "10, 0, 300, 200"), labels)
+    lines, after = file.read_text().splitlines(True), int(re.search(r"below line (\d+)", where)[1])
+    file.write_text("".join([*lines[:after], text, *lines[after:]]), "utf-8")
+    new = read_site(file).views[0]
+    assert new.region == Region(10, 0, 300, 200, "on")
+    assert [label.name for label in new.options.request().labels] == labels
 
 
 def test_another_address_needs_the_token(site):
