@@ -1,13 +1,14 @@
 """How often the portable graph gives the status and label of `classify`, with every kind of head.
 
-The 500 photos are 150 of 15 trained birds, 100 of 10 other listed birds, and 250 from ImageNet. For names,
-the whole graph runs on plain ONNX Runtime, from the pixels that the Guide's program makes. The encoder is the
-same for every head, so the other heads' graphs start from the vectors of that run.
+The 500 photos are 150 of 15 trained birds, 100 of 10 other listed birds, and 250 from ImageNet. For names
+and examples the whole graph runs on plain ONNX Runtime, from the pixels that the Guide's program makes. The
+encoder is the same for every head, so the other heads' graphs start from the vectors of those runs.
 """
 
 import os
 import shlex
 import shutil
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from zsl_edge import Classifier
 from zsl_edge.cli.app import app
 from zsl_export.portable.graph import graph_from_vectors, own_decider
 from zsl_runtime.bundle import Bundle
+from zsl_runtime.media.blank import is_blank
 
 TABLE = "--attributes attributes.csv --classes birds.txt"
 EPISODES = "--ways 5 --shots 4 --episodes 200"
@@ -71,20 +73,24 @@ def lay_out(data: Path) -> list[Path]:
     return [*photos, *map(Path, [*things.paths[::2], *things.paths[3::20]])][:500]  # some birds have fewer
 
 
-def whole_run(precision: str, photos: list[Path]) -> dict[str, np.ndarray]:
+@cache
+def pixels_of(path: Path) -> np.ndarray:
+    photo = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
+    return np.asarray(photo.resize((224, 224), Image.Resampling.BILINEAR))
+
+
+def whole_run(name: str, precision: str, photos: list[Path]) -> dict[str, np.ndarray]:
     """The graph's labels, and the vectors that its encoder gave."""
-    if not (kept := Path(f"portable-{precision}.npz")).exists():
-        command(f"export {EXPORTS['names']} --precision {precision} --portable portable")
-        model = onnx.load("portable/model.onnx")
-        vectors = [node.output[0] for node in model.graph.node if node.output[0].endswith("/vectors")]
-        model.graph.output.append(onnx.helper.make_empty_tensor_value_info(*vectors))
+    folder = Path(f"{name}-{precision}")
+    if not (kept := folder.with_suffix(".npz")).exists():
+        command(f"export {EXPORTS[name]} --precision {precision} --portable {folder}")
+        model = onnx.load(folder / "model.onnx")
+        vectors = next(node.output[0] for node in model.graph.node if node.output[0].endswith("/vectors"))
+        model.graph.output.append(onnx.helper.make_empty_tensor_value_info(vectors))
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        session, outputs = onnxruntime.InferenceSession(model.SerializeToString(), options), []
-        for path in photos:
-            photo = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
-            pixels = np.asarray(photo.resize((224, 224), Image.Resampling.BILINEAR))
-            outputs.append(session.run(["label", *vectors], {"pixels": pixels[None]}))
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        outputs = [session.run(["label", vectors], {"pixels": pixels_of(path)[None]}) for path in photos]
         labels, found = map(np.concatenate, zip(*outputs, strict=True))
         np.savez(kept, labels=labels, vectors=found)
     return dict(np.load(kept))
@@ -110,9 +116,11 @@ def answers(name: str, photos: list[Path]) -> np.ndarray:
 
 
 def row(name: str, photos: list[Path], precision: str) -> list[str]:
-    (exact, quick), run = answers(name, photos), whole_run(precision, photos)
+    whole = "names" if name in ("names", "negation") else "examples"  # only the first hides banners
+    (exact, quick), run = answers(name, photos), whole_run(whole, precision, photos)
+    inputs = {"vectors": run["vectors"], "is_blank": np.array([is_blank(pixels_of(path)) for path in photos])}
     session = onnxruntime.InferenceSession(f"{name}.onnx")
-    found = run["labels"] if name == "names" else session.run(["label"], {"vectors": run["vectors"]})[0]
+    found = run["labels"] if name == whole else session.run(["label"], inputs)[0]
     return [name, *(f"{100 * shares.mean():.1f}" for shares in (exact < 0, found == exact, found == quick))]
 
 

@@ -248,17 +248,14 @@ def _choose_checkpoint(model: str | None, checkpoint: Path | None) -> Path | Non
 
 def _account_of_portable(folder: Path, made: "Portable") -> list[str]:
     manifest, recipe = made.manifest, made.recipe
-    details = [manifest.encoder.name, made.precision.value, counted(len(made.head.labels), "label")]
+    details = [manifest.encoder.name, made.precision.value, counted(made.label_count, "label")]
     details += [describe_training(manifest), describe_thresholds(manifest)]
     fitted = "squashed to" if recipe.shortest_edge is None else "cropped at the centre to"
-    left_out = ["the test of the pixels for a blank picture"]
-    left_out += ["the hiding of the text that cameras stamp on frames"] * made.head.ignores_banners
-    left_out += ["the drafts of --fast"] * manifest.has_draft
     return [
         f"Wrote {folder} ({made.size_bytes / 1e6:,.0f} MB): {', '.join(filter(None, details))}.",
         f"Its model.onnx takes RGB pixels, {fitted} {recipe.width} x {recipe.height} ({recipe.resample}, "
         "antialiased), and gives scores, fits and label.",
-        f"Not in the graph: {'; '.join(left_out)}.",
+        "Not in the graph: decoding and resizing, a row's reason, --multi-label, --motion and --fast.",
     ]
 
 

@@ -21,15 +21,15 @@ from zsl_runtime.core.errors import ZslError
 
 Shape = tuple[int, ...]
 
-_GRAPH_TYPES: dict[str, np.dtype[Any]] = {
-    "f": np.dtype("float32"),
-    "i": np.dtype("int64"),
-    "b": np.dtype(bool),
-}
+# By the kind of a NumPy type. Pixels are unsigned, and TensorRT computes nothing in those.
+_GRAPH_TYPES: dict[str, np.dtype[Any]] = dict(
+    zip("fuib", map(np.dtype, ("f4", "f4", "i8", "?")), strict=True)
+)
 _ELEMENTWISE = {
     np.add: "Add", np.subtract: "Sub", np.multiply: "Mul", np.divide: "Div", np.negative: "Neg",
     np.maximum: "Max", np.minimum: "Min", np.exp: "Exp", np.log: "Log", np.sqrt: "Sqrt", np.tanh: "Tanh",
     np.rint: "Round", np.bitwise_and: "And", np.bitwise_or: "Or", np.invert: "Not", np.equal: "Equal",
+    np.absolute: "Abs",
     np.less: "Less", np.less_equal: "LessOrEqual", np.greater: "Greater", np.greater_equal: "GreaterOrEqual",
 }  # fmt: skip
 
@@ -60,7 +60,7 @@ class Trace:
             value = self.graph.op("Gather", self._flat(storage), array.places.reshape(shape), axis=1)
         elif shape != storage.shape:
             value = self.graph.op("Reshape", value, [-1, *shape])
-        if wanted.kind != array.dtype.kind:
+        if wanted != _GRAPH_TYPES[array.dtype.kind]:
             value = self.graph.op("Cast", value, to=helper.np_dtype_to_tensor_dtype(wanted))
         return value
 
@@ -154,14 +154,18 @@ class Traced(NDArrayOperatorsMixin):
             result = self * self
         elif ufunc is np.matmul:
             result = _product(*inputs)
-        elif (result := ufunc(*_blanks(inputs), **options)).size:
-            dtype = np.result_type(*_blanks(inputs), result)
-            result = self._elementwise(_ELEMENTWISE[ufunc], result, [(one, dtype) for one in inputs])
+        else:
+            with np.errstate(all="ignore"):
+                like = ufunc(*_blanks(inputs), **options)
+            dtype = np.result_type(*_blanks(inputs), like)
+            result = self._elementwise(_ELEMENTWISE[ufunc], like, [(one, dtype) for one in inputs])
         if out:
             out[0][...] = result
         return out[0] if out else result
 
     def _elementwise(self, kind: str, like: Any, operands: Sequence[tuple[Any, DTypeLike]]) -> Any:
+        if not like.size:
+            return like
         tensors = [
             self.trace.tensor(one, dtype, (1,) * (like.ndim - np.ndim(one)) + np.shape(one))
             for one, dtype in operands
@@ -191,17 +195,19 @@ class Traced(NDArrayOperatorsMixin):
         if function is np.where:
             like = np.where(*_blanks(given))
             operands = list(zip(given, (bool, like.dtype, like.dtype), strict=True))
-            return self._elementwise("Where", like, operands) if like.size else like
+            return self._elementwise("Where", like, operands)
         if function not in _FUNCTIONS:
             raise UntraceableError(f"uses {function.__name__}")
         return _FUNCTIONS[function](*given, **options)
 
-    def _reduce(self, kind: str, axis: int | None = None, keepdims: bool = False) -> Any:
-        like = getattr(_blanks(self), kind.removeprefix("Reduce").lower())(axis, keepdims=keepdims)
+    def _reduce(self, kind: str, axis: int | None = None, keepdims: bool = False, **options: Any) -> Any:
+        if options.keys() - {"dtype"}:
+            raise UntraceableError(f"reduces with {', '.join(options)}")
+        like = getattr(_blanks(self), kind.removeprefix("Reduce").lower())(axis, keepdims=keepdims, **options)
         graph, axes = self.trace.graph, range(self.ndim) if axis is None else [axis % self.ndim]
         if kind.startswith("Arg"):
             (only,) = axes
-            value = graph.op(kind, self.trace.tensor(self, self.dtype), axis=only + 1, keepdims=int(keepdims))
+            value = graph.op(kind, self.trace.tensor(self, float), axis=only + 1, keepdims=int(keepdims))
         else:
             value = graph.op(
                 kind, self.trace.tensor(self, like.dtype), np.add(axes, 1), keepdims=int(keepdims)
@@ -224,11 +230,17 @@ class Traced(NDArrayOperatorsMixin):
     def round(self, decimals: int) -> Any:
         return np.rint(self * 10**decimals) / 10**decimals
 
-    def astype(self, dtype: DTypeLike, copy: bool = True) -> Any:
+    def astype(self, dtype: DTypeLike, copy: bool = True, order: str = "K") -> Any:
         return self.trace.array(self.trace.tensor(self, dtype), np.zeros(self.shape, dtype))
 
     def copy(self) -> Any:
         return self.astype(self.dtype)
+
+    def reshape(self, *shape: int) -> Any:
+        return self._view(self.places.reshape(shape))
+
+    def transpose(self, *axes: int) -> Any:
+        return self._view(self.places.transpose(axes))
 
     def take(self, indices: Any, axis: int) -> Any:
         return self._view(self.places.take(indices, axis))
@@ -257,13 +269,15 @@ def _blanks(given: Any) -> Any:
 
 
 def _product(rows: Any, matrix: Any) -> Any:
-    if isinstance(matrix, Traced) or matrix.ndim != 2:
+    if not isinstance(rows, Traced) and matrix.ndim == 3:
+        return _product(matrix.transpose(0, 2, 1), rows.T).transpose(0, 2, 1)
+    if isinstance(matrix, Traced) or matrix.ndim > 2:
         raise UntraceableError("multiplies by other than a fixed matrix")
     if not (like := _blanks(rows) @ matrix).size:
         return like
     trace = rows.trace
     flat = trace.graph.op("Reshape", trace.tensor(rows, like.dtype), [-1, len(matrix)])
-    return trace.array(trace.graph.op("MatMul", flat, matrix), like, (-1,))
+    return trace.array(trace.graph.op("MatMul", flat, matrix.reshape(len(matrix), -1)), like, (-1,))
 
 
 def _gather(source: Traced, first: NDArray[np.intp], indices: Traced, axis: int) -> Any:
@@ -299,6 +313,7 @@ def _reduce_at(ufunc: np.ufunc, array: Any, starts: NDArray[np.intp], axis: int 
 
 _FUNCTIONS: dict[object, Callable[..., Any]] = {
     np.clip: Traced.clip,
+    np.ptp: lambda array: array.max() - array.min(),
     np.take_along_axis: _take_along_axis,
     np.sort: lambda array: _take_along_axis(array, array.argsort(), -1),
     np.argpartition: lambda array, last: array.argsort(last + 1),  # without the rest, which has no order

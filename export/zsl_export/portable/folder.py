@@ -18,7 +18,6 @@ from zsl_runtime.bundle.checksummed import FolderKind
 from zsl_runtime.bundle.manifest import ImageRecipe, Manifest, weights_of
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import log
-from zsl_runtime.heads.head import Head
 
 MODEL, LABELS, PREPROCESSING = "model.onnx", "labels.txt", "preprocessing.json"
 _TRITON, _TRITON_MODEL = "triton", "triton/classifier"
@@ -46,7 +45,7 @@ PORTABLE = FolderKind(
 @dataclass(frozen=True)
 class Portable:
     manifest: Manifest  # of the bundle that it was made from
-    head: Head
+    label_count: int
     recipe: ImageRecipe
     precision: Precision
     size_bytes: int
@@ -87,7 +86,7 @@ def export_portable(
             json.dumps({"channels": "RGB", **asdict(recipe)}, indent=2) + "\n"
         )
         _add_triton_repository(folder, triton_config(recipe, len(head.labels), LABELS))
-    return Portable(manifest, head, recipe, precision, size)
+    return Portable(manifest, len(head.labels), recipe, precision, size)
 
 
 def _add_triton_repository(folder: Path, config: str) -> None:

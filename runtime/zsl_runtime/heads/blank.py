@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from zsl_runtime.core.arrays import Floats, Reals
+from zsl_runtime.core.arrays import Floats, Reals, is_traced
 from zsl_runtime.heads.background import WRITING
 from zsl_runtime.heads.head import SHARPNESS, Pictures
 from zsl_runtime.heads.nouns import everyday_nouns
@@ -54,10 +54,13 @@ class ContentByName:
 
 
 def content_by_likeness(pictures: Pictures, references: Floats, targets: NDArray[np.int64]) -> Reals:
-    """In a blank picture, a class must have an example, or a mean, that is much the same picture."""
-    blank = pictures.vectors[pictures.is_blank]
-    nearest = np.zeros((targets.max(initial=-1) + 1, len(blank)))
-    np.maximum.at(nearest, targets, (blank[:, None] @ references.T)[:, 0].T)
-    margins = np.full((len(pictures.vectors), len(nearest)), np.inf)
-    margins[pictures.is_blank] = LOGITS_A_COSINE * (nearest.T - _ALIKE)
-    return margins
+    """In a blank picture, a class must have an example, or a mean, that is much the same picture.
+
+    `targets` count the classes from 0, in order.
+    """
+    vectors, is_blank, classes = pictures.vectors, pictures.is_blank, targets.max(initial=-1) + 1
+    if not (classes and (is_traced(is_blank) or is_blank.any())):
+        return np.full((len(vectors), classes), np.inf)
+    cosines = (vectors[:, None] @ references.T)[:, 0].astype(np.float64)
+    nearest = np.maximum.reduceat(cosines, np.searchsorted(targets, range(classes)), axis=1).clip(min=0)
+    return np.where(is_blank[:, None], LOGITS_A_COSINE * (nearest - _ALIKE), np.inf)

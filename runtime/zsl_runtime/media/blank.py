@@ -3,9 +3,11 @@
 The encoder cannot tell. It reads noise as a fabric or a carpet, and finds any vague label in a black frame.
 """
 
+from typing import cast
+
 import numpy as np
 
-from zsl_runtime.core.arrays import Pixels, Reals
+from zsl_runtime.core.arrays import Pixels, Reals, is_traced
 
 _CELLS = 14  # along each side
 _MARGIN = 2  # rows of cells at the top and at the bottom, where cameras write the time
@@ -35,14 +37,16 @@ def is_blank(pixels: Pixels) -> bool:
     shades = (columns @ np.ones(width, np.float32)).astype(np.float64) / (height * width)
     lighting = _DOWN @ shades @ _ACROSS
     rest = shades - lighting
-    detail = max(abs(rest[0] + rest[1] + rest[2]).max() / 3, abs(rest).max() / _COLOUR_SLACK)
-    if detail > _MOST_LEVELS:  # nearly every photo
+    detail = np.maximum(abs(rest[0] + rest[1] + rest[2]).max() / 3, abs(rest).max() / _COLOUR_SLACK)
+    if not is_traced(pixels) and detail > _MOST_LEVELS:  # nearly every photo
         return False
-    spreads = np.sort(_spreads(cells), axis=None)
+    spreads = np.sort(_spreads(cells).reshape(-1))
     noise = (spreads[(len(spreads) - 1) // 2] + spreads[len(spreads) // 2]) / 2
     # A thin thing barely shades its cells. One cell alone may be a hot pixel or an LED.
-    detail = max(detail, (spreads[-2] - noise) / _SPREAD_SLACK)
-    return bool(detail < _LEVELS + _OF_NOISE * noise + _OF_LIGHTING * np.ptp(lighting.mean(axis=0)))
+    finest = np.maximum(detail, (spreads[-2] - noise) / _SPREAD_SLACK)
+    allowed = _LEVELS + _OF_NOISE * noise + _OF_LIGHTING * np.ptp(lighting.mean(axis=0))
+    verdict = (detail <= _MOST_LEVELS) & (finest < allowed)
+    return cast(bool, verdict) if is_traced(pixels) else bool(verdict)
 
 
 def brightness(pixels: Pixels) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from PIL import Image
 from safetensors.numpy import load_file, save_file
 from typer.testing import CliRunner
 
@@ -23,11 +24,14 @@ from zsl_export.portable.graph import graph_from_vectors, own_decider, whole_gra
 from zsl_runtime.backends.nvidia.engine_builder import build_engine
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.arrays import unit_length
+from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import name_vectors
+from zsl_runtime.encoders.part import Part
 from zsl_runtime.heads.loading import load_head
 from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import Label, parse_labels
+from zsl_runtime.media.banners import without_banners
 from zsl_runtime.media.decode import decode
 from zsl_runtime.pipeline.decide import Decider, Policy
 from zsl_runtime.pipeline.known_pictures import KnownPictures
@@ -70,7 +74,7 @@ def portable(stored):
         "export", *(f"--{key}={folder / name}" for key, name in options.items()), program=WITHOUT_TORCH
     )
     assert result.returncode == 0, result.stderr
-    assert "Not in the graph: the test of the pixels" in result.stdout + result.stderr
+    assert "Not in the graph: " in result.stdout + result.stderr
     return folder / "portable"
 
 
@@ -80,9 +84,17 @@ def export(*arguments, refusal=None):
     assert re.search(refusal or "Wrote", " ".join(result.output.split()))
 
 
-def outputs(model, inputs):
+def outputs(model, *inputs):
     session = onnxruntime.InferenceSession(model if isinstance(model, Path) else model.SerializeToString())
-    return session.run(["scores", "fits", "label"], {session.get_inputs()[0].name: inputs})
+    names = [one.name for one in session.get_inputs()]
+    return session.run(["scores", "fits", "label"], dict(zip(names, inputs, strict=True)))
+
+
+def from_vectors(model, decider, vectors):
+    """The graph's outputs and the runtime's rows, where every seventh picture is blank."""
+    blank = np.arange(len(vectors)) % 7 == 6
+    parts = [Part(Origin(None), vector, is_blank=flag) for vector, flag in zip(vectors, blank, strict=True)]
+    return outputs(model, vectors, blank), list(decider.rows(parts))
 
 
 def assert_gives(found, rows, labels, tolerance=1e-3):
@@ -95,7 +107,12 @@ def assert_gives(found, rows, labels, tolerance=1e-3):
 
 
 def assert_is_classify(folder, bundle, pictures, tolerance=1e-3):
-    rows = list(Classifier(bundle=bundle).classify(pictures))
+    frame = np.zeros((64, 64, 3), np.uint8)
+    Image.fromarray(~frame).save("blank.png")
+    frame[1:5, ::2] = frame[24:40, 24:40] = 255
+    assert without_banners(frame) is not frame
+    Image.fromarray(frame).save("banner.png")
+    rows = list(Classifier(bundle=bundle).classify([*pictures, "banner.png", "blank.png"]))
     pixels = np.stack([decode(row.source, Bundle.open(bundle).manifest.image) for row in rows])
     labels = (folder / "labels.txt").read_text("utf-8").splitlines()
     assert_gives(outputs(folder / "model.onnx", pixels), rows, labels, tolerance)
@@ -109,11 +126,11 @@ def test_every_kind_of_head_decides_as_in_the_runtime(release, name, options, st
     list(classifier.classify("pictures", on_vector=lambda _, vector: vectors.append(vector)))
     shares = np.random.default_rng(0).dirichlet([0.1] * len(vectors), 30).astype(np.float32)
     vectors, decider = unit_length(np.vstack([vectors, shares @ vectors])), classifier._deciders.uncropped
-    model = graph_from_vectors(Bundle.open(Path("bundles", name)), decider)
-    assert_gives(outputs(model, vectors), decided(decider, vectors), classifier.labels)
+    model = graph_from_vectors(bundle := Bundle.open(Path("bundles", name)), decider)
+    assert_gives(*from_vectors(model, decider, vectors), classifier.labels)
     if name == "relation-loop":  # it has the most operators of its own
-        onnx.save(model, "head.onnx")
-        assert build_engine(pytest.importorskip("tensorrt_rtx"), Path("head.onnx"), 4, b"")[0]
+        onnx.save(whole_graph(bundle, decider, bundle.folder / "image.onnx"), "whole.onnx")
+        assert build_engine(pytest.importorskip("tensorrt_rtx"), Path("whole.onnx"), 4, b"")[0]
 
 
 @pytest.mark.parametrize("with_examples", [False, True])
@@ -127,9 +144,8 @@ def test_negations_wordings_and_known_pictures_decide_as_in_the_runtime(with_exa
     examples = Features(classes, vectors[:9], np.arange(9) // 3, [""] * 9) if with_examples else None
     head = load_head(pretrained, LabelRequest(labels, examples=examples))
     decider = Decider(head, Policy(threshold=0.7), known=KnownPictures(pretrained, examples, head))
-    rows = decided(decider, vectors)
+    found, rows = from_vectors(graph_from_vectors(pretrained, decider), decider, vectors)
     assert len({row.label for row in rows} - {None}) > 3 and "unknown" in {row.status for row in rows}
-    found = outputs(graph_from_vectors(pretrained, decider), vectors)
     assert_gives(found, rows, [label.name for label in labels])
     assert not with_examples or found[2][:9].tolist() == [0] * 3 + [len(labels) - 1] * 3 + [-1] * 3
 
@@ -151,21 +167,23 @@ def test_the_guides_program_prints_the_label(portable, capsys, monkeypatch):
         assert capsys.readouterr().out.strip() == picture.parent.name.replace("(none)", "unknown")
 
 
-def test_in_fp16_only_the_encoder_is_halved_and_tensorrt_builds_it(portable):
-    export("--bundle", portable.with_name("beside"), "--precision", "fp16", "--portable", "half")
+def test_in_fp16_only_the_encoder_is_halved_and_tensorrt_builds_it(stored):
+    bundle = stored / "format-3/bundles/baked-thresholds"
+    export("--bundle", bundle, "--precision", "fp16", "--portable", "half")
     assert [path.name for path in Path().iterdir()] == ["half"]
     model = onnx.load("half/model.onnx")
     halved = [one.name for one in model.graph.initializer if one.data_type == onnx.TensorProto.FLOAT16]
-    assert halved and all(name.startswith("inlined_0/") for name in halved)
-    assert_is_classify(Path("half"), portable.with_name("beside"), portable.with_name("examples"), 0.02)
+    assert halved and all(name.startswith("inlined_") for name in halved)
+    assert_is_classify(Path("half"), bundle, [stored / "format-3/pictures"], 0.02)
     assert build_engine(pytest.importorskip("tensorrt_rtx"), Path("half/model.onnx"), 4, b"")[0]
 
 
-@pytest.mark.parametrize("name", ["ldf-zoom", "episodic-siamese"])
-def test_a_trained_bundle_goes_in_whole(name, stored):
+@pytest.mark.parametrize("name", ["baked-labels", "ldf-zoom", "episodic-siamese"])
+def test_a_bundle_goes_in_whole(name, stored):
     bundle = stored / "format-2/bundles" / name
     export("--bundle", bundle, "--portable", "portable")
-    assert_is_classify(Path("portable"), bundle, stored / "format-2/pictures")
+    rows = assert_is_classify(Path("portable"), bundle, [stored / "format-2/pictures"])
+    assert name != "episodic-siamese" or rows[-1].reason == "blank"  # random names fit even a blank picture
 
 
 def test_an_int8_bundle_gets_the_exact_weights_of_its_own_encoder(stored):
