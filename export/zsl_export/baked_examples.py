@@ -9,6 +9,7 @@ from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.checksummed import record_of
 from zsl_runtime.bundle.manifest import BUNDLE, EXAMPLES, NONE_EXAMPLES
 from zsl_runtime.encoders.features import Features
+from zsl_runtime.encoders.image import image_recipe
 from zsl_runtime.encoders.label_vectors import example_labels, to_stored
 from zsl_runtime.heads.examples.baked import gather_examples, write_examples
 from zsl_runtime.heads.loading import load_head
@@ -26,6 +27,8 @@ def export_with_examples(
 
     `source` is the bundle that `export` starts from, if any.
     """
+    if source:
+        image_recipe(source)  # refuses one that cannot read photos
     with staged_folder(target, BUNDLE, source) as folder:
         plain = export(folder)
         if source and _hides_banners(source):  # it must go on, or its old labels would get other answers

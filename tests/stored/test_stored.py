@@ -168,4 +168,5 @@ def test_a_grown_bundle_gives_the_rows_of_the_old_one_with_the_examples(name, ex
     assert_opens_whole(BUNDLE, grown, Manifest)
     found, wanted = Classifier(bundle=grown), Classifier(bundle=old, examples=new)
     assert found.labels == wanted.labels
-    assert list(found.classify("examples")) == list(wanted.classify("examples"))
+    rows = [[(row.label, row.score, row.fit) for row in one.classify("examples")] for one in (found, wanted)]
+    assert_holds(*rows, TOLERANCE)  # a trained head's last digit depends on the batch
