@@ -20,6 +20,8 @@ from rtsp_camera import MEDIAMTX, NO_SERVER, Camera, free_port, rtsp_server
 from web_cameras import web_server
 from zsl_edge import ZslError
 from zsl_edge.cli.app import app
+from zsl_edge.cli.hangups import Hangups
+from zsl_edge.cli.inputs import stop_signals
 from zsl_edge.cli.watch import watch
 
 pytestmark = pytest.mark.slow
@@ -150,3 +152,13 @@ def test_a_fault_of_the_model_names_keys_of_the_file(tiny):
     Path("cameras.yaml").write_text(f"bundle: {tiny.folder}\ndevice: cuda\n{camera}")
     result = run("watch", "cameras.yaml", "--duration=1")
     assert result.returncode == 2 and "use `device:` cpu" in result.stderr
+
+
+def test_the_hangup_of_a_terminal_that_has_closed_ends_the_run(monkeypatch):
+    monkeypatch.setattr(os, "isatty", lambda _: True)
+    with Hangups(), stop_signals() as stop:
+        signal.raise_signal(signal.SIGHUP)
+        assert not stop.is_set()
+        monkeypatch.setattr(os, "isatty", lambda _: False)
+        signal.raise_signal(signal.SIGHUP)
+        assert stop.is_set()
