@@ -65,6 +65,7 @@ def files(tmp_path_factory):
         for number in range(2):
             shapes.draw(name, random).save(folder / "new-classes" / name / f"{number}.png")
     names = [*names, shapes.UNSEEN[1]]
+    shutil.copytree(folder / "images", folder / "card")
     (folder / "labels.txt").write_text("\n".join(names))
     (folder / "attributes.csv").write_text("\n".join(shapes.attribute_lines(names)))
     (folder / "corrections.csv").write_text(f"source,label,time\nimages/{names[0]}/6.png,{names[0]},\n")

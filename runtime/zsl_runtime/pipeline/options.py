@@ -183,7 +183,7 @@ class SourceOptions(_Record):
     ] = None
     sequences: Annotated[
         bool,
-        Option(TRAPS),
+        Option(TRAPS, not_on_ray="needs each camera's photos in one place"),
         "Decide the photos of one visit together, and look closely at what moved in them.",
     ] = False
     gap: Annotated[
@@ -193,7 +193,7 @@ class SourceOptions(_Record):
     ] = 60.0
     motion: Annotated[
         bool,
-        Option(TRAPS, in_views=True),
+        Option(TRAPS, in_views=True, not_on_ray="needs each camera's photos in one place"),
         "Also look closely at what differs from the camera's background.",
     ] = False
     adapt: Annotated[

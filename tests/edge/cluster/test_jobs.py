@@ -315,6 +315,8 @@ def test_the_pool_has_an_actor_a_gpu_or_else_fills_the_cores():
         ("in /dev/video0 --ray=local --output=out", "no cameras"),
         ("in --ray=local --output=out --duration=1", "cannot go with --ray"),
         ("in --ray=local --output=out --adapt", "cannot go with --ray"),
+        ("in --ray=local --output=out --sequences", "cannot go with --ray"),
+        ("in --ray=local --output=out --motion", "cannot go with --ray"),
         ("in --ray=local --output=out --report=a.html", "cannot go with --ray"),
         ("in --ray=local --output=out --sort-into=sorted", "cannot go with --ray"),
         ("in --ray=local --output=out --device=cuda:1", "write --device cuda"),
