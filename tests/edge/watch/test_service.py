@@ -95,6 +95,21 @@ def test_no_change_is_missed_while_examples_are_cropped(run, show, hook, until, 
     assert opened(hook) == ["cat", "rocket", "cat", "rocket"]
 
 
+def test_motion_gives_an_event_the_box_of_what_came(run, show, web, hook, until):
+    visited = scene("cat").copy()
+    visited[100:160, 160:240] = scene("rocket", (80, 60))
+
+    def script():
+        show("cat")
+        web.picture = visited
+        until(lambda: opened(hook)[-1:] == ["rocket"])
+
+    Image.fromarray(visited).save("few/rocket/1.png")
+    run(script, door={"motion": True})
+    x, y, width, height = next(row["box"] for row in hook.rows if row["label"] == "rocket")
+    assert x < 200 / 320 < x + width < x + 0.5 and y < 130 / 240 < y + height
+
+
 def test_examples_that_are_gone_stop_only_their_region(run, show, hook, until, monkeypatch):
     def gone(*_):
         raise DataError("They are gone.")

@@ -36,8 +36,10 @@ def test_a_thing_is_followed_until_it_leaves_however_long_it_stands(seconds):
 
 
 def test_a_passer_by_does_not_make_it_forget_what_stands():
-    pictures = [PLACE] * 5 + [with_things(80)] * 10 + [with_things(80, 250)] + [with_things(80)] * 2
-    assert followed(pictures)[14:] == near(80, 250, 80, 80)
+    passing = range(180, 300, 10)
+    stands = [with_things(80)] * 10
+    pictures = [PLACE] * 5 + stands + [with_things(80, left) for left in passing] + stands[:2]
+    assert followed(pictures)[14:] == near(80, *passing, 80, 80)
 
 
 def test_what_has_stood_for_ten_minutes_is_background():
