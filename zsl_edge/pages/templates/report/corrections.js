@@ -37,8 +37,12 @@ function filedOf(row) {
   return example && !filed.includes(example) ? [...filed, example] : filed;
 }
 
+function isUnsaved(row) {
+  const correction = correctionOf(row);
+  return correction !== undefined && correction.label !== (filedOf(row).at(-1) ?? "");
+}
+
 const checked = (row) => correctionOf(row)?.label ?? exampleOf(row) ?? "";
-const isUnsaved = (row) => Boolean(correctionOf(row)) && checked(row) !== (filedOf(row).at(-1) ?? "");
 const labelOf = (row) => checked(row) || predicted(row);
 const labelsOfCard = (card) => new Set(subjectsOf(card).flatMap((row) => tagsIn(labelOf(row))));
 const isDoubtful = (row) => rows.doubt[row] > data.mostDoubtOfSure && !checked(row);

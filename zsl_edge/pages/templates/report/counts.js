@@ -8,21 +8,25 @@ function tally() {
   const { ok = 0, unknown = 0 } = data.statuses;
   const byLabel = new Map([...data.counts, [UNKNOWN, unknown]]), byReason = new Map(data.reasonCounts);
   const totals = { labelled: ok, checked: 0, doubtful: 0, unsaved: 0 };
-  const count = (label, step) => {
-    for (const tag of tagsIn(label)) addTo(byLabel, tag, step);
-    if (label !== UNKNOWN && label !== NONE) totals.labelled += step;
-  };
+  const gains = new Map(), sequences = new Map();
   for (const row of allRows) {
-    totals.unsaved += isUnsaved(row);
-    totals.doubtful += isDoubtful(row);
-    if (!checked(row)) continue;
+    const label = checked(row);
+    if (isUnsaved(row)) totals.unsaved++;
+    if (!label && isDoubtful(row)) totals.doubtful++;
+    if (!label) continue;
     totals.checked++;
-    count(predicted(row), -1);
-    count(checked(row), 1);
+    if (label === predicted(row)) continue;
+    addTo(gains, predicted(row), -1);
+    addTo(gains, label, 1);
     if (rows.reason[row]) addTo(byReason, rows.reason[row], -1);
   }
-  const sequences = new Map();
-  if (isGrouped) for (const card of cardsAmong(allRows)) for (const label of labelsOfCard(card)) addTo(sequences, label, 1);
+  for (const [label, gain] of gains) {
+    for (const tag of tagsIn(label)) addTo(byLabel, tag, gain);
+    if (label !== UNKNOWN && label !== NONE) totals.labelled += gain;
+  }
+  for (const card of isGrouped ? cardsAmong(allRows) : []) {
+    for (const label of labelsOfCard(card)) addTo(sequences, label, 1);
+  }
   return { ...totals, byLabel, byReason, sequences, ranked: [...byLabel].filter(([, count]) => count > 0) };
 }
 
