@@ -84,6 +84,14 @@ def press(page, *keys):
         page.keyboard.press(key)
 
 
+def double_click(target):
+    if target.page.context.browser.browser_type.name == "chromium":
+        target.dblclick()
+    else:  # Playwright's two clicks reach Firefox as single ones
+        target.click()
+        target.dispatch_event("click", {"detail": 2})
+
+
 def texts(page, selector):
     return page.locator(selector).all_text_contents()
 
@@ -298,9 +306,9 @@ def test_a_label_goes_to_the_picture_that_was_meant(page):
     cards = page.locator("#cards figure")
     cards.nth(0).click(position={"x": 36, "y": 36})  # beside the tick box
     cards.nth(1).click()
-    cards.nth(2).dblclick()
+    double_click(cards.nth(2))
     assert page.inner_text("#position") == "3 of 6"
-    choice(page, "fox").dblclick()
+    double_click(choice(page, "fox"))
     assert shown_labels(page) == ["cat", "cat", "fox", "cat", "cat", "cat"]
     page.click("#forward")
     press(page, "l", *"dog", "Shift+Enter")

@@ -9,7 +9,7 @@ from zsl_edge.review.digest import Digest, Lanes, Outcome
 from zsl_edge.review.gallery import GivenExamples, gallery_data
 from zsl_runtime.media.region import Region
 
-# The files of the page's script, which share one scope. Each uses only those before it.
+# The files of the page's script, which share one scope. Each builds on those before it.
 _SCRIPTS = (
     *("text", "csv", "rows", "storage", "corrections", "table", "selection", "labelling"),
     *("originals", "pictures", "cards", "enlarged", "counts", "choices", "actions", "mouse", "keys", "start"),

@@ -13,6 +13,8 @@ function figuresOf(row) {
   return `${data.hasTags ? "fit" : "confidence"} ${decimal(confidenceOf(row))}`;
 }
 
+const nameOf = (row) =>
+  listed([rows.region[row] && `[${rows.region[row]}]`, row in rows.time && clock(rows.time[row]), rows.name[row]], " ");
 const frameLabelOf = (row) => (!checked(row) && showsNothing(row) ? EMPTY : inOneLine(labelOf(row)));
 
 // Such as "7 pictures: 2 (empty), 1 fox", which names those that differ from the card.
@@ -31,7 +33,7 @@ const captionOf = (row) => ({
   reason: (labelOf(row) === UNKNOWN && data.reasons[rows.reason[row]]) || "",
   alternative: alternativeOf(row),
   figures: figuresOf(row),
-  name: listed([rows.region[row] && `[${rows.region[row]}]`, row in rows.time && clock(rows.time[row]), rows.name[row]], " "),
+  name: nameOf(row),
   taken: rows.taken[row]?.slice(0, 19).replace("T", " ") ?? "",
 });
 

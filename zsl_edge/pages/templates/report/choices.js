@@ -24,9 +24,9 @@ function offeredLabels(key) {
 
 function drawButtons(typed) {
   const key = keyOf(typed);
-  const buttons = offeredLabels(key).slice(0, key ? FIRST_BUTTONS : MOST_BUTTONS).map((label, at) =>
-    labelButton(label, printable(label), ...(!key && at < LABEL_KEYS ? [" ", element("kbd", {}, `key ${at + 1}`)] : [])),
-  );
+  const keyCap = (at) => (!key && at < LABEL_KEYS ? [" ", element("kbd", {}, `key ${at + 1}`)] : []);
+  const buttons = offeredLabels(key).slice(0, key ? FIRST_BUTTONS : MOST_BUTTONS)
+    .map((label, at) => labelButton(label, printable(label), ...keyCap(at)));
   if (canBeGiven(typed) && !spellings.has(key)) {
     buttons.push(labelButton(typed, `New label: ${printable(typed)} `, element("kbd", {}, "Shift+Enter")));
   }

@@ -39,7 +39,8 @@ function drawEnlarged() {
   const parts = !data.hasTags && `score ${decimal(rows.score[row])}, fit ${decimal(rows.fit[row])}`;
   const details = [sequence, reason, alternative, figures, parts, name, taken, data.folders[rows.folder[row]]];
   write(byId("caption").querySelector("small"), listed(details, " \u00b7 "));
-  write(byId("position"), listed([`${thousands(cursor + 1)} of ${thousands(shown.length)}`, ticked.has(card) && "ticked"]));
+  const position = `${thousands(cursor + 1)} of ${thousands(shown.length)}`;
+  write(byId("position"), listed([position, ticked.has(card) && "ticked"]));
   byId("back").disabled = cursor === 0;
   byId("forward").disabled = cursor === shown.length - 1;
 }
