@@ -384,6 +384,7 @@ def test_a_sequence_is_one_card_and_its_empty_frames_teach_nothing(page, saved):
     page.locator(".magnify").first.click()
     page.locator("#frames button").first.click()
     assert os.path.basename(paths[0]) in page.inner_text("#caption")
+    assert state(page)[-1] == "Labels go to the sequence"
     press(page, "3", "Escape")
     lines = list(csv.reader(saved().read_text().splitlines()))[1:]
     written = ["(empty)", "fox", "fox", "fox", "(none)", "(none)"]

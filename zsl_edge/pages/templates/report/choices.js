@@ -33,6 +33,14 @@ function drawButtons(typed) {
   byId("choices").replaceChildren(...buttons);
 }
 
+// Says where a label goes, whenever that is more than the picture in view.
+function scopeOfLabels() {
+  if (isEnlarged()) return rowsOf(shown[cursor]).length > 1 ? "Labels go to the sequence" : "";
+  const hidden = ticked.size - cardsOnPage().filter((card) => ticked.has(card)).length;
+  if (hidden) return `${thousands(ticked.size)} ticked, ${thousands(hidden)} on other pages`;
+  return ticked.size ? `Labels go to the ${thousands(ticked.size)} ticked` : "";
+}
+
 let drawnChoices;
 
 // Marks what the chosen cards have. Their tags also get buttons of their own, which are always in sight.
@@ -40,7 +48,7 @@ function drawChoices() {
   const state = String([spellings.size, typedLabel()]);
   if (drawnChoices !== state) drawButtons(typedLabel());
   drawnChoices = state;
-  const shared = sharedLabels(), hidden = ticked.size - cardsOnPage().filter((card) => ticked.has(card)).length;
+  const shared = sharedLabels();
   for (const button of [byId("none"), ...byId("choices").children]) {
     const isPressed = String(shared.includes(button.value));
     if (button.ariaPressed !== isPressed) button.ariaPressed = isPressed;
@@ -49,8 +57,5 @@ function drawChoices() {
   fill(byId("own-tags"), tags, () => labelButton(""), (button, tag) => {
     write(Object.assign(button, { value: tag, title: "Remove this tag", ariaPressed: true }), `${tag} \u00d7`);
   });
-  const scope = hidden
-    ? `${thousands(ticked.size)} ticked, ${thousands(hidden)} on other pages`
-    : `Labels go to the ${thousands(ticked.size)} ticked`;
-  write(byId("scope"), ticked.size && !isEnlarged() ? scope : "");
+  write(byId("scope"), scopeOfLabels());
 }

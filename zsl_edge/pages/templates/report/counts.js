@@ -12,7 +12,7 @@ function tally() {
   for (const row of allRows) {
     const label = checked(row);
     if (isUnsaved(row)) totals.unsaved++;
-    if (!label && isDoubtful(row)) totals.doubtful++;
+    if (!label && isDoubtful(row) && isCard(row)) totals.doubtful++;
     if (!label) continue;
     totals.checked++;
     if (label === predicted(row)) continue;
@@ -24,7 +24,7 @@ function tally() {
     for (const tag of tagsIn(label)) addTo(byLabel, tag, gain);
     if (label !== UNKNOWN && label !== NONE) totals.labelled += gain;
   }
-  for (const card of isGrouped ? cardsAmong(allRows) : []) {
+  for (const card of isGrouped ? allRows.filter(isCard) : []) {
     for (const label of labelsOfCard(card)) addTo(sequences, label, 1);
   }
   return { ...totals, byLabel, byReason, sequences, ranked: [...byLabel].filter(([, count]) => count > 0) };

@@ -32,7 +32,7 @@ const behindOthers = new Set(Object.values(data.sequences).flat());
 for (const card in data.sequences) behindOthers.delete(Number(card));
 let isGrouped = hasSequences;
 
-const cardsAmong = (some) => (isGrouped ? some.filter((row) => !behindOthers.has(row)) : some);
+const isCard = (row) => !(isGrouped && behindOthers.has(row));
 const rowsOf = (card) => (isGrouped && data.sequences[card]) || [card];
 const showsNothing = (row) => ["empty", "blank"].includes(rows.reason[row]);
 // The rows that take a card's label. An empty frame would be a wrong example of the animal that had left it.

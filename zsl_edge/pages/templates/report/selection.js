@@ -34,7 +34,7 @@ const labelIn = (filter) => filter.slice(filterFor("").length);
 function showOnly(filter, order, text) {
   const passes = FILTERS[filter]?.passes ?? ((card) => labelsOfCard(card).has(labelIn(filter)));
   const hasText = (row) => `${pathOf(row)} [${rows.region[row] ?? ""}]`.toLowerCase().includes(text.toLowerCase());
-  shown = cardsAmong(ORDERS[order]()).filter((card) => passes(card) && (!text || rowsOf(card).some(hasText)));
+  shown = ORDERS[order]().filter((row) => isCard(row) && passes(row) && (!text || rowsOf(row).some(hasText)));
   cursor = 0;
   tick([]);
 }
