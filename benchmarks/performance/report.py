@@ -40,7 +40,9 @@ def write_report(path: Path, count: int, label_count: int) -> None:
         source, label = f"/card/{number // 1000}/IMG_{number:06}.JPG", labels[random.integers(label_count)]
         score, fit = random.random(2).tolist()
         digest.add_vector(Origin(source), random.normal(size=768))
-        digest.add(Row(source=source, status="ok", label=label, score=score, fit=fit, top=(Candidate(label, score),)))
+        digest.add(
+            Row(source=source, status="ok", label=label, score=score, fit=fit, top=(Candidate(label, score),))
+        )
     path.write_text(render_report(digest, "made-up rows", labels, GivenExamples(None), Region), "utf-8")
 
 
@@ -82,10 +84,16 @@ def main() -> None:
     if options.write:
         started = time.process_time()
         write_report(options.write, options.rows, options.labels)
-        print(f"{time.process_time() - started:.1f} s of CPU time, {options.write.stat().st_size / 1e6:.1f} MB")
+        print(
+            f"{time.process_time() - started:.1f} s of CPU time, {options.write.stat().st_size / 1e6:.1f} MB"
+        )
         return
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        reports = {root: Path(folder, f"{number}.html") for number, root in enumerate([ROOT, options.against]) if root}
+        reports = {
+            root: Path(folder, f"{number}.html")
+            for number, root in enumerate([ROOT, options.against])
+            if root
+        }
         for root, report in reports.items():
             print(root, end=": ", flush=True)
             packages = os.pathsep.join(str(root / name) for name in (".", "runtime", "export"))
@@ -95,7 +103,9 @@ def main() -> None:
         rounds = [[milliseconds(browser, report) for report in reports.values()] for _ in range(ROUNDS)]
     for name in rounds[0][0]:
         ours, *theirs = (statistics.median(times[name] for times in one) for one in zip(*rounds, strict=True))
-        print(f"{name}: {ours:.0f} ms", *(f"against {other:.0f} ({ours / other:.2f} times)" for other in theirs))
+        print(
+            f"{name}: {ours:.0f} ms", *(f"against {other:.0f} ({ours / other:.2f} times)" for other in theirs)
+        )
 
 
 if __name__ == "__main__":
