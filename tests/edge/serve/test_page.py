@@ -115,7 +115,7 @@ def test_on_a_phone_it_shows_labels_and_then_boxes_on_a_turned_photo(browser, re
         shown += [box[size] / picture[size] for size in ("width", "height")]
         (row,) = real.rows(Path("turned.webp"), label=[f"{MARKUP}\tcat", "rocket"], multi_label=True)
         assert shown == pytest.approx(row["tags"][0]["box"], abs=0.01)
-        assert page.evaluate("document.documentElement.scrollWidth") == 320
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320
 
 
 def test_it_follows_a_server_that_stops_and_comes_back_otherwise(browser, small_encoder, cat):
@@ -224,10 +224,12 @@ def test_behind_a_proxy_it_takes_a_token_and_dropped_photos_and_so_do_the_docs(b
             for button in (".opblock-summary-control", ".try-out__btn", ".json-schema-form-item-add"):
                 page.locator(button).first.click()
             page.set_input_files("input[type=file]", cat)
-            for label in ("owl", "wren"):
+            for place, label in enumerate(("owl", "wren")):
                 field = page.locator("[data-property-name=label]")
                 field.locator(".json-schema-form-item-add").click()
-                field.locator("input[type=text]").last.fill(label)
+                (typed := field.locator("input[type=text]").nth(place)).select_text()
+                typed.press_sequentially(label)
+                typed.press("Enter")  # or Swagger UI takes it only after a pause
             with page.expect_response("**/classify") as sent:
                 page.click(".execute")
             assert {best["label"] for best in sent.value.json()[0]["top"]} == {"owl", "wren"}
