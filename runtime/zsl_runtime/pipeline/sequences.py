@@ -1,6 +1,6 @@
 """Decides the photos and frames of one sequence together. docs/design/sequences.md explains it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -70,11 +70,13 @@ class DecidedSequence:
             else:
                 regions[row.region if self._by_region else None].append(row)
         for some in regions.values():
-            counts = Counter(row.label for row in some if row.label)
+            counts = defaultdict[str | None, float](float)
+            for row in some:  # by fit, since with `closed_set` the empty photos have labels too
+                counts[row.label] += (row.fit or 0) if row.label else 0
             best = max(
                 some,
                 key=lambda row: (
-                    counts[row.label or ""],
+                    counts[row.label],
                     clarity(row)[0],
                     row.time is None,
                     self._evidence[row],
