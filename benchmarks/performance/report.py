@@ -47,7 +47,7 @@ def write_report(path: Path, count: int, label_count: int) -> None:
 
 
 def milliseconds(browser: Browser, report: Path) -> dict[str, float]:
-    """The CPU time of the page's main thread, for scripts, layout and painting. Other programs hardly change it."""
+    """The CPU time of the page's main thread, which a busy machine changes less than the clock's."""
     with browser.new_context() as context:
         page = context.new_page()
         session = context.new_cdp_session(page)
