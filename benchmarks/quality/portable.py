@@ -1,6 +1,6 @@
 """How often the portable graph gives the status and label of `classify`, with every kind of head.
 
-The 500 photos are 150 of 15 trained birds, 100 of 10 other listed birds, and 250 from ImageNet. For names
+The 500 photos are ten each of 15 trained and 10 other listed birds, and the rest from ImageNet. For names
 and examples the whole graph runs on plain ONNX Runtime, from the pixels that the Guide's program makes. The
 encoder is the same for every head, so the other heads' graphs start from the vectors of those runs.
 """
@@ -83,7 +83,8 @@ def whole_run(name: str, precision: str, photos: list[Path]) -> dict[str, np.nda
     """The graph's labels, and the vectors that its encoder gave."""
     folder = Path(f"{name}-{precision}")
     if not (kept := folder.with_suffix(".npz")).exists():
-        command(f"export {EXPORTS[name]} --precision {precision} --portable {folder}")
+        command(f"export {EXPORTS[name]} --precision fp32 --output fp32")  # in fp16, names are read in int8
+        command(f"export --bundle fp32 --precision {precision} --portable {folder}")
         model = onnx.load(folder / "model.onnx")
         vectors = next(node.output[0] for node in model.graph.node if node.output[0].endswith("/vectors"))
         model.graph.output.append(onnx.helper.make_empty_tensor_value_info(vectors))
