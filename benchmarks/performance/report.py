@@ -70,7 +70,7 @@ def milliseconds(browser: Browser, report: Path) -> dict[str, float]:
                 page.keyboard.press(other)
             before = settle()
             page.keyboard.press(key)
-            found[name] = (settle() if key == "PageDown" else spent()) - before
+            found[name] = spent() - before  # until the next frame, after which pictures may still be loading
         return found
 
 
