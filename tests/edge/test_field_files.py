@@ -182,6 +182,12 @@ def test_a_sequence_counts_once_for_each_label_on_the_day_it_began():
     assert table(rows[1:2], True, True) == [("a", "2026-05-02", "fox", 1, None)]
 
 
+def test_the_folders_of_a_card_are_one_camera():
+    rows = [row(f"north/DCIM/{name}/1.jpg", "fox") for name in ("100MEDIA", "101MEDIA", "kept")]
+
+    assert table(rows) == [("north", None, "fox", 0, 2), ("north/DCIM/kept", None, "fox", 0, 1)]
+
+
 def test_counts_add_up_however_many_files_there_are():
     draw = random.Random(0)
     rows = [

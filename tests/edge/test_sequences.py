@@ -135,9 +135,29 @@ def test_boxes_take_the_place_of_what_moved(classifier, card):
         ),
         ({"I1": 0, "I2": 1, "I3": 900, "I4": 0, "I5": 1}, ["I1 I2", "I3", "I4 I5"]),
         ({"A1": 0, "A2": 2, "B1": 1, "B2": 3}, ["A1 A2", "B1 B2"]),
+        (
+            {
+                "DCIM/100MEDIA/I0499": 0,
+                "DCIM/100MEDIA/I0500": 1,
+                "DCIM/101MEDIA/I0001": 2,
+                "DCIM/101MEDIA/I0002": 3,
+            },
+            ["I0499 I0500 I0001 I0002"],
+        ),
         (dict.fromkeys("abcdefghijk", 0), list("abcdefghijk")),
     ],
-    ids=["gap", "any names", "unpadded", "folders", "no time", "wrap", "reset", "two prefixes", "stopped"],
+    ids=[
+        "gap",
+        "any names",
+        "unpadded",
+        "folders",
+        "no time",
+        "wrap",
+        "reset",
+        "two prefixes",
+        "card",
+        "stopped",
+    ],
 )
 def test_which_photos_belong_together(quick, notes, times, expected):
     for name, seconds in times.items():
@@ -162,6 +182,24 @@ def test_a_time_lapse_is_no_huge_sequence(quick, notes, monkeypatch):
     assert grouped(quick, gap=10) == list("01234")
 
 
+def test_a_lull_parts_the_visits_of_a_time_lapse(classifier):
+    subjects = [None] * 6 + ["cat"] + [None] * 5 + ["astronaut", None]
+    for minute, subject in enumerate(subjects):
+        write_photo(f"card/{minute:02}.jpg", 60 * minute, view(subject, 20 * minute))
+    events = classifier.classify("card", sequences=True, events=True)
+    assert [(row.label, row.taken[14:16]) for row in events] == [
+        (None, "00"),
+        ("cat", "06"),
+        ("astronaut", "12"),
+    ]
+    assert len(grouped(classifier, gap=600)) == 1
+
+
+def test_the_order_of_a_list_makes_no_difference(quick):
+    paths = [write_photo(f"card/{number}.jpg", 0) for number in range(4)]
+    assert grouped(quick, paths[2:] + paths[:2]) == ["0 1 2 3"]
+
+
 def test_clips_join_the_photos_beside_them(quick):
     def clip(name, taken=None):
         def date(track):
@@ -169,14 +207,17 @@ def test_clips_join_the_photos_beside_them(quick):
 
         return write_clip(f"card/{name}", [forest()[::10, ::10]] * 4, rate=2, prepare=date)
 
-    for name, seconds in (("1", 0), ("3", 111), ("5", 7200), ("7", 9000)):
+    for name, seconds in (("1", 0), ("3", 111), ("5", 7200), ("7", 9000), ("9", 20_000), ("a", 30_000)):
         write_photo(f"card/{name}.jpg", seconds)
     clip("2.mp4", "08:00:50")  # its end is near enough to the next photo
     clip("4.mp4", "09:00:00")
     clip("6.avi")
     os.utime(clip("8.avi"), (0, 0))
-    assert grouped(quick) == ["1 2 3", "4", "5 6", "7", "8"]
-    assert len(list(quick.classify("card", sequences=True, events=True))) == 5
+    clip("9.avi")  # it has its photo's name
+    clip("b.mp4", "10:50:02")  # in UTC, from India
+    listed = sorted(Path("card").iterdir(), reverse=True)
+    assert grouped(quick) == grouped(quick, listed) == ["1 2 3", "4", "5 6", "7", "8", "9", "a b"]
+    assert len(list(quick.classify("card", sequences=True, events=True))) == 7
 
 
 def test_unreadable_files_get_error_rows(quick):
@@ -211,3 +252,11 @@ def test_the_command_points_from_events_to_sequences(tiny, card):
     listed = "\n".join(map(str, card.iterdir())).encode()
     assert "add --sequences" in run(*command, stdin=listed).stderr
     assert len(rows_of(run(*command, "--sequences", stdin=listed))) == len(VISITS)
+
+
+def test_motion_takes_a_list_whole(tiny, card):
+    first, *others = map(str, sorted(card.iterdir()))
+    command = "classify", *label_options(LABELS[:2]), "--bundle", tiny.folder, "--motion"
+    cat = others.pop(4)
+    rows = rows_of(run(*command, cat, "-", stdin="\n".join([first, *others]).encode()))
+    assert next(row["box"] for row in rows if row["source"] == cat)

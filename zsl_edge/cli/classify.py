@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import chain
@@ -157,7 +157,10 @@ def classify(
 
     with for_files() as write, terminal_stage("Classifying", inputs.count_photos) as advance:
         is_one_run, has_frames = adapt or run.sequences, False
-        for batch in [inputs.all_at_once()] if is_one_run else inputs.batches():
+        batches: Iterable[Iterable[str]] = [inputs.all_at_once()] if is_one_run else inputs.batches()
+        if run.motion:  # a photo's background may come anywhere in a list
+            batches = [chain.from_iterable(batches)]
+        for batch in batches:
             # A signal must close the open event first. While stdin is awaited none is open, so it interrupts.
             with stop_signals() if events and not is_one_run else nullcontext(threading.Event()) as stop:
                 picture = None

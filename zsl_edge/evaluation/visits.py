@@ -31,7 +31,7 @@ from zsl_runtime.pipeline.known_pictures import KnownPictures
 from zsl_runtime.pipeline.options import SourceOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import embed_sources
-from zsl_runtime.pipeline.sequences import DecidedSequence
+from zsl_runtime.pipeline.sequences import decided_sequences
 
 Place = tuple[str, float | None]  # a file, and the time of a frame in it
 NOT_SAMPLED = ImageError("classify takes no picture of it at that time")
@@ -120,8 +120,11 @@ class Visits:
         found: dict[Place, Scores] = {}
         for batch in self._batches:
             parts = [item for item in batch if isinstance(item, Part)]
-            is_whole = isinstance(batch, WholeSequence)
-            scored = DecidedSequence(batch, decider, False).scores if is_whole else decider.scores(parts)
+            scored: Iterable[Scores] = (
+                [some for sequence in decided_sequences(batch, decider) for some in sequence.scores]
+                if isinstance(batch, WholeSequence)
+                else decider.scores(parts)
+            )
             rows = (_row_of(some, row) for some in scored for row in range(len(some.logits)))
             found.update(zip((place_of(part.origin) for part in parts), rows, strict=True))
         return [found[place_of(photo)] for photo in photos]
@@ -134,9 +137,10 @@ class Visits:
         for photo, label in zip(photos, truth, strict=True):
             labels[place_of(photo)].append(label)
         outcomes = []
-        for batch in (batch for batch in self._batches if isinstance(batch, WholeSequence)):
-            if own := [label for item in batch for label in labels[place_of(item.origin)]]:
-                sequence, true = DecidedSequence(batch, decider, False), multimode(filter(None, own))
+        wholes = (batch for batch in self._batches if isinstance(batch, WholeSequence))
+        for sequence in (one for batch in wholes for one in decided_sequences(batch, decider)):
+            if own := [label for item in sequence.batch for label in labels[place_of(item.origin)]]:
+                true = multimode(filter(None, own))
                 events = (row for row in sequence.as_events(sequence.rows()) if isinstance(row, Row))
                 given = next((row.label for row in events if row.label), None)
                 outcomes.append((bool(true), bool(given), given in true))

@@ -1,9 +1,9 @@
 """`--counts`: how many sequences and photos each folder has of each label on each day."""
 
-import os
 from collections import Counter
 from dataclasses import dataclass
 
+from zsl_runtime.media.shots import camera_folder
 from zsl_runtime.pipeline.label_folders import EMPTY_FOLDER, UNKNOWN_FOLDER, folder_for
 from zsl_runtime.pipeline.rows import Row
 
@@ -63,7 +63,7 @@ class _Tally:
         date, before = self._open.pop(path, (date, set[str]()))
         both = before | labels
         after = both.difference(_UNLABELLED) or {min(both, key=_UNLABELLED.index)}
-        folder = os.path.dirname(path) or "."
+        folder = camera_folder(path)
         self.counts.subtract((folder, date, label) for label in before)
         self.counts.update((folder, date, label) for label in after)
         self._open[path] = date, after

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain, cycle, groupby
@@ -27,7 +27,7 @@ from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.items import EndOfVideo, Failure, Picture
 from zsl_runtime.media.moved import Moved
 from zsl_runtime.media.region import Region
-from zsl_runtime.media.shots import Shot, close_in_time, in_time_order
+from zsl_runtime.media.shots import Shot, after_lulls, close_in_time, in_time_order
 
 # Of a close look. Fewer pixels are so blurred at the encoder's size that more context serves better.
 _LEAST_PIXELS, _LEAST_SHARE = 128, 1 / 5
@@ -39,6 +39,20 @@ _Item = Picture | Failure | EndOfVideo
 
 class WholeSequence(list[Result]):
     """A batch that is one sequence, in order of time."""
+
+    def __init__(self, results: Iterable[Result], shots: Sequence[Shot], gap: float) -> None:
+        super().__init__(results)
+        self._shots, self._gap = shots, gap
+
+    def cut_at_lulls(self, showing: Container[str | None]) -> list[list[Result]]:
+        """A time lapse has no pauses, so its visits are told apart by the files that show something."""
+        firsts = set(after_lulls(self._shots, showing, self._gap))
+        visits: list[list[Result]] = []
+        for source, items in groupby(self, lambda item: item.origin.source):
+            if source in firsts or not visits:
+                visits.append([])
+            visits[-1] += items
+        return visits
 
 
 @dataclass(frozen=True)
@@ -67,8 +81,10 @@ class SequenceReader:
             for item in chain.from_iterable(batches):
                 if isinstance(item, _Mark):
                     if item.plan:
-                        results = self._assembled(item.plan, held or [])
-                        yield WholeSequence(results) if self.decides_together else list(results)
+                        results = WholeSequence(
+                            self._assembled(item.plan, held or []), item.plan.shots, self.gap
+                        )
+                        yield results if self.decides_together else list(results)
                     held = None if item.plan else []
                 elif held is None:
                     yield [item]

@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from datetime import datetime
 from itertools import pairwise
@@ -19,7 +19,12 @@ from zsl_runtime.media.items import Failure, Picture
 MOST_SHOTS = 200  # in one sequence, all of which is held in memory
 _MOST_AT_ONE_TIME = 10  # more than that in one second, and the clock has stopped
 _LONGEST_CLIP_SECONDS = 300  # a longer video is a recording of many things, and no visit
+_LONGEST_LULL_SECONDS = 300  # within a visit, while the camera goes on taking photos
+_ZONE_STEP, _MOST_ZONE_SECONDS = 15 * 60, 14 * 3600
+_CLIP_DELAY_SECONDS = 60  # after its photo, at most
+_CARD_FOLDER = re.compile(r"(?:^|[/\\])DCIM[/\\]\d{3}\w{5}$", re.ASCII | re.IGNORECASE)
 _NUMBERED = re.compile(r"(.*?)(\d{1,18})(\D*)", re.ASCII | re.DOTALL)
+_BY_NAME = "SELECT folder, path, start, seconds FROM found ORDER BY folder, stem, seconds, path"
 _IN_ORDER = f"""
     SELECT folder, path, CASE WHEN count(*) OVER (PARTITION BY folder, start) <= {_MOST_AT_ONE_TIME}
         THEN start END AS time, seconds
@@ -35,8 +40,13 @@ class Shot(NamedTuple):
     seconds: float | None = None  # the length of a clip
 
 
+def camera_folder(path: str) -> str:
+    """Its folder. But DCIM/100MEDIA, DCIM/101MEDIA and so on are one card, which is the folder above."""
+    return _CARD_FOLDER.sub("", os.path.dirname(path)) or "."
+
+
 def folder_of(path: str) -> str:
-    return os.path.dirname(os.path.abspath(path))
+    return camera_folder(os.path.abspath(path))
 
 
 def in_time_order(
@@ -49,29 +59,36 @@ def in_time_order(
     """First what can be in no sequence, and then the shots by folder and time. They wait on disk."""
     try:
         with closing(sqlite3.connect("", check_same_thread=False)) as database:
-            database.execute("CREATE TABLE shots (folder BLOB, path BLOB UNIQUE, start, seconds)")
-            previous = None
+            database.execute("CREATE TABLE found (folder BLOB, path BLOB UNIQUE, start, seconds, stem BLOB)")
+            database.execute("CREATE TABLE shots (folder BLOB, path BLOB, start, seconds)")
             for item in found:
                 if is_stopped():
                     return
                 path = item.content if isinstance(item, Picture) else None
-                if isinstance(path, str) and (
-                    shot := _shot_of(place_of(path), path, previous, gap, with_clips)
-                ):
-                    record = *map(os.fsencode, shot[:2]), *shot[2:]
-                    database.execute("INSERT OR IGNORE INTO shots VALUES (?, ?, ?, ?)", record)
-                    previous = shot
+                if isinstance(path, str) and (shot := _shot_of(place_of(path), path, with_clips)):
+                    record = *_record_of(shot), os.fsencode(os.path.splitext(path)[0])
+                    database.execute("INSERT OR IGNORE INTO found VALUES (?, ?, ?, ?, ?)", record)
                 else:
                     yield item
-            for folder, path, *times in database.execute(_IN_ORDER):
-                yield Shot(os.fsdecode(folder), os.fsdecode(path), *times)
+            by_name = _with_clips_beside_photos(_shots_in(database, _BY_NAME), gap)
+            database.executemany("INSERT INTO shots VALUES (?, ?, ?, ?)", map(_record_of, by_name))
+            yield from _shots_in(database, _IN_ORDER)
     except sqlite3.Error as error:
         raise ZslError(
             f"`sequences` cannot sort the photos in a temporary file: {error}. Point TMPDIR elsewhere."
         ) from error
 
 
-def _shot_of(folder: str, path: str, previous: Shot | None, gap: float, with_clips: bool) -> Shot | None:
+def _record_of(shot: Shot) -> tuple[bytes, bytes, float | None, float | None]:
+    return os.fsencode(shot.folder), os.fsencode(shot.path), shot.start, shot.seconds
+
+
+def _shots_in(database: sqlite3.Connection, query: str) -> Iterator[Shot]:
+    for folder, path, *times in database.execute(query):
+        yield Shot(os.fsdecode(folder), os.fsdecode(path), *times)
+
+
+def _shot_of(folder: str, path: str, with_clips: bool) -> Shot | None:
     """Reads only its header. None for a long video, or a file that cannot be read."""
     if has_image_ending(path) or not holds_video(path):
         with suppress(ImageError):
@@ -82,14 +99,22 @@ def _shot_of(folder: str, path: str, previous: Shot | None, gap: float, with_cli
     from zsl_runtime.media.video.files import time_and_length  # PyAV is slow to import
 
     created, seconds = time_and_length(path)
-    if not 0 < seconds <= _LONGEST_CLIP_SECONDS:
-        return None
-    start = _seconds(created)
-    if start is None and previous and previous.folder == folder and previous.seconds is None:
-        with suppress(OSError):  # many cameras' clips have no time, but are written right after a photo
-            if abs(os.path.getmtime(path) - os.path.getmtime(previous.path)) <= gap + seconds:
-                start = previous.start
-    return Shot(folder, path, start, seconds)
+    return Shot(folder, path, _seconds(created), seconds) if 0 < seconds <= _LONGEST_CLIP_SECONDS else None
+
+
+def _with_clips_beside_photos(by_name: Iterable[Shot], gap: float) -> Iterator[Shot]:
+    """Many cameras write a clip right after a photo, and date it in UTC or not at all."""
+    photo = None
+    for shot in by_name:
+        if shot.seconds is not None and photo and photo.folder == shot.folder and photo.start is not None:
+            later = 0 if shot.start is None else shot.start - photo.start
+            delay = later % _ZONE_STEP
+            if delay <= _CLIP_DELAY_SECONDS and abs(later - delay) <= _MOST_ZONE_SECONDS:
+                with suppress(OSError):
+                    if abs(os.path.getmtime(shot.path) - os.path.getmtime(photo.path)) <= gap + shot.seconds:
+                        shot = shot._replace(start=photo.start + delay)
+        photo = shot if shot.seconds is None else None
+        yield shot
 
 
 def _seconds(taken: str | None) -> float | None:
@@ -108,8 +133,8 @@ def close_in_time(shots: Iterable[Shot], gap: float) -> Iterator[list[Shot]]:
         if goes_on and len(group) == MOST_SHOTS and not is_cut:
             is_cut = True
             log.warning(
-                f"{shot.folder} has over {MOST_SHOTS} photos without a pause, so a sequence ends after "
-                "that many. If they are a time lapse, give a smaller `gap`."
+                f"{shot.folder} has over {MOST_SHOTS} photos without a pause, as in a time lapse. "
+                "A sequence ends after that many, so a visit may be counted twice."
             )
         if group and (not goes_on or len(group) == MOST_SHOTS):
             yield group
@@ -126,6 +151,15 @@ def close_in_time(shots: Iterable[Shot], gap: float) -> Iterator[list[Shot]]:
         yield group
 
 
+def after_lulls(shots: Sequence[Shot], showing: Container[str | None], gap: float) -> Iterator[str]:
+    """The paths that show something when nothing has for long, though the camera did not pause."""
+    end = shots[0].start or 0
+    for shot in (one for one in shots if one.path in showing):
+        if (start := shot.start or 0) - end > max(gap, _LONGEST_LULL_SECONDS):
+            yield shot.path
+        end = max(end, start + (shot.seconds or 0))
+
+
 def runs_of_names(paths: Sequence[str]) -> list[list[str]]:
     """Splits photos, which are in order of time, where their numbers go on and the clock goes back.
 
@@ -136,9 +170,10 @@ def runs_of_names(paths: Sequence[str]) -> list[list[str]]:
         return [list(paths)]
     last = max(int(name[2]) for name in numbered)
 
-    def key(place: int) -> tuple[str, str, bool, int]:
+    def key(place: int) -> tuple[str, str, list[str], bool, int]:
         before, digits, after = numbered[place].groups()
-        return before, after, last % 1000 == 999 and int(digits) < last / 2, int(digits)  # 1 follows 9999
+        has_wrapped = last % 1000 == 999 and int(digits) < last / 2  # 1 follows 9999
+        return before, after, _CARD_FOLDER.findall(os.path.dirname(paths[place])), has_wrapped, int(digits)
 
     run_of = {(places := sorted(range(len(paths)), key=key))[0]: 0}
     for earlier, later in pairwise(places):

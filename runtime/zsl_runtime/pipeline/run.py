@@ -16,7 +16,7 @@ from zsl_runtime.pipeline.events import Events
 from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.second_pass import adapted_rows
-from zsl_runtime.pipeline.sequences import DecidedSequence
+from zsl_runtime.pipeline.sequences import DecidedSequence, decided_sequences
 from zsl_runtime.pipeline.snapshots import EventsWithSnapshots
 from zsl_runtime.pipeline.views import View
 
@@ -97,14 +97,18 @@ def classify(
     def step(batch: Batch, rows: Iterator[Row | EndOfVideo]) -> tuple[Batch, Iterator[Row | EndOfVideo]]:
         return batch, _counted(_without_repeated_errors(rows, faults), stats)
 
+    def rows_of(sequence: DecidedSequence) -> Iterator[Row | EndOfVideo]:
+        _, rows = step(sequence.batch, sequence.rows())
+        return sequence.as_events(rows) if options.events else rows
+
     def decided(batch: Batch) -> tuple[Batch, Iterator[Row | EndOfVideo]]:
         if not isinstance(batch, WholeSequence):
             return step(batch, decider.rows(batch))
         for _ in {(item.origin.source, item.origin.time) for item in batch}:
             options.on_embedded()
-        sequence = DecidedSequence(batch, decider, by_region=bool(options.regions))
-        _, rows = step(batch, sequence.rows())
-        return batch, sequence.as_events(rows) if options.events else rows
+        return batch, chain.from_iterable(
+            map(rows_of, decided_sequences(batch, decider, bool(options.regions)))
+        )
 
     # With `adapt`, no batch has rows until all are in.
     steps = (

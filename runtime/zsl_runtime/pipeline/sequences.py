@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from zsl_runtime.core.arrays import Reals, soft_maximum
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.part import Part
+from zsl_runtime.encoders.sequences import WholeSequence
 from zsl_runtime.heads.close_looks import presence_handicap
 from zsl_runtime.heads.head import Margin, Scores
 from zsl_runtime.media.items import EndOfVideo, Failure
@@ -25,13 +27,23 @@ _PLAINLY = 4  # by which a picture must contradict its sequence
 _NOTHING_THERE = -3.0  # the most presence that a picture keeps if it shows nothing
 
 
+def decided_sequences(
+    batch: WholeSequence, decider: Decider, by_region: bool = False
+) -> list["DecidedSequence"]:
+    """One, unless it has lulls in which nothing shows."""
+    whole = DecidedSequence(batch, decider, by_region)
+    visits = batch.cut_at_lulls(whole.showing)
+    return [whole] if len(visits) == 1 else [DecidedSequence(one, decider, by_region) for one in visits]
+
+
 class DecidedSequence:
     def __init__(self, batch: Batch, decider: Decider, by_region: bool) -> None:
         """`by_region` gives each region its own event. A detector's classes share one."""
-        self._batch, self._by_region = batch, by_region
+        self.batch, self._by_region = batch, by_region
         self._rows: dict[Part, Row] = {}
         self._evidence: dict[Row, float] = {}  # how well its own picture shows its label
         self.scores: list[Scores] = []  # from which the rows are made, for each region
+        self.showing: set[str | None] = set()  # the files that show something
         pools = defaultdict(list)
         for part in (item for item in batch if isinstance(item, Part)):
             pools[part.origin.region, id(decider.for_image(part))].append(part)
@@ -43,6 +55,7 @@ class DecidedSequence:
         own = decider.known.applied(own, parts) if decider.known else own
         scores, shows = _with_sequence(own, parts, decider)
         self.scores.append(scores)
+        self.showing.update(part.origin.source for part in compress(parts, shows))
         # A movement that proved to be nothing gives no box.
         shown = [
             part if flag else replace(part, closer=None) for part, flag in zip(parts, shows, strict=True)
@@ -50,13 +63,13 @@ class DecidedSequence:
         best = decide(scores, decider.policy).best
         evidence = own.margins[Margin.MATCH][np.arange(len(parts)), best]
         for part, row, value in zip(parts, decider.rows_of(scores, shown), evidence, strict=True):
-            self._rows[part] = row = replace(row, sequence=self._batch[0].origin.source)
+            self._rows[part] = row = replace(row, sequence=self.batch[0].origin.source)
             self._evidence[row] = -np.inf if part.is_reused else value
 
     def rows(self) -> Iterator[Row | EndOfVideo]:
-        for item in self._batch:
+        for item in self.batch:
             if isinstance(item, Failure):
-                first = self._batch[0].origin.source
+                first = self.batch[0].origin.source
                 yield Row(**vars(item.origin), status="error", error=item.cause, sequence=first)
             else:
                 yield self._rows[item] if isinstance(item, Part) else item
