@@ -6,6 +6,7 @@ snapshots:
 mqtt:
   host: broker
   password: ${MQTT_PASSWORD}
+  pictures: true
 cameras:
   drive:
     source: ${DRIVE_CAMERA}

@@ -40,9 +40,12 @@ class Broker(Sender[Row]):
 
     def set_views(self, views: Mapping[ViewSettings, Sequence[str]]) -> None:
         self._topics = Topics(self._settings, views)
+        self._states = {view.name: self._states.get(view.name, State()) for view in views}
         self._wake.set()
 
     def set_state(self, name: str, state: State) -> None:
+        if state.value is None and self._states.get(name, State()).value is not None:
+            state = state._replace(value="")  # or the broker would go on retaining a label that is gone
         self._states[name] = state
         self._wake.set()
 

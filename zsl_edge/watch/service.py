@@ -14,7 +14,7 @@ from zsl_edge.watch.config import read_site
 from zsl_edge.watch.examples import all_examples
 from zsl_edge.watch.sender import note
 from zsl_edge.watch.site import CameraSettings, Site, ViewSettings, view_name
-from zsl_edge.watch.states import NOTHING, State, SteadyState
+from zsl_edge.watch.states import Absences, State, SteadyState, absences_of
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.stats import Stats
@@ -34,6 +34,7 @@ _STAND_IN = ("thing",)  # the labels of a view that has none yet
 class WatchedView(NamedTuple):
     settings: ViewSettings
     labels: tuple[str, ...]  # with none, only the observers get its frames
+    absences: Absences
     decider: Decider
     view: View
     inputs: object  # all that the decider was built from
@@ -189,7 +190,7 @@ class Service:
             decider,
             motion=options.motion,
         )
-        return WatchedView(view, labels, decider, live, inputs)
+        return WatchedView(view, labels, absences_of(decider.head), decider, live, inputs)
 
     def _ends_before(self, views: Mapping[str, WatchedView]) -> Batch:
         """A camera's events end if it is gone, connects anew, or changes between labels and tags."""
@@ -202,20 +203,15 @@ class Service:
         return [EndOfVideo(Origin(one)) for one in cameras if form(views, one) != form(self._in_use, one)]
 
     def _use(self, views: Mapping[str, WatchedView]) -> None:
-        """A view keeps its state for as long as it has the labels that the state names."""
-        kept = {
-            name: steady
-            for name, steady in self._steady.items()
-            if name in views
-            and {steady.state.value, *steady.state.tags} <= {None, *NOTHING, *views[name].labels}
-        }
-        self._in_use, self._steady = views, {name: kept.get(name) or SteadyState() for name in views}
+        self._in_use, self._steady = views, {name: self._steady.get(name) or SteadyState() for name in views}
+        for name, view in views.items():
+            self._steady[name].keep_only(view.labels, view.decider.head.gives_tags)
         self._rates |= _rates_of(views)
 
     def _for_views(self, item: Part | Failure | EndOfVideo) -> Batch:
         """A fault of the whole frame is one of each region."""
         if isinstance(item, EndOfVideo):
-            note(f"{item.origin.source}: no frame was looked at for a while, so its events have ended.")
+            note(f"{item.origin.source}: its video has a gap or is over, so its events have ended.")
         elif isinstance(item, Failure) and item.origin.region is None:
             regions = (view.region_name for view in self._views_of(item.origin))
             return [replace(item, origin=replace(item.origin, region=region)) for region in regions]
@@ -236,11 +232,11 @@ class Service:
             for view in self._views_of(item.origin):
                 self._steady[view.name].interrupt()
         elif isinstance(item, Part):
-            settings, decider = self._in_use[name].settings, self._in_use[name].decider
-            self._steady[name].add(item, row, decider.policy, settings.hold)
+            watched = self._in_use[name]
+            self._steady[name].add(item, row, watched.decider.policy, watched.settings.hold, watched.absences)
             self._latest[name] = Part(item.origin, info=item.info)
             for observer in self.observers:
-                observer(settings, item, row)
+                observer(watched.settings, item, row)
         else:
             self._steady[name].interrupt(self.site.file.redact(row.error or ""))
 

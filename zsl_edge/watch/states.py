@@ -1,10 +1,13 @@
 """From a view's frames to a state that an automation can rely on."""
 
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from itertools import compress
 from typing import NamedTuple
 
 from zsl_runtime.encoders.part import Part
+from zsl_runtime.heads.head import Head
+from zsl_runtime.labels.negation import find_negations
 from zsl_runtime.pipeline.decide import Policy
 from zsl_runtime.pipeline.rows import Reason, Row
 
@@ -17,6 +20,10 @@ _FADED = 0.5  # of the threshold. A label that still fits so well has not clearl
 # Of 255. As light fails, a label first stops fitting, and in the end the wrong one may fit well.
 _DIM, _DARK = 64, 16
 _DIMMER = 0.7  # than when the state began. A scene that was as dim then can be trusted now
+
+
+# The labels that say a thing is absent, each with the label, if any, that says it is there.
+Absences = Mapping[str, str | None]
 
 
 class State(NamedTuple):
@@ -39,6 +46,13 @@ def is_close_call(row: Row) -> bool:
     return row.top[0].score < _CLEAR_ODDS * rival
 
 
+def absences_of(head: Head) -> Absences:
+    """One that has examples is known by them, like any other label."""
+    taught = set(compress(head.labels, head.is_seen))
+    negations = (one for one in find_negations(head.labels) if one.label not in taught)
+    return {one.label.name: one.opposite.name if one.opposite else None for one in negations}
+
+
 class _Frame(NamedTuple):
     row: Row
     shows: tuple[str, ...] = ()  # the labels that are clearly there, or else one of `NOTHING`, or neither
@@ -59,8 +73,8 @@ class SteadyState:
         self._shown_at: float | None = None  # when a frame last showed the state
         self._dim: float = _DIM
 
-    def add(self, part: Part, row: Row, policy: Policy, hold: float) -> None:
-        frame = self._read(part, row, policy.threshold)
+    def add(self, part: Part, row: Row, policy: Policy, hold: float, absences: Absences) -> None:
+        frame = self._read(part, row, policy.threshold, absences)
         now, frames = row.time or 0, self._frames
         frames.append(frame)
         start = now - hold + min(_JITTER_SECONDS, hold / 2)
@@ -87,8 +101,28 @@ class SteadyState:
         self._frames.clear()
         self.state = self.state._replace(is_online=False, error=error)
 
-    def _read(self, part: Part, row: Row, threshold: float) -> _Frame:
-        is_dim, fits = part.brightness < self._dim, bool(row.label) and (row.fit or 0) >= threshold
+    def keep_only(self, labels: Collection[str], gives_tags: bool) -> None:
+        """After a reload, it forgets the labels that are gone, and no others."""
+        state = self.state
+        tags = tuple(tag for tag in state.tags if tag in labels)[: None if gives_tags else 1]
+        if tags or state.value in NOTHING or state.value in labels:
+            self.state = state._replace(value=tags[0] if tags else state.value, tags=tags)
+        elif state.value is not None:
+            self.state = State(state.is_online, reason="unsure", error=state.error)
+
+    def _read(self, part: Part, row: Row, threshold: float, absences: Absences) -> _Frame:
+        is_dim, kept = part.brightness < self._dim, self.state.tags
+        given = {tag.label: tag.fit for tag in row.tags or ()} or (
+            {row.label: row.fit or 0} if row.label else {}
+        )
+        # "No car" fits as soon as "car" does not, so it counts only where the car would have clearly gone.
+        labels = tuple(
+            label
+            for label, fit in given.items()
+            if label not in absences
+            or not (is_dim or (absences[label] in kept and 1 - fit >= _FADED * threshold))
+        )
+        fits = bool(labels) and (row.fit or 0) >= threshold
         # A label such as "black screen" fits a blank frame. With `closed_set`, one is given that does not.
         is_unlit = part.brightness < _DARK and not part.is_blank
         if row.reason == "blank" or is_unlit or ((is_dim or part.is_blank) and not fits):
@@ -96,10 +130,9 @@ class SteadyState:
         near = [one.label for one in row.top or () if one.score >= _FADED * threshold]
         if row.tags is None:  # then only the best label's fit is known
             near = [one.label for one in (row.top or ())[:1] if (row.fit or 0) >= _FADED * threshold]
-        if row.label and not is_close_call(row):
-            labels = tuple(tag.label for tag in row.tags or ()) or (row.label,)
-            return _Frame(row, labels, self.state.tags if is_dim else near)
-        if row.reason in NOTHING and not set(near).intersection(self.state.tags):
+        if labels and not is_close_call(row):
+            return _Frame(row, labels, {*given, *(set(kept if is_dim else near) - set(absences))})
+        if row.reason in NOTHING and not set(near).intersection(kept):
             return _Frame(row, (row.reason,))
         return _Frame(row)
 

@@ -13,8 +13,8 @@ from zsl_edge.watch.states import State
 
 ONLINE, OFFLINE = "online", "offline"
 _MOST_LABEL_SENSORS = 50  # of a view. A longer list is a vocabulary, and would swamp Home Assistant
-# Home Assistant would take these labels for a lack of data.
-_RENAMED = {"None": "none", "unknown": "Unknown", "unavailable": "Unavailable"}
+# Home Assistant would take these labels for a lack of data, which is what a cleared topic means.
+_RENAMED = {"None": "none", "unknown": "Unknown", "unavailable": "Unavailable", "": "None"}
 
 _json = partial(json.dumps, ensure_ascii=False)
 

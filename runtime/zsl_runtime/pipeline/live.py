@@ -72,6 +72,12 @@ class _WatchedCamera:
             yield from self._views.released()
         yield from self._views.released(can_wait)
 
+    def end_if_played(self) -> None:
+        """Once a recording is over, its last frame must not stand for the rest of a run that goes on."""
+        if self.views[0].feed.polls and self.camera.is_finished and self._last_frame and not self._working:
+            self._views.complete([EndOfVideo(self._last_frame)])
+            self._last_frame = None
+
     def _look_for_gap(self) -> None:
         unwatched, self._asked = time.monotonic() - self._asked, time.monotonic()
         if unwatched > max(GAP_SECONDS, _GAP_FACTOR * self._usual_seconds):
@@ -143,6 +149,8 @@ def watch(
                     queue.append(watched)
             if all(watched.camera.is_finished for watched in queue):
                 break
+            for watched in queue:
+                watched.end_if_played()
             if not any(watched.is_stuck for watched in queue):
                 heartbeat.beat()
             yield []

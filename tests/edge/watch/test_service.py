@@ -256,11 +256,22 @@ def test_a_hangup_applies_what_changed_and_leaves_the_rest(run, web, hook, mosqu
         expect("door", "cat", "rocket")
         assert listener.payloads("zsl-edge/door/available").count("online") == 1
         assert len(web.requests) == 3
+        reload(lambda cameras: cameras["door"].update(examples="other", hold=60))
+        expect("door", "cat", "rocket", "")
+        until(
+            lambda: (
+                not any("door/state" in topic or "door_label_rocket" in topic for topic in server.retained())
+            )
+        )
 
     server = mosquitto()
     listener = stack.enter_context(closing(Listener(server.port)))
-    run(script, door={"box": [0, 0, 0.9, 1]}, yard={}, mqtt={"host": "127.0.0.1", "port": server.port})
-    assert opened(hook) == ["cat", "rocket"]
+    for name in ("cat", "wall"):
+        Path("other", name).mkdir(parents=True)
+        Image.fromarray(scene(name)).save(f"other/{name}/1.png")
+    mqtt = {"host": "127.0.0.1", "port": server.port, "pictures": True}
+    run(script, door={"box": [0, 0, 0.9, 1]}, yard={}, mqtt=mqtt)
+    assert opened(hook)[:2] == ["cat", "rocket"]
     assert [row["end"] is None for row in hook.rows if row["source"] == "yard"] == [True, False]
     jpeg = listener.payloads("zsl-edge/door/snapshot")[-1].encode(errors="surrogateescape")
     assert Image.open(io.BytesIO(jpeg)).size == (288, 240)
@@ -294,6 +305,15 @@ def test_a_recording_is_played_once_and_ends_the_run(place, tiny, run, web, note
     rows = map(json.loads, capsys.readouterr().out.splitlines())
     assert [(row["source"], row["label"]) for row in rows] == [("door", "cat")] * 2
     assert "door is now: cat." in notes.text
+
+
+def test_a_recording_that_is_over_has_no_open_event_while_the_others_go_on(run, hook, until):
+    write_clip("clip.mp4", [scene("cat")] * 10)
+
+    def ended():
+        return [row["label"] for row in hook.rows if row["source"] == "yard" and row["end"]]
+
+    run(lambda: until(lambda: ended() == ["cat"]), yard={"source": "clip.mp4", "fps": 0})
 
 
 def test_a_camera_that_meets_an_unforeseen_error_connects_again(run, hook, until, monkeypatch):

@@ -38,18 +38,26 @@ FRAMES = {
     "B": frame("b", tags="b"),
     "X": frame("a", tags="ab"),
     "E": frame(reason="empty", fit=0.01, tags=""),
+    "N": frame("no c"),
+    "w": frame("no c", fit=0.6),  # c nearly fits
+    "m": frame("no c", brightness=40),
+    "C": frame("c", tags="c", fit=0.6),
+    "T": frame("no c", tags=["no c"]),
+    "W": frame("no c", tags=["no c"], fit=0.6),
+    "M": frame("no c", tags=["no c"], brightness=40),
+    "L": frame("c", tags="c", brightness=40),
 }
 
 
-def states_of(letters, hold=3):
-    steady = SteadyState()
+def states_of(letters, hold=3, steady=None):
+    steady = steady or SteadyState()
     for time, letter in enumerate(letters):
         if letter == "|":
             steady.interrupt()
         else:
             fields, part = FRAMES[letter]
             row = Row(source="door", time=time, captured=f"{time}", status="ok", **fields)
-            steady.add(Part(Origin("door"), **part), row, Policy(), hold)
+            steady.add(Part(Origin("door"), **part), row, Policy(), hold, {"no c": "c"})
         yield steady.state
 
 
@@ -69,6 +77,8 @@ def states_of(letters, hold=3):
         ("ccccDDDDdddd", "...ccccvvvve"),  # what came in dim light is seen to go
         ("=====dddd", "........."),
         ("cccc####", "...ccccb"),
+        ("ccccwwwwmmmmNNNN", "...ccccccccccccn"),  # a negation is held to the same as `empty`
+        ("wwww", "...n"),
         ("AAAABBBBEEEE", "...aaaabbbbe"),
     ],
 )
@@ -79,6 +89,26 @@ def test_a_state_changes_only_on_clear_evidence_that_lasts(frames, expected):
 def test_tags_come_and_go_by_themselves():
     tags = ["".join(state.tags) for state in states_of("AAXAXXBB__", hold=1)]
     assert tags == ["", "a", "a", "a", "a", "ab", "ab", "b", "b", "b"]
+
+
+def test_a_tag_and_its_negation_are_never_there_together():
+    tags = [state.tags for state in states_of("CWMTCTL", hold=0)]
+    assert tags == [("c",)] * 3 + [("no c",), ("c",)] * 2
+
+
+@pytest.mark.parametrize(
+    ("frames", "labels", "gives_tags", "value", "tags"),
+    [
+        ("X", "b", True, "b", "b"),
+        ("X", "ab", False, "a", "a"),
+        ("c", "v", False, None, ""),
+        ("e", "v", False, "empty", ""),
+    ],
+)
+def test_a_reload_takes_only_the_labels_that_are_gone(frames, labels, gives_tags, value, tags):
+    list(states_of(frames, 0, steady := SteadyState()))
+    steady.keep_only(tuple(labels), gives_tags)
+    assert steady.state[:3] == (True, value, tuple(tags))
 
 
 def test_a_held_state_says_why_and_in_the_end_that_it_is_stale():
