@@ -5,9 +5,11 @@ import random
 import numpy as np
 import pytest
 
-from zsl_edge.watch.states import STALE_SECONDS, SteadyState
+from zsl_edge.watch.states import STALE_SECONDS, SteadyState, absences_of
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.part import Part
+from zsl_runtime.heads.head import Head
+from zsl_runtime.labels.label import Label
 from zsl_runtime.media.blank import brightness
 from zsl_runtime.pipeline.decide import Policy
 from zsl_runtime.pipeline.rows import Candidate, Row, Tag
@@ -89,6 +91,12 @@ def test_a_state_changes_only_on_clear_evidence_that_lasts(frames, expected):
 def test_tags_come_and_go_by_themselves():
     tags = ["".join(state.tags) for state in states_of("AAXAXXBB__", hold=1)]
     assert tags == ["", "a", "a", "a", "a", "ab", "ab", "b", "b", "b"]
+
+
+def test_a_negation_with_examples_is_a_label_like_any_other():
+    labels = list(map(Label, ["car", "no car", "no dog", "no van"]))
+    head = Head(labels, np.array([False, False, False, True]), None)
+    assert absences_of(head) == {"no car": "car", "no dog": None}
 
 
 def test_a_tag_and_its_negation_are_never_there_together():
