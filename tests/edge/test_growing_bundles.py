@@ -1,5 +1,6 @@
 """`export --bundle`. tests/stored grows the bundles of released formats."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -112,13 +113,24 @@ def test_labels_and_thresholds_are_baked_as_from_the_encoder(tiny_encoder):
         ([*GROW, "--model", "sae"], "--model cannot go with it"),
         ([*GROW, "--output", MODEL / "grown"], "is inside the bundle"),
         (["--bundle", "absent"], "no bundle folder absent"),
-        (["--examples", "new"], "would be lost. To add to them, give --bundle zsl-model"),
+        (["--examples", "new"], "2 labels that would be lost.*give --bundle zsl-model"),
+        (["--examples", "old"], '1 label that would be lost, such as "cat"'),
+        (["--threshold", 0.7], '1 label that would be lost, such as "sku_7"'),
     ],
 )
 def test_a_refusal_leaves_the_bundle(options, message):
     before = contents(MODEL)
-    assert message in export(*options, status=2)
+    assert re.search(message, export(*options, status=2))
     assert contents(MODEL) == before
+
+
+def test_what_has_grown_is_replaced_by_another_bundle_only_as_the_named_output():
+    shutil.copytree(MODEL, "factory")
+    for _ in range(2):
+        export("--bundle", "factory", "--examples", "new")
+    assert 'such as "sku_1"' in export("--bundle", "factory", "--examples", "old", status=2)
+    export("--bundle", "factory", "--output", MODEL)
+    assert examples_in(MODEL) == {"sku_7": 3}
 
 
 @pytest.mark.parametrize("damaged", ["new/sku_2/0.png", MODEL / "windows.onnx"])
