@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import permutations
 from pathlib import Path
@@ -103,7 +104,7 @@ def export(
         _refuse_beside_bundle(model=model, checkpoint=checkpoint)
     if old:
         _refuse_beside_bundle(fast=options.fast, prompts=options.prompts, target=target is not Target.AUTO)
-        if output or not portable:  # else they are for the portable graph
+        if not portable:  # else they are for the portable graph
             _refuse_beside_bundle(encoder=encoder, precision=precision)
     source = None if bundle else _choose_checkpoint(model, checkpoint)
     if encoder == CONV4 and source is None:
@@ -190,9 +191,8 @@ def _write_without_examples(start: Bundle | Path | None, changes: ExportChanges,
         return export_checkpoint(start, folder, changes)
     from zsl_export.exporter import export_untrained  # onnx and the hub client load slowly
 
-    return export_untrained(
-        folder, ExportOptions(**vars(changes) | {"encoder": changes.encoder or DEFAULT_ENCODER})
-    )
+    changes = replace(changes, encoder=changes.encoder or DEFAULT_ENCODER)
+    return export_untrained(folder, ExportOptions(**vars(changes)))
 
 
 def _check_portable(folder: Path, precision: Precision | None, bundles: Sequence[Path | None]) -> None:

@@ -81,7 +81,10 @@ def export_portable(
         size = sum(len(tensor.raw_data) for tensor in model.graph.initializer)
         is_large = size > _MOST_BYTES_IN_ONE_FILE
         onnx.save(model, folder / MODEL, save_as_external_data=is_large, location=weights_of(MODEL))
-        (folder / LABELS).write_bytes("".join(f"{label.name}\n" for label in head.labels).encode())
+        lines = (
+            " ".join(label.name.splitlines()) for label in head.labels
+        )  # a table's cell may have several
+        (folder / LABELS).write_bytes("".join(f"{line}\n" for line in lines).encode())
         (folder / PREPROCESSING).write_text(
             json.dumps({"channels": "RGB", **asdict(recipe)}, indent=2) + "\n"
         )

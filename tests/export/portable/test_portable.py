@@ -11,8 +11,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 from safetensors.numpy import load_file, save_file
+from skimage import data
 from typer.testing import CliRunner
 
 from clusters import decided
@@ -37,6 +38,7 @@ from zsl_runtime.pipeline.decide import Decider, Policy
 from zsl_runtime.pipeline.known_pictures import KnownPictures
 
 ROOT = Path(__file__).parents[3]
+(PROGRAM,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guide/portable.md").read_text(), re.DOTALL)
 RUNS = [
     (release, name, options)
     for release, kinds in KINDS.items()
@@ -161,10 +163,27 @@ def test_the_whole_graph_is_standard_and_gives_the_rows_of_classify(portable):
 
 def test_the_guides_program_prints_the_label(portable, capsys, monkeypatch):
     monkeypatch.chdir(portable.parent)
-    (program,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guide/portable.md").read_text(), re.DOTALL)
     for picture in (min(Path("examples").glob("*/*")), *Path("with-none/(none)").iterdir()):
-        exec(program.replace("demo/images/chelsea.jpg", picture.as_posix()), {})
+        exec(PROGRAM.replace("demo/images/chelsea.jpg", picture.as_posix()), {})
         assert capsys.readouterr().out.strip() == picture.parent.name.replace("(none)", "unknown")
+
+
+def test_the_guides_program_turns_and_crops_as_classify_does(stored):
+    bundle = stored / "format-2/bundles/ldf-zoom"
+    assert Bundle.open(bundle).manifest.image.shortest_edge
+    export("--bundle", bundle, "--portable", "portable")
+    (turned := Image.Exif())[ExifTags.Base.Orientation] = 6
+    Image.fromarray(data.coffee()).save("wide.png", exif=turned)
+    exec(PROGRAM.replace("demo/images/chelsea.jpg", "wide.png"), found := {})
+    expected = decode("wide.png", Bundle.open(bundle).manifest.image)
+    assert np.abs(np.asarray(found["photo"], int) - expected).mean() < 20  # half a pixel off; squashed, 40
+
+
+def test_a_name_with_a_line_break_takes_one_line(stored):
+    first, second, *_ = sorted(stored.glob("format-3/pictures/*"))
+    Path("examples.csv").write_text(f'path,label\n{first},"big\nbox"\n{second},cup\n')
+    export("--bundle", stored / "format-3/bundles/gpu", "--examples", "examples.csv", "--portable", "p")
+    assert Path("p/labels.txt").read_text().splitlines()[-2:] == ["big box", "cup"]
 
 
 def test_in_fp16_only_the_encoder_is_halved_and_tensorrt_builds_it(stored):
@@ -193,7 +212,7 @@ def test_an_int8_bundle_gets_the_exact_weights_of_its_own_encoder(stored):
     weights = load_file(other / "model.safetensors")
     save_file({name: -values for name, values in weights.items()}, other / "model.safetensors")
     export(*given, "--encoder", other, refusal="is not the encoder")
-    export(*given, "--encoder", folder / "encoders/siglip")
+    export(*given, "--encoder", folder / "encoders/siglip", "--output", "beside")
     probes, bundle = np.load(folder / "bundles/int8/probes.npz"), Bundle.open(folder / "bundles/int8")
     decider = Decider(load_head(bundle, LabelRequest(parse_labels(["red rows", "cat"]))), Policy())
     found = outputs(Path("p/model.onnx"), probes["pixels"])
