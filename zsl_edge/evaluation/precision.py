@@ -109,7 +109,7 @@ class Tradeoff:
             return f"For a precision of {self.target:g} on new images like these, {self._use(self.chosen)}"
         given, fewest = int(self.curve.labelled.max(initial=0)), fewest_images_for(self.target)
         cause = (
-            f"they get at most {counted(given, 'label')}, and it takes {fewest:,} to show it"
+            f"they get at most {counted(given, 'label')}, and it takes {fewest:,} right ones to be sure of it"
             if given < fewest
             else "too many of the surest labels are wrong. Give --examples, or evaluate on more images"
         )
