@@ -19,7 +19,7 @@ from zsl_edge.review import gallery
 
 MARKUP = '</script><b>"x"'
 WIDTHS = [1280, 390]
-at_each_width = pytest.mark.parametrize("width", WIDTHS)
+on_a_phone = pytest.mark.parametrize("width", WIDTHS[1:])
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def width():
 
 @pytest.fixture
 def page(tab, width):
-    """It fails the test if a script throws, the policy blocks anything, or the network is asked."""
+    """The test fails if a script throws, the policy blocks, the network is asked, or the page is too wide."""
     faults = []
     listeners = {
         "pageerror": lambda error: faults.append(error),
@@ -49,7 +49,9 @@ def page(tab, width):
     yield tab
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
-    assert tab.evaluate("localStorage.clear(), document.documentElement.scrollWidth") <= width
+    for each in WIDTHS:
+        tab.set_viewport_size({"width": each, "height": 800})
+        assert tab.evaluate("localStorage.clear(), document.documentElement.scrollWidth") <= each
     assert not faults
 
 
@@ -176,7 +178,7 @@ def test_regions_are_drawn_dated_and_saved_with_their_boxes(page, saved, monkeyp
     assert load(page, "elsewhere/corrections.csv") == "Loaded 2 rows from corrections.csv."
 
 
-@at_each_width
+@on_a_phone
 def test_the_counts_come_first_and_follow_the_corrections(page):
     paths = noise(5)
     rows = [ok(paths[0], "cat", 0.2), ok(paths[1], "cat", 1), ok(paths[2], "dog", 1)]
@@ -283,10 +285,11 @@ def test_a_colleague_gets_the_corrections_from_a_copy_or_a_table(page, saved):
     visit(page)
     assert load(page, table) == "Loaded 2 rows from corrections.csv." and state(page) == ["2 checked"]
     first, _, last = map(os.path.abspath, paths)
-    edited = f'Checked in May\n\nLabel;Source\nCAT;"{first}"\n;\n"a;b";{last}\ncat;/other/{paths[1]}\n'
+    edited = f'Checked in May\n\nLabel;Source\nCAT;"{first}"\n;\n"a;b";{last}\ncat;/other/{paths[1]}\n;x'
     Path("edited.csv").write_text(edited, "utf-8-sig")
     said = load(page, "edited.csv")
-    assert "changed 1 checked row," in said and "Left out 1 line " in said
+    assert "changed 1 checked row," in said and "Left out 1 line for pictures" in said
+    assert "Left out 1 line with no label" in said and "1 new label, such as a;b" in said
     assert shown_labels(page) == ["cat", "(none)", "a;b"]
     for content, cause in [
         (f"source,label\n{first},bär".encode("cp1252"), "not UTF-8"),
@@ -299,7 +302,7 @@ def test_a_colleague_gets_the_corrections_from_a_copy_or_a_table(page, saved):
     assert shown_labels(page) == [MARKUP, "(none)", "cat"]
 
 
-@at_each_width
+@pytest.mark.parametrize("width", WIDTHS)
 def test_a_label_goes_to_the_picture_that_was_meant(page):
     write_report([ok(path, "cat") for path in noise(6)], ["cat", "hot dog", "fox"])
     visit(page)
@@ -337,7 +340,7 @@ def test_ticks_on_another_page_are_named(page):
     assert shown_labels(page) == ["dog", "dog"] and state(page)[-1] == "2 ticked, 1 on other pages"
 
 
-@at_each_width
+@on_a_phone
 def test_tags_are_shown_counted_corrected_and_saved_one_by_one(page, saved):
     paths, labels = noise(3), ["cat", "dog", MARKUP, *(f"thing {number}" for number in range(77))]
     rows = [tagged(paths[0], "dog", "cat"), tagged(paths[1], "dog"), tagged(paths[2])]
@@ -364,7 +367,7 @@ def test_tags_are_shown_counted_corrected_and_saved_one_by_one(page, saved):
     assert shown_labels(page) == corrected[::2] and state(page) == ["3 checked"]
 
 
-@at_each_width
+@on_a_phone
 def test_a_sequence_is_one_card_and_its_empty_frames_teach_nothing(page, saved):
     paths, moved = noise(6), (0.5, 0.25, 0.25, 0.5)
     animal, wind = {"sequence": paths[0]}, {"sequence": paths[4]}
@@ -391,3 +394,9 @@ def test_a_sequence_is_one_card_and_its_empty_frames_teach_nothing(page, saved):
     assert lines == [[os.path.abspath(path), label, ""] for path, label in zip(paths, written, strict=True)]
     page.uncheck("#grouped")
     assert shown_labels(page) == ["(unknown)", *written[1:]]
+
+    press(page, "2", "0", "ArrowRight", "ArrowRight", "ArrowRight", "2")  # where the model saw wrongly
+    page.check("#grouped")
+    press(page, "1", "Enter")
+    page.uncheck("#grouped")
+    assert shown_labels(page) == ["cat", "(none)", "cat", "cat", "(none)", "dog"]

@@ -44,6 +44,16 @@ function isUnsaved(row) {
 
 const checked = (row) => correctionOf(row)?.label ?? exampleOf(row) ?? "";
 const labelOf = (row) => checked(row) || predicted(row);
+const showsSubject = (row) => (checked(row) ? checked(row) !== NONE : !showsNothing(row));
+
+// The rows that take a card's label. An empty frame would be a wrong example of the animal that had left it.
+// The user's word on a frame counts before the model's, unless that is (none) for the card, which may be a slip.
+function subjectsOf(card) {
+  const all = rowsOf(card);
+  if (all.length === 1) return all;
+  return all.filter(showsSubject(card) ? showsSubject : (row) => !showsNothing(row) || showsNothing(card));
+}
+
 const labelsOfCard = (card) => new Set(subjectsOf(card).flatMap((row) => tagsIn(labelOf(row))));
 const isDoubtful = (row) => rows.doubt[row] > data.mostDoubtOfSure && !checked(row);
 const correctionsHere = () => rows.id.map((id) => [id, corrections.get(id)]).filter(([, found]) => found);

@@ -53,7 +53,7 @@ function drawLabelCounts({ ranked, sequences }) {
     button.style.setProperty("--share", `${Math.ceil((100 * count) / largest)}%`);
     write(name, label);
     write(figure, thousands(count));
-    write(more, isGrouped ? counted(inSequences, "sequence") : `${((100 * count) / total).toFixed(1)}%`);
+    write(more, isGrouped ? `in ${counted(inSequences, "sequence")}` : `${((100 * count) / total).toFixed(1)}%`);
   });
   const more = ranked.length - LABELS_COUNTED;
   write(byId("more-counts"), more > 0 ? `The Show menu has the counts of ${counted(more, "more label")}.` : "");

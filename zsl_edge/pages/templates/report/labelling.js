@@ -16,10 +16,8 @@ const allAs = (label) => (card) => rowsOf(card).map((row) => [row, label]);
 
 const giveNone = () => answer(allAs(NONE));
 const uncheck = () => answer(allAs(""));
-const confirmLabels = () =>
-  answer((card) =>
-    confirmed(card, card) === NONE ? allAs(NONE)(card) : subjectsOf(card).map((row) => [row, confirmed(row, card)]),
-  );
+const rowsToConfirm = (card) => (confirmed(card, card) === NONE ? rowsOf(card) : subjectsOf(card));
+const confirmLabels = () => answer((card) => rowsToConfirm(card).map((row) => [row, confirmed(row, card)]));
 
 // The labels that all the chosen cards have.
 function sharedLabels() {

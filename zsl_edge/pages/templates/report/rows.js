@@ -35,5 +35,3 @@ let isGrouped = hasSequences;
 const isCard = (row) => !(isGrouped && behindOthers.has(row));
 const rowsOf = (card) => (isGrouped && data.sequences[card]) || [card];
 const showsNothing = (row) => ["empty", "blank"].includes(rows.reason[row]);
-// The rows that take a card's label. An empty frame would be a wrong example of the animal that had left it.
-const subjectsOf = (card) => rowsOf(card).filter((row) => !showsNothing(row) || showsNothing(card));

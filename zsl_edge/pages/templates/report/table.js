@@ -22,7 +22,8 @@ const placeOfValues = (...values) => placeOf(...values.map(cellText));
 async function loadTable(file) {
   const text = await file.text().catch(() => "");
   if (/[\ufffd\0]/.test(text)) return `${file.name} is not UTF-8 text. Save it as "CSV UTF-8", and load it again.`;
-  const lines = recordsIn(text, ["source", "label"]).filter(({ label }) => label && !isGuess(label));
+  const records = recordsIn(text, ["source", "label"]), bare = records.filter(({ label }) => !label).length;
+  const lines = records.filter(({ label }) => label && !isGuess(label));
   if (!lines.length) return `${file.name} has no corrections. It needs the columns "source" and "label".`;
 
   const rowAt = new Map(allRows.map((row) => [placeOfValues(pathOf(row), rows.time[row], rows.box[row]), row]));
@@ -36,13 +37,17 @@ async function loadTable(file) {
   const [twice] = [...given].find(([, names]) => !data.hasTags && new Set(names.map(keyOf)).size > 1) ?? [];
   if (twice !== undefined) return `${file.name} gives ${pathOf(twice)} two labels, so nothing was loaded.`;
 
+  const known = spellings.size;
   const answers = [...given].map(([row, names]) => [row, joined(new Set(names.map(spelt)))]);
+  const added = [...spellings.values()].slice(known); // a slip of the keys, or a spreadsheet's 7 for 007
   const replaced = answers.filter(([row, label]) => checked(row) && checked(row) !== label).length;
   if (answers.length) correct(answers);
   if (answers.length && allRows.every((row) => given.has(row) || !checked(row))) markSaved(); // that file has all
   return listed([
     `Loaded ${counted(answers.length, "row")} from ${file.name}.`,
     replaced && `That changed ${counted(replaced, "checked row")}, which Undo brings back.`,
+    added.length && `It has ${counted(added.length, "new label")}, such as ${added[0]}.`,
+    bare && `Left out ${counted(bare, "line")} with no label.`,
     strays.length && `Left out ${counted(strays.length, "line")} for pictures that are not in this report, ` +
       `such as ${strays[0]}.`,
   ], " ");
