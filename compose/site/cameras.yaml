@@ -6,7 +6,6 @@ snapshots:
 mqtt:
   host: broker
   password: ${MQTT_PASSWORD}
-  pictures: true
 cameras:
   drive:
     source: ${DRIVE_CAMERA}

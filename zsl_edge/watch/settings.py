@@ -177,7 +177,7 @@ class MqttSection(_Section):
     certificate: _ExistingPath = None
     key: _ExistingPath = None
     prefix: _Prefix = "zsl-edge"
-    pictures: _Flag = False
+    pictures: _Flag = True
     discovery: _Flag = True
     discovery_prefix: _Prefix = "homeassistant"
 

@@ -219,9 +219,7 @@ def test_discovery_follows_the_file_and_home_assistants_restarts(mosquitto, unti
     stack.callback(listener.close)
     listener.client.publish("zsl-edge/lamp/state", "not ours", retain=True)
     regions = {"regions": {"b": {"box": [0, 0, 1, 1], "multi_label": True}}}
-    broker, views = start_broker(
-        {"a": regions, "a_b": {}, "門": {}, "庭": {}}, port=server.port, pictures=True
-    )
+    broker, views = start_broker({"a": regions, "a_b": {}, "門": {}, "庭": {}}, port=server.port)
     for view in views:
         broker.set_state(view, State(True, "cat", ("cat", "dog")))
     until(lambda: sum(topic.endswith("/config") for topic in server.retained()) == 16)
@@ -238,7 +236,7 @@ def test_discovery_follows_the_file_and_home_assistants_restarts(mosquitto, unti
     listener.client.publish("homeassistant/status", "online")
     until(lambda: len(listener.payloads("homeassistant/sensor/zsl-edge/a_b/config")) == 2)
     finish(broker)
-    broker, _ = start_broker({"a_b": {}}, port=server.port, pictures=True)
+    broker, _ = start_broker({"a_b": {}}, port=server.port)
     kept = {"available", "lamp/state", "a_b/state", "a_b/attributes", "a_b/available", "a_b/config"}
     kept |= {
         topic.partition("zsl-edge/")[2] for topic in configs if configs[topic]["device"]["name"] == "a_b"
@@ -309,7 +307,7 @@ def test_a_broker_without_mqtt_5(mosquitto, refusal, stack, until):
     assert (finish(broker), states(server)["zsl-edge/available"]) == (0, "offline")
 
 
-def test_pictures_go_only_if_asked_for_and_are_shrunk_to_what_the_broker_takes(mosquitto, until):
+def test_pictures_can_be_turned_off_and_are_shrunk_to_what_the_broker_takes(mosquitto, until):
     server, noise = mosquitto(), np.random.default_rng(0).integers(0, 256, (720, 1280, 3), np.uint8)
 
     def picture_after(state, **mqtt):
@@ -317,9 +315,9 @@ def test_pictures_go_only_if_asked_for_and_are_shrunk_to_what_the_broker_takes(m
         broker.set_picture("door", Part(Origin("door"), frame=lambda: Image.fromarray(noise)))
         broker.set_state("door", State(True, state))
         until(lambda: states(server).get("zsl-edge/door/state") == state)
-        until(lambda: any("/image/" in topic for topic in server.retained()) == bool(mqtt))
+        until(lambda: any("/image/" in topic for topic in server.retained()) != bool(mqtt))
         finish(broker)
         return states(server).get("zsl-edge/door/snapshot", "").encode(errors="surrogateescape")
 
-    assert Image.open(io.BytesIO(picture_after("cat", pictures=True))).size == (640, 360)
-    assert not picture_after("empty")  # and the earlier one is taken away
+    assert Image.open(io.BytesIO(picture_after("cat"))).size == (640, 360)
+    assert not picture_after("empty", pictures=False)  # and the earlier one is taken away

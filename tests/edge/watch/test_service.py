@@ -269,7 +269,7 @@ def test_a_hangup_applies_what_changed_and_leaves_the_rest(run, web, hook, mosqu
     for name in ("cat", "wall"):
         Path("other", name).mkdir(parents=True)
         Image.fromarray(scene(name)).save(f"other/{name}/1.png")
-    mqtt = {"host": "127.0.0.1", "port": server.port, "pictures": True}
+    mqtt = {"host": "127.0.0.1", "port": server.port}
     run(script, door={"box": [0, 0, 0.9, 1]}, yard={}, mqtt=mqtt)
     assert opened(hook)[:2] == ["cat", "rocket"]
     assert [row["end"] is None for row in hook.rows if row["source"] == "yard"] == [True, False]
