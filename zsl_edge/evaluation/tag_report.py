@@ -39,8 +39,8 @@ def render_tag_report(evaluation: TagEvaluation, bundle_description: str, warnin
     summary, results = evaluation.summary(), evaluation.by_label()
     truth, tagged, log_odds = evaluation.truth, evaluation.is_tagged, evaluation.log_odds
     curve = PrecisionCurve.of(log_odds.ravel(), np.ones(truth.size, bool), truth.ravel())
-    # Nearly all pairs are far down the list, so the points are spread by recall.
-    points = np.flatnonzero(np.diff(curve.right, prepend=0))
+    # Nearly all pairs are far down the list, so only the first and the last at each recall are drawn.
+    points = np.flatnonzero(np.diff(curve.right, prepend=-1) | np.diff(curve.right, append=-1))
     recalls, precisions = 100 * curve.right / truth.sum(), 100 * curve.right / curve.labelled
     mistakes = np.sum(truth != tagged, axis=0)
 

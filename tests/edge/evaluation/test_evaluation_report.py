@@ -84,9 +84,17 @@ def test_tags_have_their_values_too(tiny, data, opened):
     tagged = evaluate_tags(
         Embedder(tiny), find_tagged_photos([data], []), LabelRequest(), Policy(threshold=0)
     )
-    page = opened(render_tag_report(replace(tagged, tradeoff=Tradeoff(CURVE, 0.4, 0.95, 140)), "", []))
+    log_odds = np.random.default_rng(0).normal(4 * tagged.truth - 2, 1.5)
+    page = opened(
+        render_tag_report(
+            replace(tagged, log_odds=log_odds, tradeoff=Tradeoff(CURVE, 0.4, 0.95, 140)), "", []
+        )
+    )
     assert "use --min-confidence 0.31. The recall is then 50%." in page.inner_text("body")
     assert page.locator(".steps tr").last.inner_text().split() == ["96", "0.31", "100.0", "50.0"]
+    is_on_line = """dots => dots.map(({ cx, cy }) =>
+        document.querySelector(".line").isPointInStroke(new DOMPoint(cx.baseVal.value, cy.baseVal.value)))"""
+    assert set(page.locator("circle:not(.here)").evaluate_all(is_on_line)) == {True}
 
 
 def test_it_repeats_the_warnings_and_names_stay_text(tiny, data, opened):
