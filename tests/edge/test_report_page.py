@@ -302,6 +302,27 @@ def test_a_colleague_gets_the_corrections_from_a_copy_or_a_table(page, saved):
     assert shown_labels(page) == [MARKUP, "(none)", "cat"]
 
 
+def test_a_copy_that_comes_back_has_the_latest_of_both_peoples_corrections(page, saved):
+    write_report([ok(path, "cat") for path in noise(2)], ["cat", "dog", "fox"])
+    visit(page)
+    press(page, "2")
+    sent, mine = saved("#save-page", "sent.html"), page.evaluate("({ ...localStorage })")
+    page.evaluate("localStorage.clear()")
+    visit(page, sent)
+    press(page, "3", "3")
+    saved()
+    returned = saved("#save-page", "returned.html")
+
+    page.evaluate("mine => void Object.assign(localStorage, mine)", mine)
+    visit(page)
+    saved()  # later than the colleague's work, but no new correction
+    visit(page, returned)
+    assert shown_labels(page) == ["fox", "fox"]
+    press(page, "Enter")
+    visit(page)
+    assert shown_labels(page) == ["fox", "fox"]
+
+
 @pytest.mark.parametrize("width", WIDTHS)
 def test_a_label_goes_to_the_picture_that_was_meant(page):
     write_report([ok(path, "cat") for path in noise(6)], ["cat", "hot dog", "fox"])

@@ -11,11 +11,13 @@ function restore() {
   const jobs = storedJobs(), alike = jobs.filter((job) => asksTheSame(job.labels));
   ownCorrections = jobs.find((job) => job.isOwn)?.corrections ?? new Map();
   corrections = new Map();
-  for (const some of [carried(), ...alike.map((job) => job.corrections)]) {
+  const inCopy = carried();
+  for (const some of [inCopy, ...alike.map((job) => job.corrections)]) {
     for (const [id, correction] of some) {
       if (correction.at >= (corrections.get(id)?.at ?? 0)) corrections.set(id, correction);
     }
   }
+  for (const id of inCopy.keys()) ownCorrections.set(id, corrections.get(id)); // stored once the copy is worked on
   const hasTheseRows = (some) => some.size && rows.id.some((id) => some.get(id)?.label);
   otherJob = hasTheseRows(corrections) ? null : jobs.find((job) => hasTheseRows(job.corrections));
   const used = new Set(corrections.size ? rows.id.map((id) => corrections.get(id)).filter(Boolean) : []);
@@ -60,10 +62,12 @@ const correctionsHere = () => rows.id.map((id) => [id, corrections.get(id)]).fil
 
 // Takes pairs of a row and its label. Rows that come out alike share a record, which is stored once.
 function record(answers, areSaved = false) {
-  const at = Date.now(), shared = new Map();
+  const now = Date.now(), shared = new Map();
   for (const [row, label] of answers) {
     const filed = areSaved ? [...filedOf(row).filter((earlier) => earlier !== label), label] : filedOf(row);
-    const key = [label, ...filed].join("\0");
+    // Saving must not put a correction ahead of one that a colleague has made since.
+    const at = areSaved ? corrections.get(rows.id[row]).at + 1 : now;
+    const key = [at, label, ...filed].join("\0");
     if (!shared.has(key)) shared.set(key, { label, at, filed });
     for (const some of [corrections, ownCorrections]) some.set(rows.id[row], shared.get(key));
   }
