@@ -180,6 +180,7 @@ def test_a_sequence_counts_once_for_each_label_on_the_day_it_began():
         ("b", None, "(error)", 0, 1),
     ]
     assert table(rows[1:2], True, True) == [("a", "2026-05-02", "fox", 1, None)]
+    assert table(rows[:2], True, True) == [("a", "2026-05-01", "fox", 1, None)]  # as two regions' events
 
 
 def test_the_folders_of_a_card_are_one_camera():

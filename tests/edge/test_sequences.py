@@ -102,6 +102,20 @@ def test_an_example_keeps_its_label_though_it_repeats_another_photo(tiny, card):
     assert [labels[name] for name in ("IMG_13", "IMG_02", "IMG_20")] == [None, "ghost", "cat"]
 
 
+def test_poor_examples_do_not_spoil_a_name(pretrained, card):
+    """Corrections are of the photos that showed least, such as a tail."""
+    tail = view()
+    tail[330:380, :30] = scene("cat", SUBJECT)[60:, :30]
+    examples = {
+        "cat": [write_photo(f"cat/{second}.jpg", second, tail // 3) for second in range(2)],
+        "astronaut": [write_photo(f"astronaut/{second}.jpg", second, view()) for second in range(2)],
+    }
+    taught = Classifier(LABELS, examples=examples, bundle="pretrained")
+    assert {
+        row.label for row in taught.classify(card, sequences=True) if row.box and "IMG_1" in row.source
+    } == {"cat"}
+
+
 def test_regions_have_their_own_movement_and_events(classifier, card):
     photos, halves = sorted(card.glob("IMG_1*")), {"sky": (0, 0, 1, 0.5), "path": (0, 0.5, 1, 0.5)}
     sky, path = classifier.classify(photos, sequences=True, events=True, region=halves)

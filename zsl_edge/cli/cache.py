@@ -35,7 +35,7 @@ _CACHE_NAME = re.compile(
 
 def cache(
     clear: Annotated[
-        bool, typer.Option("--clear", help="Delete the vectors of photos, videos and labels.")
+        bool, typer.Option("--clear", help="Delete all that is kept of photos, videos and labels.")
     ] = False,
     clear_all: Annotated[
         bool, typer.Option("--clear-all", help="Also delete the converted models and TensorRT engines.")

@@ -35,7 +35,8 @@ class Counts:
         source, date = row.source or "", (row.taken or "")[:10]
         if row.sequence:
             date = self._sequences.add(row.sequence, date, labels)
-        self._photos.add(source, date, labels)
+        if self._has_photos or not row.sequence:
+            self._photos.add(source, date, labels)
 
     def table(self) -> list[Count]:
         sequences, photos = self._sequences.counts, self._photos.counts

@@ -77,6 +77,13 @@ def example_head(
         if named:  # "fog" describes a blank picture, even if it is like none of its examples
             by_name = names.margins[Margin.CONTENT][:, seen]
             content = np.where(is_named, np.maximum(content, by_name), content)
+        if named and any(pictures.closer):
+            # Examples are whole pictures, mostly of a scene. So they add to what a name sees in a close
+            # look, and take nothing from it.
+            is_close = np.array([[bool(look)] for look in pictures.closer])
+            logits = np.where(is_close, np.maximum(logits, names.logits), logits)
+            by_name = names.margins[Margin.MATCH][:, seen]
+            match = np.where(is_close & is_named, np.maximum(match, by_name), match)
         own = {
             Margin.CONTENT: content,
             **presence.margins(pictures.vectors),
