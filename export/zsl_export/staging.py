@@ -24,14 +24,13 @@ def check_replaceable(target: Path, kind: FolderKind) -> None:
     """Only nothing, an empty folder, or one of this kind, damaged or not, that holds nothing else."""
     if not target.exists():
         return
-    advice = f"another {kind.option}."
     if not target.is_dir():
-        raise BundleError(f"{target} is a file, and a {kind.noun} is a folder. Choose {advice}")
+        raise BundleError(f"{target} is a file, and a {kind.noun} is a folder. Choose another folder.")
     if target.samefile("."):
-        raise BundleError(f"A {kind.noun} cannot replace the working directory. Choose {advice}")
+        raise BundleError(f"A {kind.noun} cannot replace the working directory. Choose another folder.")
     names = set(os.listdir(target))
     if names and len(names & kind.telltale_files) < 2:
-        raise BundleError(f"{target} is not a {kind.noun}, so it stays. Choose {advice}")
+        raise BundleError(f"{target} is not a {kind.noun}, so it stays. Choose another folder.")
     own = {*kind.telltale_files, *kind.other_files, kind.record_name}
     names |= {
         f"{name}/{inner}" for name in own if (target / name).is_dir() for inner in os.listdir(target / name)
@@ -39,7 +38,7 @@ def check_replaceable(target: Path, kind: FolderKind) -> None:
     if foreign := sorted(name for name in names - own if Path(name).name != ".DS_Store"):
         raise BundleError(
             f"{target} holds {foreign[0]}, which is not part of a {kind.noun} and would be lost. "
-            f"Move it, or choose {advice}"
+            "Move it, or choose another folder."
         )
 
 

@@ -57,7 +57,7 @@ def test_output_never_replaces_anything_else(kind, tiny_encoder, tiny_copy):
     before = contents(folder)
     result = run("export", "--encoder", tiny_encoder, "--output", mine if kind == "file" else folder)
     assert (result.returncode, contents(folder)) == (2, before)
-    assert "another --output" in result.stderr
+    assert "another folder" in result.stderr
 
 
 def test_a_full_disk_leaves_the_old_bundle(tiny_encoder, tiny_copy):

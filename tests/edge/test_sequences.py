@@ -10,7 +10,7 @@ from cards import SIZE, SUBJECT, forest, view, write_photo
 from clips import scene, write_clip
 from helpers import LABELS, label_options, rows_of, run
 from zsl_edge import Classifier, ZslError
-from zsl_runtime.encoders import glances, preparation
+from zsl_runtime.encoders import preparation, thumbnails
 from zsl_runtime.media import shots
 
 # An hour apart: nothing, a cat that walks out of the picture, and a cat that an astronaut follows.
@@ -86,7 +86,7 @@ def test_motion_alone_gives_boxes_and_no_sequences(classifier, card):
 
 def test_other_labels_decode_nothing_again(tiny, quick, card, monkeypatch):
     first = list(quick.classify(card, sequences=True))
-    for module in (glances, preparation):
+    for module in (thumbnails, preparation):
         monkeypatch.delattr(module, "decode_parts")
     assert list(quick.classify(card, sequences=True)) == first
     other = Classifier(["c", "d"], bundle=tiny.folder)

@@ -10,11 +10,11 @@ from typing import Annotated
 import typer
 from rich.filesize import decimal
 
-from zsl_edge.cli.terminal import counted, say
+from zsl_edge.cli.terminal import say
 from zsl_runtime.cache.database import count_entries
 from zsl_runtime.cache.folder import cache_folder
 from zsl_runtime.cache.vectors import IMAGES, SIZE_VARIABLE, TEXT, most_bytes, store_path
-from zsl_runtime.core.display import printable
+from zsl_runtime.core.display import counted, printable
 
 EXAMPLES = f"""Examples:
 

@@ -25,10 +25,11 @@ from zsl_edge.cli.output_file import (
 )
 from zsl_edge.cli.review import Review
 from zsl_edge.cli.summary import Summary
-from zsl_edge.cli.terminal import Table, counted, say, terminal_stage
+from zsl_edge.cli.terminal import Table, say, terminal_stage
 from zsl_edge.review.counts import Counts
 from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.core.declarations import Option, declared
+from zsl_runtime.core.display import counted
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media.detections.detection import Detection
 from zsl_runtime.media.memory import return_large_blocks

@@ -9,7 +9,7 @@ import typer
 
 from zsl_edge.cli.inputs import STDIN, without_comments
 from zsl_edge.cli.summary import outcome_lines
-from zsl_edge.cli.terminal import counted, say
+from zsl_edge.cli.terminal import say
 from zsl_edge.cluster.inputs import Input, Lister, refuse_camera
 from zsl_edge.cluster.job import Job
 from zsl_edge.cluster.pool import Pool, cluster_nodes
@@ -18,6 +18,7 @@ from zsl_edge.cluster.settings import Settings
 from zsl_edge.cluster.storage import METADATA_SWITCH, Location
 from zsl_edge.cluster.worker import WorkerConfig
 from zsl_runtime.backends.devices import CPU, Device
+from zsl_runtime.core.display import counted
 from zsl_runtime.core.errors import ImageError, ZslError
 from zsl_runtime.core.progress import stage
 from zsl_runtime.media.detections.file import Detections

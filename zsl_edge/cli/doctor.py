@@ -17,14 +17,14 @@ import typer
 
 from zsl_edge.api.bundles import Pretrained, choose_bundle, open_embedder
 from zsl_edge.cli.options import AsJson, taking
-from zsl_edge.cli.terminal import counted, flags
+from zsl_edge.cli.terminal import flags
 from zsl_runtime.backends.devices import GPU_BACKENDS, ON_CPU, Device
 from zsl_runtime.backends.nvidia import gpus
 from zsl_runtime.backends.nvidia.faiss_gpu import GpuIndex
 from zsl_runtime.backends.nvidia.gpus import Gpu
 from zsl_runtime.backends.wheels import RUNTIME_WHEELS, check_wheels
 from zsl_runtime.core.declarations import respelt
-from zsl_runtime.core.display import printable
+from zsl_runtime.core.display import counted, printable
 from zsl_runtime.core.errors import DeviceError, ZslError
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import allowed_cores

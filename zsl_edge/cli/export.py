@@ -11,7 +11,7 @@ from typing import Annotated
 from zsl_edge.api.bundles import DEFAULT_BUNDLE, PRETRAINED
 from zsl_edge.cli.export_summary import describe_export, describe_portable, try_on_gpu
 from zsl_edge.cli.options import EncoderPrecision, reworded, taking
-from zsl_edge.cli.terminal import counted, say
+from zsl_edge.cli.terminal import say
 from zsl_edge.data.examples import ExamplePhotos, with_legible_names
 from zsl_edge.training.options import CONV4, MODELS, check_choice
 from zsl_export.options import DEFAULT_ENCODER, ExportChanges, ExportOptions, Precision, Target, choose_target
@@ -19,6 +19,7 @@ from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import BUNDLE
 from zsl_runtime.core.declarations import Option
+from zsl_runtime.core.display import counted
 from zsl_runtime.core.errors import BundleError, LabelError, ZslError
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.embedding import Embedder

@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from zsl_edge.api.bundles import describe_thresholds, describe_training
-from zsl_edge.cli.terminal import counted, flags, say
+from zsl_edge.cli.terminal import flags, say
 from zsl_runtime.backends.choice import open_on_gpu
 from zsl_runtime.backends.devices import CPU, TENSORRT, Device
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NONE_EXAMPLES
 from zsl_runtime.core.declarations import respelt
+from zsl_runtime.core.display import counted
 from zsl_runtime.core.errors import DeviceError
 from zsl_runtime.encoders.label_vectors import default_labels
 from zsl_runtime.labels.label import NONE_LABEL, without

@@ -12,7 +12,8 @@ from contextlib import contextmanager
 import typer
 
 from zsl_edge.cli.parsing import expand_wildcards
-from zsl_edge.cli.terminal import counted, say
+from zsl_edge.cli.terminal import say
+from zsl_runtime.core.display import counted
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.media.formats import has_image_ending, holds_video
 from zsl_runtime.media.path_list import read_path_list

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from zsl_edge.api.classifier import Classifier
 from zsl_edge.cli.output_file import check_report, write_report
-from zsl_edge.cli.terminal import counted, say
+from zsl_edge.cli.terminal import say
 from zsl_edge.review.digest import Digest
 from zsl_edge.review.gallery import GivenExamples
 from zsl_edge.review.report import render_report
 from zsl_edge.review.sorting import Sorter
+from zsl_runtime.core.display import counted
 from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.rows import Row
 

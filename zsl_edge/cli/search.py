@@ -14,9 +14,10 @@ from zsl_edge.api.searching import SearchRequest
 from zsl_edge.cli.inputs import Inputs, named_sources
 from zsl_edge.cli.options import paths, reworded, taking
 from zsl_edge.cli.output_file import check_report, check_rows_file, output_file, write_report
-from zsl_edge.cli.terminal import Table, counted, say, terminal_stage
+from zsl_edge.cli.terminal import Table, say, terminal_stage
 from zsl_edge.review.hits import render_hits
 from zsl_runtime.core.declarations import Option
+from zsl_runtime.core.display import counted
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.encoders.stats import Stats
 from zsl_runtime.media.sources import Finder

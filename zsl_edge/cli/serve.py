@@ -10,11 +10,11 @@ from zsl_edge.api.classifier import Classifier
 from zsl_edge.api.encoder import Encoder
 from zsl_edge.cli.hangups import Hangups
 from zsl_edge.cli.options import taking
-from zsl_edge.cli.terminal import counted, say
+from zsl_edge.cli.terminal import say
 from zsl_edge.serve.limits import DECODING_BYTES, DECODING_VARIABLE, QUEUED_REQUESTS
 from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.core.declarations import Limits, Option
-from zsl_runtime.core.display import parse_size
+from zsl_runtime.core.display import counted, parse_size
 from zsl_runtime.core.progress import log, show_stages
 from zsl_runtime.encoders.in_workers import WORKERS_VARIABLE
 from zsl_runtime.media.memory import decoding_memory, return_large_blocks

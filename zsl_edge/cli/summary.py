@@ -5,8 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from zsl_edge.api.classifier import Classifier
-from zsl_edge.cli.terminal import counted
-from zsl_runtime.core.display import REASON_SENTENCES
+from zsl_runtime.core.display import REASON_SENTENCES, counted
 from zsl_runtime.media.items import CameraTally
 from zsl_runtime.pipeline.events import for_each_tag
 from zsl_runtime.pipeline.rows import FURTHER_TAG, Row, outcomes_of_row

@@ -16,7 +16,6 @@ from rich.text import Text
 
 from zsl_runtime.core.declarations import respelt
 from zsl_runtime.core.display import REASON_SENTENCES, clock, printable
-from zsl_runtime.core.display import counted as counted
 from zsl_runtime.core.progress import log, show_stages
 from zsl_runtime.pipeline.rows import Row
 

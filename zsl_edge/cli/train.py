@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from zsl_edge.cli.options import EPISODES, EncoderPrecision, reworded, taking
 from zsl_edge.cli.parsing import expand_wildcards
-from zsl_edge.cli.terminal import counted, say
+from zsl_edge.cli.terminal import say
 from zsl_edge.training.options import (
     CONV4,
     DEFAULT_METHOD,
@@ -28,6 +28,7 @@ from zsl_runtime.backends.devices import Device
 from zsl_runtime.backends.wheels import require_extra
 from zsl_runtime.bundle.manifest import NAMES
 from zsl_runtime.core.declarations import Limits, Option
+from zsl_runtime.core.display import counted
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.parallel import allowed_cores
 from zsl_runtime.heads.routing import Routing

@@ -17,7 +17,7 @@ from zsl_edge.cli.hangups import Hangups
 from zsl_edge.cli.inputs import stop_signals
 from zsl_edge.cli.output_file import check_output, prepare_growing_file
 from zsl_edge.cli.summary import camera_lines
-from zsl_edge.cli.terminal import Table, counted, flags, say
+from zsl_edge.cli.terminal import Table, flags, say
 from zsl_edge.watch.broker import Broker
 from zsl_edge.watch.config import read_site
 from zsl_edge.watch.row_file import Printer, RowFile, hidden_beside
@@ -27,6 +27,7 @@ from zsl_edge.watch.site import Site, ViewSettings, view_name
 from zsl_edge.watch.states import State
 from zsl_edge.watch.webhook import Webhook
 from zsl_edge.watch.yaml_file import KEYS, SettingsError
+from zsl_runtime.core.display import counted
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import log
 from zsl_runtime.encoders.part import Part

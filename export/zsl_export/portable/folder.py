@@ -38,7 +38,6 @@ PORTABLE = FolderKind(
     other_files=frozenset(
         {_TRITON, _TRITON_MODEL, f"{_TRITON_MODEL}/1", _TRITON_CONFIG, *_TWINS, *_TWINS.values()}
     ),
-    option="--portable",
 )
 
 
@@ -81,9 +80,8 @@ def export_portable(
         size = sum(len(tensor.raw_data) for tensor in model.graph.initializer)
         is_large = size > _MOST_BYTES_IN_ONE_FILE
         onnx.save(model, folder / MODEL, save_as_external_data=is_large, location=weights_of(MODEL))
-        lines = (
-            " ".join(label.name.splitlines()) for label in head.labels
-        )  # a table's cell may have several
+        # A name from a table's cell may have several lines.
+        lines = (" ".join(label.name.splitlines()) for label in head.labels)
         (folder / LABELS).write_bytes("".join(f"{line}\n" for line in lines).encode())
         (folder / PREPROCESSING).write_text(
             json.dumps({"channels": "RGB", **asdict(recipe)}, indent=2) + "\n"

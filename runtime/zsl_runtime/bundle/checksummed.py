@@ -47,7 +47,6 @@ class FolderKind:
     format_version: int
     telltale_files: frozenset[str]  # any two of these mark such a folder, even a damaged one
     other_files: frozenset[str]
-    option: str = "--output"  # by which its command is told where it goes
 
     def write(self, folder: Path, record: Any) -> None:
         fields = {"format_version": self.format_version, **msgspec.to_builtins(record)}

@@ -1,4 +1,4 @@
-"""From glances at a folder's photos: which belong together, what moved, and which the encoder must see."""
+"""From thumbnails of a folder's photos: which belong together, what moved, and which the encoder must see."""
 
 import math
 from collections import defaultdict, deque
@@ -9,8 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from zsl_runtime.core.arrays import Reals
-from zsl_runtime.encoders.glances import Glance
 from zsl_runtime.encoders.part import Part
+from zsl_runtime.encoders.thumbnails import Thumbnail
 from zsl_runtime.media import motion
 from zsl_runtime.media.items import Failure
 from zsl_runtime.media.motion import Movement, Scene
@@ -36,7 +36,7 @@ class Sight:
     """One region of one photo."""
 
     path: str
-    glance: Glance
+    thumbnail: Thumbnail
     recent: Sequence[Scene] = ()
     is_calm: bool = True  # whether it may serve other sequences as a background
     movement: Movement | None = None
@@ -69,7 +69,7 @@ def by_camera(shots: list[Shot], sights: dict[str, list[Sight]]) -> list[Plan]:
     """Shots that are close in time are several sequences if their EXIF, names or views show two cameras."""
     cameras = defaultdict(list)
     for path, (sight, *_) in sights.items():
-        cameras[sight.glance.camera].append(path)
+        cameras[sight.thumbnail.camera].append(path)
     runs = (run for paths in cameras.values() for run in runs_of_names(paths))
     groups = [view for run in runs for view in _views([sights[path][0] for path in run])] or [[]]
     plans = [Plan([], {path: sights[path] for path in paths}) for paths in groups]
@@ -85,7 +85,7 @@ def _views(sights: Sequence[Sight]) -> list[list[str]]:
     views: dict[Scene, list[str]] = {}
     turns = []
     for sight in sights:
-        own = sight.glance.scene
+        own = sight.thumbnail.scene
         turns.append(next((first for first in views if motion.is_same_view(first, own)), own))
         views.setdefault(turns[-1], []).append(sight.path)
     take_turns = sum(one is not other for one, other in pairwise(turns)) > len(views)
@@ -101,7 +101,7 @@ def with_backgrounds(plans: Iterable[Plan]) -> Iterator[Plan]:
         plan = waiting.popleft()
         others = [*past, *(photo for later in waiting for photo in later.sights.values())]
         regions = zip(*others, strict=True)
-        plan.earlier = [[one.glance.scene for one in sights if one.is_calm] for sights in regions]
+        plan.earlier = [[one.thumbnail.scene for one in sights if one.is_calm] for sights in regions]
         past.extend(plan.sights.values())
         return plan
 
@@ -117,7 +117,7 @@ def with_backgrounds(plans: Iterable[Plan]) -> Iterator[Plan]:
 
 def _choose_recent(sights: Sequence[Sight]) -> None:
     for sight in sights:
-        own, others = sight.glance.scene, [one.glance.scene for one in sights if one is not sight]
+        own, others = sight.thumbnail.scene, [one.thumbnail.scene for one in sights if one is not sight]
         alike = motion.most_alike(own, others, _RECENT)
         sight.recent = [one for one in alike if motion.is_same_view(own, one)]
         nearest = motion.most_alike(own, sight.recent, 1)
@@ -126,7 +126,7 @@ def _choose_recent(sights: Sequence[Sight]) -> None:
 
 def find_movement(sights: Sequence[Sight], earlier: Sequence[Scene]) -> None:
     for sight in sights:
-        own = sight.glance.scene
+        own = sight.thumbnail.scene
         found = motion.what_moved(own, sight.recent, motion.most_alike(own, earlier, _EARLIER))
         sight.movement = found if isinstance(found, Movement) else None
         sight.is_quiet = found is None and bool(sight.recent)  # other days' light hides too much
@@ -159,16 +159,18 @@ class SharedLooks:
 
     def _repeated(self, sight: Sight) -> Look | None:
         """Where nothing moved, rain and light may still differ a little."""
-        earlier = {one.glance.scene: one for one in self._wholes}
-        for scene in motion.most_alike(sight.glance.scene, list(earlier), 1):
-            first, second = (np.log(one.glance.grey.mean() + motion.DARK) for one in (sight, earlier[scene]))
+        earlier = {one.thumbnail.scene: one for one in self._wholes}
+        for scene in motion.most_alike(sight.thumbnail.scene, list(earlier), 1):
+            first, second = (
+                np.log(one.thumbnail.grey.mean() + motion.DARK) for one in (sight, earlier[scene])
+            )
             most = _SAME_PICTURE if sight.is_quiet else 1
-            if motion.difference(sight.glance.scene, scene) < most and abs(first - second) < _SAME_THING:
+            if motion.difference(sight.thumbnail.scene, scene) < most and abs(first - second) < _SAME_THING:
                 return earlier[scene].own
         return None
 
 
 def _patch_of(sight: Sight, movement: Movement) -> Reals:
-    x, y, width, height = np.multiply(movement.box, sight.glance.grey.shape[::-1] * 2).round().astype(int)
-    greys = np.quantile(sight.glance.grey[y : y + height, x : x + width], [0.1, 0.5, 0.9])
+    x, y, width, height = np.multiply(movement.box, sight.thumbnail.grey.shape[::-1] * 2).round().astype(int)
+    greys = np.quantile(sight.thumbnail.grey[y : y + height, x : x + width], [0.1, 0.5, 0.9])
     return np.append(np.log(greys + motion.DARK), math.log(width * height) / 4)

@@ -9,7 +9,6 @@ from itertools import chain, cycle, groupby
 
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.core.parallel import map_in_order
-from zsl_runtime.encoders.glances import glance_at
 from zsl_runtime.encoders.image_cache import ImageCache
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.sequence_plans import (
@@ -21,6 +20,7 @@ from zsl_runtime.encoders.sequence_plans import (
     with_backgrounds,
 )
 from zsl_runtime.encoders.stats import Stats
+from zsl_runtime.encoders.thumbnails import thumbnails_of
 from zsl_runtime.encoders.videos import FileReader, Result
 from zsl_runtime.media.decode import PictureInfo
 from zsl_runtime.media.detections.file import Detections
@@ -97,7 +97,7 @@ class SequenceReader:
             if not folder:
                 yield from (one for item in items if not isinstance(item, Shot) for one in self._boxed(item))
                 continue
-            plans = with_backgrounds(self._glanced(item for item in items if isinstance(item, Shot)))
+            plans = with_backgrounds(self._plans_of(item for item in items if isinstance(item, Shot)))
             shared = [SharedLooks(self.needs_both) for _ in self.regions]
             for plan in map_in_order(self._with_movement, plans, _PLANNING_THREADS):
                 for sights, looks in zip(plan.by_region, shared, strict=False):
@@ -112,15 +112,15 @@ class SequenceReader:
     def _boxed(self, item: Picture | Failure) -> Iterable[_Item]:
         return self.boxes.applied(item) if self.boxes else [item]
 
-    def _glanced(self, shots: Iterable[Shot]) -> Iterator[Plan]:
+    def _plans_of(self, shots: Iterable[Shot]) -> Iterator[Plan]:
         sights: dict[str, list[Sight]] = {}
 
-        def glance(shot: Shot) -> Shot:
-            if shot.seconds is None and all(glances := glance_at(shot.path, self.regions, self.cache)):
-                sights[shot.path] = [Sight(shot.path, one) for one in glances if one]
+        def read(shot: Shot) -> Shot:
+            if shot.seconds is None and all(thumbnails := thumbnails_of(shot.path, self.regions, self.cache)):
+                sights[shot.path] = [Sight(shot.path, one) for one in thumbnails if one]
             return shot
 
-        for group in close_in_time(map_in_order(glance, shots), self.gap):
+        for group in close_in_time(map_in_order(read, shots), self.gap):
             yield from by_camera(
                 group, {one.path: sights.pop(one.path) for one in group if one.path in sights}
             )
@@ -164,19 +164,19 @@ def _look(sight: Sight, region: Region | None) -> Region | None:
         return region
     if sight.whole is sight.own:
         return _moved(sight, region)
-    left, top, right, bottom = _moved(sight, region).box(*sight.glance.size)
+    left, top, right, bottom = _moved(sight, region).box(*sight.thumbnail.size)
     return Region(left, top, right - left, bottom - top)
 
 
 def _moved(sight: Sight, region: Region | None) -> Moved:
     assert sight.movement
-    least = max(_LEAST_SHARE, _LEAST_PIXELS / min(sight.glance.size))
+    least = max(_LEAST_SHARE, _LEAST_PIXELS / min(sight.thumbnail.size))
     return Moved(*sight.movement.box, within=region, least_share=least)
 
 
 def _part_of(sight: Sight, region: Region | None) -> Result:
     """The photo's own record, with the vectors of those that were seen for it."""
-    info = PictureInfo(sight.glance.size, taken=sight.glance.taken)
+    info = PictureInfo(sight.thumbnail.size, taken=sight.thumbnail.taken)
     own = Part.of(Origin(sight.path), region, info)
     whole, close = (look and look.result for look in (sight.whole, sight.close or sight.whole))
     if not (isinstance(whole, Part) and isinstance(close, Part)):

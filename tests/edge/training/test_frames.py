@@ -41,5 +41,6 @@ def test_a_zoom_net_trains_on_frames(table):
 
 
 def test_the_report_shows_mistaken_frames(table, tiny):
-    assert run("evaluate", table, "--bundle", tiny.folder, "--report", "report.html").returncode == 0
+    any_label = ["--threshold=0", "--min-confidence=0"]
+    assert run("evaluate", table, "--bundle", tiny.folder, *any_label, "--report=report.html").returncode == 0
     assert 'alt="" title="clip.mp4 at ' in Path("report.html").read_text()

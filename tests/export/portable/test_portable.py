@@ -242,7 +242,7 @@ def test_only_its_own_files_are_replaced(stored):
     export(*again)
     export(*again)
     (own := Path("p/triton/classifier/2")).mkdir()
-    export(*again, refusal="holds triton/classifier/2, .* another --portable")
+    export(*again, refusal="holds triton/classifier/2, .* another folder")
     assert own.exists()
 
 

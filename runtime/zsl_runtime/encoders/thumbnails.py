@@ -1,4 +1,4 @@
-"""A first look at a photo, which is enough to tell what moved in it. The cache keeps it."""
+"""A small grey copy of a photo, which is enough to tell what moved in it. The cache keeps it."""
 
 import hashlib
 import struct
@@ -22,8 +22,8 @@ from zsl_runtime.media.region import Region
 _HEADER = struct.Struct("<II32s8s")  # the whole photo's size, time and camera, before the grey pixels
 
 
-class Glance(NamedTuple):
-    """At one region of a photo."""
+class Thumbnail(NamedTuple):
+    """Of one region of a photo."""
 
     size: Size
     taken: str | None
@@ -32,10 +32,12 @@ class Glance(NamedTuple):
     scene: Scene
 
 
-def glance_at(path: str, regions: Sequence[Region | None], cache: ImageCache | None) -> list[Glance | None]:
+def thumbnails_of(
+    path: str, regions: Sequence[Region | None], cache: ImageCache | None
+) -> list[Thumbnail | None]:
     """None for a region that cannot be read. The look that follows will name the cause."""
     version = cache.photos.version_of(path) if cache else None
-    keys = [f"{photo_key(version.digest, region)} glance 1" for region in regions] if version else []
+    keys = [f"{photo_key(version.digest, region)} thumbnail 1" for region in regions] if version else []
     entries = list(map(cache.get_bytes, keys)) if cache else []
     if not (entries and all(entries)):
         entries = _decoded(path, regions)
@@ -54,10 +56,10 @@ def _decoded(path: str, regions: Sequence[Region | None]) -> list[bytes | None]:
     return [None if isinstance(one, ImageError) else header + small_grey(one).tobytes() for one in parts]
 
 
-def _unpacked(entry: bytes) -> Glance:
+def _unpacked(entry: bytes) -> Thumbnail:
     width, height, taken, camera = _HEADER.unpack_from(entry)
     grey = np.frombuffer(entry, np.uint8, offset=_HEADER.size).reshape(HEIGHT, WIDTH)
-    return Glance((width, height), taken.rstrip(b"\0").decode() or None, camera, grey, Scene(grey))
+    return Thumbnail((width, height), taken.rstrip(b"\0").decode() or None, camera, grey, Scene(grey))
 
 
 def _camera_of(path: str) -> bytes:
