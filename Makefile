@@ -2,9 +2,9 @@ PYTHON ?= python3
 # The oldest, and the newest for which ONNX Runtime has wheels. tests/edge/test_install.py names them too.
 PYTHONS := .pythons/3.10 .pythons/3.14
 PYTHON_310 ?= $(firstword $(wildcard .pythons/3.10/bin/python) python3.10)
-# Two files at a time, on one PyTorch thread each: most tests keep only one core busy.
+# Three files at a time, on one PyTorch thread each. That keeps two cores busy while a test waits for a server.
 # They start hundreds of Pythons, which would each compile their imports if bytecode were not kept.
-PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv-dev/bin/python -m pytest --numprocesses 2 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv-dev/bin/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-quick test-model test-tools lint benchmark-setup test-compat test-jetpack test-arm test-gpu test-firefox
 

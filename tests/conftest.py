@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -68,6 +69,9 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("firefox"):
         items[:] = [item for item in items if "browser" in item.fixturenames]
+    # The runtime's files are many and short, so with them last no worker is left to finish alone.
+    items.sort(key=lambda item: item.nodeid.startswith("tests/runtime"))
+    gc.freeze()  # going over all of PyTorch's objects again and again takes a quarter of an export's time
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import shapes
 from helpers import WITHOUT_TORCH, contents, flip_a_byte, rows_of, run
 from zsl_edge import Classifier, DataError, LabelError, ZslError
+from zsl_edge.cli.app import app
 from zsl_edge.training.export import export_checkpoint
 from zsl_edge.training.options import TrainOptions
 from zsl_edge.training.train import train
@@ -141,15 +143,15 @@ def test_known_unseen_classes_make_it_ctii_and_can_be_baked(task):
 
 
 @pytest.mark.parametrize("method", ["cmt", "devise", "fused", "sae"])
-def test_meaningless_names_and_too_few_classes(method, task, photos):
+def test_meaningless_names_and_too_few_classes(method, task, photos, notes):
     skus = {"sku_0412": "Red_Square", "sku_0413": "Green_Circle", "sku_0977": "Yellow_Triangle"}
     for sku, folder in skus.items():
         shutil.copytree(task / "seen" / folder, f"seen/{sku}")
     Path("seen/sku_0412/broken.jpg").write_text("")
-    result = run("train", "--model", method, "--data", "seen")
-    assert result.returncode == 0
-    assert "Too few classes or images to validate" in result.stderr
-    assert "Left out seen/sku_0412/broken.jpg: the file is empty" in result.stderr
+    result = CliRunner().invoke(app, ["train", "--model", method, "--data", "seen"], catch_exceptions=False)
+    assert result.exit_code == 0
+    assert "Too few classes or images to validate" in result.output + notes.text
+    assert "Left out seen/sku_0412/broken.jpg: the file is empty" in result.output + notes.text
 
     export_checkpoint(Path("checkpoints", method), Path("zsl-model"), ExportChanges())
     found = labels_of(Classifier(), [task / "test" / folder for folder in skus.values()])

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -25,13 +26,16 @@ PROCESSORS = {
 
 @pytest.mark.parametrize("name", PROCESSORS)
 def test_a_backbone_trains_and_matches_transformers(name, task):
+    for part in ("seen", "test"):  # a few classes, as these encoders are slow
+        for folder in sorted((task / "seen").iterdir())[:4]:
+            shutil.copytree(task / part / folder.name, Path(part, folder.name))
     with pytest.raises(ZslError, match="must be trained first"):
         export_untrained(Path("zsl-model"), ExportOptions(name))
     with pytest.raises(DataError, match="cannot read names"):
         train("fused", TrainOptions([task / "seen"], encoder=name), Path("checkpoint"))
     train(
         "fused",
-        TrainOptions([task / "seen"], {"attributes": task / "attributes.csv"}, encoder=name),
+        TrainOptions([Path("seen")], {"attributes": task / "attributes.csv"}, encoder=name),
         Path("checkpoint"),
     )
     encoder = ImageEncoder(export_checkpoint(Path("checkpoint"), Path("zsl-model"), ExportChanges()))
@@ -49,5 +53,5 @@ def test_a_backbone_trains_and_matches_transformers(name, task):
     found = np.stack([encoder.encode(decode(photo, encoder.recipe)) for photo in photos])
     assert np.sum(found * expected.numpy(), axis=1).min() >= 0.9995
 
-    result = json.loads(run("evaluate", task / "test", "--json", program=WITHOUT_TORCH).stdout)
+    result = json.loads(run("evaluate", "test", "--json", program=WITHOUT_TORCH).stdout)
     assert result["accuracy"] >= 75
