@@ -1,5 +1,6 @@
 """`zsl-edge classify`."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -112,15 +113,7 @@ def classify(
         run.check_for_cameras()
     if output or report or counts:
         read += [path.stat() for path in (*options.files, options.boxes) if isinstance(path, Path)]
-    check_rows_file(output, read, MEGADETECTOR_ENDING)
-    if output and (run.events or inputs.cameras):
-        check_takes_any_row(output)
-    if counts:
-        check_output(counts, read, [".csv"], "--counts")
-        if inputs.is_live():
-            raise ZslError("--counts counts files, so it cannot go with cameras.")
-        if output and output.resolve() == counts.resolve():
-            raise ZslError(f"--output and --counts both name {counts}. Choose another name for one.")
+    _check_outputs(output, counts, inputs, read, run.events)
     examples = Path(options.examples) if options.examples else None
     if run.snapshots:
         run.snapshots.check_apart(*named, examples or "")
@@ -193,6 +186,20 @@ def classify(
         write_counts(counts, counted_rows)
     if not review.finish(classifier) or summary.outcomes["error", None]:
         raise typer.Exit(1)
+
+
+def _check_outputs(
+    output: Path | None, counts: Path | None, inputs: Inputs, read: Sequence[os.stat_result], events: bool
+) -> None:
+    check_rows_file(output, read, MEGADETECTOR_ENDING)
+    if output and (events or inputs.cameras):
+        check_takes_any_row(output)
+    if counts:
+        check_output(counts, read, [".csv"], "--counts")
+        if inputs.is_live():
+            raise ZslError("--counts counts files, so it cannot go with cameras.")
+        if output and output.resolve() == counts.resolve():
+            raise ZslError(f"--output and --counts both name {counts}. Choose another name for one.")
 
 
 def _check_for_ray(options: Options, **local_outputs: Path | None) -> None:
