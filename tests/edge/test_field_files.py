@@ -168,7 +168,7 @@ def test_a_sequence_counts_once_for_each_label_on_the_day_it_began():
         ),
         row("a/4.jpg", "blank", sequence="a/4.jpg", taken=early),
         row("a/5.jpg", "unsure", sequence="a/4.jpg", taken=early),
-        row("b/1.jpg", "error"),
+        row("./b/1.jpg", "error"),
     ]
 
     assert table(rows) == [

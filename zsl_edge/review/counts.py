@@ -1,5 +1,6 @@
 """`--counts`: how many sequences and photos each folder has of each label on each day."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass
 
@@ -64,7 +65,7 @@ class _Tally:
         date, before = self._open.pop(path, (date, set[str]()))
         both = before | labels
         after = both.difference(_UNLABELLED) or {min(both, key=_UNLABELLED.index)}
-        folder = camera_folder(path)
+        folder = camera_folder(os.path.normpath(path))
         self.counts.subtract((folder, date, label) for label in before)
         self.counts.update((folder, date, label) for label in after)
         self._open[path] = date, after
