@@ -76,7 +76,7 @@ def test_examples_add_classes_to_baked_and_trained_bundles(few, task, baked, fus
 def test_baked_examples_give_the_same_rows_without_the_photos(few, task, tiny_encoder):
     options = ["--encoder", tiny_encoder, "--label", "a cat", "--label", "sku_0412"]
     assert run("export", *options, "--output", "plain").returncode == 0
-    assert "with examples of 3" in run("export", *options, "--examples", few).stderr
+    assert "with examples of 3 classes" in run("export", *options, "--examples", few).stderr
     expected = list(Classifier(bundle="plain", examples=few).classify(task / "test"))
     hidden = shutil.move(few, "hidden")
     rows = list(Classifier().classify(task / "test"))

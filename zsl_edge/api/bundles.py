@@ -11,6 +11,7 @@ from zsl_runtime.backends.devices import AUTO, CPU, Device, target_for
 from zsl_runtime.backends.wheels import check_wheels
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NONE_EXAMPLES, Manifest
+from zsl_runtime.core.display import counted
 from zsl_runtime.core.errors import BundleError, ZslError
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.labels.label import NONE_LABEL
@@ -87,7 +88,7 @@ def describe_bundle(choice: object, bundle: Bundle, runs_on: object = None) -> s
         "fast (tokens merged)" if manifest.fast else "",
         "fast (close calls run twice)" if manifest.has_draft else "",
         describe_training(manifest),
-        f"with examples of {len(manifest.examples):,} classes" if manifest.examples else "",
+        f"with examples of {counted(len(manifest.examples), 'class')}" if manifest.examples else "",
         f"with {NONE_LABEL} examples" if NONE_EXAMPLES in manifest.files else "",
         describe_thresholds(manifest),
     ]

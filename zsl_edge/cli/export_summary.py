@@ -41,7 +41,7 @@ def describe_export(bundle: Bundle, start: Bundle | Path | None) -> list[str]:
     labels = default_labels(bundle)
     takes = f"{counted(len(labels), 'label')} baked in" if manifest.labels else "takes new labels"
     if manifest.examples:
-        takes += f", with examples of {len(manifest.examples):,}"
+        takes += f", with examples of {counted(len(manifest.examples), 'class')}"
     if NONE_EXAMPLES in manifest.files:
         takes += f", with {NONE_LABEL} examples"
     fast = "fast, " if manifest.was_exported_fast else ""
