@@ -116,6 +116,57 @@ def test_poor_examples_do_not_spoil_a_name(pretrained, card):
     } == {"cat"}
 
 
+def test_examples_leave_the_other_names_as_they_were_in_a_close_look(pretrained, card):
+    def odds(one):
+        """Of the first photo, between the labels that have no examples."""
+        rows = one.classify(sorted(card.glob("IMG_1*")), motion=True)
+        scores = {found.label: found.score for found in next(rows).top}
+        return [scores[label] / scores["cat"] for label in scores if label not in examples]
+
+    examples = {
+        "astronaut": write_photo("few/0.jpg", 0, view()),
+        "fox": write_photo("few/1.jpg", 1, view() // 3),
+    }
+    named, taught = (
+        Classifier(LABELS, bundle="pretrained", top_k=9, examples=one) for one in (None, examples)
+    )
+    assert odds(taught) == pytest.approx(odds(named), rel=0.05)
+
+
+def test_a_class_without_a_name_is_learnt_from_whole_photos(pretrained, card):
+    examples = {"K17": [card / "IMG_20.JPG", card / "IMG_21.JPG"], "astronaut": card / "IMG_22.JPG"}
+    taught = Classifier(["dog", "rocket", "tiger"], examples=examples, bundle="pretrained")
+    rows = taught.classify(sorted(card.glob("IMG_1*")), sequences=True)
+    assert [row.label for row in rows] == ["K17"] * 5 + [None]
+
+
+def test_an_example_that_looks_empty_labels_no_photo_in_which_nothing_moved(pretrained, card):
+    examples = {"astronaut": [write_photo(f"few/{second}.jpg", second, view()) for second in (50, 51)]}
+    rows = Classifier(LABELS, examples=examples, bundle="pretrained").classify(card, sequences=True)
+    assert [row.reason for row in rows if "IMG_0" in row.source] == ["empty"] * 4
+
+
+def test_a_photo_that_was_accepted_as_empty_stays_so(pretrained, card):
+    lines = ["source,label,time", f"{card}/IMG_10.JPG,cat,", f"{card}/IMG_11.JPG,(empty),"]
+    Path("corrections.csv").write_text("\n".join(lines))
+    taught = Classifier(LABELS, examples="corrections.csv", bundle="pretrained")
+    rows = list(taught.classify(sorted(card.glob("IMG_1*")), sequences=True))
+    assert [row.label for row in rows] == ["cat", None, "cat", "cat", "cat", None]
+    assert rows[1].reason == next(taught.classify(card / "IMG_11.JPG")).reason == "empty"
+
+
+def test_a_long_gap_counts_bursts_together_but_decides_them_apart(quick, card):
+    def results(**options):
+        rows = list(quick.classify(card, sequences=True, boxes="boxes.json", **options))
+        return len({row.sequence for row in rows}), [row.top for row in rows]
+
+    found = [{"category": "1", "conf": 0.9, "bbox": [0, 0.5, 1, 0.4]}]
+    images = [{"file": path.name, "detections": found} for path in card.iterdir()]
+    Path("boxes.json").write_text(json.dumps({"images": images, "detection_categories": {"1": "animal"}}))
+    (apart, each), (together, joined) = results(), results(gap=3600)
+    assert (apart, together, joined) == (3, 1, each)
+
+
 def test_regions_have_their_own_movement_and_events(classifier, card):
     photos, halves = sorted(card.glob("IMG_1*")), {"sky": (0, 0, 1, 0.5), "path": (0, 0.5, 1, 0.5)}
     sky, path = classifier.classify(photos, sequences=True, events=True, region=halves)

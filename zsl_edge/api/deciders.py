@@ -28,7 +28,7 @@ class Deciders:
         def build(cropped: Sequence[LabelledPhoto]) -> Decider:
             asked = photos.add_to(request, embedder, cropped)
             head = load_head(bundle, asked, embedder.gpu, options.multi_label)
-            return Decider(head, policy, known=KnownPictures(bundle, asked.examples, head))
+            return Decider(head, policy, known=KnownPictures(bundle, asked.examples, head, photos.empty))
 
         self._examples = RegionExamples(photos.photos, lambda one: embedder.for_run().preparer.info_of(one))
         self.uncropped = build(photos.photos)

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from zsl_edge.data.features import classes_of, embed_photos
-from zsl_edge.data.photos import InMemory, LabelledPhoto, find_labelled_photos, is_unknown
+from zsl_edge.data.photos import InMemory, LabelledPhoto, accepted_as_empty, find_labelled_photos, is_unknown
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.embedding import Embedder
 from zsl_runtime.encoders.features import Features
@@ -17,6 +17,7 @@ from zsl_runtime.heads.request import LabelRequest
 from zsl_runtime.labels.label import Label, distinct_readings, with_missing
 from zsl_runtime.media.items import Failure
 from zsl_runtime.media.sources import Finder, PicturesByLabel, each_source, is_one_source
+from zsl_runtime.pipeline.known_pictures import Place
 
 MAX_EXAMPLES = 20_000
 
@@ -49,6 +50,7 @@ class ExamplePhotos:
         """`taught` are those that `watch` has beside the user's `source`."""
         self.photos: list[LabelledPhoto] = []
         self.paths: list[str | os.PathLike[str]] = []  # as they were given
+        self.empty: set[Place] = set()
         if isinstance(source, Mapping):
             self.photos = list(islice(self._in_mapping(source), MAX_EXAMPLES + 1))
         elif isinstance(source, str | os.PathLike):
@@ -56,6 +58,7 @@ class ExamplePhotos:
                 raise DataError(f"There is no folder of examples {source}.")
             self.paths, tags = [source], labels if multi_label else None
             self.photos = find_labelled_photos([Path(source)], skip_empty=True, tags=tags)
+            self.empty = set() if os.path.isdir(source) else accepted_as_empty(Path(source), tags)
             if not self.photos:
                 raise DataError(f"{source} has no images in its folders.")
         elif source is not None:

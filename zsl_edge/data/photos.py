@@ -17,6 +17,7 @@ from zsl_runtime.media.items import Failure, Picture
 from zsl_runtime.media.region import Region
 from zsl_runtime.media.sources import Finder
 from zsl_runtime.media.video.stills import Still
+from zsl_runtime.pipeline.known_pictures import Place
 from zsl_runtime.pipeline.label_folders import EMPTY_FOLDER, UNKNOWN_FOLDER
 from zsl_runtime.pipeline.snapshot_folder import KEEP_FILE, VIEW_FILE
 
@@ -80,6 +81,15 @@ def find_labelled_photos(
                     f"({earlier.origin}).{' For several labels a picture, add `multi_label`.' * held_out}"
                 )
     return list(photos.values())
+
+
+def accepted_as_empty(table: Path, tags: Sequence[Label] | None) -> set[Place]:
+    """The empty frames of the sequences that were checked in a report."""
+    return {
+        (os.path.realpath(path), time, box)
+        for path, label, time, _, box in read_photo_table(table, False, tags)
+        if label.name.casefold() == EMPTY_FOLDER
+    }
 
 
 def by_inner_folders(photos: list[LabelledPhoto]) -> list[LabelledPhoto]:

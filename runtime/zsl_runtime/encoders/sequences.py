@@ -27,7 +27,7 @@ from zsl_runtime.media.detections.file import Detections
 from zsl_runtime.media.items import EndOfVideo, Failure, Picture
 from zsl_runtime.media.moved import Moved
 from zsl_runtime.media.region import Region
-from zsl_runtime.media.shots import Shot, after_lulls, close_in_time, in_time_order
+from zsl_runtime.media.shots import Shot, after_lulls, burst_numbers, close_in_time, in_time_order
 
 # Of a close look. Fewer pixels are so blurred at the encoder's size that more context serves better.
 _LEAST_PIXELS, _LEAST_SHARE = 128, 1 / 5
@@ -43,14 +43,15 @@ class WholeSequence(list[Result]):
     def __init__(self, results: Iterable[Result], shots: Sequence[Shot], gap: float) -> None:
         super().__init__(results)
         self._shots, self._gap = shots, gap
+        self.burst_of = burst_numbers(shots)
 
-    def cut_at_lulls(self, showing: Container[str | None]) -> list[list[Result]]:
+    def cut_at_lulls(self, showing: Container[str | None]) -> list["WholeSequence"]:
         """A time lapse has no pauses, so its visits are told apart by the files that show something."""
         firsts = set(after_lulls(self._shots, showing, self._gap))
-        visits: list[list[Result]] = []
+        visits: list[WholeSequence] = []
         for source, items in groupby(self, lambda item: item.origin.source):
             if source in firsts or not visits:
-                visits.append([])
+                visits.append(WholeSequence([], self._shots, self._gap))
             visits[-1] += items
         return visits
 

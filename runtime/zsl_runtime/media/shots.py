@@ -19,7 +19,7 @@ from zsl_runtime.media.items import Failure, Picture
 MOST_SHOTS = 200  # in one sequence, all of which is held in memory
 _MOST_AT_ONE_TIME = 10  # more than that in one second, and the clock has stopped
 _LONGEST_CLIP_SECONDS = 300  # a longer video is a recording of many things, and no visit
-_LONGEST_LULL_SECONDS = 300  # within a visit, while the camera goes on taking photos
+_LONGEST_LULL_SECONDS = 300  # within one animal's visit
 _ZONE_STEP, _MOST_ZONE_SECONDS = 15 * 60, 14 * 3600
 _CLIP_DELAY_SECONDS = 60  # after its photo, at most
 _CARD_FOLDER = re.compile(r"(?:^|[/\\])DCIM[/\\]\d{3}\w{5}$", re.ASCII | re.IGNORECASE)
@@ -149,6 +149,12 @@ def close_in_time(shots: Iterable[Shot], gap: float) -> Iterator[list[Shot]]:
         group.append(shot)
     if group:
         yield group
+
+
+def burst_numbers(shots: Sequence[Shot]) -> dict[str | None, int]:
+    """By path. A long `gap` puts several bursts in one sequence, which may be of different animals."""
+    bursts = close_in_time(shots, _LONGEST_LULL_SECONDS)
+    return {shot.path: number for number, burst in enumerate(bursts) for shot in burst}
 
 
 def after_lulls(shots: Sequence[Shot], showing: Container[str | None], gap: float) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from zsl_runtime.backends.flat_index import FlatIndex
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.core.arrays import Floats, is_traced
+from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.part import Part, stacked
 from zsl_runtime.heads.examples.baked import gather_examples
@@ -20,11 +21,17 @@ from zsl_runtime.heads.head import DECISIVE, Head, Margin, Scores
 _SAME = 0.9999
 _MAY_BE_A_DRAFT = 0.9  # of the same picture
 
+Place = tuple[str, float | None, UnitBox | None]  # a real path, a frame's time and a region's box
+
 
 class KnownPictures:
     """The examples, given or baked, which are recognised by their vectors and so under any name."""
 
-    def __init__(self, bundle: Bundle, given: Features | None, head: Head) -> None:
+    def __init__(
+        self, bundle: Bundle, given: Features | None, head: Head, empty: Container[Place] = ()
+    ) -> None:
+        """Those that the user accepted as `empty` teach nothing, and are recognised by their paths."""
+        self._empty = empty
         labelled, none = gather_examples(bundle, given, head.labels, head.gives_tags)
         columns: dict[bytes, list[int]] = {bytes(vector): [] for vector in (() if none is None else none)}
         if labelled:
@@ -60,15 +67,19 @@ class KnownPictures:
         return is_near
 
     def applied(self, scores: Scores, images: Sequence[Part]) -> Scores:
-        return self.applied_to_vectors(scores, np.array(list(map(self._own_vector, images))))
+        vectors = np.array(list(map(self._own_vector, images)))
+        return self.applied_to_vectors(scores, vectors, np.array([[self.is_empty(one)] for one in images]))
 
-    def applied_to_vectors(self, scores: Scores, vectors: Floats) -> Scores:
+    def applied_to_vectors(
+        self, scores: Scores, vectors: Floats, is_empty: NDArray[np.bool_] | None = None
+    ) -> Scores:
         """An example's own labels pass every test, and the others fail. They keep their order."""
         cosines = self._index.products(vectors)
-        is_known = cosines.max(axis=1, keepdims=True) >= _SAME
+        is_example = cosines.max(axis=1, keepdims=True) >= _SAME
+        is_known = is_example if is_empty is None else is_example | is_empty
         if not (is_traced(vectors) or is_known.any()):
             return scores
-        is_own = np.asarray(self._has_label, like=vectors)[cosines.argmax(axis=1)] & is_known
+        is_own = np.asarray(self._has_label, like=vectors)[cosines.argmax(axis=1)] & is_example
         verdicts = np.where(is_own, np.float32(DECISIVE), np.float32(-DECISIVE))
         margins = {}
         for margin, log_odds in scores.margins.items():
@@ -79,6 +90,13 @@ class KnownPictures:
             )
         logits = np.where(is_own, scores.logits.max(axis=1, keepdims=True) + DECISIVE, scores.logits)
         return scores._replace(logits=logits, margins=margins)
+
+    def is_empty(self, image: Part) -> bool:
+        origin = image.origin
+        return (
+            bool(self._empty)
+            and (os.path.realpath(str(origin.source)), origin.time, origin.box) in self._empty
+        )
 
     def _own_vector(self, image: Part) -> Floats:
         """A video's frame may have been given the vector of an earlier one, which looked the same."""

@@ -15,7 +15,7 @@ from zsl_runtime.encoders.sequences import WholeSequence
 from zsl_runtime.heads.close_looks import presence_handicap
 from zsl_runtime.heads.head import Margin, Scores
 from zsl_runtime.media.items import EndOfVideo, Failure
-from zsl_runtime.pipeline.decide import Batch, Decider, Policy, decide
+from zsl_runtime.pipeline.decide import Decider, Policy, decide
 from zsl_runtime.pipeline.events import clarity
 from zsl_runtime.pipeline.rows import Row
 
@@ -37,21 +37,22 @@ def decided_sequences(
 
 
 class DecidedSequence:
-    def __init__(self, batch: Batch, decider: Decider, by_region: bool) -> None:
+    def __init__(self, batch: WholeSequence, decider: Decider, by_region: bool) -> None:
         """`by_region` gives each region its own event. A detector's classes share one."""
         self.batch, self._by_region = batch, by_region
         self._rows: dict[Part, Row] = {}
         self._evidence: dict[Row, float] = {}  # how well its own picture shows its label
-        self.scores: list[Scores] = []  # from which the rows are made, for each region
+        self.scores: list[Scores] = []  # from which the rows are made, for each burst and region
         self.showing: set[str | None] = set()  # the files that show something
         pools = defaultdict(list)
         for part in (item for item in batch if isinstance(item, Part)):
-            pools[part.origin.region, id(decider.for_image(part))].append(part)
+            burst = batch.burst_of[part.origin.source]
+            pools[burst, part.origin.region, id(decider.for_image(part))].append(part)
         for parts in pools.values():
             self._decide(parts, decider.for_image(parts[0]))
 
     def _decide(self, parts: Sequence[Part], decider: Decider) -> None:
-        own = _joined(list(decider.scores(parts)))
+        own = _with_one_bar(_joined(list(decider.scores(parts))), parts, decider.head.is_seen)
         own = decider.known.applied(own, parts) if decider.known else own
         scores, shows = _with_sequence(own, parts, decider)
         self.scores.append(scores)
@@ -108,6 +109,8 @@ def _with_sequence(own: Scores, parts: Sequence[Part], decider: Decider) -> tupl
     threshold, each = decider.policy.threshold, np.arange(len(parts))
     policy = Policy(threshold=threshold, min_confidence=min(Policy.min_confidence, threshold))
     alone, change = decide(own, policy), np.array([part.change for part in parts], float)  # NaN if unknown
+    if decider.known:
+        change[list(map(decider.known.is_empty, parts))] = 0
     has_closer, is_sure = np.array([bool(part.closer) for part in parts]), alone.given > 0
     presence = own.margins.get(Margin.PRESENCE, own.margins[Margin.MATCH]).max(axis=1)
     stands_out = presence + has_closer * presence_handicap(parts)[:, 0] >= _STANDS_OUT
@@ -135,6 +138,16 @@ def _with_sequence(own: Scores, parts: Sequence[Part], decider: Decider) -> tupl
     most = np.where(~shows & ~np.isnan(change), _NOTHING_THERE, np.inf)[:, None]
     margins[Margin.PRESENCE] = margins.get(Margin.PRESENCE, np.full_like(logits, np.inf)).clip(least, most)
     return own._replace(logits=logits, margins=margins), shows
+
+
+def _with_one_bar(own: Scores, parts: Sequence[Part], is_seen: NDArray[np.bool_]) -> Scores:
+    """Where nothing moved, a class whose examples look empty gets no lower bar of presence than others."""
+    if (presence := own.margins.get(Margin.PRESENCE)) is None:
+        return own
+    is_quiet = np.array([[part.change == 0] for part in parts])
+    most = np.where(is_seen, presence.min(axis=1, keepdims=True), presence).max(axis=1, keepdims=True)
+    capped = np.where(is_quiet, np.minimum(presence, most), presence)
+    return own._replace(margins=own.margins | {Margin.PRESENCE: capped})
 
 
 def _joined(batches: Sequence[Scores]) -> Scores:

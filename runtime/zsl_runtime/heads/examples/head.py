@@ -1,12 +1,14 @@
 """A head that adds examples to what a bundle can say of the labels by itself."""
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import NAMES
-from zsl_runtime.core.arrays import Floats, unit_length
+from zsl_runtime.core.arrays import Floats, Reals, unit_length
 from zsl_runtime.core.errors import DataError
 from zsl_runtime.encoders.features import Features
 from zsl_runtime.encoders.label_vectors import reads_any_name, stored_labels
@@ -47,6 +49,8 @@ def example_head(
     # A head for each side, since its fit is what puts its logits on the common scale.
     sides = [(np.flatnonzero(is_named), named), (np.arange(len(is_named), len(ordered)), bare)]
     heads = [(columns, with_close_looks(bundle, load_plain(side))) for columns, side in sides if side]
+    # Only close looks need it. The sides might each be ranked by another look.
+    all_names = cache(lambda: with_close_looks(bundle, load_plain([*named, *bare])))
 
     def by_names(pictures: Pictures) -> Scores:
         """With logits on one scale: a side's best is the log-odds that one of its labels matches."""
@@ -77,11 +81,11 @@ def example_head(
         if named:  # "fog" describes a blank picture, even if it is like none of its examples
             by_name = names.margins[Margin.CONTENT][:, seen]
             content = np.where(is_named, np.maximum(content, by_name), content)
-        if named and any(pictures.closer):
+        if heads and any(pictures.closer):
             # Examples are whole pictures, mostly of a scene. So they add to what a name sees in a close
             # look, and take nothing from it.
             is_close = np.array([[bool(look)] for look in pictures.closer])
-            logits = np.where(is_close, np.maximum(logits, names.logits), logits)
+            logits = np.where(is_close, _raised(all_names().scorer(pictures), logits, is_named), logits)
             by_name = names.margins[Margin.MATCH][:, seen]
             match = np.where(is_close & is_named, np.maximum(match, by_name), match)
         own = {
@@ -97,6 +101,21 @@ def example_head(
         return Scores(logits, margins, names.novelty_log_odds).of_columns(order[None])
 
     return Head(labels, is_seen[order], score, ranks_close_looks=True)
+
+
+def _raised(names: Scores, fused: Reals, is_named: NDArray[np.bool_]) -> Reals:
+    """The logits of names alone, which a sequence pools, raised where the examples speak for a class."""
+    has_name = np.append(is_named, np.ones(fused.shape[1] - len(is_named), bool))
+    best = partial(np.max, axis=1, keepdims=True)
+    moved = (
+        fused[:, has_name] + best(names.logits) - best(names.margins[Margin.MATCH]).clip(-DECISIVE, DECISIVE)
+    )
+    has_examples = np.flatnonzero(has_name) < len(is_named)
+    raised = np.where(has_examples, np.maximum(moved, names.logits), names.logits)
+    # A class without a name keeps the lead that its examples gave it.
+    logits: Reals = fused - best(fused[:, has_name]) + best(raised)
+    logits[:, has_name] = raised
+    return logits
 
 
 def _most_like(pictures: Pictures, examples: Floats) -> Floats:
