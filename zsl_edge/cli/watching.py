@@ -22,9 +22,10 @@ from zsl_edge.watch.broker import Broker
 from zsl_edge.watch.config import read_site
 from zsl_edge.watch.row_file import Printer, RowFile, hidden_beside
 from zsl_edge.watch.sender import Sender, note
-from zsl_edge.watch.service import Service, WatchedView
+from zsl_edge.watch.service import Service
 from zsl_edge.watch.site import Site, ViewSettings, view_name
 from zsl_edge.watch.states import State
+from zsl_edge.watch.watched_view import WatchedView
 from zsl_edge.watch.webhook import Webhook
 from zsl_edge.watch.yaml_file import KEYS, SettingsError
 from zsl_runtime.core.display import counted

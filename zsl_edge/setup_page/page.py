@@ -13,9 +13,10 @@ from zsl_edge.api.encoder import embedder_of
 from zsl_edge.setup_page.frames import RecentFrames, picture_of
 from zsl_edge.setup_page.teaching import Card, Teacher
 from zsl_edge.setup_page.trial import Trial, Trials, lines_for, new_region
-from zsl_edge.watch.service import Service, WatchedView
+from zsl_edge.watch.service import Service
 from zsl_edge.watch.site import CameraSettings, ViewSettings
 from zsl_edge.watch.states import State
+from zsl_edge.watch.watched_view import WatchedView
 from zsl_runtime.core.errors import ImageError, ZslError
 from zsl_runtime.core.origin import UnitBox
 from zsl_runtime.encoders.image import image_recipe

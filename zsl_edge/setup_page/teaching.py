@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from zsl_edge.setup_page.frames import MOST_KEPT, Frame, RecentFrames, doubt_of
 from zsl_edge.setup_page.taught_folder import examples_of, set_labels
 from zsl_edge.watch.examples import folder_to_teach
-from zsl_edge.watch.service import Service, WatchedView
+from zsl_edge.watch.service import Service
+from zsl_edge.watch.watched_view import WatchedView
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.labels.label import NONE_LABEL, name_key
 from zsl_runtime.pipeline.rows import Row

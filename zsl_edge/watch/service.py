@@ -1,20 +1,17 @@
 """Runs a site's views on one model, each with its own labels, and follows their states."""
 
-import os
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from zsl_edge.api.deciders import Deciders
 from zsl_edge.api.encoder import Encoder, embedder_of
-from zsl_edge.data.examples import ExamplePhotos
 from zsl_edge.watch.config import read_site
-from zsl_edge.watch.examples import all_examples
 from zsl_edge.watch.sender import note
-from zsl_edge.watch.site import CameraSettings, Site, ViewSettings, view_name
-from zsl_edge.watch.states import Absences, State, SteadyState, absences_of
+from zsl_edge.watch.site import Site, ViewSettings, view_name
+from zsl_edge.watch.states import State, SteadyState
+from zsl_edge.watch.watched_view import WatchedView, watched_view
 from zsl_runtime.core.origin import Origin
 from zsl_runtime.encoders.part import Part
 from zsl_runtime.encoders.stats import Stats
@@ -23,21 +20,10 @@ from zsl_runtime.media.memory import return_freed_memory, return_large_blocks
 from zsl_runtime.pipeline.decide import Batch, Decider, DeciderByImage
 from zsl_runtime.pipeline.events import Events
 from zsl_runtime.pipeline.live import watch
-from zsl_runtime.pipeline.options import LabelOptions, Options, RunOptions
+from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import classify
 from zsl_runtime.pipeline.views import View
-
-_STAND_IN = ("thing",)  # the labels of a view that has none yet
-
-
-class WatchedView(NamedTuple):
-    settings: ViewSettings
-    labels: tuple[str, ...]  # with none, only the observers get its frames
-    absences: Absences
-    decider: Decider
-    view: View
-    inputs: object  # all that the decider was built from
 
 
 class Receiver(Protocol):
@@ -160,37 +146,12 @@ class Service:
         return stats.cameras
 
     def _built(self, site: Site) -> dict[str, WatchedView]:
+        old, latest = self.views.get, self._latest.get
         return {
-            view.name: self._watched(site, camera, view) for camera in site.cameras for view in camera.views
+            view.name: watched_view(self.encoder, site, camera, view, old(view.name), latest(view.name))
+            for camera in site.cameras
+            for view in camera.views
         }
-
-    def _watched(self, site: Site, camera: CameraSettings, view: ViewSettings) -> WatchedView:
-        """A view keeps its decider if that would be built from the same options and files."""
-        with site.file.place(*view.keys).locating_errors():
-            options, photos = view.options, all_examples(view)
-            if is_unlabelled := view.name in site.unlabelled:
-                options = replace(options, labels=_STAND_IN)
-            inputs = _inputs_of(options, photos), camera.regions, is_unlabelled
-            if (old := self.views.get(view.name)) and old.inputs == inputs:
-                labels, decider = old.labels, old.decider
-            else:
-                embedder = embedder_of(self.encoder, options.multi_label)
-                deciders = Deciders(embedder, options, options.request(), photos)
-                decider = deciders.for_run(RunOptions(regions=camera.regions))
-                labels = () if is_unlabelled else tuple(label.name for label in decider.head.labels)
-                if latest := self._latest.get(view.name):  # so that no frame waits while examples are cropped
-                    decider.for_image(latest)
-        hides_banners = decider.head.ignores_banners
-        live = View(
-            camera.feed,
-            view.region,
-            options.fps,
-            options.reuse,
-            hides_banners,
-            decider,
-            motion=options.motion,
-        )
-        return WatchedView(view, labels, absences_of(decider.head), decider, live, inputs)
 
     def _ends_before(self, views: Mapping[str, WatchedView]) -> Batch:
         """A camera's events end if it is gone, connects anew, or changes between labels and tags."""
@@ -243,11 +204,3 @@ class Service:
 
 def _rates_of(views: Mapping[str, WatchedView]) -> dict[tuple[str | None, str | None], float]:
     return {(one.settings.camera, one.settings.region_name): one.view.fps for one in views.values()}
-
-
-def _inputs_of(options: Options, examples: ExamplePhotos) -> object:
-    """Its options, and enough of each file that they name to tell when that has changed."""
-    photos = examples.photos
-    files = {path: os.stat(path) for path in (*map(str, options.files), *(photo.path for photo in photos))}
-    stamps = {path: (file.st_size, file.st_ctime_ns) for path, file in files.items()}
-    return options.keywords(LabelOptions), stamps
