@@ -6,7 +6,6 @@ With --against, another checkout of the project writes the same report, and the 
 import argparse
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,7 +22,7 @@ from zsl_runtime.core.origin import Origin
 from zsl_runtime.media.region import Region
 from zsl_runtime.pipeline.rows import Candidate, Row
 
-ROOT, ROUNDS = Path(__file__).parents[2], 3
+ROOT = Path(__file__).parents[2]
 # What is timed, with the keys that come before it and the key itself.
 STEPS = {
     "an arrow": ([], "ArrowRight"),
@@ -78,6 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--labels", type=int, default=13)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--against", type=Path, help="another checkout")
     parser.add_argument("--write", type=Path, help="only write the report, to this file")
     options = parser.parse_args()
@@ -100,12 +100,14 @@ def main() -> None:
             command = [sys.executable, __file__, *sys.argv[1:], "--write", report]
             subprocess.run(command, env=os.environ | {"PYTHONPATH": packages}, check=True)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-        rounds = [[milliseconds(browser, report) for report in reports.values()] for _ in range(ROUNDS)]
+        rounds = [
+            [milliseconds(browser, report) for report in reports.values()] for _ in range(options.rounds)
+        ]
     for name in rounds[0][0]:
-        ours, *theirs = (statistics.median(times[name] for times in one) for one in zip(*rounds, strict=True))
-        print(
-            f"{name}: {ours:.0f} ms", *(f"against {other:.0f} ({ours / other:.2f} times)" for other in theirs)
-        )
+        ours, *theirs = np.array([[times[name] for times in one] for one in rounds]).T
+        # Ratios are taken within each round, since a machine's speed drifts from one to the next.
+        others = (f"against {np.median(one):.0f} ({np.median(ours / one):.2f} times)" for one in theirs)
+        print(f"{name}: {np.median(ours):.0f} ms", *others)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"sort_keys": True, "separators": (",", ":")}
     environment.filters.update(clock=clock, counted=counted, shortened=_shortened, thousands="{:,}".format)
     return environment.get_template(template).render(values, reason_sentences=REASON_SENTENCES)
 
