@@ -9,13 +9,14 @@ import json
 import os
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 from urllib.request import ProxyHandler, build_opener
 
 import av
+import numpy as np
 from skimage import data
 
 from benchmarks import common
@@ -30,29 +31,46 @@ def ask(port: int, path: str, body: object = None) -> Any:
         return json.load(reply)
 
 
-def cost(site: Site, seconds: float, other: Path | None) -> None:
-    runs = {"the other checkout": []} if other else {}
-    runs |= {"without --port": [], "with --port": ["--port", free_port()]}
-    with site.running(*site.watch_arguments()):  # so that each finds its labels cached
-        pass
-    with ExitStack() as stack:
-        processes = []
-        for number, (name, options) in enumerate(runs.items()):
+def side_by_side(site: Site, seconds: float, other: Path | None) -> list[tuple[float, float]]:
+    """Each run's megabytes and CPU seconds. They start together, since one that a later start holds up
+    has its frames pile up, and its decoders keep that memory.
+    """
+    path = os.pathsep.join(f"{other}/{folder}" for folder in ("", "runtime", "export"))
+    runs = [([], os.environ | {"PYTHONPATH": path})] if other else []
+    runs += [([], None), (["--port", free_port()], None)]
+    with ExitStack() as stack, ThreadPoolExecutor() as pool:
+        starts = []
+        for number, (options, env) in enumerate(runs):
             site.settings |= {"output": f"{number}.jsonl", "snapshots": f"snapshots{number}"}
             site.settings["mqtt"] |= {"prefix": f"run{number}"}
-            path = os.pathsep.join(f"{other}/{folder}" for folder in ("", "runtime", "export"))
-            with patch.dict(os.environ, {"PYTHONPATH": path} if "other" in name else {}):
-                processes.append(stack.enter_context(site.running(*site.watch_arguments(), *options)))
+            running = site.running(*site.watch_arguments(f"{number}.yaml"), *options, env=env)
+            starts.append(pool.submit(stack.enter_context, running))
+        processes = [start.result() for start in starts]
         time.sleep(seconds / 2)  # while the frames for teaching are gathered
         before = [sum(process.cpu_times()[:2]) for process in processes]
         sizes = [time.sleep(seconds / 20) or [one.memory_info().rss for one in processes] for _ in range(20)]
         used = [sum(one.cpu_times()[:2]) - start for one, start in zip(processes, before, strict=True)]
-    sizes = [statistics.median(column) / 1e6 for column in zip(*sizes, strict=True)]
+    return list(zip(np.median(sizes, axis=0) / 1e6, used, strict=True))
+
+
+def cost(site: Site, seconds: float, rounds: int, other: Path | None) -> None:
+    names = [*(["the other checkout"] if other else []), "without --port", "with --port"]
+    with site.running(*site.watch_arguments()):  # so that each finds its labels cached
+        pass
+    figures = np.array([side_by_side(site, seconds, other) for _ in range(rounds)])
+    sizes, used = figures.mean(axis=0).T
     common.print_table(
-        ["Page closed", "MB", "ratio", "CPU seconds", "ratio"],
+        ["Page closed", "MB", "ratio", "CPU seconds", "ratio", "MB in each round"],
         [
-            [name, f"{size:.0f}", f"{size / sizes[0]:.3f}", f"{cpu:.2f}", f"{cpu / used[0]:.3f}"]
-            for name, size, cpu in zip(runs, sizes, used, strict=True)
+            [
+                name,
+                f"{size:.0f}",
+                f"{size / sizes[0]:.3f}",
+                f"{cpu:.2f}",
+                f"{cpu / used[0]:.3f}",
+                ", ".join(f"{one:.0f}" for one in each),
+            ]
+            for name, size, cpu, each in zip(names, sizes, used, figures[..., 0].T, strict=True)
         ],
     )
 
@@ -95,6 +113,7 @@ def clicks(site: Site) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=30)
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--fps", type=float, default=0.5)
     parser.add_argument("--still", action="store_true", help="the scenes do not pan")
     parser.add_argument("--other", type=Path, metavar="CHECKOUT")
@@ -104,7 +123,7 @@ def main() -> None:
         site = Site(stack, (1280, 720), 0 if options.still else 4, options.fps)
         for camera in site.settings["cameras"].values():
             camera.pop("hold", None)  # the default, which is also all that an older checkout takes
-        cost(site, options.seconds, options.other)
+        cost(site, options.seconds, options.rounds, options.other)
         if not options.no_clicks:
             clicks(site)
 

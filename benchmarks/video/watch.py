@@ -101,15 +101,15 @@ class Site:
             },
         }
 
-    def watch_arguments(self) -> list[object]:
-        (self.folder / "cameras.yaml").write_text(json.dumps(self.settings))
-        return ["watch", "cameras.yaml"]
+    def watch_arguments(self, file: str = "cameras.yaml") -> list[object]:
+        (self.folder / file).write_text(json.dumps(self.settings))
+        return ["watch", file]
 
     @contextmanager
-    def running(self, *arguments: object) -> Iterator[psutil.Process]:
+    def running(self, *arguments: object, env: dict[str, str] | None = None) -> Iterator[psutil.Process]:
         """From when it watches."""
         command = [sys.executable, "-m", "zsl_edge", *map(str, arguments)]
-        with psutil.Popen(command, cwd=self.folder, stderr=subprocess.PIPE, text=True) as process:
+        with psutil.Popen(command, cwd=self.folder, env=env, stderr=subprocess.PIPE, text=True) as process:
             try:
                 while not (line := process.stderr.readline()).startswith("Watching"):
                     assert line and not line.startswith("Error"), line
