@@ -20,7 +20,6 @@ from zsl_edge.setup_page.page import SetupPage
 from zsl_edge.watch.yaml_file import KEYS
 from zsl_runtime.core.declarations import respelt
 from zsl_runtime.core.errors import ZslError
-from zsl_runtime.media.memory import return_freed_memory
 
 _REQUEST_BYTES = 1_000_000
 _LAST_REPLY_SECONDS = 2
@@ -48,8 +47,6 @@ def create_app(page: SetupPage, token: str | None) -> ASGIApp:
                 result = await run_in_threadpool(work, **values)
             except (OSError, ZslError) as error:
                 raise HTTPException(422, page.redacted(respelt(str(error), KEYS))) from None
-            if method == "POST":  # it may have loaded the text encoder for a moment
-                return_freed_memory()
             if isinstance(result, bytes):
                 return Response(result, headers=_PRIVATE, media_type="image/jpeg")
             return Response(msgspec.json.encode(result), headers=_PRIVATE, media_type="application/json")

@@ -1,6 +1,7 @@
 """Runs a site's views on one model, each with its own labels, and follows their states."""
 
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -24,6 +25,8 @@ from zsl_runtime.pipeline.options import RunOptions
 from zsl_runtime.pipeline.rows import Row
 from zsl_runtime.pipeline.run import classify
 from zsl_runtime.pipeline.views import View
+
+_TRIM_SECONDS = 10  # it takes a few milliseconds
 
 
 class Receiver(Protocol):
@@ -87,7 +90,6 @@ class Service:
                     place = site.file.place(*view.keys, "multi_label")
                     raise place.error("the model was loaded without what tags need, so this takes a restart.")
             self.site, self.views = site, self._built(site)
-        return_freed_memory()
 
     def run(
         self, receiver: Receiver, duration: float | None, stop: threading.Event
@@ -124,6 +126,7 @@ class Service:
 
         def batches() -> Generator[Batch, None, None]:
             yield from follow_reload()
+            trimmed = time.monotonic()
             with closing(watch(embedder_of(self.encoder), live, options, stats)) as frames:
                 for frame in frames:
                     items = [part for item in frame for part in self._for_views(item)]
@@ -133,6 +136,9 @@ class Service:
                     if not frame:
                         yield from follow_reload()
                     publish(frame)
+                    if time.monotonic() > trimmed + _TRIM_SECONDS:  # the start and new labels leave holes
+                        return_freed_memory()
+                        trimmed = time.monotonic()
 
         first = next(iter(self.views.values())).decider
         of_all_views = _ObservedDecider(first.head, first.policy, self._decider_for, self._observe)
