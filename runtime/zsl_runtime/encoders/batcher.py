@@ -81,7 +81,7 @@ class Batcher:
         self._lock = threading.Lock()
         self._waiting: deque[_Job] = deque()
         self._threads = self._running = self._alone_in_a_row = 0
-        self._seconds_on_one_core = 0.0
+        self._seconds_on_one_core, self._has_cameras = 0.0, False
 
     def encoder(self) -> ImageEncoder:
         """Loads it on first use."""
@@ -127,7 +127,8 @@ class Batcher:
         jobs = [_Job(*pair, request) for pair in zip(parts, checks or [None] * len(parts), strict=True)]
         is_alone = is_alone and len(parts) == 1 and self._can_share_an_image
         with self._lock:
-            is_alone &= not (self._running or self._waiting)
+            self._has_cameras |= is_live  # they need the other cores, however long their frames are reused
+            is_alone &= not (self._running or self._waiting or self._has_cameras)
             self._alone_in_a_row = self._alone_in_a_row + 1 if is_alone else 0
             self._waiting.extendleft(reversed(jobs)) if is_live else self._waiting.extend(jobs)
             batches = math.ceil(len(jobs) / encoder.checked.backend.batch_size)

@@ -89,6 +89,16 @@ def test_lone_images_get_all_cores_while_that_is_quicker(is_alone, seconds, shar
     assert used.count(4) == 12 * share
 
 
+def test_lone_images_beside_cameras_load_no_second_copy(monkeypatch):
+    monkeypatch.setattr(module, "allowed_cores", lambda: 4)
+    copies, clock = [], SimpleNamespace(now=0)
+    batcher = Batcher(lambda threads=1: copies.append(threads) or TimedEncoder(clock, 1, threads))
+    batcher.submit([[]], is_live=True).result(30)
+    for _ in range(6):
+        batcher.submit([[]], is_alone=True).result(30)
+    assert copies == [1]
+
+
 FORKING = """
 import os, sys, threading, numpy, zsl_edge
 from zsl_runtime.encoders import batcher
