@@ -254,7 +254,7 @@ def test_the_command_writes_a_row_and_a_crop_for_each_part(options, names, crops
         Image.open(f"sorted/{label}/{name}").size
         for label, name in zip(["cat", "rocket"], crops, strict=True)
     ] == [(320, 240)] * 2
-    assert f"[{names[0]}] " in result.output and f'"0": "{names[0]}"' in Path("report.html").read_text()
+    assert f"[{names[0]}] " in result.output and f'"0":"{names[0]}"' in Path("report.html").read_text()
     examples = find_labelled_photos([Path("rows.csv")])
     assert [(photo.label.name, photo.box) for photo in examples[:2]] == [("cat", LEFT), ("rocket", RIGHT)]
 
