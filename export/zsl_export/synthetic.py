@@ -3,7 +3,9 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from zsl_runtime.core.arrays import Pixels
+from zsl_runtime.core.arrays import Floats, Pixels
+
+_SAME_ENCODER_COSINE = 0.999
 
 
 def photo_like(count: int, side: int, seed: int) -> Pixels:
@@ -43,3 +45,8 @@ def scenes(count: int, side: int, seed: int) -> Pixels:
 
 def probe_pixels(side: int) -> Pixels:
     return photo_like(2, side, seed=1)
+
+
+def are_of_one_encoder(found: Floats, stored: Floats) -> bool:
+    """Whether two sets of the probes' vectors agree."""
+    return found.shape == stored.shape and bool((found * stored).sum(axis=1).min() >= _SAME_ENCODER_COSINE)

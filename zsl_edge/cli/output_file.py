@@ -75,6 +75,7 @@ def write_report(path: Path | None, render: Callable[[], str]) -> None:
 
 
 def write_counts(path: Path, counts: Counts) -> None:
+    _check_no_camera_rows(path)
     with replacing(path) as stream:
         write = csv_writer(stream, [field.name for field in fields(Count)])
         for count in counts.table():
@@ -85,8 +86,6 @@ def write_counts(path: Path, counts: Counts) -> None:
 @contextmanager
 def replacing(path: Path, has_rows: Callable[[], bool] = lambda: False) -> Iterator[TextIO]:
     """If the run stops early and `has_rows`, what it wrote is kept beside the target."""
-    if path.exists() and _CAPTURED.search(_tail(path)):
-        raise ZslError(f"{path} holds rows from cameras, which could not be made again. Choose another name.")
     target = Path(os.path.realpath(path))
     # Hidden, so that a walk of the same folder takes no interest in it.
     partial = target.with_name(f".{target.stem[:100]}.partial-{secrets.token_hex(4)}{path.suffix}")
@@ -117,6 +116,7 @@ def replacing(path: Path, has_rows: Callable[[], bool] = lambda: False) -> Itera
 @contextmanager
 def output_file(path: Path, sources: Sequence[str] = ()) -> Iterator[RowWriter]:
     """MegaDetector's JSON names each file from the folder that holds all `sources`."""
+    _check_no_camera_rows(path)
     started = False
 
     def write(row: Row) -> None:
@@ -168,6 +168,11 @@ def _appending(path: Path) -> Iterator[TextIO]:
             os.fsync(stream.fileno())
     except OSError as error:
         raise ZslError(f"Cannot write {path}: {cause_of(error)}.") from error
+
+
+def _check_no_camera_rows(path: Path) -> None:
+    if path.exists() and _CAPTURED.search(_tail(path)):
+        raise ZslError(f"{path} holds rows from cameras, which could not be made again. Choose another name.")
 
 
 def _needs_bom(texts: Iterable[str]) -> bool:

@@ -22,7 +22,6 @@ from zsl_runtime.core.declarations import respelt
 from zsl_runtime.core.errors import ZslError
 
 _REQUEST_BYTES = 1_000_000
-_LAST_REPLY_SECONDS = 2
 _PRIVATE = {"Cache-Control": "no-store"}
 
 

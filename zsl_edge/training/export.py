@@ -32,6 +32,7 @@ from zsl_export.graphs.from_torch import Graphs
 from zsl_export.model_files import ModelFiles
 from zsl_export.options import ExportChanges, ExportOptions, Precision, Target
 from zsl_export.staging import check_replaceable
+from zsl_export.synthetic import are_of_one_encoder
 from zsl_export.trained import TrainedHead, export_trained, module_as_encoder
 from zsl_runtime.backends.wheels import check_wheels, require_extra
 from zsl_runtime.bundle import Bundle
@@ -53,8 +54,6 @@ from zsl_runtime.labels.label import refuse_same_class
 from zsl_runtime.labels.wording import check_prompts
 
 Files = Mapping[str, Path]
-
-_SAME_ENCODER_COSINE = 0.999
 
 
 @torch.no_grad()
@@ -108,7 +107,7 @@ def _encoder(
     encoder = cached_bundle(options)
     found = encoder.arrays(PROBES)["vectors"]
     trained_on = load_file(files[ENCODER_PROBES])["vectors"].numpy()
-    if found.shape != trained_on.shape or (found * trained_on).sum(axis=1).min() < _SAME_ENCODER_COSINE:
+    if not are_of_one_encoder(found, trained_on):
         raise ZslError(f"{options.encoder} is not the encoder that {checkpoint} was trained on.")
     if ZOOM_WEIGHTS not in files:
         return nullcontext(with_windows(encoder))

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 from zsl_export.graphs.fp16 import convert_to_fp16
@@ -10,14 +9,13 @@ from zsl_export.model_files import ModelFiles
 from zsl_export.options import SIGLIP, Precision
 from zsl_export.siglip.encoders import write_fp32_image_graph
 from zsl_export.siglip.weights import Siglip
+from zsl_export.synthetic import are_of_one_encoder
 from zsl_runtime.backends.cpu import OnnxRuntimeCpu
 from zsl_runtime.bundle import Bundle
 from zsl_runtime.bundle.manifest import FP32_IMAGE_GRAPH, IMAGE_GRAPH, PROBES, weights_of
 from zsl_runtime.core.arrays import unit_length
 from zsl_runtime.core.errors import ZslError
 from zsl_runtime.core.progress import log, stage
-
-_SAME_ENCODER_COSINE = 0.999
 
 
 def plain_encoder(bundle: Bundle, precision: Precision, scratch: Path, encoder: str | None = None) -> Path:
@@ -49,7 +47,6 @@ def _convert_again(bundle: Bundle, graph: Path, encoder: str | None) -> None:
         with stage("Converting the image encoder", model.vision.depth) as advance:
             write_fp32_image_graph(model, graph, {}, advance)
         probes = bundle.arrays(PROBES)
-        found, stored = unit_length(OnnxRuntimeCpu(graph).run(probes["pixels"])), probes["vectors"]
-        if found.shape == stored.shape and np.sum(found * stored, axis=1).min() >= _SAME_ENCODER_COSINE:
+        if are_of_one_encoder(unit_length(OnnxRuntimeCpu(graph).run(probes["pixels"])), probes["vectors"]):
             return
     raise ZslError(f"{files.name} is not the encoder that the bundle was made from.")
